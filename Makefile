@@ -1,0 +1,54 @@
+# `make` builds build/egressctl and installs nothing. The test targets are in tests/tests.mk.
+
+VERSION := 0.1.0
+BUILD ?= build
+
+CLANG ?= clang
+BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
+PKG_CONFIG ?= pkg-config
+CFLAGS ?= -O2 -g
+
+LIBRARIES := libbpf libelf zlib libmnl libevent_core ldns jansson libidn2 libpsl libseccomp \
+	libcap libmd
+
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wundef \
+	-Wvla -Wwrite-strings $(if $(WERROR),-Werror)
+PROJECT_CPPFLAGS = -D_GNU_SOURCE -DEGRESSCTL_VERSION='"$(VERSION)"' -Iinclude -Iuserspace \
+	-isystem $(BUILD)/gen $(LIBRARY_CFLAGS)
+LIBRARY_CFLAGS := $(shell $(PKG_CONFIG) --cflags $(LIBRARIES) 2>/dev/null)
+LIBRARY_LIBS := $(shell $(PKG_CONFIG) --libs $(LIBRARIES) 2>/dev/null)
+COMPILE = $(CC) -std=gnu11 $(WARNINGS) $(PROJECT_CPPFLAGS) $(CPPFLAGS) $(CFLAGS)
+LINK_LIBS = -Wl,--as-needed $(LIBRARY_LIBS) -pthread $(LDLIBS)
+
+BPF_CFLAGS := -std=gnu11 -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -Wno-unused-parameter \
+	$(if $(WERROR),-Werror) -Iinclude -idirafter /usr/include/$(shell $(CC) -print-multiarch)
+
+SOURCES := $(wildcard userspace/*/*.c)
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
+MAIN := $(BUILD)/userspace/cli/main.o
+ARCHIVE := $(BUILD)/libegressctl.a
+SKELETON := $(BUILD)/gen/egress.skel.h
+
+.PHONY: all clean
+.DELETE_ON_ERROR:
+
+all: $(BUILD)/egressctl
+
+$(BUILD)/egressctl: $(OBJECTS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LINK_LIBS)
+
+# Everything but main(), for the unit tests and fuzzers.
+$(ARCHIVE): $(filter-out $(MAIN),$(OBJECTS))
+	rm -f $@
+	$(AR) rcs $@ $^
+
+$(BUILD)/%.o: %.c
+	@mkdir -p $(@D)
+	$(COMPILE) -MMD -MP -c -o $@ $<
+
+clean:
+	rm -rf $(BUILD)
+
+-include policies/presets.mk
+-include tests/tests.mk
+-include $(OBJECTS:.o=.d)

@@ -1,0 +1,35 @@
+/* The commands. Each lives in the file of its name, and main.c has the table. */
+#pragma once
+
+#include <stdbool.h>
+
+enum exit_status {
+    EXIT_DONE = 0,
+    EXIT_FAILED = 1,
+    EXIT_USAGE = 2, /* a bad policy too */
+};
+
+struct command {
+    const char *name;
+    const char *summary; /* one line for the list of commands; NULL hides the command */
+    const char *help;    /* usage, options and an example */
+
+    /* argv[0] is the command's name. Returns the exit status. */
+    int (*main)(int argc, char **argv);
+};
+
+/* Prints the help on standard output. Returns EXIT_DONE. */
+int command_help(const struct command *command);
+
+/* Prints the fault and where to find help on standard error. Returns EXIT_USAGE. */
+int command_misuse(const struct command *command, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* The same for the '?' or ':' of getopt_long(), whose option string must start with ':'. */
+int command_bad_option(const struct command *command, int option, char **argv);
+
+#define WEAK __attribute__((weak))
+extern const struct command command_run WEAK, command_attach WEAK, command_reload WEAK,
+    command_detach WEAK, command_list WEAK, command_status WEAK, command_check WEAK,
+    command_explain WEAK, command_events WEAK, command_daemon WEAK, command_doctor WEAK,
+    command_dns_worker WEAK;

@@ -1,0 +1,73 @@
+#include <stdio.h>
+#include <string.h>
+
+#include "cli/command.h"
+#include "util/cleanup.h"
+#include "util/error.h"
+
+static const struct command *const commands[] = {
+    &command_run,    &command_attach, &command_reload, &command_detach,
+    &command_list,   &command_status, &command_check,  &command_explain,
+    &command_events, &command_daemon, &command_doctor, &command_dns_worker,
+};
+
+static void print_overview(FILE *out)
+{
+    fputs("Usage: egressctl COMMAND [OPTIONS]\n\n"
+          "An egress firewall for AI agents: an allow-list that the kernel enforces.\n\n"
+          "Commands:\n",
+          out);
+    for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+        if (commands[i] && commands[i]->summary)
+            fprintf(out, "  %-12s %s\n", commands[i]->name, commands[i]->summary);
+    fputs("\nExample:\n"
+          "  egressctl run --policy pypi -- pip download requests\n\n"
+          "'egressctl COMMAND --help' describes a command.\n",
+          out);
+}
+
+static const struct command *find_command(const char *name)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+        if (commands[i] && strcmp(commands[i]->name, name) == 0)
+            return commands[i];
+    return NULL;
+}
+
+static int dispatch(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_overview(stderr);
+        return EXIT_USAGE;
+    }
+    if (strcmp(argv[1], "--version") == 0) {
+        puts("egressctl " EGRESSCTL_VERSION);
+        return EXIT_DONE;
+    }
+
+    const bool wants_help = strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 ||
+                            strcmp(argv[1], "help") == 0;
+    if (wants_help && argc == 2) {
+        print_overview(stdout);
+        return EXIT_DONE;
+    }
+
+    const char *name = argv[wants_help ? 2 : 1];
+    const struct command *command = find_command(name);
+    if (!command) {
+        log_message("unknown command '%s'; 'egressctl --help' lists the commands", name);
+        return EXIT_USAGE;
+    }
+    return wants_help ? command_help(command) : command->main(argc - 1, argv + 1);
+}
+
+int main(int argc, char **argv)
+{
+    const int status = dispatch(argc, argv);
+
+    if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_DONE) {
+        log_message("cannot write to standard output");
+        return EXIT_FAILED;
+    }
+    return status;
+}

@@ -1,0 +1,58 @@
+/* The options that every command that creates a sandbox takes. */
+#pragma once
+
+#include <getopt.h>
+
+#include "cli/command.h"
+#include "policy/policy.h"
+#include "util/json.h"
+
+enum sandbox_option {
+    OPTION_POLICY = 0x100,
+    OPTION_ALLOW,
+    OPTION_NAME,
+    OPTION_MODE,
+    OPTION_RESOLVER,
+    OPTION_LABEL,
+    OPTION_FIRST_FREE, /* a command numbers its own options from here */
+};
+
+/* clang-format off */
+#define SANDBOX_LONG_OPTIONS                                \
+    {"policy", required_argument, NULL, OPTION_POLICY},     \
+    {"allow", required_argument, NULL, OPTION_ALLOW},       \
+    {"name", required_argument, NULL, OPTION_NAME},         \
+    {"mode", required_argument, NULL, OPTION_MODE},         \
+    {"resolver", required_argument, NULL, OPTION_RESOLVER}, \
+    {"label", required_argument, NULL, OPTION_LABEL}
+/* clang-format on */
+
+#define SANDBOX_OPTIONS_HELP                                                                       \
+    "  --policy POLICY         a file, a preset or an installed policy; repeats\n"                 \
+    "  --allow RULE            the text after 'allow' in a rule; repeats\n"                        \
+    "  --name NAME             the sandbox's name\n"                                               \
+    "  --mode enforce|audit    audit reports what enforce would deny, and lets it pass\n"          \
+    "  --resolver ADDR[:PORT]  the upstream DNS server, instead of the host's own\n"               \
+    "  --label KEY=VALUE       a label for the sandbox's events; repeats\n"
+
+/* Starts zeroed. */
+struct sandbox_options {
+    struct policy_sources sources;
+    json_t *spec; /* see sandbox/spec.h */
+};
+
+/*
+ * Takes what getopt_long() returned for any option that is not the command's own, '?' and ':'
+ * included. Returns false once it has printed a misuse.
+ */
+bool sandbox_options_take(struct sandbox_options *options, const struct command *command,
+                          int option, char **argv);
+
+/* Loads the policy that the options name. Returns -EINVAL once it has printed the faults. */
+int sandbox_options_load_policy(const struct sandbox_options *options, struct policy **policy);
+
+/* The attach request for these options. `target` has the command's own members of the spec. */
+json_t *sandbox_options_request(const struct sandbox_options *options, const struct policy *policy,
+                                const json_t *target);
+
+void sandbox_options_clear(struct sandbox_options *options);

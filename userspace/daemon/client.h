@@ -1,0 +1,19 @@
+/*
+ * The commands' end of the control socket. A connection carries one request and one reply, each a
+ * JSON object on one line. A request has "command" and that command's members:
+ *
+ *   attach   "spec", "policy" (packed)
+ *   reload   "name", "changes", "policy"
+ *   detach   "name", or "all": true       the result is {"detached": [...]}
+ *   list                                  the result is {"sandboxes": [...]}
+ *   status   "name"
+ *
+ * sandbox/sandboxes.h describes the members and the other results.
+ */
+#pragma once
+
+#include "util/error.h"
+#include "util/json.h"
+
+/* Starts the daemon if none runs. Returns 0 and the result, or a negative errno and its message. */
+int client_call(const json_t *request, json_t **result, struct error *error);

@@ -1,0 +1,10 @@
+/* Events as text for people. What a workload chose is escaped. The caller frees each result. */
+#pragma once
+
+#include "util/json.h"
+
+/* One line with no time, sandbox or newline: "denied curl (pid 42): tcp 203.0.113.9:443, ...". */
+char *describe_event(const json_t *event);
+
+/* The text after "allow" of the rule that would permit a denial, or NULL where no rule would. */
+char *describe_allowing_rule(const json_t *event);

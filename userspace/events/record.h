@@ -1,0 +1,51 @@
+/* One event, before it becomes a line of JSON. docs/events.md describes the fields. */
+#pragma once
+
+#include <stdint.h>
+
+#include "address.h"
+#include "util/json.h"
+#include "verdict.h"
+
+enum record_type {
+    RECORD_DECISION,
+    RECORD_ATTACH,
+    RECORD_RELOAD,
+    RECORD_DETACH,
+    RECORD_LOST,
+};
+
+/* Borrows all that it points to. A NULL or zero field is left out. Text may hold any bytes. */
+struct record {
+    enum record_type type;
+    uint64_t time; /* CLOCK_REALTIME, in nanoseconds; 0 means now */
+
+    const char *sandbox;
+    const char *sandbox_id;
+    const json_t *labels;
+    const char *policy; /* the digest */
+
+    /* These three apply to RECORD_DECISION alone. */
+    enum verdict verdict;
+    enum reason reason;
+    enum layer layer;
+
+    const struct address *address;
+    uint16_t port;
+    uint8_t protocol;
+    const struct address *source_address;
+    uint16_t source_port;
+    const char *name;
+    const char *query_type; /* of a lookup: "A", "TXT" */
+    const char *rule;       /* "file:line" */
+
+    uint32_t pid;
+    uint32_t uid; /* written only beside a pid */
+    const char *comm;
+
+    uint64_t count;
+    const json_t *details; /* further members, such as "by" and "totals" */
+};
+
+const char *reason_name(enum reason reason);
+const char *layer_name(enum layer layer);

@@ -1,0 +1,100 @@
+/* Policies: loading them, and what they decide. Nothing here touches the kernel or the network. */
+#pragma once
+
+#include <stdio.h>
+
+#include "address.h"
+#include "policy/portmap.h"
+#include "util/cleanup.h"
+#include "util/error.h"
+
+/* Immutable once loaded. */
+struct policy;
+
+/* What the user named: each --policy, and the text of each --allow. */
+struct policy_sources {
+    const char **policies;
+    size_t policy_count;
+    const char **allows;
+    size_t allow_count;
+};
+
+/*
+ * Reads the sources, with their includes and presets. `installed` is the directory of named
+ * policies. Prints every fault to `diagnostics` and returns -EINVAL if there was one.
+ */
+int policy_load(const struct policy_sources *sources, const char *installed, FILE *diagnostics,
+                struct policy **policy);
+void policy_free(struct policy *policy);
+DEFINE_CLEANUP(struct policy *, policy_free)
+
+/* Whether a POLICY argument is a path, and not the name of a preset or an installed policy. */
+bool policy_is_path(const char *argument);
+
+/* The absolute paths of the files that policy_load() read, ending in NULL. */
+const char *const *policy_files(const struct policy *policy);
+
+size_t policy_rule_count(const struct policy *policy);
+
+/* Sorted, one rule a line. Loads back to itself. The caller frees it. */
+char *policy_normal_form(const struct policy *policy);
+
+/* "sha256:" and the hexadecimal digest of the normal form. */
+const char *policy_digest(const struct policy *policy);
+
+/*
+ * A versioned, self-contained UTF-8 text that keeps each rule's origin. It carries a policy to the
+ * daemon and into its state; unpacking opens no file.
+ */
+char *policy_pack(const struct policy *policy);
+int policy_unpack(const char *packed, struct policy **policy, struct error *error);
+
+/* Rules are numbered from 0 in the order of the normal form. The caller frees both texts. */
+#define POLICY_NO_RULE SIZE_MAX
+char *policy_rule_text(const struct policy *policy, size_t rule);
+char *policy_rule_origin(const struct policy *policy, size_t rule); /* "file:line" */
+
+struct policy_decision {
+    bool allowed;
+    enum reason reason;
+    size_t rule; /* the rule that decided, or POLICY_NO_RULE */
+};
+
+/* Where a packet is going, and what is known about it. */
+struct policy_target {
+    const char *name;              /* the name that was looked up, or NULL */
+    const struct address *address; /* NULL, with a name, stands for some public address */
+    bool is_host;                  /* `address` is one of the host's own */
+};
+
+struct policy_decision policy_decide(const struct policy *policy,
+                                     const struct policy_target *target, uint8_t protocol,
+                                     uint16_t port);
+
+/* The same decision for every protocol and port. The caller clears the map. */
+struct portmap policy_ports(const struct policy *policy, const struct policy_target *target);
+
+/* Whether `name`, in lower case and with no trailing dot, may be looked up. */
+struct policy_decision policy_decide_lookup(const struct policy *policy, const char *name);
+
+/* `name` past a well-known SRV prefix such as "_http._tcp.", or `name` itself. */
+const char *policy_strip_srv_prefix(const char *name);
+
+enum guard policy_guard(const struct address *address, bool is_host);
+
+/* The address rules and guarded ranges, flattened so that the longest matching prefix decides. */
+struct policy_table {
+    struct policy_prefix {
+        struct address address;
+        uint8_t bits; /* of 128: an IPv4 /8 has 104 */
+        uint8_t guard;
+        uint32_t ports;      /* an index into `portmaps` */
+        uint32_t host_ports; /* the same, for an address that is one of the host's own */
+    } * prefixes;            /* always includes ::/0 */
+    size_t prefix_count;
+    struct portmap *portmaps; /* distinct */
+    size_t portmap_count;
+};
+
+void policy_compile(const struct policy *policy, struct policy_table *table);
+void policy_table_clear(struct policy_table *table);

@@ -1,0 +1,54 @@
+/* A sandbox's lookups: which are admitted, and what their answers open. */
+#pragma once
+
+#include <event2/event.h>
+
+#include "address.h"
+#include "dns/listeners.h"
+#include "events/record.h"
+#include "policy/policy.h"
+
+/* The resolver that all sandboxes share, and one sandbox's use of it. */
+struct lookup_service;
+struct lookups;
+
+/* What the lookups need from their sandbox. */
+struct lookups_owner {
+    void *context;
+
+    /* Whether the address is one of the host's own, as this sandbox sees it. */
+    bool (*is_host)(void *context, const struct address *address);
+
+    /*
+     * Opens `address` in the kernel for `name`, which the policy allows. Returns 0, or a negative
+     * errno when it cannot. The address then stays open for at least `ttl` seconds.
+     */
+    int (*learn)(void *context, const char *name, const struct address *address, uint32_t ttl);
+
+    /* Adds the sandbox's own fields and the rule's origin to a decision, counts it and logs it. */
+    void (*report)(void *context, struct record *record, size_t rule);
+};
+
+int lookup_service_open(struct event_base *loop, struct lookup_service **service,
+                        struct error *error);
+void lookup_service_close(struct lookup_service *service);
+
+/*
+ * Starts answering on `listeners`, which it borrows until lookups_close(). An `upstream` with port
+ * 0 means the host's own resolvers. Everything is denied until lookups_set_policy().
+ */
+int lookups_open(struct lookup_service *service, const struct lookups_owner *owner,
+                 const struct dns_listeners *listeners, const struct destination *upstream,
+                 struct lookups **lookups, struct error *error);
+
+/* Reports what is still pending, and returns once the worker has let go of the listeners. */
+void lookups_close(struct lookups *lookups);
+
+/* Borrows `policy` until the next call, and forgets cached answers. */
+void lookups_set_policy(struct lookups *lookups, const struct policy *policy, bool audit);
+
+/* Forgets cached answers, so that the next lookup of each name calls `learn` again. */
+void lookups_forget(struct lookups *lookups);
+
+/* The upstream servers now in use, as an array of "ADDR:PORT". */
+json_t *lookups_upstreams(const struct lookups *lookups);

@@ -1,0 +1,66 @@
+/* Every sandbox of this instance: what the daemon's commands act on. */
+#pragma once
+
+#include <event2/event.h>
+#include <sys/types.h>
+
+#include "events/log.h"
+#include "util/error.h"
+#include "util/json.h"
+
+struct sandboxes;
+struct sandbox;
+
+/* Loads the kernel programs, adopts what an earlier daemon left, and starts the resolver. */
+int sandboxes_open(struct event_base *loop, struct eventlog *log, struct sandboxes **all,
+                   struct error *error);
+
+/* Frees the daemon's side only. The kernel goes on enforcing. */
+void sandboxes_close(struct sandboxes *all);
+
+/* By name or by id; NULL if there is none. */
+struct sandbox *sandboxes_find(const struct sandboxes *all, const char *name);
+
+/* In the order of creation. Start with NULL. */
+struct sandbox *sandboxes_next(const struct sandboxes *all, const struct sandbox *previous);
+
+/*
+ * Enforces a new sandbox. `spec` is the object that sandbox/spec.h describes, `packed` a packed
+ * policy and `by` who asked, for the event. Changes nothing when it fails.
+ *
+ * The result is sandbox_summary() with "cut", the number of open connections that were ended, and
+ * "warnings", an array of sentences.
+ */
+int sandbox_attach(struct sandboxes *all, const json_t *spec, const char *packed, const json_t *by,
+                   json_t **result, struct error *error);
+
+/*
+ * Swaps the policy. `changes` has the new "sources" and, if it changes, the "mode". The old policy
+ * stays when it fails.
+ *
+ * The result is sandbox_summary() with "cut", and "added" and "removed", arrays of rules.
+ */
+int sandbox_reload(struct sandbox *sandbox, const json_t *changes, const char *packed,
+                   const json_t *by, json_t **result, struct error *error);
+
+/*
+ * Removes enforcement and frees the sandbox, once its events are in the log. The cgroup of a
+ * sandbox with an owner is emptied and removed first: its command never runs unfiltered.
+ *
+ * The result is sandbox_summary().
+ */
+int sandbox_detach(struct sandbox *sandbox, const json_t *by, json_t **result, struct error *error);
+
+/*
+ * "name", "id", "kind" ("run" or "cgroup"), "target" (a path), "mode", "policy" (the digest),
+ * "rule_count", "sources", "labels", "created" (Unix seconds), and "totals": {"allowed", "denied",
+ * "audited", "lost"}.
+ */
+json_t *sandbox_summary(struct sandbox *sandbox);
+
+/*
+ * The summary, and "layers" (names), "resolver": {"port", "upstreams"}, "not_covered": [{"what",
+ * "why"}], "reasons": {REASON: count}, "rules": [{"rule", "origin", "count"}] and "learned":
+ * [{"name", "address", "expires_in"}].
+ */
+json_t *sandbox_status(struct sandbox *sandbox);

@@ -1,0 +1,34 @@
+#include "util/netns.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/socket.h>
+
+#include "util/cleanup.h"
+#include "util/error.h"
+
+static int own_socket(int domain, int type, int protocol)
+{
+    const int fd = socket(domain, type | SOCK_CLOEXEC, protocol);
+
+    return fd < 0 ? -errno : fd;
+}
+
+int netns_socket(int netns, int domain, int type, int protocol)
+{
+    if (netns == NETNS_OWN)
+        return own_socket(domain, type, protocol);
+
+    AUTO_CLOSE const int home = open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC);
+    if (home < 0 || setns(netns, CLONE_NEWNET) < 0)
+        return -errno;
+
+    const int fd = own_socket(domain, type, protocol);
+
+    /* Going on in a workload's namespace would let it answer our queries. */
+    if (setns(home, CLONE_NEWNET) < 0) {
+        log_message("cannot return to the original network namespace");
+        abort();
+    }
+    return fd;
+}
