@@ -1,9 +1,32 @@
-# Test targets, included by the Makefile.
+# Test targets, included by the Makefile. tests/README.md describes them.
 
-UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*_test.c))
+C_TEST_SOURCES := $(wildcard tests/kernel/*_test.c tests/unit/*_test.c)
+C_TESTS := $(C_TEST_SOURCES:%.c=$(BUILD)/%)
+CLIENTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/clients/*.c))
 
-$(BUILD)/tests/unit/%_test: tests/unit/%_test.c $(ARCHIVE)
+TESTS ?= $(wildcard tests/e2e/*.bats tests/cli/*.bats) $(C_TEST_SOURCES)
+RUN_TESTS = BUILD=$(BUILD) tests/run $(if $(FILTER),-f '$(FILTER)')
+
+.PHONY: test test-programs
+
+$(C_TESTS): $(BUILD)/%: %.c $(ARCHIVE)
 	@mkdir -p $(@D)
 	$(COMPILE) -MMD -MP $(LDFLAGS) -o $@ $< $(ARCHIVE) -lcmocka $(LINK_LIBS)
 
--include $(UNIT_TESTS:=.d)
+# Clients play the workload, so they take neither the project's code nor its sanitizers.
+CLIENT_FLAGS = -std=gnu11 -O2 $(WARNINGS) -D_GNU_SOURCE -Iuserspace -MMD -MP
+
+$(BUILD)/tests/clients/%_musl: tests/clients/%_musl.c
+	@mkdir -p $(@D)
+	musl-gcc $(CLIENT_FLAGS) -static -o $@ $<
+
+$(BUILD)/tests/clients/%: tests/clients/%.c
+	@mkdir -p $(@D)
+	$(CC) $(CLIENT_FLAGS) -o $@ $< -Wl,--as-needed -luring -pthread
+
+test-programs: all $(CLIENTS) $(patsubst %.c,$(BUILD)/%,$(filter %.c,$(TESTS)))
+
+test: test-programs
+	@$(RUN_TESTS) $(TESTS)
+
+-include $(C_TESTS:=.d) $(CLIENTS:=.d)
