@@ -92,7 +92,7 @@ _nothing_is_left() {
         case $path in
         /sys/fs/cgroup/lab/ | /sys/fs/cgroup/egressctl/ | /sys/fs/cgroup/egressctl.slice/)
             while read -r pid; do
-                [[ $_residents == *[[:space:]]${pid}[[:space:]]* ]] || _left_pids+=("$pid")
+                [[ " $BASHPID$_residents" == *[[:space:]]${pid}[[:space:]]* ]] || _left_pids+=("$pid")
             done <"$path/cgroup.procs"
             ;;
         *) [[ ! -d $path ]] || _left_cgroups+=("$path") ;;
