@@ -1,12 +1,20 @@
 /* Policies: loading them, and what they decide. Nothing here touches the kernel or the network. */
 #pragma once
 
+#include <stdint.h>
 #include <stdio.h>
 
 #include "address.h"
 #include "policy/portmap.h"
 #include "util/cleanup.h"
 #include "util/error.h"
+
+/* The newest `version` of the language that this build reads. */
+#define POLICY_VERSION 1
+
+#define POLICY_MAX_RULES 1000000
+#define POLICY_MAX_MEGABYTES 64 /* of all the files together */
+#define POLICY_MAX_INCLUDE_DEPTH 16
 
 /* Immutable once loaded. */
 struct policy;
@@ -25,6 +33,29 @@ struct policy_sources {
  */
 int policy_load(const struct policy_sources *sources, const char *installed, FILE *diagnostics,
                 struct policy **policy);
+
+/* A fault or a warning. Every text is valid UTF-8 with no control character. */
+struct policy_diagnostic {
+    bool is_warning;
+    const char *file;
+    size_t line, column; /* from 1; both 0 when it is about the whole file */
+    const char *message; /* what is wrong, and the fix */
+    const char *text;    /* the line, or the part around the column; NULL with no line */
+    size_t text_offset;  /* how many characters of `text` come before the column */
+};
+
+struct policy_reporter {
+    void (*report)(const struct policy_diagnostic *diagnostic, void *context);
+    void *context;
+};
+
+/* A reporter's function that prints to the FILE in its context. */
+void policy_print_diagnostic(const struct policy_diagnostic *diagnostic, void *stream);
+
+/* policy_load(), with the faults handed to `reporter`. */
+int policy_load_reporting(const struct policy_sources *sources, const char *installed,
+                          const struct policy_reporter *reporter, struct policy **policy);
+
 void policy_free(struct policy *policy);
 DEFINE_CLEANUP(struct policy *, policy_free)
 
@@ -74,7 +105,7 @@ struct policy_decision policy_decide(const struct policy *policy,
 /* The same decision for every protocol and port. The caller clears the map. */
 struct portmap policy_ports(const struct policy *policy, const struct policy_target *target);
 
-/* Whether `name`, in lower case and with no trailing dot, may be looked up. */
+/* Whether `name`, in lower case, with no trailing dot and no SRV prefix, may be looked up. */
 struct policy_decision policy_decide_lookup(const struct policy *policy, const char *name);
 
 /* `name` past a well-known SRV prefix such as "_http._tcp.", or `name` itself. */

@@ -10,6 +10,7 @@
 /* A point is (protocol << 16) | port. A protocol without ports is looked up at port 0. */
 #define PORT_POINT(protocol, port) (((uint32_t)(protocol) << 16) | (uint32_t)(port))
 #define PORT_POINT_BITS 24
+#define PORT_POINT_LAST PORT_POINT(UINT8_MAX, UINT16_MAX)
 
 /* Has no implicit padding, so equal maps have equal bytes. */
 struct port_span {
@@ -28,3 +29,20 @@ bool portmap_allows_any(const struct portmap *map);
 
 /* Makes `into` allow what either map allows. Deny spans are dropped. */
 void portmap_add_allowed(struct portmap *into, const struct portmap *other);
+
+/* Adds a span to a map under construction, in any order. portmap_join() makes it canonical. */
+void portmap_append(struct portmap *map, uint32_t first, uint32_t last, enum action action);
+void portmap_append_all(struct portmap *map, const struct portmap *other);
+
+/* Sorts and merges spans that all have the same action. */
+void portmap_join(struct portmap *map);
+
+/* What `allowed` and `denied` say together: a denial wins. The caller clears the result. */
+struct portmap portmap_overlay(const struct portmap *allowed, const struct portmap *denied);
+
+enum action portmap_action(const struct portmap *map, uint32_t point);
+
+/* These compare points and ignore actions, so `map` must have one action throughout. */
+bool portmap_covers(const struct portmap *map, const struct portmap *other);
+bool portmap_overlaps(const struct portmap *map, const struct portmap *other);
+bool portmap_is_full(const struct portmap *map);

@@ -1,0 +1,286 @@
+/* What a policy means. Every decision, and the kernel's tables, come from visit_rules(). */
+#include <string.h>
+
+#include "policy/guard.h"
+#include "policy/internal.h"
+#include "util/alloc.h"
+
+struct question {
+    const struct policy *policy;
+    const char *name;            /* or NULL */
+    const struct prefix *prefix; /* NULL for some public address */
+    bool is_host;
+    struct guarding guarding;
+
+    rule_visitor *visit;
+    void *context;
+};
+
+static struct question ask(const struct policy *policy, const char *name,
+                           const struct prefix *prefix, bool is_host)
+{
+    struct question question = {.policy = policy, .name = name, .prefix = prefix};
+
+    if (prefix) {
+        question.is_host = is_host;
+        question.guarding = guard_find(prefix, is_host);
+    }
+    return question;
+}
+
+/* `storage` holds the address for as long as the question is in use. */
+static struct question ask_about(const struct policy *policy, const struct policy_target *target,
+                                 struct prefix *storage)
+{
+    if (!target->address)
+        return ask(policy, target->name, NULL, false);
+    *storage = (struct prefix){*target->address, ADDRESS_BITS};
+    return ask(policy, target->name, storage, target->is_host);
+}
+
+/* Whether a rule that matches the destination gets past its guard. A denial always does. */
+static bool passes_guard(const struct rule *rule, struct guarding guarding)
+{
+    if (rule->action == ACTION_DENY || guarding.guard == GUARD_NONE)
+        return true;
+    if (rule->kind == RULE_PREFIX)
+        return rule->prefix.bits >= guarding.opening_bits;
+    if (guarding.guard == GUARD_METADATA)
+        return false;
+    return rule->kind != RULE_NAME || (rule->flags & RULE_FLAG_PRIVATE);
+}
+
+static void offer(const struct rule *rule, void *context)
+{
+    const struct question *question = context;
+
+    if (passes_guard(rule, question->guarding))
+        question->visit(rule, question->context);
+}
+
+static void offer_class(struct question *question, enum rule_kind kind)
+{
+    const struct rule_list *list = &question->policy->classes[kind];
+
+    for (size_t i = 0; i < list->count; i++)
+        offer(&question->policy->rules[list->rules[i]], question);
+}
+
+/* Visits every rule that has a say, the most specific first. */
+static void visit_rules(struct question question, rule_visitor *visit, void *context)
+{
+    const struct policy *policy = question.policy;
+
+    question.visit = visit;
+    question.context = context;
+    if (question.name)
+        name_index_visit(&policy->names, question.name, offer, &question);
+    if (question.prefix)
+        for (const struct prefix_node *node = prefix_set_find(&policy->prefixes, question.prefix);
+             node; node = node->parent)
+            offer(&policy->rules[node->value], &question);
+    if (question.is_host)
+        offer_class(&question, RULE_HOST);
+    if (question.guarding.guard == GUARD_PRIVATE)
+        offer_class(&question, RULE_PRIVATE);
+    if (question.guarding.guard == GUARD_NONE)
+        offer_class(&question, RULE_INTERNET);
+}
+
+static struct policy_decision decided_by(const struct policy *policy, const struct rule *rule)
+{
+    const bool allowed = rule->action == ACTION_ALLOW;
+
+    return (struct policy_decision){allowed, allowed ? REASON_RULE : REASON_DENY_RULE,
+                                    (size_t)(rule - policy->rules)};
+}
+
+static struct policy_decision undecided(enum guard guard)
+{
+    static const enum reason reasons[] = {
+        [GUARD_NONE] = REASON_NO_RULE,
+        [GUARD_PRIVATE] = REASON_PRIVATE,
+        [GUARD_METADATA] = REASON_METADATA,
+    };
+
+    return (struct policy_decision){false, reasons[guard], POLICY_NO_RULE};
+}
+
+struct contest {
+    uint32_t point;
+    const struct rule *winner;
+};
+
+static void compete(const struct rule *rule, void *context)
+{
+    struct contest *contest = context;
+
+    if (portmap_action(&rule->ports, contest->point) == ACTION_NONE)
+        return;
+    if (!contest->winner || (rule->action == ACTION_DENY && contest->winner->action != ACTION_DENY))
+        contest->winner = rule;
+}
+
+struct policy_decision policy_decide(const struct policy *policy,
+                                     const struct policy_target *target, uint8_t protocol,
+                                     uint16_t port)
+{
+    struct prefix prefix;
+    const struct question question = ask_about(policy, target, &prefix);
+    struct contest contest = {.point = PORT_POINT(protocol, port)};
+
+    visit_rules(question, compete, &contest);
+    return contest.winner ? decided_by(policy, contest.winner) : undecided(question.guarding.guard);
+}
+
+struct tally {
+    struct portmap allowed, denied;
+};
+
+static void count_ports(const struct rule *rule, void *context)
+{
+    struct tally *tally = context;
+
+    portmap_append_all(rule->action == ACTION_DENY ? &tally->denied : &tally->allowed,
+                       &rule->ports);
+}
+
+static struct portmap decide_ports(struct question question)
+{
+    struct tally tally = {0};
+
+    visit_rules(question, count_ports, &tally);
+    portmap_join(&tally.allowed);
+    portmap_join(&tally.denied);
+
+    const struct portmap ports = portmap_overlay(&tally.allowed, &tally.denied);
+
+    portmap_clear(&tally.allowed);
+    portmap_clear(&tally.denied);
+    return ports;
+}
+
+struct portmap policy_ports(const struct policy *policy, const struct policy_target *target)
+{
+    struct prefix prefix;
+
+    return decide_ports(ask_about(policy, target, &prefix));
+}
+
+struct portmap policy_prefix_ports(const struct policy *policy, const struct prefix *prefix,
+                                   bool is_host)
+{
+    return decide_ports(ask(policy, NULL, prefix, is_host));
+}
+
+struct lookup {
+    const struct rule **rules; /* for the name, and for @internet */
+    size_t count;
+};
+
+static void collect(const struct rule *rule, void *context)
+{
+    struct lookup *lookup = context;
+
+    APPEND(lookup->rules, lookup->count, rule);
+}
+
+/* The first denial that takes a port from `allow`. */
+static const struct rule *first_denial(const struct lookup *lookup, const struct rule *allow)
+{
+    for (size_t i = 0; i < lookup->count; i++)
+        if (lookup->rules[i]->action == ACTION_DENY &&
+            portmap_overlaps(&lookup->rules[i]->ports, &allow->ports))
+            return lookup->rules[i];
+    return NULL;
+}
+
+enum denier {
+    DENIER_NAME = 1 << 0,
+    DENIER_INTERNET = 1 << 1,
+    DENIER_BOTH = DENIER_NAME | DENIER_INTERNET,
+};
+
+/* The denials that can leave an allowing rule with no use for a lookup. */
+static enum denier deniers_of(const struct rule *allow)
+{
+    if (allow->kind == RULE_INTERNET)
+        return DENIER_INTERNET;
+    return allow->flags & RULE_FLAG_PRIVATE ? DENIER_NAME : DENIER_BOTH;
+}
+
+/* The first allowing rule that keeps a port, or else a denial that cancels one. */
+static const struct rule *surviving_rule(const struct lookup *lookup)
+{
+    struct portmap denied[DENIER_BOTH + 1] = {0};
+    const struct rule *survivor = NULL, *cancelled = NULL;
+
+    for (size_t i = 0; i < lookup->count; i++) {
+        const struct rule *rule = lookup->rules[i];
+
+        if (rule->action != ACTION_DENY)
+            continue;
+        portmap_append_all(&denied[rule->kind == RULE_NAME ? DENIER_NAME : DENIER_INTERNET],
+                           &rule->ports);
+        portmap_append_all(&denied[DENIER_BOTH], &rule->ports);
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(denied); i++)
+        portmap_join(&denied[i]);
+
+    for (size_t i = 0; i < lookup->count && !survivor; i++) {
+        const struct rule *rule = lookup->rules[i];
+
+        if (rule->action != ACTION_ALLOW)
+            continue;
+        if (portmap_covers(&denied[deniers_of(rule)], &rule->ports))
+            cancelled = rule;
+        else
+            survivor = rule;
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(denied); i++)
+        portmap_clear(&denied[i]);
+    return survivor || !cancelled ? survivor : first_denial(lookup, cancelled);
+}
+
+static const struct rule *outright_denial(const struct lookup *lookup)
+{
+    for (size_t i = 0; i < lookup->count; i++) {
+        const struct rule *rule = lookup->rules[i];
+
+        if (rule->action == ACTION_DENY && rule->kind == RULE_NAME && portmap_is_full(&rule->ports))
+            return rule;
+    }
+    return NULL;
+}
+
+struct policy_decision policy_decide_lookup(const struct policy *policy, const char *name)
+{
+    struct lookup lookup = {0};
+
+    visit_rules(ask(policy, name, NULL, false), collect, &lookup);
+
+    const struct rule *rule = outright_denial(&lookup);
+
+    if (!rule)
+        rule = surviving_rule(&lookup);
+    free(lookup.rules);
+    return rule ? decided_by(policy, rule) : undecided(GUARD_NONE);
+}
+
+const char *policy_strip_srv_prefix(const char *name)
+{
+    /* A fixed list, because a free choice of labels would carry data out. */
+    static const char *const prefixes[] = {
+        "_http._tcp.",        "_https._tcp.",    "_mongodb._tcp.", "_ldap._tcp.",
+        "_kerberos._tcp.",    "_kerberos._udp.", "_imaps._tcp.",   "_submission._tcp.",
+        "_xmpp-client._tcp.", "_grpclb._tcp.",
+    };
+
+    for (size_t i = 0; *name == '_' && i < ARRAY_SIZE(prefixes); i++) {
+        const size_t length = strlen(prefixes[i]);
+
+        if (strncmp(name, prefixes[i], length) == 0 && name[length])
+            return name + length;
+    }
+    return name;
+}

@@ -1,0 +1,34 @@
+/* What a policy is made of, for the files of this module. */
+#pragma once
+
+#include <sha2.h>
+
+#include "policy/name_index.h"
+#include "policy/policy.h"
+
+struct rule_list {
+    uint32_t *rules;
+    size_t count;
+};
+
+struct policy {
+    struct rule *rules;
+    size_t rule_count;
+    char **sources; /* where rules come from, as shown to people */
+    size_t source_count;
+    char **files;
+    size_t file_count;
+
+    /* Made by policy_seal(). */
+    struct name_index names;
+    struct prefix_set prefixes; /* each value is a rule's number */
+    struct rule_list classes[RULE_CLASS_COUNT];
+    char digest[sizeof("sha256:") + SHA256_DIGEST_STRING_LENGTH];
+};
+
+/* Sorts the rules, drops repeats and builds the indexes. Nothing may be added afterwards. */
+void policy_seal(struct policy *policy);
+
+/* policy_ports() with no name, for the addresses in `prefix` that no longer prefix claims. */
+struct portmap policy_prefix_ports(const struct policy *policy, const struct prefix *prefix,
+                                   bool is_host);

@@ -1,0 +1,245 @@
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <uthash.h>
+
+#include "policy/loader.h"
+#include "policy/presets.h"
+#include "policy/text.h"
+#include "util/alloc.h"
+#include "util/file.h"
+
+#define MAX_BYTES ((size_t)POLICY_MAX_MEGABYTES << 20)
+
+struct visited {
+    char *identity;
+    bool is_open; /* its lines are still being read */
+    UT_hash_handle hh;
+};
+
+bool policy_is_path(const char *argument)
+{
+    return strpbrk(argument, "/.") != NULL;
+}
+
+static uint32_t add_source(struct policy *policy, const char *label)
+{
+    APPEND(policy->sources, policy->source_count, text_escape(label, strlen(label)));
+    return (uint32_t)policy->source_count - 1;
+}
+
+static void read_line(struct input *input, const char *line, int (*read)(struct input *))
+{
+    struct loader *loader = input->loader;
+
+    input->line = line;
+    input->line_number++;
+    scanner_start(&input->scanner, line);
+    if (read(input) == 0)
+        return;
+
+    const struct location location = {loader->policy->sources[input->source], input->line_number,
+                                      line, input->scanner.fault_at};
+
+    loader->failed = true;
+    diagnostic_error(loader->reporter, &location, input->scanner.fault.text);
+}
+
+static struct visited *find_visited(const struct loader *loader, const char *identity)
+{
+    struct visited *visited;
+
+    HASH_FIND_STR(loader->visited, identity, visited);
+    return visited;
+}
+
+static void read_text(struct input *input, const char *identity, char *text)
+{
+    struct loader *loader = input->loader;
+    struct visited *visited = xcalloc(1, sizeof(*visited));
+
+    visited->identity = xstrdup(identity);
+    visited->is_open = true;
+    HASH_ADD_KEYPTR(hh, loader->visited, visited->identity, strlen(identity), visited);
+    for (const char *line; !loader->stopped && !input->abandoned && (line = text_take_line(&text));)
+        read_line(input, line, statement_read);
+    visited->is_open = false;
+}
+
+static void forget_visited(struct loader *loader)
+{
+    struct visited *visited = loader->visited;
+
+    HASH_CLEAR(hh, loader->visited);
+    while (visited) {
+        struct visited *next = visited->hh.next;
+
+        free(visited->identity);
+        free(visited);
+        visited = next;
+    }
+}
+
+static int read_bytes(struct loader *loader, const char *path, const struct stat *status,
+                      char **text, struct error *error)
+{
+    const size_t room = MAX_BYTES - loader->bytes;
+    size_t size = 0;
+    const int result =
+        (size_t)status->st_size > room ? -EFBIG : file_read_at(AT_FDCWD, path, room, text, &size);
+
+    if (result == -EFBIG) {
+        loader->stopped = true;
+        return error_set(error, result, "the policy is larger than the limit of %d MB",
+                         POLICY_MAX_MEGABYTES);
+    }
+    if (result < 0)
+        return error_errno(error, result, "cannot read it");
+    loader->bytes += size;
+    return text_decode(text, size, error);
+}
+
+/* A file's includes are relative to its path, so the same file in another directory is new. */
+static char *file_identity(const char *path, const struct stat *status)
+{
+    const char *slash = strrchr(path, '/');
+    AUTO_FREE char *directory = xasprintf("%.*s.", slash ? (int)(slash - path) + 1 : 0, path);
+    struct stat parent = {0};
+
+    if (stat(directory, &parent) < 0)
+        parent.st_ino = 0;
+    return xasprintf("%jx:%jx in %jx:%jx", (uintmax_t)status->st_dev, (uintmax_t)status->st_ino,
+                     (uintmax_t)parent.st_dev, (uintmax_t)parent.st_ino);
+}
+
+int loader_read_file(struct loader *loader, const char *path, unsigned depth, struct error *error)
+{
+    struct stat status;
+
+    if (stat(path, &status) < 0)
+        return error_errno(error, -errno, "cannot read it");
+    if (S_ISDIR(status.st_mode))
+        return error_set(error, -EISDIR, "this is a directory; name a policy file in it");
+    /* A pipe that the user names has a writer. One that a file names might block for ever. */
+    if (depth > 0 && !S_ISREG(status.st_mode))
+        return error_set(error, -EINVAL, "this is not a regular file");
+
+    AUTO_FREE char *identity = file_identity(path, &status);
+    const struct visited *visited = find_visited(loader, identity);
+
+    if (visited && visited->is_open)
+        return error_set(error, -ELOOP,
+                         "it is already being read, so this line makes a cycle; remove it");
+    if (visited)
+        return 0;
+    if (depth > POLICY_MAX_INCLUDE_DEPTH)
+        return error_set(
+            error, -ELOOP,
+            "includes are nested past the limit of %d levels; include it from a file nearer the top",
+            POLICY_MAX_INCLUDE_DEPTH);
+
+    AUTO_FREE char *text = NULL;
+    const int result = read_bytes(loader, path, &status, &text, error);
+    if (result < 0)
+        return result;
+
+    struct policy *policy = loader->policy;
+    char *absolute = S_ISREG(status.st_mode) ? realpath(path, NULL) : NULL;
+    struct input input = {
+        .loader = loader, .path = path, .source = add_source(policy, path), .depth = depth};
+
+    if (absolute)
+        APPEND(policy->files, policy->file_count, absolute);
+    read_text(&input, identity, text);
+    return 0;
+}
+
+static void read_preset(struct loader *loader, const struct preset *preset, unsigned depth)
+{
+    AUTO_FREE char *label = xasprintf("preset:%s", preset->name);
+
+    if (find_visited(loader, label))
+        return;
+
+    AUTO_FREE char *text = xstrdup(preset->text);
+    struct input input = {
+        .loader = loader, .source = add_source(loader->policy, label), .depth = depth};
+
+    read_text(&input, label, text);
+}
+
+int loader_read_named(struct loader *loader, const char *name, unsigned depth, struct error *error)
+{
+    const struct preset *preset = preset_find(name);
+
+    if (preset) {
+        read_preset(loader, preset, depth);
+        return 0;
+    }
+
+    AUTO_FREE char *advice = preset_advice(name);
+
+    if (!loader->installed || !*name)
+        return error_set(error, -ENOENT, "there is no such preset; %s", advice);
+
+    AUTO_FREE char *path = xasprintf("%s/%s.policy", loader->installed, name);
+    struct error cause;
+    const int result = loader_read_file(loader, path, depth, &cause);
+
+    if (result == -ENOENT && depth == 0 && access(name, F_OK) == 0)
+        return error_set(
+            error, result,
+            "there is no such preset, and no %s; for the file in this directory, write ./%s", path,
+            name);
+    if (result == -ENOENT)
+        return error_set(error, result, "there is no such preset, and no %s; %s", path, advice);
+    return result < 0 ? error_set(error, result, "%s: %s", path, cause.text) : 0;
+}
+
+static void read_argument(struct loader *loader, const char *argument)
+{
+    struct error error;
+    const int result = policy_is_path(argument) ? loader_read_file(loader, argument, 0, &error)
+                                                : loader_read_named(loader, argument, 0, &error);
+    if (result == 0)
+        return;
+
+    AUTO_FREE char *file = text_escape(argument, strlen(argument));
+
+    loader->failed = true;
+    diagnostic_error(loader->reporter, &(struct location){.file = *file ? file : "''"}, error.text);
+}
+
+static void read_allows(struct loader *loader, const struct policy_sources *sources)
+{
+    struct input input = {.loader = loader, .source = add_source(loader->policy, "--allow")};
+
+    for (size_t i = 0; i < sources->allow_count && !loader->stopped; i++)
+        read_line(&input, sources->allows[i], statement_read_allow);
+}
+
+int policy_load_reporting(const struct policy_sources *sources, const char *installed,
+                          const struct policy_reporter *reporter, struct policy **policy)
+{
+    CLEANUP(policy_freep) struct policy *loaded = xcalloc(1, sizeof(*loaded));
+    struct loader loader = {.policy = loaded, .installed = installed, .reporter = reporter};
+
+    for (size_t i = 0; i < sources->policy_count && !loader.stopped; i++)
+        read_argument(&loader, sources->policies[i]);
+    if (sources->allow_count > 0)
+        read_allows(&loader, sources);
+    forget_visited(&loader);
+    if (loader.failed)
+        return -EINVAL;
+    policy_seal(loaded);
+    *policy = TAKE_PTR(loaded);
+    return 0;
+}
+
+int policy_load(const struct policy_sources *sources, const char *installed, FILE *diagnostics,
+                struct policy **policy)
+{
+    const struct policy_reporter reporter = {policy_print_diagnostic, diagnostics};
+
+    return policy_load_reporting(sources, installed, &reporter, policy);
+}

@@ -1,0 +1,22 @@
+/* Finds the name rules that match a name, in time that does not grow with their number. */
+#pragma once
+
+#include "policy/rule.h"
+
+struct name_index {
+    struct name_entry *entries; /* one for each rule */
+    size_t entry_count;
+    struct name_entry *table;
+    struct glob_shape *shapes; /* distinct */
+    size_t shape_count;
+};
+
+typedef void rule_visitor(const struct rule *rule, void *context);
+
+/* The index points into `rules`. */
+void name_index_build(struct name_index *index, const struct rule *rules, size_t count);
+void name_index_clear(struct name_index *index);
+
+/* Visits the rules for the name itself, and then those for each shorter suffix. */
+void name_index_visit(const struct name_index *index, const char *name, rule_visitor *visit,
+                      void *context);

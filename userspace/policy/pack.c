@@ -1,0 +1,161 @@
+/*
+ * The packed form. Texts are percent-encoded, and the last line shows that nothing was cut off.
+ *
+ *     egressctl-policy 1
+ *     source TEXT
+ *     file TEXT
+ *     SOURCE LINE RULE
+ *     end DIGEST
+ */
+#include <ctype.h>
+#include <string.h>
+
+#include "policy/internal.h"
+#include "policy/text.h"
+#include "util/alloc.h"
+
+#define PACK_HEADER "egressctl-policy "
+#define PACK_VERSION 1
+
+static void put_texts(FILE *out, const char *tag, char *const *texts, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        fputs(tag, out);
+        for (const char *c = texts[i]; *c; c++) {
+            if (*c < ' ' || *c > '~' || *c == '%')
+                fprintf(out, "%%%02x", (unsigned char)*c);
+            else
+                fputc(*c, out);
+        }
+        fputc('\n', out);
+    }
+}
+
+char *policy_pack(const struct policy *policy)
+{
+    char *packed = NULL;
+    size_t size = 0;
+    FILE *out = open_memstream(&packed, &size);
+
+    if (!out)
+        abort();
+    fprintf(out, PACK_HEADER "%d\n", PACK_VERSION);
+    put_texts(out, "source ", policy->sources, policy->source_count);
+    put_texts(out, "file ", policy->files, policy->file_count);
+    for (size_t i = 0; i < policy->rule_count; i++)
+        fprintf(out, "%u %u %s\n", policy->rules[i].source, policy->rules[i].line,
+                policy->rules[i].text);
+    fprintf(out, "end %s\n", policy->digest);
+    if (fclose(out) != 0)
+        abort();
+    return packed;
+}
+
+static char *percent_decode(const char *text)
+{
+    char *decoded = xcalloc(strlen(text) + 1, 1);
+
+    for (char *out = decoded; *text; out++) {
+        if (*text == '%' && isxdigit((unsigned char)text[1]) && isxdigit((unsigned char)text[2])) {
+            *out = (char)strtoul((char[]){text[1], text[2], '\0'}, NULL, 16);
+            text += 3;
+        } else {
+            *out = *text++;
+        }
+    }
+    return decoded;
+}
+
+/* What follows `tag`, or NULL if the line starts otherwise. */
+static const char *after(const char *line, const char *tag)
+{
+    return line && strncmp(line, tag, strlen(tag)) == 0 ? line + strlen(tag) : NULL;
+}
+
+static int take_number(const char **text, uint32_t *number)
+{
+    char *end;
+    const unsigned long value = strtoul(*text, &end, 10);
+
+    if (!isdigit((unsigned char)**text) || *end != ' ' || value > UINT32_MAX)
+        return -EINVAL;
+    *number = (uint32_t)value;
+    *text = end + 1;
+    return 0;
+}
+
+static int unpack_rule(struct policy *policy, const char *line)
+{
+    CLEANUP(rule_clear) struct rule rule = {0};
+    struct scanner scanner;
+    struct word verb;
+
+    if (take_number(&line, &rule.source) < 0 || take_number(&line, &rule.line) < 0 ||
+        rule.source >= policy->source_count || policy->rule_count == POLICY_MAX_RULES)
+        return -EINVAL;
+    scanner_start(&scanner, line);
+    if (scanner_word(&scanner, &verb) < 0 || rule_verb(verb.text) == ACTION_NONE ||
+        rule_parse(&scanner, rule_verb(verb.text), &rule) < 0)
+        return -EINVAL;
+    APPEND(policy->rules, policy->rule_count, TAKE(rule, (struct rule){0}));
+    return 0;
+}
+
+static int unpack_line(struct policy *policy, const char *line)
+{
+    const char *source = after(line, "source "), *file = after(line, "file ");
+
+    if (source) {
+        AUTO_FREE char *decoded = percent_decode(source);
+
+        APPEND(policy->sources, policy->source_count, text_escape(decoded, strlen(decoded)));
+        return 0;
+    }
+    if (file) {
+        APPEND(policy->files, policy->file_count, percent_decode(file));
+        return 0;
+    }
+    return unpack_rule(policy, line);
+}
+
+static int check_header(const char *line, struct error *error)
+{
+    const char *version = after(line, PACK_HEADER);
+
+    if (!version || !isdigit((unsigned char)*version))
+        return error_set(error, -EINVAL, "this is not a packed policy");
+
+    const unsigned long number = strtoul(version, NULL, 10);
+
+    if (number != PACK_VERSION)
+        return error_set(
+            error, -ENOTSUP,
+            "the policy is packed in version %lu and this egressctl reads version %d; use the same egressctl for the command and the daemon",
+            number, PACK_VERSION);
+    return 0;
+}
+
+int policy_unpack(const char *packed, struct policy **policy, struct error *error)
+{
+    AUTO_FREE char *copy = xstrdup(packed);
+    char *rest = copy;
+    const int result = check_header(text_take_line(&rest), error);
+    if (result < 0)
+        return result;
+
+    CLEANUP(policy_freep) struct policy *unpacked = xcalloc(1, sizeof(*unpacked));
+    const char *line, *digest = NULL;
+
+    for (size_t number = 2; !digest && (line = text_take_line(&rest)); number++) {
+        digest = after(line, "end ");
+        if (!digest && unpack_line(unpacked, line) < 0)
+            return error_set(error, -EINVAL,
+                             "line %zu of the packed policy is damaged, or needs a newer egressctl",
+                             number);
+    }
+    policy_seal(unpacked);
+    if (!digest || *rest || strcmp(digest, unpacked->digest) != 0)
+        return error_set(error, -EINVAL, "the packed policy is cut short or damaged");
+    *policy = TAKE_PTR(unpacked);
+    return 0;
+}

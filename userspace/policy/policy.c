@@ -1,0 +1,130 @@
+#include <string.h>
+
+#include "policy/internal.h"
+#include "util/alloc.h"
+
+/* Of equal rules, the first one read sorts first and gives its origin. */
+static int compare_rules(const void *left, const void *right)
+{
+    const struct rule *a = left, *b = right;
+    const int order = strcmp(a->text, b->text);
+
+    if (order)
+        return order;
+    if (a->source != b->source)
+        return a->source < b->source ? -1 : 1;
+    return (a->line > b->line) - (a->line < b->line);
+}
+
+static bool is_normal(const struct policy *policy)
+{
+    for (size_t i = 1; i < policy->rule_count; i++)
+        if (strcmp(policy->rules[i - 1].text, policy->rules[i].text) >= 0)
+            return false;
+    return true;
+}
+
+static void normalize(struct policy *policy)
+{
+    size_t kept = 1;
+
+    if (is_normal(policy))
+        return;
+    qsort(policy->rules, policy->rule_count, sizeof(*policy->rules), compare_rules);
+    for (size_t i = 1; i < policy->rule_count; i++) {
+        if (strcmp(policy->rules[kept - 1].text, policy->rules[i].text) == 0)
+            rule_clear(&policy->rules[i]);
+        else
+            policy->rules[kept++] = policy->rules[i];
+    }
+    policy->rule_count = kept;
+}
+
+static void compute_digest(struct policy *policy)
+{
+    AUTO_FREE char *form = policy_normal_form(policy);
+
+    SHA256Data((const uint8_t *)form, strlen(form), stpcpy(policy->digest, "sha256:"));
+}
+
+void policy_seal(struct policy *policy)
+{
+    normalize(policy);
+    name_index_build(&policy->names, policy->rules, policy->rule_count);
+    for (uint32_t i = 0; i < policy->rule_count; i++) {
+        const struct rule *rule = &policy->rules[i];
+
+        if (rule->kind == RULE_PREFIX)
+            prefix_set_add(&policy->prefixes, &rule->prefix, i);
+        else if (rule->kind != RULE_NAME)
+            APPEND(policy->classes[rule->kind].rules, policy->classes[rule->kind].count, i);
+    }
+    prefix_set_seal(&policy->prefixes);
+    compute_digest(policy);
+
+    policy->files = xgrow(policy->files, policy->file_count, sizeof(*policy->files));
+    policy->files[policy->file_count] = NULL;
+}
+
+static void free_texts(char **texts, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        free(texts[i]);
+    free(texts);
+}
+
+void policy_free(struct policy *policy)
+{
+    if (!policy)
+        return;
+    name_index_clear(&policy->names);
+    prefix_set_clear(&policy->prefixes);
+    for (size_t i = 0; i < RULE_CLASS_COUNT; i++)
+        free(policy->classes[i].rules);
+    for (size_t i = 0; i < policy->rule_count; i++)
+        rule_clear(&policy->rules[i]);
+    free(policy->rules);
+    free_texts(policy->sources, policy->source_count);
+    free_texts(policy->files, policy->file_count);
+    free(policy);
+}
+
+const char *const *policy_files(const struct policy *policy)
+{
+    return (const char *const *)policy->files;
+}
+
+size_t policy_rule_count(const struct policy *policy)
+{
+    return policy->rule_count;
+}
+
+char *policy_normal_form(const struct policy *policy)
+{
+    size_t size = 1;
+
+    for (size_t i = 0; i < policy->rule_count; i++)
+        size += strlen(policy->rules[i].text) + 1;
+
+    char *form = xcalloc(size, 1), *out = form;
+
+    for (size_t i = 0; i < policy->rule_count; i++)
+        out = stpcpy(stpcpy(out, policy->rules[i].text), "\n");
+    return form;
+}
+
+const char *policy_digest(const struct policy *policy)
+{
+    return policy->digest;
+}
+
+char *policy_rule_text(const struct policy *policy, size_t rule)
+{
+    return xstrdup(policy->rules[rule].text);
+}
+
+char *policy_rule_origin(const struct policy *policy, size_t rule)
+{
+    return xasprintf("%s:%u", policy->sources[policy->rules[rule].source],
+                     policy->rules[rule].line);
+}

@@ -1,0 +1,50 @@
+/* One allow or deny rule: its parts, its syntax and its normal form. */
+#pragma once
+
+#include "policy/portmap.h"
+#include "policy/prefix.h"
+#include "policy/scanner.h"
+
+enum rule_kind {
+    RULE_HOST, /* the three classes come first, to index an array */
+    RULE_INTERNET,
+    RULE_PRIVATE,
+    RULE_PREFIX,
+    RULE_NAME,
+};
+
+#define RULE_CLASS_COUNT (RULE_PRIVATE + 1)
+
+enum name_scope {
+    SCOPE_SELF = 1 << 0,  /* x */
+    SCOPE_BELOW = 1 << 1, /* *.x, and a bare * is all that is below the empty name */
+    SCOPE_BOTH = SCOPE_SELF | SCOPE_BELOW,
+};
+
+enum rule_flag {
+    RULE_FLAG_PRIVATE = 1 << 0,
+};
+
+struct rule {
+    char *text; /* the normal form */
+    enum action action;
+    enum rule_kind kind;
+    char *name;            /* RULE_NAME: in ASCII, without the scope's "*." or "." */
+    enum name_scope scope; /* RULE_NAME */
+    struct prefix prefix;  /* RULE_PREFIX */
+    struct portmap ports;  /* every span has the rule's action */
+    unsigned flags;
+    uint32_t source; /* an index into the policy's sources */
+    uint32_t line;
+    uint32_t column;
+};
+
+/* ACTION_NONE if `word` starts no rule. */
+enum action rule_verb(const char *word);
+
+/* Parses what follows the verb into a zeroed rule. The caller clears it, also on failure. */
+int rule_parse(struct scanner *scanner, enum action action, struct rule *rule);
+void rule_clear(struct rule *rule);
+
+/* The rule's destination in normal form. The caller frees it. */
+char *rule_destination(const struct rule *rule);

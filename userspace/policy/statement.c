@@ -1,0 +1,229 @@
+#include <string.h>
+
+#include "policy/loader.h"
+#include "policy/text.h"
+#include "util/alloc.h"
+
+static int read_rule(struct input *input, enum action action)
+{
+    struct scanner *scanner = &input->scanner;
+    struct policy *policy = input->loader->policy;
+    CLEANUP(rule_clear) struct rule rule = {.source = input->source, .line = input->line_number};
+
+    scanner_at_end(scanner);
+    if (policy->rule_count == POLICY_MAX_RULES) {
+        input->loader->stopped = true;
+        return scanner_fail(
+            scanner, input->line,
+            "the policy has more rules than the limit of 1,000,000; merge some into prefixes or wildcards");
+    }
+    rule.column = (uint32_t)text_width(input->line, (size_t)(scanner->next - input->line)) + 1;
+    if (rule_parse(scanner, action, &rule) < 0)
+        return -EINVAL;
+    APPEND(policy->rules, policy->rule_count, TAKE(rule, (struct rule){0}));
+    return 0;
+}
+
+static int read_allow(struct input *input)
+{
+    return read_rule(input, ACTION_ALLOW);
+}
+
+static int read_deny(struct input *input)
+{
+    return read_rule(input, ACTION_DENY);
+}
+
+static int use_one(struct input *input, const struct word *word)
+{
+    struct scanner *scanner = &input->scanner;
+    struct error error;
+
+    if (strcmp(word->text, "zone") == 0 || strcmp(word->text, "shared") == 0)
+        return scanner_fail(scanner, word->at,
+                            "'%s' is not enforced yet by this version of egressctl; remove it",
+                            word->text);
+
+    /* As it was typed, since it may name an installed file. */
+    AUTO_FREE char *name = xasprintf("%.*s", (int)strlen(word->text), word->at);
+
+    if (policy_is_path(name))
+        return scanner_fail(scanner, word->at,
+                            "'use' takes the names of presets; for a file write 'include %.300s'",
+                            name);
+    if (strchr(name, ','))
+        return scanner_fail(scanner, word->at,
+                            "separate presets with spaces, like 'use pypi github'");
+    if (loader_read_named(input->loader, name, input->depth + 1, &error) < 0)
+        return scanner_fail(scanner, word->at, "cannot use '%.80s': %s", name, error.text);
+    return 0;
+}
+
+static int read_use(struct input *input)
+{
+    struct scanner *scanner = &input->scanner;
+    struct word word;
+
+    if (scanner_at_end(scanner))
+        return scanner_fail(scanner, scanner->next, "'use' needs a preset, like 'use pypi'");
+    while (!scanner_at_end(scanner) && !input->loader->stopped)
+        if (scanner_word(scanner, &word) < 0 || use_one(input, &word) < 0)
+            return -EINVAL;
+    return 0;
+}
+
+/* A path in quotes, or else all the words up to the end of the line. */
+static int take_path(struct scanner *scanner, char **path)
+{
+    const char *start = scanner->next, *end = start;
+
+    if (*start == '"' || *start == '\'') {
+        end = strchr(start + 1, *start);
+        if (!end)
+            return scanner_fail(scanner, start, "this quote is never closed; add the other one");
+        start++;
+        scanner->next = end + 1;
+    } else {
+        while (!scanner_at_end(scanner))
+            end = scanner->next = scanner_word_end(scanner->next);
+    }
+    if (start == end)
+        return scanner_fail(scanner, start, "'include' needs a file, like 'include team.policy'");
+    *path = xasprintf("%.*s", (int)(end - start), start);
+    return scanner_expect_end(scanner);
+}
+
+static int read_include(struct input *input)
+{
+    struct scanner *scanner = &input->scanner;
+    AUTO_FREE char *given = NULL;
+    struct error error;
+
+    scanner_at_end(scanner);
+
+    const char *at = scanner->next;
+
+    if (take_path(scanner, &given) < 0 || !given)
+        return -EINVAL;
+    if (!input->path)
+        return scanner_fail(scanner, at, "a preset cannot include a file; write 'use NAME'");
+
+    const char *slash = *given == '/' ? NULL : strrchr(input->path, '/');
+    AUTO_FREE char *path =
+        xasprintf("%.*s%s", slash ? (int)(slash - input->path) + 1 : 0, input->path, given);
+    const int result = loader_read_file(input->loader, path, input->depth + 1, &error);
+
+    if (result < 0)
+        return scanner_fail(
+            scanner, at, "cannot include %.500s: %s%s", path, error.text,
+            result == -ENOENT
+                ? "; a path is relative to the file that includes it, and a preset needs 'use'"
+                : "");
+    return 0;
+}
+
+static int read_version(struct input *input)
+{
+    struct scanner *scanner = &input->scanner;
+    struct word word;
+
+    if (scanner_word(scanner, &word) < 0)
+        return -EINVAL;
+    if (*word.text < '1' || word.text[strspn(word.text, "0123456789")])
+        return scanner_fail(scanner, word.at, "a version is a whole number; write 'version %d'",
+                            POLICY_VERSION);
+    if (strtoul(word.text, NULL, 10) > POLICY_VERSION) {
+        input->abandoned = true;
+        return scanner_fail(
+            scanner, word.at,
+            "this policy is in version %.20s of the language, and this egressctl reads up to version %d; upgrade egressctl",
+            word.text, POLICY_VERSION);
+    }
+    return scanner_expect_end(scanner);
+}
+
+/* One with no function is reserved, and refused. */
+static const struct statement {
+    const char *keyword;
+    int (*read)(struct input *input);
+    const char *synonyms; /* what other tools call it, each between spaces */
+} statements[] = {
+    {"allow", read_allow, " accept permit pass allowlist whitelist "},
+    {"deny", read_deny, " block drop reject disallow forbid blocklist blacklist "},
+    {"use", read_use, " preset "},
+    {"include", read_include, " import source "},
+    {"version", read_version, ""},
+    {.keyword = "ask"},
+    {.keyword = "inbound"},
+    {.keyword = "zone"},
+};
+
+static const char *likely_keyword(const char *text)
+{
+    AUTO_FREE char *spaced = xasprintf(" %s ", text);
+
+    for (size_t i = 0; i < ARRAY_SIZE(statements); i++)
+        if (statements[i].read && strstr(statements[i].synonyms, spaced))
+            return statements[i].keyword;
+    for (size_t i = 0; i < ARRAY_SIZE(statements); i++)
+        if (statements[i].read && text_resembles(text, statements[i].keyword))
+            return statements[i].keyword;
+    return NULL;
+}
+
+static int fail_unknown(struct scanner *scanner, const struct word *word)
+{
+    const char *text = word->text, *likely = likely_keyword(text);
+
+    if (likely)
+        return scanner_fail(scanner, word->at, "unknown keyword '%s'; did you mean '%s'?", text,
+                            likely);
+    if (strncmp(text, "//", 2) == 0 || *text == ';')
+        return scanner_fail(scanner, word->at, "a comment starts with #");
+    if (strpbrk(text, ".*@") || strstr(text, "::") || strcmp(text, "localhost") == 0)
+        return scanner_fail(
+            scanner, word->at,
+            "'%.260s' has no verb, and might come from a block list; put 'allow' or 'deny' before it, or convert a whole list with 'egressctl import'",
+            text);
+    return scanner_fail(
+        scanner, word->at,
+        "unknown keyword '%.40s'; a line starts with allow, deny, use or include, and 'egressctl import' converts other formats",
+        text);
+}
+
+int statement_read(struct input *input)
+{
+    struct scanner *scanner = &input->scanner;
+    struct word word;
+
+    if (scanner_at_end(scanner))
+        return 0;
+    if (scanner_word(scanner, &word) < 0)
+        return -EINVAL;
+    for (size_t i = 0; i < ARRAY_SIZE(statements); i++) {
+        if (strcmp(word.text, statements[i].keyword) != 0)
+            continue;
+        if (statements[i].read)
+            return statements[i].read(input);
+        return scanner_fail(
+            scanner, word.at,
+            "'%s' is not enforced yet by this version of egressctl; remove the line", word.text);
+    }
+    return fail_unknown(scanner, &word);
+}
+
+int statement_read_allow(struct input *input)
+{
+    struct scanner *scanner = &input->scanner;
+    const char *line_break = strpbrk(input->line, "\r\n");
+    struct word word;
+
+    if (line_break)
+        return scanner_fail(scanner, line_break, "--allow takes one rule; repeat it for each");
+    if (scanner_word(scanner, &word) == 0 && rule_verb(word.text) != ACTION_NONE)
+        return scanner_fail(
+            scanner, word.at,
+            "--allow takes the text after the word 'allow', like --allow 'example.com tcp 443'");
+    scanner_start(scanner, input->line);
+    return read_allow(input);
+}

@@ -1,0 +1,210 @@
+#include "policy/text.h"
+
+#include <iconv.h>
+#include <stdint.h>
+#include <string.h>
+#include <strings.h>
+
+#include "util/alloc.h"
+#include "util/cleanup.h"
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define DOS_END_OF_FILE '\x1a'
+
+/* NULL for UTF-8. With no mark, the zero half of a first character in ASCII gives UTF-16 away. */
+static const char *wide_encoding(const char *data, size_t size)
+{
+    if (size >= 4 && memcmp(data, "\xff\xfe\0\0", 4) == 0)
+        return "UTF-32LE";
+    if (size >= 4 && memcmp(data, "\0\0\xfe\xff", 4) == 0)
+        return "UTF-32BE";
+    if (size < 2)
+        return NULL;
+    if (memcmp(data, "\xff\xfe", 2) == 0 || (data[0] && !data[1]))
+        return "UTF-16LE";
+    if (memcmp(data, "\xfe\xff", 2) == 0 || (!data[0] && data[1]))
+        return "UTF-16BE";
+    return NULL;
+}
+
+static int convert(const char *encoding, char **data, size_t *size)
+{
+    iconv_t converter = iconv_open("UTF-8", encoding);
+    if ((intptr_t)converter == -1)
+        return -ENOTSUP;
+
+    size_t unread = *size, room = *size / 2 * 3;
+    AUTO_FREE char *converted = xcalloc(room + 1, 1);
+    char *in = *data, *out = converted;
+    const size_t result = iconv(converter, &in, &unread, &out, &room);
+
+    iconv_close(converter);
+    if (result == (size_t)-1)
+        return -EILSEQ;
+    free(*data);
+    *size = (size_t)(out - converted);
+    *data = TAKE_PTR(converted);
+    return 0;
+}
+
+static bool is_binary(const char *data, size_t size)
+{
+    size_t controls = 0;
+
+    for (size_t i = 0; i < size; i++) {
+        const unsigned char byte = (unsigned char)data[i];
+
+        if (!byte)
+            return true;
+        controls += byte < '\t' || (byte > '\r' && byte < ' ');
+    }
+    /* A few strays are better reported on their lines. */
+    return controls > 16 && controls > size / 16;
+}
+
+int text_decode(char **data, size_t size, struct error *error)
+{
+    const char *encoding = wide_encoding(*data, size);
+    const int result = encoding ? convert(encoding, data, &size) : 0;
+
+    if (result < 0)
+        return error_set(
+            error, result,
+            "this is a binary file, or %s that cannot be read; save the policy as UTF-8 text",
+            encoding);
+    if (is_binary(*data, size))
+        return error_set(error, -EILSEQ,
+                         "this is a binary file; a policy is text, one rule a line");
+    if (size > 0 && (*data)[size - 1] == DOS_END_OF_FILE)
+        (*data)[--size] = '\0';
+
+    const size_t mark = strlen(BYTE_ORDER_MARK);
+
+    if (strncmp(*data, BYTE_ORDER_MARK, mark) == 0)
+        memmove(*data, *data + mark, size - mark + 1);
+    return 0;
+}
+
+char *text_take_line(char **rest)
+{
+    char *line = *rest;
+
+    if (!*line)
+        return NULL;
+
+    char *end = line + strcspn(line, "\r\n");
+
+    *rest = end + (end[0] == '\r' && end[1] == '\n' ? 2 : end[0] != '\0');
+    *end = '\0';
+    return line;
+}
+
+/* Sets `code` and returns the character's length, or returns 0. */
+static size_t decode(const char *text, uint32_t *code)
+{
+    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+    const unsigned char *bytes = (const unsigned char *)text;
+
+    *code = bytes[0];
+    if (bytes[0] < 0x80)
+        return 1;
+    if (bytes[0] < 0xc0 || bytes[0] > 0xf4)
+        return 0;
+
+    const size_t length = 2U + (bytes[0] >= 0xe0) + (bytes[0] >= 0xf0);
+
+    *code &= 0x7fU >> length;
+    for (size_t i = 1; i < length; i++) {
+        if ((bytes[i] & 0xc0) != 0x80)
+            return 0;
+        *code = *code << 6 | (bytes[i] & 0x3fU);
+    }
+    if (*code < smallest[length] || *code > 0x10ffff || (*code >= 0xd800 && *code <= 0xdfff))
+        return 0;
+    return length;
+}
+
+size_t text_character_length(const char *text)
+{
+    uint32_t code;
+
+    return decode(text, &code);
+}
+
+size_t text_space_length(const char *text)
+{
+    uint32_t code;
+    const size_t length = decode(text, &code);
+
+    if (length == 0)
+        return *text == '\xa0'; /* the no-break space of Latin-1 */
+    if (length == 1)
+        return code == ' ' || code == '\t' || code == '\f' || code == '\v';
+    if (code == 0xa0 || (code >= 0x2000 && code <= 0x200b) || code == 0x202f || code == 0x205f ||
+        code == 0x3000 || code == 0xfeff)
+        return length;
+    return 0;
+}
+
+/* Controls, and the characters that hide or reorder the text around them. */
+static bool is_unprintable(uint32_t code)
+{
+    return code < ' ' || (code >= 0x7f && code < 0xa0) || (code >= 0x200c && code <= 0x200f) ||
+           (code >= 0x2028 && code <= 0x202e) || (code >= 0x2060 && code <= 0x2069);
+}
+
+char *text_escape(const char *text, size_t length)
+{
+    static const char digits[] = "0123456789abcdef";
+    char *escaped = xcalloc(length + 1, 4), *out = escaped;
+
+    for (size_t i = 0; i < length;) {
+        uint32_t code;
+        const size_t bytes = decode(text + i, &code);
+
+        if (code == '\t') {
+            *out++ = ' ';
+            i++;
+        } else if (bytes && bytes <= length - i && !is_unprintable(code)) {
+            out = mempcpy(out, text + i, bytes);
+            i += bytes;
+        } else {
+            const unsigned char byte = (unsigned char)text[i++];
+
+            out = stpcpy(out, (char[]){'\\', 'x', digits[byte >> 4], digits[byte & 0xf], '\0'});
+        }
+    }
+    return escaped;
+}
+
+size_t text_width(const char *text, size_t length)
+{
+    size_t width = 0;
+
+    for (size_t i = 0; i < length; width++) {
+        const size_t bytes = text_character_length(text + i);
+
+        i += bytes ? bytes : 1;
+    }
+    return width;
+}
+
+static bool within_edits(const char *a, const char *b, unsigned edits)
+{
+    while (*a && strncasecmp(a, b, 1) == 0) {
+        a++;
+        b++;
+    }
+    if (!*a || !*b)
+        return strlen(a) + strlen(b) <= edits;
+    if (edits == 0)
+        return false;
+    return within_edits(a + 1, b, edits - 1) || within_edits(a, b + 1, edits - 1) ||
+           within_edits(a + 1, b + 1, edits - 1) ||
+           (a[0] == b[1] && a[1] == b[0] && within_edits(a + 2, b + 2, edits - 1));
+}
+
+bool text_resembles(const char *word, const char *known)
+{
+    return within_edits(word, known, strlen(known) > 4 ? 2 : 1);
+}
