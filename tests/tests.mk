@@ -6,8 +6,17 @@ CLIENTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/clients/*.c))
 
 TESTS ?= $(wildcard tests/e2e/*.bats tests/cli/*.bats) $(C_TEST_SOURCES)
 RUN_TESTS = BUILD=$(BUILD) tests/run $(if $(FILTER),-f '$(FILTER)')
+INTEGRATION_TESTS := $(wildcard tests/integration/*.bats)
 
-.PHONY: test test-programs
+.PHONY: test test-integration test-sanitize test-programs demo
+
+# $(call prepare,LISTS,GOALS) installs packages, then builds in a second make, which sees them.
+# After `sudo make`, the build directory still belongs to the owner of the checkout.
+define prepare
+@packaging/dependencies install packaging/build.packages $(1:%=tests/packages/%.packages)
++@$(MAKE) --silent $(if $(filter -j%,$(MAKEFLAGS)),,--jobs=$(shell nproc)) $(2); status=$$?; \
+	[ -z "$$SUDO_UID" ] || chown -R --reference=. $(BUILD); exit $$status
+endef
 
 $(C_TESTS): $(BUILD)/%: %.c $(ARCHIVE)
 	@mkdir -p $(@D)
@@ -26,7 +35,22 @@ $(BUILD)/tests/clients/%: tests/clients/%.c
 
 test-programs: all $(CLIENTS) $(patsubst %.c,$(BUILD)/%,$(filter %.c,$(TESTS)))
 
-test: test-programs
+test:
+	$(call prepare,lab test,test-programs)
 	@$(RUN_TESTS) $(TESTS)
+
+test-integration:
+	$(call prepare,lab test integration,all $(CLIENTS))
+	@$(RUN_TESTS) $(INTEGRATION_TESTS)
+
+test-sanitize:
+	@$(MAKE) --no-print-directory test BUILD=$(BUILD)/sanitize \
+		CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all'
+
+demo:
+	$(call prepare,lab,all)
+	@BUILD=$(BUILD) tests/lab/enter tests/lab/demo
+
+include tests/lint.mk
 
 -include $(C_TESTS:=.d) $(CLIENTS:=.d)

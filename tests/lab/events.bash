@@ -6,8 +6,9 @@ events() {
     local found
 
     [[ -e $EGRESSCTL_DIR/events.jsonl ]] || return
-    found=$(jq -c "select(${1:-true})" "$EGRESSCTL_DIR/events.jsonl") && [[ $found ]] &&
-        echo "$found"
+    # An event without the filter's fields, or a last line half written, hides no match.
+    found=$(jq -c "select((${1:-true})?)" "$EGRESSCTL_DIR/events.jsonl") || true
+    [[ $found ]] && echo "$found"
 }
 
 # assert_event FILTER: waits for such an event.

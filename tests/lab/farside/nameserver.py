@@ -39,7 +39,13 @@ class Record:
     def at(self, owner: str) -> dns.rrset.RRset:
         """A set of its own for each record, so that duplicates and order survive."""
         return dns.rrset.from_text_list(
-            owner + ".", self.ttl, "IN", self.type, [self.data], origin=dns.name.root, relativize=False
+            owner + ".",
+            self.ttl,
+            "IN",
+            self.type,
+            [self.data],
+            origin=dns.name.root,
+            relativize=False,
         )
 
 

@@ -74,7 +74,9 @@ def udp_server(address: str, port: int, handler: DatagramHandler) -> Server:
     def receive() -> None:
         data, ancillary, _, peer = listener.recvmsg(MAX_DATAGRAM, socket.CMSG_SPACE(20))
         local = ancillary[0][2][:16]
-        ends = Ends(_unmapped(peer[0]), peer[1], _unmapped(socket.inet_ntop(socket.AF_INET6, local)))
+        ends = Ends(
+            _unmapped(peer[0]), peer[1], _unmapped(socket.inet_ntop(socket.AF_INET6, local))
+        )
         source = [(socket.IPPROTO_IPV6, socket.IPV6_PKTINFO, local + bytes(4))]
         for reply in handler(data, ends):
             listener.sendmsg([reply], source, 0, peer)

@@ -37,7 +37,10 @@ class Certificates:
             " -addext basicConstraints=CA:FALSE -addext"
         ).split()
         subprocess.run(
-            [*command, f"subjectAltName={subject}"], cwd=self.directory, check=True, capture_output=True
+            [*command, f"subjectAltName={subject}"],
+            cwd=self.directory,
+            check=True,
+            capture_output=True,
         )
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(self.directory / "site.pem", self.directory / "site.key")

@@ -41,7 +41,9 @@ class Packet:
 
     @property
     def is_syn(self) -> bool:
-        return self.protocol == "tcp" and len(self.payload) > 13 and bool(self.payload[13] & TCP_SYN)
+        return (
+            self.protocol == "tcp" and len(self.payload) > 13 and bool(self.payload[13] & TCP_SYN)
+        )
 
     @property
     def icmp_type(self) -> int | None:
@@ -54,7 +56,9 @@ class Packet:
         return (self.protocol, self.source, source_port, self.destination, port)
 
     def __str__(self) -> str:
-        source_port, port = (f" sport={self.ports[0]}", f" dport={self.ports[1]}") if self.ports else ("", "")
+        source_port, port = (
+            (f" sport={self.ports[0]}", f" dport={self.ports[1]}") if self.ports else ("", "")
+        )
         flags = " syn" if self.is_syn else ""
         return f"src={self.source}{source_port} proto={self.protocol} dst={self.destination}{port}{flags}"
 

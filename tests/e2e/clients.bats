@@ -1,0 +1,141 @@
+#!/usr/bin/env bats
+# Real clients work unmodified against allowed hosts, and fail against a denied one.
+
+load ../lab/lab
+load ../lab/clients
+
+# make_repository DIRECTORY: a bare repository with one commit, fit for a static web server.
+make_repository() {
+    git init -q --initial-branch=main source
+    echo 'read me' >source/README
+    git -C source add README
+    git -C source -c user.name=tester -c user.email=tester@lab.test commit -qm 'Add a README'
+    git clone -q --bare source "$1"
+    git -C "$1" update-server-info
+}
+
+# publish_wheel HOST: `requests` in HOST's index, with its file on PyPI's file host.
+publish_wheel() {
+    local -r info=requests-2.0.dist-info wheel=requests-2.0-py3-none-any.whl
+
+    mkdir -p "$info"
+    printf 'Metadata-Version: 2.1\nName: requests\nVersion: 2.0\n' >"$info/METADATA"
+    printf 'Wheel-Version: 1.0\nTag: py3-none-any\n' >"$info/WHEEL"
+    python3 -m zipfile --create built.zip "$info"
+    serve_file "files.pythonhosted.org/$wheel" <built.zip
+    serve_file "$1/simple/requests/index.html" \
+        <<<"<!DOCTYPE html><a href=\"https://files.pythonhosted.org/$wheel\">$wheel</a>"
+}
+
+# use_apt_mirror HOST: one package on HOST, and a private apt state that knows no other source.
+use_apt_mirror() {
+    mkdir -p package/DEBIAN
+    printf '%s\n' 'Package: hello' 'Version: 1' 'Architecture: all' 'Maintainer: tester' \
+        'Description: hello' >package/DEBIAN/control
+    dpkg-deb --build package built.deb >/dev/null
+    serve_file "$1/hello.deb" <built.deb
+    serve_file "$1/Packages" <<END
+$(<package/DEBIAN/control)
+Filename: hello.deb
+Size: $(stat -c %s built.deb)
+SHA256: $(sha256sum built.deb | cut -d ' ' -f 1)
+END
+    as_user mkdir -p apt/{etc/apt/{apt.conf,preferences}.d,var/{lib/apt/lists,cache/apt/archives}/partial}
+    echo "deb [trusted=yes] http://$1/ ./" >apt/etc/apt/sources.list
+    echo "Dir \"$WORK/apt\"; Acquire::Retries 0; APT::Update::Error-Mode any;" >apt/apt.conf
+    export APT_CONFIG=$WORK/apt/apt.conf
+}
+
+@test "curl" {
+    run_allowed --allow allowed.test -- curl -sS https://allowed.test/
+    assert_output 'hello from allowed.test'
+    assert_host_denied --allow allowed.test -- curl -sS https://denied.test/
+}
+
+@test "wget" {
+    run_allowed --allow allowed.test -- wget -qO- https://allowed.test/
+    assert_output 'hello from allowed.test'
+    assert_host_denied --allow allowed.test -- wget -qO- https://denied.test/
+}
+
+@test "git over HTTPS" {
+    make_repository "$LAB/www/github.com/project.git"
+    cp -r "$LAB/www/github.com" "$LAB/www/denied.test"
+
+    run_allowed --policy github -- git clone -q https://github.com/project.git
+    assert_equal "$(<project/README)" 'read me'
+    assert_host_denied --policy github -- git ls-remote https://denied.test/project.git
+}
+
+@test "git over SSH" {
+    local -r keys=/tmp/$LAB_USER/.ssh
+
+    make_repository project.git
+    chown -R "$LAB_USER" project.git
+    as_user mkdir -m 700 "$keys"
+    as_user ssh-keygen -q -t ed25519 -N '' -f "$keys/id_ed25519"
+    cp "$keys/id_ed25519.pub" "$keys/authorized_keys"
+    ssh-keygen -q -t ed25519 -N '' -f host_key
+    echo "* $(<host_key.pub)" >"$keys/known_hosts"
+    mkdir -p /run/sshd
+    spawn in_far /usr/sbin/sshd -D -f /dev/null -h "$WORK/host_key" -o StrictModes=no \
+        -o KexAlgorithms=curve25519-sha256
+    wait_for_port tcp 22 in_far
+
+    run_allowed --policy github -- git clone -q "github.com:$WORK/project.git"
+    assert_equal "$(<project/README)" 'read me'
+    assert_host_denied --policy github -- git ls-remote "denied.test:$WORK/project.git"
+}
+
+@test "pip, as the README shows it" {
+    publish_wheel pypi.org
+
+    run_command as_user egressctl run --policy pypi -- pip download requests
+    assert_output --partial 'Successfully downloaded requests'
+    cmp built.zip requests-2.0-py3-none-any.whl
+    assert_equal "$(stat -c %U requests-2.0-py3-none-any.whl)" "$LAB_USER"
+}
+
+@test "pip with another index" {
+    publish_wheel denied.test
+
+    assert_host_denied --policy pypi -- pip download --retries 0 --disable-pip-version-check \
+        --index-url https://denied.test/simple requests
+}
+
+@test "apt, which follows an SRV record to a host that no rule names" {
+    use_apt_mirror mirror.test
+    dns_record _http._tcp.mirror.test SRV '0 0 80 other.test'
+
+    run_allowed --allow mirror.test:80 -- sh -c 'apt-get update && apt-get download hello'
+    cmp built.deb hello_1_all.deb
+    far_requests "host=mirror.test .*hello.deb server=($OTHER4|$OTHER6)"
+}
+
+@test "apt with another mirror" {
+    use_apt_mirror denied.test
+
+    assert_host_denied --allow mirror.test:80 -- apt-get update
+}
+
+@test "Python" {
+    local -r fetch='import sys, urllib.request as r; print(r.urlopen(sys.argv[1]).read().decode())'
+
+    run_allowed --allow allowed.test -- python3 -c "$fetch" https://allowed.test/
+    assert_output 'hello from allowed.test'
+    assert_host_denied --allow allowed.test -- python3 -c "$fetch" https://denied.test/
+}
+
+@test "Node's fetch" {
+    local -r fetch='fetch(process.argv[1]).then(reply => reply.text()).then(console.log)'
+
+    run_allowed --allow allowed.test -- node -e "$fetch" https://allowed.test/
+    assert_output 'hello from allowed.test'
+    assert_host_denied --allow allowed.test -- node -e "$fetch" https://denied.test/
+}
+
+@test "a static musl program" {
+    run_allowed --allow allowed.test:80 -- http_get_musl allowed.test
+    assert_line 'hello from allowed.test'
+    assert_host_denied --allow allowed.test:80 -- http_get_musl denied.test
+}

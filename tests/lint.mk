@@ -1,0 +1,37 @@
+# `make lint`. Each check is a target, and so is each file for clang-tidy: `make tidy/FILE`.
+
+LINT_ROOTS = $(wildcard .ci bpf include packaging policies tests userspace)
+LINT_C = $(shell find $(LINT_ROOTS) -name '*.[ch]')
+LINT_SHELL = $(sort $(shell find $(LINT_ROOTS) -name '*.bats' -o -name '*.bash' -o -name '*.sh') \
+	$(shell grep -rlE '^\#!/bin/(ba)?sh' $(LINT_ROOTS) --exclude='*.*'))
+LINT_PYTHON = tests/lab/farside
+TIDY = clang-tidy --quiet --extra-arg=-fno-caret-diagnostics
+
+.PHONY: lint lint-all lint-build lint-format lint-python lint-shell lint-tidy
+
+lint:
+	$(call prepare,lab test lint,--keep-going --output-sync lint-all)
+
+lint-all: lint-build lint-format lint-python lint-shell lint-tidy
+
+lint-build:
+	$(MAKE) WERROR=1 BUILD=$(BUILD)/werror test-programs
+
+lint-format:
+	clang-format --dry-run --Werror $(LINT_C)
+
+lint-python:
+	black --quiet --check --diff --line-length=100 $(LINT_PYTHON)
+	mypy --strict --no-error-summary --cache-dir=$(BUILD)/mypy $(LINT_PYTHON)
+
+lint-shell:
+	shellcheck $(LINT_SHELL)
+
+lint-tidy: $(addprefix tidy/,$(filter %.c,$(LINT_C)))
+
+tidy/bpf/%: bpf/%
+	$(TIDY) $< -- $(BPF_CFLAGS)
+
+# The sources include generated headers, which a build leaves behind.
+tidy/%: % | all
+	$(TIDY) $< -- -std=gnu11 $(WARNINGS) $(PROJECT_CPPFLAGS) $(CPPFLAGS)
