@@ -44,7 +44,7 @@ class Certificates:
         )
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(self.directory / "site.pem", self.directory / "site.key")
-        context.sni_callback = self.choose
+        context.sni_callback = self.choose  # type: ignore[assignment]  # The stub is too narrow.
         return context
 
     def choose(self, connection: ssl.SSLSocket, name: str | None, _: ssl.SSLContext) -> None:

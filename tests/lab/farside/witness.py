@@ -37,7 +37,8 @@ class Packet:
     def ports(self) -> tuple[int, int] | None:
         if self.protocol not in ("tcp", "udp") or len(self.payload) < 4:
             return None
-        return struct.unpack_from("!HH", self.payload)
+        source_port, port = struct.unpack_from("!HH", self.payload)
+        return source_port, port
 
     @property
     def is_syn(self) -> bool:
