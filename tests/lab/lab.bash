@@ -133,16 +133,11 @@ _show_logs() {
 }
 
 _reset_host() {
-    local mounts=() path
+    local mounts
 
     ((_boxes == 0)) || ip link delete group "$_BOX_GROUP" 2>/dev/null || true
-    while read -r _ path _; do
-        case $path in
-        "$EGRESSCTL_DIR" | "$EGRESSCTL_DIR"/* | "$WORK"/* | "$LAB"/netns/box-*)
-            mounts=("$path" "${mounts[@]}")
-            ;;
-        esac
-    done </proc/self/mounts
+    mapfile -t mounts < <(grep -oP "^\S+ \K($EGRESSCTL_DIR\b|$WORK/|$LAB/netns/box-)\S*" \
+        /proc/self/mounts | tac)
     ((${#mounts[@]} == 0)) || umount --lazy "${mounts[@]}"
     rm -rf "$EGRESSCTL_DIR" "$WORK" "$LAB"/netns/box-* "$LAB"/www/*
     nft flush ruleset
