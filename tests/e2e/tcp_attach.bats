@@ -1,0 +1,104 @@
+#!/usr/bin/env bats
+# What attach does to the sockets that are open already.
+
+load ../lab/lab
+load sockets
+
+@test "attach cuts the connections that no address rule allows, and says how many" {
+    make_cgroup job
+    start_paused in_cgroup job sock open tcp6 connect "$DENIED6" 7 "${ECHO[@]}" \
+        open tcp4 connect "$ALLOWED4" 7 "${ECHO[@]}" \
+        open tcp4 connect "$DENIED4" 7 "${ECHO[@]}" "${PAUSE[@]}" send secret recv
+
+    attach_cgroup job --allow "$ALLOWED4" --allow 'denied.test tcp 7'
+    assert_output --regexp '\<2 (open )?connections'
+    run_command ss --no-header --numeric --tcp state established
+    assert_output --partial "$ALLOWED4:7"
+    refute_output --partial "$DENIED4"
+    refute_output --partial "$DENIED6"
+
+    far_forget
+    resume 1
+    assert_line 'send: Software caused connection abort'
+    refute_far_received
+}
+
+@test "attach cuts connections in the target's own network namespace and its child cgroups" {
+    make_box box
+    make_cgroup box/child
+    start_paused in_box box in_cgroup box/child \
+        sock open tcp4 connect "$DENIED4" 7 "${ECHO[@]}" "${PAUSE[@]}" recv
+
+    attach_box box
+    assert_output --regexp '\<1 (open )?connection'
+    resume 1
+    assert_line 'recv: Software caused connection abort'
+}
+
+@test "attach keeps an allowed connection" {
+    make_cgroup job
+    start_paused in_cgroup job \
+        sock open tcp6 connect "::ffff:$ALLOWED4" 7 "${ECHO[@]}" "${PAUSE[@]}" send after recv
+    attach_cgroup job --allow "$ALLOWED4 tcp 7"
+    resume 0
+    assert_line 'got after'
+    refute_denials
+}
+
+@test "attach keeps the connections of processes outside the target" {
+    make_cgroup job
+    start_paused sock open tcp4 connect "$DENIED4" 7 "${ECHO[@]}" "${PAUSE[@]}" send after recv
+    attach_cgroup job
+    resume 0
+    assert_line 'got after'
+}
+
+@test "attach keeps a connection that came in" {
+    make_box box
+    spawn in_box box sock open tcp4 bind 0.0.0.0 9000 listen accept recv reply before \
+        await attached send after recv >server.log
+    wait_for_port tcp 9000 in_box box
+    start_paused in_far sock open tcp4 connect "$BOX4" 9000 "${ECHO[@]}" "${PAUSE[@]}" recv
+
+    attach_box box
+    : >attached
+    resume 0
+    assert_output $'got before\ngot after'
+    refute_denials
+}
+
+@test "attach keeps a connection between two of the target's processes" {
+    make_cgroup job
+    start_server tcp4 127.0.0.1 9000 in_cgroup job
+    start_paused in_cgroup job sock open tcp4 connect 127.0.0.1 9000 "${PAUSE[@]}" "${ECHO[@]}"
+    attach_cgroup job
+    resume 0
+    refute_denials
+}
+
+@test "a socket that was made before the attach is judged when it connects" {
+    make_cgroup job
+    start_paused in_cgroup job sock open tcp4 "${PAUSE[@]}" \
+        try connect "$DENIED4" 7 connect "$ALLOWED4" 7 "${ECHO[@]}"
+    attach_cgroup job --allow "$ALLOWED4"
+    resume 0
+    assert_output "connect: $EPERM"$'\ngot hello'
+    refute_far_received "dst=$DENIED4"
+}
+
+@test "a UDP socket that was connected before the attach sends only where a rule allows" {
+    local -r client=(sock open udp4 connect "$DENIED4" 7 "${ECHO[@]}" "${PAUSE[@]}"
+        try send after send after recv)
+
+    make_cgroup allowed
+    start_paused in_cgroup allowed "${client[@]}"
+    attach_cgroup allowed --allow "$DENIED4 udp 7"
+    resume 0
+
+    make_cgroup denied
+    start_paused in_cgroup denied "${client[@]}"
+    attach_cgroup denied
+    far_forget
+    resume 1
+    refute_far_received
+}
