@@ -46,6 +46,8 @@ daemon_pid() {
 lab_teardown() {
     local result=0
 
+    # bats records a stack trace before every command, which would be most of the time here.
+    trap - DEBUG
     cd /
     _end_spawned
     if [[ -e $EGRESSCTL_DIR/daemon.pid || -e $EGRESSCTL_DIR/state ]]; then
