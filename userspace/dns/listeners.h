@@ -1,6 +1,7 @@
 /* The sockets on loopback that a sandbox's port 53 is turned to. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "util/error.h"
@@ -12,6 +13,11 @@ enum dns_listener {
     DNS_LISTENER_TCP6,
     DNS_LISTENER_COUNT,
 };
+
+static inline bool dns_listener_is_stream(enum dns_listener kind)
+{
+    return kind == DNS_LISTENER_TCP4 || kind == DNS_LISTENER_TCP6;
+}
 
 struct dns_listeners {
     int fds[DNS_LISTENER_COUNT]; /* the IPv6 pair is -1 where IPv6 is off */

@@ -29,6 +29,7 @@ struct lookups_owner {
     void (*report)(void *context, struct record *record, size_t rule);
 };
 
+/* Starts the worker. The caller ignores SIGPIPE. */
 int lookup_service_open(struct event_base *loop, struct lookup_service **service,
                         struct error *error);
 void lookup_service_close(struct lookup_service *service);
@@ -44,11 +45,20 @@ int lookups_open(struct lookup_service *service, const struct lookups_owner *own
 /* Reports what is still pending, and returns once the worker has let go of the listeners. */
 void lookups_close(struct lookups *lookups);
 
-/* Borrows `policy` until the next call, and forgets cached answers. */
+/*
+ * Borrows `policy` until the next call, and forgets cached answers. It first reports what is
+ * pending, with the rule numbers of the previous policy.
+ */
 void lookups_set_policy(struct lookups *lookups, const struct policy *policy, bool audit);
 
 /* Forgets cached answers, so that the next lookup of each name calls `learn` again. */
 void lookups_forget(struct lookups *lookups);
+
+/*
+ * Takes the search domains from the text of the workload's own resolv.conf, beside the host's. They
+ * only quieten the log and allow nothing, so the text may be hostile.
+ */
+void lookups_set_search(struct lookups *lookups, const char *resolv_conf);
 
 /* The upstream servers now in use, as an array of "ADDR:PORT". */
 json_t *lookups_upstreams(const struct lookups *lookups);
