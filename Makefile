@@ -25,6 +25,7 @@ BPF_CFLAGS := -std=gnu11 -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -Wno-unused-p
 
 SOURCES := $(wildcard userspace/*/*.c)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
+BPF_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard bpf/*.bpf.c))
 MAIN := $(BUILD)/userspace/cli/main.o
 ARCHIVE := $(BUILD)/libegressctl.a
 SKELETON := $(BUILD)/gen/egress.skel.h
@@ -46,9 +47,22 @@ $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
 	$(COMPILE) -MMD -MP -c -o $@ $<
 
+$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_CFLAGS) -MMD -MP -c -o $@ $<
+
+$(BUILD)/bpf/egress.o: $(BPF_OBJECTS)
+	$(BPFTOOL) gen object $@ $^
+
+$(SKELETON): $(BUILD)/bpf/egress.o
+	@mkdir -p $(@D)
+	$(BPFTOOL) gen skeleton $< name egress_bpf >$@
+
+$(BUILD)/userspace/kernel/load.o: $(SKELETON)
+
 clean:
 	rm -rf $(BUILD)
 
 -include policies/presets.mk
 -include tests/tests.mk
--include $(OBJECTS:.o=.d)
+-include $(OBJECTS:.o=.d) $(BPF_OBJECTS:.o=.d)

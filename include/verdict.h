@@ -27,6 +27,7 @@ enum reason {
     REASON_SOURCE_ROUTE,     /* an IP source route or an IPv6 routing header */
     REASON_MALFORMED,        /* a packet or query that cannot be parsed */
     REASON_NO_RESOURCES,     /* a full map or quota, or no memory */
+    REASON_FORGED_SOURCE,    /* a source address that is not local: errors would be sent there */
     REASON_COUNT,
 };
 

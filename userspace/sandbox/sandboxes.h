@@ -2,6 +2,7 @@
 #pragma once
 
 #include <event2/event.h>
+#include <stdbool.h>
 #include <sys/types.h>
 
 #include "events/log.h"
@@ -20,6 +21,9 @@ void sandboxes_close(struct sandboxes *all);
 
 /* By name or by id; NULL if there is none. */
 struct sandbox *sandboxes_find(const struct sandboxes *all, const char *name);
+
+/* Whether the process is in a sandbox of any instance. True as well when that cannot be told. */
+bool sandboxes_contain_process(const struct sandboxes *all, pid_t pid);
 
 /* In the order of creation. Start with NULL. */
 struct sandbox *sandboxes_next(const struct sandboxes *all, const struct sandbox *previous);

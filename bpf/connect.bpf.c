@@ -1,0 +1,311 @@
+/*
+ * The hooks in socket(), connect() and sendmsg(). They know the process and the destination that
+ * it asked for, refuse at once, and turn port 53 to the sandbox's resolver. What they cannot
+ * settle they leave to the packet hook, by setting `by_header`.
+ */
+#include <linux/errno.h>
+
+#include "flows.h"
+
+char LICENSE[] SEC("license") __weak = "Dual BSD/GPL";
+
+enum call {
+    CALL_CONNECT,
+    CALL_SENDMSG,
+};
+
+/* One call, whatever its address family. */
+struct request {
+    struct attempt attempt;
+    enum call call;
+    bool chose_source;
+    bool redirect; /* set here: send it to the resolver instead */
+};
+
+static __always_inline struct address loopback_like(const struct address *address)
+{
+    if (address_is_v4(address))
+        return address_from_v4(bpf_htonl(INADDR_LOOPBACK));
+    return (struct address){.words = {0, 0, 0, bpf_htonl(1)}};
+}
+
+static __always_inline bool is_unspecified(const struct address *address)
+{
+    return address_is_loopback(address) && !address->words[3];
+}
+
+static __always_inline bool is_resolver(const struct sandbox *sandbox, const struct destination *to)
+{
+    const struct address loopback = loopback_like(&to->address);
+
+    return to->port == sandbox->slot->dns_port && address_equal(&to->address, &loopback);
+}
+
+/*
+ * Whether a destination that no rule allows may yet be the sandbox's own listener, or a closed
+ * local port. Only the packet hook can be sure: a wildcard listener matches remote addresses too.
+ */
+static __always_inline bool may_be_own(struct bpf_sock_addr *context, const struct sandbox *sandbox,
+                                       struct attempt *attempt)
+{
+    const struct destination anyone = {};
+
+    if (!is_local(sandbox, &attempt->to.address))
+        return false;
+
+    struct bpf_sock *listener = socket_lookup(context, &anyone, &attempt->to);
+    if (!listener)
+        return true;
+
+    const struct socket_state *state = bpf_sk_storage_get(&sockets, listener, 0, 0);
+    const bool own = (state && state->sandbox == sandbox->ref.id) || sandbox->slot->old_listeners;
+
+    bpf_sk_release(listener);
+    if (!own && attempt->judgement.reason != REASON_DENY_RULE)
+        attempt->judgement.reason = REASON_FOREIGN_LISTENER;
+    return own;
+}
+
+static __always_inline enum outcome vet(struct bpf_sock_addr *context,
+                                        const struct sandbox *sandbox, struct socket_state *state,
+                                        struct attempt *attempt)
+{
+    const bool udp = attempt->to.protocol == IPPROTO_UDP;
+
+    /* It stands for a local address that depends on what the socket is bound to. */
+    if (is_unspecified(&attempt->to.address)) {
+        state->by_header = true;
+        attempt->to.address = loopback_like(&attempt->to.address);
+    }
+
+    judge(sandbox, &attempt->to, STANDING_NEW, &attempt->judgement);
+    if (attempt->judgement.reason == REASON_RULE) {
+        if (udp)
+            flow_note(sandbox, attempt->from.port, &attempt->to, false);
+    } else if (udp && flow_is_reply(sandbox, attempt->from.port, &attempt->to)) {
+        state->vetted = sandbox->view.generation;
+        return PASS;
+    } else if (may_be_own(context, sandbox, attempt)) {
+        state->by_header = true;
+        return PASS;
+    }
+
+    if (conclude(sandbox, attempt) == REFUSE)
+        return REFUSE;
+    state->vetted = sandbox->view.generation;
+    return PASS;
+}
+
+/* Each TCP connect starts afresh: the kernel calls this hook only on a closed socket. */
+static __always_inline void begin_connection(struct socket_state *state,
+                                             const struct request *request)
+{
+    state->passes = 0;
+    state->vetted = 0;
+    state->role = ROLE_CLIENT;
+    state->asked = request->attempt.to;
+    state->by_header = request->redirect;
+    state->chose_source = request->chose_source;
+    state->admitted = false;
+}
+
+/*
+ * `asked` describes a UDP socket's packets only while the socket has had no other destination. A
+ * connect can fail after this hook, and a corked datagram keeps the destination that it began with.
+ */
+static __always_inline void note_udp_destination(struct socket_state *state,
+                                                 const struct request *request)
+{
+    if (state->role == ROLE_CLIENT) {
+        if (!destination_equal(&state->asked, &request->attempt.to))
+            state->by_header = true;
+    } else if (state->role == ROLE_NEW && request->call == CALL_CONNECT) {
+        if (state->vetted || request->redirect || is_unspecified(&request->attempt.to.address))
+            state->by_header = true;
+        state->asked = request->attempt.to;
+        state->role = ROLE_CLIENT;
+    }
+}
+
+static __noinline enum outcome handle(struct bpf_sock_addr *context, const struct sandbox *sandbox,
+                                      struct request *request)
+{
+    struct attempt *attempt = &request->attempt;
+    struct bpf_sock *sk = context->sk;
+    struct socket_state *state = socket_state(sandbox, sk);
+
+    attempt->layer = LAYER_CONNECT;
+    attempt->from = socket_local(sk);
+    if (!state)
+        return refuse(sandbox, attempt, REASON_NO_RESOURCES);
+
+    attempt->state = state;
+    socket_note_process(state);
+    if (!is_unspecified(&attempt->from.address))
+        request->chose_source = true;
+    if (attempt->to.port == DNS_PORT) {
+        request->redirect = true;
+        state->dns_server = attempt->to.address;
+    }
+
+    if (attempt->to.protocol == IPPROTO_TCP) {
+        begin_connection(state, request);
+        return request->redirect ? PASS : vet(context, sandbox, state, attempt);
+    }
+
+    if (request->chose_source)
+        state->chose_source = true;
+
+    /* A connected send comes here, with no address, when it has control messages. */
+    if (request->call == CALL_SENDMSG && !attempt->to.port)
+        return PASS;
+    note_udp_destination(state, request);
+
+    /* Resolver libraries connect UDP sockets only to sort addresses, so the first send decides. */
+    if (request->call == CALL_CONNECT || request->redirect)
+        return PASS;
+    return vet(context, sandbox, state, attempt);
+}
+
+static __always_inline bool is_tcp_or_udp(const struct bpf_sock_addr *context)
+{
+    return context->type != SOCK_RAW &&
+           (context->protocol == IPPROTO_TCP || context->protocol == IPPROTO_UDP);
+}
+
+static __always_inline struct destination requested(const struct bpf_sock_addr *context, int family)
+{
+    return (struct destination){
+        .address = family == AF_INET ? address_from_v4(FIELD(context->user_ip4))
+                                     : ADDRESS_FROM_V6(context->user_ip6),
+        .port = bpf_ntohs(FIELD(context->user_port)),
+        .protocol = context->protocol,
+    };
+}
+
+static __always_inline void rewrite(struct bpf_sock_addr *context, int family,
+                                    const struct address *address, __u16 port)
+{
+    if (family == AF_INET) {
+        *(volatile __u32 *)&context->user_ip4 = address->words[3];
+    } else {
+        *(volatile __u32 *)&context->user_ip6[0] = address->words[0];
+        *(volatile __u32 *)&context->user_ip6[1] = address->words[1];
+        *(volatile __u32 *)&context->user_ip6[2] = address->words[2];
+        *(volatile __u32 *)&context->user_ip6[3] = address->words[3];
+    }
+    context->user_port = bpf_htons(port);
+}
+
+static __always_inline enum outcome outbound(struct bpf_sock_addr *context, int family,
+                                             enum call call, bool chose_source)
+{
+    struct request request = {.call = call, .chose_source = chose_source};
+    struct sandbox sandbox;
+
+    if (!sandbox_from_cgroup(&sandbox))
+        return REFUSE;
+    if (!is_tcp_or_udp(context))
+        return PASS;
+
+    request.attempt.to = requested(context, family);
+    if (handle(context, &sandbox, &request) == REFUSE)
+        return REFUSE;
+    if (request.redirect) {
+        const struct address loopback = loopback_like(&request.attempt.to.address);
+
+        rewrite(context, family, &loopback, sandbox.slot->dns_port);
+    }
+    return PASS;
+}
+
+/* Shows the resolver as the server that the socket asked, since clients check who answers. */
+static __always_inline enum outcome restore_server(struct bpf_sock_addr *context, int family)
+{
+    struct sandbox sandbox;
+
+    if (!sandbox_from_cgroup(&sandbox))
+        return PASS;
+
+    const struct destination peer = requested(context, family);
+    if (!is_resolver(&sandbox, &peer))
+        return PASS;
+
+    const struct socket_state *state = bpf_sk_storage_get(&sockets, context->sk, 0, 0);
+    if (state &&
+        (state->dns_server.words[0] | state->dns_server.words[2] | state->dns_server.words[3]))
+        rewrite(context, family, &state->dns_server, DNS_PORT);
+    return PASS;
+}
+
+SEC("cgroup/sock_create")
+int egress_socket(struct bpf_sock *sk)
+{
+    struct sandbox sandbox;
+
+    if (!sandbox_from_cgroup(&sandbox))
+        return REFUSE;
+
+    /* MPTCP and SMC open further paths by themselves. On this error clients fall back to TCP. */
+    if (sk->type == SOCK_STREAM && sk->protocol > IPPROTO_RAW) {
+        bpf_set_retval(-EPROTONOSUPPORT);
+        return REFUSE;
+    }
+
+    struct socket_state *state = socket_state(&sandbox, sk);
+    if (state) {
+        state->role = ROLE_NEW;
+        socket_note_process(state);
+    }
+    return PASS;
+}
+
+SEC("cgroup/connect4")
+int egress_connect4(struct bpf_sock_addr *context)
+{
+    return outbound(context, AF_INET, CALL_CONNECT, false);
+}
+
+SEC("cgroup/connect6")
+int egress_connect6(struct bpf_sock_addr *context)
+{
+    return outbound(context, AF_INET6, CALL_CONNECT, false);
+}
+
+SEC("cgroup/sendmsg4")
+int egress_sendmsg4(struct bpf_sock_addr *context)
+{
+    return outbound(context, AF_INET, CALL_SENDMSG, context->msg_src_ip4);
+}
+
+SEC("cgroup/sendmsg6")
+int egress_sendmsg6(struct bpf_sock_addr *context)
+{
+    const struct address source = ADDRESS_FROM_V6(context->msg_src_ip6);
+
+    return outbound(context, AF_INET6, CALL_SENDMSG, !is_unspecified(&source));
+}
+
+SEC("cgroup/recvmsg4")
+int egress_recvmsg4(struct bpf_sock_addr *context)
+{
+    return restore_server(context, AF_INET);
+}
+
+SEC("cgroup/recvmsg6")
+int egress_recvmsg6(struct bpf_sock_addr *context)
+{
+    return restore_server(context, AF_INET6);
+}
+
+SEC("cgroup/getpeername4")
+int egress_peer4(struct bpf_sock_addr *context)
+{
+    return restore_server(context, AF_INET);
+}
+
+SEC("cgroup/getpeername6")
+int egress_peer6(struct bpf_sock_addr *context)
+{
+    return restore_server(context, AF_INET6);
+}

@@ -1,0 +1,48 @@
+/* Who spoke first in a UDP flow: only a flow that came in may be answered without a rule. */
+#pragma once
+
+#include "report.h"
+
+#define FLOW_IDLE_NS (180 * 1000000000ULL)
+
+static __always_inline struct flow_key flow_key(const struct sandbox *sandbox, __u16 local_port,
+                                                const struct destination *remote)
+{
+    return (struct flow_key){
+        .sandbox = sandbox->ref.id, .remote = *remote, .local_port = local_port};
+}
+
+/* The flow, kept alive by this use; NULL if there is none. */
+static __always_inline const struct flow_value *flow_touch(const struct flow_key *key, __u64 now)
+{
+    struct flow_value *flow = bpf_map_lookup_elem(&flows, key);
+
+    if (!flow || now > flow->expires_ns)
+        return NULL;
+    flow->expires_ns = now + FLOW_IDLE_NS;
+    return flow;
+}
+
+static __always_inline bool flow_is_reply(const struct sandbox *sandbox, __u16 local_port,
+                                          const struct destination *remote)
+{
+    const struct flow_key key = flow_key(sandbox, local_port, remote);
+    const struct flow_value *flow = flow_touch(&key, bpf_ktime_get_boot_ns());
+
+    return flow && flow->inbound;
+}
+
+/*
+ * An outbound flow is noted so that its answers do not pass for a new inbound one, which would
+ * outlive the rule. Those notes have a budget, or a sandbox could evict the others' flows.
+ */
+static __always_inline void flow_note(const struct sandbox *sandbox, __u16 local_port,
+                                      const struct destination *remote, bool inbound)
+{
+    const struct flow_key key = flow_key(sandbox, local_port, remote);
+    const __u64 now = bpf_ktime_get_boot_ns();
+    const struct flow_value flow = {.expires_ns = now + FLOW_IDLE_NS, .inbound = inbound};
+
+    if (!flow_touch(&key, now) && (inbound || budget_spend(&sandbox->slot->flow_budget, now)))
+        bpf_map_update_elem(&flows, &key, &flow, BPF_ANY);
+}

@@ -1,0 +1,88 @@
+/* The maps that every program shares. include/abi.h describes their keys and values. */
+#pragma once
+
+#include <linux/bpf.h>
+#include <linux/in.h>
+
+#include <bpf/bpf_endian.h>
+#include <bpf/bpf_helpers.h>
+
+#include "abi.h"
+
+/* A trie takes memory only for what it holds, and the daemon keeps each sandbox to its quota. */
+#define TRIE_ENTRIES (1 << 28)
+
+#define TRIE(key_type, value_type)                                                                 \
+    struct {                                                                                       \
+        __uint(type, BPF_MAP_TYPE_LPM_TRIE);                                                       \
+        __uint(map_flags, BPF_F_NO_PREALLOC);                                                      \
+        __uint(max_entries, TRIE_ENTRIES);                                                         \
+        __type(key, key_type);                                                                     \
+        __type(value, value_type);                                                                 \
+    }
+
+/* Weak, so that the linker makes one map of each from the hook families' copies. */
+#define MAP SEC(".maps") __weak
+
+TRIE(struct rule_key, struct rule_value) rules MAP;
+TRIE(struct port_key, struct port_value) ports MAP;
+TRIE(struct name_key, __u32) names MAP;
+TRIE(struct learned_key, struct learned_value) learned MAP;
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, struct instance);
+} instance MAP;
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(max_entries, MAX_SANDBOXES);
+    __type(key, __u32);
+    __type(value, struct sandbox_slot);
+} sandboxes MAP;
+
+struct {
+    __uint(type, BPF_MAP_TYPE_CGROUP_STORAGE);
+    __type(key, __u64);
+    __type(value, struct sandbox_ref);
+} cgroups MAP;
+
+struct {
+    __uint(type, BPF_MAP_TYPE_SK_STORAGE);
+    __uint(map_flags, BPF_F_NO_PREALLOC | BPF_F_CLONE);
+    __type(key, int);
+    __type(value, struct socket_state);
+} sockets MAP;
+
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __uint(max_entries, 65536);
+    __type(key, struct local_key);
+    __type(value, __u32);
+} locals MAP;
+
+/* Who spoke first in each UDP flow. The peer's next datagram restores an evicted entry. */
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, 32768);
+    __type(key, struct flow_key);
+    __type(value, struct flow_value);
+} flows MAP;
+
+/* The destinations that have had their "allow" event. An eviction only repeats one. */
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, 16384);
+    __type(key, struct flow_key);
+    __type(value, __u32);
+} seen MAP;
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, 4 << 20);
+} events MAP;

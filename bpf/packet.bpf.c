@@ -1,0 +1,349 @@
+/*
+ * The cgroup packet hooks. The outbound one is the authority: it sees every IP packet of the
+ * sandbox's sockets, after local NAT and before fragmentation. The inbound one notes who may be
+ * answered.
+ */
+#include "flows.h"
+#include "headers.h"
+
+#define MAX_CGROUP_DEPTH 32
+#define PACKET_LOOPBACK 5
+
+enum listener {
+    LISTENER_NONE,
+    LISTENER_OWN,
+    LISTENER_FOREIGN,
+    LISTENER_FOREIGN_RESOLVER,
+};
+
+/* One outbound packet that has no cached verdict. */
+struct outbound {
+    struct packet packet;
+    struct attempt attempt;
+    struct socket_state *state;
+    bool on_loopback;
+};
+
+static __always_inline bool is_in_cgroup(struct bpf_sock *sk, __u64 cgroup_id)
+{
+    for (int level = 0; level < MAX_CGROUP_DEPTH; level++) {
+        const __u64 ancestor = bpf_sk_ancestor_cgroup_id(sk, level);
+
+        if (ancestor == cgroup_id || !ancestor)
+            return ancestor;
+    }
+    return false;
+}
+
+static __noinline enum listener find_listener(struct __sk_buff *skb, const struct sandbox *sandbox,
+                                              const struct destination *from,
+                                              const struct destination *to)
+{
+    struct bpf_sock *sk = socket_lookup(skb, from, to);
+    if (!sk)
+        return LISTENER_NONE;
+
+    const struct socket_state *state = bpf_sk_storage_get(&sockets, sk, 0, 0);
+    enum listener listener = LISTENER_FOREIGN;
+
+    if (state && state->sandbox == sandbox->ref.id)
+        listener = LISTENER_OWN;
+    else if (state && state->role == ROLE_RESOLVER)
+        listener = LISTENER_FOREIGN_RESOLVER;
+    else if (is_in_cgroup(sk, sandbox->slot->cgroup_id))
+        listener = LISTENER_OWN;
+    bpf_sk_release(sk);
+    return listener;
+}
+
+static __always_inline void cache_verdict(const struct sandbox *sandbox, struct outbound *out)
+{
+    out->state->on_loopback = out->on_loopback;
+    out->state->passes = sandbox->view.generation;
+}
+
+static __always_inline void judge_attempt(const struct sandbox *sandbox, struct attempt *attempt,
+                                          enum standing standing)
+{
+    judge(sandbox, &attempt->to, standing, &attempt->judgement);
+    if (attempt->to.port == DNS_PORT)
+        attempt->judgement.reason = REASON_DNS_BYPASS;
+}
+
+/* The rules' say on a TCP or UDP packet, given who would receive it here. */
+static __noinline enum outcome apply_rules(const struct sandbox *sandbox, struct outbound *out,
+                                           enum listener listener)
+{
+    struct attempt *attempt = &out->attempt;
+    struct socket_state *state = out->state;
+    const bool tcp = attempt->to.protocol == IPPROTO_TCP;
+    const bool one_destination = tcp || (state->role == ROLE_CLIENT && !state->by_header);
+
+    judge_attempt(sandbox, attempt,
+                  one_destination && state->admitted ? STANDING_ADMITTED : STANDING_NEW);
+    if (attempt->judgement.reason != REASON_RULE) {
+        if (!tcp && flow_is_reply(sandbox, attempt->from.port, &attempt->to))
+            return PASS;
+        if (out->on_loopback && listener == LISTENER_NONE)
+            return PASS;
+        if (listener == LISTENER_FOREIGN && attempt->judgement.reason != REASON_DENY_RULE)
+            attempt->judgement.reason = REASON_FOREIGN_LISTENER;
+    }
+
+    /* The reset of a connection that the daemon is ending is no new attempt. */
+    if (attempt->judgement.reason != REASON_RULE && !sandbox->view.audit &&
+        out->packet.tcp_flags & TCP_RST)
+        return REFUSE;
+
+    /* sendmsg has counted this datagram, or an earlier generation this connection. */
+    const bool counted =
+        one_destination
+            ? state->admitted && attempt->judgement.reason == REASON_RULE
+            : attempt->judgement.reason == REASON_RULE && state->vetted == sandbox->view.generation;
+    if (!counted && conclude(sandbox, attempt) == REFUSE)
+        return REFUSE;
+
+    if (one_destination) {
+        state->admitted = true;
+        if (tcp || !out->on_loopback)
+            cache_verdict(sandbox, out);
+    }
+    return PASS;
+}
+
+/* Whether a connection from before the attach came in: the sandbox listens on its local port. */
+static __always_inline bool was_accepted(struct __sk_buff *skb, const struct sandbox *sandbox,
+                                         const struct outbound *out)
+{
+    const struct destination anyone = {};
+
+    return (out->packet.tcp_flags & (TCP_SYN | TCP_ACK)) != TCP_SYN &&
+           find_listener(skb, sandbox, &anyone, &out->attempt.from) == LISTENER_OWN;
+}
+
+static __always_inline enum outcome check_tcp(struct __sk_buff *skb, const struct sandbox *sandbox,
+                                              struct outbound *out, enum listener listener)
+{
+    struct socket_state *state = out->state;
+
+    if (state->role == ROLE_OLD && was_accepted(skb, sandbox, out))
+        state->role = ROLE_SERVER;
+    if (state->role == ROLE_SERVER) {
+        cache_verdict(sandbox, out);
+        return PASS;
+    }
+
+    /* Another process could take the port between this look at a SYN and its delivery. */
+    if (listener == LISTENER_OWN) {
+        if (!(out->packet.tcp_flags & TCP_SYN))
+            cache_verdict(sandbox, out);
+        return PASS;
+    }
+
+    if (state->role == ROLE_CLIENT && state->by_header) {
+        out->attempt.to = out->packet.to;
+    } else if (state->role == ROLE_CLIENT) {
+        out->attempt.to = state->asked;
+        if (state->vetted)
+            state->admitted = true;
+        if (state->vetted == sandbox->view.generation) {
+            cache_verdict(sandbox, out);
+            return PASS;
+        }
+    }
+    return apply_rules(sandbox, out, listener);
+}
+
+static __always_inline enum outcome check_udp(const struct sandbox *sandbox, struct outbound *out,
+                                              enum listener listener)
+{
+    const struct socket_state *state = out->state;
+
+    if (listener == LISTENER_OWN)
+        return PASS;
+    if (state->by_header || state->role == ROLE_OLD)
+        return apply_rules(sandbox, out, listener);
+
+    if (state->role == ROLE_CLIENT) {
+        out->attempt.to = state->asked;
+        return apply_rules(sandbox, out, listener);
+    }
+
+    /* It was never connected, so sendmsg vetted every datagram that it did not redirect. */
+    if (state->vetted == sandbox->view.generation &&
+        !(address_is_loopback(&out->packet.to.address) &&
+          out->packet.to.port == sandbox->slot->dns_port))
+        return PASS;
+    return apply_rules(sandbox, out, listener);
+}
+
+/* Raw and ping sockets, and every protocol but TCP and UDP. */
+static __always_inline enum outcome check_other(const struct sandbox *sandbox, struct outbound *out,
+                                                bool raw)
+{
+    struct attempt *attempt = &out->attempt;
+    const __u8 protocol = attempt->to.protocol;
+
+    judge_attempt(sandbox, attempt, raw ? STANDING_RAW : STANDING_NEW);
+
+    /* A ping of a local address reaches no listener: only the kernel answers. */
+    if (attempt->judgement.reason != REASON_RULE && out->on_loopback && !raw &&
+        (protocol == IPPROTO_ICMP || protocol == IPPROTO_ICMPV6))
+        return PASS;
+    return conclude(sandbox, attempt);
+}
+
+static __noinline enum outcome check_outbound(struct __sk_buff *skb, const struct sandbox *sandbox,
+                                              struct bpf_sock *sk, struct outbound *out)
+{
+    struct attempt *attempt = &out->attempt;
+    const enum reason fault = parse_packet(skb, &out->packet);
+    const bool raw = sk->type == SOCK_RAW;
+    const bool tcp = !raw && sk->protocol == IPPROTO_TCP;
+    const bool udp = !raw && sk->protocol == IPPROTO_UDP;
+    const bool listening = tcp && sk->state == BPF_TCP_LISTEN;
+    struct socket_state *state = socket_state(sandbox, sk);
+
+    attempt->layer = LAYER_PACKET;
+    attempt->to = out->packet.to;
+    attempt->from = out->packet.from;
+    attempt->state = state;
+    out->on_loopback = skb->ifindex == LOOPBACK_IFINDEX;
+    if (tcp && !listening) {
+        attempt->to = tcp_peer(sk);
+        attempt->from = socket_local(sk);
+        attempt->from.protocol = IPPROTO_TCP;
+        attempt->socket = bpf_get_socket_cookie(skb);
+    } else if (udp) {
+        attempt->from.port = sk->src_port;
+    }
+
+    if (fault != REASON_RULE)
+        return refuse(sandbox, attempt, fault);
+    if (!state)
+        return refuse(sandbox, attempt, REASON_NO_RESOURCES);
+    out->state = state;
+
+    /* Bound to a device, a socket sends even its local traffic to that device's gateway. */
+    if (!out->on_loopback && is_local(sandbox, &out->packet.to.address))
+        return refuse(sandbox, attempt,
+                      state->asked.port == DNS_PORT ||
+                              out->packet.to.port == sandbox->slot->dns_port
+                          ? REASON_DNS_BYPASS
+                          : REASON_SOURCE_ROUTE);
+    if (listening)
+        return PASS;
+
+    /* Errors quote the packet and go to its source, so a forged one would be a way out. */
+    const bool kernel_chose = tcp ? state->role != ROLE_CLIENT || !state->chose_source
+                                  : udp && state->role != ROLE_OLD && !state->chose_source;
+    if (!kernel_chose && !is_local(sandbox, &attempt->from.address))
+        return refuse(sandbox, attempt, REASON_FORGED_SOURCE);
+
+    enum listener listener = LISTENER_NONE;
+    const __u8 protocol = out->packet.to.protocol;
+
+    if (out->on_loopback && (protocol == IPPROTO_TCP || protocol == IPPROTO_UDP))
+        listener = find_listener(skb, sandbox, &out->packet.from, &out->packet.to);
+    if (listener == LISTENER_FOREIGN_RESOLVER)
+        return refuse(sandbox, attempt, REASON_FOREIGN_LISTENER);
+
+    if (tcp)
+        return check_tcp(skb, sandbox, out, listener);
+    if (udp)
+        return check_udp(sandbox, out, listener);
+    return check_other(sandbox, out, raw);
+}
+
+static __always_inline bool has_cached_verdict(const struct __sk_buff *skb,
+                                               const struct sandbox *sandbox, struct bpf_sock *sk)
+{
+    const struct socket_state *state = bpf_sk_storage_get(&sockets, sk, 0, 0);
+
+    if (!state || state->passes != sandbox->view.generation || !has_plain_header(skb))
+        return false;
+    if (sk->protocol == IPPROTO_TCP)
+        return !state->on_loopback || skb->ifindex == LOOPBACK_IFINDEX;
+    return !state->by_header && !state->chose_source;
+}
+
+SEC("cgroup_skb/egress")
+int egress_outbound(struct __sk_buff *skb)
+{
+    struct bpf_sock *sk = skb->sk;
+    struct sandbox sandbox;
+
+    if (sk)
+        sk = bpf_sk_fullsock(sk);
+    if (!sk || !sandbox_from_cgroup(&sandbox))
+        return REFUSE;
+    if (has_cached_verdict(skb, &sandbox, sk))
+        return PASS;
+
+    struct outbound out = {};
+    return check_outbound(skb, &sandbox, sk, &out) == PASS ? PASS : REFUSE;
+}
+
+static __always_inline void note_udp_peer(struct __sk_buff *skb, const struct sandbox *sandbox,
+                                          const struct socket_state *state,
+                                          const struct packet *packet)
+{
+    if (state->role == ROLE_CLIENT && !state->by_header && state->admitted)
+        return;
+
+    /* Multicast that the host looped back to itself: its source can be anything. */
+    if (skb->pkt_type == PACKET_LOOPBACK)
+        return;
+    if (skb->ingress_ifindex == LOOPBACK_IFINDEX &&
+        find_listener(skb, sandbox, &packet->to, &packet->from) != LISTENER_FOREIGN)
+        return;
+    flow_note(sandbox, packet->to.port, &packet->from, true);
+}
+
+static __noinline enum outcome check_inbound(struct __sk_buff *skb, struct bpf_sock *sk, bool tcp)
+{
+    struct packet packet = {};
+    struct sandbox sandbox;
+
+    if (!sandbox_from_cgroup(&sandbox))
+        return REFUSE;
+
+    struct socket_state *state = socket_state(&sandbox, sk);
+    if (!state)
+        return REFUSE;
+    if (!tcp && state->passes == sandbox.view.generation && !state->by_header)
+        return PASS;
+
+    /* A reply would follow a source route back. An unread datagram only earns no reply. */
+    if (parse_packet(skb, &packet) != REASON_RULE)
+        return tcp ? REFUSE : PASS;
+
+    /* A workload could write this itself, to have its "reply" sent anywhere. */
+    if (skb->ingress_ifindex == LOOPBACK_IFINDEX && !is_local(&sandbox, &packet.from.address) &&
+        !address_equal(&packet.from.address, &packet.to.address))
+        return tcp ? REFUSE : PASS;
+
+    if (tcp) {
+        state->passes = 0;
+        state->role = ROLE_SERVER;
+    } else {
+        note_udp_peer(skb, &sandbox, state, &packet);
+    }
+    return PASS;
+}
+
+SEC("cgroup_skb/ingress")
+int egress_inbound(struct __sk_buff *skb)
+{
+    struct bpf_sock *sk = skb->sk;
+
+    if (sk)
+        sk = bpf_sk_fullsock(sk);
+    if (!sk)
+        return PASS;
+
+    const bool tcp = sk->protocol == IPPROTO_TCP;
+    if (tcp ? sk->state != BPF_TCP_LISTEN : sk->protocol != IPPROTO_UDP || sk->type == SOCK_RAW)
+        return PASS;
+    return check_inbound(skb, sk, tcp) == PASS ? PASS : REFUSE;
+}

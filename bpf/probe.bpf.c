@@ -1,0 +1,17 @@
+/* Lets the daemon ask for the kernel's verdict. It is never attached, and sends nothing. */
+#include "judge.h"
+
+SEC("tc")
+int egress_probe(struct __sk_buff *skb)
+{
+    struct judgement judgement = {};
+    struct sandbox sandbox;
+    struct probe probe;
+
+    if (bpf_skb_load_bytes(skb, 0, &probe, sizeof(probe)) ||
+        !sandbox_from_ref(probe.sandbox, &sandbox))
+        return REASON_NO_RESOURCES;
+    judge(&sandbox, &probe.destination, probe.admitted ? STANDING_ADMITTED : STANDING_NEW,
+          &judgement);
+    return judgement.reason;
+}

@@ -1,0 +1,220 @@
+/*
+ * The ABI between the kernel programs and the daemon: map keys, map values and events.
+ * Numbers are in host byte order unless a field says otherwise.
+ *
+ * The maps are pinned and outlive the daemon, so a change of layout needs a new ABI_VERSION and a
+ * migration. Reserved fields are zero, and may be given a meaning that keeps zero harmless.
+ */
+#pragma once
+
+#include "address.h"
+#include "verdict.h"
+
+#define ABI_VERSION 1
+#define MAX_SANDBOXES 4096
+#define LOOPBACK_IFINDEX 1
+#define COMM_SIZE 16
+
+/* The one entry of the map `instance`. */
+struct instance {
+    __u32 abi_version;
+    __u32 last_id; /* sandboxes, generations, tables, port classes and names never share an id */
+    __u8 reserved[56];
+};
+
+/* Cgroup local storage. It denies everything unless the slot holds the same id. */
+struct sandbox_ref {
+    __u32 slot;
+    __u32 id;
+};
+
+/*
+ * All that a reload changes, in one word that a program reads once for each decision. Verdicts
+ * cached on sockets and learned addresses belong to one generation.
+ */
+union view {
+    __u64 word;
+    struct {
+        __u32 generation;
+        __u32 table : 31; /* the address rules */
+        __u32 audit : 1;
+    };
+};
+
+/* Lets `burst` things happen at once, and then one every `interval_ns`. */
+struct budget {
+    __u64 spent_until_ns;
+    __u32 interval_ns;
+    __u32 burst;
+};
+
+/* An entry of the map `sandboxes`, which the daemon maps into its memory. */
+struct sandbox_slot {
+    union view view;
+    __u32 id;
+    __u16 dns_port;
+    __u8 host_network;      /* it shares the daemon's network namespace */
+    __u8 old_listeners;     /* it has sockets that were bound before the attach */
+    __u64 cgroup_id;        /* 0: the slot is free */
+    __u64 address_floor_ns; /* how long a use keeps a learned address open */
+    __u8 reserved[96];
+
+    /* The programs write what follows, so it starts a new cache line. Counters only grow. */
+    struct budget denial_budget;
+    struct budget allow_budget;
+    struct budget flow_budget;
+    __u64 audited;
+    __u64 lost;                  /* decisions that were counted and never reached the ring */
+    __u64 reasons[REASON_SLOTS]; /* REASON_RULE counts what was allowed */
+
+    __u64 lost_reported; /* the daemon's own: how much of `lost` is in the log */
+    __u8 reserved_tail[56];
+};
+
+/* The keys of the tries start with the number of bits that count. */
+#define KEY_BITS(type) ((sizeof(type) - sizeof(__u32)) * 8)
+
+/* The trie `rules`. */
+struct rule_key {
+    __u32 bits;
+    __u32 table;
+    struct address address;
+};
+
+struct rule_value {
+    __u32 ports; /* a port class; 0 has no entries */
+    __u32 host_ports;
+    __u8 guard;
+    __u8 reserved[7];
+};
+
+/* The trie `ports`: what a port class says about a protocol and port. */
+struct port_key {
+    __u32 bits;
+    __u32 port_class;
+    __be32 point; /* protocol, port, and a zero byte */
+};
+
+struct port_value {
+    __u8 action;
+    __u8 reserved[23];
+};
+
+/* The trie `names` gives each name that a lookup admitted an id. The text is padded with NULs. */
+struct name_key {
+    __u32 bits;
+    char name[NAME_SIZE];
+};
+
+/*
+ * The trie `learned`, always with whole keys: unlike a hash table it takes no memory in advance,
+ * so it needs no limit that one sandbox could use up for another.
+ */
+struct learned_key {
+    __u32 bits;
+    __u32 generation;
+    struct address address;
+    __u32 name; /* ANY_NAME: the union over the address's names */
+};
+
+#define ANY_NAME 0
+
+struct learned_value {
+    __u32 ports;
+    __u32 reserved;
+
+    /* Under ANY_NAME, on the boot-time clock. New connections pass until the later of the two. */
+    __u64 expires_ns;
+    __u64 used_ns; /* plus the sandbox's address floor */
+};
+
+/* The map `locals`: the addresses of a sandbox's network namespace, or of the daemon's. */
+struct local_key {
+    __u32 scope; /* a sandbox's id, or HOST_SCOPE */
+    struct address address;
+};
+
+#define HOST_SCOPE 0
+
+/* The maps `flows` and `seen`. */
+struct flow_key {
+    __u32 sandbox;
+    struct destination remote;
+    __u16 local_port;
+    __u16 padding;
+};
+
+struct flow_value {
+    __u64 expires_ns;
+    __u8 inbound; /* the remote end spoke first */
+    __u8 reserved[7];
+};
+
+struct process {
+    __u32 pid; /* in the initial PID namespace; 0 when it is not known */
+    __u32 uid;
+    char comm[COMM_SIZE];
+};
+
+enum socket_role {
+    ROLE_OLD,      /* it predates the attach, so no hook saw what it was connected to */
+    ROLE_NEW,      /* not connected */
+    ROLE_CLIENT,   /* connected to `asked` */
+    ROLE_SERVER,   /* a TCP listener, or a connection that one accepted */
+    ROLE_RESOLVER, /* the daemon's, answering this sandbox's lookups */
+};
+
+/*
+ * Socket local storage. An accepted connection starts with its listener's. Each flag has a byte
+ * of its own, because the packet hooks run beside the others with no lock.
+ */
+struct socket_state {
+    __u32 passes;  /* the generation in which its packets need no second look */
+    __u32 vetted;  /* the generation in which connect or sendmsg last allowed its destination */
+    __u32 sandbox; /* the id */
+    __u8 role;
+    __u8 by_header;           /* `asked` does not tell where its packets go */
+    __u8 chose_source;        /* the workload, not the kernel, picked its source address */
+    __u8 on_loopback;         /* `passes` holds only for packets that stay on loopback */
+    struct destination asked; /* before any NAT */
+    __u8 admitted;            /* a rule allowed it once, so its address no longer expires */
+    __u8 reserved[15];
+    struct address dns_server; /* the server that it last believed it was asking */
+    struct process process;
+};
+
+/* An entry of the ring `events`. */
+struct kernel_event {
+    __u64 time_ns; /* on the boot-time clock */
+    __u64 socket;  /* the cookie of a TCP socket that the daemon should end, or 0 */
+    struct sandbox_ref sandbox;
+    __u32 generation;
+    __u8 verdict;
+    __u8 reason;
+    __u8 layer;
+    __u8 reserved[5];
+    struct destination destination;
+    struct destination source;
+    struct process process;
+    __u8 reserved_tail[4];
+};
+
+/* What the program `egress_probe` is run on. It returns an enum reason. */
+struct probe {
+    __u8 link_header[16]; /* the kernel takes the input for a frame */
+    struct sandbox_ref sandbox;
+    struct destination destination;
+    __u8 admitted;
+    __u8 padding[19];
+};
+
+_Static_assert(sizeof(struct instance) == 64, "pinned");
+_Static_assert(sizeof(union view) == 8, "written in one store");
+_Static_assert(sizeof(struct sandbox_slot) == 512, "pinned");
+_Static_assert(sizeof(struct rule_key) == 24 && sizeof(struct rule_value) == 16, "pinned");
+_Static_assert(sizeof(struct port_key) == 12 && sizeof(struct port_value) == 24, "pinned");
+_Static_assert(sizeof(struct learned_key) == 28 && sizeof(struct learned_value) == 24, "pinned");
+_Static_assert(sizeof(struct flow_key) == 28 && sizeof(struct flow_value) == 16, "pinned");
+_Static_assert(sizeof(struct socket_state) == 92, "pinned");
+_Static_assert(sizeof(struct kernel_event) == 104, "pinned");
+_Static_assert(REASON_COUNT <= REASON_SLOTS, "the counters have room");

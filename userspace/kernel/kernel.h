@@ -1,0 +1,71 @@
+/*
+ * The loaded programs and their maps.
+ *
+ * The pin directory holds `maps/NAME`, which every build with this ABI_VERSION reuses, and
+ * `programs-DIGEST/NAME`, which spares a restart the verifier. Only the daemon that holds the
+ * instance's lock touches it. No attachment depends on a pin: the cgroup itself holds its programs.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "abi.h"
+#include "util/error.h"
+
+enum kernel_map {
+    MAP_INSTANCE,
+    MAP_SANDBOXES,
+    MAP_CGROUPS,
+    MAP_SOCKETS,
+    MAP_RULES,
+    MAP_PORTS,
+    MAP_NAMES,
+    MAP_LEARNED,
+    MAP_LOCALS,
+    MAP_FLOWS,
+    MAP_SEEN,
+    MAP_EVENTS,
+    MAP_COUNT,
+};
+
+/* The cgroup programs come first, in the order of attaching. */
+enum kernel_program {
+    PROGRAM_PEER4, /* harmless while the cgroup's storage is still zero */
+    PROGRAM_OUTBOUND,
+    PROGRAM_INBOUND,
+    PROGRAM_CONNECT4,
+    PROGRAM_CONNECT6,
+    PROGRAM_SENDMSG4,
+    PROGRAM_SENDMSG6,
+    PROGRAM_RECVMSG4,
+    PROGRAM_RECVMSG6,
+    PROGRAM_PEER6,
+    PROGRAM_SOCKET, /* last: it vouches that the others have seen all that a socket did */
+    CGROUP_PROGRAM_COUNT,
+    PROGRAM_PROBE = CGROUP_PROGRAM_COUNT,
+    PROGRAM_COUNT,
+};
+
+struct kernel {
+    int maps[MAP_COUNT];
+    int programs[PROGRAM_COUNT];
+    uint32_t program_ids[PROGRAM_COUNT];
+    struct instance *instance;
+    struct sandbox_slot *slots; /* MAX_SANDBOXES of them */
+};
+
+/* Call kernel_close() whether or not it succeeds. */
+int kernel_open(struct kernel *kernel, const char *pins, struct error *error);
+void kernel_close(struct kernel *kernel);
+
+const char *kernel_program_name(enum kernel_program program);
+
+/* Never 0, and fits a view's table. */
+uint32_t kernel_new_id(struct kernel *kernel);
+
+/* The verdict function's answer for this sandbox, as an enum reason, or a negative errno. */
+int kernel_probe(const struct kernel *kernel, struct sandbox_ref sandbox,
+                 const struct destination *destination, bool admitted);
+
+/* Every key of a map, in an array that the caller frees. */
+void *kernel_keys(const struct kernel *kernel, enum kernel_map map, size_t key_size, size_t *count);

@@ -1,0 +1,201 @@
+/* Loads and pins the programs, or finds them pinned. */
+#include "kernel/kernel.h"
+
+#include <bpf/bpf.h>
+#include <ftw.h>
+#include <glob.h>
+#include <sha2.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "egress.skel.h"
+#include "kernel/host.h"
+#include "util/alloc.h"
+#include "util/cleanup.h"
+#include "util/file.h"
+
+#define SLOTS_SIZE (MAX_SANDBOXES * sizeof(struct sandbox_slot))
+
+static const char *const map_names[MAP_COUNT] = {
+    [MAP_INSTANCE] = "instance", [MAP_SANDBOXES] = "sandboxes", [MAP_CGROUPS] = "cgroups",
+    [MAP_SOCKETS] = "sockets",   [MAP_RULES] = "rules",         [MAP_PORTS] = "ports",
+    [MAP_NAMES] = "names",       [MAP_LEARNED] = "learned",     [MAP_LOCALS] = "locals",
+    [MAP_FLOWS] = "flows",       [MAP_SEEN] = "seen",           [MAP_EVENTS] = "events",
+};
+
+/* A build finds an older build's attachments by these names. The kernel keeps 15 characters. */
+static const char *const program_names[PROGRAM_COUNT] = {
+    [PROGRAM_PEER4] = "egress_peer4",       [PROGRAM_OUTBOUND] = "egress_outbound",
+    [PROGRAM_INBOUND] = "egress_inbound",   [PROGRAM_CONNECT4] = "egress_connect4",
+    [PROGRAM_CONNECT6] = "egress_connect6", [PROGRAM_SENDMSG4] = "egress_sendmsg4",
+    [PROGRAM_SENDMSG6] = "egress_sendmsg6", [PROGRAM_RECVMSG4] = "egress_recvmsg4",
+    [PROGRAM_RECVMSG6] = "egress_recvmsg6", [PROGRAM_PEER6] = "egress_peer6",
+    [PROGRAM_SOCKET] = "egress_socket",     [PROGRAM_PROBE] = "egress_probe",
+};
+
+DEFINE_CLEANUP(struct egress_bpf *, egress_bpf__destroy)
+
+const char *kernel_program_name(enum kernel_program program)
+{
+    return program_names[program];
+}
+
+static int open_pin(const char *directory, const char *name)
+{
+    AUTO_FREE char *path = xasprintf("%s/%s", directory, name);
+
+    return bpf_obj_get(path);
+}
+
+static int check_version(const char *maps, struct error *error)
+{
+    AUTO_CLOSE const int map = open_pin(maps, map_names[MAP_INSTANCE]);
+    const uint32_t first = 0;
+    struct instance instance = {0};
+
+    if (map >= 0 && bpf_map_lookup_elem(map, &first, &instance) == 0 &&
+        instance.abi_version > ABI_VERSION)
+        return error_set(
+            error, -EPROTO,
+            "the maps in %s have format %u, and this build knows up to %u: use a newer egressctl; the sandboxes stay enforced",
+            maps, instance.abi_version, ABI_VERSION);
+    return 0;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+    (void)status, (void)type, (void)walk;
+    return remove(path);
+}
+
+static void unpin_programs(const char *pins)
+{
+    AUTO_FREE char *pattern = xasprintf("%s/programs-*", pins);
+    glob_t found = {0};
+
+    if (glob(pattern, 0, NULL, &found) == 0)
+        for (size_t i = 0; i < found.gl_pathc; i++)
+            nftw(found.gl_pathv[i], remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+    globfree(&found);
+}
+
+static int load_and_pin(const char *pins, const char *maps, const char *programs,
+                        struct error *error)
+{
+    int result = host_check_bpf(error);
+    if (result < 0)
+        return result;
+
+    CLEANUP(egress_bpf__destroyp) struct egress_bpf *skeleton = egress_bpf__open();
+    if (!skeleton)
+        return error_errno(error, -errno, "cannot open the BPF programs");
+
+    /* libbpf reuses a map that is pinned at its path, and pins there a map that it creates. */
+    for (size_t i = 0; i < MAP_COUNT && result == 0; i++) {
+        AUTO_FREE char *path = xasprintf("%s/%s", maps, map_names[i]);
+
+        result =
+            bpf_map__set_pin_path(bpf_object__find_map_by_name(skeleton->obj, map_names[i]), path);
+    }
+    if (result == 0)
+        result = egress_bpf__load(skeleton);
+    if (result < 0)
+        return error_errno(error, result, "the kernel refused the BPF programs");
+
+    /* The directory gets its name last, so one that has it is complete. */
+    AUTO_FREE char *draft = xasprintf("%s/programs-draft", pins);
+    unpin_programs(pins);
+    result = bpf_object__pin_programs(skeleton->obj, draft);
+    if (result == 0 && rename(draft, programs) < 0)
+        result = -errno;
+    return result < 0 ? error_errno(error, result, "cannot pin the BPF programs in %s", pins) : 0;
+}
+
+static void close_descriptors(struct kernel *kernel)
+{
+    for (size_t i = 0; i < MAP_COUNT; i++)
+        closep(&kernel->maps[i]);
+    for (size_t i = 0; i < PROGRAM_COUNT; i++)
+        closep(&kernel->programs[i]);
+    memset(kernel->maps, -1, sizeof(kernel->maps));
+    memset(kernel->programs, -1, sizeof(kernel->programs));
+}
+
+static int open_pinned(struct kernel *kernel, const char *maps, const char *programs)
+{
+    close_descriptors(kernel);
+    for (size_t i = 0; i < MAP_COUNT; i++) {
+        kernel->maps[i] = open_pin(maps, map_names[i]);
+        if (kernel->maps[i] < 0)
+            return kernel->maps[i];
+    }
+    for (size_t i = 0; i < PROGRAM_COUNT; i++) {
+        struct bpf_prog_info info = {0};
+        uint32_t size = sizeof(info);
+
+        kernel->programs[i] = open_pin(programs, program_names[i]);
+        if (kernel->programs[i] < 0)
+            return kernel->programs[i];
+        if (bpf_obj_get_info_by_fd(kernel->programs[i], &info, &size) < 0)
+            return -errno;
+        kernel->program_ids[i] = info.id;
+    }
+    return 0;
+}
+
+static void *map_memory(int map, size_t size)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, map, 0);
+
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
+static char *programs_directory(const char *pins)
+{
+    char digest[SHA256_DIGEST_STRING_LENGTH];
+    size_t size;
+    const uint8_t *object = egress_bpf__elf_bytes(&size);
+
+    return xasprintf("%s/programs-%.16s", pins, SHA256Data(object, size, digest));
+}
+
+int kernel_open(struct kernel *kernel, const char *pins, struct error *error)
+{
+    AUTO_FREE char *maps = xasprintf("%s/maps", pins);
+    AUTO_FREE char *programs = programs_directory(pins);
+
+    *kernel = (struct kernel){0};
+    memset(kernel->maps, -1, sizeof(kernel->maps));
+    memset(kernel->programs, -1, sizeof(kernel->programs));
+
+    int result = host_prepare_pins(pins, error);
+    if (result == 0)
+        result = check_version(maps, error);
+    if (result < 0)
+        return result;
+
+    if (open_pinned(kernel, maps, programs) < 0) {
+        result = load_and_pin(pins, maps, programs, error);
+        if (result < 0)
+            return result;
+        result = open_pinned(kernel, maps, programs);
+        if (result < 0)
+            return error_errno(error, result, "cannot open the pins in %s", pins);
+    }
+
+    kernel->instance = map_memory(kernel->maps[MAP_INSTANCE], sizeof(struct instance));
+    kernel->slots = map_memory(kernel->maps[MAP_SANDBOXES], SLOTS_SIZE);
+    if (!kernel->instance || !kernel->slots)
+        return error_errno(error, -errno, "cannot map the BPF maps into memory");
+    kernel->instance->abi_version = ABI_VERSION;
+    return 0;
+}
+
+void kernel_close(struct kernel *kernel)
+{
+    if (kernel->instance)
+        munmap(kernel->instance, sizeof(struct instance));
+    if (kernel->slots)
+        munmap(kernel->slots, SLOTS_SIZE);
+    close_descriptors(kernel);
+}

@@ -1,0 +1,188 @@
+#include "kernel/locals.h"
+
+#include <bpf/bpf.h>
+#include <linux/rtnetlink.h>
+#include <string.h>
+
+#include "kernel/netlink.h"
+#include "util/alloc.h"
+#include "util/inet.h"
+
+/* A workload that owns its namespace can add addresses at will, and the map is shared. */
+#define MAX_SANDBOX_ADDRESSES 64
+#define MAX_HOST_ADDRESSES 16384
+#define MAX_DUMP_ATTEMPTS 8
+
+struct address_list {
+    struct address *items;
+    size_t count;
+};
+
+struct locals {
+    int map;
+    int netns;
+    uint32_t scope;
+    uint32_t epoch;
+    struct mnl_socket *changes;
+    struct event *readable;
+    struct address_list known; /* sorted */
+};
+
+static int compare_addresses(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(struct address));
+}
+
+static bool list_contains(const struct address_list *list, const struct address *address)
+{
+    return list->count &&
+           bsearch(address, list->items, list->count, sizeof(*address), compare_addresses);
+}
+
+static int collect_address(const struct nlmsghdr *message, void *context)
+{
+    struct address_list *list = context;
+    const struct ifaddrmsg *header = mnl_nlmsg_get_payload(message);
+    const struct nlattr *attribute, *own = NULL;
+
+    /* On a point-to-point link IFA_ADDRESS is the peer's. */
+    mnl_attr_for_each(attribute, message, sizeof(*header)) {
+        const uint16_t type = mnl_attr_get_type(attribute);
+
+        if (type == IFA_LOCAL || (type == IFA_ADDRESS && !own))
+            own = attribute;
+    }
+    if (own && (header->ifa_family == AF_INET || header->ifa_family == AF_INET6)) {
+        const struct address address =
+            inet_from_bytes(header->ifa_family, mnl_attr_get_payload(own));
+
+        if (!address_is_loopback(&address))
+            APPEND(list->items, list->count, address);
+    }
+    return MNL_CB_OK;
+}
+
+static int dump_addresses(int netns, struct address_list *list)
+{
+    _Alignas(struct nlmsghdr) char buffer[NETLINK_REQUEST_SIZE];
+    struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
+    CLEANUP(mnl_socket_closep) struct mnl_socket *socket = netlink_open(netns, NETLINK_ROUTE, 0);
+
+    free(list->items);
+    *list = (struct address_list){0};
+    if (!socket)
+        return -errno;
+    request->nlmsg_type = RTM_GETADDR;
+    request->nlmsg_flags = NLM_F_DUMP;
+    mnl_nlmsg_put_extra_header(request, sizeof(struct ifaddrmsg));
+    return netlink_request(socket, request, collect_address, list);
+}
+
+static void forget_except(const struct locals *locals, const struct address_list *kept)
+{
+    for (size_t i = 0; i < locals->known.count; i++) {
+        const struct local_key key = {locals->scope, locals->known.items[i]};
+
+        if (!list_contains(kept, &key.address))
+            bpf_map_delete_elem(locals->map, &key);
+    }
+}
+
+static int synchronize(struct locals *locals)
+{
+    const size_t limit = locals->scope == HOST_SCOPE ? MAX_HOST_ADDRESSES : MAX_SANDBOX_ADDRESSES;
+    struct address_list now = {0};
+    int result = -EINTR; /* what libmnl makes of a dump that a change interrupted */
+
+    for (int i = 0; i < MAX_DUMP_ATTEMPTS && result == -EINTR; i++)
+        result = dump_addresses(locals->netns, &now);
+    if (result < 0) {
+        free(now.items);
+        return result;
+    }
+    if (now.count > limit)
+        now.count = limit;
+    if (now.count)
+        qsort(now.items, now.count, sizeof(*now.items), compare_addresses);
+
+    forget_except(locals, &now);
+    for (size_t i = 0; i < now.count && result == 0; i++) {
+        const struct local_key key = {locals->scope, now.items[i]};
+
+        if (!list_contains(&locals->known, &key.address))
+            result = bpf_map_update_elem(locals->map, &key, &locals->epoch, BPF_ANY);
+    }
+    free(locals->known.items);
+    locals->known = now;
+    return result;
+}
+
+static void on_change(evutil_socket_t fd, short what, void *context)
+{
+    struct locals *locals = context;
+
+    (void)fd, (void)what;
+    netlink_drain(locals->changes);
+
+    const int result = synchronize(locals);
+    if (result < 0)
+        log_message("cannot follow a change of local addresses: %s", strerror(-result));
+}
+
+int locals_follow(struct kernel *kernel, struct event_base *loop, int netns, uint32_t scope,
+                  uint32_t epoch, struct locals **locals)
+{
+    struct mnl_socket *changes =
+        netlink_open(netns, NETLINK_ROUTE, RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR);
+    if (!changes)
+        return -errno;
+
+    struct locals *created = xcalloc(1, sizeof(*created));
+    *created = (struct locals){
+        .map = kernel->maps[MAP_LOCALS],
+        .netns = netns,
+        .scope = scope,
+        .epoch = epoch,
+        .changes = changes,
+        .readable =
+            event_new(loop, mnl_socket_get_fd(changes), EV_READ | EV_PERSIST, on_change, created),
+    };
+
+    const int result = event_add(created->readable, NULL) < 0 ? -ENOMEM : synchronize(created);
+    if (result < 0)
+        locals_close(created, false);
+    else
+        *locals = created;
+    return result;
+}
+
+void locals_close(struct locals *locals, bool forget)
+{
+    if (!locals)
+        return;
+    if (forget)
+        forget_except(locals, &(struct address_list){0});
+    event_free(locals->readable);
+    mnl_socket_close(locals->changes);
+    free(locals->known.items);
+    free(locals);
+}
+
+bool locals_contain(const struct locals *locals, const struct address *address)
+{
+    return list_contains(&locals->known, address);
+}
+
+void locals_sweep(const struct kernel *kernel, uint32_t epoch)
+{
+    size_t count;
+    AUTO_FREE struct local_key *keys = kernel_keys(kernel, MAP_LOCALS, sizeof(*keys), &count);
+
+    for (size_t i = 0; i < count; i++) {
+        uint32_t marked = 0;
+
+        if (bpf_map_lookup_elem(kernel->maps[MAP_LOCALS], &keys[i], &marked) == 0 &&
+            marked != epoch)
+            bpf_map_delete_elem(kernel->maps[MAP_LOCALS], &keys[i]);
+    }
+}

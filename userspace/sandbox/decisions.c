@@ -1,0 +1,265 @@
+#include "sandbox/decisions.h"
+
+#include <bpf/libbpf.h>
+
+#include "sandbox/connections.h"
+#include "util/alloc.h"
+#include "util/clock.h"
+
+/* libbpf reads the ring until it is empty, which a flood never lets it be. */
+#define EVENTS_AT_A_TIME 1024
+#define RING_CAPACITY 65536
+#define LOSS_CHECK_NS (500 * NS_PER_MS)
+
+struct decisions {
+    struct ring_buffer *ring;
+    struct event *readable;
+    struct event *loss_check;
+    size_t allowance;
+    uint64_t boot_time_ns; /* on the real-time clock */
+};
+
+struct rule_count {
+    char *rule;
+    uint64_t count;
+    UT_hash_handle hh;
+};
+
+static void count_rule(struct sandbox *sandbox, size_t rule, uint64_t count)
+{
+    AUTO_FREE char *text = policy_rule_text(sandbox->ruleset->policy, rule);
+    struct rule_count *entry;
+
+    HASH_FIND_STR(sandbox->rule_counts, text, entry);
+    if (!entry) {
+        entry = xcalloc(1, sizeof(*entry));
+        entry->rule = TAKE_PTR(text);
+        HASH_ADD_KEYPTR(hh, sandbox->rule_counts, entry->rule, strlen(entry->rule), entry);
+    }
+    entry->count += count;
+}
+
+uint64_t decisions_by_rule(const struct sandbox *sandbox, const char *rule)
+{
+    const struct rule_count *entry;
+
+    HASH_FIND_STR(sandbox->rule_counts, rule, entry);
+    return entry ? entry->count : 0;
+}
+
+void decisions_forget(struct sandbox *sandbox)
+{
+    struct rule_count *entry = sandbox->rule_counts;
+
+    HASH_CLEAR(hh, sandbox->rule_counts);
+    while (entry) {
+        struct rule_count *next = entry->hh.next;
+
+        free(entry->rule);
+        free(entry);
+        entry = next;
+    }
+}
+
+static void log_decision(struct sandbox *sandbox, const struct record *decision, size_t rule)
+{
+    AUTO_FREE char *origin = NULL;
+    struct record record = *decision;
+
+    if (rule != POLICY_NO_RULE) {
+        origin = policy_rule_origin(sandbox->ruleset->policy, rule);
+        record.rule = origin;
+        count_rule(sandbox, rule, record.count);
+    }
+    sandbox_log(sandbox, &record);
+}
+
+/* The kernel counts its own decisions. This adds one of the daemon's to the same counters. */
+static void count_decision(const struct sandbox *sandbox, const struct record *record)
+{
+    __atomic_fetch_add(&sandbox->slot->reasons[record->reason], record->count, __ATOMIC_RELAXED);
+    if (record->verdict == VERDICT_AUDIT)
+        __atomic_fetch_add(&sandbox->slot->audited, record->count, __ATOMIC_RELAXED);
+}
+
+void decisions_report_lookup(struct sandbox *sandbox, struct record *record, size_t rule)
+{
+    if (!record->count)
+        record->count = 1;
+    count_decision(sandbox, record);
+    log_decision(sandbox, record, rule);
+}
+
+/* Names the address as the latest lookup did, preferring a name that agrees with the verdict. */
+static size_t attribute(const struct sandbox *sandbox, struct record *record)
+{
+    const struct learned_address *entry = learned_find(&sandbox->learned, record->address);
+    const struct policy *policy = sandbox->ruleset->policy;
+    struct policy_target target = {NULL, record->address,
+                                   sandbox_is_host_address(sandbox, record->address)};
+    struct policy_decision best = policy_decide(policy, &target, record->protocol, record->port);
+    uint64_t latest = 0;
+
+    for (size_t i = 0; entry && i < entry->pair_count; i++) {
+        if (entry->pairs[i].learned_ns < latest)
+            continue;
+        target.name = entry->pairs[i].name->text;
+
+        const struct policy_decision decision =
+            policy_decide(policy, &target, record->protocol, record->port);
+        if (decision.allowed || record->reason != REASON_RULE) {
+            latest = entry->pairs[i].learned_ns;
+            record->name = target.name;
+            best = decision;
+        }
+    }
+    return best.reason == record->reason ? best.rule : POLICY_NO_RULE;
+}
+
+static void log_attempt(struct sandbox *sandbox, struct record *record,
+                        const struct kernel_event *event)
+{
+    char comm[COMM_SIZE + 1] = "";
+
+    memcpy(comm, event->process.comm, COMM_SIZE);
+    record->address = &event->destination.address;
+    record->port = event->destination.port;
+    record->protocol = event->destination.protocol;
+    if (event->layer != LAYER_CONNECT) {
+        record->source_address = &event->source.address;
+        record->source_port = event->source.port;
+    }
+    record->pid = event->process.pid;
+    record->uid = event->process.uid;
+    record->comm = event->process.pid ? comm : NULL;
+    log_decision(sandbox, record, attribute(sandbox, record));
+    record->comm = NULL;
+}
+
+static struct record record_of(const struct kernel_event *event)
+{
+    return (struct record){
+        .verdict = event->verdict, .reason = event->reason, .layer = event->layer, .count = 1};
+}
+
+void decisions_report_cut(struct sandbox *sandbox, const struct open_socket *socket,
+                          const struct destination *to, enum reason reason)
+{
+    const struct kernel_event event = {
+        .verdict = VERDICT_DENY,
+        .reason = (uint8_t)reason,
+        .layer = LAYER_PACKET,
+        .destination = *to,
+        .source = socket->local,
+        .process = socket->state.process,
+    };
+    struct record record = record_of(&event);
+
+    count_decision(sandbox, &record);
+    log_attempt(sandbox, &record, &event);
+}
+
+static int on_event(void *context, void *data, size_t size)
+{
+    struct sandboxes *all = context;
+    const struct kernel_event *event = data;
+    struct sandbox *sandbox = size >= sizeof(*event) && event->sandbox.slot < MAX_SANDBOXES
+                                  ? all->by_slot[event->sandbox.slot]
+                                  : NULL;
+
+    if (sandbox && sandbox->ref.id == event->sandbox.id && event->reason < REASON_COUNT) {
+        struct record record = record_of(event);
+
+        record.time = all->decisions->boot_time_ns + event->time_ns;
+        log_attempt(sandbox, &record, event);
+
+        /* A source that was added a moment ago is local by the time of the retransmission. */
+        if (event->socket && !(event->reason == REASON_FORGED_SOURCE &&
+                               sandbox_is_local_address(sandbox, &event->source.address)))
+            connections_doom(sandbox, event->socket);
+    }
+    return --all->decisions->allowance ? 0 : -EAGAIN;
+}
+
+static void consume(struct decisions *decisions, size_t allowance)
+{
+    decisions->boot_time_ns = clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_BOOTTIME);
+    decisions->allowance = allowance;
+    ring_buffer__consume(decisions->ring);
+}
+
+static bool report_loss(const struct sandbox *sandbox)
+{
+    struct sandbox_slot *slot = sandbox->slot;
+    const uint64_t lost = __atomic_load_n(&slot->lost, __ATOMIC_RELAXED);
+    struct record record = {.type = RECORD_LOST, .count = lost - slot->lost_reported};
+
+    if (!record.count)
+        return false;
+    slot->lost_reported = lost;
+    sandbox_log(sandbox, &record);
+    return true;
+}
+
+static void expect_loss(const struct decisions *decisions)
+{
+    const struct timeval delay = clock_timeval(LOSS_CHECK_NS);
+
+    if (!evtimer_pending(decisions->loss_check, NULL))
+        evtimer_add(decisions->loss_check, &delay);
+}
+
+/* A loss always comes with traffic on the ring, so an idle daemon need not look for one. */
+static void on_loss_check(evutil_socket_t fd, short what, void *context)
+{
+    const struct sandboxes *all = context;
+
+    (void)fd, (void)what;
+    for (const struct sandbox *sandbox = all->list; sandbox; sandbox = sandbox->next)
+        if (report_loss(sandbox))
+            expect_loss(all->decisions);
+}
+
+static void on_readable(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    consume(context, EVENTS_AT_A_TIME);
+    expect_loss(context);
+}
+
+void decisions_drain(struct sandbox *sandbox)
+{
+    consume(sandbox->all->decisions, RING_CAPACITY);
+    report_loss(sandbox);
+    expect_loss(sandbox->all->decisions);
+}
+
+int decisions_open(struct sandboxes *all, struct error *error)
+{
+    const int map = all->kernel.maps[MAP_EVENTS];
+    struct ring_buffer *ring = ring_buffer__new(map, on_event, all, NULL);
+
+    if (!ring)
+        return error_errno(error, -errno, "cannot open the ring of events");
+
+    struct decisions *decisions = xcalloc(1, sizeof(*decisions));
+    decisions->ring = ring;
+    decisions->readable = event_new(all->loop, map, EV_READ | EV_PERSIST, on_readable, decisions);
+    decisions->loss_check = evtimer_new(all->loop, on_loss_check, all);
+    all->decisions = decisions;
+    expect_loss(decisions);
+    if (event_add(decisions->readable, NULL) < 0)
+        return error_set(error, -ENOMEM, "cannot follow the ring of events");
+    return 0;
+}
+
+void decisions_close(struct sandboxes *all)
+{
+    AUTO_FREE struct decisions *decisions = TAKE_PTR(all->decisions);
+
+    if (!decisions)
+        return;
+    event_free(decisions->readable);
+    event_free(decisions->loss_check);
+    ring_buffer__free(decisions->ring);
+}

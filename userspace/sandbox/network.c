@@ -1,0 +1,144 @@
+#include "sandbox/network.h"
+
+#include <bpf/bpf.h>
+#include <fcntl.h>
+#include <linux/nsfs.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+
+#include "kernel/cgroup.h"
+#include "sandbox/addresses.h"
+#include "sandbox/decisions.h"
+#include "util/alloc.h"
+
+#define OWN_NETNS "/proc/self/ns/net"
+
+static uint64_t inode_of(const char *path)
+{
+    struct stat status;
+
+    return stat(path, &status) < 0 ? 0 : status.st_ino;
+}
+
+/* The path that was given, else the namespace of a process in the cgroup, else the daemon's. */
+static char *netns_path(const struct sandbox *sandbox)
+{
+    const uint64_t wanted = sandbox->network.netns_inode;
+
+    if (wanted && wanted == inode_of(OWN_NETNS))
+        return xstrdup(OWN_NETNS);
+    if (sandbox->spec.netns && (!wanted || wanted == inode_of(sandbox->spec.netns)))
+        return xstrdup(sandbox->spec.netns);
+
+    const pid_t member = cgroup_any_process(sandbox->cgroup);
+    return member ? xasprintf("/proc/%d/ns/net", member) : xstrdup(OWN_NETNS);
+}
+
+static int open_netns(struct sandbox *sandbox, struct error *error)
+{
+    struct sandbox_network *network = &sandbox->network;
+    AUTO_FREE char *path = netns_path(sandbox);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    struct stat status;
+
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return error_errno(error, -errno, "cannot open the network namespace %s", path);
+    if (ioctl(fd, NS_GET_NSTYPE) != CLONE_NEWNET)
+        return error_set(error, -EINVAL, "%s is not a network namespace", path);
+    if (network->netns_inode && network->netns_inode != status.st_ino)
+        return error_set(error, -ENOENT, "its network namespace is gone");
+    network->netns_inode = status.st_ino;
+    network->netns = TAKE_FD(fd);
+    sandbox->slot->host_network = status.st_ino == inode_of(OWN_NETNS);
+    return 0;
+}
+
+/* The mark makes a listener this sandbox's own, and closes it to every other. */
+static int mark_listeners(const struct sandbox *sandbox)
+{
+    const struct socket_state mark = {.sandbox = sandbox->ref.id, .role = ROLE_RESOLVER};
+
+    for (size_t i = 0; i < DNS_LISTENER_COUNT; i++) {
+        const int fd = sandbox->network.listeners.fds[i];
+
+        if (fd >= 0 &&
+            bpf_map_update_elem(sandbox->all->kernel.maps[MAP_SOCKETS], &fd, &mark, BPF_ANY) < 0)
+            return -errno;
+    }
+    return 0;
+}
+
+static bool owner_is_host(void *context, const struct address *address)
+{
+    return sandbox_is_host_address(context, address);
+}
+
+static int owner_learn(void *context, const char *name, const struct address *address, uint32_t ttl)
+{
+    return addresses_learn(context, name, address, ttl);
+}
+
+static void owner_report(void *context, struct record *record, size_t rule)
+{
+    decisions_report_lookup(context, record, rule);
+}
+
+static int open_resolver(struct sandbox *sandbox, struct error *error)
+{
+    struct sandbox_network *network = &sandbox->network;
+    const struct lookups_owner owner = {
+        .context = sandbox, .is_host = owner_is_host, .learn = owner_learn, .report = owner_report};
+
+    /* The old port if it is free, since a client may hold a socket that is connected to it. */
+    int result =
+        dns_listeners_open(network->netns, sandbox->slot->dns_port, &network->listeners, error);
+    if (result < 0)
+        return result;
+    result = mark_listeners(sandbox);
+    if (result < 0)
+        error_errno(error, result, "cannot mark the resolver's sockets");
+    else
+        result = lookups_open(sandbox->all->resolver, &owner, &network->listeners,
+                              &sandbox->spec.resolver, &network->lookups, error);
+    if (result < 0) {
+        dns_listeners_close(&network->listeners);
+        return result;
+    }
+    sandbox->slot->dns_port = network->listeners.port;
+    if (sandbox->ruleset)
+        lookups_set_policy(network->lookups, sandbox->ruleset->policy, sandbox->spec.audit);
+    return 0;
+}
+
+int network_open(struct sandbox *sandbox, struct error *error)
+{
+    struct sandboxes *all = sandbox->all;
+    struct sandbox_network *network = &sandbox->network;
+    int result = open_netns(sandbox, error);
+
+    if (result == 0 && !sandbox->slot->host_network) {
+        result = locals_follow(&all->kernel, all->loop, network->netns, sandbox->ref.id, all->epoch,
+                               &network->addresses);
+        if (result < 0)
+            error_errno(error, result, "cannot read the namespace's addresses");
+    }
+    if (result == 0)
+        result = open_resolver(sandbox, error);
+    if (result < 0)
+        network_close(sandbox);
+    return result;
+}
+
+void network_close(struct sandbox *sandbox)
+{
+    struct sandbox_network *network = &sandbox->network;
+
+    if (network->lookups) {
+        lookups_close(TAKE_PTR(network->lookups));
+        dns_listeners_close(&network->listeners);
+    }
+    locals_close(TAKE_PTR(network->addresses), !sandbox->all->tables.closing);
+    closep(&network->netns);
+    network->netns = -1;
+}

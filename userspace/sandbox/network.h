@@ -1,0 +1,10 @@
+/* Joins a sandbox to its network namespace: its resolver, and the addresses that are local. */
+#pragma once
+
+#include "sandbox/sandbox.h"
+
+/* Needs the spec and the slot. When `netns_inode` is set already, it accepts no other namespace. */
+int network_open(struct sandbox *sandbox, struct error *error);
+
+/* Lets go of the namespace. Enforcement goes on, and lookups fail. */
+void network_close(struct sandbox *sandbox);

@@ -1,0 +1,146 @@
+/* The parts of a sandbox's life that attaching, restoring and detaching share. */
+#include "sandbox/sandbox.h"
+
+#include <sys/random.h>
+#include <utlist.h>
+
+#include "kernel/cgroup.h"
+#include "kernel/hooks.h"
+#include "sandbox/decisions.h"
+#include "sandbox/network.h"
+#include "sandbox/state.h"
+#include "sandbox/watch.h"
+#include "util/alloc.h"
+#include "util/clock.h"
+
+/* For each sandbox: 1,000 a second, after a burst of 2,000. */
+static const struct budget default_budget = {.interval_ns = NS_PER_MS, .burst = 2000};
+
+struct sandbox *sandbox_new(struct sandboxes *all, int cgroup)
+{
+    struct sandbox *sandbox = xcalloc(1, sizeof(*sandbox));
+    unsigned long long random = clock_ns(CLOCK_REALTIME);
+
+    if (getrandom(&random, sizeof(random), GRND_INSECURE) < 0)
+        log_message("no random numbers: the sandbox's id comes from the clock");
+    snprintf(sandbox->id, sizeof(sandbox->id), "%016llx", random);
+    sandbox->all = all;
+    sandbox->created = time(NULL);
+    sandbox->cgroup = cgroup;
+    sandbox->cgroup_id = cgroup_id(cgroup);
+    sandbox->network.netns = -1;
+    sandbox->learned.tables = &all->tables;
+    sandbox->parent_watch = -1;
+    DL_APPEND(all->list, sandbox);
+    return sandbox;
+}
+
+/* In turn, so that a freed slot goes on serving its last connections for as long as can be. */
+int sandbox_claim_slot(struct sandbox *sandbox, struct error *error)
+{
+    struct sandboxes *all = sandbox->all;
+
+    for (uint32_t tried = 0; tried < MAX_SANDBOXES; tried++) {
+        const uint32_t index = all->next_slot++ % MAX_SANDBOXES;
+        struct sandbox_slot *slot = &all->kernel.slots[index];
+
+        if (all->by_slot[index] || slot->cgroup_id)
+            continue;
+        __atomic_store_n(&slot->id, 0, __ATOMIC_SEQ_CST);
+        *slot = (struct sandbox_slot){
+            .denial_budget = default_budget,
+            .allow_budget = default_budget,
+            .flow_budget = default_budget,
+        };
+        slot->id = kernel_new_id(&all->kernel);
+        sandbox->ref = (struct sandbox_ref){index, slot->id};
+        sandbox->slot = slot;
+        all->by_slot[index] = sandbox;
+        return 0;
+    }
+    return error_set(error, -ENOSPC, "there are %d sandboxes already, which is the limit",
+                     MAX_SANDBOXES);
+}
+
+int sandbox_enforce(struct sandbox *sandbox, struct error *error)
+{
+    sandbox->slot->address_floor_ns = sandbox->all->address_floor_ns;
+    sandbox->slot->cgroup_id = sandbox->cgroup_id;
+
+    const int result = hooks_attach(&sandbox->all->kernel, sandbox->cgroup, sandbox->ref);
+    if (result < 0)
+        return error_errno(error, result, "cannot attach the BPF programs to %s",
+                           sandbox->spec.cgroup);
+    return 0;
+}
+
+void sandbox_free(struct sandbox *sandbox)
+{
+    struct sandboxes *all = sandbox->all;
+
+    watch_stop(sandbox);
+    network_close(sandbox);
+    if (sandbox->renewal)
+        event_free(sandbox->renewal);
+    if (sandbox->reaper)
+        event_free(sandbox->reaper);
+    learned_clear(&sandbox->learned);
+    ruleset_release(&all->tables, sandbox->ruleset);
+    decisions_forget(sandbox);
+    if (sandbox->slot)
+        all->by_slot[sandbox->ref.slot] = NULL;
+    DL_DELETE(all->list, sandbox);
+    closep(&sandbox->cgroup);
+    sandbox_spec_clear(&sandbox->spec);
+    free(sandbox->doomed);
+    free(sandbox->damage);
+    free(sandbox);
+}
+
+/*
+ * The slot keeps its id and generation. Data that a process wrote just before it exited is still
+ * on its way out, and the verdicts cached on those sockets let it arrive.
+ */
+void sandbox_remove(struct sandbox *sandbox)
+{
+    if (sandbox->slot)
+        sandbox->slot->cgroup_id = 0;
+    state_remove(sandbox);
+    sandbox_free(sandbox);
+}
+
+bool sandbox_is_host_address(const struct sandbox *sandbox, const struct address *address)
+{
+    if (address_is_loopback(address))
+        return sandbox->slot->host_network;
+    return locals_contain(sandbox->all->host_addresses, address);
+}
+
+bool sandbox_is_local_address(const struct sandbox *sandbox, const struct address *address)
+{
+    const struct locals *locals =
+        sandbox->slot->host_network ? sandbox->all->host_addresses : sandbox->network.addresses;
+
+    return address_is_loopback(address) || (locals && locals_contain(locals, address));
+}
+
+void sandbox_log(const struct sandbox *sandbox, struct record *record)
+{
+    record->sandbox = sandbox->spec.name;
+    record->sandbox_id = sandbox->id;
+    record->labels = sandbox->spec.labels;
+    record->policy = policy_digest(sandbox->ruleset->policy);
+    eventlog_append(sandbox->all->log, record);
+}
+
+void sandbox_log_change(const struct sandbox *sandbox, enum record_type type, const json_t *by,
+                        json_t *details)
+{
+    AUTO_JSON json_t *owned = details;
+    struct record record = {.type = type, .details = owned};
+
+    if (by)
+        json_object_set_new(owned, "by", json_deep_copy(by));
+    sandbox_log(sandbox, &record);
+    eventlog_flush(sandbox->all->log);
+}

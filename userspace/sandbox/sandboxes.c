@@ -1,0 +1,116 @@
+#include "sandbox/sandboxes.h"
+
+#include "kernel/cgroup.h"
+#include "kernel/hooks.h"
+#include "kernel/host.h"
+#include "sandbox/decisions.h"
+#include "sandbox/restore.h"
+#include "sandbox/watch.h"
+#include "util/alloc.h"
+#include "util/clock.h"
+#include "util/netns.h"
+#include "util/paths.h"
+
+#define DEFAULT_ADDRESS_FLOOR_SECONDS 3600
+#define DEFAULT_ADDRESS_QUOTA 4096
+
+static uint64_t setting(const char *variable, uint64_t fallback)
+{
+    const char *text = getenv(variable);
+    const uint64_t value = text ? strtoull(text, NULL, 10) : 0;
+
+    return value ? value : fallback;
+}
+
+static int start(struct sandboxes *all, struct error *error)
+{
+    all->epoch = kernel_new_id(&all->kernel);
+    all->tables =
+        (struct tables){.kernel = &all->kernel, .garbage = garbage_open(&all->kernel, all->loop)};
+    all->address_floor_ns =
+        setting("EGRESSCTL_ADDRESS_FLOOR", DEFAULT_ADDRESS_FLOOR_SECONDS) * NS_PER_SECOND;
+    all->address_quota = setting("EGRESSCTL_ADDRESS_QUOTA", DEFAULT_ADDRESS_QUOTA);
+
+    int result = locals_follow(&all->kernel, all->loop, NETNS_OWN, HOST_SCOPE, all->epoch,
+                               &all->host_addresses);
+    if (result < 0)
+        return error_errno(error, result, "cannot read the host's addresses");
+    result = watch_open(all, error);
+    if (result == 0)
+        result = lookup_service_open(all->loop, &all->resolver, error);
+    if (result == 0)
+        result = decisions_open(all, error);
+    return result < 0 ? result : restore_all(all, error);
+}
+
+int sandboxes_open(struct event_base *loop, struct eventlog *log, struct sandboxes **out,
+                   struct error *error)
+{
+    AUTO_FREE char *cgroups = NULL;
+    int result = host_check_privilege(error);
+
+    if (result == 0)
+        result = host_cgroup_mount(&cgroups, error);
+    if (result < 0)
+        return result;
+
+    struct sandboxes *all = xcalloc(1, sizeof(*all));
+    all->loop = loop;
+    all->log = log;
+    result = kernel_open(&all->kernel, paths_get()->pins, error);
+    if (result == 0)
+        result = start(all, error);
+    if (result < 0)
+        sandboxes_close(all);
+    else
+        *out = all;
+    return result;
+}
+
+void sandboxes_close(struct sandboxes *all)
+{
+    if (!all)
+        return;
+    all->tables.closing = true;
+    while (all->list)
+        sandbox_free(all->list);
+    decisions_close(all);
+    if (all->resolver)
+        lookup_service_close(all->resolver);
+    watch_close(all);
+    locals_close(all->host_addresses, false);
+    garbage_close(all->tables.garbage);
+    kernel_close(&all->kernel);
+    free(all);
+}
+
+struct sandbox *sandboxes_find(const struct sandboxes *all, const char *name)
+{
+    for (struct sandbox *sandbox = all->list; sandbox; sandbox = sandbox->next)
+        if (strcmp(sandbox->spec.name, name) == 0 || strcmp(sandbox->id, name) == 0)
+            return sandbox;
+    return NULL;
+}
+
+struct sandbox *sandboxes_next(const struct sandboxes *all, const struct sandbox *previous)
+{
+    return previous ? previous->next : all->list;
+}
+
+bool sandboxes_contain_process(const struct sandboxes *all, pid_t pid)
+{
+    AUTO_FREE char *path = NULL;
+    struct error error;
+
+    (void)all;
+    if (pid <= 0)
+        return true;
+
+    /* Every sandbox is inside the mounted hierarchy. */
+    const int result = host_process_cgroup(pid, &path, &error);
+    if (result < 0)
+        return result != -EXDEV;
+
+    AUTO_CLOSE const int cgroup = cgroup_open(path, &error);
+    return cgroup < 0 || hooks_cover(cgroup) != 0;
+}

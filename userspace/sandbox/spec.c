@@ -1,0 +1,79 @@
+#include "sandbox/spec.h"
+
+#include <string.h>
+
+#include "util/inet.h"
+#include "verdict.h"
+
+#define MAX_NAME_LENGTH 128
+#define MAX_LABELS 64
+#define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+
+static int check_name(const char *name, struct error *error)
+{
+    const size_t length = strlen(name);
+
+    if (length > MAX_NAME_LENGTH || strspn(name, ALPHANUMERIC) == 0 ||
+        strspn(name, ALPHANUMERIC "._-") != length)
+        return error_set(
+            error, -EINVAL,
+            "a sandbox's name starts with a letter or digit, and has up to %d letters, digits, '.', '_' and '-'",
+            MAX_NAME_LENGTH);
+    return 0;
+}
+
+static int check_labels(json_t *labels, struct error *error)
+{
+    const char *key;
+    json_t *value;
+
+    if (!json_is_object(labels) || json_object_size(labels) > MAX_LABELS)
+        return error_set(error, -EINVAL, "a sandbox has up to %d labels", MAX_LABELS);
+    json_object_foreach(labels, key, value)
+        if (!*key || !json_is_string(value))
+            return error_set(error, -EINVAL, "a label is KEY=VALUE");
+    return 0;
+}
+
+static int parse_members(struct sandbox_spec *spec, struct error *error)
+{
+    const char *mode = "enforce", *resolver = NULL;
+    json_t *labels = NULL;
+    json_error_t fault;
+
+    if (json_unpack_ex(spec->json, &fault, 0, "{s:s, s?s, s?s, s?s, s?s, s?o, s?i}", "cgroup",
+                       &spec->cgroup, "netns", &spec->netns, "name", &spec->name, "mode", &mode,
+                       "resolver", &resolver, "labels", &labels, "owner", &spec->owner) < 0)
+        return error_set(error, -EINVAL, "bad description of a sandbox: %s", fault.text);
+
+    if (*spec->cgroup != '/' || (spec->netns && *spec->netns != '/') || spec->owner < 0)
+        return error_set(error, -EINVAL, "bad description of a sandbox: a path is not absolute");
+    spec->audit = strcmp(mode, "audit") == 0;
+    if (!spec->audit && strcmp(mode, "enforce") != 0)
+        return error_set(error, -EINVAL, "the mode is 'enforce' or 'audit'");
+    if (resolver) {
+        spec->resolver.port = DNS_PORT;
+        if (inet_parse_endpoint(resolver, &spec->resolver.address, &spec->resolver.port) < 0)
+            return error_set(error, -EINVAL, "a resolver is ADDR, ADDR:PORT or [ADDR]:PORT");
+    }
+    if (labels && check_labels(labels, error) < 0)
+        return -EINVAL;
+    spec->labels = json_object_size(labels) ? labels : NULL;
+    return spec->name ? check_name(spec->name, error) : 0;
+}
+
+int sandbox_spec_parse(const json_t *json, struct sandbox_spec *spec, struct error *error)
+{
+    *spec = (struct sandbox_spec){.json = json_deep_copy(json)};
+
+    const int result = parse_members(spec, error);
+    if (result < 0)
+        sandbox_spec_clear(spec);
+    return result;
+}
+
+void sandbox_spec_clear(struct sandbox_spec *spec)
+{
+    json_decref(spec->json);
+    *spec = (struct sandbox_spec){0};
+}
