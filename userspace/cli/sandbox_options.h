@@ -56,3 +56,9 @@ json_t *sandbox_options_request(const struct sandbox_options *options, const str
                                 const json_t *target);
 
 void sandbox_options_clear(struct sandbox_options *options);
+
+/* The "sources" of the spec: what the options name, with absolute paths. */
+json_t *sandbox_options_sources(const struct sandbox_options *options);
+
+/* `path` from the root, with its symbolic links kept. The caller frees it. */
+char *sandbox_options_absolute(const char *path);

@@ -7,6 +7,7 @@
  *   detach   "name", or "all": true       the result is {"detached": [...]}
  *   list                                  the result is {"sandboxes": [...]}
  *   status   "name"
+ *   flush                                 returns once the events so far are in the file
  *
  * sandbox/sandboxes.h describes the members and the other results.
  */
@@ -17,3 +18,6 @@
 
 /* Starts the daemon if none runs. Returns 0 and the result, or a negative errno and its message. */
 int client_call(const json_t *request, json_t **result, struct error *error);
+
+/* Returns -EPERM, with the fix, unless the caller is root. */
+int client_check_root(struct error *error);

@@ -16,3 +16,6 @@ void eventlog_close(struct eventlog *log);
 /* Buffers the record. It reaches the file before the loop next waits, or at eventlog_flush(). */
 void eventlog_append(struct eventlog *log, const struct record *record);
 void eventlog_flush(struct eventlog *log);
+
+/* The negative errno of the last write if it failed, else 0. Failed writes are tried again. */
+int eventlog_failure(const struct eventlog *log);

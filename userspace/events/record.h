@@ -1,6 +1,7 @@
 /* One event, before it becomes a line of JSON. docs/events.md describes the fields. */
 #pragma once
 
+#include <event2/buffer.h>
 #include <stdint.h>
 
 #include "address.h"
@@ -49,3 +50,10 @@ struct record {
 
 const char *reason_name(enum reason reason);
 const char *layer_name(enum layer layer);
+
+/* How every line starts. The sequence number follows. */
+#define RECORD_PREFIX "{\"schema\":1,\"seq\":"
+
+/* Appends the record as one line of JSON, in ASCII. */
+void record_format(const struct record *record, uint64_t seq, const char *host,
+                   struct evbuffer *out);

@@ -1,0 +1,136 @@
+#include "cli/sandbox_options.h"
+
+#include <string.h>
+
+#include "events/text.h"
+#include "util/alloc.h"
+#include "util/inet.h"
+#include "util/paths.h"
+
+static int set_once(json_t *object, const char *key, const char *value, struct error *error)
+{
+    const char *earlier = json_text(object, key);
+
+    if (earlier && strcmp(earlier, value) != 0)
+        return error_set(error, -EINVAL, "'%s' is given twice, as '%s' and as '%s'", key, earlier,
+                         value);
+    json_object_set_new(object, key, json_string(value));
+    return 0;
+}
+
+static int take_label(json_t *spec, const char *label, struct error *error)
+{
+    const char *equals = strchr(label, '=');
+    if (!equals || equals == label)
+        return error_set(error, -EINVAL, "--label takes KEY=VALUE, not '%s'", label);
+
+    AUTO_FREE char *key = xasprintf("%.*s", (int)(equals - label), label);
+    if (!json_object_get(spec, "labels"))
+        json_object_set_new(spec, "labels", json_object());
+    return set_once(json_object_get(spec, "labels"), key, equals + 1, error);
+}
+
+static int take_value(struct sandbox_options *options, enum sandbox_option option,
+                      const char *value, struct error *error)
+{
+    struct policy_sources *sources = &options->sources;
+    struct destination resolver;
+
+    if (!text_is_utf8(value))
+        return error_set(error, -EINVAL, "'%s' is not UTF-8", value);
+
+    switch (option) {
+    case OPTION_POLICY:
+        APPEND(sources->policies, sources->policy_count, value);
+        return 0;
+    case OPTION_ALLOW:
+        APPEND(sources->allows, sources->allow_count, value);
+        return 0;
+    case OPTION_NAME:
+        return set_once(options->spec, "name", value, error);
+    case OPTION_MODE:
+        if (strcmp(value, "enforce") != 0 && strcmp(value, "audit") != 0)
+            return error_set(error, -EINVAL, "--mode is enforce or audit, not '%s'", value);
+        return set_once(options->spec, "mode", value, error);
+    case OPTION_RESOLVER:
+        if (inet_parse_endpoint(value, &resolver.address, &resolver.port) < 0)
+            return error_set(
+                error, -EINVAL,
+                "--resolver takes an address, as in 192.0.2.53, 192.0.2.53:5353 or [2001:db8::53]:5353, not '%s'",
+                value);
+        return set_once(options->spec, "resolver", value, error);
+    default:
+        return take_label(options->spec, value, error);
+    }
+}
+
+bool sandbox_options_take(struct sandbox_options *options, const struct command *command,
+                          int option, char **argv)
+{
+    struct error error;
+
+    if (option < OPTION_POLICY || option >= OPTION_FIRST_FREE) {
+        command_bad_option(command, option, argv);
+        return false;
+    }
+    if (!options->spec)
+        options->spec = json_object();
+    if (take_value(options, option, optarg, &error) == 0)
+        return true;
+
+    AUTO_FREE char *message = text_escape(error.text);
+    command_misuse(command, "%s", message);
+    return false;
+}
+
+int sandbox_options_load_policy(const struct sandbox_options *options, struct policy **policy)
+{
+    return policy_load(&options->sources, paths_get()->policies, stderr, policy);
+}
+
+char *sandbox_options_absolute(const char *path)
+{
+    AUTO_FREE char *current = *path == '/' ? NULL : getcwd(NULL, 0);
+
+    if (!current)
+        return xstrdup(path);
+    while (strncmp(path, "./", 2) == 0)
+        path += 2;
+    return xasprintf("%s/%s", strcmp(current, "/") == 0 ? "" : current, path);
+}
+
+json_t *sandbox_options_sources(const struct sandbox_options *options)
+{
+    const struct policy_sources *sources = &options->sources;
+    json_t *policies = json_array();
+    json_t *allows = json_array();
+
+    for (size_t i = 0; i < sources->policy_count; i++) {
+        const char *name = sources->policies[i];
+        AUTO_FREE char *path = policy_is_path(name) ? sandbox_options_absolute(name) : NULL;
+
+        json_array_append_new(policies, text_to_json(path ? path : name));
+    }
+    for (size_t i = 0; i < sources->allow_count; i++)
+        json_array_append_new(allows, json_string(sources->allows[i]));
+    return json_pack("{s:o, s:o}", "policies", policies, "allows", allows);
+}
+
+json_t *sandbox_options_request(const struct sandbox_options *options, const struct policy *policy,
+                                const json_t *target)
+{
+    AUTO_FREE char *packed = policy_pack(policy);
+    json_t *spec = options->spec ? json_copy(options->spec) : json_object();
+
+    json_object_update(spec, (json_t *)target);
+    json_object_set_new(spec, "sources", sandbox_options_sources(options));
+    return json_pack("{s:s, s:o, s:s}", "command", "attach", "spec", spec, "policy", packed);
+}
+
+void sandbox_options_clear(struct sandbox_options *options)
+{
+    free((void *)options->sources.policies);
+    free((void *)options->sources.allows);
+    json_decref(options->spec);
+    *options = (struct sandbox_options){0};
+}

@@ -1,0 +1,107 @@
+/*
+ * The lock is a POSIX record lock. It names its holder, no child inherits it, and a killed daemon
+ * loses it before its socket closes: a command that finds the socket dead finds the lock free.
+ */
+#include "daemon/instance.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/pidfd.h>
+#include <sys/stat.h>
+
+#include "util/cleanup.h"
+#include "util/file.h"
+#include "util/paths.h"
+
+#define STOP_SECONDS 60
+
+int instance_make_directories(struct error *error)
+{
+    const char *const directories[] = {paths_get()->runtime, paths_get()->logs};
+
+    for (size_t i = 0; i < ARRAY_SIZE(directories); i++) {
+        const mode_t mask = umask(022);
+        const int result = file_make_directory(directories[i], 0755);
+
+        umask(mask);
+        if (result < 0)
+            return error_errno(error, result, "cannot create %s", directories[i]);
+    }
+    return 0;
+}
+
+/* The process id of the lock's holder: 0 if it is in another PID namespace, -ESRCH if none. */
+static pid_t holder(int fd)
+{
+    struct flock lock = {.l_type = F_WRLCK};
+
+    if (fcntl(fd, F_GETLK, &lock) < 0)
+        return -errno;
+    return lock.l_type == F_UNLCK ? -ESRCH : lock.l_pid;
+}
+
+int instance_lock(struct error *error)
+{
+    const char *path = paths_get()->pid;
+    const struct flock lock = {.l_type = F_WRLCK};
+
+    /* Whoever can open the file can lock it, and so keep the daemon from starting. */
+    AUTO_CLOSE int fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return error_errno(error, -errno, "cannot open %s", path);
+    if (fcntl(fd, F_SETLK, &lock) < 0) {
+        if (errno != EAGAIN && errno != EACCES)
+            return error_errno(error, -errno, "cannot lock %s", path);
+        return error_set(error, -EALREADY,
+                         "a daemon is already running (see %s); 'egressctl daemon --stop' ends it",
+                         path);
+    }
+    if (ftruncate(fd, 0) < 0 || dprintf(fd, "%d\n", getpid()) < 0)
+        return error_errno(error, -errno, "cannot write to %s", path);
+    return TAKE_FD(fd);
+}
+
+void instance_unlock(int lock)
+{
+    /* Emptied and not removed: the next daemon may have it open already. */
+    if (ftruncate(lock, 0) < 0)
+        log_message("cannot empty %s", paths_get()->pid);
+    close(lock);
+}
+
+pid_t instance_daemon(struct error *error)
+{
+    const char *path = paths_get()->pid;
+    AUTO_CLOSE const int fd = open(path, O_RDONLY | O_CLOEXEC);
+    const pid_t pid = fd < 0 ? -errno : holder(fd);
+
+    if (pid == -ENOENT || pid == -ESRCH)
+        return error_set(error, -ESRCH, "no daemon is running");
+    if (pid == 0)
+        return error_set(error, -EREMOTE, "the daemon runs in another PID namespace");
+    return pid < 0 ? error_errno(error, pid, "cannot read %s", path) : pid;
+}
+
+int instance_stop(struct error *error)
+{
+    const pid_t pid = instance_daemon(error);
+    if (pid < 0)
+        return pid;
+
+    AUTO_CLOSE const int process = pidfd_open(pid, 0);
+    if (process < 0)
+        return error_errno(error, -errno, "cannot stop the daemon (pid %d)", pid);
+
+    /* Asking again shows that the descriptor is the daemon's, and not that of a reused pid. */
+    if (instance_daemon(error) == pid && pidfd_send_signal(process, SIGTERM, NULL, 0) < 0)
+        return error_errno(error, -errno, "cannot stop the daemon (pid %d)", pid);
+
+    struct pollfd gone = {.fd = process, .events = POLLIN};
+    if (TEMP_FAILURE_RETRY(poll(&gone, 1, STOP_SECONDS * 1000)) != 1)
+        return error_set(
+            error, -ETIMEDOUT,
+            "the daemon (pid %d) did not stop in %d seconds; killing it is safe, and enforcement stays",
+            pid, STOP_SECONDS);
+    return 0;
+}

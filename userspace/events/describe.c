@@ -1,0 +1,240 @@
+#include "events/describe.h"
+
+#include <string.h>
+
+#include "events/record.h"
+#include "events/text.h"
+#include "util/alloc.h"
+#include "util/inet.h"
+
+#define HTTPS_PORT 443
+#define SHELL_SAFE "abcdefghijklmnopqrstuvwxyz0123456789-_."
+
+/* What kind of rule lifts a denial. */
+enum remedy {
+    REMEDY_NONE,
+    REMEDY_ANY_RULE,
+    REMEDY_ADDRESS_RULE,
+};
+
+static const struct explanation {
+    const char *text;
+    enum remedy remedy;
+} explanations[] = {
+    [REASON_RULE] = {"a rule allows it", REMEDY_NONE},
+    [REASON_NO_RULE] = {"no rule allows it", REMEDY_ANY_RULE},
+    [REASON_DENY_RULE] = {"a deny rule matches", REMEDY_NONE},
+    [REASON_PRIVATE] = {"the address is private", REMEDY_ANY_RULE},
+    [REASON_METADATA] = {"it is a link-local or cloud metadata address", REMEDY_NONE},
+    [REASON_FOREIGN_LISTENER] = {"the listener is outside the sandbox", REMEDY_ADDRESS_RULE},
+    [REASON_EXPIRED_ADDRESS] = {"the address has expired and needs a new lookup", REMEDY_NONE},
+    [REASON_RAW_SOCKET] = {"name rules admit no raw socket", REMEDY_ADDRESS_RULE},
+    [REASON_DNS_BYPASS] = {"it would bypass the sandbox's resolver", REMEDY_NONE},
+    [REASON_SOURCE_ROUTE] = {"the packet carries a source route", REMEDY_NONE},
+    [REASON_MALFORMED] = {"it cannot be parsed", REMEDY_NONE},
+    [REASON_NO_RESOURCES] = {"a table or a quota is full", REMEDY_NONE},
+};
+
+_Static_assert(ARRAY_SIZE(explanations) == REASON_COUNT, "every reason is explained");
+
+static bool has(const json_t *event, const char *key, const char *value)
+{
+    const char *text = json_text(event, key);
+
+    return text && strcmp(text, value) == 0;
+}
+
+static long long number(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}
+
+static struct explanation explain(const json_t *event)
+{
+    for (enum reason reason = 0; reason < REASON_COUNT; reason++)
+        if (has(event, "reason", reason_name(reason)))
+            return explanations[reason];
+    return (struct explanation){json_text(event, "reason"), REMEDY_NONE};
+}
+
+/*
+ * The workload picks the name, and the user may paste the rule. So the name must not read as
+ * anything wider than itself: a wildcard, an address or an option.
+ */
+static bool is_plain_name(const char *name)
+{
+    if (!name || !*name || name[strspn(name, SHELL_SAFE)] || strchr(".-", *name) ||
+        strstr(name, ".."))
+        return false;
+
+    const char *dot = strrchr(name, '.');
+    const char *last = dot ? dot + 1 : name;
+
+    return *last >= 'a' && *last <= 'z' && strcmp(last, "arpa") != 0;
+}
+
+static bool has_ports(const json_t *event)
+{
+    return has(event, "protocol", "tcp") || has(event, "protocol", "udp");
+}
+
+static char *name_rule(const json_t *event, const char *name)
+{
+    const bool is_private = has(event, "reason", reason_name(REASON_PRIVATE)) || !strchr(name, '.');
+    const char *option = is_private ? " private" : "";
+
+    if (has(event, "layer", layer_name(LAYER_DNS)) ||
+        (has(event, "protocol", "tcp") && number(event, "port") == HTTPS_PORT))
+        return xasprintf("%s%s", name, option);
+    return xasprintf("%s %s %lld%s", name, json_text(event, "protocol"), number(event, "port"),
+                     option);
+}
+
+static char *address_rule(const json_t *event, const struct address *address)
+{
+    if (has_ports(event))
+        return xasprintf("%s %s %lld", inet_format(address).text, json_text(event, "protocol"),
+                         number(event, "port"));
+    return xasprintf("%s%s", inet_format(address).text,
+                     has(event, "protocol", "icmp") ? " icmp" : "");
+}
+
+static bool event_address(const json_t *event, struct address *address)
+{
+    const char *text = json_text(event, "address");
+
+    return text && inet_parse(text, address) == 0;
+}
+
+char *describe_allowing_rule(const json_t *event)
+{
+    const enum remedy remedy = explain(event).remedy;
+    const char *name = json_text(event, "name");
+    struct address address;
+
+    if (remedy == REMEDY_NONE)
+        return NULL;
+    if (has(event, "layer", layer_name(LAYER_DNS)))
+        return is_plain_name(name) ? name_rule(event, name) : NULL;
+    if (!event_address(event, &address) || (has_ports(event) && !number(event, "port")))
+        return NULL;
+    if (remedy == REMEDY_ANY_RULE && has_ports(event) && is_plain_name(name))
+        return name_rule(event, name);
+    return address_rule(event, &address);
+}
+
+static void print_program(FILE *out, const json_t *event)
+{
+    const char *comm = json_text(event, "comm");
+
+    if (comm)
+        fprintf(out, " %s", comm);
+    if (number(event, "pid"))
+        fprintf(out, " (pid %lld)", number(event, "pid"));
+    fputs(": ", out);
+}
+
+/* Quotes a name that could otherwise pass for the words around it. */
+static void print_name(FILE *out, const char *name)
+{
+    if (!name[strspn(name, SHELL_SAFE)]) {
+        fputs(name, out);
+        return;
+    }
+    fputc('"', out);
+    for (; *name; name++)
+        fprintf(out, *name == ' ' || *name == '"' ? "\\x%02x" : "%c", *name);
+    fputc('"', out);
+}
+
+static void print_destination(FILE *out, const json_t *event)
+{
+    const char *name = json_text(event, "name");
+    const char *protocol = json_text(event, "protocol");
+    const uint16_t port = (uint16_t)number(event, "port");
+    const bool is_lookup = has(event, "layer", layer_name(LAYER_DNS));
+    struct address address;
+
+    if (is_lookup) {
+        fputs(name ? "lookup of " : "a lookup", out);
+        print_name(out, name ? name : "");
+        if (event_address(event, &address))
+            fprintf(out, " (%s)", inet_format(&address).text);
+        return;
+    }
+    if (!event_address(event, &address)) {
+        fputs("a packet", out);
+        return;
+    }
+    if (protocol)
+        fprintf(out, "%s%s ", *protocol >= 'a' ? "" : "protocol ", protocol);
+    fputs((port ? inet_format_endpoint(&address, port) : inet_format(&address)).text, out);
+    if (name) {
+        fputs(" (", out);
+        print_name(out, name);
+        fputc(')', out);
+    }
+}
+
+static void print_decision(FILE *out, const json_t *event)
+{
+    const char *why = explain(event).text;
+    AUTO_FREE char *rule = describe_allowing_rule(event);
+
+    if (has(event, "verdict", "allow"))
+        fputs("allowed", out);
+    else
+        fputs(has(event, "verdict", "audit") ? "would deny" : "denied", out);
+    print_program(out, event);
+    print_destination(out, event);
+    if (number(event, "count") > 1)
+        fprintf(out, ", %lld times", number(event, "count"));
+    if (why)
+        fprintf(out, ", %s", why);
+    if (json_text(event, "rule"))
+        fprintf(out, " (%s)", json_text(event, "rule"));
+    if (rule)
+        fprintf(out,
+                rule[strspn(rule, SHELL_SAFE)] ? "; to permit it: --allow '%s'"
+                                               : "; to permit it: --allow %s",
+                rule);
+}
+
+static void print_change(FILE *out, const json_t *event, const char *type)
+{
+    const json_t *by = json_object_get(event, "by");
+    const json_t *totals = json_object_get(event, "totals");
+
+    fputs(type, out);
+    if (json_text(by, "sudo_user"))
+        fprintf(out, " by %s", json_text(by, "sudo_user"));
+    else if (json_object_get(by, "uid"))
+        fprintf(out, " by uid %lld", number(by, "uid"));
+    if (number(by, "pid"))
+        fprintf(out, " (pid %lld)", number(by, "pid"));
+    if (totals)
+        fprintf(out, ": %lld allowed, %lld denied, %lld audited, %lld lost",
+                number(totals, "allowed"), number(totals, "denied"), number(totals, "audited"),
+                number(totals, "lost"));
+    else if (json_text(event, "policy"))
+        fprintf(out, ": policy %.19s", json_text(event, "policy"));
+}
+
+char *describe_event(const json_t *event)
+{
+    const char *type = json_text(event, "type");
+    AUTO_FREE char *line = NULL;
+    size_t size;
+    FILE *out = open_memstream(&line, &size);
+
+    if (!out)
+        return xstrdup("an event that there is no memory to describe");
+    if (has(event, "type", "decision"))
+        print_decision(out, event);
+    else if (has(event, "type", "lost"))
+        fprintf(out, "lost %lld events", number(event, "count"));
+    else
+        print_change(out, event, type ? type : "unknown event");
+    fclose(out);
+    return text_escape(line);
+}

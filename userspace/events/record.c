@@ -1,0 +1,194 @@
+/* Lines are written by hand: building a Jansson object for each event costs several times more. */
+#include "events/record.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "events/text.h"
+#include "util/clock.h"
+#include "util/inet.h"
+
+static const char *const type_names[] = {
+    [RECORD_DECISION] = "decision", [RECORD_ATTACH] = "attach", [RECORD_RELOAD] = "reload",
+    [RECORD_DETACH] = "detach",     [RECORD_LOST] = "lost",
+};
+
+static const char *const verdict_names[] = {
+    [VERDICT_DENY] = "deny",
+    [VERDICT_ALLOW] = "allow",
+    [VERDICT_AUDIT] = "audit",
+};
+
+static const char *const layer_names[] = {
+    [LAYER_DNS] = "dns",
+    [LAYER_CONNECT] = "connect",
+    [LAYER_PACKET] = "packet",
+};
+
+static const char *const reason_names[] = {
+    [REASON_RULE] = "rule",
+    [REASON_NO_RULE] = "no-rule",
+    [REASON_DENY_RULE] = "deny-rule",
+    [REASON_PRIVATE] = "private",
+    [REASON_METADATA] = "metadata",
+    [REASON_FOREIGN_LISTENER] = "foreign-listener",
+    [REASON_EXPIRED_ADDRESS] = "expired-address",
+    [REASON_RAW_SOCKET] = "raw-socket",
+    [REASON_DNS_BYPASS] = "dns-bypass",
+    [REASON_SOURCE_ROUTE] = "source-route",
+    [REASON_MALFORMED] = "malformed",
+    [REASON_NO_RESOURCES] = "no-resources",
+};
+
+_Static_assert(ARRAY_SIZE(reason_names) == REASON_COUNT, "every reason has a name");
+
+/* Pinned programs of a newer version can report numbers that this one doesn't know. */
+static const char *name_in(const char *const *names, size_t count, size_t number)
+{
+    return number < count ? names[number] : "unknown";
+}
+
+const char *reason_name(enum reason reason)
+{
+    return name_in(reason_names, ARRAY_SIZE(reason_names), reason);
+}
+
+const char *layer_name(enum layer layer)
+{
+    return name_in(layer_names, ARRAY_SIZE(layer_names), layer);
+}
+
+static void put(struct evbuffer *out, const char *text)
+{
+    evbuffer_add(out, text, strlen(text));
+}
+
+static void put_escaped(struct evbuffer *out, uint32_t character)
+{
+    if (character == '"' || character == '\\')
+        evbuffer_add_printf(out, "\\%c", (char)character);
+    else if (character <= 0xffff)
+        evbuffer_add_printf(out, "\\u%04x", character);
+    else
+        evbuffer_add_printf(out, "\\u%04x\\u%04x", 0xd800 + ((character - 0x10000) >> 10),
+                            0xdc00 + (character & 0x3ff));
+}
+
+/* Only printable ASCII goes out as it is, so the file is also safe to show on a terminal. */
+static void put_string(struct evbuffer *out, const char *text)
+{
+    put(out, "\"");
+    while (*text) {
+        const char *start = text;
+
+        while (*text >= ' ' && *text <= '~' && *text != '"' && *text != '\\')
+            text++;
+        evbuffer_add(out, start, (size_t)(text - start));
+        if (*text)
+            put_escaped(out, text_next_character(&text));
+    }
+    put(out, "\"");
+}
+
+static void put_key(struct evbuffer *out, const char *key)
+{
+    put(out, ",\"");
+    put(out, key);
+    put(out, "\":");
+}
+
+static void put_text(struct evbuffer *out, const char *key, const char *text)
+{
+    if (!text || !*text)
+        return;
+    put_key(out, key);
+    put_string(out, text);
+}
+
+static void put_number(struct evbuffer *out, const char *key, uint64_t number)
+{
+    if (number)
+        evbuffer_add_printf(out, ",\"%s\":%" PRIu64, key, number);
+}
+
+static void put_address(struct evbuffer *out, const char *key, const struct address *address)
+{
+    if (address)
+        put_text(out, key, inet_format(address).text);
+}
+
+static int put_chunk(const char *chunk, size_t size, void *out)
+{
+    return evbuffer_add(out, chunk, size);
+}
+
+/* The members of an object, without its braces. */
+static void put_members(struct evbuffer *out, const json_t *object)
+{
+    json_dump_callback(object, put_chunk, out, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_EMBED);
+}
+
+static void put_time(struct evbuffer *out, uint64_t time)
+{
+    const time_t seconds = (time_t)(time / NS_PER_SECOND);
+    struct tm utc;
+
+    gmtime_r(&seconds, &utc);
+    evbuffer_add_printf(out, ",\"time\":\"%04d-%02d-%02dT%02d:%02d:%02d.%06" PRIu64 "Z\"",
+                        utc.tm_year + 1900, utc.tm_mon + 1, utc.tm_mday, utc.tm_hour, utc.tm_min,
+                        utc.tm_sec, time % NS_PER_SECOND / 1000);
+}
+
+static void put_decision(struct evbuffer *out, const struct record *record)
+{
+    put_text(out, "verdict", name_in(verdict_names, ARRAY_SIZE(verdict_names), record->verdict));
+    put_text(out, "reason", reason_name(record->reason));
+    put_text(out, "layer", layer_name(record->layer));
+}
+
+static void put_sandbox(struct evbuffer *out, const struct record *record)
+{
+    put_text(out, "sandbox", record->sandbox);
+    put_text(out, "sandbox_id", record->sandbox_id);
+    if (json_object_size(record->labels)) {
+        put(out, ",\"labels\":{");
+        put_members(out, record->labels);
+        put(out, "}");
+    }
+    put_text(out, "policy", record->policy);
+}
+
+static void put_attempt(struct evbuffer *out, const struct record *record)
+{
+    if (record->protocol)
+        put_text(out, "protocol", inet_format_protocol(record->protocol).text);
+    put_address(out, "address", record->address);
+    put_number(out, "port", record->port);
+    put_text(out, "name", record->name);
+    if (record->pid)
+        evbuffer_add_printf(out, ",\"pid\":%" PRIu32 ",\"uid\":%" PRIu32, record->pid, record->uid);
+    put_text(out, "comm", record->comm);
+    put_number(out, "count", record->count);
+    put_text(out, "rule", record->rule);
+    put_address(out, "source_address", record->source_address);
+    put_number(out, "source_port", record->source_port);
+    put_text(out, "query_type", record->query_type);
+}
+
+void record_format(const struct record *record, uint64_t seq, const char *host,
+                   struct evbuffer *out)
+{
+    evbuffer_add_printf(out, RECORD_PREFIX "%" PRIu64, seq);
+    put_time(out, record->time ? record->time : clock_ns(CLOCK_REALTIME));
+    put_text(out, "host", host);
+    put_text(out, "type", type_names[record->type]);
+    if (record->type == RECORD_DECISION)
+        put_decision(out, record);
+    put_sandbox(out, record);
+    put_attempt(out, record);
+    if (json_object_size(record->details)) {
+        put(out, ",");
+        put_members(out, record->details);
+    }
+    put(out, "}\n");
+}
