@@ -3,16 +3,20 @@
 #include <bpf/bpf.h>
 #include <fcntl.h>
 #include <linux/nsfs.h>
+#include <linux/openat2.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "kernel/cgroup.h"
 #include "sandbox/addresses.h"
 #include "sandbox/decisions.h"
 #include "util/alloc.h"
+#include "util/file.h"
 
 #define OWN_NETNS "/proc/self/ns/net"
+#define MAX_RESOLV_CONF_SIZE 65536
 
 static uint64_t inode_of(const char *path)
 {
@@ -111,6 +115,29 @@ static int open_resolver(struct sandbox *sandbox, struct error *error)
     return 0;
 }
 
+/* The workload controls this file, so no link leaves its root and nothing here can block on a FIFO.
+ */
+static void read_search_domains(const struct sandbox *sandbox)
+{
+    const struct open_how how = {.flags = O_PATH | O_CLOEXEC,
+                                 .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+    const pid_t member = sandbox->spec.owner ? 0 : cgroup_any_process(sandbox->cgroup);
+    if (!member)
+        return;
+
+    AUTO_FREE char *root_path = xasprintf("/proc/%d/root", member);
+    AUTO_CLOSE const int root = open(root_path, O_PATH | O_CLOEXEC);
+    AUTO_CLOSE const int file =
+        (int)syscall(SYS_openat2, root, "etc/resolv.conf", &how, sizeof(how));
+    AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", file);
+    AUTO_FREE char *text = NULL;
+    struct stat status;
+
+    if (file >= 0 && fstat(file, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0 &&
+        file_read_at(AT_FDCWD, path, MAX_RESOLV_CONF_SIZE, &text, NULL) == 0)
+        lookups_set_search(sandbox->network.lookups, text);
+}
+
 int network_open(struct sandbox *sandbox, struct error *error)
 {
     struct sandboxes *all = sandbox->all;
@@ -127,6 +154,8 @@ int network_open(struct sandbox *sandbox, struct error *error)
         result = open_resolver(sandbox, error);
     if (result < 0)
         network_close(sandbox);
+    else
+        read_search_domains(sandbox);
     return result;
 }
 
