@@ -24,6 +24,14 @@ static void add_origin(struct standing *standing, const char *name, struct polic
     snprintf(standing->origins[standing->count++], NAME_SIZE, "%s", name);
 }
 
+/* `_http._tcp.NAME` stands for NAME, unless a wildcard allows it and not NAME. */
+static const char *service_host(const struct policy *policy, const char *name)
+{
+    const char *host = policy_strip_srv_prefix(name);
+
+    return host == name || policy_decide_lookup(policy, host).allowed ? host : name;
+}
+
 static void find_standing(const struct lookup_judge *judge, const char *name,
                           struct standing *standing)
 {
@@ -36,7 +44,7 @@ static void find_standing(const struct lookup_judge *judge, const char *name,
         return;
     standing->decision = policy_decide_lookup(judge->policy, name);
     if (standing->decision.allowed)
-        add_origin(standing, policy_strip_srv_prefix(name), standing->decision);
+        add_origin(standing, service_host(judge->policy, name), standing->decision);
     else if (standing->decision.reason == REASON_DENY_RULE)
         return;
 
