@@ -112,7 +112,7 @@ static void only_the_chain_is_relayed(void **state)
                            "c.test 80 A 192.0.2.1", "c.test 5 CH A 192.0.2.8",
                            "c.test 5 AAAA 2001:db8::1", "a.test 5 A 192.0.2.7"),
                    &none_dropped,
-                   "a.test. 30 IN CNAME b.test.\nb.test. 30 IN CNAME c.test.\n"
+                   "a.test. 30 IN CNAME B.test.\nB.test. 30 IN CNAME c.test.\n"
                    "c.test. 30 IN A 192.0.2.1\n");
 }
 
