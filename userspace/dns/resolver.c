@@ -1,5 +1,6 @@
 #include "dns/resolver.h"
 
+#include <assert.h>
 #include <uthash.h>
 #include <utlist.h>
 
@@ -42,6 +43,7 @@ static void count_questions(struct dns_resolver *resolver, int change)
 
 static void free_lookup(struct dns_resolver *resolver, struct dns_lookup *lookup)
 {
+    assert(resolver->hub->lookups); /* it holds every lookup of every resolver */
     HASH_DEL(resolver->hub->lookups, lookup);
     DL_DELETE(resolver->lookups, lookup);
     resolver->lookup_count--;
