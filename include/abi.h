@@ -68,7 +68,8 @@ struct sandbox_slot {
     __u64 reasons[REASON_SLOTS]; /* REASON_RULE counts what was allowed */
 
     __u64 lost_reported; /* the daemon's own: how much of `lost` is in the log */
-    __u8 reserved_tail[56];
+    __u64 incidental;    /* also its own: denied lookups that point to no missing rule */
+    __u8 reserved_tail[48];
 };
 
 /* The keys of the tries start with the number of bits that count. */

@@ -80,6 +80,8 @@ static void count_decision(const struct sandbox *sandbox, const struct record *r
     __atomic_fetch_add(&sandbox->slot->reasons[record->reason], record->count, __ATOMIC_RELAXED);
     if (record->verdict == VERDICT_AUDIT)
         __atomic_fetch_add(&sandbox->slot->audited, record->count, __ATOMIC_RELAXED);
+    if (record->verdict == VERDICT_DENY && json_object_get(record->details, "incidental"))
+        sandbox->slot->incidental += record->count;
 }
 
 void decisions_report_lookup(struct sandbox *sandbox, struct record *record, size_t rule)

@@ -58,7 +58,7 @@ int sandbox_detach(struct sandbox *sandbox, const json_t *by, json_t **result, s
 /*
  * "name", "id", "kind" ("run" or "cgroup"), "target" (a path), "mode", "policy" (the digest),
  * "rule_count", "sources", "labels", "created" (Unix seconds), and "totals": {"allowed", "denied",
- * "audited", "lost"}.
+ * "incidental" (the denied lookups that point to no missing rule), "audited", "lost"}.
  */
 json_t *sandbox_summary(struct sandbox *sandbox);
 

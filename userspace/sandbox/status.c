@@ -20,8 +20,9 @@ static json_t *totals(const struct sandbox_slot *slot)
 
     for (size_t reason = REASON_RULE + 1; reason < REASON_SLOTS; reason++)
         refused += counter(&slot->reasons[reason]);
-    return json_pack("{s:I, s:I, s:I, s:I}", "allowed", counter(&slot->reasons[REASON_RULE]),
-                     "denied", refused - audited, "audited", audited, "lost", counter(&slot->lost));
+    return json_pack("{s:I, s:I, s:I, s:I, s:I}", "allowed", counter(&slot->reasons[REASON_RULE]),
+                     "denied", refused - audited, "incidental", counter(&slot->incidental),
+                     "audited", audited, "lost", counter(&slot->lost));
 }
 
 static json_t *member_or_empty(const struct sandbox *sandbox, const char *key)
