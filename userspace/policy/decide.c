@@ -253,7 +253,7 @@ static const struct rule *outright_denial(const struct lookup *lookup)
     return NULL;
 }
 
-struct policy_decision policy_decide_lookup(const struct policy *policy, const char *name)
+static struct policy_decision decide_lookup(const struct policy *policy, const char *name)
 {
     struct lookup lookup = {0};
 
@@ -265,6 +265,19 @@ struct policy_decision policy_decide_lookup(const struct policy *policy, const c
         rule = surviving_rule(&lookup);
     free(lookup.rules);
     return rule ? decided_by(policy, rule) : undecided(GUARD_NONE);
+}
+
+struct policy_decision policy_decide_lookup(const struct policy *policy, const char *name)
+{
+    const struct policy_decision own = decide_lookup(policy, name);
+    const char *host = policy_strip_srv_prefix(name);
+
+    if (host == name || own.reason == REASON_DENY_RULE)
+        return own;
+
+    const struct policy_decision inherited = decide_lookup(policy, host);
+
+    return inherited.rule == POLICY_NO_RULE ? own : inherited;
 }
 
 const char *policy_strip_srv_prefix(const char *name)

@@ -9,11 +9,7 @@ static int compare_rules(const void *left, const void *right)
     const struct rule *a = left, *b = right;
     const int order = strcmp(a->text, b->text);
 
-    if (order)
-        return order;
-    if (a->source != b->source)
-        return a->source < b->source ? -1 : 1;
-    return (a->line > b->line) - (a->line < b->line);
+    return order ? order : rule_compare_origins(a, b);
 }
 
 static bool is_normal(const struct policy *policy)

@@ -105,7 +105,10 @@ struct policy_decision policy_decide(const struct policy *policy,
 /* The same decision for every protocol and port. The caller clears the map. */
 struct portmap policy_ports(const struct policy *policy, const struct policy_target *target);
 
-/* Whether `name`, in lower case, with no trailing dot and no SRV prefix, may be looked up. */
+/*
+ * Whether `name`, in lower case and with no trailing dot, may be looked up. With a well-known SRV
+ * prefix it also counts as the name past the prefix.
+ */
 struct policy_decision policy_decide_lookup(const struct policy *policy, const char *name);
 
 /* `name` past a well-known SRV prefix such as "_http._tcp.", or `name` itself. */

@@ -9,8 +9,6 @@
 #include "util/alloc.h"
 #include "util/cleanup.h"
 
-#define HTTPS_PORT 443
-
 static const char *const verbs[] = {[ACTION_ALLOW] = "allow", [ACTION_DENY] = "deny"};
 
 /* In the order of the normal form. One with no flag is reserved, and refused. */
@@ -243,4 +241,16 @@ void rule_clear(struct rule *rule)
     free(rule->name);
     portmap_clear(&rule->ports);
     *rule = (struct rule){0};
+}
+
+bool rule_is_plain_name(const struct rule *rule)
+{
+    return rule->kind == RULE_NAME && rule->scope == SCOPE_SELF && !strpbrk(rule->name, "*?");
+}
+
+int rule_compare_origins(const struct rule *a, const struct rule *b)
+{
+    if (a->source != b->source)
+        return a->source < b->source ? -1 : 1;
+    return (a->line > b->line) - (a->line < b->line);
 }

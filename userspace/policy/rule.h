@@ -5,6 +5,8 @@
 #include "policy/prefix.h"
 #include "policy/scanner.h"
 
+#define HTTPS_PORT 443
+
 enum rule_kind {
     RULE_HOST, /* the three classes come first, to index an array */
     RULE_INTERNET,
@@ -48,3 +50,9 @@ void rule_clear(struct rule *rule);
 
 /* The rule's destination in normal form. The caller frees it. */
 char *rule_destination(const struct rule *rule);
+
+/* Whether the rule is for one name, with no wildcard. */
+bool rule_is_plain_name(const struct rule *rule);
+
+/* Orders rules by their source, and then by line. */
+int rule_compare_origins(const struct rule *a, const struct rule *b);

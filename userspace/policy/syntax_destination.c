@@ -94,7 +94,7 @@ static int split_ports(struct scanner *scanner, const struct word *word, char **
     }
     if (!colon)
         return 0;
-    if (!colon[1] || strchr(colon, '/'))
+    if (!colon[1] || strpbrk(colon, "/@"))
         return scanner_fail(scanner, place(word, colon),
                             "only a port may follow the colon; write it like example.com:8443");
     *colon = '\0';

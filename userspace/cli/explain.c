@@ -1,0 +1,284 @@
+#include <getopt.h>
+#include <ifaddrs.h>
+#include <string.h>
+
+#include "cli/command.h"
+#include "cli/policy_report.h"
+#include "events/record.h"
+#include "policy/query.h"
+#include "util/alloc.h"
+#include "util/inet.h"
+
+struct explanation {
+    struct policy_query query;
+    bool is_host;
+    struct policy_decision decision;
+    bool lookup_allowed;
+};
+
+static bool is_interface_address(const struct sockaddr *own, const struct address *address)
+{
+    if (!own || (own->sa_family != AF_INET && own->sa_family != AF_INET6))
+        return false;
+
+    const void *bytes = own->sa_family == AF_INET
+                            ? (const void *)&((const struct sockaddr_in *)own)->sin_addr
+                            : (const void *)&((const struct sockaddr_in6 *)own)->sin6_addr;
+    const struct address found = inet_from_bytes(own->sa_family, bytes);
+
+    return address_equal(&found, address);
+}
+
+static bool is_host_address(const struct address *address)
+{
+    struct ifaddrs *interfaces;
+    bool found = false;
+
+    if (address_is_loopback(address))
+        return true;
+    if (getifaddrs(&interfaces) < 0) {
+        log_message("cannot list this host's addresses (%s); assuming that this is not one",
+                    strerror(errno));
+        return false;
+    }
+    for (const struct ifaddrs *entry = interfaces; entry && !found; entry = entry->ifa_next)
+        found = is_interface_address(entry->ifa_addr, address);
+    freeifaddrs(interfaces);
+    return found;
+}
+
+static struct explanation decide(const struct policy *policy, const struct policy_query *query)
+{
+    struct explanation result = {
+        .query = *query,
+        .is_host = query->has_address && is_host_address(&query->address),
+    };
+    const struct policy_target target = {
+        .name = *query->name ? policy_strip_srv_prefix(query->name) : NULL,
+        .address = query->has_address ? &query->address : NULL,
+        .is_host = result.is_host,
+    };
+
+    result.decision = policy_decide(policy, &target, query->protocol, query->port);
+    if (target.name) {
+        const struct policy_decision lookup = policy_decide_lookup(policy, query->name);
+
+        result.lookup_allowed = lookup.allowed;
+        if (!lookup.allowed && result.decision.allowed)
+            result.decision = lookup;
+    }
+    return result;
+}
+
+static bool is_redirected(const struct policy_query *query)
+{
+    return query->port == DNS_PORT;
+}
+
+/* The text after "allow" of the rule that would permit it, or NULL where none would. */
+static char *suggest_rule(const struct explanation *result)
+{
+    const struct policy_query *query = &result->query;
+    const enum reason reason = result->decision.reason;
+
+    if (result->decision.rule != POLICY_NO_RULE || is_redirected(query) ||
+        (*query->name && reason == REASON_METADATA))
+        return NULL;
+
+    const struct inet_text address = inet_format(&query->address);
+    const char *host = result->is_host && reason == REASON_PRIVATE ? "@host" : address.text;
+    AUTO_FREE char *ports =
+        query->port ? xasprintf("%s %u", inet_format_protocol(query->protocol).text, query->port)
+                    : xstrdup("icmp");
+
+    if (!*query->name)
+        return xasprintf("%s %s", host, ports);
+
+    const bool is_private =
+        query->has_address ? reason == REASON_PRIVATE : !strchr(query->name, '.');
+
+    return xasprintf("%s %s%s", policy_strip_srv_prefix(query->name), ports,
+                     is_private ? " private" : "");
+}
+
+/* What the verdict alone would hide, or NULL. */
+static const char *note(const struct explanation *result)
+{
+    const struct policy_query *query = &result->query;
+
+    if (is_redirected(query))
+        return "Port 53 always goes to egressctl's resolver, whatever the rules say: this server is never reached, and only allowed names are looked up.";
+    if (strcmp(query->name, "localhost") == 0)
+        return "Programs never look localhost up, so name rules do not apply to it: ask about 127.0.0.1.";
+    if (result->decision.reason == REASON_DENY_RULE)
+        return "No allow rule overrides a deny rule: remove or narrow that one.";
+    if (result->decision.reason == REASON_METADATA)
+        return "Only an address rule opens these, and a metadata service can hand out the host's credentials.";
+    if (result->is_host && !result->decision.allowed)
+        return "A sandbox needs no rule to reach its own listeners.";
+    return NULL;
+}
+
+static const char *cause(const struct explanation *result)
+{
+    if (result->decision.reason == REASON_METADATA)
+        return "it is a link-local or cloud metadata address, and no rule opens it";
+    if (result->decision.reason == REASON_PRIVATE)
+        return result->is_host ? "it is one of this host's addresses, and no rule opens it"
+                               : "it is a private address, and no rule opens it";
+    if (*result->query.name && !result->lookup_allowed)
+        return "no rule allows the name, so it is not looked up";
+    return "no rule allows it";
+}
+
+static char *format_destination(const struct policy_query *query)
+{
+    const struct inet_text protocol = inet_format_protocol(query->protocol);
+
+    if (*query->name && query->port)
+        return xasprintf("%s:%u/%s", query->name, query->port, protocol.text);
+    if (query->port)
+        return xasprintf("%s/%s", inet_format_endpoint(&query->address, query->port).text,
+                         protocol.text);
+    return xasprintf("%s/%s", *query->name ? query->name : inet_format(&query->address).text,
+                     protocol.text);
+}
+
+static void print_text(const struct policy *policy, const struct explanation *result)
+{
+    AUTO_FREE char *destination = format_destination(&result->query);
+    AUTO_FREE char *suggestion = suggest_rule(result);
+
+    printf("%s %s", result->decision.allowed ? "allowed" : "denied", destination);
+    if (result->decision.rule == POLICY_NO_RULE) {
+        printf(": %s\n", cause(result));
+    } else {
+        AUTO_JSON json_t *rule = policy_report_rule(policy, result->decision.rule);
+
+        printf(" by %s: %s\n", json_text(rule, "origin"), json_text(rule, "text"));
+    }
+    if (suggestion)
+        printf("This rule would permit it: allow %s\n", suggestion);
+    if (note(result))
+        puts(note(result));
+}
+
+static void print_json(const struct policy *policy, const struct explanation *result)
+{
+    const struct policy_query *query = &result->query;
+    const struct inet_text address = inet_format(&query->address);
+    const struct inet_text protocol = inet_format_protocol(query->protocol);
+    AUTO_FREE char *suggestion = suggest_rule(result);
+    AUTO_JSON json_t *rule = result->decision.rule == POLICY_NO_RULE
+                                 ? NULL
+                                 : policy_report_rule(policy, result->decision.rule);
+    AUTO_JSON json_t *report = json_pack(
+        "{sb ss ss ss* ss* ss so* ss* ss* ss* ss* ss}", "allowed", result->decision.allowed,
+        "verdict", result->decision.allowed ? "allow" : "deny", "reason",
+        reason_name(result->decision.reason), "name", *query->name ? query->name : NULL, "address",
+        query->has_address ? address.text : NULL, "protocol", protocol.text, "port",
+        query->port ? json_integer(query->port) : NULL, "rule", json_text(rule, "origin"),
+        "rule_text", json_text(rule, "text"), "suggestion", suggestion, "note", note(result),
+        "policy", policy_digest(policy));
+
+    if (*query->name)
+        json_object_set_new(report, "lookup", json_boolean(result->lookup_allowed));
+    if (is_redirected(query))
+        json_object_set_new(report, "redirected", json_true());
+    policy_report_print(report);
+}
+
+static int parse_destination(const char *text, const char *address, struct policy_query *query)
+{
+    struct error error;
+
+    if (policy_parse_query(text, query, &error) < 0)
+        return command_misuse(&command_explain, "bad destination: %s", error.text);
+    if (!address)
+        return EXIT_DONE;
+    if (query->has_address)
+        return command_misuse(&command_explain, "--address goes with a destination that is a name");
+    if (inet_parse(address, &query->address) < 0)
+        return command_misuse(&command_explain, "--address takes an IP address, like 10.1.2.3");
+    query->has_address = true;
+    return EXIT_DONE;
+}
+
+static int explain(const struct policy_sources *sources, const struct policy_query *query,
+                   bool as_json)
+{
+    CLEANUP(policy_freep) struct policy *policy = NULL;
+
+    if (policy_report_load(sources, as_json, &policy) < 0)
+        return EXIT_USAGE;
+
+    const struct explanation result = decide(policy, query);
+
+    if (as_json)
+        print_json(policy, &result);
+    else
+        print_text(policy, &result);
+    return result.decision.allowed ? EXIT_DONE : EXIT_FAILED;
+}
+
+static int explain_main(int argc, char **argv)
+{
+    static const struct option known[] = {
+        {"allow", required_argument, NULL, 'a'},
+        {"address", required_argument, NULL, 'd'},
+        {"json", no_argument, NULL, 'j'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    AUTO_FREE const char **allows = xcalloc((size_t)argc, sizeof(*allows));
+    struct policy_sources sources = {.allows = allows};
+    struct policy_query query;
+    const char *address = NULL;
+    bool as_json = false;
+
+    for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
+        if (option == 'a')
+            allows[sources.allow_count++] = optarg;
+        else if (option == 'd')
+            address = optarg;
+        else if (option == 'j')
+            as_json = true;
+        else if (option == 'h')
+            return command_help(&command_explain);
+        else
+            return command_bad_option(&command_explain, option, argv);
+    }
+    if (argc - optind < (sources.allow_count ? 1 : 2))
+        return command_misuse(&command_explain,
+                              "give a policy and a destination, like: pypi pypi.org:443");
+    if (parse_destination(argv[argc - 1], address, &query) != EXIT_DONE)
+        return EXIT_USAGE;
+    sources.policies = (const char **)argv + optind;
+    sources.policy_count = (size_t)(argc - optind - 1);
+    return explain(&sources, &query, as_json);
+}
+
+const struct command command_explain = {
+    .name = "explain",
+    .summary = "Say whether a policy allows a destination, and by which line",
+    .help =
+        "Usage: egressctl explain [OPTIONS] POLICY... DEST\n"
+        "\n"
+        "Says whether DEST is allowed and by which line, or else which rule would allow it.\n"
+        "Needs no root and sends nothing: a name is taken to have a public address.\n"
+        "\n"
+        "DEST is HOST[:PORT][/tcp|/udp], HOST/icmp or a URL. The default is port 443 over TCP.\n"
+        "An IPv6 address with a port goes in brackets.\n"
+        "\n"
+        "Options:\n"
+        "  --address ADDR  take the name in DEST to have this address\n"
+        "  --allow RULE    add a rule: the text after the word 'allow' (repeats)\n"
+        "  --json          print one JSON object\n"
+        "  -h, --help      print this help\n"
+        "\n"
+        "Exit status: 0 allowed, 1 denied, 2 bad usage or a bad policy.\n"
+        "\n"
+        "Example:\n"
+        "  egressctl explain github github.com:22\n",
+    .main = explain_main,
+};

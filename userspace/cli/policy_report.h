@@ -1,0 +1,16 @@
+/* What `check` and `explain` share: loading a policy and saying what is wrong with it. */
+#pragma once
+
+#include "policy/policy.h"
+#include "util/json.h"
+
+/* Appends to the array `list`, or prints on standard error when it is NULL. */
+struct policy_reporter policy_report_to(json_t *list);
+
+/* With `as_json`, a bad policy prints {"valid": false, "errors": [...]} on standard output. */
+int policy_report_load(const struct policy_sources *sources, bool as_json, struct policy **policy);
+
+/* {"text": ..., "origin": ...} */
+json_t *policy_report_rule(const struct policy *policy, size_t rule);
+
+void policy_report_print(const json_t *report);

@@ -1,0 +1,71 @@
+#include "policy/query.h"
+
+#include <netinet/in.h>
+#include <string.h>
+
+#include "policy/syntax.h"
+#include "policy/text.h"
+
+static int take_host(struct scanner *scanner, const struct rule *rule, struct policy_query *query)
+{
+    if (rule->kind == RULE_PREFIX && rule->prefix.bits == ADDRESS_BITS) {
+        query->has_address = true;
+        query->address = rule->prefix.address;
+        return 0;
+    }
+    if (!rule_is_plain_name(rule))
+        return scanner_fail(scanner, scanner->next,
+                            "give one name or address, like example.com:443");
+    snprintf(query->name, sizeof(query->name), "%s", rule->name);
+    return 0;
+}
+
+static int take_port(struct scanner *scanner, const struct attached_ports *attached,
+                     struct rule *rule, struct policy_query *query)
+{
+    query->protocol = attached->protocol ? attached->protocol : IPPROTO_TCP;
+    if (query->protocol == IPPROTO_ICMP)
+        return attached->list
+                   ? scanner_fail(scanner, attached->list, "icmp has no ports; write HOST/icmp")
+                   : 0;
+    if (!attached->list) {
+        query->port = attached->implied ? attached->implied : HTTPS_PORT;
+        return 0;
+    }
+    scanner->next = attached->list;
+    if (syntax_ports(scanner, query->protocol, rule) < 0)
+        return -EINVAL;
+    if (rule->ports.count != 1 || rule->ports.spans[0].first != rule->ports.spans[0].last)
+        return scanner_fail(scanner, attached->list, "give one port, like example.com:443");
+    query->port = (uint16_t)rule->ports.spans[0].first;
+    return 0;
+}
+
+static int parse(struct scanner *scanner, struct policy_query *query)
+{
+    CLEANUP(rule_clear) struct rule rule = {0};
+    struct attached_ports attached;
+
+    if (scanner_at_end(scanner))
+        return scanner_fail(scanner, scanner->next, "it is empty; write it like example.com:443");
+    if (syntax_destination(scanner, &rule, &attached) < 0 || take_host(scanner, &rule, query) < 0)
+        return -EINVAL;
+    if (!scanner_at_end(scanner))
+        return scanner_fail(scanner, scanner->next,
+                            "write it as one word, like example.com:123/udp");
+    return take_port(scanner, &attached, &rule, query);
+}
+
+int policy_parse_query(const char *text, struct policy_query *query, struct error *error)
+{
+    struct scanner scanner;
+
+    *query = (struct policy_query){0};
+    scanner_start(&scanner, text);
+    if (parse(&scanner, query) == 0)
+        return 0;
+
+    AUTO_FREE char *message = text_escape(scanner.fault.text, strlen(scanner.fault.text));
+
+    return error_set(error, -EINVAL, "%s", message);
+}
