@@ -1,0 +1,208 @@
+#!/usr/bin/env bats
+# shellcheck disable=SC2154  # bats' `run` sets stderr.
+# Policies as `check` and `explain` read them.
+
+load ../lab/common
+
+setup() {
+    fixtures=$REPO/tests/fixtures/policy
+    export EGRESSCTL_DIR=$BATS_TEST_TMPDIR/instance
+    cd "$BATS_TEST_TMPDIR" || return
+    if [[ -n ${EGRESSCTL:-} ]]; then
+        mkdir bin
+        ln -s "$(cd "$REPO" && realpath "$EGRESSCTL")" bin/egressctl
+        PATH=$PWD/bin:$PATH
+    fi
+}
+
+assert_normal_form() {
+    run_egressctl check "$1"
+    assert_output "$(<"$fixtures/forms.normal")"
+    assert_stderr ''
+}
+
+@test "check prints the normal form, which is its own normal form" {
+    assert_normal_form "$fixtures/forms.policy"
+    assert_normal_form "$fixtures/forms.normal"
+}
+
+@test "files as people save them read like clean ones" {
+    local -r clean=$fixtures/forms.policy
+    local encoding edit
+
+    for encoding in UTF-16 UTF-16LE UTF-16BE UTF-32; do
+        sed 's/$/\r/' "$clean" | iconv -f UTF-8 -t "$encoding" >saved.policy
+        assert_normal_form saved.policy
+    done
+    for edit in '1s/^/\xef\xbb\xbf/' 's/ /\t/g' 's/ /\xc2\xa0/g' 's/[a-z]/\U&/g' '1s/$/\xe9/'; do
+        LC_ALL=C sed "$edit" "$clean" >saved.policy
+        assert_normal_form saved.policy
+    done
+    tr '\n' '\r' <"$clean" >saved.policy
+    assert_normal_form saved.policy
+    assert_normal_form <(cat "$clean")
+}
+
+@test "every bad line is reported with its place, its text and the fix" {
+    cd "$fixtures"
+    EGRESSCTL_DIR='' run_egressctl 2 check faults.policy
+    assert_output ''
+    assert_stderr "$(<faults.expected)"
+}
+
+@test "check warns of risky and useless rules, and fails for them only with --strict" {
+    cd "$fixtures"
+    run_egressctl check risky.policy
+    assert_stderr "$(<risky.expected)"
+    run_egressctl 1 check --strict risky.policy
+}
+
+@test "every preset is built in and draws no warning" {
+    local file name
+    for file in "$REPO"/policies/*.policy; do
+        name=${file##*/}
+        run_egressctl check --strict "${name%.policy}"
+        assert_output "$(egressctl check "$file")"
+    done
+}
+
+@test "control bytes and stray bytes are escaped, in JSON too" {
+    printf 'allow a\033[2J.example\nallow \377.example\n' >p.policy
+    run_egressctl 2 check p.policy
+    assert_stderr --partial 'allow a\x1b[2J.example'
+    refute_stderr --partial $'\033'
+    run_egressctl 2 check --json p.policy
+    assert_json '.valid == false and [.errors[] | [.line, .column]] == [[1, 8], [2, 7]]'
+}
+
+@test "a bare name is a preset or an installed policy, never a file here" {
+    echo 'allow planted.example' | tee team team.policy >pypi
+    run_egressctl 2 check team
+    assert_stderr --partial 'write ./team'
+    run_egressctl check pypi
+    refute_output --partial planted
+
+    mkdir -p "$EGRESSCTL_DIR/policies"
+    echo 'allow installed.example' >"$EGRESSCTL_DIR/policies/team.policy"
+    run_egressctl check team <(echo 'use team')
+    assert_output 'allow installed.example tcp 443'
+}
+
+@test "an include is relative to its file, and may be reached twice" {
+    mkdir sub
+    printf 'include sub/a.policy\ninclude "sub/my b.policy"\n' >top.policy
+    echo 'include my b.policy # shared' >sub/a.policy
+    printf '\nallow b.example\n' >'sub/my b.policy'
+    run_egressctl explain top.policy b.example
+    assert_output --partial 'by sub/my b.policy:2'
+}
+
+@test "a cycle and a 17th level of include are refused" {
+    local level
+    for level in {0..16}; do
+        echo "include $((level + 1)).policy" >"$level.policy"
+    done
+    echo 'allow deep.example' >17.policy
+    run_egressctl check 1.policy
+    run_egressctl 2 check 0.policy
+    assert_stderr --regexp '^16.policy:1:9: .*limit of 16 levels'
+
+    echo 'include ./15.policy' >17.policy
+    run_egressctl 2 check 15.policy
+    assert_stderr --regexp '^17.policy:1:9: .*cycle'
+}
+
+@test "what is not a policy file is refused with the cause" {
+    run_egressctl 2 check "$BASH"
+    assert_stderr --partial 'binary file'
+    run_egressctl 2 check ./
+    assert_stderr --partial 'directory'
+    run_egressctl 2 check missing.policy
+    assert_stderr --partial 'No such file'
+    truncate -s 65M large.policy
+    run_egressctl 2 check large.policy
+    assert_stderr --partial 'limit of 64 MB'
+    mkfifo pipe
+    echo 'include pipe' >p.policy
+    run_egressctl 2 check p.policy
+    assert_stderr --partial 'not a regular file'
+}
+
+@test "the rule after the millionth is refused" {
+    seq -f 'deny h%.0f' 1000002 >many.policy
+    run_egressctl 2 check many.policy
+    assert_stderr --regexp '^many.policy:1000001:1: .*limit of 1,000,000'
+    refute_stderr --partial 1000002
+}
+
+@test "a newer version of the language is refused with one message" {
+    printf 'version 2\nsomething new\n' >p.policy
+    run_egressctl 2 check --json p.policy
+    assert_json '.errors | length == 1 and (.[0].message | contains("upgrade"))'
+}
+
+@test "an empty policy is valid, and check says what it means" {
+    run_egressctl check /dev/null
+    assert_output ''
+    assert_stderr --partial 'denies everything'
+}
+
+@test "--allow takes one rule without its verb" {
+    run_egressctl check --allow 'a.example tcp 22'
+    assert_output 'allow a.example tcp 22'
+    run_egressctl 2 check --allow 'allow a.example' --allow $'a.example # x\nallow b.example'
+    assert_stderr --regexp '--allow:1:1: .*--allow:2:14: '
+}
+
+@test "check --json has the rules, their origins and the digest of the normal form" {
+    local -r sum=$(egressctl check pypi | sha256sum)
+    run_egressctl check --json pypi
+    assert_json ".valid and .warnings == [] and .digest == \"sha256:${sum%% *}\""
+    assert_json '.rules[1] | .text == "allow pypi.org tcp 443" and (.origin | test("^preset:pypi:[0-9]+$"))'
+}
+
+@test "explain names the line that decides" {
+    printf 'allow .example.com\ndeny gist.example.com\n' >p.policy
+    run_egressctl explain p.policy 'https://WWW.example.com./a/b?c'
+    assert_output 'allowed www.example.com:443/tcp by p.policy:1: allow .example.com tcp 443'
+    run_egressctl 1 explain --json p.policy gist.example.com:443
+    assert_json '.reason == "deny-rule" and .rule == "p.policy:2" and .lookup == false and .suggestion == null'
+    run_egressctl 2 explain missing.policy a.example
+}
+
+@test "the rule that explain suggests does allow the destination" {
+    local destination
+    for destination in a.example a.example:123/udp db:5432 10.1.2.3:22 '[2001:db8::7]:80' \
+        192.0.2.9/icmp 127.0.0.1:6379 169.254.169.254:80; do
+        run_egressctl 1 explain --json pypi "$destination"
+        run_egressctl explain --allow "$(jq -r .suggestion <<<"$output")" "$destination"
+    done
+}
+
+@test "explain knows loopback as the host, and takes a name's address" {
+    run_egressctl explain --allow '@host tcp 11434' '[::1]:11434'
+    run_egressctl 1 explain pypi pypi.org --address 10.1.2.3
+    assert_line --partial 'allow pypi.org tcp 443 private'
+    run_egressctl 1 explain --json pypi pypi.org --address 169.254.169.254
+    assert_json '.reason == "metadata" and .suggestion == null'
+}
+
+@test "explain says that port 53 goes to the resolver" {
+    run_egressctl 1 explain pypi 192.0.2.53:53/udp
+    assert_output --partial "always goes to egressctl's resolver"
+    refute_output --partial 'would permit'
+}
+
+@test "bad usage exits with 2, and help has an example" {
+    local word
+    for word in '' '*.example' 10.0.0.0/8 @host a.example:0 a.example:1-2 a.example:8/icmp 'a.example tcp 1'; do
+        run_egressctl 2 explain pypi "$word"
+        assert_stderr --partial 'bad destination'
+    done
+    for word in check explain; do
+        run_egressctl 2 "$word"
+        run_egressctl 2 "$word" --unknown
+        run_egressctl "$word" --help
+        assert_output --partial 'Example:'
+    done
+}

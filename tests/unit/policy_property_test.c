@@ -1,0 +1,259 @@
+/* Seeded properties of random policies. A failure prints the seed and the policy. */
+#include <fnmatch.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "policy/guard.h"
+#include "policy/internal.h"
+#include "policy_text.h"
+#include "random_policy.h"
+
+#define POLICIES 400
+#define MOST_RULES 24
+#define QUESTIONS 150
+
+struct question {
+    struct destination to;
+    bool is_host;
+    char name[NAME_SIZE];
+};
+
+typedef bool property(const struct policy *policy, struct random *random);
+
+static void for_all_policies(property *holds)
+{
+    for (unsigned seed = 1; seed <= POLICIES; seed++) {
+        struct random random = {seed};
+        AUTO_FREE char *text = random_policy_text(&random, MOST_RULES);
+        CLEANUP(policy_freep) struct policy *policy = policy_from_text(text);
+
+        if (!policy || !holds(policy, &random))
+            fail_msg("seed %u:\n%s", seed, text);
+    }
+}
+
+static struct question random_question(struct random *random)
+{
+    struct question question = {.to = random_destination(random)};
+
+    question.is_host = random_below(random, 4) == 0;
+    random_name(random, question.name);
+    return question;
+}
+
+static enum action action_of(struct policy_decision decision)
+{
+    if (decision.allowed)
+        return ACTION_ALLOW;
+    return decision.reason == REASON_DENY_RULE ? ACTION_DENY : ACTION_NONE;
+}
+
+static bool normal_form_loads_back(const struct policy *policy, struct random *random)
+{
+    AUTO_FREE char *form = policy_normal_form(policy);
+    CLEANUP(policy_freep) struct policy *again = policy_from_text(form);
+
+    (void)random;
+    if (!again || strcmp(policy_digest(policy), policy_digest(again)) != 0)
+        return false;
+    for (size_t i = 0; i < policy->rule_count; i++) {
+        const struct portmap *a = &policy->rules[i].ports, *b = &again->rules[i].ports;
+
+        if (!portmap_covers(a, b) || !portmap_covers(b, a))
+            return false;
+    }
+    return true;
+}
+
+static bool packing_round_trips(const struct policy *policy, struct random *random)
+{
+    AUTO_FREE char *packed = policy_pack(policy);
+    CLEANUP(policy_freep) struct policy *again = NULL;
+    struct error error;
+
+    if (policy_unpack(packed, &again, &error) < 0)
+        return false;
+
+    AUTO_FREE char *repacked = policy_pack(again);
+    CLEANUP(policy_freep) struct policy *cut = NULL;
+
+    if (strcmp(packed, repacked) != 0)
+        return false;
+    packed[random_below(random, strlen(packed) - 1)] = '\0';
+    return policy_unpack(packed, &cut, &error) < 0;
+}
+
+static bool shares_bits(const struct address *a, const struct address *b, unsigned bits)
+{
+    for (unsigned i = 0; i < bits; i++)
+        if ((a->bytes[i / 8] ^ b->bytes[i / 8]) & (0x80 >> (i % 8)))
+            return false;
+    return true;
+}
+
+static const struct policy_prefix *longest_match(const struct policy_table *table,
+                                                 const struct address *address)
+{
+    const struct policy_prefix *best = NULL;
+
+    for (size_t i = 0; i < table->prefix_count; i++) {
+        const struct policy_prefix *entry = &table->prefixes[i];
+
+        if ((!best || entry->bits > best->bits) &&
+            shares_bits(&entry->address, address, entry->bits))
+            best = entry;
+    }
+    return best;
+}
+
+static bool table_agrees(const struct policy *policy, struct random *random)
+{
+    CLEANUP(policy_table_clear) struct policy_table table = {0};
+
+    policy_compile(policy, &table);
+    for (unsigned i = 0; i < QUESTIONS; i++) {
+        const struct question q = random_question(random);
+        const struct policy_target target = {NULL, &q.to.address, q.is_host};
+        const struct policy_prefix *entry = longest_match(&table, &q.to.address);
+
+        if (!entry || entry->guard != policy_guard(&q.to.address, false))
+            return false;
+
+        const struct portmap *ports = &table.portmaps[q.is_host ? entry->host_ports : entry->ports];
+
+        if (portmap_action(ports, PORT_POINT(q.to.protocol, q.to.port)) !=
+            action_of(policy_decide(policy, &target, q.to.protocol, q.to.port)))
+            return false;
+    }
+    return true;
+}
+
+static bool is_canonical(const struct portmap *map)
+{
+    for (size_t i = 1; i < map->count; i++) {
+        const struct port_span *before = &map->spans[i - 1], *span = &map->spans[i];
+
+        if (span->first <= before->last + (span->action == before->action))
+            return false;
+    }
+    return true;
+}
+
+static bool ports_agree(const struct policy *policy, struct random *random)
+{
+    for (unsigned i = 0; i < QUESTIONS; i++) {
+        const struct question q = random_question(random);
+        const struct policy_target target = {q.name, i % 4 ? &q.to.address : NULL, q.is_host};
+        CLEANUP(portmap_clear) struct portmap ports = policy_ports(policy, &target);
+
+        if (!is_canonical(&ports) ||
+            portmap_action(&ports, PORT_POINT(q.to.protocol, q.to.port)) !=
+                action_of(policy_decide(policy, &target, q.to.protocol, q.to.port)))
+            return false;
+        if (!target.address && portmap_allows_any(&ports) &&
+            !policy_decide_lookup(policy, q.name).allowed)
+            return false;
+    }
+    return true;
+}
+
+/* With slashes for dots, a name pattern is a path pattern. */
+static char *as_path(const char *name)
+{
+    char *path = xstrdup(name);
+
+    for (char *dot = path; (dot = strchr(dot, '.'));)
+        *dot = '/';
+    return path;
+}
+
+static bool naive_name_matches(const struct rule *rule, const char *name)
+{
+    AUTO_FREE char *pattern = as_path(rule->name);
+    AUTO_FREE char *path = as_path(name);
+
+    if (!*pattern || ((rule->scope & SCOPE_SELF) && fnmatch(pattern, path, FNM_PATHNAME) == 0))
+        return true;
+    for (const char *slash = path; (slash = strchr(slash, '/'));)
+        if (fnmatch(pattern, ++slash, FNM_PATHNAME) == 0 && (rule->scope & SCOPE_BELOW))
+            return true;
+    return false;
+}
+
+static bool naive_applies(const struct rule *rule, const struct question *q)
+{
+    const struct guarding guarding =
+        guard_find(&(struct prefix){q->to.address, ADDRESS_BITS}, q->is_host);
+    const bool denies = rule->action == ACTION_DENY;
+
+    switch (rule->kind) {
+    case RULE_HOST:
+        return q->is_host && (denies || guarding.guard != GUARD_METADATA);
+    case RULE_INTERNET:
+        return guarding.guard == GUARD_NONE;
+    case RULE_PRIVATE:
+        return guarding.guard == GUARD_PRIVATE;
+    case RULE_PREFIX:
+        return address_is_v4(&rule->prefix.address) == address_is_v4(&q->to.address) &&
+               shares_bits(&rule->prefix.address, &q->to.address, rule->prefix.bits) &&
+               (denies || rule->prefix.bits >= guarding.opening_bits);
+    case RULE_NAME:
+        return naive_name_matches(rule, q->name) &&
+               (denies || guarding.guard == GUARD_NONE ||
+                (guarding.guard == GUARD_PRIVATE && (rule->flags & RULE_FLAG_PRIVATE)));
+    }
+    return false;
+}
+
+static enum action naive_decide(const struct policy *policy, const struct question *q)
+{
+    const uint32_t point = PORT_POINT(q->to.protocol, q->to.port);
+    enum action action = ACTION_NONE;
+
+    for (const struct rule *rule = policy->rules; rule && rule < policy->rules + policy->rule_count;
+         rule++)
+        for (size_t i = 0; i < rule->ports.count && action != ACTION_DENY; i++)
+            if (rule->ports.spans[i].first <= point && point <= rule->ports.spans[i].last &&
+                naive_applies(rule, q))
+                action = rule->action;
+    return action;
+}
+
+static bool reference_agrees(const struct policy *policy, struct random *random)
+{
+    for (unsigned i = 0; i < QUESTIONS; i++) {
+        const struct question q = random_question(random);
+        const struct policy_target target = {q.name, &q.to.address, q.is_host};
+        const struct policy_decision decision =
+            policy_decide(policy, &target, q.to.protocol, q.to.port);
+
+        if (action_of(decision) != naive_decide(policy, &q) ||
+            (decision.rule != POLICY_NO_RULE && !naive_applies(&policy->rules[decision.rule], &q)))
+            return false;
+    }
+    return true;
+}
+
+static void check_property(void **state)
+{
+    for_all_policies(*state);
+}
+
+#define PROPERTY(name)                                                                             \
+    {                                                                                              \
+#name, check_property, NULL, NULL, name                                                    \
+    }
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        PROPERTY(normal_form_loads_back), PROPERTY(packing_round_trips),
+        PROPERTY(table_agrees),           PROPERTY(ports_agree),
+        PROPERTY(reference_agrees),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
