@@ -24,18 +24,18 @@ static char *excerpt(const struct location *location, size_t *offset)
     while (end > at && is_continuation(*end))
         end--;
 
-    AUTO_FREE char *before = text_escape(start, (size_t)(at - start));
-    AUTO_FREE char *rest = text_escape(at, (size_t)(end - at));
+    AUTO_FREE char *before = policy_text_escape(start, (size_t)(at - start));
+    AUTO_FREE char *rest = policy_text_escape(at, (size_t)(end - at));
     const char *cut = start > location->text ? "..." : "";
 
-    *offset = strlen(cut) + text_width(before, strlen(before));
+    *offset = strlen(cut) + policy_text_width(before, strlen(before));
     return xasprintf("%s%s%s%s", cut, before, rest, *end ? "..." : "");
 }
 
 void diagnostic_error(const struct policy_reporter *reporter, const struct location *location,
                       const char *message)
 {
-    AUTO_FREE char *escaped = text_escape(message, strlen(message));
+    AUTO_FREE char *escaped = policy_text_escape(message, strlen(message));
     AUTO_FREE char *text = NULL;
     struct policy_diagnostic diagnostic = {.file = location->file, .message = escaped};
 
@@ -43,7 +43,8 @@ void diagnostic_error(const struct policy_reporter *reporter, const struct locat
         text = excerpt(location, &diagnostic.text_offset);
         diagnostic.text = text;
         diagnostic.line = location->line;
-        diagnostic.column = text_width(location->text, (size_t)(location->at - location->text)) + 1;
+        diagnostic.column =
+            policy_text_width(location->text, (size_t)(location->at - location->text)) + 1;
     }
     reporter->report(&diagnostic, reporter->context);
 }

@@ -260,7 +260,7 @@ static void find_hosts_names(const struct linter *linter, const char *path)
 
     if (file_read_at(AT_FDCWD, path, (size_t)POLICY_MAX_MEGABYTES << 20, &text, NULL) < 0)
         return;
-    for (char *rest = text, *line; (line = text_take_line(&rest));) {
+    for (char *rest = text, *line; (line = policy_text_take_line(&rest));) {
         struct hosts_entry entry = {.linter = linter};
         struct scanner scanner;
         struct word word;

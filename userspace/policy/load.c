@@ -24,7 +24,7 @@ bool policy_is_path(const char *argument)
 
 static uint32_t add_source(struct policy *policy, const char *label)
 {
-    APPEND(policy->sources, policy->source_count, text_escape(label, strlen(label)));
+    APPEND(policy->sources, policy->source_count, policy_text_escape(label, strlen(label)));
     return (uint32_t)policy->source_count - 1;
 }
 
@@ -61,7 +61,8 @@ static void read_text(struct input *input, const char *identity, char *text)
     visited->identity = xstrdup(identity);
     visited->is_open = true;
     HASH_ADD_KEYPTR(hh, loader->visited, visited->identity, strlen(identity), visited);
-    for (const char *line; !loader->stopped && !input->abandoned && (line = text_take_line(&text));)
+    for (const char *line;
+         !loader->stopped && !input->abandoned && (line = policy_text_take_line(&text));)
         read_line(input, line, statement_read);
     visited->is_open = false;
 }
@@ -96,7 +97,7 @@ static int read_bytes(struct loader *loader, const char *path, const struct stat
     if (result < 0)
         return error_errno(error, result, "cannot read it");
     loader->bytes += size;
-    return text_decode(text, size, error);
+    return policy_text_decode(text, size, error);
 }
 
 /* A file's includes are relative to its path, so the same file in another directory is new. */
@@ -204,7 +205,7 @@ static void read_argument(struct loader *loader, const char *argument)
     if (result == 0)
         return;
 
-    AUTO_FREE char *file = text_escape(argument, strlen(argument));
+    AUTO_FREE char *file = policy_text_escape(argument, strlen(argument));
 
     loader->failed = true;
     diagnostic_error(loader->reporter, &(struct location){.file = *file ? file : "''"}, error.text);

@@ -108,7 +108,7 @@ static int unpack_line(struct policy *policy, const char *line)
     if (source) {
         AUTO_FREE char *decoded = percent_decode(source);
 
-        APPEND(policy->sources, policy->source_count, text_escape(decoded, strlen(decoded)));
+        APPEND(policy->sources, policy->source_count, policy_text_escape(decoded, strlen(decoded)));
         return 0;
     }
     if (file) {
@@ -139,14 +139,14 @@ int policy_unpack(const char *packed, struct policy **policy, struct error *erro
 {
     AUTO_FREE char *copy = xstrdup(packed);
     char *rest = copy;
-    const int result = check_header(text_take_line(&rest), error);
+    const int result = check_header(policy_text_take_line(&rest), error);
     if (result < 0)
         return result;
 
     CLEANUP(policy_freep) struct policy *unpacked = xcalloc(1, sizeof(*unpacked));
     const char *line, *digest = NULL;
 
-    for (size_t number = 2; !digest && (line = text_take_line(&rest)); number++) {
+    for (size_t number = 2; !digest && (line = policy_text_take_line(&rest)); number++) {
         digest = after(line, "end ");
         if (!digest && unpack_line(unpacked, line) < 0)
             return error_set(error, -EINVAL,

@@ -25,7 +25,7 @@ char *preset_advice(const char *wanted)
     AUTO_FREE char *list = xstrdup("the presets are");
 
     for (const struct preset *preset = presets; preset->name; preset++) {
-        if (text_resembles(wanted, preset->name))
+        if (policy_text_resembles(wanted, preset->name))
             return xasprintf("did you mean '%s'?", preset->name);
 
         AUTO_FREE char *shorter = list;

@@ -65,7 +65,7 @@ int policy_parse_query(const char *text, struct policy_query *query, struct erro
     if (parse(&scanner, query) == 0)
         return 0;
 
-    AUTO_FREE char *message = text_escape(scanner.fault.text, strlen(scanner.fault.text));
+    AUTO_FREE char *message = policy_text_escape(scanner.fault.text, strlen(scanner.fault.text));
 
     return error_set(error, -EINVAL, "%s", message);
 }

@@ -139,7 +139,7 @@ static int fail_unknown(struct scanner *scanner, const struct word *word)
         return scanner_fail(scanner, word->at,
                             "a rule has one destination; start a new line for '%.300s'", text);
     for (size_t i = 0; i < ARRAY_SIZE(known); i++)
-        if (text_resembles(text, known[i]))
+        if (policy_text_resembles(text, known[i]))
             return scanner_fail(scanner, word->at, "unknown word '%s'; did you mean '%s'?", text,
                                 known[i]);
     return scanner_fail(

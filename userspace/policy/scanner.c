@@ -15,7 +15,7 @@ void scanner_start(struct scanner *scanner, const char *line)
 
 bool scanner_at_end(struct scanner *scanner)
 {
-    for (size_t length; (length = text_space_length(scanner->next)) > 0;)
+    for (size_t length; (length = policy_text_space_length(scanner->next)) > 0;)
         scanner->next += length;
     return !*scanner->next || *scanner->next == '#';
 }
@@ -25,13 +25,13 @@ const char *scanner_word_end(const char *text)
     for (;;) {
         while (*text > '#' && *text <= '~')
             text++;
-        if (!*text || text_space_length(text))
+        if (!*text || policy_text_space_length(text))
             return text;
         /* With text on both sides, a # may be a URL's fragment or part of a file's name. */
-        if (*text == '#' && (!text[1] || text_space_length(text + 1)))
+        if (*text == '#' && (!text[1] || policy_text_space_length(text + 1)))
             return text;
 
-        const size_t length = text_character_length(text);
+        const size_t length = policy_text_character_length(text);
 
         text += length ? length : 1;
     }
@@ -41,7 +41,7 @@ static int check_characters(struct scanner *scanner, const char *text, const cha
 {
     while (text < end) {
         const unsigned char byte = (unsigned char)*text;
-        const size_t length = byte < 0x80 ? 1 : text_character_length(text);
+        const size_t length = byte < 0x80 ? 1 : policy_text_character_length(text);
 
         if (length == 0)
             return scanner_fail(scanner, text,

@@ -17,7 +17,8 @@ static int read_rule(struct input *input, enum action action)
             scanner, input->line,
             "the policy has more rules than the limit of 1,000,000; merge some into prefixes or wildcards");
     }
-    rule.column = (uint32_t)text_width(input->line, (size_t)(scanner->next - input->line)) + 1;
+    rule.column =
+        (uint32_t)policy_text_width(input->line, (size_t)(scanner->next - input->line)) + 1;
     if (rule_parse(scanner, action, &rule) < 0)
         return -EINVAL;
     APPEND(policy->rules, policy->rule_count, TAKE(rule, (struct rule){0}));
@@ -166,7 +167,7 @@ static const char *likely_keyword(const char *text)
         if (statements[i].read && strstr(statements[i].synonyms, spaced))
             return statements[i].keyword;
     for (size_t i = 0; i < ARRAY_SIZE(statements); i++)
-        if (statements[i].read && text_resembles(text, statements[i].keyword))
+        if (statements[i].read && policy_text_resembles(text, statements[i].keyword))
             return statements[i].keyword;
     return NULL;
 }

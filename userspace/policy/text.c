@@ -62,7 +62,7 @@ static bool is_binary(const char *data, size_t size)
     return controls > 16 && controls > size / 16;
 }
 
-int text_decode(char **data, size_t size, struct error *error)
+int policy_text_decode(char **data, size_t size, struct error *error)
 {
     const char *encoding = wide_encoding(*data, size);
     const int result = encoding ? convert(encoding, data, &size) : 0;
@@ -85,7 +85,7 @@ int text_decode(char **data, size_t size, struct error *error)
     return 0;
 }
 
-char *text_take_line(char **rest)
+char *policy_text_take_line(char **rest)
 {
     char *line = *rest;
 
@@ -124,14 +124,14 @@ static size_t decode(const char *text, uint32_t *code)
     return length;
 }
 
-size_t text_character_length(const char *text)
+size_t policy_text_character_length(const char *text)
 {
     uint32_t code;
 
     return decode(text, &code);
 }
 
-size_t text_space_length(const char *text)
+size_t policy_text_space_length(const char *text)
 {
     uint32_t code;
     const size_t length = decode(text, &code);
@@ -153,7 +153,7 @@ static bool is_unprintable(uint32_t code)
            (code >= 0x2028 && code <= 0x202e) || (code >= 0x2060 && code <= 0x2069);
 }
 
-char *text_escape(const char *text, size_t length)
+char *policy_text_escape(const char *text, size_t length)
 {
     static const char digits[] = "0123456789abcdef";
     char *escaped = xcalloc(length + 1, 4), *out = escaped;
@@ -177,12 +177,12 @@ char *text_escape(const char *text, size_t length)
     return escaped;
 }
 
-size_t text_width(const char *text, size_t length)
+size_t policy_text_width(const char *text, size_t length)
 {
     size_t width = 0;
 
     for (size_t i = 0; i < length; width++) {
-        const size_t bytes = text_character_length(text + i);
+        const size_t bytes = policy_text_character_length(text + i);
 
         i += bytes ? bytes : 1;
     }
@@ -204,7 +204,7 @@ static bool within_edits(const char *a, const char *b, unsigned edits)
            (a[0] == b[1] && a[1] == b[0] && within_edits(a + 2, b + 2, edits - 1));
 }
 
-bool text_resembles(const char *word, const char *known)
+bool policy_text_resembles(const char *word, const char *known)
 {
     return within_edits(word, known, strlen(known) > 4 ? 2 : 1);
 }

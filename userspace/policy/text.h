@@ -7,22 +7,22 @@
 #include "util/error.h"
 
 /* Replaces a file's bytes by UTF-8 with a final NUL and no other. Refuses a binary file. */
-int text_decode(char **data, size_t size, struct error *error);
+int policy_text_decode(char **data, size_t size, struct error *error);
 
 /* Ends the line at `*rest` in place and moves past it. NULL after the last. */
-char *text_take_line(char **rest);
+char *policy_text_take_line(char **rest);
 
 /* The bytes in the white space character at `text`, or 0. */
-size_t text_space_length(const char *text);
+size_t policy_text_space_length(const char *text);
 
 /* The bytes in the UTF-8 character at `text`, or 0 if it is not valid. */
-size_t text_character_length(const char *text);
+size_t policy_text_character_length(const char *text);
 
 /* Valid UTF-8 in which control characters and stray bytes read \xNN. The caller frees it. */
-char *text_escape(const char *text, size_t length);
+char *policy_text_escape(const char *text, size_t length);
 
 /* The number of characters in the first `length` bytes. A stray byte counts as one. */
-size_t text_width(const char *text, size_t length);
+size_t policy_text_width(const char *text, size_t length);
 
 /* Whether `word` could be a slip of the fingers for `known`. */
-bool text_resembles(const char *word, const char *known);
+bool policy_text_resembles(const char *word, const char *known);
