@@ -62,6 +62,10 @@ static int split_url(struct scanner *scanner, struct word *word, char **host,
     if (*path && strcmp(path, "/") != 0)
         attached->path = place(word, path);
     *path = '\0';
+    if (strchr(*host, '@'))
+        return scanner_fail(
+            scanner, place(word, *host),
+            "a URL cannot have a user name or a password here; remove them and the @");
     return 0;
 }
 
@@ -94,7 +98,7 @@ static int split_ports(struct scanner *scanner, const struct word *word, char **
     }
     if (!colon)
         return 0;
-    if (!colon[1] || strpbrk(colon, "/@"))
+    if (!colon[1] || strchr(colon, '/'))
         return scanner_fail(scanner, place(word, colon),
                             "only a port may follow the colon; write it like example.com:8443");
     *colon = '\0';

@@ -206,5 +206,5 @@ static bool within_edits(const char *a, const char *b, unsigned edits)
 
 bool policy_text_resembles(const char *word, const char *known)
 {
-    return within_edits(word, known, strlen(known) > 4 ? 2 : 1);
+    return within_edits(word, known, strlen(known) > 3 ? 2 : 1);
 }
