@@ -14,8 +14,8 @@
 struct example {
     const char *policy;
     const char *destination;
-    enum reason expected;
     const char *resolves_to;
+    enum reason expected;
     bool is_host;
 };
 
