@@ -11,9 +11,8 @@
 
 struct name_entry {
     const struct rule *rule;
-    char *glob_key;
-    struct name_entry *next; /* with the same key */
-    UT_hash_handle hh;
+    const struct name_entry *next; /* in the same bucket */
+    unsigned hash;                 /* of the key */
 };
 
 struct glob_shape {
@@ -39,63 +38,55 @@ static void add_shape(struct name_index *index, struct glob_shape shape)
     APPEND(index->shapes, index->shape_count, shape);
 }
 
-static const char *file_under(struct name_index *index, struct name_entry *entry)
+static unsigned hash_key(const char *key)
 {
-    const char *name = entry->rule->name;
+    const size_t length = strlen(key);
+    unsigned hash;
+
+    HASH_VALUE(key, length, hash);
+    return hash;
+}
+
+static unsigned file_under(struct name_index *index, const char *name)
+{
     const size_t length = strlen(name);
     struct glob_shape shape = {.head = strcspn(name, "*?")};
+    char key[NAME_SIZE] = "";
 
     if (shape.head == length)
-        return name;
+        return hash_key(name);
     while (!strchr("*?", name[length - shape.tail - 1]))
         shape.tail++;
     add_shape(index, shape);
-    entry->glob_key = xcalloc(length + 1, 1);
-    make_glob_key(entry->glob_key, name, length, shape);
-    return entry->glob_key;
-}
-
-static struct name_entry *find(const struct name_index *index, const char *key)
-{
-    struct name_entry *entry;
-
-    HASH_FIND_STR(index->table, key, entry);
-    return entry;
-}
-
-static void insert(struct name_index *index, struct name_entry *entry)
-{
-    const char *key = file_under(index, entry);
-    struct name_entry *first = find(index, key);
-
-    if (first) {
-        entry->next = first->next;
-        first->next = entry;
-    } else {
-        HASH_ADD_KEYPTR(hh, index->table, key, strlen(key), entry);
-    }
+    make_glob_key(key, name, length, shape);
+    return hash_key(key);
 }
 
 void name_index_build(struct name_index *index, const struct rule *rules, size_t count)
 {
-    *index = (struct name_index){.entries = xcalloc(count, sizeof(*index->entries))};
-    for (size_t i = 0; i < count; i++) {
+    *index = (struct name_index){
+        .entries = xcalloc(count, sizeof(*index->entries)),
+        .buckets = xcalloc(count + 1, sizeof(*index->buckets)),
+        .bucket_count = count + 1,
+    };
+
+    /* Backwards, so that each bucket lists its rules in order. */
+    for (size_t i = count; i-- > 0;) {
         if (rules[i].kind != RULE_NAME)
             continue;
 
-        struct name_entry *entry = &index->entries[index->entry_count++];
+        const unsigned hash = file_under(index, rules[i].name);
+        const struct name_entry **bucket = &index->buckets[hash % index->bucket_count];
 
-        entry->rule = &rules[i];
-        insert(index, entry);
+        index->entries[i] = (struct name_entry){&rules[i], *bucket, hash};
+        *bucket = &index->entries[i];
     }
 }
 
 void name_index_clear(struct name_index *index)
 {
-    HASH_CLEAR(hh, index->table);
-    for (size_t i = 0; i < index->entry_count; i++)
-        free(index->entries[i].glob_key);
     free(index->entries);
+    free(index->buckets);
     free(index->shapes);
     *index = (struct name_index){0};
 }
@@ -125,8 +116,13 @@ static bool glob_matches(const char *glob, const char *name)
 static void visit_key(const struct search *search, const char *key, const char *suffix,
                       enum name_scope scope)
 {
-    for (const struct name_entry *entry = find(search->index, key); entry; entry = entry->next)
-        if ((entry->rule->scope & scope) && glob_matches(entry->rule->name, suffix))
+    const unsigned hash = hash_key(key);
+
+    for (const struct name_entry *entry =
+             search->index->buckets[hash % search->index->bucket_count];
+         entry; entry = entry->next)
+        if (entry->hash == hash && (entry->rule->scope & scope) &&
+            glob_matches(entry->rule->name, suffix))
             search->visit(entry->rule, search->context);
 }
 

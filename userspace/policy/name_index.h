@@ -4,9 +4,9 @@
 #include "policy/rule.h"
 
 struct name_index {
-    struct name_entry *entries; /* one for each rule */
-    size_t entry_count;
-    struct name_entry *table;
+    struct name_entry *entries;        /* one for each rule */
+    const struct name_entry **buckets; /* sized once, since rehashing would dominate a large load */
+    size_t bucket_count;
     struct glob_shape *shapes; /* distinct */
     size_t shape_count;
 };

@@ -38,9 +38,16 @@ static void normalize(struct policy *policy)
 
 static void compute_digest(struct policy *policy)
 {
-    AUTO_FREE char *form = policy_normal_form(policy);
+    SHA2_CTX hash;
 
-    SHA256Data((const uint8_t *)form, strlen(form), stpcpy(policy->digest, "sha256:"));
+    SHA256Init(&hash);
+    for (size_t i = 0; i < policy->rule_count; i++) {
+        const char *text = policy->rules[i].text;
+
+        SHA256Update(&hash, (const uint8_t *)text, strlen(text));
+        SHA256Update(&hash, (const uint8_t *)"\n", 1);
+    }
+    SHA256End(&hash, stpcpy(policy->digest, "sha256:"));
 }
 
 void policy_seal(struct policy *policy)

@@ -38,9 +38,10 @@ int prefix_compare(const struct prefix *a, const struct prefix *b)
     if (family)
         return family;
 
-    const int order = memcmp(a->address.bytes, b->address.bytes, sizeof(a->address.bytes));
-
-    return order ? order : a->bits - b->bits;
+    for (size_t i = 0; i < 4; i++)
+        if (a->address.words[i] != b->address.words[i])
+            return ntohl(a->address.words[i]) < ntohl(b->address.words[i]) ? -1 : 1;
+    return a->bits - b->bits;
 }
 
 struct prefix_text prefix_format(const struct prefix *prefix)
