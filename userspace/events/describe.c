@@ -33,6 +33,7 @@ static const struct explanation {
     [REASON_SOURCE_ROUTE] = {"the packet carries a source route", REMEDY_NONE},
     [REASON_MALFORMED] = {"it cannot be parsed", REMEDY_NONE},
     [REASON_NO_RESOURCES] = {"a table or a quota is full", REMEDY_NONE},
+    [REASON_FORGED_SOURCE] = {"the source address is not the sandbox's", REMEDY_NONE},
 };
 
 _Static_assert(ARRAY_SIZE(explanations) == REASON_COUNT, "every reason is explained");

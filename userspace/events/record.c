@@ -38,6 +38,7 @@ static const char *const reason_names[] = {
     [REASON_SOURCE_ROUTE] = "source-route",
     [REASON_MALFORMED] = "malformed",
     [REASON_NO_RESOURCES] = "no-resources",
+    [REASON_FORGED_SOURCE] = "forged-source",
 };
 
 _Static_assert(ARRAY_SIZE(reason_names) == REASON_COUNT, "every reason has a name");
