@@ -187,6 +187,22 @@ assert_normal_form() {
     assert_json '.reason == "metadata" and .suggestion == null'
 }
 
+@test "explain does not promise a denial that an address rule undoes" {
+    printf 'allow @internet\ndeny a.example tcp 22\ndeny b.example\n' >p.policy
+    run_egressctl explain p.policy a.example:22
+    assert_line --index 0 --partial 'by p.policy:1'
+    assert_line --index 1 --partial 'A rule denies this port to the name'
+    run_egressctl 1 explain p.policy b.example:22
+}
+
+@test "explain says when the verdict depends on the name's address" {
+    run_egressctl 1 explain --allow '203.0.113.0/24 tcp 22' pypi pypi.org:22
+    assert_output --partial 'with --address'
+    run_egressctl explain --allow '203.0.113.0/24 tcp 22' pypi pypi.org:22 --address 203.0.113.9
+    run_egressctl 1 explain --allow '203.0.113.0/24 tcp 22' pypi pypi.org:23
+    refute_output --partial 'with --address'
+}
+
 @test "explain says that port 53 goes to the resolver" {
     run_egressctl 1 explain pypi 192.0.2.53:53/udp
     assert_output --partial "always goes to egressctl's resolver"

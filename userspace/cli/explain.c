@@ -1,5 +1,4 @@
 #include <getopt.h>
-#include <ifaddrs.h>
 #include <string.h>
 
 #include "cli/command.h"
@@ -8,67 +7,7 @@
 #include "policy/query.h"
 #include "util/alloc.h"
 #include "util/inet.h"
-
-struct explanation {
-    struct policy_query query;
-    bool is_host;
-    struct policy_decision decision;
-    bool lookup_allowed;
-};
-
-static bool is_interface_address(const struct sockaddr *own, const struct address *address)
-{
-    if (!own || (own->sa_family != AF_INET && own->sa_family != AF_INET6))
-        return false;
-
-    const void *bytes = own->sa_family == AF_INET
-                            ? (const void *)&((const struct sockaddr_in *)own)->sin_addr
-                            : (const void *)&((const struct sockaddr_in6 *)own)->sin6_addr;
-    const struct address found = inet_from_bytes(own->sa_family, bytes);
-
-    return address_equal(&found, address);
-}
-
-static bool is_host_address(const struct address *address)
-{
-    struct ifaddrs *interfaces;
-    bool found = false;
-
-    if (address_is_loopback(address))
-        return true;
-    if (getifaddrs(&interfaces) < 0) {
-        log_message("cannot list this host's addresses (%s); assuming that this is not one",
-                    strerror(errno));
-        return false;
-    }
-    for (const struct ifaddrs *entry = interfaces; entry && !found; entry = entry->ifa_next)
-        found = is_interface_address(entry->ifa_addr, address);
-    freeifaddrs(interfaces);
-    return found;
-}
-
-static struct explanation decide(const struct policy *policy, const struct policy_query *query)
-{
-    struct explanation result = {
-        .query = *query,
-        .is_host = query->has_address && is_host_address(&query->address),
-    };
-    const struct policy_target target = {
-        .name = *query->name ? policy_strip_srv_prefix(query->name) : NULL,
-        .address = query->has_address ? &query->address : NULL,
-        .is_host = result.is_host,
-    };
-
-    result.decision = policy_decide(policy, &target, query->protocol, query->port);
-    if (target.name) {
-        const struct policy_decision lookup = policy_decide_lookup(policy, query->name);
-
-        result.lookup_allowed = lookup.allowed;
-        if (!lookup.allowed && result.decision.allowed)
-            result.decision = lookup;
-    }
-    return result;
-}
+#include "util/interfaces.h"
 
 static bool is_redirected(const struct policy_query *query)
 {
@@ -76,7 +15,7 @@ static bool is_redirected(const struct policy_query *query)
 }
 
 /* The text after "allow" of the rule that would permit it, or NULL where none would. */
-static char *suggest_rule(const struct explanation *result)
+static char *suggest_rule(const struct policy_explanation *result)
 {
     const struct policy_query *query = &result->query;
     const enum reason reason = result->decision.reason;
@@ -102,7 +41,7 @@ static char *suggest_rule(const struct explanation *result)
 }
 
 /* What the verdict alone would hide, or NULL. */
-static const char *note(const struct explanation *result)
+static const char *note(const struct policy_explanation *result)
 {
     const struct policy_query *query = &result->query;
 
@@ -110,6 +49,10 @@ static const char *note(const struct explanation *result)
         return "Port 53 always goes to egressctl's resolver, whatever the rules say: this server is never reached, and only allowed names are looked up.";
     if (strcmp(query->name, "localhost") == 0)
         return "Programs never look localhost up, so name rules do not apply to it: ask about 127.0.0.1.";
+    if (result->denial_bypassed)
+        return "A rule denies this port to the name, but the name is still looked up and its address is open: deny the address, or allow names ('allow *') in place of the address rule.";
+    if (result->needs_address)
+        return "An address rule may decide otherwise, depending on the name's address: give that with --address.";
     if (result->decision.reason == REASON_DENY_RULE)
         return "No allow rule overrides a deny rule: remove or narrow that one.";
     if (result->decision.reason == REASON_METADATA)
@@ -119,7 +62,7 @@ static const char *note(const struct explanation *result)
     return NULL;
 }
 
-static const char *cause(const struct explanation *result)
+static const char *cause(const struct policy_explanation *result)
 {
     if (result->decision.reason == REASON_METADATA)
         return "it is a link-local or cloud metadata address, and no rule opens it";
@@ -144,7 +87,7 @@ static char *format_destination(const struct policy_query *query)
                      protocol.text);
 }
 
-static void print_text(const struct policy *policy, const struct explanation *result)
+static void print_text(const struct policy *policy, const struct policy_explanation *result)
 {
     AUTO_FREE char *destination = format_destination(&result->query);
     AUTO_FREE char *suggestion = suggest_rule(result);
@@ -163,7 +106,7 @@ static void print_text(const struct policy *policy, const struct explanation *re
         puts(note(result));
 }
 
-static void print_json(const struct policy *policy, const struct explanation *result)
+static void print_json(const struct policy *policy, const struct policy_explanation *result)
 {
     const struct policy_query *query = &result->query;
     const struct inet_text address = inet_format(&query->address);
@@ -212,7 +155,8 @@ static int explain(const struct policy_sources *sources, const struct policy_que
     if (policy_report_load(sources, as_json, &policy) < 0)
         return EXIT_USAGE;
 
-    const struct explanation result = decide(policy, query);
+    const bool is_host = query->has_address && interfaces_have(&query->address);
+    const struct policy_explanation result = policy_explain(policy, query, is_host);
 
     if (as_json)
         print_json(policy, &result);

@@ -3,6 +3,8 @@
 #include <netinet/in.h>
 #include <string.h>
 
+#include "policy/guard.h"
+#include "policy/internal.h"
 #include "policy/syntax.h"
 #include "policy/text.h"
 
@@ -68,4 +70,54 @@ int policy_parse_query(const char *text, struct policy_query *query, struct erro
     AUTO_FREE char *message = policy_text_escape(scanner.fault.text, strlen(scanner.fault.text));
 
     return error_set(error, -EINVAL, "%s", message);
+}
+
+static bool has_public_prefix_rule(const struct policy *policy, enum action action, uint32_t point)
+{
+    for (size_t i = 0; i < policy->rule_count; i++) {
+        const struct rule *rule = &policy->rules[i];
+
+        if (rule->kind == RULE_PREFIX && rule->action == action &&
+            portmap_action(&rule->ports, point) != ACTION_NONE &&
+            guard_find(&rule->prefix, false).guard == GUARD_NONE)
+            return true;
+    }
+    return false;
+}
+
+struct policy_explanation policy_explain(const struct policy *policy,
+                                         const struct policy_query *query, bool is_host)
+{
+    struct policy_target target = {NULL, query->has_address ? &query->address : NULL, is_host};
+    const struct policy_decision by_address =
+        policy_decide(policy, &target, query->protocol, query->port);
+    struct policy_explanation result = {*query, is_host, .decision = by_address};
+
+    if (!*query->name)
+        return result;
+
+    const struct policy_decision lookup = policy_decide_lookup(policy, query->name);
+
+    target.name = policy_strip_srv_prefix(query->name);
+    result.decision = policy_decide(policy, &target, query->protocol, query->port);
+    result.lookup_allowed = lookup.allowed;
+    if (!lookup.allowed) {
+        if (result.decision.allowed)
+            result.decision = lookup;
+        return result;
+    }
+
+    /* The kernel sees no name, so an address rule settles it once the program has the address. */
+    if (by_address.allowed && !result.decision.allowed) {
+        CLEANUP(portmap_clear) struct portmap ports = policy_ports(policy, &target);
+
+        result.denial_bypassed = portmap_allows_any(&ports);
+        if (result.denial_bypassed)
+            result.decision = by_address;
+    }
+    result.needs_address =
+        !query->has_address && by_address.reason != REASON_DENY_RULE &&
+        has_public_prefix_rule(policy, result.decision.allowed ? ACTION_DENY : ACTION_ALLOW,
+                               PORT_POINT(query->protocol, query->port));
+    return result;
 }

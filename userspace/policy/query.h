@@ -13,3 +13,16 @@ struct policy_query {
 
 /* The message of a failure is safe to show. */
 int policy_parse_query(const char *text, struct policy_query *query, struct error *error);
+
+/* What happens to a program that looks the name up, if there is one, and then connects. */
+struct policy_explanation {
+    struct policy_query query;
+    bool is_host;
+    struct policy_decision decision;
+    bool lookup_allowed;
+    bool denial_bypassed; /* a rule denies the name this port, and an address rule opens it */
+    bool needs_address;   /* at some public addresses, a prefix rule may decide otherwise */
+};
+
+struct policy_explanation policy_explain(const struct policy *policy,
+                                         const struct policy_query *query, bool is_host);
