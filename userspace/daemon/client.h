@@ -6,6 +6,7 @@
  *   reload   "name", "changes", "policy"
  *   detach   "name", or "all": true       the result is {"detached": [...]}
  *   list                                  the result is {"sandboxes": [...]}
+ *   summary  "name"
  *   status   "name"
  *   flush                                 returns once the events so far are in the file
  *

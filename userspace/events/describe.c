@@ -38,22 +38,10 @@ static const struct explanation {
 
 _Static_assert(ARRAY_SIZE(explanations) == REASON_COUNT, "every reason is explained");
 
-static bool has(const json_t *event, const char *key, const char *value)
-{
-    const char *text = json_text(event, key);
-
-    return text && strcmp(text, value) == 0;
-}
-
-static long long number(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}
-
 static struct explanation explain(const json_t *event)
 {
     for (enum reason reason = 0; reason < REASON_COUNT; reason++)
-        if (has(event, "reason", reason_name(reason)))
+        if (json_has_text(event, "reason", reason_name(reason)))
             return explanations[reason];
     return (struct explanation){json_text(event, "reason"), REMEDY_NONE};
 }
@@ -76,28 +64,29 @@ static bool is_plain_name(const char *name)
 
 static bool has_ports(const json_t *event)
 {
-    return has(event, "protocol", "tcp") || has(event, "protocol", "udp");
+    return json_has_text(event, "protocol", "tcp") || json_has_text(event, "protocol", "udp");
 }
 
 static char *name_rule(const json_t *event, const char *name)
 {
-    const bool is_private = has(event, "reason", reason_name(REASON_PRIVATE)) || !strchr(name, '.');
+    const bool is_private =
+        json_has_text(event, "reason", reason_name(REASON_PRIVATE)) || !strchr(name, '.');
     const char *option = is_private ? " private" : "";
 
-    if (has(event, "layer", layer_name(LAYER_DNS)) ||
-        (has(event, "protocol", "tcp") && number(event, "port") == HTTPS_PORT))
+    if (json_has_text(event, "layer", layer_name(LAYER_DNS)) ||
+        (json_has_text(event, "protocol", "tcp") && json_number_at(event, "port") == HTTPS_PORT))
         return xasprintf("%s%s", name, option);
-    return xasprintf("%s %s %lld%s", name, json_text(event, "protocol"), number(event, "port"),
-                     option);
+    return xasprintf("%s %s %lld%s", name, json_text(event, "protocol"),
+                     json_number_at(event, "port"), option);
 }
 
 static char *address_rule(const json_t *event, const struct address *address)
 {
     if (has_ports(event))
         return xasprintf("%s %s %lld", inet_format(address).text, json_text(event, "protocol"),
-                         number(event, "port"));
+                         json_number_at(event, "port"));
     return xasprintf("%s%s", inet_format(address).text,
-                     has(event, "protocol", "icmp") ? " icmp" : "");
+                     json_has_text(event, "protocol", "icmp") ? " icmp" : "");
 }
 
 static bool event_address(const json_t *event, struct address *address)
@@ -115,9 +104,9 @@ char *describe_allowing_rule(const json_t *event)
 
     if (remedy == REMEDY_NONE)
         return NULL;
-    if (has(event, "layer", layer_name(LAYER_DNS)))
+    if (json_has_text(event, "layer", layer_name(LAYER_DNS)))
         return is_plain_name(name) ? name_rule(event, name) : NULL;
-    if (!event_address(event, &address) || (has_ports(event) && !number(event, "port")))
+    if (!event_address(event, &address) || (has_ports(event) && !json_number_at(event, "port")))
         return NULL;
     if (remedy == REMEDY_ANY_RULE && has_ports(event) && is_plain_name(name))
         return name_rule(event, name);
@@ -130,8 +119,8 @@ static void print_program(FILE *out, const json_t *event)
 
     if (comm)
         fprintf(out, " %s", comm);
-    if (number(event, "pid"))
-        fprintf(out, " (pid %lld)", number(event, "pid"));
+    if (json_number_at(event, "pid"))
+        fprintf(out, " (pid %lld)", json_number_at(event, "pid"));
     fputs(": ", out);
 }
 
@@ -152,8 +141,8 @@ static void print_destination(FILE *out, const json_t *event)
 {
     const char *name = json_text(event, "name");
     const char *protocol = json_text(event, "protocol");
-    const uint16_t port = (uint16_t)number(event, "port");
-    const bool is_lookup = has(event, "layer", layer_name(LAYER_DNS));
+    const uint16_t port = (uint16_t)json_number_at(event, "port");
+    const bool is_lookup = json_has_text(event, "layer", layer_name(LAYER_DNS));
     struct address address;
 
     if (is_lookup) {
@@ -182,14 +171,14 @@ static void print_decision(FILE *out, const json_t *event)
     const char *why = explain(event).text;
     AUTO_FREE char *rule = describe_allowing_rule(event);
 
-    if (has(event, "verdict", "allow"))
+    if (json_has_text(event, "verdict", "allow"))
         fputs("allowed", out);
     else
-        fputs(has(event, "verdict", "audit") ? "would deny" : "denied", out);
+        fputs(json_has_text(event, "verdict", "audit") ? "would deny" : "denied", out);
     print_program(out, event);
     print_destination(out, event);
-    if (number(event, "count") > 1)
-        fprintf(out, ", %lld times", number(event, "count"));
+    if (json_number_at(event, "count") > 1)
+        fprintf(out, ", %lld times", json_number_at(event, "count"));
     if (why)
         fprintf(out, ", %s", why);
     if (json_text(event, "rule"))
@@ -210,13 +199,13 @@ static void print_change(FILE *out, const json_t *event, const char *type)
     if (json_text(by, "sudo_user"))
         fprintf(out, " by %s", json_text(by, "sudo_user"));
     else if (json_object_get(by, "uid"))
-        fprintf(out, " by uid %lld", number(by, "uid"));
-    if (number(by, "pid"))
-        fprintf(out, " (pid %lld)", number(by, "pid"));
+        fprintf(out, " by uid %lld", json_number_at(by, "uid"));
+    if (json_number_at(by, "pid"))
+        fprintf(out, " (pid %lld)", json_number_at(by, "pid"));
     if (totals)
         fprintf(out, ": %lld allowed, %lld denied, %lld audited, %lld lost",
-                number(totals, "allowed"), number(totals, "denied"), number(totals, "audited"),
-                number(totals, "lost"));
+                json_number_at(totals, "allowed"), json_number_at(totals, "denied"),
+                json_number_at(totals, "audited"), json_number_at(totals, "lost"));
     else if (json_text(event, "policy"))
         fprintf(out, ": policy %.19s", json_text(event, "policy"));
 }
@@ -230,10 +219,10 @@ char *describe_event(const json_t *event)
 
     if (!out)
         return xstrdup("an event that there is no memory to describe");
-    if (has(event, "type", "decision"))
+    if (json_has_text(event, "type", "decision"))
         print_decision(out, event);
-    else if (has(event, "type", "lost"))
-        fprintf(out, "lost %lld events", number(event, "count"));
+    else if (json_has_text(event, "type", "lost"))
+        fprintf(out, "lost %lld events", json_number_at(event, "count"));
     else
         print_change(out, event, type ? type : "unknown event");
     fclose(out);

@@ -59,6 +59,9 @@ struct kernel {
 int kernel_open(struct kernel *kernel, const char *pins, struct error *error);
 void kernel_close(struct kernel *kernel);
 
+/* Loads the programs and drops them again, to see that this kernel accepts them. */
+int kernel_verify(struct error *error);
+
 const char *kernel_program_name(enum kernel_program program);
 
 /* Never 0, and fits a view's table. */

@@ -111,6 +111,13 @@ static int load_and_pin(const char *pins, const char *maps, const char *programs
     return result < 0 ? error_errno(error, result, "cannot pin the BPF programs in %s", pins) : 0;
 }
 
+int kernel_verify(struct error *error)
+{
+    CLEANUP(egress_bpf__destroyp) struct egress_bpf *skeleton = egress_bpf__open_and_load();
+
+    return skeleton ? 0 : error_errno(error, -errno, "the kernel refused the BPF programs");
+}
+
 static void close_descriptors(struct kernel *kernel)
 {
     for (size_t i = 0; i < MAP_COUNT; i++)

@@ -7,6 +7,7 @@
 #include "kernel/netlink.h"
 #include "util/alloc.h"
 #include "util/inet.h"
+#include "util/netns.h"
 
 #define TCP_NEW_SYN_RECV 12
 #define LISTED_STATES (~(1U << TCP_TIME_WAIT | 1U << TCP_SYN_RECV | 1U << TCP_NEW_SYN_RECV))
@@ -115,4 +116,12 @@ int sockets_destroy(int netns, const struct open_socket *socket)
         return -errno;
     begin_request(request, SOCK_DESTROY, socket->family, socket->local.protocol)->id = socket->id;
     return netlink_request(diag, request, NULL, NULL);
+}
+
+/* No socket has port 0, so a kernel that can end sockets says that there is no such one. */
+bool sockets_can_destroy(void)
+{
+    const struct open_socket none = {.local.protocol = IPPROTO_TCP, .family = AF_INET};
+
+    return sockets_destroy(NETNS_OWN, &none) == -ENOENT;
 }

@@ -27,3 +27,4 @@ void socket_list_clear(struct socket_list *list);
 
 /* Its owner sees ECONNABORTED at once. Needs CONFIG_INET_DIAG_DESTROY. */
 int sockets_destroy(int netns, const struct open_socket *socket);
+bool sockets_can_destroy(void);

@@ -118,7 +118,6 @@ int sandbox_attach(struct sandboxes *all, const json_t *json, const char *packed
 
     if (result < 0)
         return result;
-    watch_poll(all);
     if (spec.name && sandboxes_find(all, spec.name))
         return error_set(error, -EEXIST, "a sandbox named %s exists already", spec.name);
 

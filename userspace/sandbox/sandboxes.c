@@ -84,6 +84,18 @@ void sandboxes_close(struct sandboxes *all)
     free(all);
 }
 
+void sandboxes_poll(struct sandboxes *all)
+{
+    watch_poll(all);
+}
+
+void sandboxes_flush(struct sandboxes *all)
+{
+    for (struct sandbox *sandbox = all->list; sandbox; sandbox = sandbox->next)
+        decisions_drain(sandbox);
+    eventlog_flush(all->log);
+}
+
 struct sandbox *sandboxes_find(const struct sandboxes *all, const char *name)
 {
     for (struct sandbox *sandbox = all->list; sandbox; sandbox = sandbox->next)

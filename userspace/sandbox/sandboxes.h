@@ -19,6 +19,12 @@ int sandboxes_open(struct event_base *loop, struct eventlog *log, struct sandbox
 /* Frees the daemon's side only. The kernel goes on enforcing. */
 void sandboxes_close(struct sandboxes *all);
 
+/* Detaches the sandboxes whose cgroup is gone, without waiting for the loop to notice. */
+void sandboxes_poll(struct sandboxes *all);
+
+/* Writes out all that has been decided so far. */
+void sandboxes_flush(struct sandboxes *all);
+
 /* By name or by id; NULL if there is none. */
 struct sandbox *sandboxes_find(const struct sandboxes *all, const char *name);
 

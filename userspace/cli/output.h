@@ -1,0 +1,16 @@
+/* Printing results on standard output. */
+#pragma once
+
+#include "util/json.h"
+
+/* One line. Returns EXIT_DONE. */
+int output_json(const json_t *value);
+
+/* "" or "s", to follow a noun. */
+const char *output_plural(long long count);
+
+/*
+ * Aligned columns, from an array of rows that are arrays of strings and integers. Every byte that
+ * is not printable ASCII is escaped.
+ */
+void output_table(const json_t *rows, const char *indent);

@@ -1,0 +1,116 @@
+#include "cli/output.h"
+#include "cli/request.h"
+#include "cli/sandbox_options.h"
+#include "util/alloc.h"
+
+/* The options then point into `sources`. */
+static void take_sources(struct policy_sources *into, const json_t *sources)
+{
+    const json_t *item;
+    size_t index;
+
+    json_array_foreach(json_object_get(sources, "policies"), index, item)
+        if (json_is_string(item))
+            APPEND(into->policies, into->policy_count, json_string_value(item));
+    json_array_foreach(json_object_get(sources, "allows"), index, item)
+        if (json_is_string(item))
+            APPEND(into->allows, into->allow_count, json_string_value(item));
+}
+
+static void print_rules(const json_t *rules, char sign)
+{
+    const json_t *rule;
+    size_t index;
+
+    json_array_foreach(rules, index, rule)
+        printf("%c %s\n", sign, json_string_value(rule));
+}
+
+static void print_result(const json_t *result)
+{
+    const json_t *added = json_object_get(result, "added");
+    const json_t *removed = json_object_get(result, "removed");
+    const long long cut = json_number_at(result, "cut");
+
+    print_rules(removed, '-');
+    print_rules(added, '+');
+    printf("%s: reloaded in %s mode; %zu added, %zu removed, cut %lld open connection%s\n",
+           json_text(result, "name"), json_text(result, "mode"), json_array_size(added),
+           json_array_size(removed), cut, output_plural(cut));
+}
+
+static int reload(const char *name, struct sandbox_options *options, bool as_json)
+{
+    CLEANUP(policy_freep) struct policy *policy = NULL;
+    AUTO_JSON json_t *summary = request_send_named("summary", name);
+
+    if (!summary)
+        return EXIT_FAILED;
+    if (options->sources.policy_count + options->sources.allow_count == 0)
+        take_sources(&options->sources, json_object_get(summary, "sources"));
+    if (sandbox_options_load_policy(options, &policy) < 0) {
+        log_message("%s keeps its policy", json_text(summary, "name"));
+        return EXIT_USAGE;
+    }
+
+    AUTO_FREE char *packed = policy_pack(policy);
+    AUTO_JSON json_t *result = request_send(
+        json_pack("{s:s, s:s, s:{s:o, s:s*}, s:s}", "command", "reload", "name",
+                  json_text(summary, "id"), "changes", "sources", sandbox_options_sources(options),
+                  "mode", json_text(options->spec, "mode"), "policy", packed));
+    if (!result)
+        return EXIT_FAILED;
+    if (as_json)
+        return output_json(result);
+    print_result(result);
+    return EXIT_DONE;
+}
+
+static int reload_main(int argc, char **argv)
+{
+    static const struct option known[] = {
+        {"policy", required_argument, NULL, OPTION_POLICY},
+        {"allow", required_argument, NULL, OPTION_ALLOW},
+        {"mode", required_argument, NULL, OPTION_MODE},
+        {"json", no_argument, NULL, 'j'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    CLEANUP(sandbox_options_clear) struct sandbox_options options = {0};
+    bool as_json = false;
+
+    for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
+        if (option == 'j')
+            as_json = true;
+        else if (option == 'h')
+            return command_help(&command_reload);
+        else if (!sandbox_options_take(&options, &command_reload, option, argv))
+            return EXIT_USAGE;
+    }
+    if (argc - optind != 1)
+        return command_misuse(&command_reload, "name one sandbox; 'egressctl list' shows them");
+    return reload(argv[optind], &options, as_json);
+}
+
+const struct command command_reload = {
+    .name = "reload",
+    .summary = "Swap a sandbox's policy",
+    .help = "Usage: egressctl reload NAME [OPTIONS]\n"
+            "\n"
+            "Swaps the policy atomically and prints the difference. Connections that are no\n"
+            "longer allowed are cut, and no others. On any error the old policy stays.\n"
+            "\n"
+            "--policy and --allow together replace the whole policy. With neither, the same\n"
+            "files are read again.\n"
+            "\n"
+            "Options:\n"
+            "  --policy POLICY       a file, a preset or an installed policy; repeats\n"
+            "  --allow RULE          the text after 'allow' in a rule; repeats\n"
+            "  --mode enforce|audit  change the mode\n"
+            "  --json                print the result as JSON\n"
+            "  -h, --help            print this help\n"
+            "\n"
+            "Example:\n"
+            "  sudo egressctl reload agent --policy pypi --allow github.com\n",
+    .main = reload_main,
+};

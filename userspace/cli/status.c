@@ -1,0 +1,131 @@
+#include <getopt.h>
+
+#include "cli/output.h"
+#include "cli/request.h"
+#include "util/alloc.h"
+
+/* The strings of an array, or the KEY=VALUE pairs of an object, with commas between them. */
+static json_t *joined(json_t *collection)
+{
+    AUTO_FREE char *text = NULL;
+    const char *separator = "", *key;
+    size_t size, index;
+    json_t *item;
+    FILE *out = open_memstream(&text, &size);
+
+    if (!out)
+        return json_string("");
+    json_array_foreach(collection, index, item)
+        fprintf(out, "%s%s", TAKE(separator, ", "), json_string_value(item));
+    json_object_foreach(collection, key, item)
+        fprintf(out, "%s%s=%s", TAKE(separator, ", "), key, json_string_value(item));
+    fclose(out);
+    return json_string(*text ? text : "none");
+}
+
+static void add_row(json_t *rows, const char *title, json_t *value)
+{
+    if (value)
+        json_array_append_new(rows, json_pack("[s, o]", title, value));
+}
+
+static void print_overview(const json_t *status)
+{
+    static const char *const plain[][2] = {
+        {"Name:", "name"},     {"Id:", "id"},     {"Kind:", "kind"},
+        {"Target:", "target"}, {"Mode:", "mode"}, {"Policy:", "policy"},
+    };
+    const json_t *totals = json_object_get(status, "totals");
+    AUTO_JSON json_t *rows = json_array();
+
+    for (size_t i = 0; i < ARRAY_SIZE(plain); i++)
+        add_row(rows, plain[i][0], json_incref(json_object_get(status, plain[i][1])));
+    add_row(rows, "Labels:", joined(json_object_get(status, "labels")));
+    add_row(rows, "Layers:", joined(json_object_get(status, "layers")));
+    add_row(rows,
+            "Resolver:", joined(json_object_get(json_object_get(status, "resolver"), "upstreams")));
+    add_row(rows, "Totals:",
+            json_sprintf("%lld allowed, %lld denied, %lld audited, %lld events lost",
+                         json_number_at(totals, "allowed"), json_number_at(totals, "denied"),
+                         json_number_at(totals, "audited"), json_number_at(totals, "lost")));
+    if (json_text(status, "damage"))
+        add_row(rows, "Damaged:",
+                json_sprintf("%s; everything is denied until a reload with --policy",
+                             json_text(status, "damage")));
+    if (json_text(status, "events_error"))
+        add_row(rows, "Events:",
+                json_sprintf("cannot be written: %s", json_text(status, "events_error")));
+    output_table(rows, "");
+}
+
+/* An array of objects, as a table with one column for each of `keys`, which ends in NULL. */
+static void print_section(const char *title, const json_t *items, const char *const *keys)
+{
+    AUTO_JSON json_t *rows = json_array();
+    const json_t *item;
+    size_t index;
+
+    json_array_foreach(items, index, item) {
+        json_t *row = json_array();
+
+        for (const char *const *key = keys; *key; key++)
+            json_array_append(row, json_object_get(item, *key));
+        json_array_append_new(rows, row);
+    }
+    if (json_array_size(rows) > 0)
+        printf("\n%s:\n", title);
+    output_table(rows, "  ");
+}
+
+static void print_status(const json_t *status)
+{
+    AUTO_JSON json_t *reasons = json_array();
+    const char *reason;
+    json_t *count;
+
+    json_object_foreach(json_object_get(status, "reasons"), reason, count)
+        json_array_append_new(reasons, json_pack("{s:s, s:O}", "reason", reason, "count", count));
+
+    print_overview(status);
+    print_section("Not covered", json_object_get(status, "not_covered"),
+                  (const char *[]){"what", "why", NULL});
+    print_section("Decisions by reason", reasons, (const char *[]){"count", "reason", NULL});
+    print_section("Decisions by rule", json_object_get(status, "rules"),
+                  (const char *[]){"count", "rule", "origin", NULL});
+    print_section("Learned addresses, with seconds left", json_object_get(status, "learned"),
+                  (const char *[]){"name", "address", "expires_in", NULL});
+}
+
+static int status_main(int argc, char **argv)
+{
+    bool as_json = false;
+    int status;
+
+    if (!request_parse_plain(&command_status, argc, argv, 1, &as_json, &status))
+        return status;
+
+    AUTO_JSON json_t *result = request_send_named("status", argv[optind]);
+    if (!result)
+        return EXIT_FAILED;
+    if (as_json)
+        return output_json(result);
+    print_status(result);
+    return EXIT_DONE;
+}
+
+const struct command command_status = {
+    .name = "status",
+    .summary = "Show one sandbox: its policy, its counters and what is not covered",
+    .help = "Usage: egressctl status NAME [--json]\n"
+            "\n"
+            "Shows a sandbox's policy digest, layers and upstream resolver, what is not covered\n"
+            "and why, the counters for each rule and reason, and the addresses it has learned.\n"
+            "\n"
+            "Options:\n"
+            "  --json      print one JSON object\n"
+            "  -h, --help  print this help\n"
+            "\n"
+            "Example:\n"
+            "  sudo egressctl status agent\n",
+    .main = status_main,
+};

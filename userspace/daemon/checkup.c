@@ -1,0 +1,167 @@
+#include "daemon/checkup.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+#include <string.h>
+#include <sys/statvfs.h>
+
+#include "daemon/instance.h"
+#include "dns/listeners.h"
+#include "dns/resolv_conf.h"
+#include "kernel/host.h"
+#include "kernel/kernel.h"
+#include "kernel/sockets.h"
+#include "util/alloc.h"
+#include "util/cleanup.h"
+#include "util/file.h"
+#include "util/netns.h"
+#include "util/paths.h"
+
+#define RESOLV_CONF "/etc/resolv.conf"
+
+/* Each check returns 0 or a negative errno, and says why in both cases. */
+
+static int check_privilege(struct error *detail)
+{
+    const int result = host_check_privilege(detail);
+
+    return result < 0 ? result : error_set(detail, 0, "root, with CAP_SYS_ADMIN and CAP_NET_ADMIN");
+}
+
+static int check_programs(struct error *detail)
+{
+    int result = host_check_bpf(detail);
+
+    if (result == 0)
+        result = kernel_verify(detail);
+    return result < 0 ? result : error_set(detail, 0, "the kernel accepts the programs");
+}
+
+static int check_cgroups(struct error *detail)
+{
+    AUTO_FREE char *path = NULL;
+    const int result = host_cgroup_mount(&path, detail);
+
+    if (result < 0)
+        return result;
+    if (access(path, W_OK) < 0 && errno == EROFS)
+        return error_set(detail, -EROFS,
+                         "cgroup v2 is read-only: remount it with 'mount -o remount,rw %s'", path);
+    return error_set(detail, 0, "cgroup v2 is mounted on %s", path);
+}
+
+static int check_bpffs(struct error *detail)
+{
+    AUTO_FREE char *types = NULL;
+
+    if (file_read_at(AT_FDCWD, "/proc/filesystems", 1 << 20, &types, NULL) < 0 ||
+        !strstr(types, "\tbpf\n"))
+        return error_set(
+            detail, -ENODEV,
+            "this kernel has no BPF file system: boot one built with CONFIG_BPF_SYSCALL");
+    return error_set(detail, 0, "pins go in %s", paths_get()->pins);
+}
+
+/* Of the directory itself, or else of the nearest one above it that exists. */
+static int check_writable(const char *directory, struct error *detail)
+{
+    AUTO_FREE char *copy = xstrdup(directory);
+    char *path = copy;
+    struct statvfs space;
+
+    while (statvfs(path, &space) < 0) {
+        if (errno != ENOENT)
+            return error_errno(detail, -errno, "cannot use %s", directory);
+        path = dirname(path);
+    }
+    if (space.f_flag & ST_RDONLY)
+        return error_set(detail, -EROFS, "%s is read-only: remount it, or set EGRESSCTL_DIR", path);
+    if (space.f_blocks > 0 && space.f_bfree == 0)
+        return error_set(detail, -ENOSPC, "the disk of %s is full: free some space", path);
+    return 0;
+}
+
+static int check_directories(struct error *detail)
+{
+    const struct paths *paths = paths_get();
+    int result = check_writable(paths->runtime, detail);
+
+    if (result == 0)
+        result = check_writable(paths->logs, detail);
+    return result < 0 ? result : error_set(detail, 0, "events go in %s", paths->events);
+}
+
+static int check_loopback(struct error *detail)
+{
+    struct dns_listeners listeners;
+    const int result = dns_listeners_open(NETNS_OWN, 0, &listeners, detail);
+
+    if (result < 0)
+        return result;
+    dns_listeners_close(&listeners);
+    return error_set(detail, 0, "the resolver can listen on loopback");
+}
+
+static int check_resolver(struct error *detail)
+{
+    AUTO_FREE char *text = NULL;
+
+    if (file_read_at(AT_FDCWD, RESOLV_CONF, 1 << 20, &text, NULL) < 0 ||
+        (strncmp(text, "nameserver", strlen("nameserver")) != 0 && !strstr(text, "\nnameserver")))
+        return error_set(detail, -ENOENT,
+                         RESOLV_CONF
+                         " names no server, so 127.0.0.1 is asked: add one, or pass --resolver");
+    return error_set(detail, 0, "allowed lookups go to the servers in " RESOLV_CONF);
+}
+
+static int check_socket_destroy(struct error *detail)
+{
+    if (!sockets_can_destroy())
+        return error_set(
+            detail, -ENOTSUP,
+            "a connection that is cut will time out, and not fail at once: boot a kernel built with CONFIG_INET_DIAG_DESTROY");
+    return error_set(detail, 0, "a connection that is cut fails at once");
+}
+
+static int check_daemon(struct error *detail)
+{
+    const pid_t pid = instance_daemon(detail);
+
+    if (pid == -ESRCH)
+        return error_set(detail, 0, "not running; the next command starts it");
+    return pid < 0 ? pid : error_set(detail, 0, "running as process %d", pid);
+}
+
+static const struct check {
+    const char *name;
+    int (*run)(struct error *detail);
+    enum checkup_outcome on_failure;
+    bool needs_privilege;
+} checks[] = {
+    {"privilege", check_privilege, CHECKUP_FAILED, false},
+    {"bpf", check_programs, CHECKUP_FAILED, true},
+    {"cgroup", check_cgroups, CHECKUP_FAILED, false},
+    {"bpffs", check_bpffs, CHECKUP_FAILED, false},
+    {"directories", check_directories, CHECKUP_FAILED, true},
+    {"loopback", check_loopback, CHECKUP_FAILED, true},
+    {"resolver", check_resolver, CHECKUP_WARNING, false},
+    {"socket-destroy", check_socket_destroy, CHECKUP_WARNING, true},
+    {"daemon", check_daemon, CHECKUP_WARNING, true},
+};
+
+bool checkup_run(size_t number, struct checkup_finding *finding)
+{
+    if (number >= ARRAY_SIZE(checks))
+        return false;
+
+    const struct check *check = &checks[number];
+
+    finding->name = check->name;
+    if (check->needs_privilege && host_check_privilege(&finding->detail) < 0) {
+        finding->outcome = CHECKUP_UNKNOWN;
+        error_set(&finding->detail, 0, "this check needs the privilege above");
+    } else {
+        finding->outcome = check->run(&finding->detail) < 0 ? check->on_failure : CHECKUP_OK;
+    }
+    return true;
+}

@@ -1,0 +1,17 @@
+/* The daemon's answers to the requests that daemon/client.h lists. */
+#pragma once
+
+#include "sandbox/sandboxes.h"
+
+/* What the requests act on. */
+struct services {
+    struct sandboxes *sandboxes;
+    struct eventlog *log;
+};
+
+/* Takes any bytes, and always returns a reply. `peer` is who sent them: {"uid", "pid", "comm"}. */
+json_t *requests_answer(const struct services *services, const char *line, size_t size,
+                        const json_t *peer);
+
+/* The reply for a failure. */
+json_t *requests_refusal(int code, const struct error *error);

@@ -1,0 +1,109 @@
+#include "daemon/server.h"
+
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "daemon/control.h"
+#include "daemon/instance.h"
+#include "daemon/launch.h"
+#include "kernel/host.h"
+#include "util/paths.h"
+
+static const int stop_signals[] = {SIGTERM, SIGINT};
+
+struct server {
+    int lock;
+    struct event_base *loop;
+    struct event *stops[ARRAY_SIZE(stop_signals)];
+    struct control *control;
+    struct services services;
+};
+
+static void on_stop(evutil_socket_t signal, short what, void *loop)
+{
+    (void)signal, (void)what;
+    event_base_loopbreak(loop);
+}
+
+static void prepare_process(void)
+{
+    struct rlimit files;
+
+    umask(077);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGHUP, SIG_IGN);
+
+    /* It would be listed as "exe", after the link that a command starts it by. */
+    prctl(PR_SET_NAME, "egressctl");
+
+    /* Each sandbox takes several descriptors. */
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+}
+
+static int start(struct server *server, struct error *error)
+{
+    int result = host_check_privilege(error);
+
+    if (result == 0)
+        result = instance_make_directories(error);
+    if (result < 0)
+        return result;
+    server->lock = instance_lock(error);
+    if (server->lock < 0)
+        return server->lock;
+
+    server->loop = event_base_new();
+    if (!server->loop)
+        return error_set(error, -ENOMEM, "cannot create the event loop");
+    for (size_t i = 0; i < ARRAY_SIZE(stop_signals); i++) {
+        server->stops[i] = evsignal_new(server->loop, stop_signals[i], on_stop, server->loop);
+        event_add(server->stops[i], NULL);
+    }
+
+    struct services *services = &server->services;
+    result = control_open(server->loop, services, &server->control, error);
+    if (result == 0)
+        result = eventlog_open(server->loop, paths_get()->events, &services->log, error);
+    if (result == 0)
+        result = sandboxes_open(server->loop, services->log, &services->sandboxes, error);
+    return result;
+}
+
+/* Commands that arrive meanwhile wait in the socket's queue, and then start the next daemon. */
+static void server_stop(struct server *server)
+{
+    if (server->services.sandboxes)
+        sandboxes_flush(server->services.sandboxes);
+    sandboxes_close(server->services.sandboxes);
+    eventlog_close(server->services.log);
+    control_close(server->control);
+    for (size_t i = 0; i < ARRAY_SIZE(server->stops); i++)
+        if (server->stops[i])
+            event_free(server->stops[i]);
+    if (server->loop)
+        event_base_free(server->loop);
+    if (server->lock >= 0)
+        instance_unlock(server->lock);
+}
+
+int server_run(bool launched, struct error *error)
+{
+    CLEANUP(server_stop) struct server server = {.lock = -1};
+
+    prepare_process();
+
+    const int result = start(&server, error);
+    if (launched)
+        launch_report(result, error);
+    if (result < 0)
+        return result;
+    launch_notify_systemd();
+    if (event_base_dispatch(server.loop) < 0)
+        return error_set(error, -EIO, "the event loop failed");
+    return 0;
+}
