@@ -44,13 +44,12 @@ static __noinline enum listener find_listener(struct __sk_buff *skb, const struc
         return LISTENER_NONE;
 
     const struct socket_state *state = bpf_sk_storage_get(&sockets, sk, 0, 0);
+    const bool marked = state && state->sandbox == sandbox->ref.id;
     enum listener listener = LISTENER_FOREIGN;
 
-    if (state && state->sandbox == sandbox->ref.id)
-        listener = LISTENER_OWN;
-    else if (state && state->role == ROLE_RESOLVER)
+    if (!marked && state && state->role == ROLE_RESOLVER)
         listener = LISTENER_FOREIGN_RESOLVER;
-    else if (is_in_cgroup(sk, sandbox->slot->cgroup_id))
+    else if (marked || is_in_cgroup(sk, sandbox->slot->cgroup_id))
         listener = LISTENER_OWN;
     bpf_sk_release(sk);
     return listener;

@@ -13,7 +13,7 @@ struct sandboxes;
 struct sandbox;
 
 /* Loads the kernel programs, adopts what an earlier daemon left, and starts the resolver. */
-int sandboxes_open(struct event_base *loop, struct eventlog *log, struct sandboxes **all,
+int sandboxes_open(struct event_base *loop, struct eventlog *log, struct sandboxes **out,
                    struct error *error);
 
 /* Frees the daemon's side only. The kernel goes on enforcing. */
@@ -35,31 +35,32 @@ bool sandboxes_contain_process(const struct sandboxes *all, pid_t pid);
 struct sandbox *sandboxes_next(const struct sandboxes *all, const struct sandbox *previous);
 
 /*
- * Enforces a new sandbox. `spec` is the object that sandbox/spec.h describes, `packed` a packed
+ * Enforces a new sandbox. `json` is the object that sandbox/spec.h describes, `packed` a packed
  * policy and `by` who asked, for the event. Changes nothing when it fails.
  *
- * The result is sandbox_summary() with "cut", the number of open connections that were ended, and
+ * `summary` is sandbox_summary() with "cut", the number of open connections that were ended, and
  * "warnings", an array of sentences.
  */
-int sandbox_attach(struct sandboxes *all, const json_t *spec, const char *packed, const json_t *by,
-                   json_t **result, struct error *error);
+int sandbox_attach(struct sandboxes *all, const json_t *json, const char *packed, const json_t *by,
+                   json_t **summary, struct error *error);
 
 /*
  * Swaps the policy. `changes` has the new "sources" and, if it changes, the "mode". The old policy
  * stays when it fails.
  *
- * The result is sandbox_summary() with "cut", and "added" and "removed", arrays of rules.
+ * `summary` is sandbox_summary() with "cut", and "added" and "removed", arrays of rules.
  */
 int sandbox_reload(struct sandbox *sandbox, const json_t *changes, const char *packed,
-                   const json_t *by, json_t **result, struct error *error);
+                   const json_t *by, json_t **summary, struct error *error);
 
 /*
  * Removes enforcement and frees the sandbox, once its events are in the log. The cgroup of a
  * sandbox with an owner is emptied and removed first: its command never runs unfiltered.
  *
- * The result is sandbox_summary().
+ * `summary` is sandbox_summary().
  */
-int sandbox_detach(struct sandbox *sandbox, const json_t *by, json_t **result, struct error *error);
+int sandbox_detach(struct sandbox *sandbox, const json_t *by, json_t **summary,
+                   struct error *error);
 
 /*
  * "name", "id", "kind" ("run" or "cgroup"), "target" (a path), "mode", "policy" (the digest),

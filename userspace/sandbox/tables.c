@@ -1,6 +1,7 @@
 #include "sandbox/tables.h"
 
 #include <arpa/inet.h>
+#include <assert.h>
 #include <bpf/bpf.h>
 #include <sha2.h>
 
@@ -79,6 +80,7 @@ void port_class_release(struct tables *tables, struct port_class *class)
     for (size_t i = 0; i < class->ports.count; i++)
         span_keys(class->id, &class->ports.spans[i], &keys, &count);
     tables_retire(tables, MAP_PORTS, keys, sizeof(*keys), count);
+    assert(tables->classes); /* it holds every class that has a user */
     HASH_DEL(tables->classes, class);
     free(class->ports.spans);
     free(class);

@@ -126,9 +126,10 @@ void watch_stop(struct sandbox *sandbox)
     const int parent_watch = TAKE_FD(sandbox->parent_watch);
 
     if (sandbox->owner_exit) {
-        AUTO_CLOSE const int owner = event_get_fd(sandbox->owner_exit);
+        const int owner = event_get_fd(sandbox->owner_exit);
 
         event_free(TAKE_PTR(sandbox->owner_exit));
+        close(owner);
     }
     for (const struct sandbox *other = sandbox->all->list; other; other = other->next)
         if (other->parent_watch == parent_watch)
