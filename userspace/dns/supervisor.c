@@ -36,13 +36,14 @@ struct dns_supervisor {
 static void stop_worker(struct dns_supervisor *supervisor)
 {
     AUTO_CLOSE const int process = TAKE_FD(supervisor->process);
-    AUTO_CLOSE const int orders = TAKE_FD(supervisor->orders);
+    const int orders = TAKE_FD(supervisor->orders);
     siginfo_t status;
 
     if (supervisor->questions)
         bufferevent_free(TAKE_PTR(supervisor->questions));
     if (process >= 0 && pidfd_send_signal(process, SIGKILL, NULL, 0) == 0)
         TEMP_FAILURE_RETRY(waitid(P_PIDFD, process, &status, WEXITED));
+    closep(&orders);
 }
 
 /* A worker that keeps failing is restarted a few times a second at most. */
