@@ -47,8 +47,6 @@ static const char *note(const struct policy_explanation *result)
 
     if (is_redirected(query))
         return "Port 53 always goes to egressctl's resolver, whatever the rules say: this server is never reached, and only allowed names are looked up.";
-    if (strcmp(query->name, "localhost") == 0)
-        return "Programs never look localhost up, so name rules do not apply to it: ask about 127.0.0.1.";
     if (result->denial_bypassed)
         return "A rule denies this port to the name, but the name is still looked up and its address is open: deny the address, or allow names ('allow *') in place of the address rule.";
     if (result->needs_address)

@@ -1,11 +1,11 @@
 #include "policy/lint.h"
 
 #include <fcntl.h>
-#include <libpsl.h>
 #include <string.h>
 
 #include "policy/guard.h"
 #include "policy/internal.h"
+#include "policy/suffix.h"
 #include "policy/syntax.h"
 #include "policy/text.h"
 #include "util/alloc.h"
@@ -74,15 +74,34 @@ static char *lint_hosts_name(const struct linter *linter, const struct rule *rul
         is_host ? "@host" : inet_format(&finding->address).text, ports);
 }
 
-static char *lint_single_label(const struct linter *linter, const struct rule *rule)
+static bool is_site_local(const char *name)
 {
-    if (rule->action != ACTION_ALLOW || !rule_is_plain_name(rule) || strchr(rule->name, '.') ||
+    static const char *const domains[] = {"internal", "local", "lan", "home.arpa"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(domains); i++)
+        if (ends_with_labels(name, domains[i]))
+            return true;
+    return false;
+}
+
+static char *lint_private_name(const struct linter *linter, const struct rule *rule)
+{
+    if (rule->action != ACTION_ALLOW || rule->kind != RULE_NAME ||
         (rule->flags & RULE_FLAG_PRIVATE) || finding_of(linter, rule)->in_hosts ||
         strcmp(rule->name, "localhost") == 0)
         return NULL;
+
+    const bool is_single = rule_is_plain_name(rule) && !strchr(rule->name, '.');
+
+    if (is_single && (strcmp(rule->name, "all") == 0 || strcmp(rule->name, "any") == 0))
+        return xasprintf(
+            "this allows only a host named '%s'; write 'allow *' for every name, or 'allow @internet' for every public address",
+            rule->name);
+    if (!is_single && !is_site_local(rule->name))
+        return NULL;
     return xasprintf(
-        "a single-label name usually has a private address, which this rule does not open; write '%s private'",
-        rule->text);
+        "%s usually has a private address, which this rule does not open; write '%s private'",
+        is_single ? "a single-label name" : "a name in this domain", rule->text);
 }
 
 static char *lint_dns_port(const struct linter *linter, const struct rule *rule)
@@ -102,43 +121,12 @@ static char *lint_hollow_denial(const struct linter *linter, const struct rule *
     for (size_t i = 0; i < linter->broad_count; i++)
         if (portmap_overlaps(&linter->broad[i]->ports, &rule->ports))
             return xasprintf(
-                "a program that knows the address needs no lookup, and '%s' lets it connect; deny the addresses too, or allow names ('allow *') in place of that rule",
+                "%s, and '%s' lets it connect; deny the addresses too, or allow names ('allow *') in place of that rule",
+                portmap_is_full(&rule->ports)
+                    ? "a program that knows the address needs no lookup"
+                    : "denying some ports does not stop a program from looking the name up",
                 linter->broad[i]->text);
     return NULL;
-}
-
-static bool is_public_suffix(const char *name, int type)
-{
-    return psl_is_public_suffix2(psl_builtin(), name, type | PSL_TYPE_NO_STAR_RULE);
-}
-
-/* Whether strangers can have names below `name`. */
-static bool is_shared_domain(const char *name)
-{
-    /* The list has these only further down, or not at all. */
-    static const char *const clouds[] = {"amazonaws.com", "windows.net", "core.windows.net",
-                                         "storage.googleapis.com"};
-    AUTO_FREE char *child = xasprintf("x.%s", name);
-
-    for (size_t i = 0; i < ARRAY_SIZE(clouds); i++)
-        if (strcmp(name, clouds[i]) == 0)
-            return true;
-    return is_public_suffix(name, PSL_TYPE_ANY) || is_public_suffix(child, PSL_TYPE_ANY);
-}
-
-static bool reaches_strangers(const struct rule *rule)
-{
-    const char *wildcard = NULL;
-
-    for (const char *c = rule->name; (c = strpbrk(c, "*?")); c++)
-        wildcard = c;
-    if (!wildcard)
-        return (rule->scope & SCOPE_BELOW) && is_shared_domain(rule->name);
-
-    const char *dot = strchr(wildcard, '.');
-
-    return !dot || is_public_suffix(dot + 1, PSL_TYPE_ICANN) ||
-           (*wildcard == '*' && wildcard + 1 == dot && is_shared_domain(dot + 1));
 }
 
 static char *lint_public_suffix(const struct linter *linter, const struct rule *rule)
@@ -149,7 +137,7 @@ static char *lint_public_suffix(const struct linter *linter, const struct rule *
     if (!*rule->name)
         return xstrdup(
             "a bare * allows every name, so data can go to any site and out in any lookup; list the names that you need");
-    if (!reaches_strangers(rule))
+    if (!suffix_reaches_strangers(rule))
         return NULL;
     return xstrdup(
         "this wildcard is over a public suffix, where anyone can get a name and receive data; list the names that you need");
@@ -234,7 +222,7 @@ static char *lint_overruled(const struct linter *linter, const struct rule *rule
 
 /* Each returns a warning for the caller to free, or NULL. */
 static char *(*const lints[])(const struct linter *, const struct rule *) = {
-    lint_hosts_name, lint_single_label, lint_dns_port, lint_hollow_denial, lint_public_suffix,
+    lint_hosts_name, lint_private_name, lint_dns_port, lint_hollow_denial, lint_public_suffix,
     lint_resolver,   lint_proxy,        lint_metadata, lint_overruled,
 };
 

@@ -18,6 +18,13 @@ static int take_host(struct scanner *scanner, const struct rule *rule, struct po
     if (!rule_is_plain_name(rule))
         return scanner_fail(scanner, scanner->next,
                             "give one name or address, like example.com:443");
+
+    /* Programs send no lookup for it, so name rules have no say. */
+    if (strcmp(rule->name, "localhost") == 0) {
+        query->has_address = true;
+        query->address = address_from_v4(htonl(INADDR_LOOPBACK));
+        return 0;
+    }
     snprintf(query->name, sizeof(query->name), "%s", rule->name);
     return 0;
 }

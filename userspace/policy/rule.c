@@ -128,13 +128,18 @@ static int apply_option(struct scanner *scanner, const struct word *word,
 static int fail_unknown(struct scanner *scanner, const struct word *word)
 {
     static const char *const known[] = {"tcp", "udp", "icmp", "private"};
-    const char *text = word->text;
+    const char *text = word->text,
+               *ports = strpbrk(text, "/:=") ? strpbrk(text, "0123456789") : NULL;
 
     if (isdigit((unsigned char)*text) && !text[strspn(text, "0123456789,-")])
         return scanner_fail(
             scanner, word->at,
             "'%.40s' needs a protocol before it, or a comma to join a list; write 'tcp %.40s'",
             text, text);
+    if (ports && !strchr(text, '.') && (strstr(text, "tcp") || strstr(text, "udp")))
+        return scanner_fail(
+            scanner, word->at, "write the protocol, a space and the ports: '%s %.*s'",
+            strstr(text, "tcp") ? "tcp" : "udp", (int)strspn(ports, "0123456789,-"), ports);
     if (strchr(text, '.') || strstr(text, "::") || *text == '@' || rule_verb(text))
         return scanner_fail(scanner, word->at,
                             "a rule has one destination; start a new line for '%.300s'", text);
