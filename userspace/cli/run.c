@@ -1,0 +1,209 @@
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "cli/sandbox_options.h"
+#include "run/handover.h"
+#include "run/relay.h"
+#include "run/sudo.h"
+#include "run/supervise.h"
+#include "util/alloc.h"
+
+enum run_option {
+    OPTION_USER = OPTION_FIRST_FREE,
+    OPTION_EVENTS,
+    OPTION_QUIET,
+    OPTION_FAIL_ON_DENY,
+    OPTION_EXPOSE_SOCKET,
+    OPTION_RAISED,
+};
+
+static const struct option long_options[] = {
+    SANDBOX_LONG_OPTIONS,
+    {"user", required_argument, NULL, OPTION_USER},
+    {"events", required_argument, NULL, OPTION_EVENTS},
+    {"quiet", no_argument, NULL, OPTION_QUIET},
+    {"fail-on-deny", no_argument, NULL, OPTION_FAIL_ON_DENY},
+    {"expose-socket", required_argument, NULL, OPTION_EXPOSE_SOCKET},
+    {SUDO_OPTION, required_argument, NULL, OPTION_RAISED},
+    {"help", no_argument, NULL, 'h'},
+    {0},
+};
+
+struct options {
+    struct sandbox_options sandbox;
+    const char *user, *events, *raised;
+    const char **exposed;
+    size_t exposed_count;
+    bool wants_help;
+};
+
+static void options_clear(struct options *options)
+{
+    sandbox_options_clear(&options->sandbox);
+    free((void *)options->exposed);
+}
+
+/* Returns false once it has printed a misuse. */
+static bool parse(int argc, char **argv, struct options *options, struct job *job)
+{
+    for (int option; (option = getopt_long(argc, argv, "+:h", long_options, NULL)) != -1;) {
+        switch (option) {
+        case 'h':
+            options->wants_help = true;
+            return true;
+        case OPTION_USER:
+            options->user = optarg;
+            break;
+        case OPTION_EVENTS:
+            options->events = optarg;
+            break;
+        case OPTION_QUIET:
+            job->quiet = true;
+            break;
+        case OPTION_FAIL_ON_DENY:
+            job->fail_on_deny = true;
+            break;
+        case OPTION_EXPOSE_SOCKET:
+            APPEND(options->exposed, options->exposed_count, optarg);
+            break;
+        case OPTION_RAISED:
+            options->raised = optarg;
+            break;
+        default:
+            if (!sandbox_options_take(&options->sandbox, &command_run, option, argv))
+                return false;
+        }
+    }
+    job->command = argv + optind;
+    if (optind == argc)
+        command_misuse(&command_run, "name a command to run, after --");
+    return optind < argc;
+}
+
+static int list_exposed(const struct options *options, json_t *target, struct error *error)
+{
+    json_t *list = json_array();
+
+    json_object_set_new(target, "exposed", list);
+    for (size_t i = 0; i < options->exposed_count; i++) {
+        const char *given = options->exposed[i];
+        AUTO_FREE char *path = realpath(given, NULL);
+        struct stat status;
+
+        if (!path || stat(path, &status) < 0)
+            return error_errno(error, -errno, "cannot expose %s", given);
+        if (!S_ISSOCK(status.st_mode))
+            return error_set(error, -ENOTSOCK, "cannot expose %s: it is not a socket", given);
+        if (json_array_append_new(list, json_string(path)) < 0)
+            return error_set(error, -EINVAL, "cannot expose %s: its path is not UTF-8", given);
+    }
+    return 0;
+}
+
+/* Opens every file that the caller named, and so runs before sudo. */
+static int prepare_job(const struct options *options, struct job *job, struct error *error)
+{
+    CLEANUP(policy_freep) struct policy *policy = NULL;
+    AUTO_JSON json_t *target = json_object();
+
+    if (sandbox_options_load_policy(&options->sandbox, &policy) < 0)
+        return error_set(error, -EINVAL, "the policy is not valid, so the command did not run");
+
+    const int result = list_exposed(options, target, error);
+    if (result < 0)
+        return result;
+    if (options->events) {
+        job->events =
+            open(options->events, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0666);
+        if (job->events < 0)
+            return error_errno(error, -errno, "cannot write to %s", options->events);
+    }
+    job->request = sandbox_options_request(&options->sandbox, policy, target);
+    job->policy_files = job_copy_list(policy_files(policy));
+    job_capture(job);
+    return 0;
+}
+
+/* A job that came through sudo has its caller as the user already. */
+static int choose_user(const struct options *options, struct job *job, struct error *error)
+{
+    if (!options->user && options->raised)
+        return 0;
+
+    const int result = user_find(options->user ? options->user : "nobody", &job->user, error);
+    if (result < 0)
+        return result;
+    if (!options->user && !job->quiet)
+        log_message(
+            "the command runs as nobody, since root could leave the sandbox; choose another with --user");
+    if (job->user.name) {
+        job_setenv(job, "HOME", job->user.home);
+        job_setenv(job, "USER", job->user.name);
+        job_setenv(job, "LOGNAME", job->user.name);
+    }
+    return 0;
+}
+
+/* Returns a wait status. `caller` is set if the job came through sudo. */
+static int execute(const struct options *options, struct job *job, char **argv, int *caller,
+                   struct error *error)
+{
+    int result = job_check_streams(error);
+
+    if (result == 0 && options->raised)
+        result = *caller = handover_take(options->raised, job, error);
+    else if (result == 0)
+        result = prepare_job(options, job, error);
+    if (result < 0)
+        return result;
+
+    /* The caller may have had it ignored, which leaves no child to wait for. */
+    signal(SIGCHLD, SIG_DFL);
+    if (geteuid() != 0 && !options->raised)
+        return sudo_run(job, argv + 1, error);
+    result = choose_user(options, job, error);
+    return result < 0 ? result : supervise_job(job, *caller, error);
+}
+
+static int run_main(int argc, char **argv)
+{
+    CLEANUP(options_clear) struct options options = {0};
+    CLEANUP(job_clear) struct job job = JOB_EMPTY;
+    AUTO_CLOSE int caller = -1;
+    struct error error;
+
+    if (!parse(argc, argv, &options, &job))
+        return RUN_EXIT_FAILED;
+    if (options.wants_help)
+        return command_help(&command_run);
+
+    int status = execute(&options, &job, argv, &caller, &error);
+    if (status < 0) {
+        log_message("%s", error.text);
+        status = W_EXITCODE(RUN_EXIT_FAILED, 0);
+    }
+    return caller >= 0 && relay_send(caller, status) ? EXIT_DONE : relay_exit(status);
+}
+
+const struct command command_run = {
+    .name = "run",
+    .summary = "Run a command in a new sandbox",
+    .help =
+        "Usage: egressctl run [OPTIONS] -- COMMAND [ARGUMENT...]\n\n"
+        "Runs COMMAND so that it, and all that it starts, reaches only what the policy allows.\n"
+        "With no --policy or --allow, that is nothing. Raises itself with sudo, and gives\n"
+        "COMMAND your user, directory and environment back.\n\n"
+        "Options:\n" SANDBOX_OPTIONS_HELP
+        "  --user USER             run as this user; for root, the default is nobody\n"
+        "  --events FILE           also write this run's events to FILE\n"
+        "  --quiet                 print no denials or notices\n"
+        "  --fail-on-deny          exit with 123 instead of 0 if anything was denied\n"
+        "  --expose-socket PATH    leave a hidden socket, such as Docker's, in reach; repeats\n\n"
+        "The exit status is COMMAND's own; 125 if run itself fails, 126 if COMMAND cannot be\n"
+        "executed, and 127 if it is not found.\n\n"
+        "Example:\n"
+        "  egressctl run --policy pypi -- pip download requests\n",
+    .main = run_main,
+};

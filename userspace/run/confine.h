@@ -1,0 +1,7 @@
+/* Giving up every privilege, for good. */
+#pragma once
+
+#include "run/job.h"
+
+/* Takes on the job's limits and user, with no capability and no way to type into the terminal. */
+int confine_process(const struct job *job, struct error *error);

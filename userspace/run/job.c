@@ -1,0 +1,157 @@
+#include "run/job.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include "util/alloc.h"
+
+static size_t list_length(const char *const *list)
+{
+    size_t length = 0;
+
+    while (list && list[length])
+        length++;
+    return length;
+}
+
+static void list_free(char **list)
+{
+    for (char **item = list; item && *item; item++)
+        free(*item);
+    free(list);
+}
+
+char **job_copy_list(const char *const *list)
+{
+    const size_t length = list_length(list);
+    char **copy = xcalloc(length + 1, sizeof(*copy));
+
+    for (size_t i = 0; i < length; i++)
+        copy[i] = xstrdup(list[i]);
+    return copy;
+}
+
+void job_clear(struct job *job)
+{
+    json_decref(job->request);
+    list_free(job->policy_files);
+    list_free(job->environment);
+    closep(&job->events);
+    user_clear(&job->user);
+    *job = JOB_EMPTY;
+}
+
+/* A socket is filtered by the cgroup that made it, and a directory opens onto the host's mounts. */
+int job_check_streams(struct error *error)
+{
+    static const char *const names[] = {"input", "output", "error"};
+
+    for (int fd = 0; fd < (int)ARRAY_SIZE(names); fd++) {
+        struct stat status;
+        int family = AF_UNSPEC;
+
+        if (fstat(fd, &status) < 0) {
+            if (open("/dev/null", O_RDWR) != fd)
+                return error_errno(error, -errno, "cannot open /dev/null");
+            continue;
+        }
+        if (S_ISDIR(status.st_mode))
+            return error_set(error, -EISDIR, "standard %s is a directory", names[fd]);
+        getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &family, &(socklen_t){sizeof(family)});
+        if (S_ISSOCK(status.st_mode) && family != AF_UNIX)
+            return error_set(
+                error, -EPERM,
+                "standard %s is a network socket, which the sandbox could not filter: put a pipe between, such as 'cat'",
+                names[fd]);
+    }
+    return 0;
+}
+
+void job_capture(struct job *job)
+{
+    struct job_inheritance *inheritance = &job->inheritance;
+
+    job->environment = job_copy_list((const char *const *)environ);
+    inheritance->umask = umask(0);
+    umask(inheritance->umask);
+    sigprocmask(SIG_BLOCK, NULL, &inheritance->blocked);
+    sigemptyset(&inheritance->ignored);
+    for (int number = 1; number < NSIG; number++) {
+        struct sigaction action;
+
+        if (sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
+            sigaddset(&inheritance->ignored, number);
+    }
+    for (int resource = 0; resource < RLIM_NLIMITS; resource++)
+        getrlimit(resource, &inheritance->limits[resource]);
+}
+
+/* The index of the variable, or of the NULL at the end. */
+static size_t find_variable(const struct job *job, const char *name)
+{
+    const size_t length = strlen(name);
+    size_t index = 0;
+
+    for (const char *entry; (entry = job->environment[index]); index++)
+        if (strncmp(entry, name, length) == 0 && entry[length] == '=')
+            break;
+    return index;
+}
+
+const char *job_getenv(const struct job *job, const char *name)
+{
+    const char *entry = job->environment[find_variable(job, name)];
+
+    return entry ? entry + strlen(name) + 1 : NULL;
+}
+
+void job_setenv(struct job *job, const char *name, const char *value)
+{
+    const size_t index = find_variable(job, name);
+
+    if (!job->environment[index]) {
+        job->environment = xreallocarray(job->environment, index + 2, sizeof(char *));
+        job->environment[index + 1] = NULL;
+    }
+    free(job->environment[index]);
+    job->environment[index] = xasprintf("%s=%s", name, value);
+}
+
+/* execvp() also says EACCES for a directory of PATH that the user cannot search. */
+static bool is_on_path(const char *program)
+{
+    const char *path = getenv("PATH");
+    AUTO_FREE char *copy = xstrdup(path ? path : "/bin:/usr/bin");
+    char *rest = copy;
+
+    for (const char *directory; (directory = strsep(&rest, ":"));) {
+        AUTO_FREE char *file = xasprintf("%s/%s", *directory ? directory : ".", program);
+
+        if (access(file, F_OK) == 0)
+            return true;
+    }
+    return false;
+}
+
+void job_exec(const struct job *job)
+{
+    const struct job_inheritance *inheritance = &job->inheritance;
+    const char *program = job->command[0];
+
+    umask(inheritance->umask);
+    for (int number = 1; number < NSIG; number++)
+        signal(number, sigismember(&inheritance->ignored, number) == 1 ? SIG_IGN : SIG_DFL);
+    sigprocmask(SIG_SETMASK, &inheritance->blocked, NULL);
+    environ = job->environment;
+    execvp(program, job->command);
+
+    const int code = errno;
+    if (!strchr(program, '/') && !is_on_path(program)) {
+        log_message("%s: command not found", program);
+        _exit(RUN_EXIT_NOT_FOUND);
+    }
+    log_message("%s: %s", program, strerror(code));
+    _exit(code == ENOENT ? RUN_EXIT_NOT_FOUND : RUN_EXIT_CANNOT_EXECUTE);
+}

@@ -1,0 +1,55 @@
+/* What `run` was asked to do, and what its command inherits from the caller. */
+#pragma once
+
+#include <signal.h>
+#include <stdbool.h>
+#include <sys/resource.h>
+
+#include "run/user.h"
+#include "util/error.h"
+#include "util/json.h"
+
+enum run_exit {
+    RUN_EXIT_DENIED = 123,
+    RUN_EXIT_FAILED = 125,
+    RUN_EXIT_CANNOT_EXECUTE = 126,
+    RUN_EXIT_NOT_FOUND = 127,
+};
+
+/* The state of the caller that sudo or `run` itself changes. Plain bytes, to pass a socket. */
+struct job_inheritance {
+    mode_t umask;
+    sigset_t blocked, ignored;
+    struct rlimit limits[RLIM_NLIMITS];
+};
+
+/* Starts as JOB_EMPTY. Each list of strings ends in NULL. */
+struct job {
+    char **command; /* borrowed from argv */
+    bool quiet, fail_on_deny;
+    json_t *request; /* the attach request, but for the cgroup and its owner */
+    char **policy_files;
+    char **environment;
+    int events; /* the file of --events, or -1 */
+    struct user user;
+    struct job_inheritance inheritance;
+};
+
+#define JOB_EMPTY ((struct job){.events = -1})
+
+void job_clear(struct job *job);
+
+/* A copy of a list of strings. */
+char **job_copy_list(const char *const *list);
+
+/* Opens /dev/null on a closed standard stream, and refuses one that leads out of the sandbox. */
+int job_check_streams(struct error *error);
+
+/* Records the calling process's environment and inheritance. */
+void job_capture(struct job *job);
+
+const char *job_getenv(const struct job *job, const char *name);
+void job_setenv(struct job *job, const char *name, const char *value);
+
+/* Replaces the calling process with the command, or ends it as a shell would. */
+void job_exec(const struct job *job) __attribute__((noreturn));

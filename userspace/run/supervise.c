@@ -1,0 +1,223 @@
+#include "run/supervise.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "daemon/client.h"
+#include "kernel/cgroup.h"
+#include "kernel/host.h"
+#include "run/init.h"
+#include "run/relay.h"
+#include "run/report.h"
+#include "util/alloc.h"
+
+struct supervisor {
+    const struct job *job;
+    struct report report;
+    int cgroup;
+    int caller;
+};
+
+static void supervisor_clear(struct supervisor *supervisor)
+{
+    report_clear(&supervisor->report);
+    closep(&supervisor->cgroup);
+}
+
+/* Also starts the daemon. */
+static int flush_events(struct error *error)
+{
+    AUTO_JSON json_t *request = json_pack("{s:s}", "command", "flush");
+    AUTO_JSON json_t *result = NULL;
+
+    return client_call(request, &result, error);
+}
+
+static int request_attach(struct supervisor *supervisor, const char *cgroup, struct error *error)
+{
+    const struct job *job = supervisor->job;
+    AUTO_JSON json_t *summary = NULL;
+
+    if (json_object_update_new(json_object_get(job->request, "spec"),
+                               json_pack("{s:s, s:o, s:i}", "cgroup", cgroup, "netns",
+                                         json_sprintf("/proc/%d/ns/net", getpid()), "owner",
+                                         getpid())) < 0)
+        return error_set(error, -EINVAL, "the path of the cgroup is not UTF-8");
+
+    const int result = client_call(job->request, &summary, error);
+    if (result < 0)
+        return result;
+    if (!json_text(summary, "id"))
+        return error_set(error, -EPROTO, "the daemon's reply names no sandbox");
+    supervisor->report.sandbox_id = xstrdup(json_text(summary, "id"));
+
+    const json_t *warnings = json_object_get(summary, "warnings");
+    for (size_t i = 0; !job->quiet && i < json_array_size(warnings); i++)
+        log_message("%s", json_string_value(json_array_get(warnings, i)));
+    return 0;
+}
+
+/* Below this process's own cgroup, so that the caller's limits and accounting go on applying. */
+static int create_sandbox(struct supervisor *supervisor, struct error *error)
+{
+    AUTO_FREE char *parent = NULL;
+    int result = host_own_cgroup(&parent, error);
+    if (result < 0)
+        return result;
+
+    AUTO_FREE char *path = xasprintf("%s/egressctl-run-XXXXXX", parent);
+    if (!mkdtemp(path))
+        return error_errno(error, -errno, "cannot create a cgroup in %s", parent);
+    chmod(path, 0755);
+
+    supervisor->cgroup = cgroup_open(path, error);
+    result = supervisor->cgroup < 0 ? supervisor->cgroup : request_attach(supervisor, path, error);
+    if (result < 0)
+        rmdir(path);
+    return result;
+}
+
+/* Once attached, the daemon removes the cgroup however this process ends. Until then, none would.
+ */
+static int create_sandbox_undisturbed(struct supervisor *supervisor, struct error *error)
+{
+    sigset_t all, before;
+
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, &before);
+
+    const int result = create_sandbox(supervisor, error);
+
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    return result;
+}
+
+/* Returns the command's wait status. */
+static int await_command(struct supervisor *supervisor, int channel, int signals)
+{
+    enum {
+        INIT,
+        CALLER,
+        SIGNALS,
+        EVENTS
+    };
+    struct pollfd fds[] = {
+        [INIT] = {.fd = channel, .events = POLLIN},
+        [CALLER] = {.fd = supervisor->caller, .events = POLLIN},
+        [SIGNALS] = {.fd = signals, .events = POLLIN},
+        [EVENTS] = {.fd = eventreader_fd(supervisor->report.reader), .events = POLLIN},
+    };
+
+    for (;;) {
+        int value;
+
+        if (poll(fds, ARRAY_SIZE(fds), report_update(&supervisor->report) ? 0 : -1) < 0)
+            continue;
+        for (struct signalfd_siginfo info; relay_next_signal(signals, &info);)
+            if (relay_is_for_command(&info))
+                relay_send(channel, (int)info.ssi_signo);
+        if (fds[CALLER].revents) {
+            if (!relay_receive(supervisor->caller, &value))
+                return W_EXITCODE(0, SIGKILL);
+            relay_send(channel, value);
+        }
+        if (!fds[INIT].revents)
+            continue;
+        if (!relay_receive(channel, &value))
+            return W_EXITCODE(0, SIGKILL);
+        if (WIFEXITED(value) || WIFSIGNALED(value))
+            return value;
+        if (WIFSTOPPED(value))
+            relay_stop(value, channel);
+    }
+}
+
+/* A shell in the sandbox cannot name the caller's process group, to give the terminal back. */
+static void reclaim_terminal(void)
+{
+    AUTO_CLOSE const int terminal = open("/dev/tty", O_RDWR | O_NONBLOCK | O_CLOEXEC);
+    const pid_t foreground = terminal < 0 ? -1 : tcgetpgrp(terminal);
+
+    if (foreground > 0 && kill(-foreground, 0) < 0 && errno == ESRCH)
+        tcsetpgrp(terminal, getpgrp());
+}
+
+static int run_command(struct supervisor *supervisor, struct error *error)
+{
+    AUTO_CLOSE int channel = -1;
+    AUTO_CLOSE const int signals = relay_open_signals();
+    if (signals < 0)
+        return error_errno(error, signals, "cannot watch for signals");
+
+    const pid_t init = init_start(supervisor->job, supervisor->cgroup, &channel, error);
+    if (init < 0)
+        return init;
+
+    const int status = await_command(supervisor, channel, signals);
+
+    kill(init, SIGKILL);
+    waitpid(init, NULL, 0);
+    reclaim_terminal();
+    return status;
+}
+
+/* Returns how many denials point to a missing rule. */
+static long long remove_sandbox(struct supervisor *supervisor, struct error *error)
+{
+    struct report *report = &supervisor->report;
+    AUTO_JSON json_t *request =
+        json_pack("{s:s, s:s}", "command", "detach", "name", report->sandbox_id);
+    AUTO_JSON json_t *reply = NULL;
+    struct error copy_error;
+    int result = client_call(request, &reply, error);
+
+    if (result == 0)
+        result = flush_events(error);
+    else
+        cgroup_destroy(supervisor->cgroup);
+
+    const int copied = report_finish(report, &copy_error);
+    if (result < 0)
+        return result;
+    if (copied < 0)
+        return error_set(error, copied, "%s", copy_error.text);
+
+    /* The reply has none if someone else has detached the sandbox. */
+    const json_t *summary = json_array_get(json_object_get(reply, "detached"), 0);
+    const json_t *totals = summary ? json_object_get(summary, "totals") : report->totals;
+
+    if (!totals)
+        return error_set(error, -ENODATA, "the sandbox ended with no count of its denials");
+    return json_integer_value(json_object_get(totals, "denied")) -
+           json_integer_value(json_object_get(totals, "incidental"));
+}
+
+int supervise_job(const struct job *job, int caller, struct error *error)
+{
+    CLEANUP(supervisor_clear)
+    struct supervisor supervisor = {.job = job, .cgroup = -1, .caller = caller};
+    int result = host_check_privilege(error);
+
+    if (result == 0)
+        result = flush_events(error);
+    if (result == 0)
+        result = report_open(&supervisor.report, job, error);
+    if (result == 0)
+        result = create_sandbox_undisturbed(&supervisor, error);
+    if (result < 0)
+        return result;
+
+    struct error removal;
+    const int status = run_command(&supervisor, error);
+    const long long denied = remove_sandbox(&supervisor, &removal);
+
+    if (denied < 0)
+        log_message("%s", removal.text);
+    if (status != 0)
+        return status;
+    if (denied < 0 && (job->fail_on_deny || job->events >= 0))
+        return W_EXITCODE(RUN_EXIT_FAILED, 0);
+    return denied > 0 && job->fail_on_deny ? W_EXITCODE(RUN_EXIT_DENIED, 0) : 0;
+}
