@@ -28,8 +28,6 @@ int command_misuse(const struct command *command, const char *format, ...)
 /* The same for the '?' or ':' of getopt_long(), whose option string must start with ':'. */
 int command_bad_option(const struct command *command, int option, char **argv);
 
-#define WEAK __attribute__((weak))
-extern const struct command command_run WEAK, command_attach WEAK, command_reload WEAK,
-    command_detach WEAK, command_list WEAK, command_status WEAK, command_check WEAK,
-    command_explain WEAK, command_events WEAK, command_daemon WEAK, command_doctor WEAK,
-    command_dns_worker WEAK;
+extern const struct command command_run, command_attach, command_reload, command_detach,
+    command_list, command_status, command_check, command_explain, command_events, command_daemon,
+    command_doctor, command_dns_worker;

@@ -18,7 +18,7 @@ static void print_overview(FILE *out)
           "Commands:\n",
           out);
     for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-        if (commands[i] && commands[i]->summary)
+        if (commands[i]->summary)
             fprintf(out, "  %-12s %s\n", commands[i]->name, commands[i]->summary);
     fputs("\nExample:\n"
           "  egressctl run --policy pypi -- pip download requests\n\n"
@@ -29,7 +29,7 @@ static void print_overview(FILE *out)
 static const struct command *find_command(const char *name)
 {
     for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-        if (commands[i] && strcmp(commands[i]->name, name) == 0)
+        if (strcmp(commands[i]->name, name) == 0)
             return commands[i];
     return NULL;
 }

@@ -9,6 +9,7 @@
  *   summary  "name"
  *   status   "name"
  *   flush                                 returns once the events so far are in the file
+ *   ping                                  does nothing
  *
  * sandbox/sandboxes.h describes the members and the other results.
  */

@@ -109,6 +109,13 @@ static int answer_flush(const struct call *call, json_t **result, struct error *
     return 0;
 }
 
+static int answer_ping(const struct call *call, json_t **result, struct error *error)
+{
+    (void)call, (void)error;
+    *result = json_object();
+    return 0;
+}
+
 static const struct handler {
     const char *command;
     int (*answer)(const struct call *call, json_t **result, struct error *error);
@@ -117,7 +124,7 @@ static const struct handler {
     {"attach", answer_attach, false},  {"reload", answer_reload, true},
     {"detach", answer_detach, false},  {"list", answer_list, false},
     {"summary", answer_summary, true}, {"status", answer_status, true},
-    {"flush", answer_flush, false},
+    {"flush", answer_flush, false},    {"ping", answer_ping, false},
 };
 
 static const struct handler *find_handler(const char *command)

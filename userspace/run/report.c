@@ -27,13 +27,6 @@ void report_clear(struct report *report)
     *report = (struct report){0};
 }
 
-static bool has(const json_t *event, const char *key, const char *value)
-{
-    const char *text = json_text(event, key);
-
-    return text && strcmp(text, value) == 0;
-}
-
 /* Denials are the same when one rule would permit them, or when all that they say is equal. */
 static char *identify(const json_t *event)
 {
@@ -71,20 +64,20 @@ static void take_line(struct report *report, const char *line)
     AUTO_JSON json_t *event =
         strstr(line, report->sandbox_id) ? json_loads(line, JSON_ALLOW_NUL, NULL) : NULL;
 
-    if (!has(event, "sandbox_id", report->sandbox_id))
+    if (!json_has_text(event, "sandbox_id", report->sandbox_id))
         return;
     if (report->job->events >= 0 && report->copy_failure == 0) {
         AUTO_FREE char *whole = xasprintf("%s\n", line);
 
         report->copy_failure = file_write_all(report->job->events, whole, strlen(whole));
     }
-    if (has(event, "type", "detach") && !report->totals)
+    if (json_has_text(event, "type", "detach") && !report->totals)
         report->totals = json_incref(json_object_get(event, "totals"));
-    if (report->job->quiet || json_is_true(json_object_get(event, "incidental")))
+    if (report->job->quiet || json_object_get(event, "incidental"))
         return;
-    if (has(event, "type", "lost"))
-        report->unlisted += json_integer_value(json_object_get(event, "count"));
-    else if (has(event, "verdict", "deny") || has(event, "verdict", "audit"))
+    if (json_has_text(event, "type", "lost"))
+        report->unlisted += json_number_at(event, "count");
+    else if (json_has_text(event, "verdict", "deny") || json_has_text(event, "verdict", "audit"))
         note_denial(report, event);
 }
 

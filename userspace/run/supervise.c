@@ -26,10 +26,9 @@ static void supervisor_clear(struct supervisor *supervisor)
     closep(&supervisor->cgroup);
 }
 
-/* Also starts the daemon. */
-static int flush_events(struct error *error)
+static int call_daemon(const char *command, struct error *error)
 {
-    AUTO_JSON json_t *request = json_pack("{s:s}", "command", "flush");
+    AUTO_JSON json_t *request = json_pack("{s:s}", "command", command);
     AUTO_JSON json_t *result = NULL;
 
     return client_call(request, &result, error);
@@ -173,10 +172,10 @@ static long long remove_sandbox(struct supervisor *supervisor, struct error *err
     struct error copy_error;
     int result = client_call(request, &reply, error);
 
-    if (result == 0)
-        result = flush_events(error);
-    else
+    if (result < 0)
         cgroup_destroy(supervisor->cgroup);
+    else if (call_daemon("flush", error) < 0)
+        log_message("%s", error->text);
 
     const int copied = report_finish(report, &copy_error);
     if (result < 0)
@@ -190,8 +189,7 @@ static long long remove_sandbox(struct supervisor *supervisor, struct error *err
 
     if (!totals)
         return error_set(error, -ENODATA, "the sandbox ended with no count of its denials");
-    return json_integer_value(json_object_get(totals, "denied")) -
-           json_integer_value(json_object_get(totals, "incidental"));
+    return json_number_at(totals, "denied") - json_number_at(totals, "incidental");
 }
 
 int supervise_job(const struct job *job, int caller, struct error *error)
@@ -200,8 +198,9 @@ int supervise_job(const struct job *job, int caller, struct error *error)
     struct supervisor supervisor = {.job = job, .cgroup = -1, .caller = caller};
     int result = host_check_privilege(error);
 
+    /* Starting the daemon takes a while, and signals should end that wait. */
     if (result == 0)
-        result = flush_events(error);
+        result = call_daemon("ping", error);
     if (result == 0)
         result = report_open(&supervisor.report, job, error);
     if (result == 0)
