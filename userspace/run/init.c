@@ -22,7 +22,7 @@ struct init {
     uint64_t echo_until[NSIG];
 };
 
-/* Init shares the caller's process group, so it gets a signal only when the whole group does. */
+/* Init shares the command's process group, and gets a signal only when the whole group does. */
 static void note_signals(struct init *init)
 {
     for (struct signalfd_siginfo info; relay_next_signal(init->signals, &info);)
@@ -33,6 +33,8 @@ static void pass_signal(const struct init *init, int number)
 {
     if (number <= 0 || number >= NSIG)
         return;
+    if (number == SIGCONT && getpgrp() == getpid())
+        kill(0, SIGCONT);
     if (number == SIGCONT || getpgid(init->command) != getpgrp() ||
         clock_ns(CLOCK_MONOTONIC) > init->echo_until[number])
         kill(init->command, number);
@@ -92,7 +94,8 @@ static int init_main(const struct job *job, struct error *error)
     return 0;
 }
 
-pid_t init_start(const struct job *job, int cgroup, int *channel, struct error *error)
+pid_t init_start(const struct job *job, int cgroup, bool own_group, int *channel,
+                 struct error *error)
 {
     struct clone_args arguments = {.flags = CLONE_INTO_CGROUP | CLONE_NEWNS | CLONE_NEWPID,
                                    .exit_signal = SIGCHLD,
@@ -111,6 +114,8 @@ pid_t init_start(const struct job *job, int cgroup, int *channel, struct error *
     if (pid == 0) {
         dup2(theirs, CHANNEL_FD);
         closefrom(CHANNEL_FD + 1);
+        if (own_group && setpgid(0, 0) == 0)
+            tcsetpgrp(STDIN_FILENO, getpid());
         if (init_main(job, error) < 0) {
             log_message("%s", error->text);
             relay_send(CHANNEL_FD, W_EXITCODE(RUN_EXIT_FAILED, 0));

@@ -1,9 +1,12 @@
 #include "run/job.h"
 
 #include <fcntl.h>
+#include <limits.h>
+#include <stdint.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "util/alloc.h"
 
@@ -141,8 +144,14 @@ void job_exec(const struct job *job)
     const char *program = job->command[0];
 
     umask(inheritance->umask);
-    for (int number = 1; number < NSIG; number++)
-        signal(number, sigismember(&inheritance->ignored, number) == 1 ? SIG_IGN : SIG_DFL);
+    for (int number = 1; number < NSIG; number++) {
+        static const uint64_t default_action[8];
+
+        /* posix_spawn() leaves glibc's own two signals ignored, and signal() refuses those. */
+        syscall(SYS_rt_sigaction, number, default_action, NULL, NSIG / CHAR_BIT);
+        if (sigismember(&inheritance->ignored, number) == 1)
+            signal(number, SIG_IGN);
+    }
     sigprocmask(SIG_SETMASK, &inheritance->blocked, NULL);
     environ = job->environment;
     execvp(program, job->command);

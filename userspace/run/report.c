@@ -1,9 +1,9 @@
 #include "run/report.h"
 
 #include <string.h>
-#include <termios.h>
 
 #include "events/describe.h"
+#include "run/terminal.h"
 #include "util/alloc.h"
 #include "util/file.h"
 #include "util/paths.h"
@@ -81,14 +81,6 @@ static void take_line(struct report *report, const char *line)
         note_denial(report, event);
 }
 
-/* A program that draws the screen reads keys one by one, and a line would spoil its picture. */
-static bool terminal_is_taken(void)
-{
-    struct termios settings;
-
-    return tcgetattr(STDERR_FILENO, &settings) == 0 && !(settings.c_lflag & ICANON);
-}
-
 static void print_waiting(struct report *report)
 {
     for (size_t i = 0; i < json_array_size(report->waiting); i++)
@@ -102,7 +94,7 @@ bool report_update(struct report *report)
 
     for (const char *line; count < BATCH && (line = eventreader_next(report->reader)); count++)
         take_line(report, line);
-    if (json_array_size(report->waiting) > 0 && !terminal_is_taken())
+    if (json_array_size(report->waiting) > 0 && !terminal_is_raw())
         print_waiting(report);
     return count == BATCH;
 }

@@ -1,6 +1,5 @@
 #include "run/supervise.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -11,6 +10,7 @@
 #include "run/init.h"
 #include "run/relay.h"
 #include "run/report.h"
+#include "run/terminal.h"
 #include "util/alloc.h"
 
 struct supervisor {
@@ -18,6 +18,7 @@ struct supervisor {
     struct report report;
     int cgroup;
     int caller;
+    pid_t group; /* the sandbox's process group, if it has its own */
 };
 
 static void supervisor_clear(struct supervisor *supervisor)
@@ -93,6 +94,17 @@ static int create_sandbox_undisturbed(struct supervisor *supervisor, struct erro
     return result;
 }
 
+static void share_stop(const struct supervisor *supervisor, int status, int channel)
+{
+    relay_stop(status, channel);
+    if (!supervisor->group)
+        return;
+
+    /* With no shell above to continue it, this process has not stopped, nor should the command. */
+    terminal_lend(supervisor->group);
+    relay_send(channel, SIGCONT);
+}
+
 /* Returns the command's wait status. */
 static int await_command(struct supervisor *supervisor, int channel, int signals)
 {
@@ -114,6 +126,9 @@ static int await_command(struct supervisor *supervisor, int channel, int signals
 
         if (poll(fds, ARRAY_SIZE(fds), report_update(&supervisor->report) ? 0 : -1) < 0)
             continue;
+        /* At every turn, because a shell's `fg` sends no signal to a job that is running. */
+        if (supervisor->group)
+            terminal_lend(supervisor->group);
         for (struct signalfd_siginfo info; relay_next_signal(signals, &info);)
             if (relay_is_for_command(&info))
                 relay_send(channel, (int)info.ssi_signo);
@@ -129,18 +144,8 @@ static int await_command(struct supervisor *supervisor, int channel, int signals
         if (WIFEXITED(value) || WIFSIGNALED(value))
             return value;
         if (WIFSTOPPED(value))
-            relay_stop(value, channel);
+            share_stop(supervisor, value, channel);
     }
-}
-
-/* A shell in the sandbox cannot name the caller's process group, to give the terminal back. */
-static void reclaim_terminal(void)
-{
-    AUTO_CLOSE const int terminal = open("/dev/tty", O_RDWR | O_NONBLOCK | O_CLOEXEC);
-    const pid_t foreground = terminal < 0 ? -1 : tcgetpgrp(terminal);
-
-    if (foreground > 0 && kill(-foreground, 0) < 0 && errno == ESRCH)
-        tcsetpgrp(terminal, getpgrp());
 }
 
 static int run_command(struct supervisor *supervisor, struct error *error)
@@ -150,15 +155,17 @@ static int run_command(struct supervisor *supervisor, struct error *error)
     if (signals < 0)
         return error_errno(error, signals, "cannot watch for signals");
 
-    const pid_t init = init_start(supervisor->job, supervisor->cgroup, &channel, error);
+    const bool own_group = terminal_is_ours_alone();
+    const pid_t init = init_start(supervisor->job, supervisor->cgroup, own_group, &channel, error);
     if (init < 0)
         return init;
+    supervisor->group = own_group ? init : 0;
 
     const int status = await_command(supervisor, channel, signals);
 
     kill(init, SIGKILL);
     waitpid(init, NULL, 0);
-    reclaim_terminal();
+    terminal_reclaim();
     return status;
 }
 

@@ -1,0 +1,180 @@
+#!/usr/bin/env bats
+# `run` under an interactive shell, on a terminal that the test types into.
+# shellcheck disable=SC2016  # What is in single quotes is for that shell.
+
+load ../lab/lab
+
+# Hangs up, which has to end whatever still runs.
+teardown() {
+    kill -KILL "$SPAWNED" || true
+    lab_teardown
+}
+
+# open_terminal root|user|user-without-pty: there, $run starts a command as that caller would.
+open_terminal() {
+    local shell=(bash --norc -i) run='egressctl run'
+
+    [[ $1 == root ]] && run+=" --user $LAB_USER" || shell=(as_user "${shell[@]}")
+    [[ $1 == user-without-pty ]] && echo 'Defaults !use_pty' >/etc/sudoers.d/pty
+    [[ $1 == user ]] && echo 'Defaults use_pty' >/etc/sudoers.d/pty
+    mkfifo keys
+    exec {keys}<>keys
+    spawn env --default-signal PS1='prompt> ' HISTFILE= TERM=dumb "run=$run" \
+        script -qfc "exec ${shell[*]}" /dev/null <keys >screen
+    seen=0
+    expect 'prompt> '
+}
+
+press() {
+    printf '%b' "$1" >&"$keys"
+}
+
+# expect TEXT: waits until it is on the screen, after what was last expected.
+expect() {
+    wait_until _is_shown "$1" || fail "the screen has: $(cat -v screen)"
+}
+
+_is_shown() {
+    local -r all=$(<screen)
+    local -r rest=${all:seen}
+    local -r before=${rest%%"$1"*}
+
+    [[ $rest == *"$1"* ]] && seen=$((seen + ${#before} + ${#1}))
+}
+
+expect_status() {
+    expect 'prompt> '
+    press 'echo "status=$?"\n'
+    expect "status=$1"
+    expect 'prompt> '
+}
+
+check_job_control() {
+    cat >job <<'END'
+import os, signal, sys
+signal.signal(signal.SIGINT, lambda *_: print("interrupted", flush=True))
+print("terminal:", all(map(os.isatty, range(3))), flush=True)
+for line in sys.stdin:
+    print("read", line.strip(), flush=True)
+sys.exit(5)
+END
+    open_terminal "$1"
+    press '$run -- python3 job\n'
+    expect 'terminal: True'
+    press '\003'
+    expect interrupted
+    press 'one\n'
+    expect 'read one'
+    press '\032'
+    expect Stopped
+    expect 'prompt> '
+    press 'fg\n'
+    expect 'python3 job'
+    press 'two\n'
+    expect 'read two'
+    press '\004'
+    expect_status 5
+    assert_equal "$(grep -c interrupted screen)" 1
+
+    press '$run -- sh -c "echo \\$((6 * 7)); sleep 987; true"\n'
+    expect 42
+    press '\003'
+    expect_status 130
+}
+
+@test "Ctrl-C, Ctrl-Z and fg work for root" {
+    check_job_control root
+}
+
+@test "Ctrl-C, Ctrl-Z and fg work through sudo" {
+    check_job_control user
+}
+
+@test "Ctrl-C, Ctrl-Z and fg work through a sudo that makes no terminal of its own" {
+    check_job_control user-without-pty
+}
+
+# check_inner_shell CALLER SHELL...
+check_inner_shell() {
+    open_terminal "$1"
+    echo '"$@"; echo "ended with $?"; read -r line; echo "then read $line"' >script
+    press "sh script \$run -- env PS1=inner\\\\> ${*:2}\n"
+    expect $'\ninner>'
+    press 'sh -c "echo \\$((6 * 7)); exec sleep 987"\n'
+    expect 42
+    press '\032'
+    expect Stopped
+    press 'kill -KILL %1; fg; exit 6\n'
+    expect 'ended with 6'
+    press 'more\n'
+    expect 'then read more'
+}
+
+@test "bash in the sandbox has job control, and the calling script gets the terminal back" {
+    check_inner_shell root bash --norc
+}
+
+@test "so has dash, through sudo" {
+    check_inner_shell user dash
+}
+
+@test "Ctrl-C also ends a script that called run" {
+    open_terminal root
+    echo '$run -- sh -c "echo started; exec sleep 987"; exit 0' >script
+    press 'bash script\n'
+    expect started
+    press '\003'
+    expect_status 130
+}
+
+@test "Ctrl-Z does nothing when no shell could continue the command" {
+    open_terminal root
+    press 'exec $run -- sh -c "echo \\$((6 * 7)); sed s/^/got-/"\n'
+    expect 42
+    press '\032'
+    expect ^Z
+    press 'more\n'
+    expect got-more
+}
+
+@test "a command that is stopped and killed from outside takes run along" {
+    open_terminal root
+    press '$run -- sh -c "echo \\$((6 * 7)); exec sleep 987"\n'
+    expect 42
+    local -r command=$(tail -1 /sys/fs/cgroup/lab/egressctl-run-*/cgroup.procs)
+
+    kill -STOP "$command"
+    expect Stopped
+    kill -KILL "$command"
+    assert_event '.type == "detach"'
+}
+
+@test "denials wait until a full-screen program gives up the terminal" {
+    cat >job <<END
+stty raw
+sock open tcp4 try connect $DENIED4 7
+head -c 1 >/dev/null
+echo leaving
+END
+    open_terminal root
+    press '$run --events copy -- sh job\n'
+    wait_until grep -qs "$DENIED4" copy
+    press q
+    expect leaving
+    expect "--allow '$DENIED4 tcp 7'"
+}
+
+@test "the command cannot type into the terminal" {
+    cat >job <<'END'
+import ctypes, os, termios
+libc = ctypes.CDLL(None, use_errno=True)
+for request in termios.TIOCSTI, termios.TIOCSTI | 1 << 32, termios.TIOCLINUX:
+    failed = libc.ioctl(0, ctypes.c_ulong(request), b" ")
+    print("refused" if failed and ctypes.get_errno() == 1 else "reached", end=" ")
+END
+    open_terminal root
+    press 'as_user python3 job\n'
+    expect 'reached reached reached'
+    press '$run -- python3 job\n'
+    expect 'refused refused refused'
+}
