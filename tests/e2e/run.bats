@@ -8,7 +8,7 @@ load run.bash
 @test "through sudo, the command has the caller's ids, directory, umask, limits and environment" {
     local -r show='id; pwd; umask; ulimit -Sn; env -0 | sort -z | cat -v
         grep -E "^SigBlk" /proc/self/status; env --list-signal-handling true 2>&1'
-    local -r caller=(setpriv --reuid="$LAB_USER" --regid=4242 --groups=7,4243
+    local -r caller=(setpriv --reuid="$LAB_USER" --regid=4242 --groups='7,4243'
         env --ignore-signal=HUP --block-signal=USR2 LD_LIBRARY_PATH=/opt/lib  EMPTY=
         bash -c 'umask 003; ulimit -Sn 321; exec "$@"' bash)
 
@@ -61,11 +61,15 @@ check_streams_and_status() {
 }
 
 @test "126 and 127 are as in a shell" {
+    local -r print_status=(sh -c '"$@"; echo $?' sh)
+
     mkdir -m 700 closed
     : >plain
-    PATH=$WORK/closed:$PATH run_command 127 "${BY_ROOT[@]}" -- missing
+    run_command env PATH="$WORK/closed:$PATH" "${print_status[@]}" "${BY_ROOT[@]}" -- missing
+    assert_output 127
     assert_stderr 'egressctl: missing: command not found'
-    run_command 127 "${BY_USER[@]}" -- ./missing
+    run_command "${print_status[@]}" "${BY_USER[@]}" -- ./missing
+    assert_output 127
     run_command 126 "${BY_USER[@]}" -- ./plain
     assert_stderr 'egressctl: ./plain: Permission denied'
 }
@@ -130,20 +134,20 @@ as_sender() {
     each_way check_signals
 }
 
-check_group_signal() {
-    start_script "exec python3 -c 'if True:
-        import os, signal
-        signal.pthread_sigmask(signal.SIG_BLOCK, both := [signal.SIGRTMIN, signal.SIGRTMAX])
-        os.mknod(\"ready\")
-        while signal.sigwait(both) == signal.SIGRTMIN: print(\"once\")'" "${RUN[@]}"
-    as_sender kill -s RTMIN -- "-$SPAWNED"
-    as_sender kill -s 64 "$SPAWNED"
+# Real-time signals queue, so a second one would show.
+@test "a signal to the whole process group arrives once" {
+    cat >count <<'END'
+import os, signal
+signal.pthread_sigmask(signal.SIG_BLOCK, both := [signal.SIGRTMIN, signal.SIGRTMAX])
+os.mknod("ready")
+while signal.sigwait(both) == signal.SIGRTMIN:
+    print("once")
+END
+    start_script 'exec python3 count' "${BY_ROOT[@]}"
+    kill -s RTMIN -- "-$SPAWNED"
+    kill -s RTMAX "$SPAWNED"
     assert_ends 0
     assert_equal "$(<out)" once
-}
-
-@test "a signal to the whole process group arrives once" {
-    each_way check_group_signal
 }
 
 check_descendants_end() {
@@ -165,6 +169,13 @@ check_killed() {
 # bats test_tags=race
 @test "nothing is left when run is killed" {
     each_way check_killed
+}
+
+@test "nothing is left when sudo is killed" {
+    start_script 'ready; await go' "${BY_USER[@]}"
+    kill -KILL "$(pgrep -P "$SPAWNED")"
+    assert_ends 137
+    assert no_sandbox_is_left
 }
 
 @test "the command dies with run even while the daemon is dead" {

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <spawn.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "run/handover.h"
@@ -109,6 +110,8 @@ int sudo_run(const struct job *job, char **arguments, struct error *error)
     if (connection < 0)
         return error_set(error, -EPERM,
                          "run needs root, and sudo did not grant it; the command did not run");
+    /* If sudo was killed, this ends the command. */
+    shutdown(connection, SHUT_WR);
     if (!relay_receive(connection, &status))
         return error_set(error, -ESRCH, "the sandbox's supervisor was killed, and the command too");
     return status;
