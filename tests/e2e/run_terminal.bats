@@ -52,11 +52,13 @@ expect_status() {
 check_job_control() {
     cat >job <<'END'
 import os, signal, sys
-signal.signal(signal.SIGINT, lambda *_: print("interrupted", flush=True))
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
 print("terminal:", all(map(os.isatty, range(3))), flush=True)
+signal.sigwait([signal.SIGINT])
+print("interrupted", flush=True)
 for line in sys.stdin:
     print("read", line.strip(), flush=True)
-sys.exit(5)
+sys.exit("interrupted twice" if signal.sigpending() else 5)
 END
     open_terminal "$1"
     press '$run -- python3 job\n'
@@ -74,7 +76,6 @@ END
     expect 'read two'
     press '\004'
     expect_status 5
-    assert_equal "$(grep -c interrupted screen)" 1
 
     press '$run -- sh -c "echo \\$((6 * 7)); sleep 987; true"\n'
     expect 42
