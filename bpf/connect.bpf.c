@@ -78,11 +78,12 @@ static __always_inline enum outcome vet(struct bpf_sock_addr *context,
         attempt->to.address = loopback_like(&attempt->to.address);
     }
 
-    judge(sandbox, &attempt->to, STANDING_NEW, &attempt->judgement);
+    const struct claim fresh = {.checking = !udp};
+    judge(sandbox, &attempt->to, &fresh, &attempt->judgement);
     if (attempt->judgement.reason == REASON_RULE) {
         if (udp)
             flow_note(sandbox, attempt->from.port, &attempt->to, false);
-    } else if (udp && flow_is_reply(sandbox, attempt->from.port, &attempt->to)) {
+    } else if (udp && flow_is_reply(sandbox, attempt)) {
         state->vetted = sandbox->view.generation;
         return PASS;
     } else if (may_be_own(context, sandbox, attempt)) {
@@ -93,6 +94,7 @@ static __always_inline enum outcome vet(struct bpf_sock_addr *context,
     if (conclude(sandbox, attempt) == REFUSE)
         return REFUSE;
     state->vetted = sandbox->view.generation;
+    state->claim.checking = attempt->judgement.needs_name;
     return PASS;
 }
 
@@ -106,7 +108,7 @@ static __always_inline void begin_connection(struct socket_state *state,
     state->asked = request->attempt.to;
     state->by_header = request->redirect;
     state->chose_source = request->chose_source;
-    state->admitted = false;
+    state->claim = (struct claim){0};
 }
 
 /*
@@ -149,6 +151,8 @@ static __noinline enum outcome handle(struct bpf_sock_addr *context, const struc
     }
 
     if (attempt->to.protocol == IPPROTO_TCP) {
+        if (state->role != ROLE_NEW)
+            bpf_sk_storage_delete(&hellos, sk);
         begin_connection(state, request);
         return request->redirect ? PASS : vet(context, sandbox, state, attempt);
     }

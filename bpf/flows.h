@@ -23,13 +23,18 @@ static __always_inline const struct flow_value *flow_touch(const struct flow_key
     return flow;
 }
 
-static __always_inline bool flow_is_reply(const struct sandbox *sandbox, __u16 local_port,
-                                          const struct destination *remote)
+/* Whether a datagram that no rule allows may pass as a reply. It may change the reason if not. */
+static __always_inline bool flow_is_reply(const struct sandbox *sandbox, struct attempt *attempt)
 {
-    const struct flow_key key = flow_key(sandbox, local_port, remote);
+    const struct flow_key key = flow_key(sandbox, attempt->from.port, &attempt->to);
     const struct flow_value *flow = flow_touch(&key, bpf_ktime_get_boot_ns());
 
-    return flow && flow->inbound;
+    if (!flow || !flow->inbound)
+        return false;
+    if (judge_inbound(sandbox, &attempt->to.address))
+        return true;
+    attempt->judgement.reason = REASON_INBOUND;
+    return false;
 }
 
 /*

@@ -29,7 +29,10 @@ struct tcp_header {
 
 struct packet {
     struct destination from, to;
+    __u32 network;   /* set by the caller: the offset of the IP header */
     __u32 transport; /* the offset of the transport header */
+    __u32 payload;   /* of TCP, the offset of the data */
+    __u32 sequence;
     __u8 tcp_flags;
 };
 
@@ -60,12 +63,12 @@ static __always_inline enum reason parse_ipv4(struct __sk_buff *skb, struct pack
 {
     struct iphdr ip;
 
-    if (bpf_skb_load_bytes(skb, 0, &ip, sizeof(ip)))
+    if (bpf_skb_load_bytes(skb, packet->network, &ip, sizeof(ip)))
         return REASON_MALFORMED;
     packet->from.address = address_from_v4(ip.saddr);
     packet->to.address = address_from_v4(ip.daddr);
     packet->to.protocol = ip.protocol;
-    packet->transport = ip.ihl * 4;
+    packet->transport = packet->network + ip.ihl * 4;
 
     /* The kernel fragments after this hook, so a fragment here is forged, and may hide a port. */
     if (ip.version != 4 || ip.ihl < 5 || ip.frag_off & bpf_htons(IPV4_FRAGMENT_BITS))
@@ -73,7 +76,8 @@ static __always_inline enum reason parse_ipv4(struct __sk_buff *skb, struct pack
     if (ip.ihl == 5)
         return REASON_RULE;
 
-    struct option_scan scan = {.skb = skb, .offset = sizeof(ip), .end = packet->transport};
+    struct option_scan scan = {
+        .skb = skb, .offset = packet->network + sizeof(ip), .end = packet->transport};
     bpf_loop(MAX_IPV4_OPTION_BYTES, scan_ipv4_option, &scan, 0);
     return scan.fault;
 }
@@ -82,12 +86,12 @@ static __always_inline enum reason parse_ipv6(struct __sk_buff *skb, struct pack
 {
     struct ipv6hdr ip;
 
-    if (bpf_skb_load_bytes(skb, 0, &ip, sizeof(ip)))
+    if (bpf_skb_load_bytes(skb, packet->network, &ip, sizeof(ip)))
         return REASON_MALFORMED;
     __builtin_memcpy(&packet->from.address, &ip.saddr, sizeof(ip.saddr));
     __builtin_memcpy(&packet->to.address, &ip.daddr, sizeof(ip.daddr));
     packet->to.protocol = ip.nexthdr;
-    packet->transport = sizeof(ip);
+    packet->transport = packet->network + sizeof(ip);
 
     /* A mapped address would be judged as IPv4, and routed as IPv6. */
     if (ip.version != 6 || address_is_v4(&packet->to.address) ||
@@ -125,7 +129,9 @@ static __always_inline enum reason parse_ports(struct __sk_buff *skb, struct pac
     packet->from.port = bpf_ntohs(header.source);
     packet->to.port = bpf_ntohs(header.destination);
     packet->tcp_flags = header.flags;
-    return failed ? REASON_MALFORMED : REASON_RULE;
+    packet->sequence = bpf_ntohl(header.sequence);
+    packet->payload = packet->transport + (header.words >> 4) * 4;
+    return failed || packet->payload > skb->len ? REASON_MALFORMED : REASON_RULE;
 }
 
 /* Returns REASON_RULE, or why the packet cannot be judged by its header. */
@@ -138,6 +144,20 @@ static __noinline enum reason parse_packet(struct __sk_buff *skb, struct packet 
     else if (skb->protocol == bpf_htons(ETH_P_IPV6))
         fault = parse_ipv6(skb, packet);
     return fault == REASON_RULE ? parse_ports(skb, packet) : fault;
+}
+
+/* Reads the two addresses, whatever else the packet holds. */
+static __always_inline enum reason parse_addresses(struct __sk_buff *skb, struct packet *packet)
+{
+    const bool v4 = skb->protocol == bpf_htons(ETH_P_IP);
+    const __u32 size = v4 ? sizeof(struct iphdr) : sizeof(struct ipv6hdr);
+
+    if ((!v4 && skb->protocol != bpf_htons(ETH_P_IPV6)) || skb->len < packet->network + size)
+        return REASON_MALFORMED;
+    parse_packet(skb, packet);
+    return v4 || !(address_is_v4(&packet->from.address) || address_is_v4(&packet->to.address))
+               ? REASON_RULE
+               : REASON_MALFORMED;
 }
 
 /* Whether the transport header follows the fixed IP header, so that no route can be hidden. */

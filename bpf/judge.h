@@ -3,15 +3,10 @@
 
 #include "sandbox.h"
 
-enum standing {
-    STANDING_NEW,      /* a first contact, which a learned address's expiry gates */
-    STANDING_ADMITTED, /* a connection that was allowed when it began */
-    STANDING_RAW,      /* a raw socket, which only address rules admit */
-};
-
 struct judgement {
-    __u8 reason; /* REASON_RULE when allowed */
-    bool firm;   /* denied in audit mode too */
+    __u8 reason;     /* REASON_RULE when allowed */
+    bool firm;       /* denied in audit mode too */
+    bool needs_name; /* allowed until the name on the wire says more */
 };
 
 static __always_inline const struct port_value *port_lookup(__u32 port_class,
@@ -26,37 +21,60 @@ static __always_inline const struct port_value *port_lookup(__u32 port_class,
     return port_class ? bpf_map_lookup_elem(&ports, &key) : NULL;
 }
 
-/* What the sandbox's lookups opened. Returns `otherwise` when they have nothing to say. */
-static __always_inline enum reason judge_learned(const struct sandbox *sandbox,
-                                                 const struct destination *to,
-                                                 enum standing standing, enum reason otherwise)
+static __always_inline struct learned_value *
+learned_lookup(const struct sandbox *sandbox, const struct destination *to, __u32 name)
 {
     const struct learned_key key = {
         .bits = KEY_BITS(struct learned_key),
         .generation = sandbox->view.generation,
         .address = to->address,
-        .name = ANY_NAME,
+        .name = name,
     };
-    struct learned_value *entry = bpf_map_lookup_elem(&learned, &key);
-    if (!entry)
-        return otherwise;
 
-    const struct port_value *port = port_lookup(entry->ports, to);
+    return bpf_map_lookup_elem(&learned, &key);
+}
+
+static __always_inline enum reason
+judge_claim(const struct sandbox *sandbox, const struct destination *to, const struct claim *claim)
+{
+    if (!claim->name)
+        return claim->checking ? REASON_RULE : REASON_NO_NAME;
+
+    const struct learned_value *entry = learned_lookup(sandbox, to, claim->name);
+    const struct port_value *port = entry ? port_lookup(entry->ports, to) : NULL;
+
     if (!port || port->action != ACTION_ALLOW)
-        return otherwise;
-    if (standing == STANDING_RAW)
-        return REASON_RAW_SOCKET;
+        return REASON_WRONG_NAME;
+    return !port->forms || port->forms & claim->form ? REASON_RULE : REASON_NO_NAME;
+}
+
+/* What the sandbox's lookups opened. Leaves the judgement alone when they have nothing to say. */
+static __always_inline void judge_learned(const struct sandbox *sandbox,
+                                          const struct destination *to, const struct claim *claim,
+                                          struct judgement *judgement)
+{
+    struct learned_value *entry = learned_lookup(sandbox, to, ANY_NAME);
+    const struct port_value *port = entry ? port_lookup(entry->ports, to) : NULL;
+
+    if (!port || port->action != ACTION_ALLOW)
+        return;
 
     const __u64 now = bpf_ktime_get_boot_ns();
-    if (standing == STANDING_NEW && now > entry->expires_ns &&
-        now > entry->used_ns + sandbox->slot->address_floor_ns)
-        return REASON_EXPIRED_ADDRESS;
-    entry->used_ns = now;
-    return REASON_RULE;
+
+    if (claim->raw) {
+        judgement->reason = REASON_RAW_SOCKET;
+    } else if (!claim->admitted && now > entry->expires_ns &&
+               now > entry->used_ns + sandbox->slot->address_floor_ns) {
+        judgement->reason = REASON_EXPIRED_ADDRESS;
+    } else {
+        entry->used_ns = now;
+        judgement->reason = port->forms ? judge_claim(sandbox, to, claim) : REASON_RULE;
+        judgement->needs_name = port->forms && judgement->reason == REASON_RULE;
+    }
 }
 
 static __noinline void judge(const struct sandbox *sandbox, const struct destination *to,
-                             enum standing standing, struct judgement *judgement)
+                             const struct claim *claim, struct judgement *judgement)
 {
     const struct rule_key key = {
         .bits = KEY_BITS(struct rule_key),
@@ -72,16 +90,29 @@ static __noinline void judge(const struct sandbox *sandbox, const struct destina
 
     const bool host = is_host(sandbox, &to->address);
     const struct port_value *port = port_lookup(host ? rule->host_ports : rule->ports, to);
-    enum reason unmatched = REASON_NO_RULE;
 
-    if (rule->guard == GUARD_METADATA)
-        unmatched = REASON_METADATA;
-    else if (rule->guard == GUARD_PRIVATE || host)
-        unmatched = REASON_PRIVATE;
-
-    judgement->firm = rule->guard == GUARD_METADATA;
-    if (!port)
-        judgement->reason = judge_learned(sandbox, to, standing, unmatched);
-    else
+    *judgement =
+        (struct judgement){.reason = REASON_NO_RULE, .firm = rule->guard == GUARD_METADATA};
+    if (port) {
         judgement->reason = port->action == ACTION_ALLOW ? REASON_RULE : REASON_DENY_RULE;
+        return;
+    }
+    if (rule->guard == GUARD_METADATA)
+        judgement->reason = REASON_METADATA;
+    else if (rule->guard == GUARD_PRIVATE || host)
+        judgement->reason = REASON_PRIVATE;
+    judge_learned(sandbox, to, claim, judgement);
+}
+
+/* Whether a connection that came in from this address may be answered. */
+static __always_inline bool judge_inbound(const struct sandbox *sandbox, const struct address *peer)
+{
+    const struct rule_key key = {
+        .bits = KEY_BITS(struct rule_key),
+        .table = sandbox->view.table | INBOUND_TABLE,
+        .address = *peer,
+    };
+    const struct rule_value *rule = bpf_map_lookup_elem(&rules, &key);
+
+    return rule && rule->admits;
 }

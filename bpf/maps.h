@@ -58,6 +58,14 @@ struct {
     __type(value, struct socket_state);
 } sockets MAP;
 
+/* Apart from `sockets`, so that only a connection whose name is checked pays for the room. */
+struct {
+    __uint(type, BPF_MAP_TYPE_SK_STORAGE);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __type(key, int);
+    __type(value, struct hello);
+} hellos MAP;
+
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(map_flags, BPF_F_NO_PREALLOC);
@@ -65,6 +73,15 @@ struct {
     __type(key, struct local_key);
     __type(value, __u32);
 } locals MAP;
+
+/* For the index of each guarded veth, the sandbox that its denials are reported for. */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __uint(max_entries, 4 * MAX_SANDBOXES);
+    __type(key, __u32);
+    __type(value, struct sandbox_ref);
+} veths MAP;
 
 /* Who spoke first in each UDP flow. The peer's next datagram restores an evicted entry. */
 struct {

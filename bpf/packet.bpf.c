@@ -4,7 +4,7 @@
  * answered.
  */
 #include "flows.h"
-#include "headers.h"
+#include "name_check.h"
 
 #define MAX_CGROUP_DEPTH 32
 #define PACKET_LOOPBACK 5
@@ -58,52 +58,65 @@ static __noinline enum listener find_listener(struct __sk_buff *skb, const struc
 static __always_inline void cache_verdict(const struct sandbox *sandbox, struct outbound *out)
 {
     out->state->on_loopback = out->on_loopback;
-    out->state->passes = sandbox->view.generation;
+    if (!out->state->claim.checking)
+        out->state->passes = sandbox->view.generation;
 }
 
 static __always_inline void judge_attempt(const struct sandbox *sandbox, struct attempt *attempt,
-                                          enum standing standing)
+                                          const struct claim *claim)
 {
-    judge(sandbox, &attempt->to, standing, &attempt->judgement);
+    judge(sandbox, &attempt->to, claim, &attempt->judgement);
     if (attempt->to.port == DNS_PORT)
         attempt->judgement.reason = REASON_DNS_BYPASS;
 }
 
+/* The reset of a connection that the daemon is ending is no new attempt. */
+static __always_inline enum outcome conclude_packet(const struct sandbox *sandbox,
+                                                    const struct outbound *out)
+{
+    if (out->attempt.judgement.reason != REASON_RULE && !sandbox->view.audit &&
+        out->packet.tcp_flags & TCP_RST)
+        return REFUSE;
+    return conclude(sandbox, &out->attempt);
+}
+
 /* The rules' say on a TCP or UDP packet, given who would receive it here. */
-static __noinline enum outcome apply_rules(const struct sandbox *sandbox, struct outbound *out,
-                                           enum listener listener)
+static __always_inline enum outcome apply_rules(const struct sandbox *sandbox, struct outbound *out,
+                                                enum listener listener)
 {
     struct attempt *attempt = &out->attempt;
     struct socket_state *state = out->state;
     const bool tcp = attempt->to.protocol == IPPROTO_TCP;
     const bool one_destination = tcp || (state->role == ROLE_CLIENT && !state->by_header);
+    struct claim claim = {};
 
-    judge_attempt(sandbox, attempt,
-                  one_destination && state->admitted ? STANDING_ADMITTED : STANDING_NEW);
-    if (attempt->judgement.reason != REASON_RULE) {
-        if (!tcp && flow_is_reply(sandbox, attempt->from.port, &attempt->to))
+    if (one_destination)
+        claim = state->claim;
+    if (out->packet.tcp_flags & TCP_SYN)
+        claim.checking = true;
+    judge_attempt(sandbox, attempt, &claim);
+
+    const bool allowed = attempt->judgement.reason == REASON_RULE;
+    if (!allowed) {
+        if (!tcp && flow_is_reply(sandbox, attempt))
             return PASS;
         if (out->on_loopback && listener == LISTENER_NONE)
             return PASS;
-        if (listener == LISTENER_FOREIGN && attempt->judgement.reason != REASON_DENY_RULE)
+        if (listener == LISTENER_FOREIGN && attempt->judgement.reason == REASON_PRIVATE)
             attempt->judgement.reason = REASON_FOREIGN_LISTENER;
     }
 
-    /* The reset of a connection that the daemon is ending is no new attempt. */
-    if (attempt->judgement.reason != REASON_RULE && !sandbox->view.audit &&
-        out->packet.tcp_flags & TCP_RST)
-        return REFUSE;
-
-    /* sendmsg has counted this datagram, or an earlier generation this connection. */
+    /* An earlier generation has counted this connection, or sendmsg this datagram. */
     const bool counted =
-        one_destination
-            ? state->admitted && attempt->judgement.reason == REASON_RULE
-            : attempt->judgement.reason == REASON_RULE && state->vetted == sandbox->view.generation;
-    if (!counted && conclude(sandbox, attempt) == REFUSE)
+        allowed && (one_destination ? claim.admitted : state->vetted == sandbox->view.generation);
+    if (!counted && conclude_packet(sandbox, out) == REFUSE)
         return REFUSE;
 
     if (one_destination) {
-        state->admitted = true;
+        state->claim.admitted = true;
+        state->claim.checking = claim.checking && attempt->judgement.needs_name;
+        if (tcp)
+            state->vetted = sandbox->view.generation;
         if (tcp || !out->on_loopback)
             cache_verdict(sandbox, out);
     }
@@ -120,22 +133,36 @@ static __always_inline bool was_accepted(struct __sk_buff *skb, const struct san
            find_listener(skb, sandbox, &anyone, &out->attempt.from) == LISTENER_OWN;
 }
 
+static __always_inline enum outcome check_reply(const struct sandbox *sandbox, struct outbound *out,
+                                                enum listener listener)
+{
+    const bool is_own = out->on_loopback && listener != LISTENER_FOREIGN;
+
+    if (!is_own && !judge_inbound(sandbox, &out->attempt.to.address)) {
+        out->attempt.judgement.reason = REASON_INBOUND;
+        if (conclude_packet(sandbox, out) == REFUSE)
+            return REFUSE;
+    }
+    cache_verdict(sandbox, out);
+    return PASS;
+}
+
 static __always_inline enum outcome check_tcp(struct __sk_buff *skb, const struct sandbox *sandbox,
                                               struct outbound *out, enum listener listener)
 {
     struct socket_state *state = out->state;
 
-    if (state->role == ROLE_OLD && was_accepted(skb, sandbox, out))
+    if (state->role == ROLE_OLD && !state->claim.admitted && was_accepted(skb, sandbox, out))
         state->role = ROLE_SERVER;
-    if (state->role == ROLE_SERVER) {
-        cache_verdict(sandbox, out);
-        return PASS;
-    }
+    if (state->role == ROLE_SERVER)
+        return check_reply(sandbox, out, listener);
 
     /* Another process could take the port between this look at a SYN and its delivery. */
     if (listener == LISTENER_OWN) {
-        if (!(out->packet.tcp_flags & TCP_SYN))
+        if (!(out->packet.tcp_flags & TCP_SYN)) {
+            state->claim.checking = false;
             cache_verdict(sandbox, out);
+        }
         return PASS;
     }
 
@@ -144,13 +171,13 @@ static __always_inline enum outcome check_tcp(struct __sk_buff *skb, const struc
     } else if (state->role == ROLE_CLIENT) {
         out->attempt.to = state->asked;
         if (state->vetted)
-            state->admitted = true;
+            state->claim.admitted = true;
         if (state->vetted == sandbox->view.generation) {
             cache_verdict(sandbox, out);
             return PASS;
         }
     }
-    return apply_rules(sandbox, out, listener);
+    return UNDECIDED;
 }
 
 static __always_inline enum outcome check_udp(const struct sandbox *sandbox, struct outbound *out,
@@ -161,19 +188,16 @@ static __always_inline enum outcome check_udp(const struct sandbox *sandbox, str
     if (listener == LISTENER_OWN)
         return PASS;
     if (state->by_header || state->role == ROLE_OLD)
-        return apply_rules(sandbox, out, listener);
-
+        return UNDECIDED;
     if (state->role == ROLE_CLIENT) {
         out->attempt.to = state->asked;
-        return apply_rules(sandbox, out, listener);
+        return UNDECIDED;
     }
 
     /* It was never connected, so sendmsg vetted every datagram that it did not redirect. */
-    if (state->vetted == sandbox->view.generation &&
-        !(address_is_loopback(&out->packet.to.address) &&
-          out->packet.to.port == sandbox->slot->dns_port))
-        return PASS;
-    return apply_rules(sandbox, out, listener);
+    const bool redirected = address_is_loopback(&out->packet.to.address) &&
+                            out->packet.to.port == sandbox->slot->dns_port;
+    return state->vetted == sandbox->view.generation && !redirected ? PASS : UNDECIDED;
 }
 
 /* Raw and ping sockets, and every protocol but TCP and UDP. */
@@ -183,7 +207,7 @@ static __always_inline enum outcome check_other(const struct sandbox *sandbox, s
     struct attempt *attempt = &out->attempt;
     const __u8 protocol = attempt->to.protocol;
 
-    judge_attempt(sandbox, attempt, raw ? STANDING_RAW : STANDING_NEW);
+    judge_attempt(sandbox, attempt, &(struct claim){.raw = raw});
 
     /* A ping of a local address reaches no listener: only the kernel answers. */
     if (attempt->judgement.reason != REASON_RULE && out->on_loopback && !raw &&
@@ -221,7 +245,6 @@ static __noinline enum outcome check_outbound(struct __sk_buff *skb, const struc
         return refuse(sandbox, attempt, fault);
     if (!state)
         return refuse(sandbox, attempt, REASON_NO_RESOURCES);
-    out->state = state;
 
     /* Bound to a device, a socket sends even its local traffic to that device's gateway. */
     if (!out->on_loopback && is_local(sandbox, &out->packet.to.address))
@@ -232,6 +255,7 @@ static __noinline enum outcome check_outbound(struct __sk_buff *skb, const struc
                           : REASON_SOURCE_ROUTE);
     if (listening)
         return PASS;
+    out->state = state;
 
     /* Errors quote the packet and go to its source, so a forged one would be a way out. */
     const bool kernel_chose = tcp ? state->role != ROLE_CLIENT || !state->chose_source
@@ -247,11 +271,43 @@ static __noinline enum outcome check_outbound(struct __sk_buff *skb, const struc
     if (listener == LISTENER_FOREIGN_RESOLVER)
         return refuse(sandbox, attempt, REASON_FOREIGN_LISTENER);
 
-    if (tcp)
-        return check_tcp(skb, sandbox, out, listener);
-    if (udp)
-        return check_udp(sandbox, out, listener);
-    return check_other(sandbox, out, raw);
+    if (!tcp && !udp)
+        return check_other(sandbox, out, raw);
+
+    const enum outcome outcome =
+        tcp ? check_tcp(skb, sandbox, out, listener) : check_udp(sandbox, out, listener);
+    return outcome == UNDECIDED ? apply_rules(sandbox, out, listener) : outcome;
+}
+
+/* For a segment whose destination has passed, on a connection that has yet to show its name. */
+static __noinline enum outcome check_name(struct __sk_buff *skb, const struct sandbox *sandbox,
+                                          struct bpf_sock *sk, struct outbound *out)
+{
+    struct socket_state *state = out->state;
+    struct stream stream = {
+        .skb = skb,
+        .sandbox = sandbox,
+        .attempt = &out->attempt,
+        .hello = bpf_sk_storage_get(&hellos, sk, 0, BPF_SK_STORAGE_GET_F_CREATE),
+        .claim = &state->claim,
+    };
+
+    if (!stream.hello)
+        return refuse(sandbox, &out->attempt, REASON_NO_RESOURCES);
+
+    /* The address is allowed, so the server may hear that the connection is over. */
+    if (out->packet.tcp_flags & TCP_RST)
+        return PASS;
+
+    const enum stream_result result = check_stream(&stream, &out->packet);
+    if (result == STREAM_OPEN)
+        return PASS;
+    if (result == STREAM_EARLY ||
+        (result == STREAM_REFUSED && conclude(sandbox, &out->attempt) == REFUSE))
+        return REFUSE;
+    state->claim.checking = false;
+    cache_verdict(sandbox, out);
+    return PASS;
 }
 
 static __always_inline bool has_cached_verdict(const struct __sk_buff *skb,
@@ -280,14 +336,18 @@ int egress_outbound(struct __sk_buff *skb)
         return PASS;
 
     struct outbound out = {};
-    return check_outbound(skb, &sandbox, sk, &out) == PASS ? PASS : REFUSE;
+    if (check_outbound(skb, &sandbox, sk, &out) != PASS)
+        return REFUSE;
+    if (out.state && out.state->claim.checking)
+        return check_name(skb, &sandbox, sk, &out) == PASS ? PASS : REFUSE;
+    return PASS;
 }
 
 static __always_inline void note_udp_peer(struct __sk_buff *skb, const struct sandbox *sandbox,
                                           const struct socket_state *state,
                                           const struct packet *packet)
 {
-    if (state->role == ROLE_CLIENT && !state->by_header && state->admitted)
+    if (state->role == ROLE_CLIENT && !state->by_header && state->claim.admitted)
         return;
 
     /* Multicast that the host looped back to itself: its source can be anything. */
@@ -297,6 +357,34 @@ static __always_inline void note_udp_peer(struct __sk_buff *skb, const struct sa
         find_listener(skb, sandbox, &packet->to, &packet->from) != LISTENER_FOREIGN)
         return;
     flow_note(sandbox, packet->to.port, &packet->from, true);
+}
+
+/* A packet for a TCP listener. What it accepts inherits its state. */
+static __always_inline enum outcome check_caller(struct __sk_buff *skb,
+                                                 const struct sandbox *sandbox,
+                                                 struct socket_state *state,
+                                                 const struct packet *packet)
+{
+    state->passes = 0;
+    state->claim.checking = false;
+    state->role = ROLE_SERVER;
+    if (judge_inbound(sandbox, &packet->from.address) ||
+        (skb->ingress_ifindex == LOOPBACK_IFINDEX &&
+         find_listener(skb, sandbox, &packet->to, &packet->from) == LISTENER_OWN))
+        return PASS;
+
+    /* In audit mode the first reply reports it. */
+    if (sandbox->view.audit)
+        return PASS;
+
+    const struct attempt attempt = {
+        .to = packet->from,
+        .from = packet->to,
+        .state = state,
+        .judgement = {.reason = REASON_INBOUND},
+        .layer = LAYER_PACKET,
+    };
+    return conclude(sandbox, &attempt);
 }
 
 static __noinline enum outcome check_inbound(struct __sk_buff *skb, struct bpf_sock *sk, bool tcp)
@@ -322,12 +410,9 @@ static __noinline enum outcome check_inbound(struct __sk_buff *skb, struct bpf_s
         !address_equal(&packet.from.address, &packet.to.address))
         return tcp ? REFUSE : PASS;
 
-    if (tcp) {
-        state->passes = 0;
-        state->role = ROLE_SERVER;
-    } else {
-        note_udp_peer(skb, &sandbox, state, &packet);
-    }
+    if (tcp)
+        return check_caller(skb, &sandbox, state, &packet);
+    note_udp_peer(skb, &sandbox, state, &packet);
     return PASS;
 }
 

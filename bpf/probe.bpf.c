@@ -11,7 +11,8 @@ int egress_probe(struct __sk_buff *skb)
     if (bpf_skb_load_bytes(skb, 0, &probe, sizeof(probe)) ||
         !sandbox_from_ref(probe.sandbox, &sandbox))
         return REASON_NO_RESOURCES;
-    judge(&sandbox, &probe.destination, probe.admitted ? STANDING_ADMITTED : STANDING_NEW,
-          &judgement);
+    if (probe.inbound)
+        return judge_inbound(&sandbox, &probe.destination.address) ? REASON_RULE : REASON_INBOUND;
+    judge(&sandbox, &probe.destination, &probe.claim, &judgement);
     return judgement.reason;
 }

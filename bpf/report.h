@@ -8,6 +8,7 @@ struct attempt {
     struct destination to;
     struct destination from;
     const struct socket_state *state; /* NULL when no socket is known */
+    const struct name_key *name;      /* from the wire, or NULL */
     __u64 socket;                     /* see struct kernel_event */
     struct judgement judgement;
     __u8 layer;
@@ -24,6 +25,18 @@ static __always_inline bool budget_spend(struct budget *budget, __u64 now)
     return true;
 }
 
+static __always_inline struct kernel_event *reserve_event(const struct name_key *name)
+{
+    if (!name)
+        return bpf_ringbuf_reserve(&events, sizeof(struct kernel_event), 0);
+
+    struct named_event *named = bpf_ringbuf_reserve(&events, sizeof(*named), 0);
+    if (named)
+        __builtin_memcpy(__builtin_assume_aligned(named->name, 4),
+                         __builtin_assume_aligned(name->name, 4), NAME_SIZE);
+    return (struct kernel_event *)named;
+}
+
 static __always_inline bool emit(const struct sandbox *sandbox, const struct attempt *attempt,
                                  enum verdict verdict, struct budget *budget)
 {
@@ -31,7 +44,7 @@ static __always_inline bool emit(const struct sandbox *sandbox, const struct att
     if (!budget_spend(budget, now))
         return false;
 
-    struct kernel_event *event = bpf_ringbuf_reserve(&events, sizeof(*event), 0);
+    struct kernel_event *event = reserve_event(attempt->name);
     if (!event)
         return false;
 

@@ -7,6 +7,7 @@
 enum outcome {
     REFUSE,
     PASS,
+    UNDECIDED, /* between functions only */
 };
 
 /* A sandbox as one decision sees it: a reload meanwhile changes nothing here. */

@@ -82,11 +82,15 @@ struct rule_key {
     struct address address;
 };
 
+/* Added to a table's id: the prefixes that say whose connections may come in. */
+#define INBOUND_TABLE (1U << 31)
+
 struct rule_value {
     __u32 ports; /* a port class; 0 has no entries */
     __u32 host_ports;
     __u8 guard;
-    __u8 reserved[7];
+    __u8 admits; /* in an inbound table, where nothing else is set */
+    __u8 reserved[6];
 };
 
 /* The trie `ports`: what a port class says about a protocol and port. */
@@ -98,7 +102,8 @@ struct port_key {
 
 struct port_value {
     __u8 action;
-    __u8 reserved[23];
+    __u8 forms; /* of enum form */
+    __u8 reserved[22];
 };
 
 /* The trie `names` gives each name that a lookup admitted an id. The text is padded with NULs. */
@@ -157,6 +162,38 @@ struct process {
     char comm[COMM_SIZE];
 };
 
+/* What a connection has shown so far, beside its destination. */
+struct claim {
+    __u32 name;    /* the id of the name that it gave on the wire, or 0 */
+    __u8 form;     /* how it gave it */
+    __u8 admitted; /* a rule allowed it once, so its address no longer expires */
+    __u8 checking; /* all its bytes so far have been through the name check */
+    __u8 raw;      /* it is a raw socket, which only address rules admit */
+};
+
+/* The place of hello.h's parser in one connection. */
+struct hello {
+    union {
+        struct hello_tls {
+            __u32 message_left, skip, value;
+            __u16 record_left;
+            __u16 item; /* the type of a message or extension, then server_name's length */
+            __u8 header_read, record_type, field, field_left;
+            __u8 opaque, named, greeted, early_data, changed_cipher, finished;
+        } tls;
+        struct hello_http {
+            __u64 word;
+            __u8 place, named, after_return;
+        } http;
+    };
+    __u32 next_sequence;
+    __u8 anchored, done;
+    __u8 refusal; /* an enum reason */
+    __u8 form;
+    __u32 name_length;
+    struct name_key key;
+};
+
 enum socket_role {
     ROLE_OLD,      /* it predates the attach, so no hook saw what it was connected to */
     ROLE_NEW,      /* not connected */
@@ -178,8 +215,8 @@ struct socket_state {
     __u8 chose_source;        /* the workload, not the kernel, picked its source address */
     __u8 on_loopback;         /* `passes` holds only for packets that stay on loopback */
     struct destination asked; /* before any NAT */
-    __u8 admitted;            /* a rule allowed it once, so its address no longer expires */
-    __u8 reserved[15];
+    struct claim claim;
+    __u8 reserved[8];
     struct address dns_server; /* the server that it last believed it was asking */
     struct process process;
 };
@@ -200,13 +237,20 @@ struct kernel_event {
     __u8 reserved_tail[4];
 };
 
+/* The longer entry of a refusal that has a name from the wire. */
+struct named_event {
+    struct kernel_event event;
+    char name[NAME_SIZE];
+};
+
 /* What the program `egress_probe` is run on. It returns an enum reason. */
 struct probe {
     __u8 link_header[16]; /* the kernel takes the input for a frame */
     struct sandbox_ref sandbox;
     struct destination destination;
-    __u8 admitted;
-    __u8 padding[19];
+    struct claim claim;
+    __u8 inbound; /* asks whether the destination may be answered */
+    __u8 padding[11];
 };
 
 _Static_assert(sizeof(struct instance) == 64, "pinned");
@@ -217,5 +261,6 @@ _Static_assert(sizeof(struct port_key) == 12 && sizeof(struct port_value) == 24,
 _Static_assert(sizeof(struct learned_key) == 28 && sizeof(struct learned_value) == 24, "pinned");
 _Static_assert(sizeof(struct flow_key) == 28 && sizeof(struct flow_value) == 16, "pinned");
 _Static_assert(sizeof(struct socket_state) == 92, "pinned");
+_Static_assert(sizeof(struct hello) == 304, "pinned");
 _Static_assert(sizeof(struct kernel_event) == 104, "pinned");
 _Static_assert(REASON_COUNT <= REASON_SLOTS, "the counters have room");

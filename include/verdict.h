@@ -11,6 +11,7 @@ enum layer {
     LAYER_DNS,
     LAYER_CONNECT,
     LAYER_PACKET,
+    LAYER_TC,
 };
 
 /* docs/events.md describes each one under the name that reason_name() gives it. */
@@ -28,6 +29,10 @@ enum reason {
     REASON_MALFORMED,        /* a packet or query that cannot be parsed */
     REASON_NO_RESOURCES,     /* a full map or quota, or no memory */
     REASON_FORGED_SOURCE,    /* a source address that is not local: errors would be sent there */
+    REASON_WRONG_NAME,       /* the name on the wire is not one that opened this address */
+    REASON_NO_NAME,          /* the rule needs a name on the wire, and none can be read */
+    REASON_INBOUND,          /* a peer that the policy's `inbound` leaves out */
+    REASON_RAW_FRAME,        /* a frame that no IP socket sent */
     REASON_COUNT,
 };
 
@@ -39,6 +44,12 @@ enum action {
     ACTION_NONE,
     ACTION_ALLOW,
     ACTION_DENY,
+};
+
+/* The ways in which a client can name its server. A set with none of them means no check. */
+enum form {
+    FORM_TLS = 1 << 0,
+    FORM_HTTP = 1 << 1,
 };
 
 enum guard {

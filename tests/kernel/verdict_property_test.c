@@ -203,7 +203,9 @@ static struct policy_decision explain(const struct trial *trial, const char *nam
 
 static enum reason probe(const struct trial *trial, const struct destination *to)
 {
-    const int reason = kernel_probe(&all.kernel, trial->sandbox->ref, to, false);
+    const struct probe question = {
+        .sandbox = trial->sandbox->ref, .destination = *to, .claim.checking = true};
+    const int reason = kernel_probe(&all.kernel, &question);
 
     assert_in_range(reason, 0, REASON_COUNT - 1);
     met.reasons[reason]++;

@@ -137,7 +137,9 @@ static bool is_canonical(const struct portmap *map)
     for (size_t i = 1; i < map->count; i++) {
         const struct port_span *before = &map->spans[i - 1], *span = &map->spans[i];
 
-        if (span->first <= before->last + (span->action == before->action))
+        const bool is_alike = span->action == before->action && span->forms == before->forms;
+
+        if (span->first <= before->last + is_alike)
             return false;
     }
     return true;

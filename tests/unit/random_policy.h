@@ -159,6 +159,7 @@ static inline void random_print_ports(struct random *random, const char *protoco
 static inline void random_print_rule(struct random *random, FILE *out)
 {
     static const char *const classes[] = {"@host", "@internet", "@private"};
+    static const char *const checks[] = {"", "", " tls", " http", " tls http", " opaque"};
     const bool allows = random_below(random, 4) != 0;
     const unsigned kind = random_below(random, 10);
 
@@ -172,8 +173,11 @@ static inline void random_print_rule(struct random *random, FILE *out)
     } else {
         fputs(RANDOM_PICK(random, classes), out);
     }
-    if (random_below(random, 2) == 0)
+    if (random_below(random, 2) == 0) {
         random_print_ports(random, "tcp", out);
+        if (allows && kind < 4)
+            fputs(RANDOM_PICK(random, checks), out);
+    }
     if (random_below(random, 4) == 0)
         random_print_ports(random, "udp", out);
     if (random_below(random, 8) == 0)

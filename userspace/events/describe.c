@@ -15,6 +15,7 @@ enum remedy {
     REMEDY_NONE,
     REMEDY_ANY_RULE,
     REMEDY_ADDRESS_RULE,
+    REMEDY_OPAQUE_RULE,
 };
 
 static const struct explanation {
@@ -34,6 +35,11 @@ static const struct explanation {
     [REASON_MALFORMED] = {"it cannot be parsed", REMEDY_NONE},
     [REASON_NO_RESOURCES] = {"a table or a quota is full", REMEDY_NONE},
     [REASON_FORGED_SOURCE] = {"the source address is not the sandbox's", REMEDY_NONE},
+    [REASON_WRONG_NAME] = {"it asked for a site that no allowed lookup put at this address",
+                           REMEDY_ANY_RULE},
+    [REASON_NO_NAME] = {"it names no site in the way that the rule asks for", REMEDY_OPAQUE_RULE},
+    [REASON_INBOUND] = {"the policy's 'inbound' leaves this peer out", REMEDY_NONE},
+    [REASON_RAW_FRAME] = {"the frame did not come from an IP socket", REMEDY_NONE},
 };
 
 _Static_assert(ARRAY_SIZE(explanations) == REASON_COUNT, "every reason is explained");
@@ -110,6 +116,8 @@ char *describe_allowing_rule(const json_t *event)
         return NULL;
     if (remedy == REMEDY_ANY_RULE && has_ports(event) && is_plain_name(name))
         return name_rule(event, name);
+    if (remedy == REMEDY_OPAQUE_RULE && is_plain_name(name))
+        return xasprintf("%s tcp %lld opaque", name, json_number_at(event, "port"));
     return address_rule(event, &address);
 }
 

@@ -23,6 +23,7 @@ static const char *const layer_names[] = {
     [LAYER_DNS] = "dns",
     [LAYER_CONNECT] = "connect",
     [LAYER_PACKET] = "packet",
+    [LAYER_TC] = "tc",
 };
 
 static const char *const reason_names[] = {
@@ -39,6 +40,10 @@ static const char *const reason_names[] = {
     [REASON_MALFORMED] = "malformed",
     [REASON_NO_RESOURCES] = "no-resources",
     [REASON_FORGED_SOURCE] = "forged-source",
+    [REASON_WRONG_NAME] = "wrong-name",
+    [REASON_NO_NAME] = "no-name",
+    [REASON_INBOUND] = "inbound",
+    [REASON_RAW_FRAME] = "raw-frame",
 };
 
 _Static_assert(ARRAY_SIZE(reason_names) == REASON_COUNT, "every reason has a name");

@@ -16,6 +16,7 @@
 #define DIRECTORY_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
 #define FILEID_KERNFS 0xfe
 #define KILL_WAIT_MS 200
+#define MAX_CENSUS 1024 /* processes, so that a fork bomb cannot stall the daemon */
 
 DEFINE_CLEANUP(DIR *, closedir)
 
@@ -128,6 +129,42 @@ pid_t cgroup_any_process(int cgroup)
     const int result = cgroup_walk(cgroup, first_process, NULL);
 
     return result > 0 ? result : 0;
+}
+
+struct census {
+    uint64_t capabilities;
+    size_t processes;
+};
+
+static int count_capabilities(int cgroup, void *context)
+{
+    struct census *census = context;
+    AUTO_FREE char *pids = NULL;
+
+    if (file_read_at(cgroup, "cgroup.procs", SIZE_MAX, &pids, NULL) < 0)
+        return 0;
+    for (char *rest = pids, *pid; (pid = strsep(&rest, "\n")) && *pid;) {
+        AUTO_FREE char *path = xasprintf("/proc/%s/status", pid);
+        AUTO_FREE char *status = NULL;
+        const char *line = file_read_at(AT_FDCWD, path, SIZE_MAX, &status, NULL) == 0
+                               ? strstr(status, "\nCapPrm:")
+                               : NULL;
+
+        if (line)
+            census->capabilities |= strtoull(line + strlen("\nCapPrm:"), NULL, 16);
+        if (line && ++census->processes == MAX_CENSUS)
+            return 1;
+    }
+    return 0;
+}
+
+bool cgroup_capabilities(int cgroup, uint64_t *held)
+{
+    struct census census = {0};
+
+    cgroup_walk(cgroup, count_capabilities, &census);
+    *held = census.capabilities;
+    return census.processes > 0;
 }
 
 static bool is_populated(int events)

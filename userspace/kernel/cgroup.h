@@ -23,5 +23,8 @@ int cgroup_walk(int cgroup, int (*visit)(int cgroup, void *context), void *conte
 /* Some process in or below it, or 0 when there is none. */
 pid_t cgroup_any_process(int cgroup);
 
+/* The union of its processes' permitted capabilities. False when it has no process. */
+bool cgroup_capabilities(int cgroup, uint64_t *held);
+
 /* Kills its processes and removes it, with all below it. -EBUSY while one is slow to die. */
 int cgroup_destroy(int cgroup);

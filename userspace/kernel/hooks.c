@@ -1,7 +1,6 @@
 #include "kernel/hooks.h"
 
 #include <bpf/bpf.h>
-#include <string.h>
 
 #include "kernel/cgroup.h"
 #include "util/cleanup.h"
@@ -28,18 +27,10 @@ static int open_attached(int cgroup, enum kernel_program program, uint32_t flags
     if (result < 0)
         return result;
     for (uint32_t i = 0; i < count; i++) {
-        struct bpf_prog_info info = {0};
-        uint32_t size = sizeof(info);
-
-        if (ids[i] == except) {
+        if (ids[i] == except)
             *has_exception = true;
-            continue;
-        }
-
-        AUTO_CLOSE int fd = bpf_prog_get_fd_by_id(ids[i]);
-        if (found < 0 && fd >= 0 && bpf_obj_get_info_by_fd(fd, &info, &size) == 0 &&
-            strcmp(info.name, kernel_program_name(program)) == 0)
-            found = TAKE_FD(fd);
+        else if (found < 0)
+            found = kernel_open_namesake(program, ids[i]);
     }
     return found;
 }

@@ -2,8 +2,10 @@
 #include "kernel/kernel.h"
 
 #include <bpf/bpf.h>
+#include <string.h>
 
 #include "util/alloc.h"
+#include "util/cleanup.h"
 
 uint32_t kernel_new_id(struct kernel *kernel)
 {
@@ -11,12 +13,21 @@ uint32_t kernel_new_id(struct kernel *kernel)
     return kernel->instance->last_id;
 }
 
-int kernel_probe(const struct kernel *kernel, struct sandbox_ref sandbox,
-                 const struct destination *destination, bool admitted)
+int kernel_open_namesake(enum kernel_program program, uint32_t id)
 {
-    const struct probe probe = {
-        .sandbox = sandbox, .destination = *destination, .admitted = admitted};
-    LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = &probe, .data_size_in = sizeof(probe));
+    AUTO_CLOSE int fd = bpf_prog_get_fd_by_id(id);
+    struct bpf_prog_info info = {0};
+    uint32_t size = sizeof(info);
+
+    if (fd < 0 || bpf_obj_get_info_by_fd(fd, &info, &size) < 0 ||
+        strcmp(info.name, kernel_program_name(program)) != 0)
+        return -ESRCH;
+    return TAKE_FD(fd);
+}
+
+int kernel_probe(const struct kernel *kernel, const struct probe *probe)
+{
+    LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = probe, .data_size_in = sizeof(*probe));
     const int result = bpf_prog_test_run_opts(kernel->programs[PROGRAM_PROBE], &run);
 
     return result < 0 ? result : (int)run.retval;

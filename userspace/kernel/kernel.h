@@ -18,6 +18,8 @@ enum kernel_map {
     MAP_SANDBOXES,
     MAP_CGROUPS,
     MAP_SOCKETS,
+    MAP_HELLOS,
+    MAP_VETHS,
     MAP_RULES,
     MAP_PORTS,
     MAP_NAMES,
@@ -44,6 +46,8 @@ enum kernel_program {
     PROGRAM_SOCKET, /* last: it vouches that the others have seen all that a socket did */
     CGROUP_PROGRAM_COUNT,
     PROGRAM_PROBE = CGROUP_PROGRAM_COUNT,
+    PROGRAM_VETH,
+    PROGRAM_LOOPBACK,
     PROGRAM_COUNT,
 };
 
@@ -64,12 +68,14 @@ int kernel_verify(struct error *error);
 
 const char *kernel_program_name(enum kernel_program program);
 
+/* Opens the program with this id if it is `program`, of any build. Otherwise returns -ESRCH. */
+int kernel_open_namesake(enum kernel_program program, uint32_t id);
+
 /* Never 0, and fits a view's table. */
 uint32_t kernel_new_id(struct kernel *kernel);
 
-/* The verdict function's answer for this sandbox, as an enum reason, or a negative errno. */
-int kernel_probe(const struct kernel *kernel, struct sandbox_ref sandbox,
-                 const struct destination *destination, bool admitted);
+/* The verdict function's answer, as an enum reason, or a negative errno. */
+int kernel_probe(const struct kernel *kernel, const struct probe *probe);
 
 /* Every key of a map, in an array that the caller frees. */
 void *kernel_keys(const struct kernel *kernel, enum kernel_map map, size_t key_size, size_t *count);

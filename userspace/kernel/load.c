@@ -21,6 +21,7 @@ static const char *const map_names[MAP_COUNT] = {
     [MAP_SOCKETS] = "sockets",   [MAP_RULES] = "rules",         [MAP_PORTS] = "ports",
     [MAP_NAMES] = "names",       [MAP_LEARNED] = "learned",     [MAP_LOCALS] = "locals",
     [MAP_FLOWS] = "flows",       [MAP_SEEN] = "seen",           [MAP_EVENTS] = "events",
+    [MAP_HELLOS] = "hellos",     [MAP_VETHS] = "veths",
 };
 
 /* A build finds an older build's attachments by these names. The kernel keeps 15 characters. */
@@ -31,6 +32,7 @@ static const char *const program_names[PROGRAM_COUNT] = {
     [PROGRAM_SENDMSG6] = "egress_sendmsg6", [PROGRAM_RECVMSG4] = "egress_recvmsg4",
     [PROGRAM_RECVMSG6] = "egress_recvmsg6", [PROGRAM_PEER6] = "egress_peer6",
     [PROGRAM_SOCKET] = "egress_socket",     [PROGRAM_PROBE] = "egress_probe",
+    [PROGRAM_VETH] = "egress_veth",         [PROGRAM_LOOPBACK] = "egress_loopback",
 };
 
 DEFINE_CLEANUP(struct egress_bpf *, egress_bpf__destroy)

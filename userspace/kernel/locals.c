@@ -11,7 +11,6 @@
 /* A workload that owns its namespace can add addresses at will, and the map is shared. */
 #define MAX_SANDBOX_ADDRESSES 64
 #define MAX_HOST_ADDRESSES 16384
-#define MAX_DUMP_ATTEMPTS 8
 
 struct address_list {
     struct address *items;
@@ -25,6 +24,8 @@ struct locals {
     uint32_t epoch;
     struct mnl_socket *changes;
     struct event *readable;
+    void (*changed)(void *context);
+    void *context;
     struct address_list known; /* sorted */
 };
 
@@ -62,22 +63,6 @@ static int collect_address(const struct nlmsghdr *message, void *context)
     return MNL_CB_OK;
 }
 
-static int dump_addresses(int netns, struct address_list *list)
-{
-    _Alignas(struct nlmsghdr) char buffer[NETLINK_REQUEST_SIZE];
-    struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
-    CLEANUP(mnl_socket_closep) struct mnl_socket *socket = netlink_open(netns, NETLINK_ROUTE, 0);
-
-    free(list->items);
-    *list = (struct address_list){0};
-    if (!socket)
-        return -errno;
-    request->nlmsg_type = RTM_GETADDR;
-    request->nlmsg_flags = NLM_F_DUMP;
-    mnl_nlmsg_put_extra_header(request, sizeof(struct ifaddrmsg));
-    return netlink_request(socket, request, collect_address, list);
-}
-
 static void forget_except(const struct locals *locals, const struct address_list *kept)
 {
     for (size_t i = 0; i < locals->known.count; i++) {
@@ -92,10 +77,14 @@ static int synchronize(struct locals *locals)
 {
     const size_t limit = locals->scope == HOST_SCOPE ? MAX_HOST_ADDRESSES : MAX_SANDBOX_ADDRESSES;
     struct address_list now = {0};
-    int result = -EINTR; /* what libmnl makes of a dump that a change interrupted */
+    int result = -EINTR;
 
-    for (int i = 0; i < MAX_DUMP_ATTEMPTS && result == -EINTR; i++)
-        result = dump_addresses(locals->netns, &now);
+    for (int i = 0; i < NETLINK_DUMP_ATTEMPTS && result == -EINTR; i++) {
+        free(now.items);
+        now = (struct address_list){0};
+        result = netlink_dump(locals->netns, RTM_GETADDR, sizeof(struct ifaddrmsg), collect_address,
+                              &now);
+    }
     if (result < 0) {
         free(now.items);
         return result;
@@ -127,6 +116,19 @@ static void on_change(evutil_socket_t fd, short what, void *context)
     const int result = synchronize(locals);
     if (result < 0)
         log_message("cannot follow a change of local addresses: %s", strerror(-result));
+    if (locals->changed)
+        locals->changed(locals->context);
+}
+
+int locals_notify(struct locals *locals, void (*changed)(void *context), void *context)
+{
+    int group = RTNLGRP_LINK;
+
+    locals->changed = changed;
+    locals->context = context;
+    return mnl_socket_setsockopt(locals->changes, NETLINK_ADD_MEMBERSHIP, &group, sizeof(group)) < 0
+               ? -errno
+               : 0;
 }
 
 int locals_follow(struct kernel *kernel, struct event_base *loop, int netns, uint32_t scope,

@@ -11,6 +11,9 @@ struct locals;
 int locals_follow(struct kernel *kernel, struct event_base *loop, int netns, uint32_t scope,
                   uint32_t epoch, struct locals **locals);
 
+/* Has `changed` called after each change of the namespace's addresses or links. */
+int locals_notify(struct locals *locals, void (*changed)(void *context), void *context);
+
 /* The entries stay in the kernel unless `forget` is set. */
 void locals_close(struct locals *locals, bool forget);
 

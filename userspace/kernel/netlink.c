@@ -52,3 +52,33 @@ void netlink_drain(struct mnl_socket *socket)
         if (recv(mnl_socket_get_fd(socket), &byte, 1, 0) < 0 && errno != ENOBUFS)
             return;
 }
+
+int netlink_route(int netns, struct nlmsghdr *request, mnl_cb_t callback, void *context)
+{
+    CLEANUP(mnl_socket_closep) struct mnl_socket *socket = netlink_open(netns, NETLINK_ROUTE, 0);
+
+    return socket ? netlink_request(socket, request, callback, context) : -errno;
+}
+
+int netlink_dump(int netns, uint16_t type, size_t header_size, mnl_cb_t callback, void *context)
+{
+    _Alignas(struct nlmsghdr) char buffer[NETLINK_REQUEST_SIZE];
+    struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
+
+    request->nlmsg_type = type;
+    request->nlmsg_flags = NLM_F_DUMP;
+    mnl_nlmsg_put_extra_header(request, header_size);
+    return netlink_route(netns, request, callback, context);
+}
+
+const struct nlattr *netlink_find_nested(const struct nlattr *parent, uint16_t type)
+{
+    const struct nlattr *attribute;
+
+    if (!parent)
+        return NULL;
+    mnl_attr_for_each_nested(attribute, parent)
+        if (mnl_attr_get_type(attribute) == type)
+            return attribute;
+    return NULL;
+}

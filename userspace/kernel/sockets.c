@@ -17,22 +17,10 @@ struct dump {
     uint8_t protocol;
 };
 
-static const struct nlattr *find_nested(const struct nlattr *parent, uint16_t type)
-{
-    const struct nlattr *attribute;
-
-    if (!parent)
-        return NULL;
-    mnl_attr_for_each_nested(attribute, parent)
-        if (mnl_attr_get_type(attribute) == type)
-            return attribute;
-    return NULL;
-}
-
 static void read_state(const struct nlattr *storages, struct socket_state *state)
 {
-    const struct nlattr *value =
-        find_nested(find_nested(storages, SK_DIAG_BPF_STORAGE), SK_DIAG_BPF_STORAGE_MAP_VALUE);
+    const struct nlattr *value = netlink_find_nested(
+        netlink_find_nested(storages, SK_DIAG_BPF_STORAGE), SK_DIAG_BPF_STORAGE_MAP_VALUE);
 
     if (value && mnl_attr_get_payload_len(value) >= sizeof(*state))
         memcpy(state, mnl_attr_get_payload(value), sizeof(*state));

@@ -2,7 +2,7 @@
 #include <uthash.h>
 
 #include "policy/guard.h"
-#include "policy/internal.h"
+#include "policy/inbound.h"
 #include "util/alloc.h"
 
 struct known_map {
@@ -84,6 +84,7 @@ void policy_compile(const struct policy *policy, struct policy_table *table)
         if (i == 0 || prefix_compare(&edges.nodes[i - 1].prefix, &edges.nodes[i].prefix) != 0)
             add_prefix(&compiler, &edges.nodes[i].prefix);
     forget_maps(&compiler);
+    inbound_compile(policy, table);
 }
 
 void policy_table_clear(struct policy_table *table)
@@ -92,5 +93,6 @@ void policy_table_clear(struct policy_table *table)
         portmap_clear(&table->portmaps[i]);
     free(table->portmaps);
     free(table->prefixes);
+    free(table->inbound);
     *table = (struct policy_table){0};
 }

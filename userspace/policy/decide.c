@@ -133,30 +133,17 @@ struct policy_decision policy_decide(const struct policy *policy,
     return contest.winner ? decided_by(policy, contest.winner) : undecided(question.guarding.guard);
 }
 
-struct tally {
-    struct portmap allowed, denied;
-};
-
-static void count_ports(const struct rule *rule, void *context)
+static void add_spans(const struct rule *rule, void *ports)
 {
-    struct tally *tally = context;
-
-    portmap_append_all(rule->action == ACTION_DENY ? &tally->denied : &tally->allowed,
-                       &rule->ports);
+    rule_append_spans(rule, ports);
 }
 
 static struct portmap decide_ports(struct question question)
 {
-    struct tally tally = {0};
+    struct portmap ports = {0};
 
-    visit_rules(question, count_ports, &tally);
-    portmap_join(&tally.allowed);
-    portmap_join(&tally.denied);
-
-    const struct portmap ports = portmap_overlay(&tally.allowed, &tally.denied);
-
-    portmap_clear(&tally.allowed);
-    portmap_clear(&tally.denied);
+    visit_rules(question, add_spans, &ports);
+    portmap_join(&ports);
     return ports;
 }
 

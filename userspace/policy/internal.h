@@ -23,6 +23,7 @@ struct policy {
     struct name_index names;
     struct prefix_set prefixes; /* each value is a rule's number */
     struct rule_list classes[RULE_CLASS_COUNT];
+    struct rule_list inbound;
     char digest[sizeof("sha256:") + SHA256_DIGEST_STRING_LENGTH];
 };
 

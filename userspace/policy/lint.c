@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "policy/guard.h"
-#include "policy/internal.h"
+#include "policy/inbound.h"
 #include "policy/suffix.h"
 #include "policy/syntax.h"
 #include "policy/text.h"
@@ -220,10 +220,19 @@ static char *lint_overruled(const struct linter *linter, const struct rule *rule
         deny->text, origin);
 }
 
+static char *lint_inbound(const struct linter *linter, const struct rule *rule)
+{
+    if (rule->kind != RULE_INBOUND || rule->action != ACTION_ALLOW ||
+        !inbound_is_closed(linter->policy))
+        return NULL;
+    return xstrdup(
+        "this rule never applies, because 'inbound none' wins whatever the order; remove one of them");
+}
+
 /* Each returns a warning for the caller to free, or NULL. */
 static char *(*const lints[])(const struct linter *, const struct rule *) = {
     lint_hosts_name, lint_private_name, lint_dns_port, lint_hollow_denial, lint_public_suffix,
-    lint_resolver,   lint_proxy,        lint_metadata, lint_overruled,
+    lint_resolver,   lint_proxy,        lint_metadata, lint_overruled,     lint_inbound,
 };
 
 struct hosts_entry {

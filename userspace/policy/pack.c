@@ -10,7 +10,7 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "policy/internal.h"
+#include "policy/inbound.h"
 #include "policy/text.h"
 #include "util/alloc.h"
 
@@ -94,7 +94,11 @@ static int unpack_rule(struct policy *policy, const char *line)
         rule.source >= policy->source_count || policy->rule_count == POLICY_MAX_RULES)
         return -EINVAL;
     scanner_start(&scanner, line);
-    if (scanner_word(&scanner, &verb) < 0 || rule_verb(verb.text) == ACTION_NONE ||
+    if (scanner_word(&scanner, &verb) < 0)
+        return -EINVAL;
+    if (strcmp(verb.text, "inbound") == 0)
+        return inbound_parse(&scanner, &rule, policy);
+    if (rule_verb(verb.text) == ACTION_NONE ||
         rule_parse(&scanner, rule_verb(verb.text), &rule) < 0)
         return -EINVAL;
     APPEND(policy->rules, policy->rule_count, TAKE(rule, (struct rule){0}));

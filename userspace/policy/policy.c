@@ -59,6 +59,8 @@ void policy_seal(struct policy *policy)
 
         if (rule->kind == RULE_PREFIX)
             prefix_set_add(&policy->prefixes, &rule->prefix, i);
+        else if (rule->kind == RULE_INBOUND)
+            APPEND(policy->inbound.rules, policy->inbound.count, i);
         else if (rule->kind != RULE_NAME)
             APPEND(policy->classes[rule->kind].rules, policy->classes[rule->kind].count, i);
     }
@@ -82,6 +84,7 @@ void policy_free(struct policy *policy)
         return;
     name_index_clear(&policy->names);
     prefix_set_clear(&policy->prefixes);
+    free(policy->inbound.rules);
     for (size_t i = 0; i < RULE_CLASS_COUNT; i++)
         free(policy->classes[i].rules);
     for (size_t i = 0; i < policy->rule_count; i++)

@@ -128,6 +128,14 @@ struct policy_table {
     size_t prefix_count;
     struct portmap *portmaps; /* distinct */
     size_t portmap_count;
+
+    /* Whose connections may be answered. Of two equal prefixes the later one holds. */
+    struct policy_inbound {
+        struct address address;
+        uint8_t bits;
+        bool admits;
+    } * inbound; /* always includes ::/0 */
+    size_t inbound_count;
 };
 
 void policy_compile(const struct policy *policy, struct policy_table *table);

@@ -1,9 +1,11 @@
 #include "policy/portmap.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "util/alloc.h"
+#include "util/cleanup.h"
 
 void portmap_clear(struct portmap *map)
 {
@@ -21,7 +23,7 @@ bool portmap_allows_any(const struct portmap *map)
 
 void portmap_append(struct portmap *map, uint32_t first, uint32_t last, enum action action)
 {
-    APPEND(map->spans, map->count, (struct port_span){first, last, action});
+    APPEND(map->spans, map->count, (struct port_span){first, last, (uint16_t)action, 0});
 }
 
 void portmap_append_all(struct portmap *map, const struct portmap *other)
@@ -30,28 +32,80 @@ void portmap_append_all(struct portmap *map, const struct portmap *other)
         APPEND(map->spans, map->count, other->spans[i]);
 }
 
-static int compare_spans(const void *left, const void *right)
+/* Appends `terms` for these points, or lengthens the last span when it says the same. */
+static void extend(struct portmap *map, uint32_t first, uint32_t last, struct port_span terms)
 {
-    const struct port_span *a = left, *b = right;
+    struct port_span *previous = map->count ? &map->spans[map->count - 1] : NULL;
 
-    return (a->first > b->first) - (a->first < b->first);
+    if (previous && previous->last + 1 == first) {
+        terms.first = previous->first;
+        terms.last = previous->last;
+        if (memcmp(&terms, previous, sizeof(terms)) == 0) {
+            previous->last = last;
+            return;
+        }
+    }
+    terms.first = first;
+    terms.last = last;
+    APPEND(map->spans, map->count, terms);
 }
 
+static struct port_span either(const struct port_span *a, const struct port_span *b)
+{
+    if (a->action == ACTION_DENY || b->action == ACTION_DENY)
+        return (struct port_span){.action = ACTION_DENY};
+    return (struct port_span){.action = ACTION_ALLOW,
+                              .forms = a->forms && b->forms ? a->forms | b->forms : 0};
+}
+
+/* Both maps are canonical, and so is the result. */
+static struct portmap merge(const struct portmap *left, const struct portmap *right)
+{
+    static const struct port_span end = {PORT_POINT_LAST + 1, PORT_POINT_LAST + 1, ACTION_NONE, 0};
+    struct portmap result = {0};
+    uint32_t point = 0;
+
+    for (size_t l = 0, r = 0; l < left->count || r < right->count;) {
+        const struct port_span *a = l < left->count ? &left->spans[l] : &end;
+        const struct port_span *b = r < right->count ? &right->spans[r] : &end;
+
+        point = MAX(point, MIN(a->first, b->first));
+
+        const bool in_a = a->first <= point, in_b = b->first <= point;
+        const uint32_t last = MIN(in_a ? a->last : a->first - 1, in_b ? b->last : b->first - 1);
+
+        if (in_a && in_b)
+            extend(&result, point, last, either(a, b));
+        else
+            extend(&result, point, last, in_a ? *a : *b);
+        l += a->last == last;
+        r += b->last == last;
+        point = last + 1;
+    }
+    return result;
+}
+
+/* Merges neighbours in rounds, so that many spans take n log n steps. */
 void portmap_join(struct portmap *map)
 {
     if (map->count < 2)
         return;
-    qsort(map->spans, map->count, sizeof(*map->spans), compare_spans);
 
-    struct port_span *kept = map->spans;
+    AUTO_FREE struct portmap *parts = xcalloc(map->count, sizeof(*parts));
 
-    for (size_t i = 1; i < map->count; i++) {
-        if (map->spans[i].first <= kept->last + 1)
-            kept->last = MAX(kept->last, map->spans[i].last);
-        else
-            *++kept = map->spans[i];
+    for (size_t i = 0; i < map->count; i++)
+        APPEND(parts[i].spans, parts[i].count, map->spans[i]);
+    for (size_t step = 1; step < map->count; step *= 2) {
+        for (size_t i = 0; i + step < map->count; i += 2 * step) {
+            const struct portmap merged = merge(&parts[i], &parts[i + step]);
+
+            portmap_clear(&parts[i]);
+            portmap_clear(&parts[i + step]);
+            parts[i] = merged;
+        }
     }
-    map->count = (size_t)(kept - map->spans) + 1;
+    portmap_clear(map);
+    *map = parts[0];
 }
 
 static void append_allowed(struct portmap *into, const struct portmap *map)
@@ -88,33 +142,18 @@ static const struct port_span *span_from(const struct portmap *map, uint32_t poi
     return low < map->count ? &map->spans[low] : NULL;
 }
 
-struct portmap portmap_overlay(const struct portmap *allowed, const struct portmap *denied)
+const struct port_span *portmap_find(const struct portmap *map, uint32_t point)
 {
-    struct portmap result = {0};
+    const struct port_span *span = span_from(map, point);
 
-    for (uint32_t point = 0;;) {
-        const struct port_span *allow = span_from(allowed, point);
-        const struct port_span *deny = span_from(denied, point);
-        struct port_span next;
-
-        if (allow && (!deny || MAX(allow->first, point) < deny->first))
-            next = (struct port_span){MAX(allow->first, point),
-                                      deny ? MIN(allow->last, deny->first - 1) : allow->last,
-                                      ACTION_ALLOW};
-        else if (deny)
-            next = (struct port_span){deny->first, deny->last, ACTION_DENY};
-        else
-            return result;
-        APPEND(result.spans, result.count, next);
-        point = next.last + 1;
-    }
+    return span && span->first <= point ? span : NULL;
 }
 
 enum action portmap_action(const struct portmap *map, uint32_t point)
 {
-    const struct port_span *span = span_from(map, point);
+    const struct port_span *span = portmap_find(map, point);
 
-    return span && span->first <= point ? (enum action)span->action : ACTION_NONE;
+    return span ? (enum action)span->action : ACTION_NONE;
 }
 
 bool portmap_covers(const struct portmap *map, const struct portmap *other)

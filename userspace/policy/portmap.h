@@ -15,7 +15,8 @@
 /* Has no implicit padding, so equal maps have equal bytes. */
 struct port_span {
     uint32_t first, last; /* points, inclusive */
-    uint32_t action;      /* ACTION_ALLOW or ACTION_DENY */
+    uint16_t action;      /* ACTION_ALLOW or ACTION_DENY */
+    uint16_t forms;       /* of enum form: how a connection must name its server */
 };
 
 /* Canonical: sorted, disjoint, and with equal neighbours joined. No span means ACTION_NONE. */
@@ -34,15 +35,14 @@ void portmap_add_allowed(struct portmap *into, const struct portmap *other);
 void portmap_append(struct portmap *map, uint32_t first, uint32_t last, enum action action);
 void portmap_append_all(struct portmap *map, const struct portmap *other);
 
-/* Sorts and merges spans that all have the same action. */
+/* Where spans overlap, a denial wins, and otherwise whatever passes either span passes. */
 void portmap_join(struct portmap *map);
 
-/* What `allowed` and `denied` say together: a denial wins. The caller clears the result. */
-struct portmap portmap_overlay(const struct portmap *allowed, const struct portmap *denied);
-
+/* The span that holds `point`, or NULL. */
+const struct port_span *portmap_find(const struct portmap *map, uint32_t point);
 enum action portmap_action(const struct portmap *map, uint32_t point);
 
-/* These compare points and ignore actions, so `map` must have one action throughout. */
+/* These compare points alone, so the spans of `map` must differ in nothing else. */
 bool portmap_covers(const struct portmap *map, const struct portmap *other);
 bool portmap_overlaps(const struct portmap *map, const struct portmap *other);
 bool portmap_is_full(const struct portmap *map);

@@ -3,11 +3,15 @@
 #include <ctype.h>
 #include <netinet/in.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "policy/syntax.h"
 #include "policy/text.h"
 #include "util/alloc.h"
 #include "util/cleanup.h"
+
+#define TCP_FIRST PORT_POINT(IPPROTO_TCP, 0)
+#define TCP_LAST PORT_POINT(IPPROTO_TCP, UINT16_MAX)
 
 static const char *const verbs[] = {[ACTION_ALLOW] = "allow", [ACTION_DENY] = "deny"};
 
@@ -17,9 +21,9 @@ static const struct option_word {
     enum rule_flag flag;
 } options[] = {
     {"private", RULE_FLAG_PRIVATE},
-    {.word = "tls"},
-    {.word = "http"},
-    {.word = "opaque"},
+    {"tls", RULE_FLAG_TLS},
+    {"http", RULE_FLAG_HTTP},
+    {"opaque", RULE_FLAG_OPAQUE},
     {.word = "upload"},
     {.word = "zone"},
     {.word = "shared"},
@@ -122,12 +126,16 @@ static int apply_option(struct scanner *scanner, const struct word *word,
         return scanner_fail(scanner, word->at, "'%s' applies only to allowing a name; remove it",
                             option->word);
     rule->flags |= option->flag;
+    if (rule->flags & RULE_FLAG_OPAQUE && rule->flags & (RULE_FLAG_TLS | RULE_FLAG_HTTP))
+        return scanner_fail(
+            scanner, word->at,
+            "'opaque' turns off the name check that 'tls' and 'http' ask for; keep one, or write two rules with different ports");
     return 0;
 }
 
 static int fail_unknown(struct scanner *scanner, const struct word *word)
 {
-    static const char *const known[] = {"tcp", "udp", "icmp", "private"};
+    static const char *const known[] = {"tcp", "udp", "icmp", "private", "opaque"};
     const char *text = word->text,
                *ports = strpbrk(text, "/:=") ? strpbrk(text, "0123456789") : NULL;
 
@@ -149,7 +157,7 @@ static int fail_unknown(struct scanner *scanner, const struct word *word)
                                 known[i]);
     return scanner_fail(
         scanner, word->at,
-        "unknown word '%.40s'; after the destination come 'tcp PORTS', 'udp PORTS', 'icmp' and 'private', and a comment starts with #",
+        "unknown word '%.40s'; after the destination come 'tcp PORTS', 'udp PORTS', 'icmp' and the options 'private', 'tls', 'http' and 'opaque', and a comment starts with #",
         text);
 }
 
@@ -215,6 +223,13 @@ static char *format_rule(const struct rule *rule)
     return text;
 }
 
+static bool has_tcp(const struct rule *rule)
+{
+    struct port_span tcp = {.first = TCP_FIRST, .last = TCP_LAST};
+
+    return portmap_overlaps(&rule->ports, &(struct portmap){&tcp, 1});
+}
+
 int rule_parse(struct scanner *scanner, enum action action, struct rule *rule)
 {
     const char *at = scanner->next;
@@ -236,6 +251,10 @@ int rule_parse(struct scanner *scanner, enum action action, struct rule *rule)
     else if (rule->ports.count == 0)
         portmap_append(&rule->ports, 0, PORT_POINT_LAST, action);
     portmap_join(&rule->ports);
+    if (rule->flags & (RULE_FLAG_TLS | RULE_FLAG_HTTP) && !has_tcp(rule))
+        return scanner_fail(
+            scanner, at,
+            "the name is checked on TCP alone; remove 'tls' or 'http', or add TCP ports");
     rule->text = format_rule(rule);
     return 0;
 }
@@ -246,6 +265,50 @@ void rule_clear(struct rule *rule)
     free(rule->name);
     portmap_clear(&rule->ports);
     *rule = (struct rule){0};
+}
+
+/* Where a name rule checks the name, and how: by its options, or else by the port. */
+static struct portmap name_checks(const struct rule *rule, struct port_span *storage)
+{
+    static struct port_span usual[] = {
+        {PORT_POINT(IPPROTO_TCP, 80), PORT_POINT(IPPROTO_TCP, 80), ACTION_ALLOW, FORM_HTTP},
+        {PORT_POINT(IPPROTO_TCP, 443), PORT_POINT(IPPROTO_TCP, 443), ACTION_ALLOW, FORM_TLS},
+        {PORT_POINT(IPPROTO_TCP, 8443), PORT_POINT(IPPROTO_TCP, 8443), ACTION_ALLOW, FORM_TLS},
+    };
+
+    if (!allows_name(rule) || rule->flags & RULE_FLAG_OPAQUE)
+        return (struct portmap){0};
+    if (!(rule->flags & RULE_FLAGS_WIRE))
+        return (struct portmap){usual, ARRAY_SIZE(usual)};
+    *storage = (struct port_span){TCP_FIRST, TCP_LAST, ACTION_ALLOW,
+                                  (rule->flags & RULE_FLAG_TLS ? FORM_TLS : 0) |
+                                      (rule->flags & RULE_FLAG_HTTP ? FORM_HTTP : 0)};
+    return (struct portmap){storage, 1};
+}
+
+void rule_append_spans(const struct rule *rule, struct portmap *map)
+{
+    struct port_span storage;
+    const struct portmap checks = name_checks(rule, &storage);
+
+    for (size_t i = 0; i < rule->ports.count; i++) {
+        struct port_span rest = rule->ports.spans[i];
+
+        for (size_t c = 0; c < checks.count; c++) {
+            struct port_span checked = checks.spans[c];
+
+            checked.first = MAX(checked.first, rest.first);
+            checked.last = MIN(checked.last, rest.last);
+            if (checked.first > checked.last)
+                continue;
+            if (rest.first < checked.first)
+                portmap_append(map, rest.first, checked.first - 1, ACTION_ALLOW);
+            APPEND(map->spans, map->count, checked);
+            rest.first = checked.last + 1;
+        }
+        if (rest.first <= rest.last)
+            APPEND(map->spans, map->count, rest);
+    }
 }
 
 bool rule_is_plain_name(const struct rule *rule)

@@ -13,6 +13,7 @@ enum rule_kind {
     RULE_PRIVATE,
     RULE_PREFIX,
     RULE_NAME,
+    RULE_INBOUND, /* allows the peers in a prefix, or denies every peer */
 };
 
 #define RULE_CLASS_COUNT (RULE_PRIVATE + 1)
@@ -25,6 +26,10 @@ enum name_scope {
 
 enum rule_flag {
     RULE_FLAG_PRIVATE = 1 << 0,
+    RULE_FLAG_TLS = 1 << 1,
+    RULE_FLAG_HTTP = 1 << 2,
+    RULE_FLAG_OPAQUE = 1 << 3,
+    RULE_FLAGS_WIRE = RULE_FLAG_TLS | RULE_FLAG_HTTP | RULE_FLAG_OPAQUE,
 };
 
 struct rule {
@@ -33,7 +38,7 @@ struct rule {
     enum rule_kind kind;
     char *name;            /* RULE_NAME: in ASCII, without the scope's "*." or "." */
     enum name_scope scope; /* RULE_NAME */
-    struct prefix prefix;  /* RULE_PREFIX */
+    struct prefix prefix;  /* RULE_PREFIX and RULE_INBOUND */
     struct portmap ports;  /* every span has the rule's action */
     unsigned flags;
     uint32_t source; /* an index into the policy's sources */
@@ -47,6 +52,9 @@ enum action rule_verb(const char *word);
 /* Parses what follows the verb into a zeroed rule. The caller clears it, also on failure. */
 int rule_parse(struct scanner *scanner, enum action action, struct rule *rule);
 void rule_clear(struct rule *rule);
+
+/* Appends the rule's ports, with the name check that each of them has. */
+void rule_append_spans(const struct rule *rule, struct portmap *map);
 
 /* The rule's destination in normal form. The caller frees it. */
 char *rule_destination(const struct rule *rule);

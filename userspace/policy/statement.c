@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "policy/inbound.h"
 #include "policy/loader.h"
 #include "policy/text.h"
 #include "util/alloc.h"
@@ -33,6 +34,13 @@ static int read_allow(struct input *input)
 static int read_deny(struct input *input)
 {
     return read_rule(input, ACTION_DENY);
+}
+
+static int read_inbound(struct input *input)
+{
+    const struct rule origin = {.source = input->source, .line = input->line_number, .column = 1};
+
+    return inbound_parse(&input->scanner, &origin, input->loader->policy);
 }
 
 static int use_one(struct input *input, const struct word *word)
@@ -153,9 +161,9 @@ static const struct statement {
     {"deny", read_deny, " block drop reject disallow forbid blocklist blacklist "},
     {"use", read_use, " preset "},
     {"include", read_include, " import source "},
+    {"inbound", read_inbound, " ingress "},
     {"version", read_version, ""},
     {.keyword = "ask"},
-    {.keyword = "inbound"},
     {.keyword = "zone"},
 };
 
@@ -188,7 +196,7 @@ static int fail_unknown(struct scanner *scanner, const struct word *word)
             text);
     return scanner_fail(
         scanner, word->at,
-        "unknown keyword '%.40s'; a line starts with allow, deny, use or include, and 'egressctl import' converts other formats",
+        "unknown keyword '%.40s'; a line starts with allow, deny, inbound, use or include, and 'egressctl import' converts other formats",
         text);
 }
 

@@ -32,7 +32,7 @@ static int renew_connected(struct sandbox *sandbox, uint64_t now)
         const struct destination asked = connections_destination(&sockets.items[i]);
         const struct learned_address *entry = learned_find(&sandbox->learned, &asked.address);
 
-        if (entry && sockets.items[i].state.admitted)
+        if (entry && sockets.items[i].state.claim.admitted)
             learned_renew(&sandbox->learned, entry, (struct learned_times){.used_ns = now});
     }
     return result;

@@ -6,6 +6,7 @@
 #include "sandbox/coverage.h"
 #include "sandbox/decisions.h"
 #include "sandbox/generation.h"
+#include "sandbox/guards.h"
 #include "sandbox/network.h"
 #include "sandbox/state.h"
 #include "sandbox/watch.h"
@@ -149,6 +150,7 @@ int sandbox_attach(struct sandboxes *all, const json_t *json, const char *packed
 
 int sandbox_detach(struct sandbox *sandbox, const json_t *by, json_t **summary, struct error *error)
 {
+    const bool had_guards = sandbox->network.veth_count || sandbox->network.netns < 0;
     int result = 0;
 
     if (cgroup_exists(sandbox->cgroup))
@@ -162,6 +164,10 @@ int sandbox_detach(struct sandbox *sandbox, const json_t *by, json_t **summary, 
     *summary = sandbox_summary(sandbox);
     sandbox_log_change(sandbox, RECORD_DETACH, by,
                        json_pack("{s:O}", "totals", json_object_get(*summary, "totals")));
+
+    struct sandboxes *all = sandbox->all;
     sandbox_remove(sandbox);
+    if (by && had_guards)
+        guards_collect(all);
     return 0;
 }

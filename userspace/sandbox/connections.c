@@ -126,10 +126,16 @@ int connections_cut(struct sandbox *sandbox)
         const struct open_socket *socket = &sockets.items[i];
         const struct destination to = connections_destination(socket);
 
-        if (to.protocol != IPPROTO_TCP || !socket->peer.port || was_accepted(&listening, socket))
+        if (to.protocol != IPPROTO_TCP || !socket->peer.port)
             continue;
 
-        const int reason = kernel_probe(&sandbox->all->kernel, sandbox->ref, &to, true);
+        struct probe probe = {.sandbox = sandbox->ref,
+                              .destination = to,
+                              .claim = socket->state.claim,
+                              .inbound = was_accepted(&listening, socket)};
+        probe.claim.admitted = true;
+
+        const int reason = kernel_probe(&sandbox->all->kernel, &probe);
         if (reason <= REASON_RULE || has_own_peer(sandbox, &sockets, socket))
             continue;
         sockets_destroy(sandbox->network.netns, socket);

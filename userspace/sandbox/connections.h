@@ -11,7 +11,7 @@ int connections_list(const struct sandbox *sandbox, struct socket_list *list);
 /* Where the workload asked this socket to connect. */
 struct destination connections_destination(const struct open_socket *socket);
 
-/* Ends the outbound connections that the policy does not allow now. Returns how many, or -errno. */
+/* Ends the connections that the policy does not allow now. Returns how many, or -errno. */
 int connections_cut(struct sandbox *sandbox);
 
 /* Ends the TCP socket with this cookie, soon. */

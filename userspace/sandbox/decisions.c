@@ -118,6 +118,16 @@ static size_t attribute(const struct sandbox *sandbox, struct record *record)
     return best.reason == record->reason ? best.rule : POLICY_NO_RULE;
 }
 
+/* The rule, if any, behind the refusal of a name that came from the wire. */
+static size_t attribute_named(const struct sandbox *sandbox, const struct record *record)
+{
+    const struct policy_target target = {.name = record->name};
+    const struct policy_decision decision =
+        policy_decide(sandbox->ruleset->policy, &target, record->protocol, record->port);
+
+    return decision.reason == REASON_DENY_RULE ? decision.rule : POLICY_NO_RULE;
+}
+
 static void log_attempt(struct sandbox *sandbox, struct record *record,
                         const struct kernel_event *event)
 {
@@ -134,7 +144,8 @@ static void log_attempt(struct sandbox *sandbox, struct record *record,
     record->pid = event->process.pid;
     record->uid = event->process.uid;
     record->comm = event->process.pid ? comm : NULL;
-    log_decision(sandbox, record, attribute(sandbox, record));
+    log_decision(sandbox, record,
+                 record->name ? attribute_named(sandbox, record) : attribute(sandbox, record));
     record->comm = NULL;
 }
 
@@ -171,7 +182,12 @@ static int on_event(void *context, void *data, size_t size)
 
     if (sandbox && sandbox->ref.id == event->sandbox.id && event->reason < REASON_COUNT) {
         struct record record = record_of(event);
+        char name[NAME_SIZE] = "";
 
+        if (size >= sizeof(struct named_event)) {
+            memcpy(name, ((const struct named_event *)data)->name, sizeof(name) - 1);
+            record.name = name;
+        }
         record.time = all->decisions->boot_time_ns + event->time_ns;
         log_attempt(sandbox, &record, event);
 

@@ -12,6 +12,7 @@
 #include "kernel/cgroup.h"
 #include "sandbox/addresses.h"
 #include "sandbox/decisions.h"
+#include "sandbox/guards.h"
 #include "util/alloc.h"
 #include "util/file.h"
 
@@ -138,23 +139,38 @@ static void read_search_domains(const struct sandbox *sandbox)
         lookups_set_search(sandbox->network.lookups, text);
 }
 
-int network_open(struct sandbox *sandbox, struct error *error)
+static void on_network_change(void *context)
+{
+    struct sandbox *sandbox = context;
+    struct error error;
+
+    if (guards_update(sandbox, &error) < 0)
+        log_message("%s: %s", sandbox->spec.name, error.text);
+}
+
+static int follow_namespace(struct sandbox *sandbox, struct error *error)
 {
     struct sandboxes *all = sandbox->all;
     struct sandbox_network *network = &sandbox->network;
+    int result = locals_follow(&all->kernel, all->loop, network->netns, sandbox->ref.id, all->epoch,
+                               &network->addresses);
+
+    if (result == 0)
+        result = locals_notify(network->addresses, on_network_change, sandbox);
+    if (result < 0)
+        return error_errno(error, result, "cannot read the namespace's addresses");
+    return guards_update(sandbox, error);
+}
+
+int network_open(struct sandbox *sandbox, struct error *error)
+{
     int result = open_netns(sandbox, error);
 
-    if (result == 0 && !sandbox->slot->host_network) {
-        result = locals_follow(&all->kernel, all->loop, network->netns, sandbox->ref.id, all->epoch,
-                               &network->addresses);
-        if (result < 0)
-            error_errno(error, result, "cannot read the namespace's addresses");
-    }
+    if (result == 0 && !sandbox->slot->host_network)
+        result = follow_namespace(sandbox, error);
     if (result == 0)
         result = open_resolver(sandbox, error);
-    if (result < 0)
-        network_close(sandbox);
-    else
+    if (result == 0)
         read_search_domains(sandbox);
     return result;
 }
@@ -167,6 +183,7 @@ void network_close(struct sandbox *sandbox)
         lookups_close(TAKE_PTR(network->lookups));
         dns_listeners_close(&network->listeners);
     }
+    guards_release(sandbox);
     locals_close(TAKE_PTR(network->addresses), !sandbox->all->tables.closing);
     closep(&network->netns);
     network->netns = -1;

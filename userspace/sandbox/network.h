@@ -3,7 +3,10 @@
 
 #include "sandbox/sandbox.h"
 
-/* Needs the spec and the slot. When `netns_inode` is set already, it accepts no other namespace. */
+/*
+ * Needs the spec and the slot. When `netns_inode` is set already, it accepts no other namespace.
+ * What it has set up by the time of a failure stays until network_close().
+ */
 int network_open(struct sandbox *sandbox, struct error *error);
 
 /* Lets go of the namespace. Enforcement goes on, and lookups fail. */

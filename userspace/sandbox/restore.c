@@ -2,6 +2,7 @@
 
 #include "kernel/cgroup.h"
 #include "sandbox/addresses.h"
+#include "sandbox/guards.h"
 #include "sandbox/leftovers.h"
 #include "sandbox/network.h"
 #include "sandbox/state.h"
@@ -69,7 +70,8 @@ static int resume(struct sandbox *sandbox, const char *packed, const struct left
     struct generation next = {0};
     const bool exists = sandbox->cgroup >= 0;
 
-    if (exists && network_open(sandbox, error) < 0)
+    /* Also when the cgroup is gone: its namespace may still have our guard on loopback. */
+    if (network_open(sandbox, error) < 0 && exists)
         log_message("%s: lookups will fail: %s", sandbox->spec.name, error->text);
 
     int result = generation_prepare(sandbox, packed, &next, error);
@@ -181,6 +183,7 @@ int restore_all(struct sandboxes *all, struct error *error)
         return result;
 
     detach_removed(all);
+    guards_collect(all);
     locals_sweep(&all->kernel, all->epoch);
     state_sweep(all);
     return 0;

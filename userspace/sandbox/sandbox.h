@@ -19,6 +19,7 @@ struct sandboxes {
     struct lookup_service *resolver;
     struct decisions *decisions;
     struct watcher *watcher;
+    struct event *guard_collector;
 
     uint64_t address_floor_ns;
     size_t address_quota;
@@ -35,6 +36,10 @@ struct sandbox_network {
     struct locals *addresses; /* NULL in the host's namespace */
     struct dns_listeners listeners;
     struct lookups *lookups;
+
+    uint32_t *veths; /* guards.c: the indexes of the host's ends */
+    size_t veth_count;
+    bool guards_loopback;
 };
 
 struct sandbox {

@@ -78,6 +78,8 @@ void sandboxes_close(struct sandboxes *all)
     if (all->resolver)
         lookup_service_close(all->resolver);
     watch_close(all);
+    if (all->guard_collector)
+        event_free(all->guard_collector);
     locals_close(all->host_addresses, false);
     garbage_close(all->tables.garbage);
     kernel_close(&all->kernel);

@@ -34,7 +34,8 @@ static int write_port_class(const struct tables *tables, const struct port_class
 
     for (size_t i = 0; i < class->ports.count && result == 0; i++) {
         const struct port_span *span = &class->ports.spans[i];
-        const struct port_value value = {.action = (uint8_t)span->action};
+        const struct port_value value = {.action = (uint8_t)span->action,
+                                         .forms = (uint8_t)span->forms};
         AUTO_FREE struct port_key *keys = NULL;
         size_t count = 0;
 
@@ -141,7 +142,8 @@ static int write_rules(struct tables *tables, struct ruleset *ruleset)
     policy_compile(ruleset->policy, &table);
     ruleset->table = kernel_new_id(tables->kernel);
     ruleset->classes = xcalloc(table.portmap_count, sizeof(struct port_class *));
-    ruleset->prefixes = xcalloc(table.prefix_count, sizeof(*ruleset->prefixes));
+    ruleset->prefixes =
+        xcalloc(table.prefix_count + table.inbound_count, sizeof(*ruleset->prefixes));
 
     for (size_t i = 0; i < table.portmap_count && result == 0; i++)
         result = port_class_acquire(tables, &table.portmaps[i],
@@ -157,6 +159,14 @@ static int write_rules(struct tables *tables, struct ruleset *ruleset)
 
         *key = (struct rule_key){32U + prefix->bits, ruleset->table, prefix->address};
         result = bpf_map_update_elem(tables->kernel->maps[MAP_RULES], key, &value, BPF_ANY);
+    }
+    for (size_t i = 0; i < table.inbound_count && result == 0; i++) {
+        const struct policy_inbound *peers = &table.inbound[i];
+        struct rule_key *key = &ruleset->prefixes[ruleset->prefix_count++];
+
+        *key = (struct rule_key){32U + peers->bits, ruleset->table | INBOUND_TABLE, peers->address};
+        result = bpf_map_update_elem(tables->kernel->maps[MAP_RULES], key,
+                                     &(struct rule_value){.admits = peers->admits}, BPF_ANY);
     }
     return result;
 }

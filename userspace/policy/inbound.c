@@ -1,0 +1,81 @@
+#include "policy/inbound.h"
+
+#include <string.h>
+
+#include "policy/syntax.h"
+#include "util/alloc.h"
+
+static int parse_peer(struct scanner *scanner, struct rule *rule)
+{
+    struct word word;
+
+    if (scanner_word(scanner, &word) < 0)
+        return -EINVAL;
+
+    const size_t length = strlen(word.text);
+    if (length > 1 && word.text[length - 1] == ',')
+        word.text[length - 1] = '\0';
+    if (!syntax_is_numeric(word.text))
+        return scanner_fail(
+            scanner, word.at,
+            "'inbound from' takes addresses and prefixes, like 'inbound from 10.0.0.0/8 192.0.2.7'");
+    if (syntax_prefix(scanner, word.at, word.text, rule) < 0)
+        return -EINVAL;
+    rule->action = ACTION_ALLOW;
+    rule->text = xasprintf("inbound from %s", prefix_format(&rule->prefix).text);
+    return 0;
+}
+
+int inbound_parse(struct scanner *scanner, const struct rule *origin, struct policy *policy)
+{
+    struct word word;
+
+    if (scanner_word(scanner, &word) < 0)
+        return -EINVAL;
+
+    const bool none = strcmp(word.text, "none") == 0;
+    if (!none && (strcmp(word.text, "from") != 0 || scanner_at_end(scanner)))
+        return scanner_fail(scanner, word.at,
+                            "write 'inbound none', or peers like 'inbound from 10.0.0.0/8'");
+    do {
+        struct rule rule = *origin;
+
+        if (policy->rule_count == POLICY_MAX_RULES)
+            return scanner_fail(scanner, scanner->next, "the policy has too many rules");
+        if (none ? scanner_expect_end(scanner) < 0 : parse_peer(scanner, &rule) < 0)
+            return -EINVAL;
+        if (none) {
+            rule.action = ACTION_DENY;
+            rule.text = xstrdup("inbound none");
+        }
+        rule.kind = RULE_INBOUND;
+        APPEND(policy->rules, policy->rule_count, rule);
+    } while (!scanner_at_end(scanner));
+    return 0;
+}
+
+/* In the normal form, "inbound none" sorts after every "inbound from". */
+bool inbound_is_closed(const struct policy *policy)
+{
+    const struct rule_list *list = &policy->inbound;
+
+    return list->count > 0 && policy->rules[list->rules[list->count - 1]].action == ACTION_DENY;
+}
+
+static void add_peers(struct policy_table *table, const struct prefix *prefix, bool admits)
+{
+    APPEND(table->inbound, table->inbound_count,
+           (struct policy_inbound){prefix->address, prefix->bits, admits});
+}
+
+void inbound_compile(const struct policy *policy, struct policy_table *table)
+{
+    const struct rule_list *list = &policy->inbound;
+
+    /* 0.0.0.0/0 keeps a rule for ::/0 away from IPv4. */
+    add_peers(table, &(struct prefix){0}, list->count == 0);
+    add_peers(table, &(struct prefix){address_from_v4(0), ADDRESS_V4_OFFSET_BITS},
+              list->count == 0);
+    for (size_t i = 0; i < list->count && !inbound_is_closed(policy); i++)
+        add_peers(table, &policy->rules[list->rules[i]].prefix, true);
+}

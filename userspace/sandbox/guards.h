@@ -1,0 +1,18 @@
+/* The TC guards of a cgroup sandbox that has a network namespace of its own. */
+#pragma once
+
+#include "sandbox/sandbox.h"
+
+/* Guards loopback and the host's end of each veth. Call it again when the links change. */
+int guards_update(struct sandbox *sandbox, struct error *error);
+
+/* Takes the guard off loopback, and gives up the sandbox's claim on the veths. */
+void guards_release(struct sandbox *sandbox);
+
+/* Takes the guards off the veths that no sandbox claims. It waits for the kernel on each. */
+void guards_collect(struct sandboxes *all);
+
+/* Calls `visit` with each interface through which a frame could leave unchecked, and why. */
+void guards_visit_gaps(const struct sandbox *sandbox,
+                       void (*visit)(const char *interface, const char *why, void *context),
+                       void *context);
