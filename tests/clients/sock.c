@@ -218,15 +218,20 @@ static int step_send_pair(char **args)
     return 0;
 }
 
-static int step_ping(char **args)
+static int step_send_ping(char **args)
 {
     const struct endpoint to = endpoint_of(args[0], "0");
     const unsigned char request[8] = {to.address.ss_family == AF_INET ? ICMP_ECHO
                                                                       : ICMP6_ECHO_REQUEST};
 
-    if (sendto(fd, request, sizeof(request), 0, endpoint_address(&to), to.length) < 0)
-        return -errno;
-    return status_of(recv(fd, buffer, sizeof(buffer), 0));
+    return status_of(sendto(fd, request, sizeof(request), 0, endpoint_address(&to), to.length));
+}
+
+static int step_ping(char **args)
+{
+    const int status = step_send_ping(args);
+
+    return status < 0 ? status : status_of(recv(fd, buffer, sizeof(buffer), 0));
 }
 
 /* Prints the first line of the next message. */
@@ -325,6 +330,7 @@ static const struct step {
     {"sendto", 3, step_sendto},               /* HOST PORT TEXT */
     {"sendto-unspec", 3, step_sendto_unspec}, /* HOST PORT TEXT */
     {"send-pair", 5, step_send_pair},         /* HOST PORT HOST PORT TEXT */
+    {"send-ping", 1, step_send_ping},         /* HOST */
     {"ping", 1, step_ping},                   /* HOST */
     {"recv", 0, step_recv},
     {"reply", 1, step_reply}, /* TEXT */

@@ -53,11 +53,15 @@ lookup_denials() {
 # send_queries udp|tcp COUNT NAME: asks for NAME, with each number in place of {}, on one socket and
 # without waiting between queries. Prints how many replies had each response code.
 send_queries() {
-    inside python3 - "$DNS4" "$@" <<'END'
+    inside python3 -c "$SEND_QUERIES" "$DNS4" "$@"
+}
+
+read -r -d '' SEND_QUERIES <<'END' || true
 import collections, socket, struct, sys
 server, transport, count, name = sys.argv[1:]
 tcp = transport == "tcp"
-link = socket.socket(type=socket.SOCK_STREAM if tcp else socket.SOCK_DGRAM)
+family = socket.AF_INET6 if ":" in server else socket.AF_INET
+link = socket.socket(family, socket.SOCK_STREAM if tcp else socket.SOCK_DGRAM)
 link.connect((server, 53))
 codes = collections.Counter()
 numbers = range(int(count))
@@ -73,4 +77,3 @@ for batch in (numbers[start:start + 100] for start in numbers[::100]):
         codes[link.recv(size, socket.MSG_WAITALL)[3] & 15] += 1
 print(dict(codes))
 END
-}

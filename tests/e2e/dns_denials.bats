@@ -7,12 +7,23 @@ load dns
 @test "a denied name is not looked up, at any server, over UDP or TCP" {
     local server transport
 
-    for server in "$DNS4" 203.0.113.53 "$DNS6" "::ffff:$DNS4"; do
+    for server in "$DNS4" 203.0.113.53 "$DNS6"; do
         for transport in +notcp +tcp; do
             assert_blocked '.layer == "dns" and .reason == "no-rule" and .name == "denied.test"' \
                 --allow allowed.test -- "${DIG[@]}" "$transport" "@$server" denied.test
             assert_output --partial 'status: NXDOMAIN'
         done
+    done
+}
+
+# dig refuses to ask a mapped address.
+@test "a denied name is not looked up at a mapped address" {
+    local transport
+
+    for transport in udp tcp; do
+        assert_blocked '.layer == "dns" and .reason == "no-rule" and .name == "denied.test"' \
+            --allow allowed.test -- python3 -c "$SEND_QUERIES" "::ffff:$DNS4" "$transport" 1 denied.test
+        assert_output '{3: 1}'
     done
 }
 

@@ -145,10 +145,11 @@ assert_earns_no_reply() {
     assert_earns_no_reply udp6 "$DENIED4" rawsend udp "$DENIED4" 4000 "$HOST4" 9000
 }
 
+# A port of its own: the witness leaves out ICMP errors for the flows of earlier tests.
 @test "a datagram to a closed port from a remote address earns no ICMP error" {
     make_cgroup job
     assert_blocked '.reason == "forged-source"' --far "proto=icmp dst=$DENIED4" --cgroup job \
-        --allow @host -- rawsend udp "$DENIED4" 4000 "$HOST4" 9000
+        --allow @host -- rawsend udp "$DENIED4" 4000 "$HOST4" 9099
 }
 
 @test "an allowed server cannot be made to answer a remote address" {

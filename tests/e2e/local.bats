@@ -54,10 +54,11 @@ FOREIGN='.reason == "foreign-listener"'
     refute_denials
 }
 
+# A port of its own: an earlier test's may still be in TIME_WAIT.
 @test "a client polls a port until its dev server opens it" {
     sandboxed 0 -- sh -c '
-        sock await polled open tcp4 bind 127.0.0.1 9000 serve >/dev/null &
-        until sock open tcp4 connect 127.0.0.1 9000 send hello recv; do : >polled; done'
+        sock await polled open tcp4 bind 127.0.0.1 9099 serve >&2 &
+        until sock open tcp4 connect 127.0.0.1 9099 send hello recv; do : >polled; done'
     assert_line --index 0 'connect: Connection refused'
     assert_line 'got hello'
     refute_denials
@@ -190,7 +191,7 @@ FOREIGN='.reason == "foreign-listener"'
     make_cgroup wide
     attach_cgroup wide --allow denied.test
     local -r port=$(ss --no-header --numeric --listening --udp src 127.0.0.1 |
-        grep -Po '127.0.0.1:\K\d+')
+        grep -Po '127.0.0.1%lo:\K\d+')
     local -r ask=(dig +short +tries=1 -p "$port" @127.0.0.1 denied.test)
 
     run_command in_cgroup wide "${ask[@]}"

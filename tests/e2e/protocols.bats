@@ -8,9 +8,10 @@ load sockets
     assert_blocked "$(about no-rule packet icmp "$DENIED4")" \
         --allow "$DENIED4 tcp 1-65535" --allow "$ALLOWED4 icmp" -- sock open ping4 ping "$DENIED4"
     assert_output "ping: $EPERM"
-    assert_blocked ".layer == \"packet\" and .address == \"$DENIED6\"" \
-        --allow "$DENIED6 udp 1-65535" -- sock open ping6 ping "$DENIED6"
-    assert_output "ping: $EPERM"
+
+    # The kernel does not tell an IPv6 ping socket that its packet was dropped.
+    assert_blocked "$(about no-rule packet icmp "$DENIED6")" \
+        --allow "$DENIED6 udp 1-65535" -- sock open ping6 send-ping "$DENIED6"
 
     sandboxed 0 --allow "$DENIED4 icmp" --allow "$DENIED6 icmp" -- \
         sock open ping4 ping "$DENIED4" open ping6 ping "$DENIED6"

@@ -67,7 +67,12 @@ assert_not_spent() {
 
 @test "UDP: the socket that made a lookup" {
     assert_not_spent open udp4 sendto "$DNS4" 53 noise connect "$DENIED4" 7 send secret
-    assert_not_spent open udp4 connect "$DNS4" 53 send noise sendto "$DENIED4" 7 secret
+    assert_not_spent open udp4 connect "$DNS4" 53 send noise disconnect sendto "$DENIED4" 7 secret
+
+    # While it is connected its address is 127.0.0.1, so no rule would let this one leave.
+    assert_blocked ".address == \"$DENIED4\"" --far "dst=$DENIED4" --allow "$ALLOWED4" -- \
+        sock open udp4 connect "$DNS4" 53 send noise sendto "$DENIED4" 7 secret
+    assert_output "sendto: $EPERM"
 }
 
 @test "UDP: the socket that talked to the sandbox's own listener" {
