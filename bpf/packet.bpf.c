@@ -416,6 +416,16 @@ static __noinline enum outcome check_inbound(struct __sk_buff *skb, struct bpf_s
     return PASS;
 }
 
+static __always_inline bool is_upstream_query(struct __sk_buff *skb)
+{
+    const __u32 offset = skb->protocol == bpf_htons(ETH_P_IP) ? offsetof(struct iphdr, ttl)
+                                                              : offsetof(struct ipv6hdr, hop_limit);
+    __u8 hops = 0;
+
+    return skb->ingress_ifindex == LOOPBACK_IFINDEX &&
+           !bpf_skb_load_bytes(skb, offset, &hops, sizeof(hops)) && hops == DNS_UPSTREAM_HOPS;
+}
+
 SEC("cgroup_skb/ingress")
 int egress_inbound(struct __sk_buff *skb)
 {
@@ -427,7 +437,11 @@ int egress_inbound(struct __sk_buff *skb)
         return PASS;
 
     const bool tcp = sk->protocol == IPPROTO_TCP;
-    if (tcp ? sk->state != BPF_TCP_LISTEN : sk->protocol != IPPROTO_UDP || sk->type == SOCK_RAW)
+    if (tcp && sk->state != BPF_TCP_LISTEN)
+        return PASS;
+    if (is_upstream_query(skb))
+        return REFUSE;
+    if (!tcp && (sk->protocol != IPPROTO_UDP || sk->type == SOCK_RAW))
         return PASS;
     return check_inbound(skb, sk, tcp) == PASS ? PASS : REFUSE;
 }

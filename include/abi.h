@@ -15,6 +15,12 @@
 #define LOOPBACK_IFINDEX 1
 #define COMM_SIZE 16
 
+/*
+ * Upstream queries leave with this TTL or hop limit. A sandbox's ingress hook knows them by it on
+ * loopback, so that a workload that binds a local server's port never receives one.
+ */
+#define DNS_UPSTREAM_HOPS 213
+
 /* The one entry of the map `instance`. */
 struct instance {
     __u32 abi_version;

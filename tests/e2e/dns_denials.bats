@@ -170,13 +170,22 @@ load dns
     assert_lookup_event audit private private.test
 }
 
-@test "a workload that takes a local resolver's port cannot answer for it" {
-    confine --allow allowed.test --resolver 127.0.0.1:5353
-    spawn in_cgroup agent python3 "$REPO/tests/lab/farside/nameserver.py" "$LAB/far" 127.0.0.1 5353
+# assert_cannot_answer ADDRESS RESOLVER
+assert_cannot_answer() {
+    confine --allow allowed.test --resolver "$2"
+    spawn in_cgroup agent python3 "$REPO/tests/lab/farside/nameserver.py" "$LAB/far" "$1" 5353
     wait_for_port tcp 5353
     assert_empty_reply SERVFAIL allowed.test
     not far_queries
 
-    run_command "${DIG[@]}" +short -p 5353 @127.0.0.1 allowed.test
+    run_command "${DIG[@]}" +short -p 5353 "@$1" allowed.test
     assert_output "$ALLOWED4"
+}
+
+@test "a workload that takes a local resolver's port cannot answer for it" {
+    assert_cannot_answer 127.0.0.1 127.0.0.1:5353
+}
+
+@test "nor for one on the host's IPv6 address" {
+    assert_cannot_answer "$HOST6" "[$HOST6]:5353"
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/random.h>
 
+#include "abi.h"
 #include "dns/descriptors.h"
 #include "dns/stream.h"
 #include "util/alloc.h"

@@ -5,12 +5,6 @@
 
 #include "dns/answer.h"
 
-/*
- * Upstream queries leave with this TTL or hop limit. A sandbox's ingress hook knows them by it on
- * loopback, so that a workload that binds a local server's port never receives one.
- */
-#define DNS_UPSTREAM_HOPS 213
-
 struct dns_upstreams {
     struct dns_servers servers;
     uint64_t shunned_until[DNS_SERVERS_MAX]; /* CLOCK_BOOTTIME; until then it is tried last */
