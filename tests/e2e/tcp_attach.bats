@@ -67,6 +67,51 @@ load sockets
     refute_denials
 }
 
+@test "attach cuts a connection that came in if its listener has closed, since nothing tells it apart" {
+    make_box box
+    spawn in_box box sock open tcp4 bind 0.0.0.0 9000 listen accept close-listener \
+        recv reply before recv >server.log
+    wait_for_port tcp 9000 in_box box
+    start_paused in_far sock open tcp4 connect "$BOX4" 9000 "${ECHO[@]}" "${PAUSE[@]}"
+
+    attach_box box
+    assert_output --regexp '\<1 (open )?connection'
+    wait_until grep 'recv: Software caused connection abort' server.log
+}
+
+# assert_cut STEP...: attach ends the one connection that these steps leave open.
+assert_cut() {
+    make_cgroup job
+    start_paused in_cgroup job sock "$@" "${PAUSE[@]}" recv
+    attach_cgroup job
+    assert_output --regexp '\<1 (open )?connection'
+    resume 1
+    assert_line 'recv: Software caused connection abort'
+}
+
+@test "attach cuts a connection from a port on which the target listens at another address" {
+    assert_cut open tcp4 bind 127.0.0.1 9010 listen open tcp4 bind "$HOST4" 9010 connect "$DENIED4" 7
+}
+
+@test "attach cuts a connection from a port on which the target is only bound" {
+    assert_cut open tcp4 set reuseaddr 1 bind "$HOST4" 9011 \
+        open tcp4 set reuseaddr 1 bind "$HOST4" 9011 connect "$DENIED4" 7
+}
+
+@test "attach cuts a connection to the host on a port that the target has at another address" {
+    start_server tcp4 127.0.0.1 9012
+    assert_cut open tcp4 bind 127.0.0.2 9012 listen open tcp4 connect 127.0.0.1 9012
+}
+
+@test "attach keeps a connection within the target whose listener has closed" {
+    make_cgroup job
+    start_paused in_cgroup job sock open tcp6 bind :: 9013 listen open tcp4 connect 127.0.0.1 9013 \
+        send hello accept close-listener "${PAUSE[@]}" recv reply hello
+    attach_cgroup job
+    resume 0
+    refute_denials
+}
+
 @test "attach keeps a connection between two of the target's processes" {
     make_cgroup job
     start_server tcp4 127.0.0.1 9000 in_cgroup job

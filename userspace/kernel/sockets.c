@@ -38,6 +38,7 @@ static int collect_socket(const struct nlmsghdr *message, void *context)
         .peer = {inet_from_bytes(header->idiag_family, id->idiag_dst), ntohs(id->idiag_dport),
                  dump->protocol, 0},
         .cookie = (uint64_t)id->idiag_cookie[1] << 32 | id->idiag_cookie[0],
+        .listens = header->idiag_state == TCP_LISTEN,
         .family = header->idiag_family,
         .id = *id,
     };

@@ -10,6 +10,7 @@ struct open_socket {
     uint64_t cookie;
     uint64_t cgroup_id;
     struct socket_state state; /* zero when no program has seen it */
+    bool listens;
 
     uint8_t family;
     struct inet_diag_sockid id;

@@ -79,12 +79,30 @@ struct destination connections_destination(const struct open_socket *socket)
     return state->role == ROLE_CLIENT && !state->by_header ? state->asked : socket->peer;
 }
 
-/* As the packet hook decides it: the sandbox listens on the connection's local port. */
-static bool was_accepted(const struct id_list *listening, const struct open_socket *socket)
+static bool ends_equal(const struct destination *a, const struct destination *b)
 {
-    return socket->state.role == ROLE_SERVER ||
-           (socket->state.role == ROLE_OLD &&
-            ids_contain(listening, PORT_POINT(socket->local.protocol, socket->local.port)));
+    return a->protocol == b->protocol && a->port == b->port &&
+           address_equal(&a->address, &b->address);
+}
+
+/* Whether the socket would take a connection to this local address and port. */
+static bool listens_at(const struct open_socket *socket, const struct destination *end)
+{
+    const struct address *bound = &socket->local.address;
+    const struct address any4 = address_from_v4(INADDR_ANY), any = {0};
+
+    return socket->listens && socket->local.port == end->port &&
+           (address_equal(bound, &end->address) || address_equal(bound, &any) ||
+            (address_equal(bound, &any4) && address_is_v4(&end->address)));
+}
+
+/* As the packet hook decides it: the sandbox listens where the connection has its local end. */
+static bool was_accepted(const struct socket_list *listening, const struct open_socket *socket)
+{
+    for (size_t i = 0; i < listening->count && socket->state.role == ROLE_OLD; i++)
+        if (listens_at(&listening->items[i], &socket->local))
+            return true;
+    return socket->state.role == ROLE_SERVER;
 }
 
 static bool has_own_peer(const struct sandbox *sandbox, const struct socket_list *sockets,
@@ -94,32 +112,30 @@ static bool has_own_peer(const struct sandbox *sandbox, const struct socket_list
 
     if (!sandbox_is_local_address(sandbox, &peer->address))
         return false;
-    if (peer->port == sandbox->slot->dns_port)
+    if (address_is_loopback(&peer->address) && peer->port == sandbox->slot->dns_port)
         return true;
-    for (size_t i = 0; i < sockets->count; i++)
-        if (sockets->items[i].local.port == peer->port &&
-            sockets->items[i].local.protocol == peer->protocol)
+    for (size_t i = 0; i < sockets->count; i++) {
+        const struct open_socket *other = &sockets->items[i];
+
+        if (listens_at(other, peer) ||
+            (ends_equal(&other->local, peer) && ends_equal(&other->peer, &socket->local)))
             return true;
+    }
     return false;
 }
 
 int connections_cut(struct sandbox *sandbox)
 {
     CLEANUP(socket_list_clear) struct socket_list sockets = {0};
-    struct id_list listening = {0};
+    CLEANUP(socket_list_clear) struct socket_list listening = {0};
     const int result = connections_list(sandbox, &sockets);
     int cut = 0;
 
     if (result < 0)
         return result;
-    for (size_t i = 0; i < sockets.count; i++) {
-        const struct open_socket *socket = &sockets.items[i];
-
-        if (!socket->peer.port)
-            APPEND(listening.items, listening.count,
-                   PORT_POINT(socket->local.protocol, socket->local.port));
-    }
-    ids_sort(&listening);
+    for (size_t i = 0; i < sockets.count; i++)
+        if (sockets.items[i].listens)
+            APPEND(listening.items, listening.count, sockets.items[i]);
 
     /* A UDP socket has no connection to end: its next send fails at once. */
     for (size_t i = 0; i < sockets.count && !sandbox->spec.audit; i++) {
@@ -142,7 +158,6 @@ int connections_cut(struct sandbox *sandbox)
         decisions_report_cut(sandbox, socket, &to, reason);
         cut++;
     }
-    free(listening.items);
     return cut;
 }
 
