@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cli/request.h"
+#include "daemon/client.h"
 #include "events/describe.h"
 #include "events/reader.h"
 #include "events/text.h"
@@ -62,7 +63,11 @@ static int show(const struct events_options *options)
     /* Whoever may read the file gets what is in it, also when the daemon cannot add to it. */
     if (geteuid() == 0)
         json_decref(request_send(json_pack("{s:s}", "command", "flush")));
-    if (eventreader_open(paths_get()->events, false, &reader, &error) < 0)
+
+    const int result = eventreader_open(paths_get()->events, false, &reader, &error);
+    if (result == -EACCES)
+        client_check_root(&error);
+    if (result < 0)
         return request_failed(&error);
 
     signal(SIGPIPE, SIG_DFL);

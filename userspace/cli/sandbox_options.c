@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "events/text.h"
+#include "sandbox/spec.h"
 #include "util/alloc.h"
 #include "util/inet.h"
 #include "util/paths.h"
@@ -64,6 +65,16 @@ static int take_value(struct sandbox_options *options, enum sandbox_option optio
     }
 }
 
+/* What the daemon would refuse for any target is bad usage. */
+static int check_spec(const json_t *spec, struct error *error)
+{
+    CLEANUP(sandbox_spec_clear) struct sandbox_spec parsed = {0};
+    AUTO_JSON json_t *whole = json_deep_copy(spec);
+
+    json_object_set_new(whole, "cgroup", json_string("/"));
+    return sandbox_spec_parse(whole, &parsed, error);
+}
+
 bool sandbox_options_take(struct sandbox_options *options, const struct command *command,
                           int option, char **argv)
 {
@@ -75,7 +86,7 @@ bool sandbox_options_take(struct sandbox_options *options, const struct command 
     }
     if (!options->spec)
         options->spec = json_object();
-    if (take_value(options, option, optarg, &error) == 0)
+    if (take_value(options, option, optarg, &error) == 0 && check_spec(options->spec, &error) == 0)
         return true;
 
     AUTO_FREE char *message = text_escape(error.text);

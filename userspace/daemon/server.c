@@ -8,6 +8,8 @@
 #include "daemon/control.h"
 #include "daemon/instance.h"
 #include "daemon/launch.h"
+#include "kernel/cgroup.h"
+#include "kernel/hooks.h"
 #include "kernel/host.h"
 #include "util/paths.h"
 
@@ -45,10 +47,24 @@ static void prepare_process(void)
     }
 }
 
+/* There its own lookups would be filtered, and every other sandbox's with them. */
+static int check_outside_sandbox(struct error *error)
+{
+    AUTO_FREE char *path = NULL;
+    AUTO_CLOSE const int cgroup = host_own_cgroup(&path, error) < 0 ? -1 : cgroup_open(path, error);
+
+    /* Later steps say more about a host with no cgroup v2 or no BPF. */
+    if (cgroup >= 0 && hooks_cover(cgroup) > 0)
+        return error_set(error, -EPERM, "the daemon cannot run inside a sandbox");
+    return 0;
+}
+
 static int start(struct server *server, struct error *error)
 {
     int result = host_check_privilege(error);
 
+    if (result == 0)
+        result = check_outside_sandbox(error);
     if (result == 0)
         result = instance_make_directories(error);
     if (result < 0)

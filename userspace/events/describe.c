@@ -46,6 +46,10 @@ _Static_assert(ARRAY_SIZE(explanations) == REASON_COUNT, "every reason is explai
 
 static struct explanation explain(const json_t *event)
 {
+    if (json_has_text(event, "incidental", "query-type"))
+        return (struct explanation){"that record type is never forwarded", REMEDY_NONE};
+    if (json_has_text(event, "incidental", "search-suffix"))
+        return (struct explanation){"a search-domain expansion of an allowed name", REMEDY_NONE};
     for (enum reason reason = 0; reason < REASON_COUNT; reason++)
         if (json_has_text(event, "reason", reason_name(reason)))
             return explanations[reason];
@@ -216,6 +220,10 @@ static void print_change(FILE *out, const json_t *event, const char *type)
                 json_number_at(totals, "audited"), json_number_at(totals, "lost"));
     else if (json_text(event, "policy"))
         fprintf(out, ": policy %.19s", json_text(event, "policy"));
+    if (json_text(event, "mode"))
+        fprintf(out, ", %s mode", json_text(event, "mode"));
+    if (json_text(event, "target"))
+        fprintf(out, ", on %s", json_text(event, "target"));
 }
 
 char *describe_event(const json_t *event)

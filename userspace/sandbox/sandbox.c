@@ -4,6 +4,7 @@
 #include <sys/random.h>
 #include <utlist.h>
 
+#include "events/archive.h"
 #include "kernel/cgroup.h"
 #include "kernel/hooks.h"
 #include "sandbox/decisions.h"
@@ -141,6 +142,11 @@ void sandbox_log_change(const struct sandbox *sandbox, enum record_type type, co
 
     if (by)
         json_object_set_new(owned, "by", json_deep_copy(by));
+    if (type == RECORD_ATTACH || type == RECORD_RELOAD) {
+        AUTO_FREE char *text = policy_normal_form(sandbox->ruleset->policy);
+
+        archive_policy(owned, policy_digest(sandbox->ruleset->policy), text);
+    }
     sandbox_log(sandbox, &record);
     eventlog_flush(sandbox->all->log);
 }
