@@ -203,6 +203,8 @@ static bool naive_applies(const struct rule *rule, const struct question *q)
         return address_is_v4(&rule->prefix.address) == address_is_v4(&q->to.address) &&
                shares_bits(&rule->prefix.address, &q->to.address, rule->prefix.bits) &&
                (denies || rule->prefix.bits >= guarding.opening_bits);
+    case RULE_INBOUND:
+        return false;
     case RULE_NAME:
         return naive_name_matches(rule, q->name) &&
                (denies || guarding.guard == GUARD_NONE ||

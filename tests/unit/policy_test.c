@@ -162,7 +162,7 @@ static void adding_ports_drops_denials(void **state)
     portmap_append(&other, 40, 49, ACTION_DENY);
     portmap_add_allowed(&into, &other);
     assert_int_equal(into.count, 1);
-    assert_memory_equal(into.spans, (&(struct port_span){10, 24, ACTION_ALLOW}),
+    assert_memory_equal(into.spans, (&(struct port_span){10, 24, ACTION_ALLOW, 0}),
                         sizeof(*into.spans));
 }
 
