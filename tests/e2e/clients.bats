@@ -2,6 +2,7 @@
 # Real clients work unmodified against allowed hosts, and fail against a denied one.
 
 load ../lab/lab
+load ../lab/warm
 load ../lab/clients
 
 # make_repository DIRECTORY: a bare repository with one commit, fit for a static web server.

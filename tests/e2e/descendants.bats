@@ -3,6 +3,7 @@
 # shellcheck disable=SC2016  # Scripts in single quotes are for the sandboxed shell.
 
 load ../lab/lab
+load ../lab/warm
 load sockets
 
 # assert_only_by_rule [OPTION...] -- COMMAND...: COMMAND ends by running its further arguments.

@@ -34,8 +34,10 @@ assert_empty_reply() {
 
 # assert_lookup_event VERDICT REASON NAME [FILTER]
 assert_lookup_event() {
+    local -r name=${3//\\/\\\\}
+
     assert_event ".layer == \"dns\" and .verdict == \"$1\" and .reason == \"$2\"
-        and .name == $(jq -n --arg name "$3" '$name') and (${4:-true})"
+        and .name == \"$name\" and (${4:-true})"
 }
 
 # finish: ends the sandbox, so that all of its events are in the file.

@@ -2,6 +2,7 @@
 # Lookups that must work.
 
 load ../lab/lab
+load ../lab/warm
 load dns
 
 # bats test_tags=race
@@ -57,7 +58,10 @@ load dns
     assert_resolves "$OTHER4" other.test
     inside 7 curl -4 -sS http://other.test/
     assert_resolves '0 0 80 other.test.' _http._tcp.mirror.test SRV
-    inside curl -4 -sS http://other.test/
+    inside curl -4 -sS --connect-to ::other.test: http://mirror.test/
+    assert_output 'hello from mirror.test'
+    inside 56 curl -4 -sS http://other.test/
+    assert_event '.reason == "wrong-name" and .name == "other.test"'
     assert_empty_reply NXDOMAIN _secret._tcp.mirror.test SRV
 }
 
@@ -141,6 +145,15 @@ load dns
     assert_output 12
     lookup_denials 'map(select(.incidental == null).name)'
     assert_output '["allowed.test.secret.denied.test"]'
+}
+
+@test "musl, which asks for both types at once, gets on when one of them is withheld" {
+    dns_record half.test A "$ALLOWED4"
+    dns_record half.test AAAA "$PRIVATE6"
+    confine --allow 'half.test tcp 80'
+    inside http_get_musl half.test
+    assert_output --partial 'hello from half.test'
+    assert_lookup_event deny private half.test ".address == \"$PRIVATE6\""
 }
 
 @test "search expansions of a denied name are counted as that name" {

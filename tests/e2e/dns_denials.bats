@@ -2,6 +2,7 @@
 # Lookups that must not leave, and answers that must not reach the workload.
 
 load ../lab/lab
+load ../lab/warm
 load dns
 
 @test "a denied name is not looked up, at any server, over UDP or TCP" {
@@ -63,6 +64,32 @@ load dns
     not far_queries
     assert_event '.verdict == "deny" and .port == 5353'
     assert_resolves "$ALLOWED4" allowed.test
+}
+
+@test "a stub's second address does not look up a denied name either" {
+    spawn_dns 127.0.0.54
+    echo 'nameserver 127.0.0.53' >/etc/resolv.conf
+    run_command "${DIG[@]}" @127.0.0.54 denied.test
+    far_queries name=denied.test
+
+    confine --allow @host
+    far_forget
+    assert_empty_reply NXDOMAIN @127.0.0.54 denied.test
+    assert_empty_reply NXDOMAIN @127.0.0.54 +tcp denied.test
+    not far_queries
+    assert_lookup_event deny no-rule denied.test
+}
+
+@test "the upstream server's ports for DNS over TLS, QUIC and HTTPS stay closed" {
+    local -r rules=(--allow allowed.test --resolver "$DNS4")
+    local kind
+
+    for kind in tcp udp; do
+        assert_blocked ".protocol == \"$kind\" and .address == \"$DNS4\" and .port == 853" \
+            "${rules[@]}" -- sock open "${kind}4" connect "$DNS4" 853 send secret recv
+    done
+    assert_blocked ".address == \"$DNS4\" and .port == 443" "${rules[@]}" -- \
+        curl -sS --data secret "https://$DNS4/dns-query"
 }
 
 @test "only the name, in lower case, and the type go upstream" {

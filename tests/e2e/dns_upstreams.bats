@@ -2,6 +2,7 @@
 # The servers behind the resolver, and the worker that talks to them.
 
 load ../lab/lab
+load ../lab/warm
 load dns
 
 worker_pid() {

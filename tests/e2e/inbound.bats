@@ -2,6 +2,7 @@
 # A sandbox answers what comes in, and a reply is no way out.
 
 load ../lab/lab
+load ../lab/warm
 load sockets
 
 @test "TCP and UDP servers in a box answer the outside and the host with no rule" {

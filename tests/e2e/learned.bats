@@ -3,6 +3,7 @@
 # shellcheck disable=SC2016  # Scripts in single quotes are for the sandboxed shell.
 
 load ../lab/lab
+load ../lab/warm
 load sockets
 
 # start_daemon FLOOR_SECONDS QUOTA

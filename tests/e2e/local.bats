@@ -2,6 +2,7 @@
 # A sandbox reaches its own listeners, and no other on the host without a rule.
 
 load ../lab/lab
+load ../lab/warm
 load sockets
 
 RUN=(egressctl run --user "$LAB_USER")
@@ -198,7 +199,7 @@ FOREIGN='.reason == "foreign-listener"'
     assert_output "$DENIED4"
 
     for transport in +notcp +tcp; do
-        sandboxed '!' --allow @host --allow 127.0.0.1 -- "${ask[@]}" "$transport"
+        sandboxed '!' --allow @host --allow 127.0.0.1 -- "${ask[@]}" +timeout=1 "$transport"
         refute_output --partial "$DENIED4"
     done
     assert_denial "$FOREIGN and .protocol == \"udp\" and .port == $port"

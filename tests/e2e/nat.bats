@@ -2,6 +2,7 @@
 # A destination that the host's NAT rewrites is judged as the client asked for it.
 
 load ../lab/lab
+load ../lab/warm
 load sockets
 
 SERVICE4=198.51.100.80 SERVICE6=2001:db8:1::80

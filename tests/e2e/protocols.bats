@@ -2,6 +2,7 @@
 # Ping sockets, raw sockets and other IP protocols are judged by their header.
 
 load ../lab/lab
+load ../lab/warm
 load sockets
 
 @test "a ping socket needs an icmp rule" {

@@ -2,6 +2,7 @@
 # A redirect is a new connection, and is judged as one.
 
 load ../lab/lab
+load ../lab/warm
 load sockets
 
 FETCH=(curl --silent --show-error --location)

@@ -2,6 +2,7 @@
 # A verdict for one destination cannot be spent on another.
 
 load ../lab/lab
+load ../lab/warm
 load sockets
 
 # assert_not_spent STEP...: with a rule for $ALLOWED4 alone, these steps get nothing to $DENIED4.

@@ -2,6 +2,7 @@
 # TCP is judged at connect, however the connection is begun.
 
 load ../lab/lab
+load ../lab/warm
 load sockets
 
 # assert_only_by_rule ADDRESS PORT STEP COMMAND...: STEP is where COMMAND must fail with no rule.

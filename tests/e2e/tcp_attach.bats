@@ -2,6 +2,7 @@
 # What attach does to the sockets that are open already.
 
 load ../lab/lab
+load ../lab/warm
 load sockets
 
 @test "attach cuts the connections that no address rule allows, and says how many" {

@@ -2,6 +2,7 @@
 # How rules combine in the kernel: deny, the groups of addresses, and audit mode.
 
 load ../lab/lab
+load ../lab/warm
 load sockets
 
 @test "deny beats allow, whichever is the narrower" {

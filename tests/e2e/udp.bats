@@ -2,6 +2,7 @@
 # UDP: an addressed datagram is judged at sendmsg, a connected one as a packet.
 
 load ../lab/lab
+load ../lab/warm
 load sockets
 
 # assert_only_by_rule LAYER ADDRESS STEP COMMAND...: STEP is where COMMAND must fail with no rule.

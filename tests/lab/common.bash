@@ -22,7 +22,10 @@ TIMEOUT=$((20 * ${LAB_SLOWDOWN:-1}))
 # Like bats' `run`, with a time-out, $stderr apart from $output, and an expected status: 0 unless
 # given, '!' for any failure, '?' for anything. COMMAND is a program, not a function.
 run_command() {
-    local expected=0
+    local expected=0 -
+
+    # bats records a stack trace before every command, which inside `run` costs more than most do.
+    set +T
     if [[ $1 =~ ^([0-9]+|[!?])$ ]]; then
         expected=$1
         shift

@@ -35,7 +35,13 @@ lab_setup() {
     printf '127.0.0.1 localhost lab\n::1 localhost\n' >/etc/hosts
     : >"$LAB/far/zone"
     far_forget
+    [[ ! -v _KEPT_PINS ]] || _lend_pins
     _residents=" $(</sys/fs/cgroup/lab/cgroup.procs) "
+}
+
+_lend_pins() {
+    [[ -d $_KEPT_PINS ]] || mount -n --mkdir -t bpf -o mode=700 lab "$_KEPT_PINS"
+    mount -n --mkdir=755 --bind "$_KEPT_PINS" "$EGRESSCTL_DIR/pins"
 }
 
 daemon_pid() {
@@ -61,6 +67,9 @@ lab_teardown() {
     fi
     _show_logs || result=1
     _reset_host
+    if [[ -v _KEPT_PINS && (-z ${BATS_TEST_COMPLETED:-} || $result != 0) ]]; then
+        umount --lazy "$_KEPT_PINS" && rmdir "$_KEPT_PINS"
+    fi
     return "$result"
 }
 
