@@ -135,10 +135,12 @@ static __always_inline enum reason parse_ports(struct __sk_buff *skb, struct pac
 }
 
 /* Returns REASON_RULE, or why the packet cannot be judged by its header. */
-static __noinline enum reason parse_packet(struct __sk_buff *skb, struct packet *packet)
+VERIFIED_ONCE enum reason parse_packet(struct __sk_buff *skb, struct packet *packet)
 {
     enum reason fault = REASON_MALFORMED;
 
+    if (!packet)
+        return fault;
     if (skb->protocol == bpf_htons(ETH_P_IP))
         fault = parse_ipv4(skb, packet);
     else if (skb->protocol == bpf_htons(ETH_P_IPV6))

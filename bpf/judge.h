@@ -73,8 +73,8 @@ static __always_inline void judge_learned(const struct sandbox *sandbox,
     }
 }
 
-static __noinline void judge(const struct sandbox *sandbox, const struct destination *to,
-                             const struct claim *claim, struct judgement *judgement)
+static __always_inline void judge_rules(const struct sandbox *sandbox, const struct destination *to,
+                                        const struct claim *claim, struct judgement *judgement)
 {
     const struct rule_key key = {
         .bits = KEY_BITS(struct rule_key),
@@ -102,6 +102,27 @@ static __noinline void judge(const struct sandbox *sandbox, const struct destina
     else if (rule->guard == GUARD_PRIVATE || host)
         judgement->reason = REASON_PRIVATE;
     judge_learned(sandbox, to, claim, judgement);
+}
+
+/* Leaves the judgement alone, and returns false, when the sandbox is gone. */
+VERIFIED_ONCE bool judge_in_view(const struct sandbox_ref *ref, __u64 view,
+                                 const struct destination *to, const struct claim *claim,
+                                 struct judgement *judgement)
+{
+    struct sandbox sandbox;
+
+    if (!ref || !to || !claim || !judgement || !sandbox_from_ref(*ref, &sandbox))
+        return false;
+    sandbox.view.word = view;
+    judge_rules(&sandbox, to, claim, judgement);
+    return true;
+}
+
+static __always_inline void judge(const struct sandbox *sandbox, const struct destination *to,
+                                  const struct claim *claim, struct judgement *judgement)
+{
+    *judgement = (struct judgement){.reason = REASON_NO_RESOURCES, .firm = true};
+    judge_in_view(&sandbox->ref, sandbox->view.word, to, claim, judgement);
 }
 
 /* Whether a connection that came in from this address may be answered. */

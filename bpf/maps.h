@@ -24,6 +24,12 @@
 /* Weak, so that the linker makes one map of each from the hook families' copies. */
 #define MAP SEC(".maps") __weak
 
+/*
+ * A global function, which the verifier checks once and not on every path that leads to it: Linux
+ * 6.1 would run out of steps. It must test its pointers for NULL, and they may lead to no pointer.
+ */
+#define VERIFIED_ONCE __weak __noinline
+
 TRIE(struct rule_key, struct rule_value) rules MAP;
 TRIE(struct port_key, struct port_value) ports MAP;
 TRIE(struct name_key, __u32) names MAP;

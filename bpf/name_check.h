@@ -43,6 +43,11 @@ static __always_inline enum reason judge_name(const struct stream *stream)
     return stream->attempt->judgement.reason;
 }
 
+VERIFIED_ONCE enum hello_step stream_feed(struct hello *hello, __u8 byte)
+{
+    return hello ? hello_feed(hello, byte) : HELLO_FAIL;
+}
+
 static long stream_step(__u32 index, struct stream *stream)
 {
     struct hello *hello = stream->hello;
@@ -53,7 +58,7 @@ static long stream_step(__u32 index, struct stream *stream)
     if (hello->next_sequence == stream->end)
         return 1;
     if (bpf_skb_load_bytes(stream->skb, hello->next_sequence + stream->shift, &byte, 1) == 0)
-        step = hello_feed(hello, byte);
+        step = stream_feed(hello, byte);
     hello->next_sequence++;
 
     if (step == HELLO_NAME)
