@@ -20,7 +20,7 @@ enum tls_record {
  * TLS 1.3's second hello, which cannot be this short. No handshake record may follow a Finished,
  * so the start of a hello cannot hide in one.
  */
-#define TLS_MAX_FINISHED 112
+#define TLS_MAX_FINISHED 96
 
 /* The number that is being read. */
 enum tls_field {
