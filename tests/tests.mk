@@ -18,9 +18,11 @@ define prepare
 	[ -z "$$SUDO_UID" ] || chown -R --reference=. $(BUILD); exit $$status
 endef
 
+$(BUILD)/tests/unit/hello_test: TEST_LIBS := -lssl -lcrypto
+
 $(C_TESTS): $(BUILD)/%: %.c $(ARCHIVE)
 	@mkdir -p $(@D)
-	$(COMPILE) -MMD -MP $(LDFLAGS) -o $@ $< $(ARCHIVE) -lcmocka $(LINK_LIBS)
+	$(COMPILE) -MMD -MP $(LDFLAGS) -o $@ $< $(ARCHIVE) -lcmocka $(TEST_LIBS) $(LINK_LIBS)
 
 # Clients play the workload, so they take neither the project's code nor its sanitizers.
 CLIENT_FLAGS = -std=gnu11 -O2 $(WARNINGS) -D_GNU_SOURCE -Iuserspace -MMD -MP
@@ -51,6 +53,7 @@ demo:
 	$(call prepare,lab,all)
 	@BUILD=$(BUILD) tests/lab/enter tests/lab/demo
 
+include tests/fuzz/fuzz.mk
 include tests/lint.mk
 
 -include $(C_TESTS:=.d) $(CLIENTS:=.d)

@@ -1,0 +1,154 @@
+/*
+ * An input is a client's requests, one a line. The dispatcher and the parsers behind it are the
+ * daemon's own. The sandboxes are stand-ins in memory, which open no path and touch no cgroup.
+ */
+#include "fuzz.h"
+
+#include <utlist.h>
+
+#include "daemon/requests.h"
+#include "policy/policy.h"
+#include "sandbox/spec.h"
+
+struct sandbox {
+    struct sandboxes *all;
+    struct sandbox_spec spec;
+    struct sandbox *next;
+};
+
+struct sandboxes {
+    struct sandbox *list;
+};
+
+int eventlog_failure(const struct eventlog *log)
+{
+    (void)log;
+    return 0;
+}
+
+void sandboxes_poll(struct sandboxes *all)
+{
+    (void)all;
+}
+
+void sandboxes_flush(struct sandboxes *all)
+{
+    (void)all;
+}
+
+struct sandbox *sandboxes_next(const struct sandboxes *all, const struct sandbox *previous)
+{
+    return previous ? previous->next : all->list;
+}
+
+struct sandbox *sandboxes_find(const struct sandboxes *all, const char *name)
+{
+    struct sandbox *sandbox = all->list;
+
+    while (sandbox && !(sandbox->spec.name && strcmp(sandbox->spec.name, name) == 0))
+        sandbox = sandbox->next;
+    return sandbox;
+}
+
+json_t *sandbox_summary(struct sandbox *sandbox)
+{
+    return json_deep_copy(sandbox->spec.json);
+}
+
+json_t *sandbox_status(struct sandbox *sandbox)
+{
+    return sandbox_summary(sandbox);
+}
+
+/* What a client says of itself and its sandbox goes into the log, and must not break its line. */
+static void check_event(const struct sandbox *sandbox, const json_t *by)
+{
+    AUTO_JSON json_t *details = json_pack("{s:o}", "by", json_deep_copy(by));
+    const struct record record = {.type = RECORD_ATTACH,
+                                  .sandbox = sandbox->spec.name,
+                                  .labels = sandbox->spec.labels,
+                                  .details = details};
+    struct evbuffer *line = evbuffer_new();
+
+    record_format(&record, 1, "host", line);
+
+    const size_t size = evbuffer_get_length(line);
+    const char *text = (const char *)evbuffer_pullup(line, -1);
+    AUTO_JSON json_t *event = json_loadb(text, size, 0, NULL);
+
+    REQUIRE(json_is_object(event) && memchr(text, '\n', size) == text + size - 1);
+    evbuffer_free(line);
+}
+
+static int take_policy(struct sandbox *sandbox, const char *packed, const json_t *by,
+                       json_t **summary, struct error *error)
+{
+    CLEANUP(policy_freep) struct policy *policy = NULL;
+    const int result = policy_unpack(packed, &policy, error);
+
+    check_event(sandbox, by);
+    if (result == 0)
+        *summary = sandbox_summary(sandbox);
+    return result;
+}
+
+static void discard(struct sandbox *sandbox)
+{
+    LL_DELETE(sandbox->all->list, sandbox);
+    sandbox_spec_clear(&sandbox->spec);
+    free(sandbox);
+}
+
+int sandbox_attach(struct sandboxes *all, const json_t *json, const char *packed, const json_t *by,
+                   json_t **summary, struct error *error)
+{
+    struct sandbox *sandbox = xcalloc(1, sizeof(*sandbox));
+    int result = sandbox_spec_parse(json, &sandbox->spec, error);
+
+    sandbox->all = all;
+    LL_PREPEND(all->list, sandbox);
+    if (result == 0)
+        result = take_policy(sandbox, packed, by, summary, error);
+    if (result < 0)
+        discard(sandbox);
+    return result;
+}
+
+int sandbox_reload(struct sandbox *sandbox, const json_t *changes, const char *packed,
+                   const json_t *by, json_t **summary, struct error *error)
+{
+    (void)changes;
+    return take_policy(sandbox, packed, by, summary, error);
+}
+
+int sandbox_detach(struct sandbox *sandbox, const json_t *by, json_t **summary, struct error *error)
+{
+    (void)error;
+    check_event(sandbox, by);
+    *summary = sandbox_summary(sandbox);
+    discard(sandbox);
+    return 0;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    AUTO_JSON json_t *peer = json_pack("{s:i, s:i, s:s}", "uid", 0, "pid", 1, "comm", "fuzz");
+    struct sandboxes all = {0};
+    const struct services services = {.sandboxes = &all};
+
+    for (size_t start = 0; start < size;) {
+        const char *line = (const char *)data + start;
+        const char *end = memchr(line, '\n', size - start);
+        const size_t length = end ? (size_t)(end - line) : size - start;
+        AUTO_JSON json_t *reply = requests_answer(&services, line, length, peer);
+        AUTO_FREE char *sent = json_dumps(reply, JSON_COMPACT);
+
+        REQUIRE(sent && !json_object_get(reply, "result") != !json_text(reply, "error"));
+        start += length + 1;
+    }
+    for (struct sandbox *sandbox = all.list, *next; sandbox; sandbox = next) {
+        next = sandbox->next;
+        discard(sandbox);
+    }
+    return 0;
+}

@@ -1,0 +1,160 @@
+/* The first byte says who sent the rest: a workload, an upstream server or the worker. */
+#include "fuzz.h"
+
+#include "../unit/policy_text.h"
+#include "dns/answer.h"
+#include "sandbox/lookup_judge.h"
+#include "util/json.h"
+
+enum sender {
+    WORKLOAD,
+    UPSTREAM,
+    WORKER,
+    AUDITED_WORKER,
+    SENDER_COUNT
+};
+
+static uint8_t rendered[DNS_MESSAGE_MAX];
+
+static void check_reply(const struct dns_query *query, const struct dns_reply *reply, size_t limit)
+{
+    const size_t size = dns_reply_render(query, reply, 1, rendered, limit);
+    CLEANUP(ldns_pkt_freep) ldns_pkt *packet = NULL;
+
+    REQUIRE(size <= limit);
+    REQUIRE(ldns_wire2pkt(&packet, rendered, size) == LDNS_STATUS_OK);
+    REQUIRE(ldns_pkt_id(packet) == query->id);
+    REQUIRE(ldns_pkt_tc(packet) || ldns_pkt_ancount(packet) == reply->record_count);
+}
+
+static void from_workload(const uint8_t *data, size_t size)
+{
+    struct dns_query query, upstream;
+    char text[DNS_TEXT_SIZE];
+
+    if (dns_query_parse(data, size, &query) < 0)
+        return;
+    check_reply(&query, &(struct dns_reply){.rcode = query.fault}, query.datagram_limit);
+    if (query.fault)
+        return;
+    dns_name_to_text(query.key.name, query.key.name_size, text);
+    if (!dns_name_is_plain(text))
+        return;
+
+    /* The name that goes upstream is the one that was judged. */
+    CLEANUP(ldns_pkt_freep) ldns_pkt *packet = NULL;
+    const size_t length = dns_query_render(&query.key, 1, true, rendered);
+
+    REQUIRE(dns_query_parse(rendered, length, &upstream) == 0 && !upstream.fault);
+    REQUIRE(memcmp(&upstream.key, &query.key, dns_key_size(&query.key)) == 0);
+    REQUIRE(ldns_wire2pkt(&packet, rendered, length) == LDNS_STATUS_OK);
+
+    AUTO_FREE char *sent =
+        ldns_rdf2str(ldns_rr_owner(ldns_rr_list_rr(ldns_pkt_question(packet), 0)));
+    AUTO_FREE char *judged = xasprintf("%s.", text);
+
+    REQUIRE(strcmp(sent, judged) == 0);
+}
+
+/* The query is taken from the answer's own header and question, so that the two match. */
+static void from_upstream(const uint8_t *data, size_t size)
+{
+    CLEANUP(dns_answer_clear) struct dns_answer answer = {0};
+    CLEANUP(dns_reply_clear) struct dns_reply reply = {0};
+    struct dns_query query;
+
+    if (size < LDNS_HEADER_SIZE || size > sizeof(rendered))
+        return;
+    memcpy(rendered, data, size);
+    memset(rendered + 2, 0, LDNS_HEADER_SIZE - 2);
+    rendered[LDNS_QDCOUNT_OFF + 1] = 1;
+    if (dns_query_parse(rendered, size < DNS_QUERY_MAX ? size : DNS_QUERY_MAX, &query) < 0 ||
+        query.fault || !dns_type_is_forwarded(query.key.type) ||
+        dns_answer_parse(data, size, &query.key, query.id, &answer) != DNS_RESPONSE_ANSWER)
+        return;
+
+    REQUIRE(answer.address_count <= DNS_RECORDS_MAX && answer.target_count <= DNS_TARGETS_MAX);
+    REQUIRE(answer.ttl <= DNS_TTL_MAX);
+    if (dns_answer_encode(&answer, &query.key, &(struct dns_address_set){{query.id}}, &reply) < 0)
+        return;
+    check_reply(&query, &reply, query.datagram_limit);
+    check_reply(&query, &reply, DNS_MESSAGE_MAX);
+}
+
+static bool is_host(void *context, const struct address *address)
+{
+    (void)context;
+    return address_is_loopback(address);
+}
+
+/* Whatever the worker claims, an address opens only for an allowed name, and never a guarded one.
+ */
+static int learn(void *policy, const char *name, const struct address *address, uint32_t ttl)
+{
+    REQUIRE(dns_name_is_plain(name) && policy_decide_lookup(policy, name).allowed);
+    REQUIRE(policy_guard(address, is_host(NULL, address)) == GUARD_NONE);
+    return ttl % 7 ? 0 : -ENOSPC;
+}
+
+static void report(void *context, struct record *record, size_t rule)
+{
+    struct evbuffer *line = evbuffer_new();
+
+    (void)context, (void)rule;
+    record_format(record, 1, "host", line);
+
+    const size_t size = evbuffer_get_length(line);
+    AUTO_JSON json_t *event = json_loadb((const char *)evbuffer_pullup(line, -1), size, 0, NULL);
+
+    REQUIRE(json_is_object(event));
+    evbuffer_free(line);
+}
+
+static void from_worker(const uint8_t *data, size_t size, bool audit)
+{
+    static const struct dns_resolv_conf no_search;
+    static struct event_base *loop;
+    static struct policy *policy;
+
+    if (!loop) {
+        loop = event_base_new();
+        policy = policy_from_text("allow a.test\nallow *.b.test tcp 22\ndeny c.b.test\n");
+    }
+
+    const struct lookups_owner owner = {policy, is_host, learn, report};
+    CLEANUP(lookup_judge_clear)
+    struct lookup_judge judge = {
+        .owner = &owner,
+        .policy = policy,
+        .audit = audit,
+        .reports = {.owner = &owner, .loop = loop, .search = {&no_search, &no_search}},
+    };
+    struct evbuffer *in = evbuffer_new();
+
+    evbuffer_add(in, data, size);
+    for (;;) {
+        AUTO_FREE char *storage = NULL;
+        struct dns_question question;
+
+        if (dns_question_read(in, &question, &storage) < 0)
+            break;
+        lookup_judge_rule(&judge, &question, &(struct dns_ruling){0});
+    }
+    evbuffer_free(in);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    if (!size)
+        return 0;
+
+    const enum sender sender = data[0] % SENDER_COUNT;
+
+    if (sender == WORKLOAD)
+        from_workload(data + 1, size - 1);
+    else if (sender == UPSTREAM)
+        from_upstream(data + 1, size - 1);
+    else
+        from_worker(data + 1, size - 1, sender == AUDITED_WORKER);
+    return 0;
+}

@@ -1,0 +1,30 @@
+# `make fuzz` runs each libFuzzer target in this directory for FUZZ_SECONDS, under ASan and UBSan.
+
+FUZZERS ?= $(patsubst tests/fuzz/%_fuzz.c,%,$(wildcard tests/fuzz/*_fuzz.c))
+FUZZ_SECONDS ?= 600
+FUZZ_CFLAGS := -O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
+
+# None of the code that loads programs, attaches them or stores state: no input can reach it.
+FUZZ_SOURCES := $(wildcard $(addprefix userspace/,dns/*.c events/*.c policy/*.c util/*.c \
+	sandbox/lookup_*.c sandbox/spec.c daemon/requests.c))
+
+.PHONY: fuzz fuzz-programs
+
+$(BUILD)/libfuzzed.a: $(FUZZ_SOURCES:%.c=$(BUILD)/%.o)
+	rm -f $@
+	$(AR) rcs $@ $^
+
+$(BUILD)/policy_fuzz: FUZZ_LIBS := -Wl,--wrap=loader_read_file
+$(BUILD)/hello_fuzz: FUZZ_LIBS := -lssl -lcrypto
+
+$(BUILD)/%_fuzz: tests/fuzz/%_fuzz.c $(BUILD)/libfuzzed.a
+	$(COMPILE) -fsanitize=fuzzer -MMD -MP $(LDFLAGS) -o $@ $< $(BUILD)/libfuzzed.a \
+		$(FUZZ_LIBS) $(LINK_LIBS)
+
+fuzz-programs: $(FUZZERS:%=$(BUILD)/%_fuzz)
+
+fuzz:
+	$(call prepare,test fuzz,fuzz-programs BUILD=$(BUILD)/fuzz CC=$(CLANG) CFLAGS='$(FUZZ_CFLAGS)')
+	@tests/fuzz/run $(BUILD)/fuzz $(FUZZ_SECONDS) $(FUZZERS)
+
+-include $(FUZZERS:%=$(BUILD)/%_fuzz.d)

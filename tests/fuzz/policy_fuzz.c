@@ -1,0 +1,98 @@
+/*
+ * An input is a policy, then optionally a form feed and the text of whatever it includes. It is
+ * also tried as a packed policy.
+ */
+#include "fuzz.h"
+
+#include "../unit/policy_text.h"
+#include "policy/lint.h"
+#include "policy/loader.h"
+#include "util/json.h"
+
+static int included = -1;
+
+int read_any_file(struct loader *loader, const char *path, unsigned depth,
+                  struct error *error) __asm__("__real_loader_read_file");
+int read_included(struct loader *loader, const char *path, unsigned depth,
+                  struct error *error) __asm__("__wrap_loader_read_file");
+
+/* The linker sends `include` here, so that an input can name none of the machine's files. */
+int read_included(struct loader *loader, const char *path, unsigned depth, struct error *error)
+{
+    AUTO_FREE char *own = xasprintf("/proc/self/fd/%d", included);
+
+    (void)path;
+    return read_any_file(loader, own, depth, error);
+}
+
+static void require_utf8(const char *text)
+{
+    AUTO_JSON json_t *string = json_string(text);
+
+    REQUIRE(string != NULL);
+}
+
+static void require_printable(const char *text)
+{
+    require_utf8(text);
+    for (; *text; text++)
+        REQUIRE((uint8_t)*text >= ' ' && *text != 0x7f);
+}
+
+static void check_diagnostic(const struct policy_diagnostic *diagnostic, void *context)
+{
+    (void)context;
+    require_printable(diagnostic->file);
+    require_printable(diagnostic->message);
+    if (diagnostic->text)
+        require_printable(diagnostic->text);
+}
+
+static const struct policy_reporter reporter = {.report = check_diagnostic};
+
+static void check_policy(const struct policy *policy)
+{
+    AUTO_FREE char *normal = policy_normal_form(policy);
+    AUTO_FREE char *packed = policy_pack(policy);
+    CLEANUP(policy_freep) struct policy *reloaded = policy_from_text(normal);
+    CLEANUP(policy_freep) struct policy *unpacked = NULL;
+    CLEANUP(policy_table_clear) struct policy_table table = {0};
+    struct error error;
+
+    REQUIRE(reloaded && strcmp(policy_digest(reloaded), policy_digest(policy)) == 0);
+    require_utf8(packed);
+    REQUIRE(policy_unpack(packed, &unpacked, &error) == 0);
+    REQUIRE(strcmp(policy_digest(unpacked), policy_digest(policy)) == 0);
+    policy_compile(policy, &table);
+    REQUIRE(table.prefix_count > 0 && table.inbound_count > 0);
+    policy_lint(policy, "/dev/null", &reporter);
+}
+
+static int memory_file(const uint8_t *data, size_t size)
+{
+    const int fd = memfd_create("policy", MFD_CLOEXEC);
+
+    REQUIRE(fd >= 0 && file_write_all(fd, (const char *)data, size) == 0);
+    return fd;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    const uint8_t *feed = memchr(data, '\f', size);
+    const uint8_t *rest = feed ? feed + 1 : data + size;
+    AUTO_CLOSE const int first = memory_file(data, feed ? (size_t)(feed - data) : size);
+    AUTO_CLOSE const int second = memory_file(rest, (size_t)(data + size - rest));
+    AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", first);
+    AUTO_FREE char *text = fuzz_text(data, size);
+    const struct policy_sources sources = {.policies = (const char *[]){path}, .policy_count = 1};
+    CLEANUP(policy_freep) struct policy *loaded = NULL;
+    CLEANUP(policy_freep) struct policy *unpacked = NULL;
+    struct error error;
+
+    included = second;
+    if (policy_load_reporting(&sources, NULL, &reporter, &loaded) == 0)
+        check_policy(loaded);
+    if (policy_unpack(text, &unpacked, &error) == 0)
+        check_policy(unpacked);
+    return 0;
+}
