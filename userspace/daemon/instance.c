@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/pidfd.h>
 #include <sys/stat.h>
 
@@ -57,8 +58,10 @@ int instance_lock(struct error *error)
                          "a daemon is already running (see %s); 'egressctl daemon --stop' ends it",
                          path);
     }
+
+    /* The lock names the daemon too, so a full disk need not keep lookups from working. */
     if (ftruncate(fd, 0) < 0 || dprintf(fd, "%d\n", getpid()) < 0)
-        return error_errno(error, -errno, "cannot write to %s", path);
+        log_message("cannot write to %s: %s", path, strerror(errno));
     return TAKE_FD(fd);
 }
 

@@ -81,6 +81,16 @@ static void unpin_programs(const char *pins)
     globfree(&found);
 }
 
+/* `instance` counts the ids. Without it, new entries would take ids that the other maps still use.
+ */
+static void unpin_uncounted_maps(const char *maps)
+{
+    AUTO_FREE char *instance = xasprintf("%s/%s", maps, map_names[MAP_INSTANCE]);
+
+    if (access(instance, F_OK) < 0)
+        nftw(maps, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+}
+
 static int load_and_pin(const char *pins, const char *maps, const char *programs,
                         struct error *error)
 {
@@ -91,6 +101,10 @@ static int load_and_pin(const char *pins, const char *maps, const char *programs
     CLEANUP(egress_bpf__destroyp) struct egress_bpf *skeleton = egress_bpf__open();
     if (!skeleton)
         return error_errno(error, -errno, "cannot open the BPF programs");
+
+    /* The old programs go first, or a crash could leave them pinned beside maps that they lack. */
+    unpin_programs(pins);
+    unpin_uncounted_maps(maps);
 
     /* libbpf reuses a map that is pinned at its path, and pins there a map that it creates. */
     for (size_t i = 0; i < MAP_COUNT && result == 0; i++) {
@@ -106,7 +120,6 @@ static int load_and_pin(const char *pins, const char *maps, const char *programs
 
     /* The directory gets its name last, so one that has it is complete. */
     AUTO_FREE char *draft = xasprintf("%s/programs-draft", pins);
-    unpin_programs(pins);
     result = bpf_object__pin_programs(skeleton->obj, draft);
     if (result == 0 && rename(draft, programs) < 0)
         result = -errno;

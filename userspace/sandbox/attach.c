@@ -73,7 +73,7 @@ static int start(struct sandbox *sandbox, const char *packed, struct error *erro
     if (result == 0)
         result = watch_start(sandbox, error);
     if (result == 0)
-        result = network_open(sandbox, error);
+        result = network_find(sandbox, error);
     if (result == 0)
         result = generation_prepare(sandbox, packed, &first, error);
     if (result == 0)
@@ -81,8 +81,14 @@ static int start(struct sandbox *sandbox, const char *packed, struct error *erro
     if (result < 0)
         return result;
 
-    generation_commit(&first);
+    /* The guards name the slot, so from here on the next daemon must find the same one. */
     sandbox->slot->old_listeners = !sandbox->spec.owner;
+    sandbox->slot->cgroup_id = sandbox->cgroup_id;
+    result = network_open(sandbox, error);
+    if (result < 0)
+        return result;
+
+    generation_commit(&first);
     result = sandbox_enforce(sandbox, error);
     if (result < 0)
         hooks_detach(&sandbox->all->kernel, sandbox->cgroup);

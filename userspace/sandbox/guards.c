@@ -157,6 +157,22 @@ void guards_collect(struct sandboxes *all)
     }
 }
 
+bool guards_lead_to(const struct sandbox *sandbox, int netns)
+{
+    CLEANUP(link_list_clear) struct link_list links = {0};
+    const int map = sandbox->all->kernel.maps[MAP_VETHS];
+    const int host = links_list(netns, &links) < 0 ? -1 : links_own_netns_id(netns);
+
+    for (size_t i = 0; i < links.count; i++) {
+        struct sandbox_ref ref;
+
+        if (ends_at_host(&links.items[i], host) &&
+            bpf_map_lookup_elem(map, &links.items[i].peer, &ref) == 0 && ref.id == sandbox->ref.id)
+            return true;
+    }
+    return false;
+}
+
 static const char *gap_of(const struct sandbox *sandbox, const struct link *link, int host)
 {
     const struct tc_hook hook = veth_hook(link->peer);

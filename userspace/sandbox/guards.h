@@ -16,3 +16,6 @@ void guards_collect(struct sandboxes *all);
 void guards_visit_gaps(const struct sandbox *sandbox,
                        void (*visit)(const char *interface, const char *why, void *context),
                        void *context);
+
+/* Whether the namespace has a veth that is guarded for this sandbox. */
+bool guards_lead_to(const struct sandbox *sandbox, int netns);

@@ -13,49 +13,57 @@
 #include "sandbox/addresses.h"
 #include "sandbox/decisions.h"
 #include "sandbox/guards.h"
+#include "sandbox/tenancy.h"
 #include "util/alloc.h"
 #include "util/file.h"
+#include "util/netns.h"
 
 #define OWN_NETNS "/proc/self/ns/net"
 #define MAX_RESOLV_CONF_SIZE 65536
-
-static uint64_t inode_of(const char *path)
-{
-    struct stat status;
-
-    return stat(path, &status) < 0 ? 0 : status.st_ino;
-}
 
 /* The path that was given, else the namespace of a process in the cgroup, else the daemon's. */
 static char *netns_path(const struct sandbox *sandbox)
 {
     const uint64_t wanted = sandbox->network.netns_inode;
 
-    if (wanted && wanted == inode_of(OWN_NETNS))
+    if (sandbox->slot->host_network || (wanted && wanted == netns_inode(OWN_NETNS)))
         return xstrdup(OWN_NETNS);
-    if (sandbox->spec.netns && (!wanted || wanted == inode_of(sandbox->spec.netns)))
+    if (sandbox->spec.netns && (!wanted || wanted == netns_inode(sandbox->spec.netns)))
         return xstrdup(sandbox->spec.netns);
 
     const pid_t member = cgroup_any_process(sandbox->cgroup);
     return member ? xasprintf("/proc/%d/ns/net", member) : xstrdup(OWN_NETNS);
 }
 
-static int open_netns(struct sandbox *sandbox, struct error *error)
+static bool is_expected(const struct sandbox *sandbox, int netns, uint64_t inode)
+{
+    const uint64_t wanted = sandbox->network.netns_inode;
+
+    if (wanted == NETNS_INODE_UNKNOWN)
+        return sandbox->slot->host_network || guards_lead_to(sandbox, netns);
+    return !wanted || wanted == inode;
+}
+
+int network_find(struct sandbox *sandbox, struct error *error)
 {
     struct sandbox_network *network = &sandbox->network;
     AUTO_FREE char *path = netns_path(sandbox);
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    AUTO_CLOSE const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     struct stat status;
 
     if (fd < 0 || fstat(fd, &status) < 0)
         return error_errno(error, -errno, "cannot open the network namespace %s", path);
     if (ioctl(fd, NS_GET_NSTYPE) != CLONE_NEWNET)
         return error_set(error, -EINVAL, "%s is not a network namespace", path);
-    if (network->netns_inode && network->netns_inode != status.st_ino)
+    if (!is_expected(sandbox, fd, status.st_ino))
         return error_set(error, -ENOENT, "its network namespace is gone");
+
+    const int held = netns_reopen(fd);
+    if (held < 0)
+        return error_errno(error, held, "cannot enter the network namespace %s", path);
     network->netns_inode = status.st_ino;
-    network->netns = TAKE_FD(fd);
-    sandbox->slot->host_network = status.st_ino == inode_of(OWN_NETNS);
+    network->netns = held;
+    sandbox->slot->host_network = status.st_ino == netns_inode(OWN_NETNS);
     return 0;
 }
 
@@ -157,6 +165,8 @@ static int follow_namespace(struct sandbox *sandbox, struct error *error)
 
     if (result == 0)
         result = locals_notify(network->addresses, on_network_change, sandbox);
+    if (result == -E2BIG)
+        return error_set(error, -ENOSPC, "the kernel's map of local addresses is full");
     if (result < 0)
         return error_errno(error, result, "cannot read the namespace's addresses");
     return guards_update(sandbox, error);
@@ -164,8 +174,10 @@ static int follow_namespace(struct sandbox *sandbox, struct error *error)
 
 int network_open(struct sandbox *sandbox, struct error *error)
 {
-    int result = open_netns(sandbox, error);
+    int result = sandbox->network.netns < 0 ? network_find(sandbox, error) : 0;
 
+    if (!sandbox->slot->host_network)
+        tenancy_watch(sandbox->all);
     if (result == 0 && !sandbox->slot->host_network)
         result = follow_namespace(sandbox, error);
     if (result == 0)

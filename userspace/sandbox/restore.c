@@ -6,6 +6,7 @@
 #include "sandbox/leftovers.h"
 #include "sandbox/network.h"
 #include "sandbox/state.h"
+#include "sandbox/traces.h"
 #include "sandbox/watch.h"
 #include "util/alloc.h"
 
@@ -121,6 +122,9 @@ static int restore_saved(struct sandboxes *all, const struct saved_sandbox *save
         mark_damaged(sandbox, error->text);
         packed = empty_policy();
     }
+
+    /* If it needs a slot, its old one: the guard on loopback is known by that number. */
+    all->next_slot = (uint32_t)json_number_at(saved->json, "slot");
     result = find_slot(sandbox, error);
     return result < 0 ? result : resume(sandbox, packed, leftovers, error);
 }
@@ -138,6 +142,7 @@ static int restore_orphan(struct sandboxes *all, uint32_t index, const struct le
     AUTO_FREE char *packed = empty_policy();
 
     take_slot(sandbox, index);
+    sandbox->network.netns_inode = NETNS_INODE_UNKNOWN;
     AUTO_JSON json_t *spec =
         json_pack("{s:o, s:s}", "name", json_sprintf("recovered-%u", sandbox->ref.id), "cgroup",
                   path ? path : "/");
@@ -185,6 +190,7 @@ int restore_all(struct sandboxes *all, struct error *error)
     detach_removed(all);
     guards_collect(all);
     locals_sweep(&all->kernel, all->epoch);
+    traces_sweep_later(all);
     state_sweep(all);
     return 0;
 }

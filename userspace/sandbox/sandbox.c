@@ -10,6 +10,7 @@
 #include "sandbox/decisions.h"
 #include "sandbox/network.h"
 #include "sandbox/state.h"
+#include "sandbox/traces.h"
 #include "sandbox/watch.h"
 #include "util/alloc.h"
 #include "util/clock.h"
@@ -107,6 +108,7 @@ void sandbox_remove(struct sandbox *sandbox)
     if (sandbox->slot)
         sandbox->slot->cgroup_id = 0;
     state_remove(sandbox);
+    traces_sweep_later(sandbox->all);
     sandbox_free(sandbox);
 }
 

@@ -20,6 +20,8 @@ struct sandboxes {
     struct decisions *decisions;
     struct watcher *watcher;
     struct event *guard_collector;
+    struct event *tenancy_check;
+    struct event *trace_sweeper;
 
     uint64_t address_floor_ns;
     size_t address_quota;
@@ -75,7 +77,7 @@ struct sandbox {
 /* In the set, but with no slot yet. It takes over `cgroup`. */
 struct sandbox *sandbox_new(struct sandboxes *all, int cgroup);
 
-/* Takes a free slot and resets it. The slot stays free in the kernel until sandbox_enforce(). */
+/* Takes a free slot and resets it. It stays free in the kernel until it has a `cgroup_id`. */
 int sandbox_claim_slot(struct sandbox *sandbox, struct error *error);
 
 /* Marks the slot as used and attaches the programs. */

@@ -80,6 +80,10 @@ void sandboxes_close(struct sandboxes *all)
     watch_close(all);
     if (all->guard_collector)
         event_free(all->guard_collector);
+    if (all->tenancy_check)
+        event_free(all->tenancy_check);
+    if (all->trace_sweeper)
+        event_free(all->trace_sweeper);
     locals_close(all->host_addresses, false);
     garbage_close(all->tables.garbage);
     kernel_close(&all->kernel);

@@ -35,11 +35,12 @@ int state_save(const struct sandbox *sandbox, const struct sandbox_spec *spec,
                const struct ruleset *ruleset, const char *packed, struct error *error)
 {
     AUTO_JSON json_t *json = json_pack(
-        "{s:i, s:s, s:s, s:I, s:I, s:I, s:I, s:I, s:s, s:O}", "version", STATE_VERSION, "boot",
+        "{s:i, s:s, s:s, s:I, s:I, s:I, s:I, s:I, s:s, s:O, s:i}", "version", STATE_VERSION, "boot",
         boot_id(), "id", sandbox->id, "created", (json_int_t)sandbox->created, "kernel_id",
         (json_int_t)sandbox->ref.id, "cgroup_id", (json_int_t)sandbox->cgroup_id, "netns_inode",
         (json_int_t)sandbox->network.netns_inode, "owner_started",
-        (json_int_t)sandbox->owner_started, "policy", ruleset->key, "spec", spec->json);
+        (json_int_t)sandbox->owner_started, "policy", ruleset->key, "spec", spec->json, "slot",
+        (int)sandbox->ref.slot);
     AUTO_FREE char *text = json_dumps(json, JSON_COMPACT);
     AUTO_FREE char *policy = policy_path(ruleset->key);
     AUTO_FREE char *path = sandbox_path(sandbox->id);

@@ -1,8 +1,11 @@
 #include "util/netns.h"
 
 #include <fcntl.h>
+#include <linux/sockios.h>
 #include <sched.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include "util/cleanup.h"
 #include "util/error.h"
@@ -31,4 +34,21 @@ int netns_socket(int netns, int domain, int type, int protocol)
         abort();
     }
     return fd;
+}
+
+uint64_t netns_inode(const char *path)
+{
+    struct stat status;
+
+    return stat(path, &status) < 0 ? 0 : status.st_ino;
+}
+
+int netns_reopen(int netns)
+{
+    AUTO_CLOSE const int inside = netns_socket(netns, AF_UNIX, SOCK_DGRAM, 0);
+    if (inside < 0)
+        return inside;
+
+    const int fd = ioctl(inside, SIOCGSKNS);
+    return fd < 0 ? -errno : fd;
 }

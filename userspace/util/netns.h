@@ -1,8 +1,16 @@
 /* Sockets in another network namespace. */
 #pragma once
 
+#include <stdint.h>
+
 /* Names the calling process's own namespace. */
 #define NETNS_OWN (-1)
 
 /* socket(2) in the namespace `netns`, close-on-exec. Returns the descriptor or a negative errno. */
 int netns_socket(int netns, int domain, int type, int protocol);
+
+/* The number of the namespace at `path`, or 0. */
+uint64_t netns_inode(const char *path);
+
+/* Another descriptor of the same namespace, which does not keep a bind mount of it busy. */
+int netns_reopen(int netns);
