@@ -55,5 +55,6 @@ demo:
 
 include tests/fuzz/fuzz.mk
 include tests/lint.mk
+include tests/soak.mk
 
 -include $(C_TESTS:=.d) $(CLIENTS:=.d)

@@ -1,0 +1,11 @@
+# `make soak` runs each program in tests/soak at its full count, in a lab of its own.
+
+SOAKS ?= $(wildcard tests/soak/*)
+
+.PHONY: soak
+
+soak:
+	$(call prepare,lab test,all $(CLIENTS))
+	@status=0; for program in $(SOAKS); do \
+		echo "== $$program"; BUILD=$(BUILD) tests/lab/enter $$program || status=1; \
+	done; exit $$status
