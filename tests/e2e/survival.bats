@@ -77,13 +77,8 @@ attached() {
     assert_unchanged
     run_egressctl list
     assert_equal "$(attached)" "$programs"
-    wait_until has_entries learned "$learned"
-    wait_until has_entries rules "$rules"
+    assert_equal "$(entries learned) $(entries rules)" "$learned $rules"
     assert_recovered
-}
-
-has_entries() {
-    (($(entries "$1") == $2))
 }
 
 outbound_tag() {

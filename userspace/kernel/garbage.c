@@ -1,6 +1,8 @@
 #include "kernel/garbage.h"
 
 #include <bpf/bpf.h>
+#include <linux/membarrier.h>
+#include <sys/syscall.h>
 #include <utlist.h>
 
 #include "util/alloc.h"
@@ -33,6 +35,15 @@ static void drop_first(struct garbage *garbage)
     free(batch);
 }
 
+static void delete_one(struct garbage *garbage)
+{
+    struct batch *batch = garbage->queue;
+
+    bpf_map_delete_elem(batch->map, batch->keys + --batch->count * batch->key_size);
+    if (batch->count == 0)
+        drop_first(garbage);
+}
+
 static void schedule(const struct garbage *garbage)
 {
     if (!garbage->queue)
@@ -50,13 +61,8 @@ static void on_due(evutil_socket_t fd, short what, void *context)
     const uint64_t now = clock_ns(CLOCK_MONOTONIC);
 
     (void)fd, (void)what;
-    for (int i = 0; i < KEYS_AT_A_TIME && garbage->queue && garbage->queue->due_ns <= now; i++) {
-        struct batch *batch = garbage->queue;
-
-        bpf_map_delete_elem(batch->map, batch->keys + --batch->count * batch->key_size);
-        if (batch->count == 0)
-            drop_first(garbage);
-    }
+    for (int i = 0; i < KEYS_AT_A_TIME && garbage->queue && garbage->queue->due_ns <= now; i++)
+        delete_one(garbage);
     schedule(garbage);
 }
 
@@ -67,6 +73,14 @@ struct garbage *garbage_open(const struct kernel *kernel, struct event_base *loo
     garbage->kernel = kernel;
     garbage->timer = evtimer_new(loop, on_due, garbage);
     return garbage;
+}
+
+/* The barrier waits for an RCU grace period, and so for every program that is running. */
+void garbage_collect(struct garbage *garbage)
+{
+    if (garbage->queue && syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0) == 0)
+        while (garbage->queue)
+            delete_one(garbage);
 }
 
 void garbage_close(struct garbage *garbage)

@@ -12,6 +12,9 @@ struct garbage;
 
 struct garbage *garbage_open(const struct kernel *kernel, struct event_base *loop);
 
+/* Blocks until all that waits is deleted, if the kernel can tell when that is safe. */
+void garbage_collect(struct garbage *garbage);
+
 /* What is still waiting stays in the maps, for the next daemon to find. */
 void garbage_close(struct garbage *garbage);
 

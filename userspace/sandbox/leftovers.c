@@ -89,6 +89,9 @@ void leftovers_retire(struct leftovers *old)
                   old->learned_count);
     for (size_t i = 0; i < old->name_count; i++)
         admitted_name_release(old->tables, old->names[i]);
+
+    /* Now, or a daemon that keeps dying young would add a copy of every table each time. */
+    garbage_collect(old->tables->garbage);
     free(old->names);
     free(old);
 }
