@@ -5,12 +5,18 @@
 #include <linux/in6.h>
 #include <linux/ip.h>
 #include <linux/ipv6.h>
+#include <linux/pkt_cls.h>
 
 #include "maps.h"
 
+/* At a TC hook: leaves the frame to the link's other programs and filters. */
+#define TC_NEXT TC_ACT_UNSPEC
+
 #define MAX_IPV4_OPTION_BYTES 40
 #define MAX_IPV6_EXTENSIONS 4
-#define IPV4_FRAGMENT_BITS 0x3fff /* "more fragments", and the offset */
+#define IPV4_MORE_FRAGMENTS 0x2000
+#define IPV4_FRAGMENT_OFFSET 0x1fff
+#define IPV6_FRAGMENT_OFFSET 0xfff8
 
 enum tcp_flag {
     TCP_FIN = 0x01,
@@ -27,13 +33,23 @@ struct tcp_header {
     __u8 flags;
 };
 
+enum fragment {
+    FRAGMENT_NONE,
+    FRAGMENT_FIRST,
+    FRAGMENT_LATER, /* it has no transport header */
+};
+
 struct packet {
     struct destination from, to;
     __u32 network;   /* set by the caller: the offset of the IP header */
     __u32 transport; /* the offset of the transport header */
     __u32 payload;   /* of TCP, the offset of the data */
     __u32 sequence;
+    __u32 acknowledgement;
     __u8 tcp_flags;
+    bool has_payload;     /* of TCP */
+    bool takes_fragments; /* set by the caller */
+    __u8 fragment;
 };
 
 struct option_scan {
@@ -70,8 +86,11 @@ static __always_inline enum reason parse_ipv4(struct __sk_buff *skb, struct pack
     packet->to.protocol = ip.protocol;
     packet->transport = packet->network + ip.ihl * 4;
 
-    /* The kernel fragments after this hook, so a fragment here is forged, and may hide a port. */
-    if (ip.version != 4 || ip.ihl < 5 || ip.frag_off & bpf_htons(IPV4_FRAGMENT_BITS))
+    if (ip.frag_off & bpf_htons(IPV4_FRAGMENT_OFFSET))
+        packet->fragment = FRAGMENT_LATER;
+    else if (ip.frag_off & bpf_htons(IPV4_MORE_FRAGMENTS))
+        packet->fragment = FRAGMENT_FIRST;
+    if (ip.version != 4 || ip.ihl < 5)
         return REASON_MALFORMED;
     if (ip.ihl == 5)
         return REASON_RULE;
@@ -80,6 +99,23 @@ static __always_inline enum reason parse_ipv4(struct __sk_buff *skb, struct pack
         .skb = skb, .offset = packet->network + sizeof(ip), .end = packet->transport};
     bpf_loop(MAX_IPV4_OPTION_BYTES, scan_ipv4_option, &scan, 0);
     return scan.fault;
+}
+
+static __always_inline enum reason parse_ipv6_fragment(struct __sk_buff *skb, struct packet *packet)
+{
+    struct {
+        __u8 next, reserved;
+        __be16 offset;
+        __be32 id;
+    } header;
+
+    if (bpf_skb_load_bytes(skb, packet->transport, &header, sizeof(header)))
+        return REASON_MALFORMED;
+    packet->fragment =
+        header.offset & bpf_htons(IPV6_FRAGMENT_OFFSET) ? FRAGMENT_LATER : FRAGMENT_FIRST;
+    packet->to.protocol = header.next;
+    packet->transport += sizeof(header);
+    return REASON_RULE;
 }
 
 static __always_inline enum reason parse_ipv6(struct __sk_buff *skb, struct packet *packet)
@@ -105,7 +141,7 @@ static __always_inline enum reason parse_ipv6(struct __sk_buff *skb, struct pack
         if (next == IPPROTO_ROUTING)
             return REASON_SOURCE_ROUTE;
         if (next == IPPROTO_FRAGMENT)
-            return REASON_MALFORMED;
+            return parse_ipv6_fragment(skb, packet);
         if (next != IPPROTO_HOPOPTS && next != IPPROTO_DSTOPTS)
             return REASON_RULE;
         if (bpf_skb_load_bytes(skb, packet->transport, &extension, sizeof(extension)))
@@ -130,8 +166,23 @@ static __always_inline enum reason parse_ports(struct __sk_buff *skb, struct pac
     packet->to.port = bpf_ntohs(header.destination);
     packet->tcp_flags = header.flags;
     packet->sequence = bpf_ntohl(header.sequence);
+    packet->acknowledgement = bpf_ntohl(header.acknowledgement);
     packet->payload = packet->transport + (header.words >> 4) * 4;
+    packet->has_payload = packet->payload < skb->len;
     return failed || packet->payload > skb->len ? REASON_MALFORMED : REASON_RULE;
+}
+
+/*
+ * A socket's packets are fragmented after the cgroup hook, so a fragment there is forged. A guest's
+ * datagrams and pings come in pieces, and no later piece of those can rewrite a port.
+ */
+static __always_inline bool is_bad_fragment(const struct packet *packet)
+{
+    const __u8 protocol = packet->to.protocol;
+
+    return packet->fragment != FRAGMENT_NONE &&
+           (!packet->takes_fragments ||
+            (protocol != IPPROTO_UDP && protocol != IPPROTO_ICMP && protocol != IPPROTO_ICMPV6));
 }
 
 /* Returns REASON_RULE, or why the packet cannot be judged by its header. */
@@ -145,7 +196,11 @@ VERIFIED_ONCE enum reason parse_packet(struct __sk_buff *skb, struct packet *pac
         fault = parse_ipv4(skb, packet);
     else if (skb->protocol == bpf_htons(ETH_P_IPV6))
         fault = parse_ipv6(skb, packet);
-    return fault == REASON_RULE ? parse_ports(skb, packet) : fault;
+    if (fault != REASON_RULE)
+        return fault;
+    if (is_bad_fragment(packet))
+        return REASON_MALFORMED;
+    return packet->fragment == FRAGMENT_LATER ? REASON_RULE : parse_ports(skb, packet);
 }
 
 /* Reads the two addresses, whatever else the packet holds. */

@@ -89,6 +89,11 @@ static __always_inline void judge_rules(const struct sandbox *sandbox, const str
     }
 
     const bool host = is_host(sandbox, &to->address);
+    if (host && scope_has(RESOLVER_SCOPE | to->port, &to->address)) {
+        *judgement = (struct judgement){.reason = REASON_FOREIGN_LISTENER, .firm = true};
+        return;
+    }
+
     const struct port_value *port = port_lookup(host ? rule->host_ports : rule->ports, to);
 
     *judgement =
@@ -125,15 +130,20 @@ static __always_inline void judge(const struct sandbox *sandbox, const struct de
     judge_in_view(&sandbox->ref, sandbox->view.word, to, claim, judgement);
 }
 
-/* Whether a connection that came in from this address may be answered. */
-static __always_inline bool judge_inbound(const struct sandbox *sandbox, const struct address *peer)
+static __always_inline bool table_admits(__u32 table, const struct address *address)
 {
     const struct rule_key key = {
         .bits = KEY_BITS(struct rule_key),
-        .table = sandbox->view.table | INBOUND_TABLE,
-        .address = *peer,
+        .table = table,
+        .address = *address,
     };
     const struct rule_value *rule = bpf_map_lookup_elem(&rules, &key);
 
     return rule && rule->admits;
+}
+
+/* Whether a connection that came in from this address may be answered. */
+static __always_inline bool judge_inbound(const struct sandbox *sandbox, const struct address *peer)
+{
+    return table_admits(sandbox->view.table | INBOUND_TABLE, peer);
 }

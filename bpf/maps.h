@@ -89,6 +89,28 @@ struct {
     __type(value, struct sandbox_ref);
 } veths MAP;
 
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __uint(max_entries, MAX_SANDBOXES);
+    __type(key, __u32);
+    __type(value, struct interface_value);
+} interfaces MAP;
+
+/* Each guest has tables of its own, so that it can evict no other's connections. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+    __uint(max_entries, CONNECTION_TABLES *MAX_SANDBOXES);
+    __type(key, __u32);
+    __array(
+        values, struct {
+            __uint(type, BPF_MAP_TYPE_LRU_HASH);
+            __uint(max_entries, 1);
+            __uint(key_size, sizeof(struct connection_key));
+            __uint(value_size, sizeof(struct connection));
+        });
+} connections MAP;
+
 /* Who spoke first in each UDP flow. The peer's next datagram restores an evicted entry. */
 struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);

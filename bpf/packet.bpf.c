@@ -49,7 +49,7 @@ static __noinline enum listener find_listener(struct __sk_buff *skb, const struc
 
     if (!marked && state && state->role == ROLE_RESOLVER)
         listener = LISTENER_FOREIGN_RESOLVER;
-    else if (marked || is_in_cgroup(sk, sandbox->slot->cgroup_id))
+    else if (marked || is_in_cgroup(sk, sandbox->slot->target_id))
         listener = LISTENER_OWN;
     bpf_sk_release(sk);
     return listener;
@@ -80,6 +80,16 @@ static __always_inline enum outcome conclude_packet(const struct sandbox *sandbo
     return conclude(sandbox, &out->attempt);
 }
 
+/*
+ * A closed local port should be an ordinary refusal. But the lookup misses a listener that is bound
+ * to a device other than loopback, so any other local address gets no more than an empty SYN.
+ */
+static __always_inline bool may_probe_closed_port(const struct outbound *out)
+{
+    return out->on_loopback && (address_is_loopback(&out->packet.to.address) ||
+                                (out->packet.tcp_flags & TCP_SYN && !out->packet.has_payload));
+}
+
 /* The rules' say on a TCP or UDP packet, given who would receive it here. */
 static __always_inline enum outcome apply_rules(const struct sandbox *sandbox, struct outbound *out,
                                                 enum listener listener)
@@ -100,7 +110,7 @@ static __always_inline enum outcome apply_rules(const struct sandbox *sandbox, s
     if (!allowed) {
         if (!tcp && flow_is_reply(sandbox, attempt))
             return PASS;
-        if (out->on_loopback && listener == LISTENER_NONE)
+        if (listener == LISTENER_NONE && may_probe_closed_port(out))
             return PASS;
         if (listener == LISTENER_FOREIGN && attempt->judgement.reason == REASON_PRIVATE)
             attempt->judgement.reason = REASON_FOREIGN_LISTENER;

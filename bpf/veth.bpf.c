@@ -2,13 +2,8 @@
  * Guards for a workload that can write frames itself, with AF_PACKET, which passes no cgroup hook.
  * They need no rules: an IP socket's packet has been through its own cgroup's hooks already.
  */
-#include <linux/pkt_cls.h>
-
 #include "headers.h"
 #include "report.h"
-
-/* Leaves the frame to the link's other programs and filters. */
-#define TC_NEXT TC_ACT_UNSPEC
 
 static __noinline int refuse_frame(const struct sandbox *sandbox, const struct packet *packet,
                                    enum reason fault, enum reason reason)

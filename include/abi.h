@@ -54,14 +54,16 @@ struct budget {
     __u32 burst;
 };
 
+#define TARGET_INTERFACE (1ULL << 62)
+
 /* An entry of the map `sandboxes`, which the daemon maps into its memory. */
 struct sandbox_slot {
     union view view;
     __u32 id;
     __u16 dns_port;
-    __u8 host_network;      /* it shares the daemon's network namespace */
-    __u8 old_listeners;     /* it has sockets that were bound before the attach */
-    __u64 cgroup_id;        /* 0: the slot is free */
+    __u8 host_network;  /* it shares the daemon's network namespace */
+    __u8 old_listeners; /* it has sockets that were bound before the attach */
+    __u64 target_id;    /* a cgroup's id, or TARGET_INTERFACE and an index; 0: the slot is free */
     __u64 address_floor_ns; /* how long a use keeps a learned address open */
     __u8 reserved[96];
 
@@ -95,7 +97,7 @@ struct rule_value {
     __u32 ports; /* a port class; 0 has no entries */
     __u32 host_ports;
     __u8 guard;
-    __u8 admits; /* in an inbound table, where nothing else is set */
+    __u8 admits; /* in a table of inbound peers or of sources, where nothing else is set */
     __u8 reserved[6];
 };
 
@@ -148,6 +150,9 @@ struct local_key {
 
 #define HOST_SCOPE 0
 
+/* Added to a port: the addresses at which a guest's resolver listens on it. */
+#define RESOLVER_SCOPE (1U << 31)
+
 /* The maps `flows` and `seen`. */
 struct flow_key {
     __u32 sandbox;
@@ -198,6 +203,41 @@ struct hello {
     __u8 form;
     __u32 name_length;
     struct name_key key;
+};
+
+/* The map `interfaces`, by index: the links that have a guest's own network stack behind them. */
+struct interface_value {
+    struct sandbox_ref sandbox;
+    __u32 sources;    /* a table in `rules`: the addresses that the guest may have */
+    __u8 host_mac[6]; /* of the device that has the next two */
+    __u8 padding[2];
+    struct address dns4, dns6; /* where its resolver listens; zero for none */
+    __u8 reserved[8];
+};
+
+/* The map `connections` has these two tables for each such sandbox, at 2 * slot + table. */
+enum connection_table {
+    CONNECTIONS_TCP,
+    CONNECTIONS_OTHER, /* apart, so that a run of lookups evicts no idle connection */
+    CONNECTION_TABLES,
+};
+
+struct connection_key {
+    struct destination guest, remote;
+};
+
+/* Stands in for the socket state of a guest's connection. */
+struct connection {
+    __u64 renew_ns; /* when to judge it again, which keeps its learned address open */
+    __u64 idle_ns;  /* when a datagram flow is forgotten */
+    __u32 passes;   /* as in struct socket_state */
+    __u32 first_sequence;
+    __u8 inbound;
+    __u8 guest_closed, remote_closed;
+    __u8 reserved[5];
+    struct claim claim;
+    struct address dns_server;
+    struct hello hello;
 };
 
 enum socket_role {
@@ -267,6 +307,8 @@ _Static_assert(sizeof(struct port_key) == 12 && sizeof(struct port_value) == 24,
 _Static_assert(sizeof(struct learned_key) == 28 && sizeof(struct learned_value) == 24, "pinned");
 _Static_assert(sizeof(struct flow_key) == 28 && sizeof(struct flow_value) == 16, "pinned");
 _Static_assert(sizeof(struct socket_state) == 92, "pinned");
+_Static_assert(sizeof(struct interface_value) == 60, "pinned");
+_Static_assert(sizeof(struct connection_key) == 40 && sizeof(struct connection) == 360, "pinned");
 _Static_assert(sizeof(struct hello) == 304, "pinned");
 _Static_assert(sizeof(struct kernel_event) == 104, "pinned");
 _Static_assert(REASON_COUNT <= REASON_SLOTS, "the counters have room");

@@ -22,25 +22,24 @@ static int set_option(int fd, int option, int value)
     return setsockopt(fd, SOL_SOCKET, option, &value, sizeof(value)) < 0 ? -errno : 0;
 }
 
-static int bind_loopback(int fd, enum dns_listener kind, uint16_t *port)
+static int bind_address(int fd, const struct address *address, uint16_t *port)
 {
-    const struct address address = is_ipv6(kind) ? inet_from_bytes(AF_INET6, &in6addr_loopback)
-                                                 : address_from_v4(htonl(INADDR_LOOPBACK));
     union {
         struct sockaddr_storage storage;
         struct sockaddr any;
         struct sockaddr_in v4;
         struct sockaddr_in6 v6;
     } local;
-    socklen_t size = inet_to_sockaddr(&address, *port, &local.storage);
+    socklen_t size = inet_to_sockaddr(address, *port, &local.storage);
 
     if (bind(fd, &local.any, size) < 0 || getsockname(fd, &local.any, &size) < 0)
         return -errno;
-    *port = ntohs(is_ipv6(kind) ? local.v6.sin6_port : local.v4.sin_port);
+    *port = ntohs(address_is_v4(address) ? local.v4.sin_port : local.v6.sin6_port);
     return 0;
 }
 
-static int open_listener(int netns, enum dns_listener kind, uint16_t *port)
+static int open_listener(int netns, const struct dns_place *place, enum dns_listener kind,
+                         uint16_t *port)
 {
     const bool stream = dns_listener_is_stream(kind);
     AUTO_CLOSE int fd = netns_socket(netns, is_ipv6(kind) ? AF_INET6 : AF_INET,
@@ -49,10 +48,10 @@ static int open_listener(int netns, enum dns_listener kind, uint16_t *port)
         return fd;
 
     /*
-     * A reply repeats the question, and no hook of the sandbox sees it. Tied to loopback, it cannot
-     * follow a forged source address out of the machine.
+     * A reply repeats the question, and no hook of the sandbox sees it. Tied to one device, it
+     * cannot follow a forged source address out of the machine.
      */
-    int result = set_option(fd, SO_BINDTOIFINDEX, LOOPBACK_IFINDEX);
+    int result = set_option(fd, SO_BINDTOIFINDEX, (int)place->ifindex);
     if (result < 0)
         return result;
 
@@ -62,7 +61,12 @@ static int open_listener(int netns, enum dns_listener kind, uint16_t *port)
     else
         set_option(fd, SO_RCVBUFFORCE, UDP_BUFFER_BYTES);
 
-    result = bind_loopback(fd, kind, port);
+    /* A tap has no carrier before its guest starts, and its IPv6 address is tentative until then.
+     */
+    if (place->ifindex != LOOPBACK_IFINDEX)
+        setsockopt(fd, IPPROTO_IP, IP_FREEBIND, &(int){1}, sizeof(int));
+
+    result = bind_address(fd, is_ipv6(kind) ? &place->v6 : &place->v4, port);
     if (result < 0)
         return result;
     if (stream && listen(fd, TCP_BACKLOG) < 0)
@@ -70,11 +74,15 @@ static int open_listener(int netns, enum dns_listener kind, uint16_t *port)
     return TAKE_FD(fd);
 }
 
-static int open_all(int netns, uint16_t port, struct dns_listeners *listeners)
+static int open_all(int netns, const struct dns_place *place, uint16_t port,
+                    struct dns_listeners *listeners)
 {
     *listeners = (struct dns_listeners){.fds = {-1, -1, -1, -1}, .port = port};
     for (enum dns_listener kind = 0; kind < DNS_LISTENER_COUNT; kind++) {
-        const int fd = open_listener(netns, kind, &listeners->port);
+        if (address_equal(is_ipv6(kind) ? &place->v6 : &place->v4, &(struct address){0}))
+            continue;
+
+        const int fd = open_listener(netns, place, kind, &listeners->port);
 
         if (kind == DNS_LISTENER_UDP6 && (fd == -EAFNOSUPPORT || fd == -EADDRNOTAVAIL))
             return 0;
@@ -87,14 +95,36 @@ static int open_all(int netns, uint16_t port, struct dns_listeners *listeners)
     return 0;
 }
 
-int dns_listeners_open(int netns, uint16_t preferred_port, struct dns_listeners *listeners,
-                       struct error *error)
+static int open_any_port(int netns, const struct dns_place *place, uint16_t preferred_port,
+                         struct dns_listeners *listeners)
 {
-    int result = open_all(netns, preferred_port, listeners);
+    int result = open_all(netns, place, preferred_port, listeners);
 
     /* The kernel picks a port that is free for the first socket only. */
     for (int attempt = 0; result == -EADDRINUSE && attempt < PORT_ATTEMPTS; attempt++)
-        result = open_all(netns, 0, listeners);
+        result = open_all(netns, place, 0, listeners);
+    return result;
+}
+
+int dns_listeners_open_at(const struct dns_place *place, uint16_t preferred_port,
+                          struct dns_listeners *listeners, struct error *error)
+{
+    const int result = place->port ? open_all(NETNS_OWN, place, place->port, listeners)
+                                   : open_any_port(NETNS_OWN, place, preferred_port, listeners);
+
+    return result < 0 ? error_errno(error, result, "cannot listen for lookups at --dns-listen") : 0;
+}
+
+int dns_listeners_open(int netns, uint16_t preferred_port, struct dns_listeners *listeners,
+                       struct error *error)
+{
+    const struct dns_place loopback = {
+        .v4 = address_from_v4(htonl(INADDR_LOOPBACK)),
+        .v6 = inet_from_bytes(AF_INET6, &in6addr_loopback),
+        .ifindex = LOOPBACK_IFINDEX,
+    };
+    const int result = open_any_port(netns, &loopback, preferred_port, listeners);
+
     if (result == -EADDRNOTAVAIL)
         return error_set(error, result,
                          "cannot listen for lookups: 127.0.0.1 is missing; is loopback up?");

@@ -1,9 +1,10 @@
-/* The sockets on loopback that a sandbox's port 53 is turned to. */
+/* The sockets that a sandbox's port 53 is turned to. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "address.h"
 #include "util/error.h"
 
 enum dns_listener {
@@ -20,7 +21,7 @@ static inline bool dns_listener_is_stream(enum dns_listener kind)
 }
 
 struct dns_listeners {
-    int fds[DNS_LISTENER_COUNT]; /* the IPv6 pair is -1 where IPv6 is off */
+    int fds[DNS_LISTENER_COUNT]; /* -1 for a family that has no address */
     uint16_t port;               /* the same for all */
 };
 
@@ -30,4 +31,16 @@ struct dns_listeners {
  */
 int dns_listeners_open(int netns, uint16_t preferred_port, struct dns_listeners *listeners,
                        struct error *error);
+
+/* Where a guest's lookups are answered. An address that is all zeros is left out. */
+struct dns_place {
+    struct address v4, v6;
+    uint32_t ifindex; /* the one device that lookups and replies may use */
+    uint16_t port;    /* 0 for any */
+};
+
+/* The same in the caller's own namespace. `preferred_port` counts when the place has no port. */
+int dns_listeners_open_at(const struct dns_place *place, uint16_t preferred_port,
+                          struct dns_listeners *listeners, struct error *error);
+
 void dns_listeners_close(struct dns_listeners *listeners);

@@ -25,6 +25,8 @@ enum kernel_map {
     MAP_NAMES,
     MAP_LEARNED,
     MAP_LOCALS,
+    MAP_INTERFACES,
+    MAP_CONNECTIONS,
     MAP_FLOWS,
     MAP_SEEN,
     MAP_EVENTS,
@@ -48,6 +50,8 @@ enum kernel_program {
     PROGRAM_PROBE = CGROUP_PROGRAM_COUNT,
     PROGRAM_VETH,
     PROGRAM_LOOPBACK,
+    PROGRAM_FROM_GUEST,
+    PROGRAM_TO_GUEST,
     PROGRAM_COUNT,
 };
 

@@ -3,9 +3,12 @@
 #include <fcntl.h>
 #include <linux/net_namespace.h>
 #include <linux/rtnetlink.h>
+#include <net/if_arp.h>
+#include <string.h>
 
 #include "kernel/netlink.h"
 #include "util/alloc.h"
+#include "util/netns.h"
 
 static int collect_link(const struct nlmsghdr *message, void *context)
 {
@@ -14,12 +17,20 @@ static int collect_link(const struct nlmsghdr *message, void *context)
     const struct nlattr *attribute, *kind;
     struct link link = {.index = (uint32_t)header->ifi_index,
                         .is_up = header->ifi_flags & IFF_UP,
+                        .is_ethernet = header->ifi_type == ARPHRD_ETHER,
                         .peer_netns = -1};
 
     mnl_attr_for_each(attribute, message, sizeof(*header)) {
         switch (mnl_attr_get_type(attribute)) {
         case IFLA_IFNAME:
             snprintf(link.name, sizeof(link.name), "%s", mnl_attr_get_str(attribute));
+            break;
+        case IFLA_ADDRESS:
+            if (mnl_attr_get_payload_len(attribute) == sizeof(link.mac))
+                memcpy(link.mac, mnl_attr_get_payload(attribute), sizeof(link.mac));
+            break;
+        case IFLA_MASTER:
+            link.master = mnl_attr_get_u32(attribute);
             break;
         case IFLA_LINK:
             link.peer = mnl_attr_get_u32(attribute);
@@ -54,6 +65,23 @@ void link_list_clear(struct link_list *list)
 {
     free(list->items);
     *list = (struct link_list){0};
+}
+
+int links_get(uint32_t index, struct link *link)
+{
+    _Alignas(struct nlmsghdr) char buffer[NETLINK_REQUEST_SIZE];
+    struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
+    struct ifinfomsg *header = mnl_nlmsg_put_extra_header(request, sizeof(*header));
+    CLEANUP(link_list_clear) struct link_list found = {0};
+
+    request->nlmsg_type = RTM_GETLINK;
+    header->ifi_index = (int)index;
+
+    const int result = netlink_route(NETNS_OWN, request, collect_link, &found);
+    if (result < 0 || found.count == 0)
+        return result < 0 ? result : -ENODEV;
+    *link = found.items[0];
+    return 0;
 }
 
 static int read_id(const struct nlmsghdr *message, void *context)

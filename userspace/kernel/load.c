@@ -17,11 +17,22 @@
 #define SLOTS_SIZE (MAX_SANDBOXES * sizeof(struct sandbox_slot))
 
 static const char *const map_names[MAP_COUNT] = {
-    [MAP_INSTANCE] = "instance", [MAP_SANDBOXES] = "sandboxes", [MAP_CGROUPS] = "cgroups",
-    [MAP_SOCKETS] = "sockets",   [MAP_RULES] = "rules",         [MAP_PORTS] = "ports",
-    [MAP_NAMES] = "names",       [MAP_LEARNED] = "learned",     [MAP_LOCALS] = "locals",
-    [MAP_FLOWS] = "flows",       [MAP_SEEN] = "seen",           [MAP_EVENTS] = "events",
-    [MAP_HELLOS] = "hellos",     [MAP_VETHS] = "veths",
+    [MAP_INSTANCE] = "instance",
+    [MAP_SANDBOXES] = "sandboxes",
+    [MAP_CGROUPS] = "cgroups",
+    [MAP_SOCKETS] = "sockets",
+    [MAP_RULES] = "rules",
+    [MAP_PORTS] = "ports",
+    [MAP_NAMES] = "names",
+    [MAP_LEARNED] = "learned",
+    [MAP_LOCALS] = "locals",
+    [MAP_INTERFACES] = "interfaces",
+    [MAP_CONNECTIONS] = "connections",
+    [MAP_FLOWS] = "flows",
+    [MAP_SEEN] = "seen",
+    [MAP_EVENTS] = "events",
+    [MAP_HELLOS] = "hellos",
+    [MAP_VETHS] = "veths",
 };
 
 /* A build finds an older build's attachments by these names. The kernel keeps 15 characters. */
@@ -31,7 +42,8 @@ static const char *const program_names[PROGRAM_COUNT] = {
     [PROGRAM_CONNECT6] = "egress_connect6", [PROGRAM_SENDMSG4] = "egress_sendmsg4",
     [PROGRAM_SENDMSG6] = "egress_sendmsg6", [PROGRAM_RECVMSG4] = "egress_recvmsg4",
     [PROGRAM_RECVMSG6] = "egress_recvmsg6", [PROGRAM_PEER6] = "egress_peer6",
-    [PROGRAM_SOCKET] = "egress_socket",     [PROGRAM_PROBE] = "egress_probe",
+    [PROGRAM_SOCKET] = "egress_socket",     [PROGRAM_FROM_GUEST] = "egress_guest",
+    [PROGRAM_TO_GUEST] = "egress_to_guest", [PROGRAM_PROBE] = "egress_probe",
     [PROGRAM_VETH] = "egress_veth",         [PROGRAM_LOOPBACK] = "egress_loopback",
 };
 

@@ -9,7 +9,7 @@
 
 #define HAS(capabilities, one) ((capabilities) >> (one)&1)
 
-static void add_gap(json_t *gaps, const char *what, const char *why)
+void coverage_add_gap(json_t *gaps, const char *what, const char *why)
 {
     json_array_append_new(gaps, json_pack("{s:s, s:s}", "what", what, "why", why));
 }
@@ -25,7 +25,7 @@ static void add_frame_gap(const char *interface, const char *why, void *context)
     AUTO_FREE char *name = text_escape(interface);
     AUTO_FREE char *what = xasprintf("frames written with AF_PACKET (CAP_NET_RAW) on %s", name);
 
-    add_gap(context, what, why);
+    coverage_add_gap(context, what, why);
 }
 
 /* What the workload's privileges leave open. Of an empty cgroup, only CAP_NET_RAW is assumed. */
@@ -41,11 +41,11 @@ static json_t *privilege_gaps(const struct sandbox *sandbox)
     if (HAS(held, CAP_NET_RAW))
         guards_visit_gaps(sandbox, add_frame_gap, gaps);
     if (HAS(held, CAP_SYS_ADMIN))
-        add_gap(gaps, "a process with CAP_SYS_ADMIN",
-                "it can leave the cgroup or remove the programs");
+        coverage_add_gap(gaps, "a process with CAP_SYS_ADMIN",
+                         "it can leave the cgroup or remove the programs");
     else if (HAS(held, CAP_NET_ADMIN))
-        add_gap(gaps, "a process with CAP_NET_ADMIN",
-                "it can redirect allowed traffic with NAT or a tunnel");
+        coverage_add_gap(gaps, "a process with CAP_NET_ADMIN",
+                         "it can redirect allowed traffic with NAT or a tunnel");
     return gaps;
 }
 
@@ -55,14 +55,14 @@ json_t *coverage_gaps(const struct sandbox *sandbox)
     size_t index;
 
     json_array_foreach(json_object_get(sandbox->spec.json, "exposed"), index, path)
-        add_gap(gaps, json_string_value(path),
-                "--expose-socket left it in reach, and its service acts outside the sandbox");
+        coverage_add_gap(
+            gaps, json_string_value(path),
+            "--expose-socket left it in reach, and its service acts outside the sandbox");
     return gaps;
 }
 
-json_t *coverage_warnings(const struct sandbox *sandbox)
+json_t *coverage_as_warnings(const json_t *gaps)
 {
-    AUTO_JSON json_t *gaps = privilege_gaps(sandbox);
     json_t *warnings = json_array(), *gap;
     size_t index;
 
@@ -70,4 +70,11 @@ json_t *coverage_warnings(const struct sandbox *sandbox)
         json_array_append_new(warnings, json_sprintf("not covered: %s: %s", json_text(gap, "what"),
                                                      json_text(gap, "why")));
     return warnings;
+}
+
+json_t *coverage_warnings(const struct sandbox *sandbox)
+{
+    AUTO_JSON json_t *gaps = privilege_gaps(sandbox);
+
+    return coverage_as_warnings(gaps);
 }

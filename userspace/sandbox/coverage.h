@@ -11,3 +11,7 @@ json_t *coverage_gaps(const struct sandbox *sandbox);
 
 /* The gaps that whoever attaches should hear of, as sentences. */
 json_t *coverage_warnings(const struct sandbox *sandbox);
+
+/* For any kind of target: adds to an array of gaps, and turns one into sentences. */
+void coverage_add_gap(json_t *gaps, const char *what, const char *why);
+json_t *coverage_as_warnings(const json_t *gaps);

@@ -97,18 +97,13 @@ static void owner_report(void *context, struct record *record, size_t rule)
     decisions_report_lookup(context, record, rule);
 }
 
-static int open_resolver(struct sandbox *sandbox, struct error *error)
+int network_serve_lookups(struct sandbox *sandbox, struct error *error)
 {
     struct sandbox_network *network = &sandbox->network;
     const struct lookups_owner owner = {
         .context = sandbox, .is_host = owner_is_host, .learn = owner_learn, .report = owner_report};
 
-    /* The old port if it is free, since a client may hold a socket that is connected to it. */
-    int result =
-        dns_listeners_open(network->netns, sandbox->slot->dns_port, &network->listeners, error);
-    if (result < 0)
-        return result;
-    result = mark_listeners(sandbox);
+    int result = mark_listeners(sandbox);
     if (result < 0)
         error_errno(error, result, "cannot mark the resolver's sockets");
     else
@@ -180,8 +175,13 @@ int network_open(struct sandbox *sandbox, struct error *error)
         tenancy_watch(sandbox->all);
     if (result == 0 && !sandbox->slot->host_network)
         result = follow_namespace(sandbox, error);
+
+    /* The old port if it is free, since a client may hold a socket that is connected to it. */
     if (result == 0)
-        result = open_resolver(sandbox, error);
+        result = dns_listeners_open(sandbox->network.netns, sandbox->slot->dns_port,
+                                    &sandbox->network.listeners, error);
+    if (result == 0)
+        result = network_serve_lookups(sandbox, error);
     if (result == 0)
         read_search_domains(sandbox);
     return result;

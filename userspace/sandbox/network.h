@@ -18,3 +18,6 @@ int network_open(struct sandbox *sandbox, struct error *error);
 
 /* Lets go of the namespace. Enforcement goes on, and lookups fail. */
 void network_close(struct sandbox *sandbox);
+
+/* Starts the resolver on the listeners in `sandbox->network`. Closes them if it fails. */
+int network_serve_lookups(struct sandbox *sandbox, struct error *error);

@@ -1,8 +1,8 @@
 /* Swaps a sandbox's policy. */
-#include "sandbox/connections.h"
 #include "sandbox/decisions.h"
 #include "sandbox/generation.h"
 #include "sandbox/state.h"
+#include "sandbox/target.h"
 #include "util/alloc.h"
 
 struct rule_texts {
@@ -94,7 +94,7 @@ int sandbox_reload(struct sandbox *sandbox, const json_t *changes, const char *p
                                  policy_digest(other.ruleset->policy), "mode",
                                  sandbox->spec.audit ? "audit" : "enforce"));
 
-    const int cut = connections_cut(sandbox);
+    const int cut = sandbox->target->cut(sandbox);
 
     *summary = sandbox_summary(sandbox);
     json_object_update_new(*summary, difference(other.ruleset->policy, sandbox->ruleset->policy));

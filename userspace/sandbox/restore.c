@@ -1,13 +1,11 @@
 #include "sandbox/restore.h"
 
-#include "kernel/cgroup.h"
 #include "sandbox/addresses.h"
 #include "sandbox/guards.h"
 #include "sandbox/leftovers.h"
-#include "sandbox/network.h"
 #include "sandbox/state.h"
+#include "sandbox/target.h"
 #include "sandbox/traces.h"
-#include "sandbox/watch.h"
 #include "util/alloc.h"
 
 static char *empty_policy(void)
@@ -28,16 +26,16 @@ static void mark_damaged(struct sandbox *sandbox, const char *why)
                 sandbox->spec.name, why, sandbox->spec.name);
 }
 
-/* A cgroup that is gone leaves the sandbox with no descriptor, and it is detached afterwards. */
+/* A sandbox whose target is gone is revived too, and detached afterwards. */
 static int revive(struct sandboxes *all, uint64_t id, struct sandbox **sandbox, struct error *error)
 {
-    const int cgroup = cgroup_open_id(id);
+    *sandbox = sandbox_new(all, id & TARGET_INTERFACE ? &target_interface : &target_cgroup);
+    (*sandbox)->target_id = id;
 
-    if (cgroup < 0 && cgroup != -ESTALE && cgroup != -ENOENT)
-        return error_errno(error, cgroup, "cannot open the cgroup of a running sandbox");
-    *sandbox = sandbox_new(all, cgroup < 0 ? -1 : cgroup);
-    (*sandbox)->cgroup_id = id;
-    return 0;
+    const int result = (*sandbox)->target->revive(*sandbox, error);
+    if (result < 0)
+        sandbox_free(TAKE_PTR(*sandbox));
+    return result;
 }
 
 static void take_slot(struct sandbox *sandbox, uint32_t index)
@@ -52,7 +50,7 @@ static int find_slot(struct sandbox *sandbox, struct error *error)
     const struct sandboxes *all = sandbox->all;
 
     for (uint32_t i = 0; i < MAX_SANDBOXES; i++) {
-        if (all->kernel.slots[i].cgroup_id == sandbox->cgroup_id && !all->by_slot[i]) {
+        if (all->kernel.slots[i].target_id == sandbox->target_id && !all->by_slot[i]) {
             take_slot(sandbox, i);
             return 0;
         }
@@ -69,10 +67,10 @@ static int resume(struct sandbox *sandbox, const char *packed, const struct left
                   struct error *error)
 {
     struct generation next = {0};
-    const bool exists = sandbox->cgroup >= 0;
+    const bool exists = sandbox->target->exists(sandbox);
 
     /* Also when the cgroup is gone: its namespace may still have our guard on loopback. */
-    if (network_open(sandbox, error) < 0 && exists)
+    if (sandbox->target->open(sandbox, error) < 0 && exists)
         log_message("%s: lookups will fail: %s", sandbox->spec.name, error->text);
 
     int result = generation_prepare(sandbox, packed, &next, error);
@@ -93,8 +91,8 @@ static int resume(struct sandbox *sandbox, const char *packed, const struct left
     addresses_keep_renewed(sandbox);
     result = sandbox_enforce(sandbox, error);
     if (result == 0)
-        result = watch_start(sandbox, error);
-    return cgroup_exists(sandbox->cgroup) ? result : 0;
+        result = sandbox->target->watch(sandbox, error);
+    return sandbox->target->exists(sandbox) ? result : 0;
 }
 
 static int restore_saved(struct sandboxes *all, const struct saved_sandbox *saved,
@@ -109,7 +107,7 @@ static int restore_saved(struct sandboxes *all, const struct saved_sandbox *save
         return 0;
     }
 
-    int result = revive(all, (uint64_t)saved->cgroup_id, &sandbox, error);
+    int result = revive(all, (uint64_t)saved->target_id, &sandbox, error);
     if (!sandbox)
         return result;
     sandbox->spec = TAKE(spec, (struct sandbox_spec){0});
@@ -134,18 +132,16 @@ static int restore_orphan(struct sandboxes *all, uint32_t index, const struct le
                           struct error *error)
 {
     struct sandbox *sandbox = NULL;
-    int result = revive(all, all->kernel.slots[index].cgroup_id, &sandbox, error);
+    int result = revive(all, all->kernel.slots[index].target_id, &sandbox, error);
     if (!sandbox)
         return result;
 
-    AUTO_FREE char *path = cgroup_path(sandbox->cgroup);
+    AUTO_JSON json_t *spec = sandbox->target->locate(sandbox);
     AUTO_FREE char *packed = empty_policy();
 
     take_slot(sandbox, index);
     sandbox->network.netns_inode = NETNS_INODE_UNKNOWN;
-    AUTO_JSON json_t *spec =
-        json_pack("{s:o, s:s}", "name", json_sprintf("recovered-%u", sandbox->ref.id), "cgroup",
-                  path ? path : "/");
+    json_object_set_new(spec, "name", json_sprintf("recovered-%u", sandbox->ref.id));
     result = sandbox_spec_parse(spec, &sandbox->spec, error);
     if (result < 0)
         return result;
@@ -160,7 +156,8 @@ static void detach_removed(struct sandboxes *all)
         struct error error;
 
         next = sandbox->next;
-        if (!cgroup_exists(sandbox->cgroup) && sandbox_detach(sandbox, NULL, &summary, &error) < 0)
+        if (!sandbox->target->exists(sandbox) &&
+            sandbox_detach(sandbox, NULL, &summary, &error) < 0)
             log_message("%s", error.text);
     }
 }
@@ -178,7 +175,7 @@ int restore_all(struct sandboxes *all, struct error *error)
         json_decref(saved[i].json);
     }
     for (uint32_t i = 0; i < MAX_SANDBOXES && result == 0; i++)
-        if (all->kernel.slots[i].cgroup_id && !all->by_slot[i])
+        if (all->kernel.slots[i].target_id && !all->by_slot[i])
             result = restore_orphan(all, i, leftovers, error);
 
     /* After a failure some sandboxes still run on the old entries. */

@@ -5,11 +5,9 @@
 #include <utlist.h>
 
 #include "events/archive.h"
-#include "kernel/cgroup.h"
-#include "kernel/hooks.h"
 #include "sandbox/decisions.h"
-#include "sandbox/network.h"
 #include "sandbox/state.h"
+#include "sandbox/target.h"
 #include "sandbox/traces.h"
 #include "sandbox/watch.h"
 #include "util/alloc.h"
@@ -18,7 +16,7 @@
 /* For each sandbox: 1,000 a second, after a burst of 2,000. */
 static const struct budget default_budget = {.interval_ns = NS_PER_MS, .burst = 2000};
 
-struct sandbox *sandbox_new(struct sandboxes *all, int cgroup)
+struct sandbox *sandbox_new(struct sandboxes *all, const struct target *target)
 {
     struct sandbox *sandbox = xcalloc(1, sizeof(*sandbox));
     unsigned long long random = clock_ns(CLOCK_REALTIME);
@@ -28,8 +26,8 @@ struct sandbox *sandbox_new(struct sandboxes *all, int cgroup)
     snprintf(sandbox->id, sizeof(sandbox->id), "%016llx", random);
     sandbox->all = all;
     sandbox->created = time(NULL);
-    sandbox->cgroup = cgroup;
-    sandbox->cgroup_id = cgroup_id(cgroup);
+    sandbox->target = target;
+    sandbox->cgroup = -1;
     sandbox->network.netns = -1;
     sandbox->learned.tables = &all->tables;
     sandbox->parent_watch = -1;
@@ -46,7 +44,7 @@ int sandbox_claim_slot(struct sandbox *sandbox, struct error *error)
         const uint32_t index = all->next_slot++ % MAX_SANDBOXES;
         struct sandbox_slot *slot = &all->kernel.slots[index];
 
-        if (all->by_slot[index] || slot->cgroup_id)
+        if (all->by_slot[index] || slot->target_id)
             continue;
         __atomic_store_n(&slot->id, 0, __ATOMIC_SEQ_CST);
         *slot = (struct sandbox_slot){
@@ -67,13 +65,8 @@ int sandbox_claim_slot(struct sandbox *sandbox, struct error *error)
 int sandbox_enforce(struct sandbox *sandbox, struct error *error)
 {
     sandbox->slot->address_floor_ns = sandbox->all->address_floor_ns;
-    sandbox->slot->cgroup_id = sandbox->cgroup_id;
-
-    const int result = hooks_attach(&sandbox->all->kernel, sandbox->cgroup, sandbox->ref);
-    if (result < 0)
-        return error_errno(error, result, "cannot attach the BPF programs to %s",
-                           sandbox->spec.cgroup);
-    return 0;
+    sandbox->slot->target_id = sandbox->target_id;
+    return sandbox->target->enforce(sandbox, error);
 }
 
 void sandbox_free(struct sandbox *sandbox)
@@ -81,7 +74,7 @@ void sandbox_free(struct sandbox *sandbox)
     struct sandboxes *all = sandbox->all;
 
     watch_stop(sandbox);
-    network_close(sandbox);
+    sandbox->target->close(sandbox);
     if (sandbox->renewal)
         event_free(sandbox->renewal);
     if (sandbox->reaper)
@@ -106,7 +99,7 @@ void sandbox_free(struct sandbox *sandbox)
 void sandbox_remove(struct sandbox *sandbox)
 {
     if (sandbox->slot)
-        sandbox->slot->cgroup_id = 0;
+        sandbox->slot->target_id = 0;
     state_remove(sandbox);
     traces_sweep_later(sandbox->all);
     sandbox_free(sandbox);

@@ -9,6 +9,8 @@
 
 #define SANDBOX_ID_LENGTH 16
 
+struct target;
+
 struct sandboxes {
     struct event_base *loop;
     struct eventlog *log;
@@ -22,6 +24,7 @@ struct sandboxes {
     struct event *guard_collector;
     struct event *tenancy_check;
     struct event *trace_sweeper;
+    struct route_watch *route_watch; /* target_interface.c */
 
     uint64_t address_floor_ns;
     size_t address_quota;
@@ -53,8 +56,10 @@ struct sandbox {
 
     struct sandbox_ref ref;
     struct sandbox_slot *slot;
-    int cgroup;
-    uint64_t cgroup_id;
+    const struct target *target;
+    uint64_t target_id;  /* as in the slot */
+    int cgroup;          /* negative for an interface */
+    struct guest *guest; /* NULL for a cgroup */
     struct sandbox_network network;
 
     struct ruleset *ruleset;
@@ -74,10 +79,10 @@ struct sandbox {
     struct sandbox *prev, *next;
 };
 
-/* In the set, but with no slot yet. It takes over `cgroup`. */
-struct sandbox *sandbox_new(struct sandboxes *all, int cgroup);
+/* In the set, but with no slot yet. */
+struct sandbox *sandbox_new(struct sandboxes *all, const struct target *target);
 
-/* Takes a free slot and resets it. It stays free in the kernel until it has a `cgroup_id`. */
+/* Takes a free slot and resets it. It stays free in the kernel until it has a `target_id`. */
 int sandbox_claim_slot(struct sandbox *sandbox, struct error *error);
 
 /* Marks the slot as used and attaches the programs. */

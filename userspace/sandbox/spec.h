@@ -3,6 +3,8 @@
  *
  *   "cgroup"    the absolute path of a v2 cgroup
  *   "netns"     the path of its network namespace; else that of its processes, else the daemon's
+ *   "interface"   in place of those two, the host's end of a guest's link
+ *   "dns_listen"  with it, an array of ADDR[:PORT], one for each family at most
  *   "name"      else one is made up
  *   "mode"      "enforce" or "audit"
  *   "resolver"  ADDR[:PORT]; else the host's own
@@ -11,7 +13,7 @@
  *   "owner"     the pid of `run`: when it ends, the cgroup is emptied and removed
  *   "exposed"   the paths given to --expose-socket
  *
- * Only "cgroup" is required.
+ * Only a target is required.
  */
 #pragma once
 
@@ -19,6 +21,7 @@
 #include <sys/types.h>
 
 #include "address.h"
+#include "dns/listeners.h"
 #include "util/error.h"
 #include "util/json.h"
 
@@ -26,8 +29,12 @@
 struct sandbox_spec {
     json_t *json;
     const char *name;
+    const char *kind;   /* "run", "cgroup" or "interface" */
+    const char *target; /* the cgroup or the interface */
     const char *cgroup;
     const char *netns;
+    const char *interface;
+    struct dns_place dns_listen;
     bool audit;
     struct destination resolver; /* port 0: the host's own */
     const json_t *labels;
@@ -37,3 +44,6 @@ struct sandbox_spec {
 /* Validates and copies `json`. Returns -EINVAL, with a message for the user, if it is bad. */
 int sandbox_spec_parse(const json_t *json, struct sandbox_spec *spec, struct error *error);
 void sandbox_spec_clear(struct sandbox_spec *spec);
+
+/* Only validates. */
+int sandbox_spec_check(const json_t *json, struct error *error);

@@ -37,7 +37,7 @@ int state_save(const struct sandbox *sandbox, const struct sandbox_spec *spec,
     AUTO_JSON json_t *json = json_pack(
         "{s:i, s:s, s:s, s:I, s:I, s:I, s:I, s:I, s:s, s:O, s:i}", "version", STATE_VERSION, "boot",
         boot_id(), "id", sandbox->id, "created", (json_int_t)sandbox->created, "kernel_id",
-        (json_int_t)sandbox->ref.id, "cgroup_id", (json_int_t)sandbox->cgroup_id, "netns_inode",
+        (json_int_t)sandbox->ref.id, "target_id", (json_int_t)sandbox->target_id, "netns_inode",
         (json_int_t)sandbox->network.netns_inode, "owner_started",
         (json_int_t)sandbox->owner_started, "policy", ruleset->key, "spec", spec->json, "slot",
         (int)sandbox->ref.slot);
@@ -87,7 +87,7 @@ static int read_saved(const char *path, struct saved_sandbox *saved, struct erro
     if (!json ||
         json_unpack_ex(json, &fault, 0, "{s:s, s:s, s:I, s:I, s:I, s:I, s:I, s:s, s:o}", "boot",
                        &saved->boot, "id", &saved->id, "created", &saved->created, "kernel_id",
-                       &saved->kernel_id, "cgroup_id", &saved->cgroup_id, "netns_inode",
+                       &saved->kernel_id, "target_id", &saved->target_id, "netns_inode",
                        &saved->netns_inode, "owner_started", &saved->owner_started, "policy",
                        &saved->policy_key, "spec", &saved->spec) < 0)
         return error_set(error, -EINVAL, "%s is damaged: %s", path, fault.text);

@@ -18,7 +18,7 @@ struct saved_sandbox {
     const json_t *spec;
     const char *policy_key;
     const char *boot;
-    json_int_t created, kernel_id, cgroup_id, netns_inode, owner_started;
+    json_int_t created, kernel_id, target_id, netns_inode, owner_started;
 };
 
 /* Stores the sandbox as it will be with this spec and policy. */

@@ -1,7 +1,7 @@
 /* Describes a sandbox as JSON. */
 #include "sandbox/addresses.h"
-#include "sandbox/coverage.h"
 #include "sandbox/decisions.h"
+#include "sandbox/target.h"
 #include "util/clock.h"
 #include "util/inet.h"
 
@@ -38,10 +38,10 @@ json_t *sandbox_summary(struct sandbox *sandbox)
     const struct policy *policy = sandbox->ruleset->policy;
 
     return json_pack("{s:s, s:s, s:s, s:s, s:s, s:s, s:I, s:o, s:o, s:I, s:o, s:s*}", "name",
-                     spec->name, "id", sandbox->id, "kind", spec->owner ? "run" : "cgroup",
-                     "target", spec->cgroup, "mode", spec->audit ? "audit" : "enforce", "policy",
-                     policy_digest(policy), "rule_count", (json_int_t)policy_rule_count(policy),
-                     "sources", member_or_empty(sandbox, "sources"), "labels",
+                     spec->name, "id", sandbox->id, "kind", spec->kind, "target", spec->target,
+                     "mode", spec->audit ? "audit" : "enforce", "policy", policy_digest(policy),
+                     "rule_count", (json_int_t)policy_rule_count(policy), "sources",
+                     member_or_empty(sandbox, "sources"), "labels",
                      member_or_empty(sandbox, "labels"), "created", (json_int_t)sandbox->created,
                      "totals", totals(sandbox->slot), "damage", sandbox->damage);
 }
@@ -104,11 +104,11 @@ json_t *sandbox_status(struct sandbox *sandbox)
 
     json_t *status = sandbox_summary(sandbox);
     json_object_update_new(status, json_pack("{s:o, s:{s:i, s:o}, s:o, s:o, s:o, s:o}", "layers",
-                                             coverage_layers(sandbox), "resolver", "port",
+                                             sandbox->target->layers(sandbox), "resolver", "port",
                                              lookups ? sandbox->slot->dns_port : 0, "upstreams",
                                              lookups ? lookups_upstreams(lookups) : json_array(),
-                                             "not_covered", coverage_gaps(sandbox), "reasons",
-                                             reasons(sandbox->slot), "rules", rules(sandbox),
-                                             "learned", learned(sandbox)));
+                                             "not_covered", sandbox->target->gaps(sandbox),
+                                             "reasons", reasons(sandbox->slot), "rules",
+                                             rules(sandbox), "learned", learned(sandbox)));
     return status;
 }

@@ -4,7 +4,7 @@
 #include <sys/inotify.h>
 #include <sys/pidfd.h>
 
-#include "kernel/cgroup.h"
+#include "sandbox/target.h"
 #include "util/alloc.h"
 #include "util/file.h"
 
@@ -31,9 +31,14 @@ static void end_removed(struct sandboxes *all, int parent_watch)
     for (struct sandbox *sandbox = all->list, *next; sandbox; sandbox = next) {
         next = sandbox->next;
         if ((parent_watch < 0 || sandbox->parent_watch == parent_watch) &&
-            !cgroup_exists(sandbox->cgroup))
+            !sandbox->target->exists(sandbox))
             end(sandbox);
     }
+}
+
+void watch_check_all(struct sandboxes *all)
+{
+    end_removed(all, -1);
 }
 
 void watch_poll(struct sandboxes *all)
