@@ -205,3 +205,16 @@ FOREIGN='.reason == "foreign-listener"'
     assert_denial "$FOREIGN and .protocol == \"udp\" and .port == $port"
     assert_denial "$FOREIGN and .protocol == \"tcp\" and .port == $port"
 }
+
+@test "a listener of the host that is bound to a device does not pass for a closed port" {
+    local kind
+
+    make_cgroup job
+    attach_cgroup job
+    for kind in tcp4 udp4; do
+        spawn sock open "$kind" device uplink bind 0.0.0.0 9055 serve >"$kind-9055.log"
+        wait_for_port "${kind%4}" 9055
+        assert_out_of_reach ".port == 9055 and .protocol == \"${kind%4}\"" "$kind" "$HOST4" 9055 \
+            in_cgroup job
+    done
+}

@@ -3,6 +3,7 @@
 #include "sandbox/addresses.h"
 #include "sandbox/guards.h"
 #include "sandbox/leftovers.h"
+#include "sandbox/network.h"
 #include "sandbox/state.h"
 #include "sandbox/target.h"
 #include "sandbox/traces.h"
