@@ -42,7 +42,8 @@ test:
 	@$(RUN_TESTS) $(TESTS)
 
 test-integration:
-	$(call prepare,lab test integration,all $(CLIENTS))
+	$(call prepare,lab test integration vm,all $(CLIENTS))
+	@BUILD=$(BUILD) tests/vm/kernel 6.1 >/dev/null
 	@$(RUN_TESTS) $(INTEGRATION_TESTS)
 
 test-sanitize:
