@@ -9,6 +9,7 @@ enum tls_record {
 };
 
 #define TLS_RECORD_HEADER 5
+#define TLS_MESSAGE_HEADER 4
 #define TLS_MAJOR_VERSION 3
 #define TLS_CLIENT_HELLO 1
 #define TLS_VERSION_AND_RANDOM 34
@@ -17,8 +18,9 @@ enum tls_record {
 
 /*
  * A handshake record after ChangeCipherSpec is TLS 1.2's encrypted Finished, at most 96 bytes, or
- * TLS 1.3's second hello, which cannot be this short. No handshake record may follow a Finished,
- * so the start of a hello cannot hide in one.
+ * TLS 1.3's second hello, which is longer if it is sound. A short record fails if it has the header
+ * of a hello that fills it, as one Finished in 2^32 does. No handshake record may follow a
+ * Finished, so the start of a hello cannot hide in one either.
  */
 #define TLS_MAX_FINISHED 96
 
@@ -149,6 +151,19 @@ HELLO_INLINE enum hello_step tls_handshake_byte(struct hello *hello, __u8 byte)
     return step;
 }
 
+/* Compares the start of a Finished with the header in `value`. */
+HELLO_INLINE enum hello_step tls_opaque_byte(struct hello_tls *tls, __u8 byte)
+{
+    if (!tls->finished || !tls->field_left)
+        return HELLO_MORE;
+    if (byte != tls->value >> 24) {
+        tls->field_left = 0;
+        return HELLO_MORE;
+    }
+    tls->value <<= 8;
+    return --tls->field_left ? HELLO_MORE : HELLO_FAIL;
+}
+
 HELLO_INLINE enum hello_step tls_begin_record(struct hello_tls *tls)
 {
     const bool between_messages = tls->field == TLS_MESSAGE_TYPE && !tls->message_left;
@@ -160,6 +175,10 @@ HELLO_INLINE enum hello_step tls_begin_record(struct hello_tls *tls)
         tls->finished = tls->changed_cipher && tls->record_left <= TLS_MAX_FINISHED;
         tls->opaque = tls->finished;
         tls->changed_cipher = false;
+        if (tls->finished) {
+            tls->value = TLS_CLIENT_HELLO << 24 | (__u8)(tls->record_left - TLS_MESSAGE_HEADER);
+            tls->field_left = TLS_MESSAGE_HEADER;
+        }
         return HELLO_MORE;
     }
     if (!tls->greeted || !between_messages)
@@ -198,7 +217,7 @@ HELLO_INLINE enum hello_step tls_feed(struct hello *hello, __u8 byte)
         break;
     case TLS_RECORD_HEADER:
         tls->record_left--;
-        return tls->opaque ? HELLO_MORE : tls_handshake_byte(hello, byte);
+        return tls->opaque ? tls_opaque_byte(tls, byte) : tls_handshake_byte(hello, byte);
     default:
         tls->record_left = tls->record_left << 8 | byte;
     }
@@ -211,7 +230,7 @@ HELLO_INLINE __u32 tls_skip(struct hello *hello, __u32 available)
     struct hello_tls *tls = &hello->tls;
     __u32 count = available < tls->record_left ? available : tls->record_left;
 
-    if (tls->header_read != TLS_RECORD_HEADER)
+    if (tls->header_read != TLS_RECORD_HEADER || (tls->finished && tls->field_left))
         return 0;
     if (!tls->opaque) {
         if (tls->skip <= count)

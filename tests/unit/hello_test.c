@@ -252,12 +252,16 @@ static void a_second_hello_cannot_pass_for_finished(void **state)
                                    "\0\x33\0\x26\0\x24\0\x1d\0\x20kkkkkkkkkkkkkkkkkkkkkkkkkkkkkkkk";
     const struct bytes second = client_hello("b.test", TLS1_3_VERSION);
     struct bytes alone = {0}, whole = first_flight(false), split = whole, finished = whole;
+    struct bytes stunted = whole;
 
     (void)state;
     put_record(&alone, TLS_HANDSHAKE, shortest, sizeof(shortest) - 1);
     assert_true(openssl_read(alone.data, alone.size).chose_site);
     put(&whole, alone.data, alone.size);
     assert_int_equal(parser_read(whole.data, whole.size, 0).last, HELLO_FAIL);
+
+    put_record(&stunted, TLS_HANDSHAKE, "\1\0\0\2\3\3", 6);
+    assert_int_equal(read_any_split(&stunted, &(struct random){0}).last, HELLO_FAIL);
 
     put_record(&split, TLS_HANDSHAKE, second.data, 40);
     put_record(&split, TLS_HANDSHAKE, second.data + 40, second.size - 40);
