@@ -19,6 +19,7 @@
 #include "sandbox/addresses.h"
 #include "sandbox/generation.h"
 #include "sandbox/lookup_judge.h"
+#include "sandbox/target.h"
 #include "util/clock.h"
 #include "util/interfaces.h"
 #include "util/netns.h"
@@ -294,7 +295,8 @@ typedef void property(struct trial *trial);
 
 static void try_seed(property *check, unsigned seed)
 {
-    struct trial trial = {.seed = seed, .random = {seed}, .sandbox = sandbox_new(&all, -1)};
+    struct trial trial = {
+        .seed = seed, .random = {seed}, .sandbox = sandbox_new(&all, &target_cgroup)};
     struct error error;
 
     if (sandbox_claim_slot(trial.sandbox, &error) < 0)

@@ -162,6 +162,9 @@ static void put_sandbox(struct evbuffer *out, const struct record *record)
         put(out, "}");
     }
     put_text(out, "policy", record->policy);
+    put_text(out, "container", record->container);
+    put_text(out, "pod", record->pod);
+    put_text(out, "namespace", record->pod_namespace);
 }
 
 static void put_attempt(struct evbuffer *out, const struct record *record)

@@ -24,6 +24,7 @@ struct record {
     const char *sandbox;
     const char *sandbox_id;
     const json_t *labels;
+    const char *container, *pod, *pod_namespace;
     const char *policy; /* the digest */
 
     /* These three apply to RECORD_DECISION alone. */

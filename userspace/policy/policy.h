@@ -25,6 +25,8 @@ struct policy_sources {
     size_t policy_count;
     const char **allows;
     size_t allow_count;
+    const char **ceilings; /* each --ceiling: nothing is allowed unless all of them allow it too */
+    size_t ceiling_count;
 };
 
 /*

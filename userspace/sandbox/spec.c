@@ -70,7 +70,12 @@ static int parse_target(struct sandbox_spec *spec, struct error *error)
         return parse_dns_listen(json_object_get(spec->json, "dns_listen"), &spec->dns_listen,
                                 error);
     }
-    spec->kind = spec->owner ? "run" : "cgroup";
+    spec->kind = json_text(spec->json, "kind");
+    if (!spec->kind || check_name(spec->kind, error) < 0)
+        spec->kind = spec->owner ? "run" : "cgroup";
+    spec->container = json_text(spec->json, "container");
+    spec->pod = json_text(spec->json, "pod");
+    spec->pod_namespace = json_text(spec->json, "namespace");
     spec->target = spec->cgroup;
     if (*spec->cgroup != '/' || (spec->netns && *spec->netns != '/') || spec->owner < 0)
         return error_set(error, -EINVAL, "bad description of a sandbox: a path is not absolute");

@@ -11,6 +11,8 @@
  *   "labels"    an object of strings
  *   "sources"   {"policies": [...], "allows": [...]} with absolute paths, to be read again
  *   "owner"     the pid of `run`: when it ends, the cgroup is emptied and removed
+ *   "kind"      what the user calls a cgroup's target: "docker", "container", "unit" or "pod"
+ *   "container", "pod", "namespace"   go into each of its events
  *   "exposed"   the paths given to --expose-socket
  *
  * Only a target is required.
@@ -29,7 +31,7 @@
 struct sandbox_spec {
     json_t *json;
     const char *name;
-    const char *kind;   /* "run", "cgroup" or "interface" */
+    const char *kind;   /* the spec's own, or else "run", "cgroup" or "interface" */
     const char *target; /* the cgroup or the interface */
     const char *cgroup;
     const char *netns;
@@ -38,6 +40,7 @@ struct sandbox_spec {
     bool audit;
     struct destination resolver; /* port 0: the host's own */
     const json_t *labels;
+    const char *container, *pod, *pod_namespace;
     pid_t owner;
 };
 
