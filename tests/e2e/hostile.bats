@@ -1,6 +1,5 @@
 #!/usr/bin/env bats
 # The daemon as a target: what one sandbox or user throws at it harms no other.
-# shellcheck disable=SC2154  # The lab sets the addresses.
 
 load ../lab/lab
 load ../lab/warm

@@ -1,6 +1,5 @@
 #!/usr/bin/env bats
 # What is left after a sandbox's cgroup or network namespace goes: nothing.
-# shellcheck disable=SC2154  # The lab sets the addresses.
 
 load ../lab/lab
 load sockets

@@ -1,6 +1,5 @@
 #!/usr/bin/env bats
 # Enforcement through faults of the daemon, its pins, its maps and its files.
-# shellcheck disable=SC2154  # The lab sets the addresses.
 
 load ../lab/lab
 load sockets
