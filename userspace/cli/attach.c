@@ -4,40 +4,122 @@
 #include "events/text.h"
 #include "sandbox/spec.h"
 
-enum attach_option {
-    OPTION_CGROUP = OPTION_FIRST_FREE,
-    OPTION_NETNS,
-    OPTION_INTERFACE,
-    OPTION_DNS_LISTEN,
-    OPTION_JSON,
-};
-
-static void set_path(json_t *target, const char *key, const char *path)
+static int set_path(json_t *spec, const char *key, const char *path)
 {
     AUTO_FREE char *absolute = sandbox_options_absolute(path);
 
-    json_object_set_new(target, key, text_to_json(absolute));
+    json_object_set_new(spec, key, text_to_json(absolute));
+    return 0;
 }
 
-static void add_text(json_t *target, const char *key, const char *text)
+static int take_cgroup(const char *path, json_t *spec, struct error *error)
 {
-    if (!json_object_get(target, key))
-        json_object_set_new(target, key, json_array());
-    json_array_append_new(json_object_get(target, key), text_to_json(text));
+    (void)error;
+    return set_path(spec, "cgroup", path);
 }
 
-static const char *target_fault(const json_t *target)
+static int take_netns(const char *path, json_t *spec, struct error *error)
 {
-    const bool is_cgroup = json_object_get(target, "cgroup");
-    const bool is_interface = json_object_get(target, "interface");
+    (void)error;
+    return set_path(spec, "netns", path);
+}
 
-    if (is_cgroup == is_interface)
-        return "name one target: --cgroup PATH, or --interface IFACE --dns-listen ADDR";
-    if (json_object_get(target, "netns") && !is_cgroup)
-        return "--netns goes with --cgroup";
-    if (is_interface != (json_object_get(target, "dns_listen") != NULL))
-        return "--interface and --dns-listen, the host's address on that link, go together";
-    return NULL;
+static int take_interface(const char *name, json_t *spec, struct error *error)
+{
+    if (!json_object_get(spec, "dns_listen"))
+        return error_set(
+            error, -EINVAL,
+            "--interface and --dns-listen, the host's address on that link, go together");
+    json_object_set_new(spec, "interface", text_to_json(name));
+    return 0;
+}
+
+static int take_dns_listen(const char *address, json_t *spec, struct error *error)
+{
+    (void)error;
+    if (!json_object_get(spec, "dns_listen"))
+        json_object_set_new(spec, "dns_listen", json_array());
+    json_array_append_new(json_object_get(spec, "dns_listen"), text_to_json(address));
+    return 0;
+}
+
+/* A target, or an option that goes with one. */
+struct target_option {
+    const char *name;
+    int has_argument;
+    const char *goes_with; /* NULL for a target */
+
+    /*
+     * Adds members to the spec (see sandbox/spec.h). A target's is called last, and sees what all
+     * the other options have set. -EINVAL is bad usage.
+     */
+    int (*take)(const char *argument, json_t *spec, struct error *error);
+};
+
+/* Each row has the members of a target_option, and then its help. */
+/* clang-format off */
+#define TARGET_OPTIONS(ROW) \
+    ROW("cgroup", required_argument, NULL, take_cgroup, \
+        " PATH           a cgroup v2 directory, with all below it") \
+    ROW("netns", required_argument, "cgroup", take_netns, \
+        " PATH            its network namespace, if no process is in it yet") \
+    ROW("interface", required_argument, NULL, take_interface, \
+        " IFACE       the host's end of a VM's or a network stack's link") \
+    ROW("dns-listen", required_argument, "interface", take_dns_listen, \
+        " ADDR       the host's address on that link; one for each family")
+/* clang-format on */
+
+#define AS_ENTRY(name, has_argument, goes_with, take, help) {name, has_argument, goes_with, take},
+#define AS_LONG_OPTION(name, has_argument, ...) {name, has_argument, NULL, OPTION_TARGET},
+#define AS_HELP(name, has_argument, goes_with, take, help) "  --" name help "\n"
+#define TARGETS_HELP TARGET_OPTIONS(AS_HELP)
+
+enum attach_option {
+    OPTION_TARGET = OPTION_FIRST_FREE,
+    OPTION_JSON,
+};
+
+static const struct target_option target_options[] = {TARGET_OPTIONS(AS_ENTRY)};
+
+/* The target as the command line names it. */
+struct choice {
+    const struct target_option *target;
+    const char *argument;
+    bool given[ARRAY_SIZE(target_options)];
+};
+
+static int choose(struct choice *choice, size_t row, json_t *spec, struct error *error)
+{
+    const struct target_option *option = &target_options[row];
+
+    if (optarg && !*optarg)
+        return error_set(error, -EINVAL, "--%s cannot be empty", option->name);
+    choice->given[row] = true;
+    if (option->goes_with)
+        return option->take(optarg, spec, error);
+    if (choice->target)
+        return error_set(error, -EINVAL, "name one target, not --%s and --%s", choice->target->name,
+                         option->name);
+    choice->target = option;
+    choice->argument = optarg;
+    return 0;
+}
+
+static int resolve(const struct choice *choice, json_t *spec, struct error *error)
+{
+    if (!choice->target)
+        return error_set(error, -EINVAL, "name a target, such as --cgroup PATH");
+    for (size_t i = 0; i < ARRAY_SIZE(target_options); i++) {
+        const struct target_option *option = &target_options[i];
+
+        if (choice->given[i] && option->goes_with &&
+            strcmp(option->goes_with, choice->target->name) != 0)
+            return error_set(error, -EINVAL, "--%s goes with --%s", option->name,
+                             option->goes_with);
+    }
+
+    const int result = choice->target->take(choice->argument, spec, error);
+    return result < 0 ? result : sandbox_spec_check(spec, error);
 }
 
 static void print_result(const json_t *result)
@@ -77,45 +159,38 @@ static int attach(const struct sandbox_options *options, const json_t *target, b
 static int attach_main(int argc, char **argv)
 {
     static const struct option known[] = {
+        TARGET_OPTIONS(AS_LONG_OPTION) /* first, so that their indexes are their rows */
         SANDBOX_LONG_OPTIONS,
-        {"cgroup", required_argument, NULL, OPTION_CGROUP},
-        {"netns", required_argument, NULL, OPTION_NETNS},
-        {"interface", required_argument, NULL, OPTION_INTERFACE},
-        {"dns-listen", required_argument, NULL, OPTION_DNS_LISTEN},
         {"json", no_argument, NULL, OPTION_JSON},
         {"help", no_argument, NULL, 'h'},
         {0},
     };
-    CLEANUP(sandbox_options_clear) struct sandbox_options options = {0};
-    AUTO_JSON json_t *target = json_object();
+    CLEANUP(sandbox_options_clear) struct sandbox_options options = {.spec = json_object()};
+    AUTO_JSON json_t *spec = json_object();
+    struct choice choice = {0};
     bool as_json = false;
     struct error error;
 
-    for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
-        if (option >= OPTION_CGROUP && option <= OPTION_NETNS && !*optarg)
-            return command_misuse(&command_attach, "a path cannot be empty");
-        if (option == OPTION_CGROUP)
-            set_path(target, "cgroup", optarg);
-        else if (option == OPTION_NETNS)
-            set_path(target, "netns", optarg);
-        else if (option == OPTION_INTERFACE)
-            json_object_set_new(target, "interface", text_to_json(optarg));
-        else if (option == OPTION_DNS_LISTEN)
-            add_text(target, "dns_listen", optarg);
-        else if (option == OPTION_JSON)
+    for (int option, row; (option = getopt_long(argc, argv, ":h", known, &row)) != -1;) {
+        if (option == OPTION_TARGET) {
+            if (choose(&choice, (size_t)row, spec, &error) < 0)
+                return command_misuse(&command_attach, "%s", error.text);
+        } else if (option == OPTION_JSON) {
             as_json = true;
-        else if (option == 'h')
+        } else if (option == 'h') {
             return command_help(&command_attach);
-        else if (!sandbox_options_take(&options, &command_attach, option, argv))
+        } else if (!sandbox_options_take(&options, &command_attach, option, argv)) {
             return EXIT_USAGE;
+        }
     }
     if (optind < argc)
         return command_misuse(&command_attach, "unexpected argument '%s'", argv[optind]);
-    if (target_fault(target))
-        return command_misuse(&command_attach, "%s", target_fault(target));
-    if (sandbox_spec_check(target, &error) < 0)
+    json_object_update(spec, options.spec);
+
+    const int result = resolve(&choice, spec, &error);
+    if (result == -EINVAL)
         return command_misuse(&command_attach, "%s", error.text);
-    return attach(&options, target, as_json);
+    return result < 0 ? request_failed(&error) : attach(&options, spec, as_json);
 }
 
 const struct command command_attach = {
@@ -126,12 +201,7 @@ const struct command command_attach = {
             "Returns once the target is enforced. Open connections that no address rule allows\n"
             "are cut. With no --policy or --allow, everything is denied.\n"
             "\n"
-            "Targets:\n"
-            "  --cgroup PATH           a cgroup v2 directory, with all below it\n"
-            "  --netns PATH            its network namespace, if no process is in it yet\n"
-            "  --interface IFACE       the host's end of a VM's or a network stack's link\n"
-            "  --dns-listen ADDR       the host's address on that link; one for each family\n"
-            "\n"
+            "Targets:\n" TARGETS_HELP "\n"
             "Options:\n" SANDBOX_OPTIONS_HELP "  --json                  print the result as JSON\n"
             "  -h, --help              print this help\n"
             "\n"
