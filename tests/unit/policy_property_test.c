@@ -132,6 +132,42 @@ static bool table_agrees(const struct policy *policy, struct random *random)
     return true;
 }
 
+/* Through the packed form, since that is how a ceiling reaches the daemon. */
+static struct policy *under_ceiling(const struct policy *policy, const struct policy *ceiling)
+{
+    AUTO_FREE char *text = policy_normal_form(policy);
+    AUTO_FREE char *limit = policy_normal_form(ceiling);
+    CLEANUP(policy_freep) struct policy *joined = policy_from_text_under(text, limit);
+    AUTO_FREE char *packed = policy_pack(joined);
+    struct policy *unpacked = NULL;
+
+    assert_int_equal(policy_unpack(packed, &unpacked, &(struct error){0}), 0);
+    return unpacked;
+}
+
+static bool ceiling_narrows(const struct policy *policy, struct random *random)
+{
+    AUTO_FREE char *text = random_policy_text(random, 12);
+    CLEANUP(policy_freep) struct policy *ceiling = policy_from_text(text);
+    CLEANUP(policy_freep) struct policy *both = under_ceiling(policy, ceiling);
+
+    for (unsigned i = 0; i < QUESTIONS; i++) {
+        const struct question q = random_question(random);
+        const struct policy_target target = {i % 2 ? q.name : NULL, &q.to.address, q.is_host};
+        CLEANUP(portmap_clear) struct portmap ports = policy_ports(both, &target);
+        const bool allowed = policy_decide(both, &target, q.to.protocol, q.to.port).allowed;
+        const bool by_each = policy_decide(policy, &target, q.to.protocol, q.to.port).allowed &&
+                             policy_decide(ceiling, &target, q.to.protocol, q.to.port).allowed;
+
+        /* Two name checks can exclude each other. */
+        if ((target.name ? allowed && !by_each : allowed != by_each) ||
+            allowed !=
+                (portmap_action(&ports, PORT_POINT(q.to.protocol, q.to.port)) == ACTION_ALLOW))
+            return false;
+    }
+    return table_agrees(both, random);
+}
+
 static bool is_canonical(const struct portmap *map)
 {
     for (size_t i = 1; i < map->count; i++) {
@@ -257,7 +293,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         PROPERTY(normal_form_loads_back), PROPERTY(packing_round_trips),
         PROPERTY(table_agrees),           PROPERTY(ports_agree),
-        PROPERTY(reference_agrees),
+        PROPERTY(reference_agrees),       PROPERTY(ceiling_narrows),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

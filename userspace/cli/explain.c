@@ -20,8 +20,8 @@ static char *suggest_rule(const struct policy_explanation *result)
     const struct policy_query *query = &result->query;
     const enum reason reason = result->decision.reason;
 
-    if (result->decision.rule != POLICY_NO_RULE || is_redirected(query) ||
-        (*query->name && reason == REASON_METADATA))
+    if (result->decision.rule != POLICY_NO_RULE || result->decision.beyond_ceiling ||
+        is_redirected(query) || (*query->name && reason == REASON_METADATA))
         return NULL;
 
     const struct inet_text address = inet_format(&query->address);
@@ -62,6 +62,8 @@ static const char *note(const struct policy_explanation *result)
 
 static const char *cause(const struct policy_explanation *result)
 {
+    if (result->decision.beyond_ceiling)
+        return "the ceiling does not allow it";
     if (result->decision.reason == REASON_METADATA)
         return "it is a link-local or cloud metadata address, and no rule opens it";
     if (result->decision.reason == REASON_PRIVATE)
@@ -166,14 +168,13 @@ static int explain(const struct policy_sources *sources, const struct policy_que
 static int explain_main(int argc, char **argv)
 {
     static const struct option known[] = {
-        {"allow", required_argument, NULL, 'a'},
-        {"address", required_argument, NULL, 'd'},
-        {"json", no_argument, NULL, 'j'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"allow", required_argument, NULL, 'a'},   {"ceiling", required_argument, NULL, 'c'},
+        {"address", required_argument, NULL, 'd'}, {"json", no_argument, NULL, 'j'},
+        {"help", no_argument, NULL, 'h'},          {0},
     };
     AUTO_FREE const char **allows = xcalloc((size_t)argc, sizeof(*allows));
-    struct policy_sources sources = {.allows = allows};
+    AUTO_FREE const char **ceilings = xcalloc((size_t)argc, sizeof(*ceilings));
+    struct policy_sources sources = {.allows = allows, .ceilings = ceilings};
     struct policy_query query;
     const char *address = NULL;
     bool as_json = false;
@@ -181,6 +182,8 @@ static int explain_main(int argc, char **argv)
     for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
         if (option == 'a')
             allows[sources.allow_count++] = optarg;
+        else if (option == 'c')
+            ceilings[sources.ceiling_count++] = optarg;
         else if (option == 'd')
             address = optarg;
         else if (option == 'j')
@@ -215,6 +218,7 @@ const struct command command_explain = {
         "Options:\n"
         "  --address ADDR  take the name in DEST to have this address\n"
         "  --allow RULE    add a rule: the text after the word 'allow' (repeats)\n"
+        "  --ceiling P     allow nothing that the policy P does not allow too\n"
         "  --json          print one JSON object\n"
         "  -h, --help      print this help\n"
         "\n"

@@ -3,18 +3,24 @@
 #include "cli/sandbox_options.h"
 #include "util/alloc.h"
 
-/* The options then point into `sources`. */
-static void take_sources(struct policy_sources *into, const json_t *sources)
+static void take_texts(const json_t *array, const char ***texts, size_t *count)
 {
     const json_t *item;
     size_t index;
 
-    json_array_foreach(json_object_get(sources, "policies"), index, item)
+    json_array_foreach(array, index, item)
         if (json_is_string(item))
-            APPEND(into->policies, into->policy_count, json_string_value(item));
-    json_array_foreach(json_object_get(sources, "allows"), index, item)
-        if (json_is_string(item))
-            APPEND(into->allows, into->allow_count, json_string_value(item));
+            APPEND(*texts, *count, json_string_value(item));
+}
+
+/* Fills in what the options leave out. They then point into `sources`. */
+static void take_sources(struct policy_sources *into, const json_t *sources)
+{
+    if (into->policy_count + into->allow_count == 0) {
+        take_texts(json_object_get(sources, "policies"), &into->policies, &into->policy_count);
+        take_texts(json_object_get(sources, "allows"), &into->allows, &into->allow_count);
+    }
+    take_texts(json_object_get(sources, "ceilings"), &into->ceilings, &into->ceiling_count);
 }
 
 static void print_rules(const json_t *rules, char sign)
@@ -46,8 +52,12 @@ static int reload(const char *name, struct sandbox_options *options, bool as_jso
 
     if (!summary)
         return EXIT_FAILED;
-    if (options->sources.policy_count + options->sources.allow_count == 0)
-        take_sources(&options->sources, json_object_get(summary, "sources"));
+    take_sources(&options->sources, json_object_get(summary, "sources"));
+    if (json_is_true(json_object_get(summary, "ceiling")) && !options->sources.ceiling_count) {
+        log_message("the ceiling of %s is not in a file, so only what set it can reload it",
+                    json_text(summary, "name"));
+        return EXIT_FAILED;
+    }
     if (sandbox_options_load_policy(options, &policy) < 0) {
         log_message("%s keeps its policy", json_text(summary, "name"));
         return EXIT_USAGE;
@@ -101,7 +111,7 @@ const struct command command_reload = {
             "longer allowed are cut, and no others. On any error the old policy stays.\n"
             "\n"
             "--policy and --allow together replace the whole policy. With neither, the same\n"
-            "files are read again.\n"
+            "files are read again. A ceiling always stays, and is read again too.\n"
             "\n"
             "Options:\n"
             "  --policy POLICY       a file, a preset or an installed policy; repeats\n"

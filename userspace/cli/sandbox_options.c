@@ -47,6 +47,12 @@ static int take_value(struct sandbox_options *options, enum sandbox_option optio
     case OPTION_ALLOW:
         APPEND(sources->allows, sources->allow_count, value);
         return 0;
+    case OPTION_CEILING:
+        if (sources->ceiling_count > 0)
+            return error_set(error, -EINVAL,
+                             "--ceiling takes one policy; join several with 'use' or 'include'");
+        APPEND(sources->ceilings, sources->ceiling_count, value);
+        return 0;
     case OPTION_NAME:
         return set_once(options->spec, "name", value, error);
     case OPTION_MODE:
@@ -110,21 +116,28 @@ char *sandbox_options_absolute(const char *path)
     return xasprintf("%s/%s", strcmp(current, "/") == 0 ? "" : current, path);
 }
 
+static json_t *absolute_policies(const char **names, size_t count)
+{
+    json_t *policies = json_array();
+
+    for (size_t i = 0; i < count; i++) {
+        AUTO_FREE char *path = policy_is_path(names[i]) ? sandbox_options_absolute(names[i]) : NULL;
+
+        json_array_append_new(policies, text_to_json(path ? path : names[i]));
+    }
+    return policies;
+}
+
 json_t *sandbox_options_sources(const struct sandbox_options *options)
 {
     const struct policy_sources *sources = &options->sources;
-    json_t *policies = json_array();
     json_t *allows = json_array();
 
-    for (size_t i = 0; i < sources->policy_count; i++) {
-        const char *name = sources->policies[i];
-        AUTO_FREE char *path = policy_is_path(name) ? sandbox_options_absolute(name) : NULL;
-
-        json_array_append_new(policies, text_to_json(path ? path : name));
-    }
     for (size_t i = 0; i < sources->allow_count; i++)
         json_array_append_new(allows, json_string(sources->allows[i]));
-    return json_pack("{s:o, s:o}", "policies", policies, "allows", allows);
+    return json_pack("{s:o, s:o, s:o}", "policies",
+                     absolute_policies(sources->policies, sources->policy_count), "allows", allows,
+                     "ceilings", absolute_policies(sources->ceilings, sources->ceiling_count));
 }
 
 json_t *sandbox_options_request(const struct sandbox_options *options, const struct policy *policy,
@@ -142,6 +155,7 @@ void sandbox_options_clear(struct sandbox_options *options)
 {
     free((void *)options->sources.policies);
     free((void *)options->sources.allows);
+    free((void *)options->sources.ceilings);
     json_decref(options->spec);
     *options = (struct sandbox_options){0};
 }

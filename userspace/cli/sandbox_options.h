@@ -10,6 +10,7 @@
 enum sandbox_option {
     OPTION_POLICY = 0x100,
     OPTION_ALLOW,
+    OPTION_CEILING,
     OPTION_NAME,
     OPTION_MODE,
     OPTION_RESOLVER,
@@ -21,6 +22,7 @@ enum sandbox_option {
 #define SANDBOX_LONG_OPTIONS                                \
     {"policy", required_argument, NULL, OPTION_POLICY},     \
     {"allow", required_argument, NULL, OPTION_ALLOW},       \
+    {"ceiling", required_argument, NULL, OPTION_CEILING},   \
     {"name", required_argument, NULL, OPTION_NAME},         \
     {"mode", required_argument, NULL, OPTION_MODE},         \
     {"resolver", required_argument, NULL, OPTION_RESOLVER}, \
@@ -30,6 +32,7 @@ enum sandbox_option {
 #define SANDBOX_OPTIONS_HELP                                                                       \
     "  --policy POLICY         a file, a preset or an installed policy; repeats\n"                 \
     "  --allow RULE            the text after 'allow' in a rule; repeats\n"                        \
+    "  --ceiling POLICY        nothing is allowed unless this allows it too\n"                     \
     "  --name NAME             the sandbox's name\n"                                               \
     "  --mode enforce|audit    audit reports what enforce would deny, and lets it pass\n"          \
     "  --resolver ADDR[:PORT]  the upstream DNS server, instead of the host's own\n"               \

@@ -50,6 +50,8 @@ static struct explanation explain(const json_t *event)
         return (struct explanation){"that record type is never forwarded", REMEDY_NONE};
     if (json_has_text(event, "incidental", "search-suffix"))
         return (struct explanation){"a search-domain expansion of an allowed name", REMEDY_NONE};
+    if (json_object_get(event, "beyond_ceiling"))
+        return (struct explanation){"the ceiling does not allow it", REMEDY_NONE};
     for (enum reason reason = 0; reason < REASON_COUNT; reason++)
         if (json_has_text(event, "reason", reason_name(reason)))
             return explanations[reason];

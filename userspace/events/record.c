@@ -150,6 +150,8 @@ static void put_decision(struct evbuffer *out, const struct record *record)
     put_text(out, "verdict", name_in(verdict_names, ARRAY_SIZE(verdict_names), record->verdict));
     put_text(out, "reason", reason_name(record->reason));
     put_text(out, "layer", layer_name(record->layer));
+    if (record->beyond_ceiling)
+        put(out, ",\"beyond_ceiling\":true");
 }
 
 static void put_sandbox(struct evbuffer *out, const struct record *record)

@@ -27,10 +27,11 @@ struct record {
     const char *container, *pod, *pod_namespace;
     const char *policy; /* the digest */
 
-    /* These three apply to RECORD_DECISION alone. */
+    /* These four apply to RECORD_DECISION alone. */
     enum verdict verdict;
     enum reason reason;
     enum layer layer;
+    bool beyond_ceiling;
 
     const struct address *address;
     uint16_t port;

@@ -76,7 +76,8 @@ void policy_compile(const struct policy *policy, struct policy_table *table)
     prefix_set_add(&edges, &(struct prefix){address_from_v4(0), ADDRESS_V4_OFFSET_BITS}, 0);
     prefix_set_add(&edges, &(struct prefix){0}, 0);
     add_all(&edges, guard_ranges());
-    add_all(&edges, &policy->prefixes);
+    for (const struct policy *part = policy; part; part = part->ceiling)
+        add_all(&edges, &part->prefixes);
     prefix_set_seal(&edges);
 
     *table = (struct policy_table){0};

@@ -1,8 +1,9 @@
-/* What a policy means. Every decision, and the kernel's tables, come from visit_rules(). */
+/* Every decision, and the kernel's tables, come from visit_rules(). */
+#include "policy/decide.h"
+
 #include <string.h>
 
 #include "policy/guard.h"
-#include "policy/internal.h"
 #include "util/alloc.h"
 
 struct question {
@@ -92,7 +93,7 @@ static struct policy_decision decided_by(const struct policy *policy, const stru
     const bool allowed = rule->action == ACTION_ALLOW;
 
     return (struct policy_decision){allowed, allowed ? REASON_RULE : REASON_DENY_RULE,
-                                    (size_t)(rule - policy->rules)};
+                                    (size_t)(rule - policy->rules), false};
 }
 
 static struct policy_decision undecided(enum guard guard)
@@ -103,7 +104,7 @@ static struct policy_decision undecided(enum guard guard)
         [GUARD_METADATA] = REASON_METADATA,
     };
 
-    return (struct policy_decision){false, reasons[guard], POLICY_NO_RULE};
+    return (struct policy_decision){false, reasons[guard], POLICY_NO_RULE, false};
 }
 
 struct contest {
@@ -121,13 +122,12 @@ static void compete(const struct rule *rule, void *context)
         contest->winner = rule;
 }
 
-struct policy_decision policy_decide(const struct policy *policy,
-                                     const struct policy_target *target, uint8_t protocol,
-                                     uint16_t port)
+struct policy_decision decide_point(const struct policy *policy, const struct policy_target *target,
+                                    uint32_t point)
 {
     struct prefix prefix;
     const struct question question = ask_about(policy, target, &prefix);
-    struct contest contest = {.point = PORT_POINT(protocol, port)};
+    struct contest contest = {.point = point};
 
     visit_rules(question, compete, &contest);
     return contest.winner ? decided_by(policy, contest.winner) : undecided(question.guarding.guard);
@@ -138,26 +138,14 @@ static void add_spans(const struct rule *rule, void *ports)
     rule_append_spans(rule, ports);
 }
 
-static struct portmap decide_ports(struct question question)
+struct portmap decide_ports(const struct policy *policy, const char *name,
+                            const struct prefix *prefix, bool is_host)
 {
     struct portmap ports = {0};
 
-    visit_rules(question, add_spans, &ports);
+    visit_rules(ask(policy, name, prefix, is_host), add_spans, &ports);
     portmap_join(&ports);
     return ports;
-}
-
-struct portmap policy_ports(const struct policy *policy, const struct policy_target *target)
-{
-    struct prefix prefix;
-
-    return decide_ports(ask_about(policy, target, &prefix));
-}
-
-struct portmap policy_prefix_ports(const struct policy *policy, const struct prefix *prefix,
-                                   bool is_host)
-{
-    return decide_ports(ask(policy, NULL, prefix, is_host));
 }
 
 struct lookup {
@@ -240,7 +228,7 @@ static const struct rule *outright_denial(const struct lookup *lookup)
     return NULL;
 }
 
-static struct policy_decision decide_lookup(const struct policy *policy, const char *name)
+static struct policy_decision decide_name(const struct policy *policy, const char *name)
 {
     struct lookup lookup = {0};
 
@@ -254,15 +242,15 @@ static struct policy_decision decide_lookup(const struct policy *policy, const c
     return rule ? decided_by(policy, rule) : undecided(GUARD_NONE);
 }
 
-struct policy_decision policy_decide_lookup(const struct policy *policy, const char *name)
+struct policy_decision decide_lookup(const struct policy *policy, const char *name)
 {
-    const struct policy_decision own = decide_lookup(policy, name);
+    const struct policy_decision own = decide_name(policy, name);
     const char *host = policy_strip_srv_prefix(name);
 
     if (host == name || own.reason == REASON_DENY_RULE)
         return own;
 
-    const struct policy_decision inherited = decide_lookup(policy, host);
+    const struct policy_decision inherited = decide_name(policy, host);
 
     return inherited.rule == POLICY_NO_RULE ? own : inherited;
 }

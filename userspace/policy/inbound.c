@@ -62,20 +62,30 @@ bool inbound_is_closed(const struct policy *policy)
     return list->count > 0 && policy->rules[list->rules[list->count - 1]].action == ACTION_DENY;
 }
 
-static void add_peers(struct policy_table *table, const struct prefix *prefix, bool admits)
+void inbound_seal(struct policy *policy)
 {
+    for (size_t i = 0; i < policy->inbound.count && !inbound_is_closed(policy); i++)
+        prefix_set_add(&policy->peers, &policy->rules[policy->inbound.rules[i]].prefix, 0);
+    prefix_set_seal(&policy->peers);
+}
+
+static void add_peers(const struct policy *policy, const struct prefix *prefix,
+                      struct policy_table *table)
+{
+    bool admits = true;
+
+    for (; policy; policy = policy->ceiling)
+        admits = admits && (policy->inbound.count == 0 || prefix_set_find(&policy->peers, prefix));
     APPEND(table->inbound, table->inbound_count,
            (struct policy_inbound){prefix->address, prefix->bits, admits});
 }
 
 void inbound_compile(const struct policy *policy, struct policy_table *table)
 {
-    const struct rule_list *list = &policy->inbound;
-
     /* 0.0.0.0/0 keeps a rule for ::/0 away from IPv4. */
-    add_peers(table, &(struct prefix){0}, list->count == 0);
-    add_peers(table, &(struct prefix){address_from_v4(0), ADDRESS_V4_OFFSET_BITS},
-              list->count == 0);
-    for (size_t i = 0; i < list->count && !inbound_is_closed(policy); i++)
-        add_peers(table, &policy->rules[list->rules[i]].prefix, true);
+    add_peers(policy, &(struct prefix){0}, table);
+    add_peers(policy, &(struct prefix){address_from_v4(0), ADDRESS_V4_OFFSET_BITS}, table);
+    for (const struct policy *part = policy; part; part = part->ceiling)
+        for (size_t i = 0; i < part->peers.count; i++)
+            add_peers(policy, &part->peers.nodes[i].prefix, table);
 }

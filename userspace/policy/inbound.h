@@ -6,6 +6,9 @@
 /* Reads what follows the keyword, and appends a copy of `origin` to the policy for each peer. */
 int inbound_parse(struct scanner *scanner, const struct rule *origin, struct policy *policy);
 
+/* Makes the policy's `peers`. */
+void inbound_seal(struct policy *policy);
+
 /* Whether the policy says `inbound none`. */
 bool inbound_is_closed(const struct policy *policy);
 

@@ -19,11 +19,14 @@ struct policy {
     char **files;
     size_t file_count;
 
+    struct policy *ceiling; /* sealed, and may have one of its own */
+
     /* Made by policy_seal(). */
     struct name_index names;
     struct prefix_set prefixes; /* each value is a rule's number */
     struct rule_list classes[RULE_CLASS_COUNT];
     struct rule_list inbound;
+    struct prefix_set peers; /* of `inbound from` */
     char digest[sizeof("sha256:") + SHA256_DIGEST_STRING_LENGTH];
 };
 

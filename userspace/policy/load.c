@@ -219,20 +219,39 @@ static void read_allows(struct loader *loader, const struct policy_sources *sour
         read_line(&input, sources->allows[i], statement_read_allow);
 }
 
-int policy_load_reporting(const struct policy_sources *sources, const char *installed,
-                          const struct policy_reporter *reporter, struct policy **policy)
+/* Takes over `ceiling`, and leaves the result in its place even when it has a fault. */
+static bool load_under(const struct policy_sources *sources, const char *installed,
+                       const struct policy_reporter *reporter, struct policy **ceiling)
 {
-    CLEANUP(policy_freep) struct policy *loaded = xcalloc(1, sizeof(*loaded));
+    struct policy *loaded = xcalloc(1, sizeof(*loaded));
     struct loader loader = {.policy = loaded, .installed = installed, .reporter = reporter};
 
+    loaded->ceiling = TAKE(*ceiling, loaded);
+    for (size_t i = 0; loaded->ceiling && i < loaded->ceiling->file_count; i++)
+        APPEND(loaded->files, loaded->file_count, xstrdup(loaded->ceiling->files[i]));
     for (size_t i = 0; i < sources->policy_count && !loader.stopped; i++)
         read_argument(&loader, sources->policies[i]);
     if (sources->allow_count > 0)
         read_allows(&loader, sources);
     forget_visited(&loader);
-    if (loader.failed)
+    if (!loader.failed)
+        policy_seal(loaded);
+    return !loader.failed;
+}
+
+int policy_load_reporting(const struct policy_sources *sources, const char *installed,
+                          const struct policy_reporter *reporter, struct policy **policy)
+{
+    CLEANUP(policy_freep) struct policy *loaded = NULL;
+    bool valid = true;
+
+    for (size_t i = 0; i < sources->ceiling_count; i++) {
+        const struct policy_sources one = {.policies = &sources->ceilings[i], .policy_count = 1};
+
+        valid = load_under(&one, installed, reporter, &loaded) && valid;
+    }
+    if (!load_under(sources, installed, reporter, &loaded) || !valid)
         return -EINVAL;
-    policy_seal(loaded);
     *policy = TAKE_PTR(loaded);
     return 0;
 }

@@ -5,6 +5,7 @@
  *     source TEXT
  *     file TEXT
  *     SOURCE LINE RULE
+ *     under               what came before is the ceiling of what follows
  *     end DIGEST
  */
 #include <ctype.h>
@@ -16,6 +17,7 @@
 
 #define PACK_HEADER "egressctl-policy "
 #define PACK_VERSION 1
+#define MAX_CEILINGS 16
 
 static void put_texts(FILE *out, const char *tag, char *const *texts, size_t count)
 {
@@ -31,6 +33,30 @@ static void put_texts(FILE *out, const char *tag, char *const *texts, size_t cou
     }
 }
 
+static void put_part(FILE *out, const struct policy *policy)
+{
+    put_texts(out, "source ", policy->sources, policy->source_count);
+    put_texts(out, "file ", policy->files, policy->file_count);
+    for (size_t i = 0; i < policy->rule_count; i++)
+        fprintf(out, "%u %u %s\n", policy->rules[i].source, policy->rules[i].line,
+                policy->rules[i].text);
+}
+
+/* The outermost ceiling comes first. */
+static void put_parts(FILE *out, const struct policy *policy)
+{
+    for (const struct policy *written = NULL; written != policy;) {
+        const struct policy *part = policy;
+
+        while (part->ceiling != written)
+            part = part->ceiling;
+        if (written)
+            fputs("under\n", out);
+        put_part(out, part);
+        written = part;
+    }
+}
+
 char *policy_pack(const struct policy *policy)
 {
     char *packed = NULL;
@@ -40,11 +66,7 @@ char *policy_pack(const struct policy *policy)
     if (!out)
         abort();
     fprintf(out, PACK_HEADER "%d\n", PACK_VERSION);
-    put_texts(out, "source ", policy->sources, policy->source_count);
-    put_texts(out, "file ", policy->files, policy->file_count);
-    for (size_t i = 0; i < policy->rule_count; i++)
-        fprintf(out, "%u %u %s\n", policy->rules[i].source, policy->rules[i].line,
-                policy->rules[i].text);
+    put_parts(out, policy);
     fprintf(out, "end %s\n", policy->digest);
     if (fclose(out) != 0)
         abort();
@@ -149,10 +171,16 @@ int policy_unpack(const char *packed, struct policy **policy, struct error *erro
 
     CLEANUP(policy_freep) struct policy *unpacked = xcalloc(1, sizeof(*unpacked));
     const char *line, *digest = NULL;
+    unsigned ceilings = 0;
 
     for (size_t number = 2; !digest && (line = policy_text_take_line(&rest)); number++) {
         digest = after(line, "end ");
-        if (!digest && unpack_line(unpacked, line) < 0)
+        if (strcmp(line, "under") == 0 && ceilings++ < MAX_CEILINGS) {
+            struct policy *ceiling = TAKE(unpacked, xcalloc(1, sizeof(*unpacked)));
+
+            policy_seal(ceiling);
+            unpacked->ceiling = ceiling;
+        } else if (!digest && unpack_line(unpacked, line) < 0)
             return error_set(error, -EINVAL,
                              "line %zu of the packed policy is damaged, or needs a newer egressctl",
                              number);

@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "policy/internal.h"
+#include "policy/inbound.h"
 #include "util/alloc.h"
 
 /* Of equal rules, the first one read sorts first and gives its origin. */
@@ -36,17 +36,33 @@ static void normalize(struct policy *policy)
     policy->rule_count = kept;
 }
 
+/* Passes the normal form to `put`, in pieces. */
+static void write_form(const struct policy *policy, void (*put)(const char *text, void *context),
+                       void *context)
+{
+    for (const struct policy *part = policy; part; part = part->ceiling) {
+        if (part != policy)
+            put("# Under this ceiling:\n", context);
+        for (size_t i = 0; i < part->rule_count; i++) {
+            if (part != policy)
+                put("#   ", context);
+            put(part->rules[i].text, context);
+            put("\n", context);
+        }
+    }
+}
+
+static void put_in_hash(const char *text, void *hash)
+{
+    SHA256Update(hash, (const uint8_t *)text, strlen(text));
+}
+
 static void compute_digest(struct policy *policy)
 {
     SHA2_CTX hash;
 
     SHA256Init(&hash);
-    for (size_t i = 0; i < policy->rule_count; i++) {
-        const char *text = policy->rules[i].text;
-
-        SHA256Update(&hash, (const uint8_t *)text, strlen(text));
-        SHA256Update(&hash, (const uint8_t *)"\n", 1);
-    }
+    write_form(policy, put_in_hash, &hash);
     SHA256End(&hash, stpcpy(policy->digest, "sha256:"));
 }
 
@@ -65,6 +81,7 @@ void policy_seal(struct policy *policy)
             APPEND(policy->classes[rule->kind].rules, policy->classes[rule->kind].count, i);
     }
     prefix_set_seal(&policy->prefixes);
+    inbound_seal(policy);
     compute_digest(policy);
 
     policy->files = xgrow(policy->files, policy->file_count, sizeof(*policy->files));
@@ -78,10 +95,9 @@ static void free_texts(char **texts, size_t count)
     free(texts);
 }
 
-void policy_free(struct policy *policy)
+static void free_one(struct policy *policy)
 {
-    if (!policy)
-        return;
+    prefix_set_clear(&policy->peers);
     name_index_clear(&policy->names);
     prefix_set_clear(&policy->prefixes);
     free(policy->inbound.rules);
@@ -95,6 +111,12 @@ void policy_free(struct policy *policy)
     free(policy);
 }
 
+void policy_free(struct policy *policy)
+{
+    while (policy)
+        free_one(TAKE(policy, policy->ceiling));
+}
+
 const char *const *policy_files(const struct policy *policy)
 {
     return (const char *const *)policy->files;
@@ -105,17 +127,27 @@ size_t policy_rule_count(const struct policy *policy)
     return policy->rule_count;
 }
 
+bool policy_has_ceiling(const struct policy *policy)
+{
+    return policy->ceiling;
+}
+
+static void put_in_stream(const char *text, void *stream)
+{
+    fputs(text, stream);
+}
+
 char *policy_normal_form(const struct policy *policy)
 {
-    size_t size = 1;
+    char *form = NULL;
+    size_t size;
+    FILE *out = open_memstream(&form, &size);
 
-    for (size_t i = 0; i < policy->rule_count; i++)
-        size += strlen(policy->rules[i].text) + 1;
-
-    char *form = xcalloc(size, 1), *out = form;
-
-    for (size_t i = 0; i < policy->rule_count; i++)
-        out = stpcpy(stpcpy(out, policy->rules[i].text), "\n");
+    if (!out)
+        abort();
+    write_form(policy, put_in_stream, out);
+    if (fclose(out) != 0)
+        abort();
     return form;
 }
 
@@ -124,13 +156,23 @@ const char *policy_digest(const struct policy *policy)
     return policy->digest;
 }
 
+/* The policy or ceiling that has the rule. `rule` becomes its number there. */
+static const struct policy *owner_of(const struct policy *policy, size_t *rule)
+{
+    for (; *rule >= policy->rule_count; policy = policy->ceiling)
+        *rule -= policy->rule_count;
+    return policy;
+}
+
 char *policy_rule_text(const struct policy *policy, size_t rule)
 {
+    policy = owner_of(policy, &rule);
     return xstrdup(policy->rules[rule].text);
 }
 
 char *policy_rule_origin(const struct policy *policy, size_t rule)
 {
+    policy = owner_of(policy, &rule);
     return xasprintf("%s:%u", policy->sources[policy->rules[rule].source],
                      policy->rules[rule].line);
 }

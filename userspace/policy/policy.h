@@ -69,7 +69,12 @@ const char *const *policy_files(const struct policy *policy);
 
 size_t policy_rule_count(const struct policy *policy);
 
-/* Sorted, one rule a line. Loads back to itself. The caller frees it. */
+bool policy_has_ceiling(const struct policy *policy);
+
+/*
+ * Sorted, one rule a line, and then each ceiling as comments. With no ceiling it loads back to
+ * itself. The caller frees it.
+ */
 char *policy_normal_form(const struct policy *policy);
 
 /* "sha256:" and the hexadecimal digest of the normal form. */
@@ -82,7 +87,10 @@ const char *policy_digest(const struct policy *policy);
 char *policy_pack(const struct policy *policy);
 int policy_unpack(const char *packed, struct policy **policy, struct error *error);
 
-/* Rules are numbered from 0 in the order of the normal form. The caller frees both texts. */
+/*
+ * Rules are numbered from 0 in the order of the normal form, so those of a ceiling come after
+ * policy_rule_count(). The caller frees both texts.
+ */
 #define POLICY_NO_RULE SIZE_MAX
 char *policy_rule_text(const struct policy *policy, size_t rule);
 char *policy_rule_origin(const struct policy *policy, size_t rule); /* "file:line" */
@@ -90,7 +98,8 @@ char *policy_rule_origin(const struct policy *policy, size_t rule); /* "file:lin
 struct policy_decision {
     bool allowed;
     enum reason reason;
-    size_t rule; /* the rule that decided, or POLICY_NO_RULE */
+    size_t rule;         /* the rule that decided, or POLICY_NO_RULE */
+    bool beyond_ceiling; /* so no rule of the policy's own could allow it */
 };
 
 /* Where a packet is going, and what is known about it. */
@@ -131,7 +140,7 @@ struct policy_table {
     struct portmap *portmaps; /* distinct */
     size_t portmap_count;
 
-    /* Whose connections may be answered. Of two equal prefixes the later one holds. */
+    /* Whose connections may be answered. A prefix may repeat. */
     struct policy_inbound {
         struct address address;
         uint8_t bits;

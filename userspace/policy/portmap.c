@@ -50,8 +50,24 @@ static void extend(struct portmap *map, uint32_t first, uint32_t last, struct po
     APPEND(map->spans, map->count, terms);
 }
 
+/* What two maps say together about a point. A map with no span there gives ACTION_NONE. */
+typedef struct port_span span_operation(const struct port_span *a, const struct port_span *b);
+
+static struct port_span both(const struct port_span *a, const struct port_span *b)
+{
+    const uint16_t forms = a->forms && b->forms ? a->forms & b->forms : a->forms | b->forms;
+
+    if (a->action == ACTION_DENY || b->action == ACTION_DENY)
+        return (struct port_span){.action = ACTION_DENY};
+    if (a->action == ACTION_NONE || b->action == ACTION_NONE || (a->forms && !forms))
+        return (struct port_span){.action = ACTION_NONE};
+    return (struct port_span){.action = ACTION_ALLOW, .forms = forms};
+}
+
 static struct port_span either(const struct port_span *a, const struct port_span *b)
 {
+    if (a->action == ACTION_NONE || b->action == ACTION_NONE)
+        return a->action == ACTION_NONE ? *b : *a;
     if (a->action == ACTION_DENY || b->action == ACTION_DENY)
         return (struct port_span){.action = ACTION_DENY};
     return (struct port_span){.action = ACTION_ALLOW,
@@ -59,7 +75,8 @@ static struct port_span either(const struct port_span *a, const struct port_span
 }
 
 /* Both maps are canonical, and so is the result. */
-static struct portmap merge(const struct portmap *left, const struct portmap *right)
+static struct portmap merge(const struct portmap *left, const struct portmap *right,
+                            span_operation *operation)
 {
     static const struct port_span end = {PORT_POINT_LAST + 1, PORT_POINT_LAST + 1, ACTION_NONE, 0};
     struct portmap result = {0};
@@ -74,15 +91,20 @@ static struct portmap merge(const struct portmap *left, const struct portmap *ri
         const bool in_a = a->first <= point, in_b = b->first <= point;
         const uint32_t last = MIN(in_a ? a->last : a->first - 1, in_b ? b->last : b->first - 1);
 
-        if (in_a && in_b)
-            extend(&result, point, last, either(a, b));
-        else
-            extend(&result, point, last, in_a ? *a : *b);
+        const struct port_span terms = operation(in_a ? a : &end, in_b ? b : &end);
+
+        if (terms.action != ACTION_NONE)
+            extend(&result, point, last, terms);
         l += a->last == last;
         r += b->last == last;
         point = last + 1;
     }
     return result;
+}
+
+struct portmap portmap_limit(const struct portmap *map, const struct portmap *ceiling)
+{
+    return merge(map, ceiling, both);
 }
 
 /* Merges neighbours in rounds, so that many spans take n log n steps. */
@@ -97,7 +119,7 @@ void portmap_join(struct portmap *map)
         APPEND(parts[i].spans, parts[i].count, map->spans[i]);
     for (size_t step = 1; step < map->count; step *= 2) {
         for (size_t i = 0; i + step < map->count; i += 2 * step) {
-            const struct portmap merged = merge(&parts[i], &parts[i + step]);
+            const struct portmap merged = merge(&parts[i], &parts[i + step], either);
 
             portmap_clear(&parts[i]);
             portmap_clear(&parts[i + step]);

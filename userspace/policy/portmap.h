@@ -38,6 +38,9 @@ void portmap_append_all(struct portmap *map, const struct portmap *other);
 /* Where spans overlap, a denial wins, and otherwise whatever passes either span passes. */
 void portmap_join(struct portmap *map);
 
+/* What `map` allows and `ceiling` allows too, with the denials of both. The caller clears it. */
+struct portmap portmap_limit(const struct portmap *map, const struct portmap *ceiling);
+
 /* The span that holds `point`, or NULL. */
 const struct port_span *portmap_find(const struct portmap *map, uint32_t point);
 enum action portmap_action(const struct portmap *map, uint32_t point);

@@ -61,11 +61,27 @@ void decisions_forget(struct sandbox *sandbox)
     }
 }
 
+static bool is_beyond_ceiling(const struct sandbox *sandbox, const struct record *record)
+{
+    const struct policy *policy = sandbox->ruleset->policy;
+
+    if (!policy_has_ceiling(policy) || record->verdict == VERDICT_ALLOW)
+        return false;
+    if (record->layer == LAYER_DNS)
+        return record->name && policy_decide_lookup(policy, record->name).beyond_ceiling;
+
+    const struct policy_target target = {record->name, record->address,
+                                         sandbox_is_host_address(sandbox, record->address)};
+    return record->reason != REASON_INBOUND &&
+           policy_decide(policy, &target, record->protocol, record->port).beyond_ceiling;
+}
+
 static void log_decision(struct sandbox *sandbox, const struct record *decision, size_t rule)
 {
     AUTO_FREE char *origin = NULL;
     struct record record = *decision;
 
+    record.beyond_ceiling = is_beyond_ceiling(sandbox, decision);
     if (rule != POLICY_NO_RULE) {
         origin = policy_rule_origin(sandbox->ruleset->policy, rule);
         record.rule = origin;

@@ -9,7 +9,7 @@
  *   "mode"      "enforce" or "audit"
  *   "resolver"  ADDR[:PORT]; else the host's own
  *   "labels"    an object of strings
- *   "sources"   {"policies": [...], "allows": [...]} with absolute paths, to be read again
+ *   "sources"   {"policies": [...], "allows": [...], "ceilings": [...]}, to be read again
  *   "owner"     the pid of `run`: when it ends, the cgroup is emptied and removed
  *   "kind"      what the user calls a cgroup's target: "docker", "container", "unit" or "pod"
  *   "container", "pod", "namespace"   go into each of its events

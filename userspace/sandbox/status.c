@@ -37,13 +37,14 @@ json_t *sandbox_summary(struct sandbox *sandbox)
     const struct sandbox_spec *spec = &sandbox->spec;
     const struct policy *policy = sandbox->ruleset->policy;
 
-    return json_pack("{s:s, s:s, s:s, s:s, s:s, s:s, s:I, s:o, s:o, s:I, s:o, s:s*}", "name",
+    return json_pack("{s:s, s:s, s:s, s:s, s:s, s:s, s:I, s:o, s:o, s:I, s:o, s:b, s:s*}", "name",
                      spec->name, "id", sandbox->id, "kind", spec->kind, "target", spec->target,
                      "mode", spec->audit ? "audit" : "enforce", "policy", policy_digest(policy),
                      "rule_count", (json_int_t)policy_rule_count(policy), "sources",
                      member_or_empty(sandbox, "sources"), "labels",
                      member_or_empty(sandbox, "labels"), "created", (json_int_t)sandbox->created,
-                     "totals", totals(sandbox->slot), "damage", sandbox->damage);
+                     "totals", totals(sandbox->slot), "ceiling", policy_has_ceiling(policy),
+                     "damage", sandbox->damage);
 }
 
 static json_t *reasons(const struct sandbox_slot *slot)

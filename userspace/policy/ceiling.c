@@ -1,0 +1,78 @@
+/* A policy's decisions: its own, less what any of its ceilings does not allow. */
+#include "policy/decide.h"
+
+/* `first_rule` is the number of the ceiling's first rule. */
+static void lower(struct policy_decision *decision, struct policy_decision limit, size_t first_rule)
+{
+    if (limit.allowed)
+        return;
+    if (limit.rule != POLICY_NO_RULE)
+        limit.rule += first_rule;
+    if (decision->allowed ||
+        (limit.reason == REASON_DENY_RULE && decision->reason != REASON_DENY_RULE))
+        *decision = limit;
+    decision->beyond_ceiling = true;
+}
+
+struct policy_decision policy_decide(const struct policy *policy,
+                                     const struct policy_target *target, uint8_t protocol,
+                                     uint16_t port)
+{
+    const uint32_t point = PORT_POINT(protocol, port);
+    struct policy_decision decision = decide_point(policy, target, point);
+    size_t first_rule = 0;
+
+    for (const struct policy *part = policy; part->ceiling; part = part->ceiling) {
+        first_rule += part->rule_count;
+        lower(&decision, decide_point(part->ceiling, target, point), first_rule);
+    }
+
+    /* One may ask for TLS where the other asks for HTTP. */
+    if (decision.allowed && policy->ceiling) {
+        CLEANUP(portmap_clear) struct portmap ports = policy_ports(policy, target);
+
+        if (portmap_action(&ports, point) != ACTION_ALLOW)
+            return (struct policy_decision){false, REASON_NO_RULE, POLICY_NO_RULE, true};
+    }
+    return decision;
+}
+
+struct policy_decision policy_decide_lookup(const struct policy *policy, const char *name)
+{
+    struct policy_decision decision = decide_lookup(policy, name);
+    size_t first_rule = 0;
+
+    for (const struct policy *part = policy; part->ceiling; part = part->ceiling) {
+        first_rule += part->rule_count;
+        lower(&decision, decide_lookup(part->ceiling, name), first_rule);
+    }
+    return decision;
+}
+
+static struct portmap limited_ports(const struct policy *policy, const char *name,
+                                    const struct prefix *prefix, bool is_host)
+{
+    struct portmap ports = decide_ports(policy, name, prefix, is_host);
+
+    for (const struct policy *part = policy->ceiling; part; part = part->ceiling) {
+        CLEANUP(portmap_clear) struct portmap own = ports;
+        CLEANUP(portmap_clear) struct portmap limit = decide_ports(part, name, prefix, is_host);
+
+        ports = portmap_limit(&own, &limit);
+    }
+    return ports;
+}
+
+struct portmap policy_ports(const struct policy *policy, const struct policy_target *target)
+{
+    if (!target->address)
+        return limited_ports(policy, target->name, NULL, false);
+    return limited_ports(policy, target->name, &(struct prefix){*target->address, ADDRESS_BITS},
+                         target->is_host);
+}
+
+struct portmap policy_prefix_ports(const struct policy *policy, const struct prefix *prefix,
+                                   bool is_host)
+{
+    return limited_ports(policy, NULL, prefix, is_host);
+}

@@ -1,0 +1,13 @@
+/* What one policy's own rules say. ceiling.c puts these answers together for policy.h. */
+#pragma once
+
+#include "policy/internal.h"
+
+struct policy_decision decide_point(const struct policy *policy, const struct policy_target *target,
+                                    uint32_t point);
+
+/* `name` may be NULL, and a NULL `prefix` is some public address. The caller clears the map. */
+struct portmap decide_ports(const struct policy *policy, const char *name,
+                            const struct prefix *prefix, bool is_host);
+
+struct policy_decision decide_lookup(const struct policy *policy, const char *name);
