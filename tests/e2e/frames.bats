@@ -320,3 +320,25 @@ END
     assert_gaps 'length == 1 and (.[0].what | endswith("on direct"))'
     assert_stopped "${FRAME[@]}"
 }
+
+@test "with GRO on the host's end, attach warns and status says so until it is off" {
+    ethtool -K box gro on
+    attach_box box
+    assert_stderr --regexp 'not covered: frames .* on eth0: GRO'
+    assert_gaps 'length == 1'
+    assert_stopped "${FRAME[@]}"
+
+    ethtool -K box gro off
+    assert_gaps '. == []'
+}
+
+@test "allowed traffic passes the guard when the kernel segments it in software" {
+    attach_box box --allow allowed.test --allow "$OTHER4"
+    in_box box ethtool -K eth0 tso off tx-udp-segmentation off
+    head -c 1000000 /dev/zero >upload
+
+    run_command in_box box curl -sS --data-binary @upload https://allowed.test/
+    assert_output 'received 1000000'
+    run_command in_box box sock open udp4 connect "$OTHER4" 7 pad 9000 set segment 1000 "${ECHO[@]}"
+    refute_denials
+}

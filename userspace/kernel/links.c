@@ -1,10 +1,13 @@
 #include "kernel/links.h"
 
 #include <fcntl.h>
+#include <linux/ethtool.h>
 #include <linux/net_namespace.h>
 #include <linux/rtnetlink.h>
+#include <linux/sockios.h>
 #include <net/if_arp.h>
 #include <string.h>
+#include <sys/ioctl.h>
 
 #include "kernel/netlink.h"
 #include "util/alloc.h"
@@ -82,6 +85,16 @@ int links_get(uint32_t index, struct link *link)
         return result < 0 ? result : -ENODEV;
     *link = found.items[0];
     return 0;
+}
+
+bool links_has_gro(uint32_t index)
+{
+    AUTO_CLOSE const int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    struct ethtool_value value = {.cmd = ETHTOOL_GGRO};
+    struct ifreq request = {.ifr_data = (char *)&value};
+
+    return fd >= 0 && if_indextoname(index, request.ifr_name) &&
+           ioctl(fd, SIOCETHTOOL, &request) == 0 && value.data;
 }
 
 static int read_id(const struct nlmsghdr *message, void *context)

@@ -30,5 +30,8 @@ void link_list_clear(struct link_list *list);
 /* One link of the caller's own namespace. -ENODEV when there is none. */
 int links_get(uint32_t index, struct link *link);
 
+/* Of a link in the caller's own namespace. XDP on a veth turns GRO on too. */
+bool links_has_gro(uint32_t index);
+
 /* The number that `netns` has for the caller's own namespace, or -ENOENT when it has none. */
 int links_own_netns_id(int netns);

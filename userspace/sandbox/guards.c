@@ -186,7 +186,11 @@ static const char *gap_of(const struct sandbox *sandbox, const struct link *link
     const enum tc_standing standing = tc_standing(&sandbox->all->kernel, &hook);
     if (standing == TC_ABSENT)
         return "the guard on the host's end has been removed";
-    return standing == TC_BEHIND ? "another program runs before the guard on the host's end" : NULL;
+    if (standing == TC_BEHIND)
+        return "another program runs before the guard on the host's end";
+    if (links_has_gro(link->peer))
+        return "GRO or XDP on the host's end hides the sender from the guard, which may then drop allowed traffic too; turn it off";
+    return NULL;
 }
 
 void guards_visit_gaps(const struct sandbox *sandbox,
