@@ -57,5 +57,6 @@ demo:
 include tests/fuzz/fuzz.mk
 include tests/lint.mk
 include tests/soak.mk
+include tests/vm/vm.mk
 
 -include $(C_TESTS:=.d) $(CLIENTS:=.d)
