@@ -8,7 +8,9 @@ load sockets
 
 # start_daemon FLOOR_SECONDS QUOTA
 start_daemon() {
-    EGRESSCTL_ADDRESS_FLOOR=$1 EGRESSCTL_ADDRESS_QUOTA=$2 spawn egressctl daemon
+    mkdir -p "$EGRESSCTL_DIR"
+    printf 'address-floor = %ss\naddress-quota = %s\n' "$1" "$2" >"$EGRESSCTL_DIR/daemon.conf"
+    spawn egressctl daemon
     wait_until test -s "$EGRESSCTL_DIR/daemon.pid"
 }
 

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/statvfs.h>
 
+#include "daemon/config.h"
 #include "daemon/instance.h"
 #include "dns/listeners.h"
 #include "dns/resolv_conf.h"
@@ -123,6 +124,20 @@ static int check_socket_destroy(struct error *detail)
     return error_set(detail, 0, "a connection that is cut fails at once");
 }
 
+static int check_settings(struct error *detail)
+{
+    const char *path = paths_get()->config;
+    CLEANUP(config_clear) struct config config;
+
+    if (config_load(path, &config) == 0)
+        return error_set(detail, 0, config.text ? "%s is valid" : "no %s: the defaults apply",
+                         path);
+    if (config.fault_count == 1)
+        return error_set(detail, -EINVAL, "%s", config.faults[0]);
+    return error_set(detail, -EINVAL, "%s (and %zu more)", config.faults[0],
+                     config.fault_count - 1);
+}
+
 static int check_daemon(struct error *detail)
 {
     const pid_t pid = instance_daemon(detail);
@@ -146,6 +161,7 @@ static const struct check {
     {"loopback", check_loopback, CHECKUP_FAILED, true},
     {"resolver", check_resolver, CHECKUP_WARNING, false},
     {"socket-destroy", check_socket_destroy, CHECKUP_WARNING, true},
+    {"settings", check_settings, CHECKUP_FAILED, true},
     {"daemon", check_daemon, CHECKUP_WARNING, true},
 };
 

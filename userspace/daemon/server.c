@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "daemon/config.h"
 #include "daemon/control.h"
 #include "daemon/instance.h"
 #include "daemon/launch.h"
@@ -13,20 +14,60 @@
 #include "kernel/host.h"
 #include "util/paths.h"
 
-static const int stop_signals[] = {SIGTERM, SIGINT};
+static const int signals[] = {SIGTERM, SIGINT, SIGHUP};
 
 struct server {
     int lock;
     struct event_base *loop;
-    struct event *stops[ARRAY_SIZE(stop_signals)];
+    struct event *signals[ARRAY_SIZE(signals)];
+    struct config config;
     struct control *control;
     struct services services;
 };
 
-static void on_stop(evutil_socket_t signal, short what, void *loop)
+static bool read_settings(struct config *config, const char *consequence)
 {
-    (void)signal, (void)what;
-    event_base_loopbreak(loop);
+    if (config_load(paths_get()->config, config) == 0)
+        return true;
+    for (size_t i = 0; i < config->fault_count; i++)
+        log_message("%s", config->faults[i]);
+    log_message("%s", consequence);
+    return false;
+}
+
+/* At the start, and after each SIGHUP. */
+static void apply_settings(struct server *server)
+{
+    const struct config *config = &server->config;
+
+    sandboxes_set_limits(server->services.sandboxes, &config->limits);
+}
+
+static void reload(struct server *server)
+{
+    CLEANUP(config_clear) struct config other;
+    const bool valid = read_settings(&other, "the running settings stay");
+
+    if (valid) {
+        const struct config old = server->config;
+
+        server->config = other;
+        other = old;
+    }
+    apply_settings(server);
+    if (valid)
+        log_message("read the settings again");
+}
+
+static void on_signal(evutil_socket_t signal, short what, void *context)
+{
+    struct server *server = context;
+
+    (void)what;
+    if (signal == SIGHUP)
+        reload(server);
+    else
+        event_base_loopbreak(server->loop);
 }
 
 static void prepare_process(void)
@@ -76,17 +117,23 @@ static int start(struct server *server, struct error *error)
     server->loop = event_base_new();
     if (!server->loop)
         return error_set(error, -ENOMEM, "cannot create the event loop");
-    for (size_t i = 0; i < ARRAY_SIZE(stop_signals); i++) {
-        server->stops[i] = evsignal_new(server->loop, stop_signals[i], on_stop, server->loop);
-        event_add(server->stops[i], NULL);
+    for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {
+        server->signals[i] = evsignal_new(server->loop, signals[i], on_signal, server);
+        event_add(server->signals[i], NULL);
     }
+
+    /* To refuse to start would fail the lookups of every sandbox. */
+    read_settings(&server->config, "starting with the other settings, and deleting no old events");
 
     struct services *services = &server->services;
     result = control_open(server->loop, services, &server->control, error);
     if (result == 0)
         result = eventlog_open(server->loop, paths_get()->events, &services->log, error);
     if (result == 0)
-        result = sandboxes_open(server->loop, services->log, &services->sandboxes, error);
+        result = sandboxes_open(server->loop, services->log, &server->config.limits,
+                                &services->sandboxes, error);
+    if (result == 0)
+        apply_settings(server);
     return result;
 }
 
@@ -98,9 +145,10 @@ static void server_stop(struct server *server)
     sandboxes_close(server->services.sandboxes);
     eventlog_close(server->services.log);
     control_close(server->control);
-    for (size_t i = 0; i < ARRAY_SIZE(server->stops); i++)
-        if (server->stops[i])
-            event_free(server->stops[i]);
+    for (size_t i = 0; i < ARRAY_SIZE(server->signals); i++)
+        if (server->signals[i])
+            event_free(server->signals[i]);
+    config_clear(&server->config);
     if (server->loop)
         event_base_free(server->loop);
     if (server->lock >= 0)

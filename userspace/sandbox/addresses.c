@@ -19,7 +19,7 @@ uint64_t addresses_expiry(const struct sandbox *sandbox, const struct learned_ad
 {
     const struct learned_times times = learned_times(&sandbox->learned, entry);
 
-    return MAX(times.expires_ns, times.used_ns + sandbox->all->address_floor_ns);
+    return MAX(times.expires_ns, times.used_ns + sandbox->all->limits.address_floor_ns);
 }
 
 /* Marks the addresses of open connections as used at `now`. */
@@ -52,7 +52,7 @@ static void make_room(struct sandbox *sandbox)
 {
     struct learned *learned = &sandbox->learned;
     const uint64_t now = clock_ns(CLOCK_BOOTTIME);
-    const size_t quota = sandbox->all->address_quota;
+    const size_t quota = sandbox->all->limits.address_quota;
     AUTO_FREE struct candidate *candidates = xcalloc(learned->pair_count, sizeof(*candidates));
     size_t count = 0;
 
@@ -95,7 +95,7 @@ static void on_renewal(evutil_socket_t fd, short what, void *context)
 
 void addresses_keep_renewed(struct sandbox *sandbox)
 {
-    const struct timeval delay = clock_timeval(sandbox->all->address_floor_ns / 2);
+    const struct timeval delay = clock_timeval(sandbox->all->limits.address_floor_ns / 2);
 
     if (!sandbox->renewal)
         sandbox->renewal = evtimer_new(sandbox->all->loop, on_renewal, sandbox);
@@ -117,13 +117,13 @@ int addresses_learn(struct sandbox *sandbox, const char *name, const struct addr
                     uint32_t ttl)
 {
     struct learned *learned = &sandbox->learned;
-    const size_t quota = sandbox->all->address_quota;
+    const size_t quota = sandbox->all->limits.address_quota;
     const uint64_t now = clock_ns(CLOCK_BOOTTIME);
 
     /* A cached copy of the answer can be handed out until its TTL ends, so the floor comes on top.
      */
-    const struct learned_times times = {now + ttl * NS_PER_SECOND + sandbox->all->address_floor_ns,
-                                        now};
+    const struct learned_times times = {
+        now + ttl * NS_PER_SECOND + sandbox->all->limits.address_floor_ns, now};
 
     if (learned->pair_count >= quota && !learned_find_pair(learned_find(learned, address), name)) {
         make_room(sandbox);

@@ -62,9 +62,20 @@ int sandbox_claim_slot(struct sandbox *sandbox, struct error *error)
                      MAX_SANDBOXES);
 }
 
+void sandbox_apply_limits(struct sandbox *sandbox)
+{
+    const struct sandbox_limits *limits = &sandbox->all->limits;
+
+    sandbox->slot->address_floor_ns = limits->address_floor_ns;
+
+    /* A renewal that was timed for a longer floor would come too late. */
+    if (sandbox->renewal)
+        event_active(sandbox->renewal, EV_TIMEOUT, 0);
+}
+
 int sandbox_enforce(struct sandbox *sandbox, struct error *error)
 {
-    sandbox->slot->address_floor_ns = sandbox->all->address_floor_ns;
+    sandbox_apply_limits(sandbox);
     sandbox->slot->target_id = sandbox->target_id;
     return sandbox->target->enforce(sandbox, error);
 }

@@ -26,8 +26,7 @@ struct sandboxes {
     struct event *trace_sweeper;
     struct route_watch *route_watch; /* target_interface.c */
 
-    uint64_t address_floor_ns;
-    size_t address_quota;
+    struct sandbox_limits limits;
 
     struct sandbox *list;
     struct sandbox *by_slot[MAX_SANDBOXES];
@@ -104,3 +103,6 @@ void sandbox_log(const struct sandbox *sandbox, struct record *record);
 /* Logs a change that `by` made, or that the daemon made when that is NULL. Takes over `details`. */
 void sandbox_log_change(const struct sandbox *sandbox, enum record_type type, const json_t *by,
                         json_t *details);
+
+/* Puts the daemon's current limits into effect. */
+void sandbox_apply_limits(struct sandbox *sandbox);

@@ -7,29 +7,14 @@
 #include "sandbox/restore.h"
 #include "sandbox/watch.h"
 #include "util/alloc.h"
-#include "util/clock.h"
 #include "util/netns.h"
 #include "util/paths.h"
-
-#define DEFAULT_ADDRESS_FLOOR_SECONDS 3600
-#define DEFAULT_ADDRESS_QUOTA 4096
-
-static uint64_t setting(const char *variable, uint64_t fallback)
-{
-    const char *text = getenv(variable);
-    const uint64_t value = text ? strtoull(text, NULL, 10) : 0;
-
-    return value ? value : fallback;
-}
 
 static int start(struct sandboxes *all, struct error *error)
 {
     all->epoch = kernel_new_id(&all->kernel);
     all->tables =
         (struct tables){.kernel = &all->kernel, .garbage = garbage_open(&all->kernel, all->loop)};
-    all->address_floor_ns =
-        setting("EGRESSCTL_ADDRESS_FLOOR", DEFAULT_ADDRESS_FLOOR_SECONDS) * NS_PER_SECOND;
-    all->address_quota = setting("EGRESSCTL_ADDRESS_QUOTA", DEFAULT_ADDRESS_QUOTA);
 
     int result = locals_follow(&all->kernel, all->loop, NETNS_OWN, HOST_SCOPE, all->epoch,
                                &all->host_addresses);
@@ -43,8 +28,8 @@ static int start(struct sandboxes *all, struct error *error)
     return result < 0 ? result : restore_all(all, error);
 }
 
-int sandboxes_open(struct event_base *loop, struct eventlog *log, struct sandboxes **out,
-                   struct error *error)
+int sandboxes_open(struct event_base *loop, struct eventlog *log,
+                   const struct sandbox_limits *limits, struct sandboxes **out, struct error *error)
 {
     AUTO_FREE char *cgroups = NULL;
     int result = host_check_privilege(error);
@@ -57,6 +42,7 @@ int sandboxes_open(struct event_base *loop, struct eventlog *log, struct sandbox
     struct sandboxes *all = xcalloc(1, sizeof(*all));
     all->loop = loop;
     all->log = log;
+    all->limits = *limits;
     result = kernel_open(&all->kernel, paths_get()->pins, error);
     if (result == 0)
         result = start(all, error);
@@ -88,6 +74,13 @@ void sandboxes_close(struct sandboxes *all)
     garbage_close(all->tables.garbage);
     kernel_close(&all->kernel);
     free(all);
+}
+
+void sandboxes_set_limits(struct sandboxes *all, const struct sandbox_limits *limits)
+{
+    all->limits = *limits;
+    for (struct sandbox *sandbox = all->list; sandbox; sandbox = sandbox->next)
+        sandbox_apply_limits(sandbox);
 }
 
 void sandboxes_poll(struct sandboxes *all)

@@ -6,6 +6,7 @@
 #include <sys/types.h>
 
 #include "events/log.h"
+#include "sandbox/limits.h"
 #include "util/error.h"
 #include "util/json.h"
 
@@ -13,11 +14,15 @@ struct sandboxes;
 struct sandbox;
 
 /* Loads the kernel programs, adopts what an earlier daemon left, and starts the resolver. */
-int sandboxes_open(struct event_base *loop, struct eventlog *log, struct sandboxes **out,
+int sandboxes_open(struct event_base *loop, struct eventlog *log,
+                   const struct sandbox_limits *limits, struct sandboxes **out,
                    struct error *error);
 
 /* Frees the daemon's side only. The kernel goes on enforcing. */
 void sandboxes_close(struct sandboxes *all);
+
+/* For the sandboxes that exist as well. */
+void sandboxes_set_limits(struct sandboxes *all, const struct sandbox_limits *limits);
 
 /* Detaches the sandboxes whose cgroup is gone, without waiting for the loop to notice. */
 void sandboxes_poll(struct sandboxes *all);

@@ -1,0 +1,221 @@
+#include "daemon/config.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <syslog.h>
+
+#include "daemon/config_values.h"
+#include "policy/text.h"
+#include "util/alloc.h"
+#include "util/cleanup.h"
+#include "util/clock.h"
+#include "util/file.h"
+
+#define CONFIG_VERSION "1"
+#define MAX_BYTES (1 << 20)
+#define MAX_FAULTS 20
+
+static const struct config defaults = {
+    .rotate_bytes = 64 << 20,
+    .keep_files = 20,
+    .limits = {.address_floor_ns = 3600 * NS_PER_SECOND,
+               .address_quota = 4096,
+               .event_rate = 1000,
+               .event_burst = 2000},
+    .sinks = {.syslog_facility = LOG_DAEMON,
+              .otlp_batch = 512,
+              .otlp_timeout_ns = 10 * NS_PER_SECOND},
+};
+
+#define FIELD(member) offsetof(struct config, member)
+
+static const struct setting {
+    const char *name;
+    config_reader *read;
+    size_t offset;
+    uint64_t least, most;
+} settings[] = {
+    {"rotate-size", config_read_size, FIELD(rotate_bytes), 4 << 10, UINT64_C(16) << 30},
+    {"keep-files", config_read_count, FIELD(keep_files), 0, 100000},
+    {"keep-for", config_read_duration, FIELD(keep_ns), 0, 0},
+    {"event-rate", config_read_count, FIELD(limits.event_rate), 1, 10000000},
+    {"event-burst", config_read_count, FIELD(limits.event_burst), 1, 10000000},
+    {"address-floor", config_read_duration, FIELD(limits.address_floor_ns), 0, 0},
+    {"address-quota", config_read_count, FIELD(limits.address_quota), 1, 65536},
+    {"journal", config_read_switch, FIELD(sinks.journal), 0, 0},
+    {"syslog", config_read_syslog, FIELD(sinks.syslog), 0, 0},
+    {"syslog-facility", config_read_facility, FIELD(sinks.syslog_facility), 0, 0},
+    {"otlp-endpoint", config_read_url, FIELD(sinks.otlp_endpoint), 0, 0},
+    {"otlp-header", config_read_header, FIELD(sinks.otlp_headers), 0, OTLP_MAX_HEADERS},
+    {"otlp-ca-file", config_read_path, FIELD(sinks.otlp_ca_file), 0, 0},
+    {"otlp-certificate-file", config_read_path, FIELD(sinks.otlp_certificate_file), 0, 0},
+    {"otlp-key-file", config_read_path, FIELD(sinks.otlp_key_file), 0, 0},
+    {"otlp-batch", config_read_count, FIELD(sinks.otlp_batch), 1, 4096},
+    {"otlp-timeout", config_read_duration, FIELD(sinks.otlp_timeout_ns), 0, 0},
+    {"metrics", config_read_listener, FIELD(metrics), 0, 0},
+};
+
+struct reading {
+    struct config *config;
+    unsigned line;
+    unsigned set_on[ARRAY_SIZE(settings)];
+};
+
+static char *skip_space(char *text)
+{
+    for (size_t length; (length = policy_text_space_length(text)) > 0;)
+        text += length;
+    return text;
+}
+
+/* Ends the name in place, in lower case and with - for _. Returns where its value starts. */
+static char *take_name(char *name)
+{
+    char *end = name;
+
+    for (; *end && !strchr("=:", *end) && !policy_text_space_length(end); end++)
+        *end = (char)(*end == '_' ? '-' : tolower((unsigned char)*end));
+
+    char *value = skip_space(end);
+    if (*value == '=' || *value == ':')
+        value = skip_space(value + 1);
+    *end = '\0';
+    return value;
+}
+
+/* Cuts off the quotes, the space at the end, and a comment: a # that follows a space. */
+static int trim_value(char **value, struct error *error)
+{
+    char *end = *value;
+
+    if (**value == '"' || **value == '\'') {
+        end = strchr(*value + 1, **value);
+        if (!end || !strchr("#", *skip_space(end + 1)))
+            return error_set(error, -EINVAL, "the value must end with its closing quote");
+        ++*value;
+    } else {
+        for (char *word = end; *word && *word != '#'; word = skip_space(end))
+            for (end = word; *end && !policy_text_space_length(end);)
+                end++;
+    }
+    *end = '\0';
+    for (const char *byte = *value; *byte; byte++)
+        if (iscntrl((unsigned char)*byte) && *byte != '\t')
+            return error_set(error, -EINVAL, "\\x%02x is a control character; remove it", *byte);
+    return **value ? 0 : error_set(error, -EINVAL, "the value is missing");
+}
+
+static int unknown_name(const char *name, struct error *error)
+{
+    if (*name == '[')
+        return error_set(error, -EINVAL, "there are no sections; write NAME = VALUE on each line");
+    for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
+        if (policy_text_resembles(name, settings[i].name))
+            return error_set(error, -EINVAL, "unknown setting '%.30s'; did you mean '%s'?", name,
+                             settings[i].name);
+    return error_set(error, -EINVAL, "unknown setting '%.30s'", name);
+}
+
+static int read_version(char *text, struct error *error)
+{
+    if (trim_value(&text, error) == 0 && strcmp(text, CONFIG_VERSION) == 0)
+        return 0;
+    return error_set(error, -EPROTO,
+                     "this egressctl reads version " CONFIG_VERSION " alone, so it stops here");
+}
+
+/* -EPROTO when the lines that follow might mean something else. */
+static int read_line(struct reading *reading, char *line, struct error *error)
+{
+    char *name = skip_space(line);
+    size_t index = 0;
+
+    if (!*name || *name == '#' || *name == ';')
+        return 0;
+
+    char *text = take_name(name);
+    if (strcmp(name, "version") == 0)
+        return read_version(text, error);
+    while (index < ARRAY_SIZE(settings) && strcmp(settings[index].name, name) != 0)
+        index++;
+    if (index == ARRAY_SIZE(settings))
+        return unknown_name(name, error);
+
+    const struct setting *setting = &settings[index];
+    if (reading->set_on[index] && setting->read != config_read_header)
+        return error_set(error, -EEXIST, "%s: line %u sets it already; remove one", name,
+                         reading->set_on[index]);
+
+    struct error why;
+    int result = trim_value(&text, &why);
+    if (result == 0)
+        result =
+            setting->read(&(struct config_value){text, (char *)reading->config + setting->offset,
+                                                 setting->least, setting->most},
+                          &why);
+    if (result < 0)
+        return error_set(error, -EINVAL, "%s: %s", name, why.text);
+    reading->set_on[index] = reading->line;
+    return 0;
+}
+
+static void add_fault(struct config *config, const char *path, unsigned line, const char *what)
+{
+    AUTO_FREE char *fault =
+        line ? xasprintf("%s:%u: %s", path, line, what) : xasprintf("%s: %s", path, what);
+
+    if (config->fault_count < MAX_FAULTS)
+        APPEND(config->faults, config->fault_count, policy_text_escape(fault, strlen(fault)));
+}
+
+static int read_text(const char *path, char **text, struct error *error)
+{
+    struct stat status;
+    size_t size = 0;
+
+    /* A pipe would hold up the daemon. */
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        return error_set(error, -EINVAL, "this is not a regular file");
+
+    const int result = file_read_at(AT_FDCWD, path, MAX_BYTES, text, &size);
+    if (result < 0)
+        return error_errno(error, result, "cannot read it");
+    if (policy_text_decode(text, size, error) < 0)
+        return error_set(error, -EILSEQ, "this is not text; save it as UTF-8");
+    return 0;
+}
+
+int config_load(const char *path, struct config *config)
+{
+    struct reading reading = {.config = config};
+    struct error error;
+
+    *config = defaults;
+
+    int result = read_text(path, &config->text, &error);
+    char *rest = result == 0 ? config->text : NULL;
+
+    if (result < 0 && result != -ENOENT)
+        add_fault(config, path, 0, error.text);
+    for (char *line; rest && result != -EPROTO && (line = policy_text_take_line(&rest));) {
+        reading.line++;
+        result = read_line(&reading, line, &error);
+        if (result < 0)
+            add_fault(config, path, reading.line, error.text);
+    }
+    if (config->fault_count == 0)
+        return 0;
+    config->keep_files = config->keep_ns = 0;
+    return -EINVAL;
+}
+
+void config_clear(struct config *config)
+{
+    for (size_t i = 0; i < config->fault_count; i++)
+        free(config->faults[i]);
+    free(config->faults);
+    free(config->text);
+    *config = (struct config){0};
+}
