@@ -1,8 +1,10 @@
 #include "cli/output.h"
 #include "cli/request.h"
 #include "cli/sandbox_options.h"
+#include "daemon/client.h"
 #include "events/text.h"
 #include "sandbox/spec.h"
+#include "targets/unit.h"
 
 static int set_path(json_t *spec, const char *key, const char *path)
 {
@@ -43,6 +45,13 @@ static int take_dns_listen(const char *address, json_t *spec, struct error *erro
     return 0;
 }
 
+static int take_persist(const char *argument, json_t *spec, struct error *error)
+{
+    (void)argument, (void)error;
+    json_object_set_new(spec, "persist", json_true());
+    return 0;
+}
+
 /* A target, or an option that goes with one. */
 struct target_option {
     const char *name;
@@ -63,6 +72,10 @@ struct target_option {
         " PATH           a cgroup v2 directory, with all below it") \
     ROW("netns", required_argument, "cgroup", take_netns, \
         " PATH            its network namespace, if no process is in it yet") \
+    ROW("unit", required_argument, NULL, unit_resolve, \
+        " NAME             a systemd unit") \
+    ROW("persist", no_argument, "unit", take_persist, \
+        "               and enforce it before each later start") \
     ROW("interface", required_argument, NULL, take_interface, \
         " IFACE       the host's end of a VM's or a network stack's link") \
     ROW("dns-listen", required_argument, "interface", take_dns_listen, \
@@ -119,7 +132,9 @@ static int resolve(const struct choice *choice, json_t *spec, struct error *erro
     }
 
     const int result = choice->target->take(choice->argument, spec, error);
-    return result < 0 ? result : sandbox_spec_check(spec, error);
+    if (result < 0 || json_object_get(spec, "persist"))
+        return result;
+    return sandbox_spec_check(spec, error);
 }
 
 static void print_result(const json_t *result)
@@ -136,14 +151,41 @@ static void print_result(const json_t *result)
         puts("open connections that no address rule allows end at their next packet");
 }
 
+/* Returns false, with the exit status, when there is nothing to attach to now. */
+static bool persist(const struct sandbox_options *options, const json_t *spec, bool as_json,
+                    int *status)
+{
+    AUTO_JSON json_t *arguments = sandbox_options_arguments(options);
+    AUTO_FREE char *path = NULL;
+    struct error error;
+
+    if (client_check_root(&error) < 0 || unit_persist(spec, arguments, &path, &error) < 0) {
+        *status = request_failed(&error);
+        return false;
+    }
+    log_message("wrote %s, which enforces %s at each start", path, json_text(spec, "unit"));
+    if (json_object_get(spec, "cgroup") && !unit_is_enforced(spec))
+        return true;
+    if (json_object_get(spec, "cgroup"))
+        log_message("it is in a sandbox already, which 'egressctl reload' can change now");
+
+    AUTO_JSON json_t *result =
+        json_pack("{s:s, s:s}", "unit", json_text(spec, "unit"), "drop_in", path);
+    *status = as_json ? output_json(result) : EXIT_DONE;
+    return false;
+}
+
 static int attach(const struct sandbox_options *options, const json_t *target, bool as_json)
 {
     CLEANUP(policy_freep) struct policy *policy = NULL;
     const json_t *warning;
+    int status;
     size_t index;
 
     if (sandbox_options_load_policy(options, &policy) < 0)
         return EXIT_USAGE;
+    if (json_object_get(target, "persist") && !persist(options, target, as_json, &status))
+        return status;
 
     AUTO_JSON json_t *result = request_send(sandbox_options_request(options, policy, target));
     if (!result)

@@ -159,3 +159,31 @@ void sandbox_options_clear(struct sandbox_options *options)
     json_decref(options->spec);
     *options = (struct sandbox_options){0};
 }
+
+static void add_arguments(json_t *arguments, const char *option, const json_t *values)
+{
+    const json_t *value;
+    size_t index;
+
+    json_array_foreach(values, index, value)
+        json_array_append_new(arguments, json_sprintf("--%s=%s", option, json_string_value(value)));
+}
+
+json_t *sandbox_options_arguments(const struct sandbox_options *options)
+{
+    AUTO_JSON json_t *sources = sandbox_options_sources(options);
+    json_t *arguments = json_array(), *value;
+    const char *key;
+
+    add_arguments(arguments, "policy", json_object_get(sources, "policies"));
+    add_arguments(arguments, "allow", json_object_get(sources, "allows"));
+    add_arguments(arguments, "ceiling", json_object_get(sources, "ceilings"));
+    json_object_foreach(options->spec, key, value)
+        if (json_is_string(value))
+            json_array_append_new(arguments,
+                                  json_sprintf("--%s=%s", key, json_string_value(value)));
+    json_object_foreach(json_object_get(options->spec, "labels"), key, value)
+        json_array_append_new(arguments,
+                              json_sprintf("--label=%s=%s", key, json_string_value(value)));
+    return arguments;
+}

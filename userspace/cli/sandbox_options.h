@@ -65,3 +65,6 @@ json_t *sandbox_options_sources(const struct sandbox_options *options);
 
 /* `path` from the root, with its symbolic links kept. The caller frees it. */
 char *sandbox_options_absolute(const char *path);
+
+/* The options again, as an array of words that mean the same in any directory. */
+json_t *sandbox_options_arguments(const struct sandbox_options *options);

@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <sys/wait.h>
@@ -16,6 +17,7 @@
 #include "util/cleanup.h"
 #include "util/file.h"
 #include "util/paths.h"
+#include "util/process.h"
 
 #define UNIT "egressctl.service"
 #define REPORT_FD 3
@@ -27,32 +29,49 @@ struct report {
     struct error error;
 };
 
-static bool has_systemd_unit(void)
+static bool has_unit(void)
 {
     static const char *const units[] = {
-        "/etc/systemd/system/" UNIT,           "/run/systemd/system/" UNIT,
-        "/usr/local/lib/systemd/system/" UNIT, "/usr/lib/systemd/system/" UNIT,
-        "/lib/systemd/system/" UNIT,
+        "/etc/systemd/system/" UNIT,     "/run/systemd/system/" UNIT,
+        "/run/systemd/transient/" UNIT,  "/usr/local/lib/systemd/system/" UNIT,
+        "/usr/lib/systemd/system/" UNIT, "/lib/systemd/system/" UNIT,
     };
 
-    if (paths_get()->is_private || access("/run/systemd/system", F_OK) < 0)
-        return false;
     for (size_t i = 0; i < ARRAY_SIZE(units); i++)
         if (access(units[i], F_OK) == 0)
             return true;
     return false;
 }
 
+/* With no unit installed it gets a transient one, and so does not end with the caller's session. */
 static int launch_unit(struct error *error)
 {
-    const char *const arguments[] = {"systemctl", "start", UNIT, NULL};
-    pid_t child;
-    int status = 0;
+    const int made = instance_make_directories(error);
+    if (made < 0)
+        return made;
 
-    const int code = posix_spawnp(&child, arguments[0], NULL, NULL, (char **)arguments, environ);
-    if (code)
-        return error_errno(error, -code, "cannot run systemctl to start the daemon");
-    TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
+    AUTO_FREE char *program = realpath("/proc/self/exe", NULL);
+    AUTO_FREE char *lock = xasprintf("%s/launch.lock", paths_get()->runtime);
+    AUTO_CLOSE const int turn = open(lock, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    const char *const start[] = {"systemctl", "start", UNIT, NULL};
+    const char *const create[] = {"systemd-run",
+                                  "--quiet",
+                                  "--collect",
+                                  "--unit=egressctl",
+                                  "--service-type=notify",
+                                  "--property=Restart=on-failure",
+                                  "--property=DefaultDependencies=no",
+                                  program,
+                                  "daemon",
+                                  NULL};
+
+    /* Of commands that race, one creates the unit. */
+    if (turn < 0 || TEMP_FAILURE_RETRY(flock(turn, LOCK_EX)) < 0)
+        return error_errno(error, -errno, "cannot lock %s", lock);
+
+    const int status = process_run(has_unit() || !program ? start : create, NULL);
+    if (status < 0)
+        return error_errno(error, status, "cannot ask systemd to start the daemon");
     if (status != 0)
         return error_set(
             error, -ESRCH,
@@ -172,7 +191,9 @@ static int launch_process(struct error *error)
 
 int launch_daemon(struct error *error)
 {
-    return has_systemd_unit() ? launch_unit(error) : launch_process(error);
+    const bool uses_systemd = !paths_get()->is_private && access("/run/systemd/system", F_OK) == 0;
+
+    return uses_systemd ? launch_unit(error) : launch_process(error);
 }
 
 void launch_report(int code, const struct error *error)
