@@ -22,6 +22,15 @@ static int compare_ids(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
+/* Such an entry has no owner's id, and its guest removes it. */
+static bool is_resolver_port(const char *key)
+{
+    uint32_t scope;
+
+    memcpy(&scope, key, sizeof(scope));
+    return scope & RESOLVER_SCOPE;
+}
+
 /* In one batch: a walk from key to key starts over whenever the programs evict its place. */
 static void sweep(struct sandboxes *all, enum kernel_map map, const struct owners *living)
 {
@@ -45,7 +54,8 @@ static void sweep(struct sandboxes *all, enum kernel_map map, const struct owner
     for (size_t i = 0; i < count; i++) {
         const char *key = keys + i * info.key_size;
 
-        if (!bsearch(key, living->ids, living->count, sizeof(*living->ids), compare_ids))
+        if (!is_resolver_port(key) &&
+            !bsearch(key, living->ids, living->count, sizeof(*living->ids), compare_ids))
             memmove(keys + dead++ * info.key_size, key, info.key_size);
     }
     tables_retire(&all->tables, map, TAKE_PTR(keys), info.key_size, dead);
