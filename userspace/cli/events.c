@@ -64,7 +64,9 @@ static int show(const struct events_options *options)
     if (geteuid() == 0)
         json_decref(request_send(json_pack("{s:s}", "command", "flush")));
 
-    const int result = eventreader_open(paths_get()->events, false, &reader, &error);
+    int result = eventreader_open(paths_get()->events, 0, &reader, &error);
+    if (result == 0 && options->follow)
+        result = eventreader_watch(reader, EVENTREADER_PROMPT, &error);
     if (result == -EACCES)
         client_check_root(&error);
     if (result < 0)

@@ -1,30 +1,89 @@
 #include "events/archive.h"
 
+#include <fcntl.h>
+#include <pthread.h>
 #include <string.h>
+#include <sys/stat.h>
 
+#include "events/rotated.h"
 #include "events/text.h"
 #include "util/alloc.h"
+#include "util/clock.h"
 #include "util/error.h"
 #include "util/file.h"
 #include "util/paths.h"
 
 #define MAX_INLINE_BYTES 8192
 #define FILE_MODE 0640
+#define DIGEST_LENGTH 64
+#define ENDING ".policy"
 
-void archive_policy(json_t *details, const char *digest, const char *text)
+/* Keeps a policy from being touched between the look at its time and its deletion. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+static char *path_of(const char *digest)
 {
-    const size_t size = strlen(text);
+    return xasprintf("%s/%s" ENDING, paths_get()->logs, strchr(digest, ':') + 1);
+}
 
-    if (size <= MAX_INLINE_BYTES) {
-        json_object_set_new(details, "policy_text", text_to_json(text));
-        return;
-    }
+/* The time is given, because the kernel's own would come from a clock that lags the events'. */
+int archive_touch(const char *digest)
+{
+    AUTO_FREE char *path = path_of(digest);
+    struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, {0}};
 
-    AUTO_FREE char *path = xasprintf("%s/%s.policy", paths_get()->logs, strchr(digest, ':') + 1);
-    const int result = access(path, F_OK) == 0 ? 0 : file_replace(path, text, size, FILE_MODE);
+    clock_gettime(CLOCK_REALTIME, &times[1]);
+    pthread_mutex_lock(&lock);
+
+    const int result = utimensat(AT_FDCWD, path, times, AT_SYMLINK_NOFOLLOW) < 0 ? -errno : 0;
+
+    pthread_mutex_unlock(&lock);
+    return result;
+}
+
+int archive_store(const char *digest, const char *text)
+{
+    if (archive_touch(digest) == 0)
+        return 0;
+
+    AUTO_FREE char *path = path_of(digest);
+    const int result = file_replace(path, text, strlen(text), FILE_MODE);
 
     if (result < 0)
         log_message("cannot write %s: %s; enforcement goes on", path, strerror(-result));
-    else
+    return result < 0 ? result : archive_touch(digest);
+}
+
+void archive_policy(json_t *details, const char *digest, const char *text)
+{
+    AUTO_FREE char *path = path_of(digest);
+
+    if (strlen(text) <= MAX_INLINE_BYTES)
+        json_object_set_new(details, "policy_text", text_to_json(text));
+    else if (archive_store(digest, text) == 0)
         json_object_set_new(details, "policy_file", text_to_json(path));
+}
+
+static bool is_stored_policy(const char *name)
+{
+    return strspn(name, "0123456789abcdef") == DIGEST_LENGTH &&
+           strcmp(name + DIGEST_LENGTH, ENDING) == 0;
+}
+
+void archive_delete_unused(uint64_t before_ns)
+{
+    AUTO_FREE char *directory = xasprintf("%s/", paths_get()->logs);
+    CLEANUP(globfree) glob_t files = rotated_list(directory);
+
+    for (size_t i = 0; i < files.gl_pathc; i++) {
+        const char *path = files.gl_pathv[i];
+        struct stat status;
+
+        pthread_mutex_lock(&lock);
+        /* In whole seconds, since some file systems keep no more. */
+        if (is_stored_policy(path + strlen(directory)) && lstat(path, &status) == 0 &&
+            status.st_mtime < (time_t)(before_ns / NS_PER_SECOND))
+            unlink(path);
+        pthread_mutex_unlock(&lock);
+    }
 }

@@ -1,53 +1,98 @@
 #include "events/reader.h"
 
-#include <sys/stat.h>
+#include <libgen.h>
+#include <string.h>
+#include <sys/inotify.h>
 #include <sys/timerfd.h>
 
-#include "events/tail.h"
+#include "events/rotated.h"
+#include "events/segment.h"
 #include "util/alloc.h"
 #include "util/clock.h"
 
-/*
- * A timer and not inotify: every `run` has a reader, root gets only 128 inotify instances by
- * default, and each event would wake them all.
- */
-#define POLL_NS (50 * NS_PER_MS)
+#define RELAXED_NS (50 * NS_PER_MS)
+#define PROMPT_NS (4 * NS_PER_MS)
+
+/* A listing can miss a file that is renamed meanwhile, so a gap is believed only after several. */
+#define LISTINGS 3
 
 struct eventreader {
     char *path;
-    FILE *file; /* NULL until it exists */
-    off_t offset;
-    int timer;
-    char *line;
-    size_t capacity;
+    struct segment *segment; /* NULL until a file has an event */
+    struct segment *following;
+    uint64_t seq;
+    int waker;
 };
 
-static int open_timer(void)
+/* The best file to find event `wanted` in is the last that starts by then, else the next one. */
+static bool is_better(uint64_t first, const struct segment *best, uint64_t wanted)
 {
-    const struct itimerspec period = {{.tv_nsec = POLL_NS}, {.tv_nsec = POLL_NS}};
-    AUTO_CLOSE int fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
-
-    return fd < 0 || timerfd_settime(fd, 0, &period, NULL) < 0 ? -errno : TAKE_FD(fd);
+    if (!best)
+        return true;
+    if (segment_first(best) > wanted)
+        return first < segment_first(best);
+    return first > segment_first(best) && first <= wanted;
 }
 
-int eventreader_open(const char *path, bool from_end, struct eventreader **reader,
+struct search {
+    uint64_t wanted;
+    uint64_t done; /* the files that start at or before this event are used up */
+    struct segment *best;
+    int failure;
+};
+
+static void consider(struct search *search, const char *name)
+{
+    CLEANUP(segment_closep) struct segment *segment = NULL;
+    const int result = segment_open(name, &segment);
+
+    if (result < 0 && result != -ENOENT && result != -ENODATA)
+        search->failure = result;
+    if (result == 0 && segment_first(segment) > search->done &&
+        is_better(segment_first(segment), search->best, search->wanted)) {
+        segment_close(search->best);
+        search->best = TAKE_PTR(segment);
+    }
+}
+
+static void consider_rotated(struct search *search, const char *path)
+{
+    CLEANUP(globfree) glob_t files = rotated_list(path);
+
+    for (size_t i = 0; i < files.gl_pathc; i++) {
+        const char *name = files.gl_pathv[i];
+        const uint64_t first = rotated_first(path, name);
+
+        if (!first || (first > search->done && is_better(first, search->best, search->wanted) &&
+                       !strstr(name + strlen(path), ROTATED_DRAFT)))
+            consider(search, name);
+    }
+}
+
+static struct search find_file(const char *path, uint64_t wanted, uint64_t done)
+{
+    struct search search = {.wanted = wanted, .done = done};
+
+    consider(&search, path);
+    for (int i = 0; i < LISTINGS && !(search.best && segment_first(search.best) <= wanted); i++)
+        consider_rotated(&search, path);
+    return search;
+}
+
+int eventreader_open(const char *path, uint64_t after, struct eventreader **reader,
                      struct error *error)
 {
-    AUTO_FCLOSE FILE *file = fopen(path, "re");
-    if (!file && errno != ENOENT)
-        return error_errno(error, -errno, "cannot read %s", path);
+    const struct search search = find_file(path, after == EVENTREADER_END ? after : after + 1, 0);
 
-    const off_t offset = file && from_end ? tail_end_of_lines(fileno(file)) : 0;
-    if (offset < 0 || (file && fseeko(file, offset, SEEK_SET) < 0))
-        return error_errno(error, offset < 0 ? (int)offset : -errno, "cannot read %s", path);
-
-    const int timer = open_timer();
-    if (timer < 0)
-        return error_errno(error, timer, "cannot create a timer");
-
+    if (search.failure < 0) {
+        segment_close(search.best);
+        return error_errno(error, search.failure, "cannot read %s or its rotated files", path);
+    }
+    if (after == EVENTREADER_END)
+        after = search.best ? segment_skip_all(search.best) : 0;
     *reader = xcalloc(1, sizeof(**reader));
     **reader = (struct eventreader){
-        .path = xstrdup(path), .file = TAKE_PTR(file), .offset = offset, .timer = timer};
+        .path = xstrdup(path), .segment = search.best, .seq = after, .waker = -1};
     return 0;
 }
 
@@ -55,47 +100,90 @@ void eventreader_close(struct eventreader *reader)
 {
     if (!reader)
         return;
-    fclosep(&reader->file);
-    close(reader->timer);
-    free(reader->line);
+    segment_close(reader->segment);
+    segment_close(reader->following);
+    closep(&reader->waker);
     free(reader->path);
     free(reader);
 }
 
-/* Forgets a partial line: it will be finished, or cut off by the next daemon. */
-static void rewind_to_line(struct eventreader *reader)
+/*
+ * At the end of a file: returns whether there may be more to read. The daemon can add to a renamed
+ * file until it starts the next, so the old one gets a last look once the next has been found.
+ */
+static bool advance(struct eventreader *reader)
 {
-    struct stat status;
+    if (reader->following || (reader->segment && segment_was_emptied(reader->segment))) {
+        segment_close(reader->segment);
+        reader->segment = TAKE_PTR(reader->following);
+        return true;
+    }
+    if (reader->segment && segment_is_at(reader->segment, reader->path))
+        return false;
 
-    if (fstat(fileno(reader->file), &status) == 0 && status.st_size < reader->offset)
-        reader->offset = 0; /* someone emptied the file */
-    clearerr(reader->file);
-    fseeko(reader->file, reader->offset, SEEK_SET);
-    fflush(reader->file);
+    const uint64_t done = reader->segment ? segment_first(reader->segment) : 0;
+    reader->following = find_file(reader->path, reader->seq + 1, done).best;
+    return reader->following;
+}
+
+static const char *read_line(struct eventreader *reader)
+{
+    do {
+        uint64_t seq;
+
+        for (const char *line; reader->segment && (line = segment_next(reader->segment, &seq));) {
+            if (seq > reader->seq) {
+                reader->seq = seq;
+                return line;
+            }
+        }
+    } while (advance(reader));
+    return NULL;
 }
 
 const char *eventreader_next(struct eventreader *reader)
 {
-    if (!reader->file)
-        reader->file = fopen(reader->path, "re");
+    const char *line = read_line(reader);
+    char notices[4096];
 
-    const ssize_t length =
-        reader->file ? getline(&reader->line, &reader->capacity, reader->file) : -1;
-    if (length > 0 && reader->line[length - 1] == '\n') {
-        reader->offset += length;
-        reader->line[length - 1] = '\0';
-        return reader->line;
-    }
-    if (reader->file)
-        rewind_to_line(reader);
-
-    uint64_t ticks;
-    while (read(reader->timer, &ticks, sizeof(ticks)) > 0)
+    if (line || reader->waker < 0)
+        return line;
+    while (read(reader->waker, notices, sizeof(notices)) > 0)
         continue;
-    return NULL;
+    return read_line(reader);
+}
+
+uint64_t eventreader_seq(const struct eventreader *reader)
+{
+    return reader->seq;
+}
+
+static int open_timer(long period_ns)
+{
+    const struct itimerspec period = {{.tv_nsec = period_ns}, {.tv_nsec = period_ns}};
+    AUTO_CLOSE int fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
+
+    return fd < 0 || timerfd_settime(fd, 0, &period, NULL) < 0 ? -errno : TAKE_FD(fd);
+}
+
+static int watch_directory(const char *path)
+{
+    AUTO_FREE char *copy = xstrdup(path);
+    AUTO_CLOSE int fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+
+    return fd < 0 || inotify_add_watch(fd, dirname(copy), IN_MODIFY) < 0 ? -errno : TAKE_FD(fd);
+}
+
+int eventreader_watch(struct eventreader *reader, enum eventreader_pace pace, struct error *error)
+{
+    if (pace == EVENTREADER_PROMPT)
+        reader->waker = watch_directory(reader->path);
+    if (reader->waker < 0)
+        reader->waker = open_timer(pace == EVENTREADER_PROMPT ? PROMPT_NS : RELAXED_NS);
+    return reader->waker < 0 ? error_errno(error, reader->waker, "cannot create a timer") : 0;
 }
 
 int eventreader_fd(const struct eventreader *reader)
 {
-    return reader->timer;
+    return reader->waker;
 }

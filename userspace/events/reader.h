@@ -1,15 +1,21 @@
-/* Reading the events file, while the daemon may be writing it. */
+/* Reading the audit trail across rotated files, while the daemon may be writing it. */
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "util/cleanup.h"
 #include "util/error.h"
 
+#define EVENTREADER_END UINT64_MAX
+
 struct eventreader;
 
-/* Starts at the first event, or after the last one. The file need not exist yet. */
-int eventreader_open(const char *path, bool from_end, struct eventreader **reader,
+/*
+ * Starts at the first event with a number above `after`: 0 for the oldest that is kept,
+ * EVENTREADER_END for the next that is written. The file need not exist yet.
+ */
+int eventreader_open(const char *path, uint64_t after, struct eventreader **reader,
                      struct error *error);
 void eventreader_close(struct eventreader *reader);
 DEFINE_CLEANUP(struct eventreader *, eventreader_close)
@@ -17,5 +23,14 @@ DEFINE_CLEANUP(struct eventreader *, eventreader_close)
 /* The next whole line with no newline, valid until the next call; NULL when there is none yet. */
 const char *eventreader_next(struct eventreader *reader);
 
-/* A descriptor that polls readable when there may be more. */
+/* The number of the last line returned, or skipped at the start. It jumps over deleted files. */
+uint64_t eventreader_seq(const struct eventreader *reader);
+
+enum eventreader_pace {
+    EVENTREADER_RELAXED, /* by a timer: root gets only 128 inotify instances by default */
+    EVENTREADER_PROMPT,
+};
+
+/* For a reader outside the daemon: makes eventreader_fd() poll readable when there may be more. */
+int eventreader_watch(struct eventreader *reader, enum eventreader_pace pace, struct error *error);
 int eventreader_fd(const struct eventreader *reader);

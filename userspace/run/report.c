@@ -14,7 +14,10 @@
 int report_open(struct report *report, const struct job *job, struct error *error)
 {
     *report = (struct report){.job = job, .seen = json_object(), .waiting = json_array()};
-    return eventreader_open(paths_get()->events, true, &report->reader, error);
+
+    const int result =
+        eventreader_open(paths_get()->events, EVENTREADER_END, &report->reader, error);
+    return result < 0 ? result : eventreader_watch(report->reader, EVENTREADER_RELAXED, error);
 }
 
 void report_clear(struct report *report)

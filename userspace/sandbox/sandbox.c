@@ -141,6 +141,14 @@ void sandbox_log(const struct sandbox *sandbox, struct record *record)
     record->pod_namespace = sandbox->spec.pod_namespace;
     record->policy = policy_digest(sandbox->ruleset->policy);
     eventlog_append(sandbox->all->log, record);
+
+    /* The file with the attach may be deleted before this one. */
+    if (eventlog_is_first_mention(sandbox->all->log, record->policy) &&
+        archive_touch(record->policy) < 0 && !json_object_get(record->details, "policy_text")) {
+        AUTO_FREE char *text = policy_normal_form(sandbox->ruleset->policy);
+
+        archive_store(record->policy, text);
+    }
 }
 
 void sandbox_log_change(const struct sandbox *sandbox, enum record_type type, const json_t *by,
