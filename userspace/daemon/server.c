@@ -40,6 +40,10 @@ static void apply_settings(struct server *server)
 {
     const struct config *config = &server->config;
 
+    eventlog_reopen(server->services.log);
+    eventlog_set_limits(
+        server->services.log,
+        (struct eventlog_limits){config->rotate_bytes, config->keep_files, config->keep_ns});
     sandboxes_set_limits(server->services.sandboxes, &config->limits);
 }
 
