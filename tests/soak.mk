@@ -5,7 +5,7 @@ SOAKS ?= $(wildcard tests/soak/*)
 .PHONY: soak
 
 soak:
-	$(call prepare,lab test,all $(CLIENTS))
+	$(call prepare,lab test docker,all $(CLIENTS))
 	@status=0; for program in $(SOAKS); do \
 		echo "== $$program"; BUILD=$(BUILD) tests/lab/enter $$program || status=1; \
 	done; exit $$status

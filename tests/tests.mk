@@ -42,7 +42,7 @@ test:
 	@$(RUN_TESTS) $(TESTS)
 
 test-integration:
-	$(call prepare,lab test integration vm,all $(CLIENTS))
+	$(call prepare,lab test docker integration vm,all $(CLIENTS))
 	@BUILD=$(BUILD) tests/vm/kernel 6.1 >/dev/null
 	@$(RUN_TESTS) $(INTEGRATION_TESTS)
 

@@ -4,6 +4,7 @@
 #include "daemon/client.h"
 #include "events/text.h"
 #include "sandbox/spec.h"
+#include "targets/docker_api.h"
 #include "targets/unit.h"
 
 static int set_path(json_t *spec, const char *key, const char *path)
@@ -68,6 +69,8 @@ struct target_option {
 /* Each row has the members of a target_option, and then its help. */
 /* clang-format off */
 #define TARGET_OPTIONS(ROW) \
+    ROW("docker", required_argument, NULL, docker_resolve, \
+        " NAME_OR_ID     a running Docker container, and again after each restart") \
     ROW("cgroup", required_argument, NULL, take_cgroup, \
         " PATH           a cgroup v2 directory, with all below it") \
     ROW("netns", required_argument, "cgroup", take_netns, \

@@ -64,6 +64,8 @@ static int answer_detach(const struct call *call, json_t **result, struct error 
             json_array_append_new(detached, summary);
         sandbox = next;
     }
+    if (status == 0 && (every || !json_array_size(detached)))
+        docker_service_detach(call->services->docker, every ? NULL : name, detached);
     if (status == 0)
         *result = json_pack("{s:O}", "detached", detached);
     return status;

@@ -2,11 +2,13 @@
 #pragma once
 
 #include "sandbox/sandboxes.h"
+#include "targets/docker.h"
 
 /* What the requests act on. */
 struct services {
     struct sandboxes *sandboxes;
     struct eventlog *log;
+    struct docker_service *docker;
 };
 
 /* Takes any bytes, and always returns a reply. `peer` is who sent them: {"uid", "pid", "comm"}. */

@@ -138,6 +138,8 @@ static int start(struct server *server, struct error *error)
                                 &services->sandboxes, error);
     if (result == 0)
         apply_settings(server);
+    if (result == 0)
+        services->docker = docker_service_open(services->sandboxes);
     return result;
 }
 
@@ -146,6 +148,7 @@ static void server_stop(struct server *server)
 {
     if (server->services.sandboxes)
         sandboxes_flush(server->services.sandboxes);
+    docker_service_close(server->services.docker);
     sandboxes_close(server->services.sandboxes);
     eventlog_close(server->services.log);
     control_close(server->control);

@@ -179,6 +179,31 @@ static enum dns_response extract(const ldns_pkt *packet, uint16_t type, struct d
     return DNS_RESPONSE_ANSWER;
 }
 
+void dns_answer_make(const struct dns_key *key, const struct dns_neighbours *neighbours,
+                     struct dns_answer *answer)
+{
+    *answer = (struct dns_answer){.records = ldns_rr_list_new()};
+    for (size_t i = 0; i < neighbours->count; i++) {
+        const struct address *address = &neighbours->list[i];
+        const bool is_v4 = address_is_v4(address);
+        const size_t size = is_v4 ? LDNS_IP4ADDRLEN : LDNS_IP6ADDRLEN;
+
+        if (key->type != (is_v4 ? LDNS_RR_TYPE_A : LDNS_RR_TYPE_AAAA))
+            continue;
+
+        ldns_rr *record = ldns_rr_new_frm_type(key->type);
+        if (!record)
+            abort(); /* out of memory */
+        ldns_rr_set_owner(record, ldns_dname_new_frm_data(key->name_size, key->name));
+        ldns_rr_set_rdf(record,
+                        ldns_rdf_new_frm_data(is_v4 ? LDNS_RDF_TYPE_A : LDNS_RDF_TYPE_AAAA, size,
+                                              address->bytes + LDNS_IP6ADDRLEN - size),
+                        0);
+        keep(answer, record);
+        ldns_rr_free(record);
+    }
+}
+
 static bool repeats_question(const ldns_pkt *packet, const struct dns_key *key)
 {
     if (ldns_rr_list_rr_count(ldns_pkt_question(packet)) != 1)

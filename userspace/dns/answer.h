@@ -24,6 +24,11 @@ enum dns_response {
 
 enum dns_response dns_answer_parse(const uint8_t *message, size_t size, const struct dns_key *key,
                                    uint16_t id, struct dns_answer *answer);
+
+/* An answer, not to be cached, with those of the addresses that have the key's type. */
+void dns_answer_make(const struct dns_key *key, const struct dns_neighbours *neighbours,
+                     struct dns_answer *answer);
+
 void dns_answer_clear(struct dns_answer *answer);
 
 /* Encodes the answer without the `dropped` addresses. Returns 0 or -EMSGSIZE. */

@@ -19,6 +19,7 @@
 #define DNS_SERVERS_MAX 3
 #define DNS_RECORDS_MAX 1024
 #define DNS_TARGETS_MAX 64
+#define DNS_NEIGHBOURS_MAX 32
 #define DNS_TTL_MAX 3600
 
 /* Its result is an int: 0 or a negative errno. The worker sends one unasked when it is ready. */
@@ -57,6 +58,12 @@ struct dns_servers {
     struct destination list[DNS_SERVERS_MAX];
 };
 
+/* The addresses, of both families, of a name that the daemon knows itself. */
+struct dns_neighbours {
+    uint32_t count;
+    struct address list[DNS_NEIGHBOURS_MAX];
+};
+
 /* One bit for each address of an answer, in order. */
 struct dns_address_set {
     uint8_t bits[DNS_RECORDS_MAX / 8];
@@ -80,10 +87,12 @@ struct dns_ruling {
         DNS_OUTCOME_DENY,     /* NXDOMAIN */
         DNS_OUTCOME_WITHHOLD, /* NODATA */
         DNS_OUTCOME_PROCEED,
+        DNS_OUTCOME_LATER, /* ask again in a moment */
     } outcome;
     bool cacheable;
     bool flush; /* the sandbox's cached answers no longer hold */
     struct dns_servers servers;
+    struct dns_neighbours neighbours; /* if there are any, the answer in place of upstream's */
     struct dns_address_set dropped;
 };
 

@@ -9,6 +9,7 @@
 
 #define LOOKUPS_MAX 256
 #define QUESTIONS_MAX 32
+#define ASK_AGAIN_NS (10 * NS_PER_MS)
 
 /* The cache is trusted for this long after the daemon last looked at the host's resolv.conf. */
 #define UPSTREAMS_FRESH_NS (250 * NS_PER_MS)
@@ -22,6 +23,7 @@ struct dns_lookup {
     struct dns_query query;
     bool is_mute;
     uint64_t epoch;
+    struct event *postponed;
     struct dns_exchange *exchange;
     struct dns_answer answer; /* has records once upstream has answered */
     uint64_t expiry;
@@ -47,6 +49,8 @@ static void free_lookup(struct dns_resolver *resolver, struct dns_lookup *lookup
     HASH_DEL(resolver->hub->lookups, lookup);
     DL_DELETE(resolver->lookups, lookup);
     resolver->lookup_count--;
+    if (lookup->postponed)
+        event_free(lookup->postponed);
     if (lookup->exchange)
         dns_exchange_cancel(lookup->exchange);
     dns_answer_clear(&lookup->answer);
@@ -159,6 +163,29 @@ static void on_answer(void *context, struct dns_answer *answer)
     ask_daemon(lookup, DNS_QUESTION_ANSWER);
 }
 
+static void answer_from_daemon(struct dns_lookup *lookup, const struct dns_neighbours *neighbours)
+{
+    struct dns_answer answer;
+
+    dns_answer_make(&lookup->query.key, neighbours, &answer);
+    on_answer(lookup, &answer);
+}
+
+static void ask_again(evutil_socket_t fd, short what, void *lookup)
+{
+    (void)fd, (void)what;
+    ask_daemon(lookup, DNS_QUESTION_ADMIT);
+}
+
+static void postpone(struct dns_lookup *lookup)
+{
+    const struct timeval delay = clock_timeval(ASK_AGAIN_NS);
+
+    if (!lookup->postponed)
+        lookup->postponed = evtimer_new(lookup->resolver->hub->loop, ask_again, lookup);
+    evtimer_add(lookup->postponed, &delay);
+}
+
 /* Other servers may give other answers, as when a VPN comes up. */
 static void use_servers(struct dns_resolver *resolver, const struct dns_servers *servers)
 {
@@ -237,10 +264,14 @@ void dns_hub_deliver(struct dns_hub *hub, const struct dns_ruling *ruling)
         finish_empty(lookup, LDNS_RCODE_NXDOMAIN);
     else if (ruling->outcome == DNS_OUTCOME_WITHHOLD)
         finish_empty(lookup, LDNS_RCODE_NOERROR);
+    else if (ruling->outcome == DNS_OUTCOME_LATER)
+        postpone(lookup);
     else if (ruling->outcome != DNS_OUTCOME_PROCEED)
         finish_empty(lookup, LDNS_RCODE_SERVFAIL);
     else if (lookup->answer.records)
         release_answer(lookup, ruling);
+    else if (ruling->neighbours.count)
+        answer_from_daemon(lookup, &ruling->neighbours);
     else
         forward(lookup, &ruling->servers);
 }

@@ -241,6 +241,12 @@ char *describe_event(const json_t *event)
         print_decision(out, event);
     else if (json_has_text(event, "type", "lost"))
         fprintf(out, "lost %lld events", json_number_at(event, "count"));
+    else if (json_has_text(event, "type", "gap") && json_text(event, "why"))
+        fprintf(out, "gap: the container started and was not enforced: %s",
+                json_text(event, "why"));
+    else if (json_has_text(event, "type", "gap"))
+        fprintf(out, "gap: the container restarted, and ran unfiltered for up to %lld ms",
+                json_number_at(event, "gap_ms"));
     else
         print_change(out, event, type ? type : "unknown event");
     fclose(out);

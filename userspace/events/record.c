@@ -10,7 +10,7 @@
 
 static const char *const type_names[] = {
     [RECORD_DECISION] = "decision", [RECORD_ATTACH] = "attach", [RECORD_RELOAD] = "reload",
-    [RECORD_DETACH] = "detach",     [RECORD_LOST] = "lost",
+    [RECORD_DETACH] = "detach",     [RECORD_LOST] = "lost",     [RECORD_GAP] = "gap",
 };
 
 static const char *const verdict_names[] = {

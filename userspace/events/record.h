@@ -14,6 +14,7 @@ enum record_type {
     RECORD_RELOAD,
     RECORD_DETACH,
     RECORD_LOST,
+    RECORD_GAP,
 };
 
 /* Borrows all that it points to. A NULL or zero field is left out. Text may hold any bytes. */

@@ -5,6 +5,8 @@
 #include "util/alloc.h"
 #include "util/clock.h"
 
+#define MAX_KEPT_CONNECTIONS 4L
+
 struct http_client {
     struct event_base *loop;
     CURLM *multi;
@@ -95,6 +97,7 @@ int http_client_open(struct event_base *loop, struct http_client **out, struct e
     client->loop = loop;
     client->multi = multi;
     client->timer = evtimer_new(loop, on_timer, client);
+    libcurl.multi_setopt(multi, CURLMOPT_MAXCONNECTS, MAX_KEPT_CONNECTIONS);
     libcurl.multi_setopt(multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
     libcurl.multi_setopt(multi, CURLMOPT_SOCKETDATA, client);
     libcurl.multi_setopt(multi, CURLMOPT_TIMERFUNCTION, set_timer);

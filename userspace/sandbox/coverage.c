@@ -54,6 +54,9 @@ json_t *coverage_gaps(const struct sandbox *sandbox)
     json_t *gaps = privilege_gaps(sandbox), *path;
     size_t index;
 
+    if (strcmp(sandbox->spec.kind, "docker") == 0)
+        coverage_add_gap(gaps, "the first moments after a restart",
+                         "the daemon hears of it afterwards; 'egressctl oci-runtime' has no gap");
     json_array_foreach(json_object_get(sandbox->spec.json, "exposed"), index, path)
         coverage_add_gap(
             gaps, json_string_value(path),

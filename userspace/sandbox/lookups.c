@@ -21,6 +21,7 @@ struct lookups {
     uint64_t id; /* never used again, so a late question cannot reach another sandbox */
     struct lookup_service *service;
     struct lookups_owner owner;
+    lookups_directory *directory;
     struct dns_listeners listeners;
     struct destination upstream;
     struct dns_resolv_conf workload;
@@ -44,9 +45,23 @@ static void rule(void *context, const struct dns_question *question, struct dns_
     HASH_FIND(hh, service->sandboxes, &question->sandbox, sizeof(question->sandbox), lookups);
     if (!lookups)
         return;
+
+    const enum neighbourhood neighbourhood =
+        lookups->directory
+            ? lookups->directory(lookups->owner.context, question->name, &ruling->neighbours)
+            : NEIGHBOURHOOD_NONE;
+
+    if (neighbourhood == NEIGHBOURHOOD_PENDING && question->kind == DNS_QUESTION_ADMIT) {
+        ruling->outcome = DNS_OUTCOME_LATER;
+        return;
+    }
     if (question->kind != DNS_QUESTION_ANSWER)
         ruling->servers = current_servers(lookups);
     lookup_judge_rule(&lookups->judge, question, ruling);
+
+    /* A neighbour may take a missing name at any moment. */
+    if (neighbourhood != NEIGHBOURHOOD_NONE && !question->address_count)
+        ruling->cacheable = false;
 }
 
 /* A dead worker has no cache and no listener, and its successor is told of every open sandbox. */
@@ -141,6 +156,11 @@ void lookups_set_policy(struct lookups *lookups, const struct policy *policy, bo
     lookups->judge.audit = audit;
     if (may_have_answers)
         lookups_forget(lookups);
+}
+
+void lookups_set_directory(struct lookups *lookups, lookups_directory *directory)
+{
+    lookups->directory = directory;
 }
 
 void lookups_forget(struct lookups *lookups)

@@ -5,6 +5,7 @@
 
 #include "address.h"
 #include "dns/listeners.h"
+#include "dns/protocol.h"
 #include "events/record.h"
 #include "policy/policy.h"
 
@@ -29,6 +30,17 @@ struct lookups_owner {
     void (*report)(void *context, struct record *record, size_t rule);
 };
 
+/* Whether a sandbox has neighbours with names, as on a Docker network. */
+enum neighbourhood {
+    NEIGHBOURHOOD_NONE,
+    NEIGHBOURHOOD_PENDING, /* it will be known in a moment, and lookups wait */
+    NEIGHBOURHOOD_KNOWN,
+};
+
+/* Takes the owner's context. Adds the addresses of the neighbours that have this name. */
+typedef enum neighbourhood lookups_directory(void *context, const char *name,
+                                             struct dns_neighbours *found);
+
 /* Starts the worker. The caller ignores SIGPIPE. */
 int lookup_service_open(struct event_base *loop, struct lookup_service **service,
                         struct error *error);
@@ -50,6 +62,9 @@ void lookups_close(struct lookups *lookups);
  * pending, with the rule numbers of the previous policy.
  */
 void lookups_set_policy(struct lookups *lookups, const struct policy *policy, bool audit);
+
+/* An allowed name is looked for here first, and goes upstream only if no neighbour has it. */
+void lookups_set_directory(struct lookups *lookups, lookups_directory *directory);
 
 /* Forgets cached answers, so that the next lookup of each name calls `learn` again. */
 void lookups_forget(struct lookups *lookups);

@@ -97,6 +97,16 @@ static void owner_report(void *context, struct record *record, size_t rule)
     decisions_report_lookup(context, record, rule);
 }
 
+static enum neighbourhood find_neighbours(void *context, const char *name,
+                                          struct dns_neighbours *found)
+{
+    const struct sandbox *sandbox = context;
+    const struct sandbox_observer *observer = sandbox->all->observer;
+
+    return observer ? observer->find_neighbours(observer->context, sandbox, name, found)
+                    : NEIGHBOURHOOD_NONE;
+}
+
 int network_serve_lookups(struct sandbox *sandbox, struct error *error)
 {
     struct sandbox_network *network = &sandbox->network;
@@ -113,6 +123,7 @@ int network_serve_lookups(struct sandbox *sandbox, struct error *error)
         dns_listeners_close(&network->listeners);
         return result;
     }
+    lookups_set_directory(network->lookups, find_neighbours);
     sandbox->slot->dns_port = network->listeners.port;
     if (sandbox->ruleset)
         lookups_set_policy(network->lookups, sandbox->ruleset->policy, sandbox->spec.audit);

@@ -166,4 +166,6 @@ void sandbox_log_change(const struct sandbox *sandbox, enum record_type type, co
     }
     sandbox_log(sandbox, &record);
     eventlog_flush(sandbox->all->log);
+    if (sandbox->all->observer)
+        sandbox->all->observer->changed(sandbox->all->observer->context, sandbox, type, by);
 }

@@ -11,9 +11,22 @@
 
 struct target;
 
+/* How the code that speaks to a container engine takes part in the sandboxes' lives. */
+struct sandbox_observer {
+    void *context;
+
+    /* After each change that sandbox_log_change() logs. */
+    void (*changed)(void *context, const struct sandbox *sandbox, enum record_type type,
+                    const json_t *by);
+
+    enum neighbourhood (*find_neighbours)(void *context, const struct sandbox *sandbox,
+                                          const char *name, struct dns_neighbours *found);
+};
+
 struct sandboxes {
     struct event_base *loop;
     struct eventlog *log;
+    const struct sandbox_observer *observer; /* may be NULL */
     struct kernel kernel;
     struct tables tables;
     uint32_t epoch; /* marks what this daemon wrote */

@@ -13,6 +13,8 @@
  *   "owner"     the pid of `run`: when it ends, the cgroup is emptied and removed
  *   "kind"      what the user calls a cgroup's target: "docker", "container", "unit" or "pod"
  *   "container", "pod", "namespace"   go into each of its events
+ *   "docker_socket"   the engine that knows the container's neighbours and restarts
+ *   "docker_started"  its word for when the container last started
  *   "exposed"   the paths given to --expose-socket
  *
  * Only a target is required.

@@ -79,7 +79,7 @@ static void on_owner_exit(evutil_socket_t fd, short what, void *context)
     evtimer_add(sandbox->owner_exit, &(struct timeval){.tv_sec = 1});
 }
 
-static uint64_t start_time(pid_t pid)
+uint64_t watch_start_time(pid_t pid)
 {
     AUTO_FREE char *path = xasprintf("/proc/%d/stat", pid);
     AUTO_FREE char *text = NULL;
@@ -101,7 +101,7 @@ static int watch_owner(struct sandbox *sandbox, struct error *error)
     if (owner < 0 && errno != ESRCH && errno != EINVAL && errno != ENOENT)
         return error_errno(error, -errno, "cannot watch the process %d", sandbox->spec.owner);
 
-    const uint64_t started = start_time(sandbox->spec.owner);
+    const uint64_t started = watch_start_time(sandbox->spec.owner);
     if (!sandbox->owner_started)
         sandbox->owner_started = started;
     if (owner >= 0 && started == sandbox->owner_started) {

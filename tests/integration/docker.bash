@@ -1,0 +1,125 @@
+# shellcheck shell=bash
+# Real container engines in a lab. One engine and one default instance of egressctl serve a whole
+# file, since the engine's runtime entries name no other.
+
+readonly ENGINE=$LAB/engine
+
+# Engines write machine-wide sysctls, and keep their data in /var/lib and /opt. This also installs
+# the manual's policy and runtime entry.
+isolate_engine() {
+    local path
+
+    use_default_instance
+    mkdir -p "$ENGINE"
+    for path in /var/lib /opt; do
+        mount -n -t tmpfs lab "$path"
+    done
+    for path in /proc/sys/{kernel,vm,fs}; do
+        mount -n --bind -o ro "$path" "$path"
+    done
+    for path in /proc/sys/kernel/keys/root_max{keys,bytes}; do
+        echo 25000000 >"$ENGINE/${path##*/}"
+        mount -n --bind "$ENGINE/${path##*/}" "$path"
+    done
+    # Where the manual has it.
+    mount -n -t tmpfs -o mode=755 lab /usr/local/bin
+    ln -s "$LAB/bin/egressctl" /usr/local/bin/
+    mkdir -p /etc/egressctl/policies /etc/docker
+    manual_block 'use pypi github' >/etc/egressctl/policies/agents.policy
+    manual_block '"runtimes"' >/etc/docker/daemon.json
+}
+
+# image_archive: prints a root file system with busybox and the static test client.
+image_archive() {
+    local -r root=$ENGINE/root
+
+    mkdir -p "$root"/{bin,tmp,www}
+    cp /bin/busybox "$root/bin/"
+    cp "$LAB/bin/sock_musl" "$root/bin/sock"
+    echo 'hello from a container' >"$root/www/index.html"
+    chroot "$root" /bin/busybox --install -s /bin
+    tar -C "$root" -c .
+}
+
+# The events and the log of the default instance, for the lab's helpers. Programs must not see it.
+use_default_instance() {
+    export -n EGRESSCTL_DIR
+    EGRESSCTL_DIR=/var/log/egressctl
+}
+
+# start_docker: with the runtimes in /etc/docker/daemon.json, and the image `busybox`.
+start_docker() {
+    setsid dockerd --oom-score-adjust 0 --shutdown-timeout 1 "$@" \
+        &>>"$ENGINE/dockerd.log" 3>&- &
+    wait_until docker version &>/dev/null || { cat "$ENGINE/dockerd.log" && false; }
+    docker image inspect busybox &>/dev/null || image_archive | docker import - busybox >/dev/null
+}
+
+stop_docker() {
+    local -r pid=$(</run/docker.pid)
+
+    kill "$pid"
+    wait_until not is_running "$pid"
+}
+
+# add_runtime NAME OPTION...: an entry for the wrapper, which Docker reads when it starts.
+add_runtime() {
+    local -r file=/etc/docker/daemon.json
+
+    printf '%s\n' oci-runtime "${@:2}" -- |
+        jq -Rn --arg name "$1" --slurpfile old "$file" \
+            '$old[0] | .runtimes[$name] = {path: "/usr/local/bin/egressctl", runtimeArgs: [inputs]}' \
+            >"$file.new"
+    mv "$file.new" "$file"
+}
+
+# manual_block TEXT: prints the block of docs/docker.md that has TEXT in it.
+manual_block() {
+    awk -v text="$1" '
+        /^```/ { if (inside && index(block, text)) { printf "%s", block; found = 1; exit }
+                 inside = !inside; block = ""; next }
+        inside { block = block $0 "\n" }
+        END { exit !found }' "$REPO/docs/docker.md"
+}
+
+# run_manual TEXT: runs that block. Debian 12 has Compose as a program of its own.
+run_manual() {
+    local block
+
+    block=$(manual_block "$1")
+    run_command bash -ec "${block//docker compose/docker-compose}"
+}
+
+engine_setup() {
+    use_default_instance
+    cd "$BATS_TEST_TMPDIR" || return
+    : >"$LAB/far/zone"
+    dns_record example.com A "$ALLOWED4"
+    far_forget
+    [[ ! -e $EGRESSCTL_DIR/events.jsonl ]] || : >"$EGRESSCTL_DIR/events.jsonl"
+}
+
+# engine_teardown docker|podman [OPTION...]: fails the test if a sandbox outlives its container.
+engine_teardown() {
+    local result=0
+
+    trap - DEBUG
+    _end_spawned
+    "$1" ps -aq | xargs -r "$1" rm -f "${@:2}" >/dev/null 3>&-
+    wait_until nothing_is_enforced || result=1
+    _show_logs || result=1
+    return "$result"
+}
+
+nothing_is_enforced() {
+    [[ $(egressctl list --json 3>&-) == '[]' ]] && ! compgen -G '/run/egressctl/*/*.json' >/dev/null
+}
+
+# address_of CONTAINER
+address_of() {
+    docker inspect -f '{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}' "$1"
+}
+
+# A command whose first system calls send a datagram to a denied address.
+# shellcheck disable=SC2034  # For the tests.
+readonly FIRST_ACT=(sock open udp4 sendto "$DENIED4" 7 secret)

@@ -1,0 +1,133 @@
+#!/usr/bin/env bats
+# oci-runtime under a real Docker, and under Compose.
+
+load ../lab/lab
+load docker
+
+setup_file() {
+    isolate_engine
+    add_runtime fixed --policy pypi --name job --label team=red
+    add_runtime broken --policy /etc/egressctl/policies/broken.policy
+    add_runtime gvisor --runtime runsc
+    printf 'allow pypi.org\nallow 10.0.0.5/8\n' >/etc/egressctl/policies/broken.policy
+    printf 'allow %s tcp 80\n' example.com denied.test >/etc/egressctl/policies/wide.policy
+    start_docker
+}
+
+teardown_file() {
+    stop_docker
+    egressctl daemon --stop
+}
+
+setup() {
+    engine_setup
+}
+
+teardown() {
+    engine_teardown docker
+}
+
+# refused TEXT OPTION...: the container does not start, the user is told TEXT, and nothing is left.
+refused() {
+    run_command '!' docker run --rm "${@:2}" busybox "${FIRST_ACT[@]}"
+    assert_stderr --partial "$1"
+    refute_far_received
+    wait_until not compgen -G '/sys/fs/cgroup/docker/*/'
+}
+
+@test "the manual's container reaches what its policy allows, and events name it" {
+    run_manual 'docker run --rm --runtime egressctl busybox'
+    assert_line 'hello from example.com'
+    assert_line --partial 'allowed: lookup of example.com'
+    assert_event '.type == "attach" and (.container | length) == 64 and .sandbox == .container[:12]'
+}
+
+@test "a first act that sends gets nothing out, in ten starts, a restart and an exec" {
+    run_command docker run --rm busybox "${FIRST_ACT[@]}"
+    assert_far_received "dst=$DENIED4"
+    far_forget
+
+    docker create --name first --runtime egressctl busybox "${FIRST_ACT[@]}"
+    for _ in {1..10}; do
+        run_command 1 docker start --attach first
+    done
+    docker run -d --name long --runtime egressctl busybox sh -c "${FIRST_ACT[*]}; exec sleep 1d"
+    wait_until denials_are 11
+    docker restart -t 0 long
+    run_command 1 docker exec long "${FIRST_ACT[@]}"
+    wait_until denials_are 13
+    refute_far_received
+}
+
+denials_are() {
+    (($(events ".verdict == \"deny\" and .address == \"$DENIED4\"" | jq -s 'map(.count) | add // 0') == $1))
+}
+
+@test "a container picks a policy by name, and gets no more than the ceiling" {
+    run_manual EGRESSCTL_POLICY=pypi
+    assert_output --partial 203.0.113.20
+
+    run_command docker run --rm busybox wget -qO- http://denied.test/
+    docker export "$(docker create busybox true)" | docker import -c 'ENV EGRESSCTL_POLICY=wide' - greedy
+    far_forget
+    run_command 1 docker run --rm --runtime egressctl greedy \
+        sh -c 'wget -qO- http://example.com/; nslookup pypi.org >/dev/null; wget -qO- http://denied.test/'
+    assert_output 'hello from example.com'
+    not far_queries 'name=(denied.test|pypi.org)'
+    assert_event '.verdict == "deny" and .name == "denied.test"'
+    assert_event '.verdict == "deny" and .name == "pypi.org"'
+}
+
+@test "a container that cannot be enforced does not start, and the user sees why" {
+    refused 'only a runtime entry with --ceiling' --runtime fixed -e EGRESSCTL_POLICY=wide
+    refused 'name of one preset' --runtime egressctl -e EGRESSCTL_POLICY=/etc/egressctl/policies/wide.policy
+    refused 'no such preset' --runtime egressctl -e EGRESSCTL_POLICY=missing
+    refused 'broken.policy:2:' --runtime broken
+    refused 'the runtime runsc is not supported' --runtime gvisor
+    refused 'is privileged' --runtime egressctl --privileged
+    refused 'CAP_SYS_ADMIN' --runtime egressctl --cap-add SYS_ADMIN
+}
+
+@test "a failure as late as the start ends the container" {
+    mkdir /sys/fs/cgroup/outer
+    run_egressctl attach --cgroup /sys/fs/cgroup/outer --name outer --allow "$DENIED4"
+    refused 'is already in the sandbox outer' --runtime egressctl --cgroup-parent /outer
+    wait_until rmdir /sys/fs/cgroup/outer
+}
+
+@test "a container starts the daemon, and is named and labelled by its entry" {
+    run_egressctl daemon --stop
+    id=$(docker run -d --runtime fixed busybox sleep 1d)
+    run_egressctl status "job-${id::12}" --json
+    assert_json '.kind == "container" and .labels.team == "red" and .not_covered == []'
+    assert_json '.layers == ["dns", "connect", "packet", "tc"]'
+}
+
+@test "a service name resolves at a new daemon's first lookup, and published ports answer" {
+    docker network create first
+    docker run -d --name db --network first busybox nc -ll -p 5432 -e echo rows
+    run_egressctl daemon --stop
+    run_command docker run --rm --runtime egressctl --network first busybox nc db 5432
+    assert_output rows
+    not far_queries
+
+    docker run -d --runtime egressctl --network first -p 8088:80 busybox httpd -f -h /www
+    wait_until curl -fsS http://127.0.0.1:8088/
+    run_command in_far curl -fsS "http://$HOST4:8088/"
+    assert_output 'hello from a container'
+}
+
+@test "the manual's Compose project reaches one database and not the other" {
+    manual_block 'services:' >docker-compose.yml
+    export COMPOSE_PROJECT_NAME=shop
+    run_manual 'docker compose up'
+    assert_output 'rows from db'
+
+    billing=$(address_of shop_billing_1)
+    run_command docker exec shop_db_1 nc billing 5432
+    assert_output 'rows from billing'
+    run_command 1 docker exec shop_agent_1 sh -c "nc billing 5432 || nc $billing 5432"
+    assert_output ''
+    assert_event '.verdict == "deny" and .name == "billing"'
+    assert_event ".verdict == \"deny\" and .address == \"$billing\" and .port == 5432"
+}

@@ -1,0 +1,274 @@
+/*
+ * Stands between a container engine and runc. `start` is the moment to enforce: the cgroup and the
+ * network are complete, and the entrypoint is still held. `create` refuses what it can foresee,
+ * since engines clean up best after that verb.
+ */
+#include <poll.h>
+#include <signal.h>
+#include <sys/pidfd.h>
+
+#include "cli/sandbox_options.h"
+#include "daemon/client.h"
+#include "events/text.h"
+#include "targets/docker_api.h"
+#include "targets/oci.h"
+#include "targets/oci_call.h"
+#include "util/alloc.h"
+#include "util/paths.h"
+
+#define POLICY_VARIABLE "EGRESSCTL_POLICY"
+#define POLICY_NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
+#define KILL_WAIT_MS 5000
+
+enum oci_runtime_option {
+    OPTION_RUNTIME = OPTION_FIRST_FREE,
+};
+
+/* What is read from a container's bundle. The options may point into `config`. */
+struct container {
+    json_t *config;
+    struct policy *policy;
+};
+
+static void container_clear(struct container *container)
+{
+    json_decref(container->config);
+    policy_freep(&container->policy);
+}
+
+static bool is_privileged(const json_t *process)
+{
+    const json_t *capability;
+    const char *kind;
+    json_t *set;
+    size_t index;
+
+    json_object_foreach(json_object_get(process, "capabilities"), kind, set)
+        json_array_foreach(set, index, capability)
+            if (json_is_string(capability) &&
+                strcasestr(json_string_value(capability), "SYS_ADMIN"))
+                return true;
+    return false;
+}
+
+static const char *picked_policy(const json_t *process)
+{
+    static const char prefix[] = POLICY_VARIABLE "=";
+    const char *picked = NULL;
+    const json_t *variable;
+    size_t index;
+
+    json_array_foreach(json_object_get(process, "env"), index, variable)
+        if (json_is_string(variable) &&
+            strncmp(json_string_value(variable), prefix, strlen(prefix)) == 0)
+            picked = json_string_value(variable) + strlen(prefix);
+    return picked && *picked ? picked : NULL;
+}
+
+/* The image may have set the variable, so it names no file and counts only under a ceiling. */
+static int pick_policy(struct policy_sources *sources, const char *picked, struct error *error)
+{
+    if (!sources->ceiling_count)
+        return error_set(
+            error, -EPERM,
+            "the container sets " POLICY_VARIABLE
+            ", and only a runtime entry with --ceiling lets a container pick its policy");
+    if (picked[strspn(picked, POLICY_NAME_CHARACTERS)])
+        return error_set(error, -EINVAL,
+                         POLICY_VARIABLE " is the name of one preset or installed policy, not '%s'",
+                         picked);
+    sources->policy_count = sources->allow_count = 0;
+    APPEND(sources->policies, sources->policy_count, picked);
+    return 0;
+}
+
+/* Engines show one line, so that has the first fault. */
+static void keep_first_fault(const struct policy_diagnostic *fault, void *context)
+{
+    struct error *error = context;
+
+    if (fault->is_warning || *error->text)
+        return;
+    if (fault->line)
+        error_set(error, 0, "%s:%zu:%zu: %s", fault->file, fault->line, fault->column,
+                  fault->message);
+    else
+        error_set(error, 0, "the policy %s: %s", fault->file, fault->message);
+}
+
+static int read_container(struct sandbox_options *options, const char *id, const char *bundle,
+                          struct container *container, struct error *error)
+{
+    AUTO_FREE char *path = xasprintf("%s/config.json", bundle);
+    AUTO_FREE char *short_id = xasprintf("%.12s", id);
+    json_error_t fault;
+
+    container->config = json_load_file(path, JSON_DECODE_INT_AS_REAL, &fault);
+    if (!container->config)
+        return error_set(error, -EINVAL, "cannot read %s: %s", path, fault.text);
+
+    const json_t *process = json_object_get(container->config, "process");
+    const char *picked = picked_policy(process);
+
+    if (is_privileged(process))
+        return oci_refuse_privileged(short_id, error);
+    if (picked && pick_policy(&options->sources, picked, error) < 0)
+        return -EINVAL;
+    *error->text = '\0';
+    return policy_load_reporting(&options->sources, paths_get()->policies,
+                                 &(struct policy_reporter){keep_first_fault, error},
+                                 &container->policy);
+}
+
+static int call_daemon(json_t *request, struct error *error)
+{
+    AUTO_JSON json_t *owned = request;
+    AUTO_JSON json_t *result = NULL;
+    const int status = client_call(owned, &result, error);
+    const json_t *warning;
+    size_t index;
+
+    json_array_foreach(json_object_get(result, "warnings"), index, warning)
+        log_message("warning: %s", json_string_value(warning));
+    return status;
+}
+
+static int foresee(struct sandbox_options *options, const struct oci_call *call,
+                   struct error *error)
+{
+    CLEANUP(container_clear) struct container container = {0};
+    const int result = read_container(options, call->id, call->bundle, &container, error);
+
+    return result < 0 ? result : call_daemon(json_pack("{s:s}", "command", "ping"), error);
+}
+
+static int enforce(struct sandbox_options *options, const char *id, pid_t pid, const char *bundle,
+                   struct error *error)
+{
+    CLEANUP(container_clear) struct container container = {0};
+    const char *prefix = json_text(options->spec, "name"), *socket;
+    AUTO_FREE char *name = xasprintf("%s%s%.*s", prefix ? prefix : "", prefix ? "-" : "",
+                                     docker_is_id(id) ? 12 : (int)strlen(id), id);
+    AUTO_JSON json_t *spec =
+        json_pack("{s:s, s:o}", "kind", "container", "name", text_to_json(name));
+    int result = read_container(options, id, bundle, &container, error);
+
+    if (result == 0)
+        result = oci_locate(id, pid, spec, error);
+    if (result < 0)
+        return result;
+
+    /* Docker's containers are in containerd's namespace "moby", which the bundle's path has. */
+    if (strstr(bundle, "/moby") && docker_socket(&socket, error) == 0)
+        json_object_set_new(spec, "docker_socket", text_to_json(socket));
+    return call_daemon(sandbox_options_request(options, container.policy, spec), error);
+}
+
+/* After a failure the container is ended: containerd would leave it waiting for ever. */
+static int enforce_or_end(struct sandbox_options *options, const struct oci_call *call,
+                          struct error *error)
+{
+    AUTO_FREE char *bundle = NULL;
+    pid_t pid = 0;
+    int result = oci_call_state(call, &pid, &bundle, error);
+
+    if (result < 0)
+        return result;
+
+    AUTO_CLOSE const int process = pidfd_open(pid, 0);
+    result = enforce(options, call->id, pid, bundle, error);
+    if (result < 0 && pidfd_send_signal(process, SIGKILL, NULL, 0) == 0)
+        poll(&(struct pollfd){.fd = process, .events = POLLIN}, 1, KILL_WAIT_MS);
+    return result;
+}
+
+static int prepare(struct sandbox_options *options, const struct oci_call *call,
+                   struct error *error)
+{
+    if (call->verb == OCI_HARMLESS)
+        return 0;
+    if (!oci_runtime_is_supported(call->argv[0]))
+        return oci_refuse_runtime(call->argv[0], error);
+    if (call->verb == OCI_UNKNOWN)
+        return error_set(
+            error, -ENOTSUP,
+            "'%s' is not supported: a container is enforced between 'create' and 'start'",
+            call->argv[call->verb_index]);
+    if (!call->id)
+        return error_set(error, -EINVAL, "'%s' needs a container's id",
+                         call->argv[call->verb_index]);
+    return call->verb == OCI_CREATE ? foresee(options, call, error)
+                                    : enforce_or_end(options, call, error);
+}
+
+/* Returns only on failure. */
+static int wrap(struct sandbox_options *options, char **argv)
+{
+    struct oci_call call;
+    struct error error;
+
+    /* Podman makes some calls with an empty environment, and the default has no sbin. */
+    setenv("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", false);
+    oci_call_parse(argv, &call);
+    if (prepare(options, &call, &error) == 0) {
+        execvp(argv[0], argv);
+        error_errno(&error, -errno, "cannot run %s", argv[0]);
+    }
+
+    AUTO_FREE char *message = text_escape(error.text);
+    log_message("%s", message);
+    oci_call_log_failure(&call, message);
+    return EXIT_FAILED;
+}
+
+static int oci_runtime_main(int argc, char **argv)
+{
+    static const struct option known[] = {
+        SANDBOX_LONG_OPTIONS,
+        {"runtime", required_argument, NULL, OPTION_RUNTIME},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    static char default_runtime[] = "runc";
+    CLEANUP(sandbox_options_clear) struct sandbox_options options = {0};
+    char *runtime = default_runtime;
+
+    for (int option; (option = getopt_long(argc, argv, "+:h", known, NULL)) != -1;) {
+        if (option == OPTION_RUNTIME)
+            runtime = optarg;
+        else if (option == 'h')
+            return command_help(&command_oci_runtime);
+        else if (!sandbox_options_take(&options, &command_oci_runtime, option, argv))
+            return EXIT_USAGE;
+    }
+    if (strcmp(argv[optind - 1], "--") != 0 && optind < argc)
+        return command_misuse(
+            &command_oci_runtime,
+            "unexpected argument '%s'; Docker splits runtimeArgs at spaces, so put such a rule in a policy file",
+            argv[optind]);
+    if (strcmp(argv[optind - 1], "--") != 0)
+        return command_misuse(&command_oci_runtime,
+                              "end the options with '--'; the engine's arguments follow it");
+    argv[optind - 1] = runtime;
+    return wrap(&options, argv + optind - 1);
+}
+
+const struct command command_oci_runtime = {
+    .name = "oci-runtime",
+    .summary = "Enforce each container of Docker or Podman from its first instruction",
+    .help = "Usage: egressctl oci-runtime [--runtime PROGRAM] [OPTIONS] -- RUNTIME ARGS...\n"
+            "\n"
+            "A container engine calls this in place of runc. Each container is enforced before\n"
+            "its entrypoint, at every start, or else it does not start. Its sandbox is named by\n"
+            "its short id, after NAME- with --name. Under --ceiling, a container may pick a\n"
+            "preset or an installed policy with the variable " POLICY_VARIABLE ".\n"
+            "\n"
+            "Options:\n"
+            "  --runtime PROGRAM       runc, which is the default, or crun\n" SANDBOX_OPTIONS_HELP
+            "  -h, --help              print this help\n"
+            "\n"
+            "Example:\n"
+            "  # In a script to give to Podman as its --runtime:\n"
+            "  exec egressctl oci-runtime --policy pypi -- \"$@\"\n",
+    .main = oci_runtime_main,
+};

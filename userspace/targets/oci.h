@@ -1,0 +1,17 @@
+/* What containers have in common, whichever engine starts them. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "util/error.h"
+#include "util/json.h"
+
+/* Whether a runtime's program puts a container's sockets in the host's kernel and in a cgroup. */
+bool oci_runtime_is_supported(const char *path);
+
+/* The refusals. Each returns a negative errno. */
+int oci_refuse_runtime(const char *runtime, struct error *error);
+int oci_refuse_privileged(const char *container, struct error *error);
+
+/* Sets "container", "cgroup" and "netns" of a spec, from the container's first process. */
+int oci_locate(const char *id, pid_t pid, json_t *spec, struct error *error);
