@@ -68,6 +68,7 @@ $(BUILD)/userspace/kernel/load.o: $(SKELETON)
 clean:
 	rm -rf $(BUILD)
 
+include cni/cni.mk
 -include policies/presets.mk
 -include tests/tests.mk
 -include $(OBJECTS:.o=.d) $(BPF_OBJECTS:.o=.d)

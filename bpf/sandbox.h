@@ -79,6 +79,7 @@ static __always_inline void socket_note_process(struct socket_state *state)
 
     state->process.pid = pid;
     state->process.uid = (__u32)bpf_get_current_uid_gid();
+    state->process.cgroup = (__u32)bpf_get_current_cgroup_id();
     bpf_get_current_comm(state->process.comm, sizeof(state->process.comm));
 }
 

@@ -170,6 +170,7 @@ struct flow_value {
 struct process {
     __u32 pid; /* in the initial PID namespace; 0 when it is not known */
     __u32 uid;
+    __u32 cgroup; /* the low half of its cgroup's id */
     char comm[COMM_SIZE];
 };
 
@@ -280,7 +281,6 @@ struct kernel_event {
     struct destination destination;
     struct destination source;
     struct process process;
-    __u8 reserved_tail[4];
 };
 
 /* The longer entry of a refusal that has a name from the wire. */
@@ -306,7 +306,7 @@ _Static_assert(sizeof(struct rule_key) == 24 && sizeof(struct rule_value) == 16,
 _Static_assert(sizeof(struct port_key) == 12 && sizeof(struct port_value) == 24, "pinned");
 _Static_assert(sizeof(struct learned_key) == 28 && sizeof(struct learned_value) == 24, "pinned");
 _Static_assert(sizeof(struct flow_key) == 28 && sizeof(struct flow_value) == 16, "pinned");
-_Static_assert(sizeof(struct socket_state) == 92, "pinned");
+_Static_assert(sizeof(struct socket_state) == 96, "pinned");
 _Static_assert(sizeof(struct interface_value) == 60, "pinned");
 _Static_assert(sizeof(struct connection_key) == 40 && sizeof(struct connection) == 360, "pinned");
 _Static_assert(sizeof(struct hello) == 304, "pinned");

@@ -42,7 +42,8 @@ test:
 	@$(RUN_TESTS) $(TESTS)
 
 test-integration:
-	$(call prepare,lab test docker integration vm,all $(CLIENTS))
+	$(call prepare,lab test docker integration kube vm,all $(CLIENTS))
+	@tests/integration/kube/programs >/dev/null
 	@BUILD=$(BUILD) tests/vm/kernel 6.1 >/dev/null
 	@$(RUN_TESTS) $(INTEGRATION_TESTS)
 

@@ -3,6 +3,7 @@
 #include "cli/sandbox_options.h"
 #include "daemon/client.h"
 #include "events/text.h"
+#include "kube/locate.h"
 #include "sandbox/spec.h"
 #include "targets/docker_api.h"
 #include "targets/unit.h"
@@ -79,6 +80,8 @@ struct target_option {
         " NAME             a systemd unit") \
     ROW("persist", no_argument, "unit", take_persist, \
         "               and enforce it before each later start") \
+    ROW("pod", required_argument, NULL, kube_locate_target, \
+        " NAMESPACE/NAME    a Kubernetes pod on this node") \
     ROW("interface", required_argument, NULL, take_interface, \
         " IFACE       the host's end of a VM's or a network stack's link") \
     ROW("dns-listen", required_argument, "interface", take_dns_listen, \

@@ -161,3 +161,12 @@ int client_call(const json_t *request, json_t **result, struct error *error)
     } while (clock_ns(CLOCK_MONOTONIC) < deadline);
     return explain_failure(status, error);
 }
+
+int client_call_running(const json_t *request, json_t **result, struct error *error)
+{
+    AUTO_FREE char *line = encode(request);
+    AUTO_JSON json_t *reply = NULL;
+    const int status = line ? exchange(line, &reply) : -EINVAL;
+
+    return status == 0 ? decode(reply, result, error) : explain_failure(status, error);
+}

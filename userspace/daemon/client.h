@@ -21,5 +21,8 @@
 /* Starts the daemon if none runs. Returns 0 and the result, or a negative errno and its message. */
 int client_call(const json_t *request, json_t **result, struct error *error);
 
+/* The same for a caller that starts the daemon itself: fails if none runs. */
+int client_call_running(const json_t *request, json_t **result, struct error *error);
+
 /* Returns -EPERM, with the fix, unless the caller is root. */
 int client_check_root(struct error *error);

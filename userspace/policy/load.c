@@ -197,11 +197,33 @@ int loader_read_named(struct loader *loader, const char *name, unsigned depth, s
     return result < 0 ? error_set(error, result, "%s: %s", path, cause.text) : 0;
 }
 
-static void read_argument(struct loader *loader, const char *argument)
+static int read_given(struct loader *loader, const char *name, const char *given,
+                      struct error *error)
+{
+    if (!given)
+        return error_set(error, -ENOENT, "there is no such policy");
+
+    AUTO_FREE char *text = xstrdup(given);
+    struct input input = {.loader = loader, .source = add_source(loader->policy, name)};
+    const int result = policy_text_decode(&text, strlen(text), error);
+
+    if (result == 0)
+        read_text(&input, name, text);
+    return result;
+}
+
+static void read_argument(struct loader *loader, const struct policy_sources *sources,
+                          const char *argument)
 {
     struct error error;
-    const int result = policy_is_path(argument) ? loader_read_file(loader, argument, 0, &error)
-                                                : loader_read_named(loader, argument, 0, &error);
+    int result;
+
+    if (sources->text_of)
+        result = read_given(loader, argument, sources->text_of(argument, sources->texts), &error);
+    else if (policy_is_path(argument))
+        result = loader_read_file(loader, argument, 0, &error);
+    else
+        result = loader_read_named(loader, argument, 0, &error);
     if (result == 0)
         return;
 
@@ -230,7 +252,7 @@ static bool load_under(const struct policy_sources *sources, const char *install
     for (size_t i = 0; loaded->ceiling && i < loaded->ceiling->file_count; i++)
         APPEND(loaded->files, loaded->file_count, xstrdup(loaded->ceiling->files[i]));
     for (size_t i = 0; i < sources->policy_count && !loader.stopped; i++)
-        read_argument(&loader, sources->policies[i]);
+        read_argument(&loader, sources, sources->policies[i]);
     if (sources->allow_count > 0)
         read_allows(&loader, sources);
     forget_visited(&loader);
@@ -246,7 +268,10 @@ int policy_load_reporting(const struct policy_sources *sources, const char *inst
     bool valid = true;
 
     for (size_t i = 0; i < sources->ceiling_count; i++) {
-        const struct policy_sources one = {.policies = &sources->ceilings[i], .policy_count = 1};
+        const struct policy_sources one = {.policies = &sources->ceilings[i],
+                                           .policy_count = 1,
+                                           .text_of = sources->text_of,
+                                           .texts = sources->texts};
 
         valid = load_under(&one, installed, reporter, &loaded) && valid;
     }

@@ -27,6 +27,10 @@ struct policy_sources {
     size_t allow_count;
     const char **ceilings; /* each --ceiling: nothing is allowed unless all of them allow it too */
     size_t ceiling_count;
+
+    /* If set, gives the UTF-8 text of each policy and ceiling, or NULL. A text includes no file. */
+    const char *(*text_of)(const char *name, const void *texts);
+    const void *texts;
 };
 
 /*

@@ -115,7 +115,8 @@ static int read_include(struct input *input)
     if (take_path(scanner, &given) < 0 || !given)
         return -EINVAL;
     if (!input->path)
-        return scanner_fail(scanner, at, "a preset cannot include a file; write 'use NAME'");
+        return scanner_fail(scanner, at,
+                            "only a file can include a file; write 'use NAME' for a preset");
 
     const char *slash = *given == '/' ? NULL : strrchr(input->path, '/');
     AUTO_FREE char *path =

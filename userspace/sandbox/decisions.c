@@ -3,6 +3,7 @@
 #include <bpf/libbpf.h>
 
 #include "sandbox/connections.h"
+#include "sandbox/pod.h"
 #include "util/alloc.h"
 #include "util/clock.h"
 
@@ -148,7 +149,10 @@ static void log_attempt(struct sandbox *sandbox, struct record *record,
                         const struct kernel_event *event)
 {
     char comm[COMM_SIZE + 1] = "";
+    AUTO_FREE char *container =
+        sandbox->spec.pod ? pod_container(sandbox->cgroup, event->process.cgroup) : NULL;
 
+    record->container = container;
     memcpy(comm, event->process.comm, COMM_SIZE);
     record->address = &event->destination.address;
     record->port = event->destination.port;
@@ -162,7 +166,7 @@ static void log_attempt(struct sandbox *sandbox, struct record *record,
     record->comm = event->process.pid ? comm : NULL;
     log_decision(sandbox, record,
                  record->name ? attribute_named(sandbox, record) : attribute(sandbox, record));
-    record->comm = NULL;
+    record->comm = record->container = NULL;
 }
 
 static struct record record_of(const struct kernel_event *event)

@@ -137,7 +137,10 @@ static void read_search_domains(const struct sandbox *sandbox)
     const struct open_how how = {.flags = O_PATH | O_CLOEXEC,
                                  .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
     const pid_t member = sandbox->spec.owner ? 0 : cgroup_any_process(sandbox->cgroup);
-    if (!member)
+
+    if (json_text(sandbox->spec.json, "search"))
+        lookups_set_search(sandbox->network.lookups, json_text(sandbox->spec.json, "search"));
+    if (!member || json_text(sandbox->spec.json, "search"))
         return;
 
     AUTO_FREE char *root_path = xasprintf("/proc/%d/root", member);

@@ -136,7 +136,7 @@ void sandbox_log(const struct sandbox *sandbox, struct record *record)
     record->sandbox = sandbox->spec.name;
     record->sandbox_id = sandbox->id;
     record->labels = sandbox->spec.labels;
-    record->container = sandbox->spec.container;
+    record->container = record->container ? record->container : sandbox->spec.container;
     record->pod = sandbox->spec.pod;
     record->pod_namespace = sandbox->spec.pod_namespace;
     record->policy = policy_digest(sandbox->ruleset->policy);

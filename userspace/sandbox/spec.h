@@ -8,6 +8,7 @@
  *   "name"      else one is made up
  *   "mode"      "enforce" or "audit"
  *   "resolver"  ADDR[:PORT]; else the host's own
+ *   "search"    a resolv.conf's search line, for a workload that has no process to read it from yet
  *   "labels"    an object of strings
  *   "sources"   {"policies": [...], "allows": [...], "ceilings": [...]}, to be read again
  *   "owner"     the pid of `run`: when it ends, the cgroup is emptied and removed

@@ -1,0 +1,7 @@
+# Holds the DaemonSet and the policies.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: egressctl
+  labels:
+    pod-security.kubernetes.io/enforce: privileged

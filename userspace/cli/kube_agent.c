@@ -1,0 +1,78 @@
+#include <getopt.h>
+
+#include "cli/command.h"
+#include "cli/request.h"
+#include "kube/agent.h"
+#include "kube/api.h"
+#include "kube/call.h"
+#include "util/paths.h"
+
+static int probe(void)
+{
+    AUTO_JSON json_t *request = json_pack("{s:s}", "command", "ready");
+    AUTO_JSON json_t *result = NULL;
+    struct error error;
+
+    return kube_call(request, &result, &error) < 0 ? request_failed(&error) : EXIT_DONE;
+}
+
+static int kube_agent_main(int argc, char **argv)
+{
+    static const struct option known[] = {
+        {"node", required_argument, NULL, 'n'},
+        {"namespace", required_argument, NULL, 's'},
+        {"daemonset", required_argument, NULL, 'd'},
+        {"ready", no_argument, NULL, 'r'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    struct kube_agent_options options = {.namespace = "egressctl", .daemonset = "egressctl"};
+    bool probing = false;
+    struct error error;
+
+    for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
+        if (option == 'n')
+            options.node = optarg;
+        else if (option == 's')
+            options.namespace = optarg;
+        else if (option == 'd')
+            options.daemonset = optarg;
+        else if (option == 'r')
+            probing = true;
+        else if (option == 'h')
+            return command_help(&command_kube_agent);
+        else
+            return command_bad_option(&command_kube_agent, option, argv);
+    }
+    if (optind < argc)
+        return command_misuse(&command_kube_agent, "unexpected argument '%s'", argv[optind]);
+    if (probing)
+        return probe();
+    if (!kube_is_name(options.node) || !kube_is_name(options.namespace) ||
+        !kube_is_name(options.daemonset))
+        return command_misuse(&command_kube_agent,
+                              "--node is required, and each name is as Kubernetes has it");
+    if (paths_get()->is_private)
+        return command_misuse(&command_kube_agent, "a node has one agent: unset EGRESSCTL_DIR");
+    return kube_agent_run(&options, &error) < 0 ? request_failed(&error) : EXIT_DONE;
+}
+
+const struct command command_kube_agent = {
+    .name = "kube-agent",
+    .summary = "Enforce a Kubernetes node's pods, from the DaemonSet",
+    .help = "Usage: egressctl kube-agent --node NAME [OPTIONS]\n"
+            "\n"
+            "Installs the CNI plugin, runs the daemon, and gives this node's pods the policies\n"
+            "in ConfigMaps. 'kubectl apply -k packaging/kubernetes' deploys it.\n"
+            "\n"
+            "Options:\n"
+            "  --node NAME       this node\n"
+            "  --namespace NAME  where the DaemonSet and the policies are (egressctl)\n"
+            "  --daemonset NAME  the DaemonSet, whose deletion frees the node (egressctl)\n"
+            "  --ready           only check that an agent serves this node\n"
+            "  -h, --help        print this help\n"
+            "\n"
+            "Example:\n"
+            "  sudo egressctl kube-agent --ready\n",
+    .main = kube_agent_main,
+};
