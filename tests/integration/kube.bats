@@ -1,0 +1,366 @@
+#!/usr/bin/env bats
+# One real cluster serves the file. The tests that disturb it come last, and removal at the very end.
+
+load ../lab/lab
+load kube/cluster
+load kube/pods
+
+setup_file() {
+    start_cluster
+    manual Install
+    manual 'Give a namespace'
+    policy web 'allow allowed.test tcp 80,7' 'allow db.team.svc.cluster.local tcp 8000 private'
+    policy wide 'allow .test tcp 80'
+    policy roof 'allow allowed.test tcp 80,7' 'allow other.test tcp 80' \
+        'allow db.team.svc.cluster.local tcp 8000 private'
+    namespace team egressctl/policy=web egressctl/ceiling=roof
+    namespace free
+    pod team/agent '.spec.containers[0].readinessProbe = {httpGet: {port: 8000}, periodSeconds: 1}'
+    pod team/db
+    pod free/plain
+    await team/agent team/db free/plain
+}
+
+teardown_file() {
+    stop_cluster
+}
+
+setup() {
+    : >"$LAB/far/zone"
+    far_forget
+}
+
+teardown() {
+    _end_spawned
+    [[ -z ${BATS_TEST_COMPLETED:-} ]] || return 0
+    [[ ! -v agent ]] || kill -CONT "$agent"
+    kubectl get pods -A
+    kubectl get events -A --field-selector type=Warning | tail
+    agent_log | tail
+    tail -n 3 "$EGRESSCTL_DIR/events.jsonl"
+}
+
+@test "a pod has its namespace's policy, and its events name the container" {
+    fetches free/plain "$DENIED4"
+    fetches team/agent allowed.test
+    far_forget
+    not fetches team/agent "$DENIED4"
+    not fetches team/agent other.test
+    refute_far_received
+
+    id=$(kubectl -n team get pod agent -o 'jsonpath={.status.containerStatuses[0].containerID}')
+    id=${id#containerd://}
+    assert_event ".verdict == \"deny\" and .address == \"$DENIED4\" and .namespace == \"team\" and
+        .pod == \"agent\" and .container == \"${id:0:12}\""
+    assert_event '.verdict == "allow" and .pod == "agent" and .rule == "configmap:web:1"'
+    assert_event '.verdict == "deny" and .pod == "agent" and .name == "other.test"'
+}
+
+@test "the first act of an init container, a sidecar or a container gets nothing out" {
+    send_first free 1
+    for port in 7000 7001 7002; do
+        assert_far_received "dst=$DENIED4 dport=$port"
+    done
+
+    namespace first egressctl/policy=web
+    far_forget
+    send_first first 10
+    refute_far_received
+    assert_first_denied first 10
+    eventually has_sandboxes first 0
+    has_sandboxes team 2
+}
+
+@test "a Service is reached by its short name, through the cluster's DNS" {
+    for name in db agent; do
+        kubectl -n team expose pod "$name" --port 8000
+        dns_record "$name.team.svc.cluster.local" A \
+            "$(kubectl -n team get service "$name" -o 'jsonpath={.spec.clusterIP}')"
+    done
+    eventually fetches free/plain agent.team:8000
+    eventually fetches free/plain db.team:8000
+
+    far_forget
+    fetches team/agent db:8000
+    fetches team/agent allowed.test
+    far_queries "name=db.team.svc.cluster.local .* server=$CLUSTER_DNS_POD"
+    not fetches team/db agent:8000
+    not far_queries 'name=(agent|allowed\.test)\.\S+'
+    assert_event '.pod == "db" and .verdict == "deny" and .name == "agent.team.svc.cluster.local"'
+}
+
+@test "ndots:5 expansions stay on the node, and are marked as incidental" {
+    in_pod team/agent cat /etc/resolv.conf | grep ndots:5
+    in_pod team/agent wget -qO- http://allowed.test/
+    not far_queries 'name=allowed\.test\.\S+'
+    assert_event '.pod == "agent" and .incidental == "search-suffix"'
+}
+
+@test "a pod picks a policy within the ceiling" {
+    pod team/picky 'picks("wide")'
+    pod agents/coder 'picks("code")'
+    await team/picky agents/coder
+    fetches team/picky other.test
+    fetches free/plain denied.test
+    far_forget
+    not fetches team/picky denied.test
+    refute_far_received
+    assert_event '.pod == "picky" and .name == "denied.test" and .beyond_ceiling'
+
+    in_pod agents/coder nslookup -type=a github.com.
+    not in_pod agents/coder nslookup -type=a pypi.org.
+    run manual 'See what happened'
+    assert_success
+    assert_output --partial pypi.org
+}
+
+@test "a change reloads live pods, and a broken one keeps the old policy under a live ceiling" {
+    policy live 'allow allowed.test tcp 80'
+    policy live-roof 'allow .test tcp 80'
+    namespace live egressctl/policy=live egressctl/ceiling=live-roof
+    pod live/pod
+    await live/pod
+    not fetches live/pod other.test
+
+    policy live 'allow other.test tcp 80' 'allow denied.test tcp 80'
+    eventually kube_event live/pod EgressPolicyReloaded sha256:
+    fetches live/pod other.test
+    not fetches live/pod allowed.test
+
+    policy live 'allow allowed.test tcp 80' 'alow other.test'
+    eventually kube_event live/pod EgressPolicyInvalid "configmap:live:2:1: unknown keyword 'alow'"
+    eventually kube_event egressctl/live EgressPolicyInvalid "unknown keyword 'alow'"
+    fetches live/pod denied.test
+    not fetches live/pod allowed.test
+
+    policy live-roof 'allow other.test tcp 80'
+    eventually not fetches live/pod denied.test
+    fetches live/pod other.test
+
+    kubectl label namespace live egressctl/mode=audit
+    eventually fetches live/pod denied.test
+    assert_event '.namespace == "live" and .verdict == "audit" and .name == "denied.test"'
+}
+
+@test "a pod with no sound policy does not start" {
+    policy broken 'allow 10.0.0.5/8'
+    policy nosy 'include /etc/resolv.conf'
+    namespace open egressctl/policy=web
+    namespace roofless egressctl/policy=web egressctl/ceiling=absent
+    {
+        for name in absent broken nosy kube-root-ca.crt ../secrets/x; do
+            pod_json "team/with-${name//[.\/]/}" "picks(\"$name\")"
+        done
+        pod_json open/greedy 'picks("wide")'
+        pod_json free/hopeful 'picks("wide")'
+        pod_json roofless/pod
+    } | kubectl create -f -
+    assert_held team/with-absent "there is no ConfigMap 'absent'"
+    assert_held team/with-broken configmap:broken:1:7
+    assert_held team/with-nosy 'only a file can include a file'
+    assert_held team/with-kube-root-cacrt "has no key 'policy'"
+    assert_held team/with-secretsx 'there is no ConfigMap'
+    assert_held open/greedy 'only under a ceiling'
+    assert_held free/hopeful 'only under a ceiling'
+    assert_held roofless/pod "there is no ConfigMap 'absent'"
+    kubectl -n team delete pods -l 'app notin (agent,db,picky)' --wait=false
+    kubectl delete pods -A -l 'app in (greedy,hopeful)' --wait=false
+    kubectl -n roofless delete pod pod --wait=false
+}
+
+@test "hostNetwork and privileged pods are refused where a namespace has opted in" {
+    admit() { pod_json "$1/host" "$2" | kubectl create --dry-run=server -f -; }
+    namespace capped egressctl/ceiling=roof
+    for change in '.spec.hostNetwork = true' '.spec.containers[0].securityContext.privileged = true'; do
+        admit free "$change"
+        for name in team capped; do
+            run admit "$name" "$change"
+            assert_failure
+            assert_output --partial 'egressctl cannot enforce'
+        done
+    done
+}
+
+@test "the agent's account can do no more than it needs" {
+    for action in 'get secrets -n egressctl' 'list configmaps -n team' 'patch namespaces' \
+        'update configmaps -n egressctl' 'create pods -n team'; do
+        read -ra words <<<"$action"
+        run kubectl auth can-i --as system:serviceaccount:egressctl:egressctl "${words[@]}"
+        assert_line no
+    done
+}
+
+@test "attach --pod covers a running pod, and says what is wrong with any other" {
+    namespace default
+    pod default/web
+    await default/web
+    fetches default/web "$DENIED4"
+    manual 'One running pod'
+    far_forget
+    not fetches default/web "$DENIED4"
+    refute_far_received
+    assert_event '.namespace == "default" and .pod == "web" and .verdict == "deny"'
+    in_pod default/web nslookup -type=a pypi.org.
+    far_queries "name=pypi.org .* server=$CLUSTER_DNS_POD"
+
+    run_egressctl 1 attach --pod default/absent
+    assert_stderr --partial 'there is no pod default/absent on this node'
+    run_egressctl 2 attach --pod web
+    assert_stderr --partial 'NAMESPACE/NAME'
+
+    pod free/done '.spec.restartPolicy = "Never" | .spec.containers = [container("main"; "true")]'
+    kubectl -n free wait --for 'jsonpath={.status.phase}=Succeeded' pod/done --timeout "${TIMEOUT}s"
+    is_stopped() { [[ $(egressctl attach --pod free/done 2>&1) == *'is not running'* ]]; }
+    eventually is_stopped
+}
+
+@test "a namespace that opts in later has its running pods enforced, and says so" {
+    namespace late
+    pod late/pod
+    await late/pod
+    fetches late/pod "$DENIED4"
+    kubectl label namespace late egressctl/policy=web
+    eventually kube_event late/pod EgressEnforcedLate 'ran unenforced'
+    far_forget
+    not fetches late/pod "$DENIED4"
+    refute_far_received
+    fetches late/pod allowed.test
+}
+
+@test "CHECK knows an enforced pod, a repeated ADD changes nothing, and DEL opens nothing" {
+    attached=$(events '.type == "attach" and .pod == "db"')
+    plugin() {
+        run_command "$1" env CNI_COMMAND="$2" CNI_NETNS=/run/netns/unused CNI_IFNAME=eth0 \
+            CNI_CONTAINERID="$(jq -r .labels.pod_sandbox <<<"$attached")" \
+            CNI_ARGS="K8S_POD_NAMESPACE=team;K8S_POD_NAME=db;K8S_POD_UID=${3:-$(jq -r .labels.pod_uid <<<"$attached")}" \
+            /opt/cni/bin/egressctl-cni <<<'{"cniVersion": "1.1.0", "name": "lab", "prevResult": {}}'
+    }
+    for command in CHECK ADD DEL GC CHECK; do
+        plugin 0 "$command"
+    done
+    plugin 1 CHECK 0123-4567
+    assert_json '.code == 100 and (.msg | contains("no pod with this name and UID"))'
+    refute_event '.type == "detach" and .pod == "db"'
+}
+
+@test "a pod that is detached by hand is enforced again" {
+    run_egressctl detach "$(events '.type == "attach" and .pod == "picky"' | jq -r .sandbox)"
+    kubectl -n team annotate pod picky touched=yes
+    eventually kube_event team/picky EgressEnforcedLate 'ran unenforced'
+    not fetches team/picky "$DENIED4"
+}
+
+@test "a pod that gets a new network is enforced there" {
+    address() { kubectl -n team get pod picky -o 'jsonpath={.status.podIP}'; }
+    old=$(address)
+    pause=$(ctr -n k8s.io containers list -q \
+        'labels."io.kubernetes.pod.name"==picky,labels."io.cri-containerd.kind"==sandbox')
+    ctr -n k8s.io tasks kill --signal KILL "$pause"
+    has_moved() { [[ $(address) != "$old" ]] && fetches team/picky other.test; }
+    eventually has_moved
+    far_forget
+    not fetches team/picky "$DENIED4"
+    refute_far_received
+}
+
+@test "a rollout opens nothing and breaks no connection" {
+    # The next agents take their token from a directory in which a later test can replace it.
+    mkdir "$CLUSTER/account"
+    cp "$CLUSTER/cert.pem" "$CLUSTER/account/ca.crt"
+    kubectl -n egressctl create secret generic first-token
+    kubectl -n egressctl create token egressctl --bound-object-kind Secret \
+        --bound-object-name first-token >"$CLUSTER/account/token"
+
+    mkfifo "$CLUSTER/say" "$CLUSTER/hear"
+    spawn sh -c "exec kubectl -n team exec -i agent -- nc allowed.test 7 <$CLUSTER/say >$CLUSTER/hear"
+    exec {say}>"$CLUSTER/say" {hear}<"$CLUSTER/hear"
+    echoes() { echo "$1" >&"$say" && read -r -t "$TIMEOUT" -u "$hear" line && [[ $line == "$1" ]]; }
+    echoes before
+    in_pod team/db sh -c "until [ -e /stop ]; do nc -w 1 $DENIED4 7003 -e true; sleep 0.01; done >/log 2>&1 &"
+
+    old=$(</run/egressctl/daemon.pid)
+    kubectl -n egressctl patch daemonset egressctl -p "$(jq -n --arg path "$CLUSTER/account" '
+        {spec: {template: {spec: {volumes: [{name: "account", hostPath: {$path}}], containers: [{name: "egressctl",
+            volumeMounts: [{name: "account", mountPath: "/var/run/secrets/kubernetes.io/serviceaccount"}]}]}}}}')"
+    is_replaced() { echoes during && ! is_running "$old" && agent_is_ready; }
+    eventually is_replaced
+    kubectl -n egressctl rollout status daemonset/egressctl --timeout "${TIMEOUT}s"
+    echoes after
+    in_pod team/db sh -c 'echo >/stop'
+
+    refute_far_received "dst=$DENIED4"
+    assert_event '.pod == "db" and .verdict == "deny" and .port == 7003'
+    refute_event '.type == "detach" and (.pod == "db" or .pod == "agent")'
+    fetches team/agent allowed.test
+}
+
+@test "a killed daemon comes back" {
+    old=$(</run/egressctl/daemon.pid)
+    kill -KILL "$old"
+    wait_until not is_running "$old"
+    eventually agent_is_ready
+    fetches team/agent allowed.test
+}
+
+@test "while egressctl is down, a selected pod waits and others start" {
+    kubectl -n egressctl patch daemonset egressctl -p '{"spec":{"template":{"spec":{"nodeSelector":{"off":"yes"}}}}}'
+    eventually not test -s /run/egressctl/daemon.pid
+    namespace unseen egressctl/policy=web
+    pod team/waiting
+    pod unseen/pod
+    pod free/bystander
+    await free/bystander
+    assert_held team/waiting 'egressctl is down on this node'
+    assert_held unseen/pod 'has not seen whether this namespace opts in'
+    far_forget
+    not fetches team/agent "$DENIED4"
+    refute_far_received
+
+    kubectl -n egressctl patch daemonset egressctl -p '{"spec":{"template":{"spec":{"nodeSelector":{"off":null}}}}}'
+    await team/waiting
+    fetches team/waiting allowed.test
+    not fetches team/waiting "$DENIED4"
+}
+
+@test "the plugin follows a change to the node's network" {
+    jq '.plugins[0].mtu = 1400' "$KUBE/10-lab.conflist" >/etc/cni/net.d/10-lab.conflist
+    eventually jq -e '.plugins | .[0].mtu == 1400 and .[-1].type == "egressctl-cni"' \
+        /etc/cni/net.d/00-egressctl.conflist
+    cp "$KUBE/10-lab.conflist" /etc/cni/net.d
+}
+
+@test "watches survive a restart of the API server, an expired version and a new token" {
+    reloads() { events '.type == "reload" and .pod == "agent"' | wc -l; }
+    before=$(reloads)
+    agent=$(agent_pid)
+    kill -STOP "$agent"
+    kubectl -n egressctl create token egressctl >"$CLUSTER/account/token"
+    kubectl -n egressctl delete secret first-token
+
+    # The agent sleeps through the change, and the restart takes it out of the server's history.
+    kill -KILL "$(<"$CLUSTER/api.pid")"
+    wait_until not is_running "$(<"$CLUSTER/api.pid")"
+    start_api_server
+    eventually api_is_ready
+    policy web 'allow allowed.test tcp 80'
+    kill -CONT "$agent"
+
+    has_reloaded() { (($(reloads) > before)); }
+    eventually has_reloaded
+    agent_log | grep 'listing configmaps again: .*too old resource version'
+    assert_equal "$(agent_pid)" "$agent"
+
+    before=$(reloads)
+    policy web 'allow other.test tcp 80'
+    eventually has_reloaded
+}
+
+@test "removal frees the pods and leaves the node's network as it was" {
+    manual Remove
+    diff "$KUBE/10-lab.conflist" /etc/cni/net.d/10-lab.conflist
+    assert_equal "$(ls /etc/cni/net.d)" 10-lab.conflist
+    fetches team/agent denied.test
+    pod team/after
+    await team/after
+    fetches team/after denied.test
+}

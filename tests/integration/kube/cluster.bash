@@ -1,0 +1,142 @@
+# shellcheck shell=bash disable=SC2034  # Read by the tests that load this file.
+# A one-node Kubernetes in a lab. Its DNS Service leads to the far side's server at $CLUSTER_DNS_POD.
+
+CLUSTER=/run/cluster
+KUBE=$REPO/tests/integration/kube
+CLUSTER_DNS_POD=10.20.0.53
+TIMEOUT=$((90 * ${LAB_SLOWDOWN:-1}))
+PATH=$PATH:$("$KUBE/programs")
+export KUBECONFIG=$CLUSTER/kubeconfig NODE_ADDRESS=$HOST4
+
+# The DaemonSet uses the usual places. The helpers for events look here.
+export -n EGRESSCTL_DIR
+EGRESSCTL_DIR=/var/log/egressctl
+
+# eventually COMMAND...: wait_until, for commands that are too costly to repeat at its pace.
+eventually() {
+    wait_until _or_pause "$@"
+}
+
+_or_pause() {
+    "$@" || { sleep 0.2 && false; }
+}
+
+# component NAME COMMAND...: runs it in the background, with a log and a pid file.
+component() {
+    setsid "${@:2}" </dev/null &>>"$CLUSTER/$1.log" 3>&- 4>&- &
+    echo $! >"$CLUSTER/$1.pid"
+    disown
+}
+
+# _pack_image NAME ROOT CONFIG
+_pack_image() {
+    local -r work=$(mktemp -d)
+
+    tar -C "$2" -cf "$work/layer.tar" .
+    jq -n --arg layer "sha256:$(sha256sum <"$work/layer.tar" | cut -c-64)" --argjson config "$3" \
+        --arg architecture "$(dpkg --print-architecture)" \
+        '{$architecture, os: "linux", $config, rootfs: {type: "layers", diff_ids: [$layer]}}' \
+        >"$work/config.json"
+    jq -n --arg name "localhost/$1" \
+        '[{Config: "config.json", RepoTags: [$name], Layers: ["layer.tar"]}]' >"$work/manifest.json"
+    tar -C "$work" -cf "$CLUSTER/${1%:*}.image" manifest.json config.json layer.tar
+    rm -r "$work" "$2"
+}
+
+_make_images() {
+    local -r root=$CLUSTER/root
+    local applet
+
+    install -D /bin/busybox "$root/bin/busybox"
+    for applet in sh cat echo httpd nc nslookup sleep timeout true wget; do
+        ln -s busybox "$root/bin/$applet"
+    done
+    _pack_image busybox:1 "$root" '{"Env": ["PATH=/bin"], "Cmd": ["sleep", "inf"]}'
+
+    "$REPO/packaging/kubernetes/image-root" "$BUILD" "$root"
+    _pack_image "egressctl:$(egressctl --version | cut -d' ' -f2)" "$root" '{"Env": ["PATH=/usr/bin"]}'
+}
+
+_write_configuration() {
+    openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 2 -subj /CN=cluster \
+        -addext subjectAltName=IP:127.0.0.1,IP:10.96.0.1 -keyout "$CLUSTER/key.pem" \
+        -out "$CLUSTER/cert.pem" 2>/dev/null
+    echo 'lab-token,admin,admin,system:masters' >"$CLUSTER/tokens"
+    cp "$KUBE"/{kubeconfig,containerd.toml,kubelet.yaml} "$CLUSTER"
+    rm -rf /etc/cni
+    install -D -m 644 -t /etc/cni/net.d "$KUBE/10-lab.conflist"
+    install -D -t /opt/cni/bin /usr/lib/cni/{ptp,host-local,loopback,portmap}
+}
+
+start_api_server() {
+    component api kube-apiserver --etcd-servers http://127.0.0.1:2379 --advertise-address "$HOST4" \
+        --service-cluster-ip-range 10.96.0.0/24 --allow-privileged --authorization-mode RBAC \
+        --token-auth-file "$CLUSTER/tokens" --kubelet-preferred-address-types InternalIP \
+        --tls-cert-file "$CLUSTER/cert.pem" --tls-private-key-file "$CLUSTER/key.pem" \
+        --service-account-issuer https://cluster.test --service-account-key-file "$CLUSTER/cert.pem" \
+        --service-account-signing-key-file "$CLUSTER/key.pem"
+}
+
+api_is_ready() {
+    curl -sf -o /dev/null --cacert "$CLUSTER/cert.pem" https://127.0.0.1:6443/readyz
+}
+
+# The node's cgroups in v1 are outside the lab's, so a lab that was killed leaves them to the next.
+_remove_v1_cgroups() {
+    local path
+
+    for path in "$CLUSTER"/v1/*/egressctl-node.*; do
+        if [[ -d $path ]] && ! is_running "${path##*.}"; then
+            find "$path" -depth -type d -delete
+        fi
+    done
+}
+
+_node_has_registered() {
+    kubectl get node lab &>/dev/null
+}
+
+# _await_component NAME CONDITION
+_await_component() {
+    eventually "$2" || { tail "$CLUSTER/$1.log" && false; }
+}
+
+start_cluster() {
+    local hierarchy
+
+    mkdir "$CLUSTER"
+    mount -t tmpfs cluster /var/lib
+    mount -t tmpfs cluster /opt
+    while read -r hierarchy; do
+        mount --mkdir -t cgroup -o "$hierarchy" cluster "$CLUSTER/v1/$hierarchy"
+    done < <(grep -oP '^[1-9]\d*:\K[^:]+' /proc/self/cgroup)
+    _remove_v1_cgroups
+    _write_configuration
+
+    component etcd etcd --data-dir /var/lib/etcd --unsafe-no-fsync --log-level error
+    start_api_server
+    _make_images
+    _await_component api api_is_ready
+    component controllers kube-controller-manager --kubeconfig "$KUBECONFIG" --leader-elect=false \
+        --secure-port 0 --root-ca-file "$CLUSTER/cert.pem" --kube-api-qps 200 \
+        --flex-volume-plugin-dir /var/lib/kubelet/volume-plugins \
+        --service-account-private-key-file "$CLUSTER/key.pem"
+    component scheduler kube-scheduler --kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0
+    component node "$KUBE/node" "$CLUSTER"
+    kubectl apply -f "$KUBE/dns.yaml"
+    _await_component node _node_has_registered
+    component proxy kube-proxy --kubeconfig "$KUBECONFIG" --proxy-mode iptables --oom-score-adj 0 \
+        --conntrack-max-per-core 0 --iptables-min-sync-period 0
+    kubectl wait --for condition=Ready node/lab --timeout "${TIMEOUT}s"
+}
+
+stop_cluster() {
+    local file
+
+    for file in "$CLUSTER"/*.pid; do
+        [[ ! -e $file ]] || kill -KILL "$(<"$file")" 2>/dev/null || true
+    done
+    _remove_cgroup /sys/fs/cgroup/node
+    [[ ! -e $CLUSTER/node.pid ]] || wait_until not is_running "$(<"$CLUSTER/node.pid")"
+    _remove_v1_cgroups
+}
