@@ -5,7 +5,8 @@ SOAKS ?= $(wildcard tests/soak/*)
 .PHONY: soak
 
 soak:
-	$(call prepare,lab test docker,all $(CLIENTS))
+	$(call prepare,lab test docker kube,all $(CLIENTS))
+	@tests/integration/kube/programs >/dev/null
 	@status=0; for program in $(SOAKS); do \
 		echo "== $$program"; BUILD=$(BUILD) tests/lab/enter $$program || status=1; \
 	done; exit $$status
