@@ -1,4 +1,4 @@
-/* What a guest must send to be on a link at all. None of it can be routed, or has much room. */
+/* What a machine must send to be on a link at all. None of it can be routed, or has much room. */
 #pragma once
 
 #include "headers.h"
@@ -55,12 +55,60 @@ static __always_inline bool is_dhcp(const struct sandbox *sandbox, const struct 
            (!from->words[3] || table_admits(sources, from));
 }
 
-/* `sources` is the table of the link's own addresses. */
-static __noinline bool is_link_control(struct __sk_buff *skb, const struct sandbox *sandbox,
-                                       const struct packet *packet, __u32 sources)
+/* A listener's report or neighbour discovery. `on_link` says whether its destination is. */
+static __always_inline bool is_discovery(struct __sk_buff *skb, const struct packet *packet,
+                                         bool on_link)
+{
+    const bool is_multicast = is_link_multicast(&packet->to.address);
+    const __u32 size = skb->len - packet->transport;
+
+    switch (icmp_type(skb, packet)) {
+    case ICMP6_LISTENER_REPORT:
+    case ICMP6_LISTENER_DONE:
+    case ICMP6_LISTENER_REPORT2:
+        return is_multicast && size <= MAX_REPORT_BYTES;
+    case ICMP6_ROUTER_SOLICITATION:
+    case ICMP6_NEIGHBOUR_SOLICITATION:
+    case ICMP6_NEIGHBOUR_ADVERTISEMENT:
+        return (is_multicast || on_link) && size <= MAX_DISCOVERY_BYTES;
+    default:
+        return false;
+    }
+}
+
+static __always_inline bool is_link_local(const struct address *address)
+{
+    return address->words[0] == bpf_htonl(0xfe800000) && !address->words[1];
+}
+
+/*
+ * For a raw socket from before the attach. runc makes a container's network namespace from inside
+ * its cgroup, so the kernel's own sockets for discovery belong to the sandbox, and nothing that a
+ * program can read tells them from the workload's.
+ */
+static __always_inline bool is_own_discovery(struct __sk_buff *skb, const struct sandbox *sandbox,
+                                             const struct packet *packet)
 {
     const struct address *to = &packet->to.address, *from = &packet->from.address;
-    const __u32 size = skb->len - packet->transport;
+
+    if (packet->fragment != FRAGMENT_NONE || address_is_v4(to) ||
+        packet->to.protocol != IPPROTO_ICMPV6 || sandbox->slot->host_network)
+        return false;
+
+    /* No router forwards what has a link-local source. */
+    const bool on_link = is_link_local(from) || is_link_local(to) ||
+                         (from->words[0] == to->words[0] && from->words[1] == to->words[1] &&
+                          is_local(sandbox, from));
+    return is_discovery(skb, packet, on_link);
+}
+
+/* For a guest. `sources` is the table of the link's own addresses. */
+static __noinline __attribute__((unused)) bool is_link_control(struct __sk_buff *skb,
+                                                               const struct sandbox *sandbox,
+                                                               const struct packet *packet,
+                                                               __u32 sources)
+{
+    const struct address *to = &packet->to.address, *from = &packet->from.address;
 
     if (packet->fragment != FRAGMENT_NONE)
         return false;
@@ -70,17 +118,5 @@ static __noinline bool is_link_control(struct __sk_buff *skb, const struct sandb
     /* A probe for a duplicate address has no source yet. */
     if (!address_equal(from, &(struct address){}) && !table_admits(sources, from))
         return false;
-
-    switch (icmp_type(skb, packet)) {
-    case ICMP6_LISTENER_REPORT:
-    case ICMP6_LISTENER_DONE:
-    case ICMP6_LISTENER_REPORT2:
-        return is_link_multicast(to) && size <= MAX_REPORT_BYTES;
-    case ICMP6_ROUTER_SOLICITATION:
-    case ICMP6_NEIGHBOUR_SOLICITATION:
-    case ICMP6_NEIGHBOUR_ADVERTISEMENT:
-        return (is_link_multicast(to) || table_admits(sources, to)) && size <= MAX_DISCOVERY_BYTES;
-    default:
-        return false;
-    }
+    return is_discovery(skb, packet, table_admits(sources, to));
 }

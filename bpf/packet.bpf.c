@@ -4,6 +4,7 @@
  * answered.
  */
 #include "flows.h"
+#include "link_control.h"
 #include "name_check.h"
 
 #define MAX_CGROUP_DEPTH 32
@@ -255,6 +256,8 @@ static __noinline enum outcome check_outbound(struct __sk_buff *skb, const struc
         return refuse(sandbox, attempt, fault);
     if (!state)
         return refuse(sandbox, attempt, REASON_NO_RESOURCES);
+    if (raw && state->role == ROLE_OLD && is_own_discovery(skb, sandbox, &out->packet))
+        return PASS;
 
     /* Bound to a device, a socket sends even its local traffic to that device's gateway. */
     if (!out->on_loopback && is_local(sandbox, &out->packet.to.address))
