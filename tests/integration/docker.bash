@@ -2,7 +2,7 @@
 # Real container engines in a lab. One engine and one default instance of egressctl serve a whole
 # file, since the engine's runtime entries name no other.
 
-readonly ENGINE=$LAB/engine
+readonly ENGINE=$LAB/engine WRAPPER=/usr/local/bin/egressctl-runtime
 
 # Engines write machine-wide sysctls, and keep their data in /var/lib and /opt. This also installs
 # the manual's policy and runtime entry.
@@ -123,3 +123,36 @@ address_of() {
 # A command whose first system calls send a datagram to a denied address.
 # shellcheck disable=SC2034  # For the tests.
 readonly FIRST_ACT=(sock open udp4 sendto "$DENIED4" 7 secret)
+
+# denials_are COUNT: of that address.
+denials_are() {
+    (($(events ".verdict == \"deny\" and .address == \"$DENIED4\"" | jq -s 'map(.count) | add // 0') == $1))
+}
+
+# set_up_podman: with the image `busybox`, and the manual's script as $WRAPPER.
+set_up_podman() {
+    mkdir -p /etc/containers
+    cat >/etc/containers/containers.conf <<END
+[engine]
+cgroup_manager = "cgroupfs"
+events_logger = "file"
+runtime = "runc"
+[containers]
+default_ulimits = []
+pids_limit = 0
+END
+    image_archive | podman import --quiet - busybox >/dev/null
+    manual_block '#!/bin/sh' >"$WRAPPER"
+    chmod +x "$WRAPPER"
+}
+
+# make_bundle CGROUP: its container sends as its first act. It has no limits, since for device
+# rules crun needs CAP_SYS_RESOURCE, which a test machine may lack.
+make_bundle() {
+    runc spec
+    jq --arg root "$ENGINE/root" --arg cgroup "$1" --arg command "${FIRST_ACT[*]}" '
+        .root.path = $root | .linux.cgroupsPath = $cgroup | del(.linux.resources)
+        | .process |= (.terminal = false | .args = ($command | split(" ")) | del(.rlimits))
+        | .linux.namespaces |= map(select(.type != "network"))' config.json >config.new
+    mv config.new config.json
+}

@@ -32,7 +32,7 @@ refused() {
     run_command '!' docker run --rm "${@:2}" busybox "${FIRST_ACT[@]}"
     assert_stderr --partial "$1"
     refute_far_received
-    wait_until not compgen -G '/sys/fs/cgroup/docker/*/'
+    wait_until not compgen -G '/sys/fs/cgroup/docker/*/' >/dev/null
 }
 
 @test "the manual's container reaches what its policy allows, and events name it" {
@@ -57,10 +57,6 @@ refused() {
     run_command 1 docker exec long "${FIRST_ACT[@]}"
     wait_until denials_are 13
     refute_far_received
-}
-
-denials_are() {
-    (($(events ".verdict == \"deny\" and .address == \"$DENIED4\"" | jq -s 'map(.count) | add // 0') == $1))
 }
 
 @test "a container picks a policy by name, and gets no more than the ceiling" {

@@ -96,10 +96,47 @@ static json_t *ask_state(const struct oci_call *call)
     return state;
 }
 
+/*
+ * The same from runc's own files, which spares a start of runc. Their form is no promise of runc's,
+ * so anything unexpected gives NULL.
+ */
+static json_t *read_runc_state(const struct oci_call *call)
+{
+    static const char prefix[] = "bundle=";
+    const char *root = call->root ? call->root : "/run/runc";
+    AUTO_FREE char *gate = xasprintf("%s/%s/exec.fifo", root, call->id);
+    AUTO_FREE char *path = xasprintf("%s/%s/state.json", root, call->id);
+    const json_t *label;
+    size_t index;
+
+    if (strcmp(basename(call->argv[0]), "runc") != 0 || access(gate, F_OK) < 0)
+        return NULL;
+
+    /* It has numbers that do not fit a signed integer. */
+    AUTO_JSON json_t *saved = json_load_file(path, JSON_DECODE_INT_AS_REAL, NULL);
+    const int pid = (int)json_number_value(json_object_get(saved, "init_process_pid"));
+    const char *bundle = NULL;
+    int bundles = 0;
+
+    /* The container's annotations are labels too, and one of them could have that name. */
+    json_array_foreach(json_object_get(json_object_get(saved, "config"), "labels"), index, label) {
+        if (json_is_string(label) &&
+            strncmp(json_string_value(label), prefix, strlen(prefix)) == 0) {
+            bundle = json_string_value(label) + strlen(prefix);
+            bundles++;
+        }
+    }
+    if (pid <= 0 || bundles != 1)
+        return NULL;
+    return json_pack("{s:s, s:i, s:s}", "status", "created", "pid", pid, "bundle", bundle);
+}
+
 int oci_call_state(const struct oci_call *call, pid_t *pid, char **bundle, struct error *error)
 {
-    AUTO_JSON json_t *state = ask_state(call);
+    AUTO_JSON json_t *state = read_runc_state(call);
 
+    if (!state)
+        state = ask_state(call);
     if (!json_has_text(state, "status", "created") || json_number_at(state, "pid") <= 0 ||
         !json_text(state, "bundle"))
         return error_set(error, -ESRCH, "%s has no container %s that waits to be started",

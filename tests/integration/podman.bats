@@ -1,0 +1,108 @@
+#!/usr/bin/env bats
+# oci-runtime under a real Podman, and called as engines call it.
+
+load ../lab/lab
+load docker
+
+setup_file() {
+    isolate_engine
+    set_up_podman
+    sed 's|--policy|--runtime crun &|' "$WRAPPER" >"$WRAPPER-crun"
+    chmod +x "$WRAPPER-crun"
+}
+
+teardown_file() {
+    egressctl daemon --stop
+}
+
+setup() {
+    engine_setup
+}
+
+teardown() {
+    engine_teardown podman --time 0
+}
+
+@test "the manual's container reaches what its policy allows" {
+    run_manual 'podman --runtime'
+    assert_output 'hello from example.com'
+    assert_event '.verdict == "allow" and .name == "example.com" and .container'
+}
+
+@test "a first act that sends gets nothing out, in ten starts" {
+    run_command podman run --rm busybox "${FIRST_ACT[@]}"
+    assert_far_received "dst=$DENIED4"
+    far_forget
+
+    podman --runtime "$WRAPPER" create --name first busybox "${FIRST_ACT[@]}"
+    for _ in {1..10}; do
+        run_command 1 podman --runtime "$WRAPPER" start --attach first
+    done
+    wait_until denials_are 10
+    refute_far_received "dst=$DENIED4"
+}
+
+@test "a restart and an exec are enforced, and a published port answers" {
+    podman --runtime "$WRAPPER" run -d --name web -p 8088:80 busybox \
+        sh -c "${FIRST_ACT[*]}; exec httpd -f -h /www" 3>&-
+    wait_until denials_are 1
+    run_command podman restart --time 0 web
+    run_command 1 podman exec web "${FIRST_ACT[@]}"
+    wait_until denials_are 3
+    refute_far_received "dst=$DENIED4"
+    wait_until in_far curl -fsS "http://$HOST4:8088/"
+}
+
+@test "a container that cannot be enforced does not start, and the user sees why" {
+    run_command '!' podman --runtime "$WRAPPER" run --rm --cap-add SYS_ADMIN busybox "${FIRST_ACT[@]}"
+    assert_stderr --partial 'is privileged or has CAP_SYS_ADMIN'
+    run_command '!' podman --runtime "$WRAPPER" run --rm -e EGRESSCTL_POLICY=pypi busybox \
+        "${FIRST_ACT[@]}"
+    assert_stderr --partial 'only a runtime entry with --ceiling'
+    refute_far_received "dst=$DENIED4"
+}
+
+@test "the sandbox is the scope, in a cgroup path as systemd's driver makes it" {
+    make_bundle /machine.slice/docker-job7.scope/container
+    "$WRAPPER" create job7 &>output 3>&-
+    run_command "$WRAPPER" start job7
+    assert_event '.type == "attach" and .target == "/sys/fs/cgroup/machine.slice/docker-job7.scope"'
+    wait_until denials_are 1
+    refute_far_received "dst=$DENIED4"
+    run_command "$WRAPPER" delete --force job7
+    rmdir /sys/fs/cgroup/machine.slice/docker-job7.scope
+}
+
+@test "crun works in place of runc" {
+    make_bundle /job
+    crun run job 3>&-
+    assert_far_received "dst=$DENIED4"
+    far_forget
+
+    "$WRAPPER-crun" --log-format=json --log "$PWD/log" create --bundle "$PWD" job &>output 3>&-
+    run_command "$WRAPPER-crun" start job
+    wait_until denials_are 1
+    refute_far_received "dst=$DENIED4"
+    run_command "$WRAPPER-crun" delete --force job
+}
+
+@test "a call that would start a container unenforced is refused" {
+    make_bundle /shared
+    for call in 'run job' '--debug run job' '--root /run/other restore job' '--new value start job'; do
+        # shellcheck disable=SC2086  # Several words.
+        run_command 1 "$WRAPPER" $call
+        assert_stderr --partial "a container is enforced between 'create' and 'start'"
+    done
+    run_command 1 "$WRAPPER" start nothing
+    assert_stderr --partial 'no container nothing that waits to be started'
+    run_egressctl 2 oci-runtime --allow example.com tcp 80 -- start job
+    assert_stderr --partial "unexpected argument 'tcp'"
+
+    "$WRAPPER" create --bundle . job &>output 3>&-
+    run_command 1 "$WRAPPER" start job
+    assert_stderr --partial 'has no cgroup v2 of its own'
+    run_command "$WRAPPER" state job
+    assert_json '.status == "stopped"'
+    run_command "$WRAPPER" delete job
+    refute_far_received "dst=$DENIED4"
+}
