@@ -161,7 +161,7 @@ static const struct check {
     {"loopback", check_loopback, CHECKUP_FAILED, true},
     {"resolver", check_resolver, CHECKUP_WARNING, false},
     {"socket-destroy", check_socket_destroy, CHECKUP_WARNING, true},
-    {"settings", check_settings, CHECKUP_FAILED, true},
+    {"settings", check_settings, CHECKUP_WARNING, true},
     {"daemon", check_daemon, CHECKUP_WARNING, true},
 };
 

@@ -12,6 +12,7 @@
 #include "kernel/cgroup.h"
 #include "kernel/hooks.h"
 #include "kernel/host.h"
+#include "metrics/endpoint.h"
 #include "util/paths.h"
 
 static const int signals[] = {SIGTERM, SIGINT, SIGHUP};
@@ -23,11 +24,15 @@ struct server {
     struct config config;
     struct control *control;
     struct services services;
+    struct sinks *sinks;
+    struct metrics_sources measured;
+    struct metrics_endpoint *metrics;
 };
 
-static bool read_settings(struct config *config, const char *consequence)
+static bool read_settings(struct server *server, struct config *config, const char *consequence)
 {
-    if (config_load(paths_get()->config, config) == 0)
+    server->measured.settings_are_valid = config_load(paths_get()->config, config) == 0;
+    if (server->measured.settings_are_valid)
         return true;
     for (size_t i = 0; i < config->fault_count; i++)
         log_message("%s", config->faults[i]);
@@ -45,12 +50,13 @@ static void apply_settings(struct server *server)
         server->services.log,
         (struct eventlog_limits){config->rotate_bytes, config->keep_files, config->keep_ns});
     sandboxes_set_limits(server->services.sandboxes, &config->limits);
+    metrics_listen(server->metrics, &config->metrics);
 }
 
 static void reload(struct server *server)
 {
     CLEANUP(config_clear) struct config other;
-    const bool valid = read_settings(&other, "the running settings stay");
+    const bool valid = read_settings(server, &other, "the running settings stay");
 
     if (valid) {
         const struct config old = server->config;
@@ -59,6 +65,7 @@ static void reload(struct server *server)
         other = old;
     }
     apply_settings(server);
+    sinks_configure(server->sinks, &server->config.sinks);
     if (valid)
         log_message("read the settings again");
 }
@@ -104,6 +111,31 @@ static int check_outside_sandbox(struct error *error)
     return 0;
 }
 
+static int open_services(struct server *server, struct error *error)
+{
+    struct services *services = &server->services;
+    int result = control_open(server->loop, services, &server->control, error);
+
+    if (result == 0)
+        result = eventlog_open(server->loop, paths_get()->events, &services->log, error);
+    if (result < 0)
+        return result;
+
+    /* A new sink starts here, ahead of what the kernel kept while no daemon ran. */
+    server->sinks = sinks_open(services->log, &server->config.sinks);
+    result = sandboxes_open(server->loop, services->log, &server->config.limits,
+                            &services->sandboxes, error);
+    if (result < 0)
+        return result;
+    server->measured.sandboxes = services->sandboxes;
+    server->measured.log = services->log;
+    server->measured.sinks = server->sinks;
+    server->metrics = metrics_open(server->loop, &server->measured);
+    apply_settings(server);
+    services->docker = docker_service_open(services->sandboxes);
+    return 0;
+}
+
 static int start(struct server *server, struct error *error)
 {
     int result = host_check_privilege(error);
@@ -127,20 +159,10 @@ static int start(struct server *server, struct error *error)
     }
 
     /* To refuse to start would fail the lookups of every sandbox. */
-    read_settings(&server->config, "starting with the other settings, and deleting no old events");
+    read_settings(server, &server->config,
+                  "starting with the other settings, and deleting no old events");
 
-    struct services *services = &server->services;
-    result = control_open(server->loop, services, &server->control, error);
-    if (result == 0)
-        result = eventlog_open(server->loop, paths_get()->events, &services->log, error);
-    if (result == 0)
-        result = sandboxes_open(server->loop, services->log, &server->config.limits,
-                                &services->sandboxes, error);
-    if (result == 0)
-        apply_settings(server);
-    if (result == 0)
-        services->docker = docker_service_open(services->sandboxes);
-    return result;
+    return open_services(server, error);
 }
 
 /* Commands that arrive meanwhile wait in the socket's queue, and then start the next daemon. */
@@ -148,8 +170,10 @@ static void server_stop(struct server *server)
 {
     if (server->services.sandboxes)
         sandboxes_flush(server->services.sandboxes);
+    metrics_close(server->metrics);
     docker_service_close(server->services.docker);
     sandboxes_close(server->services.sandboxes);
+    sinks_close(server->sinks);
     eventlog_close(server->services.log);
     control_close(server->control);
     for (size_t i = 0; i < ARRAY_SIZE(server->signals); i++)

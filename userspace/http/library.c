@@ -2,13 +2,14 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <pthread.h>
 #include <stdbool.h>
 
 #include "util/cleanup.h"
 
 struct libcurl libcurl;
 
-int libcurl_load(struct error *error)
+static int load(struct error *error)
 {
     static const struct {
         const char *name;
@@ -36,4 +37,14 @@ int libcurl_load(struct error *error)
         return error_set(error, -ELIBBAD, "cannot initialise libcurl");
     loaded = true;
     return 0;
+}
+
+int libcurl_load(struct error *error)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+    pthread_mutex_lock(&lock);
+    const int result = load(error);
+    pthread_mutex_unlock(&lock);
+    return result;
 }

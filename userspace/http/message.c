@@ -107,6 +107,10 @@ int http_message_finish(struct http_message *message, CURLcode code, struct http
     if (code != CURLE_OK)
         return describe_failure(message, code, error);
     libcurl.easy_getinfo(message->easy, CURLINFO_RESPONSE_CODE, &response->status);
+
+    curl_off_t retry_after = 0;
+    libcurl.easy_getinfo(message->easy, CURLINFO_RETRY_AFTER, &retry_after);
+    response->retry_after = retry_after > 0 ? (long)retry_after : 0;
     response->size = evbuffer_get_length(message->received);
     response->body = xcalloc(response->size + 1, 1);
     evbuffer_remove(message->received, response->body, response->size);

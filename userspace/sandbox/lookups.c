@@ -6,7 +6,11 @@
 #include "dns/supervisor.h"
 #include "sandbox/lookup_judge.h"
 #include "util/alloc.h"
+#include "util/clock.h"
 #include "util/inet.h"
+
+/* A lookup that this many later ones overtake is not timed. */
+#define TIMED_LOOKUPS 4096
 
 struct lookup_service {
     struct event_base *loop;
@@ -14,6 +18,10 @@ struct lookup_service {
     struct dns_resolv_conf host;
     struct lookups *sandboxes;
     uint64_t last_id;
+    struct admission {
+        uint64_t lookup, time_ns;
+    } admissions[TIMED_LOOKUPS];
+    struct histogram latency;
 };
 
 struct lookups {
@@ -37,9 +45,25 @@ static struct dns_servers current_servers(const struct lookups *lookups)
     return (struct dns_servers){.count = 1, .list = {lookups->upstream}};
 }
 
+static void time_lookup(struct lookup_service *service, const struct dns_question *question)
+{
+    struct admission *admission = &service->admissions[question->lookup % TIMED_LOOKUPS];
+    const uint64_t now = clock_ns(CLOCK_MONOTONIC);
+
+    if (question->kind == DNS_QUESTION_ADMIT)
+        *admission = (struct admission){question->lookup, now};
+    else if (question->kind == DNS_QUESTION_ANSWER && admission->lookup == question->lookup)
+        histogram_add(&service->latency, now - admission->time_ns);
+}
+
+const struct histogram *lookup_service_latency(const struct lookup_service *service)
+{
+    return &service->latency;
+}
+
 static void rule(void *context, const struct dns_question *question, struct dns_ruling *ruling)
 {
-    const struct lookup_service *service = context;
+    struct lookup_service *service = context;
     struct lookups *lookups;
 
     HASH_FIND(hh, service->sandboxes, &question->sandbox, sizeof(question->sandbox), lookups);
@@ -58,6 +82,7 @@ static void rule(void *context, const struct dns_question *question, struct dns_
     if (question->kind != DNS_QUESTION_ANSWER)
         ruling->servers = current_servers(lookups);
     lookup_judge_rule(&lookups->judge, question, ruling);
+    time_lookup(service, question);
 
     /* A neighbour may take a missing name at any moment. */
     if (neighbourhood != NEIGHBOURHOOD_NONE && !question->address_count)

@@ -8,6 +8,7 @@
 #include "dns/protocol.h"
 #include "events/record.h"
 #include "policy/policy.h"
+#include "util/histogram.h"
 
 /* The resolver that all sandboxes share, and one sandbox's use of it. */
 struct lookup_service;
@@ -45,6 +46,9 @@ typedef enum neighbourhood lookups_directory(void *context, const char *name,
 int lookup_service_open(struct event_base *loop, struct lookup_service **service,
                         struct error *error);
 void lookup_service_close(struct lookup_service *service);
+
+/* Of the lookups that upstream answered. */
+const struct histogram *lookup_service_latency(const struct lookup_service *service);
 
 /*
  * Starts answering on `listeners`, which it borrows until lookups_close(). An `upstream` with port

@@ -109,8 +109,10 @@ void sandbox_free(struct sandbox *sandbox)
  */
 void sandbox_remove(struct sandbox *sandbox)
 {
-    if (sandbox->slot)
+    if (sandbox->slot) {
+        usage_retire(sandbox);
         sandbox->slot->target_id = 0;
+    }
     state_remove(sandbox);
     traces_sweep_later(sandbox->all);
     sandbox_free(sandbox);

@@ -6,6 +6,7 @@
 #include "sandbox/lookups.h"
 #include "sandbox/sandboxes.h"
 #include "sandbox/spec.h"
+#include "sandbox/usage.h"
 
 #define SANDBOX_ID_LENGTH 16
 
@@ -40,6 +41,8 @@ struct sandboxes {
     struct route_watch *route_watch; /* target_interface.c */
 
     struct sandbox_limits limits;
+    struct usage_counters usage_offset; /* usage.c */
+    bool usage_started;
 
     struct sandbox *list;
     struct sandbox *by_slot[MAX_SANDBOXES];

@@ -25,7 +25,10 @@ static int start(struct sandboxes *all, struct error *error)
         result = lookup_service_open(all->loop, &all->resolver, error);
     if (result == 0)
         result = decisions_open(all, error);
-    return result < 0 ? result : restore_all(all, error);
+    if (result == 0)
+        result = restore_all(all, error);
+    usage_start(all);
+    return result;
 }
 
 int sandboxes_open(struct event_base *loop, struct eventlog *log,

@@ -1,0 +1,47 @@
+#!/usr/bin/env bats
+# daemon.conf, at the start and on SIGHUP.
+
+load ../lab/lab
+load ../lab/warm
+load settings
+
+@test "SIGHUP applies a good file, and a bad one leaves every running setting" {
+    settings "metrics = $METRICS" 'address-quota = 10'
+    attach_agent --allow allowed.test
+    assert_metric learned_addresses_quota 10
+
+    settings "metrics = $METRICS" 'address-quota = 20'
+    hang_up
+    assert_metric learned_addresses_quota 20
+
+    settings 'address-quota = 30' 'adress-floor = 1h'
+    hang_up
+    assert daemon_said "daemon.conf:2: unknown setting 'adress-floor'; did you mean 'address-floor'?"
+    assert_metric learned_addresses_quota 20
+    assert_metric settings_valid 0
+
+    rm "$EGRESSCTL_DIR/daemon.conf"
+    hang_up
+    run_command 7 curl -sS "http://$METRICS/metrics"
+}
+
+@test "a typo does not stop the daemon from starting, and doctor names its line" {
+    settings 'address-quota = many' "metrics = $METRICS"
+    attach_agent --allow allowed.test
+    run_command in_cgroup agent curl -sS https://allowed.test/
+    assert daemon_said "daemon.conf:1: address-quota: 'many' is not a number"
+    assert_metric learned_addresses_quota 4096
+    assert_metric settings_valid 0
+
+    run_egressctl '?' doctor
+    assert_line --regexp "^warning +settings +$EGRESSCTL_DIR/daemon.conf:1: address-quota"
+    cp "$REPO/packaging/daemon.conf" "$EGRESSCTL_DIR"
+    run_egressctl doctor
+    assert_line --regexp '^ok +settings .*is valid'
+}
+
+@test "with no settings the daemon has no listener for metrics, and loads neither HTTP library" {
+    attach_agent
+    run_command 7 curl -sS "http://$METRICS/metrics"
+    run_command 1 grep -E 'libevent_extra|libcurl' "/proc/$(daemon_pid)/maps"
+}
