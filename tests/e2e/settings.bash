@@ -58,7 +58,11 @@ deny() {
         steps+=(open tcp4 try connect "$DENIED4" $((++_port)))
     done
     in_cgroup agent sock "${steps[@]}" &>/dev/null
-    assert_event ".port == $_port" >/dev/null
+    wait_until _has_last_denial
+}
+
+_has_last_denial() {
+    [[ $(egressctl events --json 2>/dev/null) == *"\"port\":$_port,"* ]]
 }
 
 _port=1000

@@ -153,10 +153,11 @@ has_requests() {
     deny 2
     settings "$ENDPOINT"
     hang_up
+    deny 1
+    wait_until test -s records
     run_egressctl detach agent
     run_egressctl daemon --stop
-    wait_until test -s records
-    assert_equal "$(received)" 4
+    assert_equal "$(received | xargs)" '4 5'
 
     rm records
     echo 4x >"$EGRESSCTL_DIR/otlp.cursor"

@@ -23,7 +23,8 @@ action(type="omfile" file="$WORK/messages" template="parts")
 }
 input(type="imtcp" address="127.0.0.1" port="514" ruleset="strict")
 input(type="imudp" address="::1" port="514" ruleset="strict")
-input(type="imuxsock" socket="$WORK/log" useSpecialParser="off" parseHostname="on" ruleset="strict")
+input(type="imuxsock" socket="$WORK/log" useSpecialParser="off" parseHostname="on"
+    ignoreTimestamp="off" ruleset="strict")
 action(type="omfile" file="$WORK/rsyslog.log")
 END
     spawn rsyslogd -n -f "$WORK/rsyslog.conf" -i NONE
@@ -74,8 +75,7 @@ check_syslog() {
 # In the lab's own /run and /etc, and kept from the kernel's log and audit settings.
 start_journald() {
     mkdir -p /run/systemd/journal /etc/systemd
-    systemd-id128 new >/run/machine-id
-    [[ -s /etc/machine-id ]] || cp /run/machine-id /etc/machine-id
+    [[ -s /etc/machine-id ]] || systemd-id128 new >/etc/machine-id
     printf '%s\n' '[Journal]' Storage=volatile ReadKMsg=no Audit= ForwardToSyslog=no \
         ForwardToWall=no >/etc/systemd/journald.conf
     spawn /lib/systemd/systemd-journald

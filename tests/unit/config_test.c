@@ -58,7 +58,8 @@ static void keeps_a_value_whole(void **state)
     CLEANUP(config_clear) struct config config;
 
     (void)state;
-    assert_int_equal(load("otlp-header = A: b=c#d  e # note\notlp-header: \"B: # \"\n", &config), 0);
+    assert_int_equal(load("otlp-header = A: b=c#d  e # note\notlp-header: \"B: # \"\n", &config),
+                     0);
     assert_string_equal(config.sinks.otlp_headers[0], "A: b=c#d  e");
     assert_string_equal(config.sinks.otlp_headers[1], "B: # ");
     assert_null(config.sinks.otlp_headers[2]);

@@ -6,7 +6,7 @@
 #include "util/alloc.h"
 
 /* Short, since lookups fail from here until the next daemon starts. */
-#define CATCH_UP_MS 1000
+#define CATCH_UP_MS 2000
 #define CATCH_UP_STEP_MS 10
 
 static const struct sink_type *const types[SINK_COUNT] = {&sink_journal, &sink_syslog, &sink_otlp};
