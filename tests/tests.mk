@@ -42,8 +42,9 @@ test:
 	@$(RUN_TESTS) $(TESTS)
 
 test-integration:
-	$(call prepare,lab test docker integration kube vm,all $(CLIENTS))
+	$(call prepare,lab test docker integration kube sinks vm,all $(CLIENTS))
 	@tests/integration/kube/programs >/dev/null
+	@tests/integration/sinks/programs >/dev/null
 	@BUILD=$(BUILD) tests/vm/kernel 6.1 >/dev/null
 	@$(RUN_TESTS) $(INTEGRATION_TESTS)
 

@@ -32,7 +32,7 @@ void backlog_open(struct backlog *backlog, const char *sink, uint64_t newest)
     }
     if (result == 0)
         backlog->cursor = strtoull(text, &end, 10);
-    if (result < 0 || end == text || end[strspn(end, " \r\n")] || backlog->cursor > newest) {
+    if (!end || end == text || end[strspn(end, " \r\n")] || backlog->cursor > newest) {
         log_message("%s is no place in the events, so the sink starts with the oldest",
                     backlog->cursor_path);
         backlog->cursor = 0;

@@ -16,8 +16,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
-from google.protobuf import json_format
-from opentelemetry.proto.collector.logs.v1 import logs_service_pb2 as service
+from google.protobuf import json_format  # type: ignore
+from opentelemetry.proto.collector.logs.v1 import logs_service_pb2 as service  # type: ignore
 
 
 def append(path: str, items: list[dict[str, Any]]) -> None:
