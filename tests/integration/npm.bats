@@ -30,3 +30,15 @@ use_registry() {
     # A new cache each time, or npm would fall back on what it fetched with no sandbox.
     assert_host_denied --allow allowed.test -- sh -c 'npm view --cache "$(mktemp -d)" greeting'
 }
+
+@test "npm installs under a policy learned from one run" {
+    use_registry allowed.test
+
+    learn_from npm install greeting
+    assert_learned 'allow allowed.test tcp 443'
+    rm -r node_modules cache package-lock.json
+    run_allowed --policy learned.policy -- npm install greeting
+    run_command node -e 'require("greeting")'
+    assert_output 'installed and working'
+    assert_host_denied --policy learned.policy -- curl -sS https://denied.test/
+}

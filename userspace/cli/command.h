@@ -29,6 +29,6 @@ int command_misuse(const struct command *command, const char *format, ...)
 int command_bad_option(const struct command *command, int option, char **argv);
 
 extern const struct command command_run, command_attach, command_reload, command_detach,
-    command_list, command_status, command_check, command_explain, command_presets, command_events,
-    command_daemon, command_doctor, command_kube_agent, command_unit_hook, command_oci_runtime,
-    command_dns_worker;
+    command_list, command_status, command_check, command_explain, command_learn, command_presets,
+    command_events, command_daemon, command_doctor, command_kube_agent, command_unit_hook,
+    command_oci_runtime, command_dns_worker;

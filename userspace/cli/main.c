@@ -6,10 +6,11 @@
 #include "util/error.h"
 
 static const struct command *const commands[] = {
-    &command_run,     &command_attach,     &command_oci_runtime, &command_reload,
-    &command_detach,  &command_list,       &command_status,      &command_check,
-    &command_explain, &command_presets,    &command_events,      &command_daemon,
-    &command_doctor,  &command_kube_agent, &command_dns_worker,  &command_unit_hook,
+    &command_run,       &command_attach, &command_oci_runtime, &command_reload,
+    &command_detach,    &command_list,   &command_status,      &command_check,
+    &command_explain,   &command_learn,  &command_presets,     &command_events,
+    &command_daemon,    &command_doctor, &command_kube_agent,  &command_dns_worker,
+    &command_unit_hook,
 };
 
 static void print_overview(FILE *out)

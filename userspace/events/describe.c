@@ -58,11 +58,7 @@ static struct explanation explain(const json_t *event)
     return (struct explanation){json_text(event, "reason"), REMEDY_NONE};
 }
 
-/*
- * The workload picks the name, and the user may paste the rule. So the name must not read as
- * anything wider than itself: a wildcard, an address or an option.
- */
-static bool is_plain_name(const char *name)
+bool describe_is_plain_name(const char *name)
 {
     if (!name || !*name || name[strspn(name, SHELL_SAFE)] || strchr(".-", *name) ||
         strstr(name, ".."))
@@ -117,12 +113,12 @@ char *describe_allowing_rule(const json_t *event)
     if (remedy == REMEDY_NONE)
         return NULL;
     if (json_has_text(event, "layer", layer_name(LAYER_DNS)))
-        return is_plain_name(name) ? name_rule(event, name) : NULL;
+        return describe_is_plain_name(name) ? name_rule(event, name) : NULL;
     if (!event_address(event, &address) || (has_ports(event) && !json_number_at(event, "port")))
         return NULL;
-    if (remedy == REMEDY_ANY_RULE && has_ports(event) && is_plain_name(name))
+    if (remedy == REMEDY_ANY_RULE && has_ports(event) && describe_is_plain_name(name))
         return name_rule(event, name);
-    if (remedy == REMEDY_OPAQUE_RULE && is_plain_name(name))
+    if (remedy == REMEDY_OPAQUE_RULE && describe_is_plain_name(name))
         return xasprintf("%s tcp %lld opaque", name, json_number_at(event, "port"));
     return address_rule(event, &address);
 }

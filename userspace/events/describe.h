@@ -8,3 +8,9 @@ char *describe_event(const json_t *event);
 
 /* The text after "allow" of the rule that would permit a denial, or NULL where no rule would. */
 char *describe_allowing_rule(const json_t *event);
+
+/*
+ * The workload picks the name, and the user may paste the rule. So the name must not read as
+ * anything wider than itself: a wildcard, an address or an option.
+ */
+bool describe_is_plain_name(const char *name);

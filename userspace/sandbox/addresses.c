@@ -110,7 +110,10 @@ int addresses_admit(const struct sandbox *sandbox, const struct policy *policy,
     const struct policy_target target = {name, address, sandbox_is_host_address(sandbox, address)};
     CLEANUP(portmap_clear) struct portmap ports = policy_ports(policy, &target);
 
-    return portmap_allows_any(&ports) ? learned_add(learned, name, address, &ports, times) : 0;
+    /* Under audit, a pair that opens no port still puts its name into events. */
+    if (!portmap_allows_any(&ports) && !sandbox->spec.audit)
+        return 0;
+    return learned_add(learned, name, address, &ports, times);
 }
 
 int addresses_learn(struct sandbox *sandbox, const char *name, const struct address *address,

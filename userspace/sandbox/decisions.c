@@ -10,6 +10,7 @@
 /* libbpf reads the ring until it is empty, which a flood never lets it be. */
 #define EVENTS_AT_A_TIME 1024
 #define RING_CAPACITY 65536
+#define OTHER_NAMES_MAX 16
 #define LOSS_CHECK_NS (500 * NS_PER_MS)
 
 struct decisions {
@@ -145,6 +146,22 @@ static size_t attribute_named(const struct sandbox *sandbox, const struct record
     return decision.reason == REASON_DENY_RULE ? decision.rule : POLICY_NO_RULE;
 }
 
+/* Under audit no name is read from the wire, so any name of the address may be the one meant. */
+static json_t *other_names(const struct sandbox *sandbox, const struct record *record)
+{
+    const struct learned_address *entry = learned_find(&sandbox->learned, record->address);
+
+    if (!sandbox->spec.audit || !record->name || !entry || entry->pair_count < 2)
+        return NULL;
+
+    json_t *names = json_array();
+
+    for (size_t i = entry->pair_count; i-- > 0 && json_array_size(names) < OTHER_NAMES_MAX;)
+        if (strcmp(entry->pairs[i].name->text, record->name) != 0)
+            json_array_append_new(names, json_string(entry->pairs[i].name->text));
+    return json_pack("{so}", "other_names", names);
+}
+
 static void log_attempt(struct sandbox *sandbox, struct record *record,
                         const struct kernel_event *event)
 {
@@ -164,8 +181,14 @@ static void log_attempt(struct sandbox *sandbox, struct record *record,
     record->pid = event->process.pid;
     record->uid = event->process.uid;
     record->comm = event->process.pid ? comm : NULL;
-    log_decision(sandbox, record,
-                 record->name ? attribute_named(sandbox, record) : attribute(sandbox, record));
+
+    const size_t rule =
+        record->name ? attribute_named(sandbox, record) : attribute(sandbox, record);
+    AUTO_JSON json_t *details = other_names(sandbox, record);
+
+    record->details = details;
+    log_decision(sandbox, record, rule);
+    record->details = NULL;
     record->comm = record->container = NULL;
 }
 

@@ -176,6 +176,32 @@ static bool add_aliases(struct lookup_judge *judge, const struct dns_question *q
     return evicted;
 }
 
+/*
+ * Under audit, a name that no rule allows still claims its addresses, which opens nothing and lets
+ * the events of its connections name it. An SRV target claims them for the service's host.
+ */
+static void claim_address(const struct lookup_judge *judge, const struct dns_question *question,
+                          const struct standing *standing, const struct policy_target *target)
+{
+    size_t cursor = 0;
+    const char *name = standing->count ? standing->origins[0]
+                                       : lookup_aliases_next(&judge->aliases, question->name,
+                                                             clock_ns(CLOCK_BOOTTIME), &cursor);
+
+    judge->owner->learn(judge->owner->context, name ? name : question->name, target->address,
+                        question->ttl);
+}
+
+static void claim_service(struct lookup_judge *judge, const struct dns_question *question)
+{
+    const char *host = policy_strip_srv_prefix(question->name);
+
+    for (size_t i = 0; host != question->name && i < question->target_count; i++)
+        if (dns_name_is_plain(question->targets[i]))
+            lookup_aliases_add(&judge->aliases, question->targets[i], host,
+                               clock_ns(CLOCK_BOOTTIME), question->ttl);
+}
+
 static enum dns_outcome vet_answer(struct lookup_judge *judge, const struct dns_question *question,
                                    const struct standing *standing, struct dns_ruling *ruling)
 {
@@ -197,9 +223,13 @@ static enum dns_outcome vet_answer(struct lookup_judge *judge, const struct dns_
         if (opened)
             continue;
         ruling->cacheable = false;
-        if (!report_closed(judge, question, standing, target))
+        if (report_closed(judge, question, standing, target))
+            claim_address(judge, question, standing, &target);
+        else
             dns_address_set_add(&ruling->dropped, i);
     }
+    if (!standing->count)
+        claim_service(judge, question);
 
     /* A cached answer would go on naming a target that can no longer be looked up. */
     ruling->flush = add_aliases(judge, question, standing);

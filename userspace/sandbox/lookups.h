@@ -23,7 +23,8 @@ struct lookups_owner {
 
     /*
      * Opens `address` in the kernel for `name`, which the policy allows. Returns 0, or a negative
-     * errno when it cannot. The address then stays open for at least `ttl` seconds.
+     * errno when it cannot. The address then stays open for at least `ttl` seconds. Under audit
+     * the policy need not allow the name, and the address is then only remembered.
      */
     int (*learn)(void *context, const char *name, const struct address *address, uint32_t ttl);
 

@@ -1,0 +1,72 @@
+#!/usr/bin/env bats
+# `learn` on a file of events.
+
+load ../lab/common
+
+setup() {
+    cd "$BATS_TEST_TMPDIR" || return
+}
+
+# event FIELDS: appends a connection, with jq's FIELDS in place of the usual ones.
+event() {
+    jq -nc '{type: "decision", verdict: "audit", reason: "no-rule", layer: "connect",
+        protocol: "tcp", address: "203.0.113.9", port: 443, comm: "curl"} + {'"$1"'}' >>events
+}
+
+rules() {
+    egressctl learn events 2>/dev/null >learned.policy
+    run_egressctl check learned.policy
+}
+
+@test "a name or a program that the workload chose cannot add or widen a rule" {
+    event 'name: "*.example.com", reason: "wrong-name"'
+    event 'name: ".example.com"'
+    event 'name: "a.example private"'
+    event 'name: "0.0.0.0"'
+    event 'name: "b-.example"'
+    event 'name: "c.example", comm: "x\nallow *\r"'
+    event 'layer: "dns", verdict: "allow", reason: "rule", name: "*"'
+    rules
+    assert_output $'allow 203.0.113.9 tcp 443\nallow c.example tcp 443'
+}
+
+@test "what was denied, forbidden, guarded or incidental is never allowed" {
+    event 'name: "a.example", verdict: "deny"'
+    event 'name: "b.example", reason: "deny-rule"'
+    event 'name: "c.example", beyond_ceiling: true'
+    event 'name: "d.example", verdict: "allow", reason: "rule", address: "10.1.2.3"'
+    event 'address: "fe80::1", reason: "metadata"'
+    event 'reason: "inbound"'
+    event 'layer: "dns", name: "e.example.corp.example", incidental: "search-suffix"'
+    rules
+    assert_output ''
+    run_egressctl learn --json events
+    assert_json '[.rules[].doubt] == ["private", "forbidden", "forbidden", "denied"]'
+}
+
+@test "QUIC becomes TCP, a nameless protocol is opaque, and a raw socket needs the address" {
+    event 'name: "a.example", protocol: "udp"'
+    event 'name: "b.example", reason: "no-name"'
+    event 'name: "c.example", reason: "raw-socket", protocol: "icmp", port: null'
+    event 'name: "d.example", protocol: "udp", port: 123'
+    rules
+    assert_output - <<'END'
+allow 203.0.113.9 icmp
+allow a.example tcp 443
+allow b.example tcp 443 opaque
+allow d.example udp 123
+END
+}
+
+@test "lost events are a warning, and a file with no events an error" {
+    event 'type: "lost", count: 7'
+    run_egressctl learn - <events
+    assert_stderr --partial '7 events were lost'
+    echo 'allow a.example' >>events
+    run_egressctl 1 learn events
+    assert_output ''
+    assert_stderr --partial 'events:2: this is not an event'
+    run_egressctl 1 learn /dev/null
+    run_egressctl 1 learn missing
+    run_egressctl 2 learn --since yesterday events
+}

@@ -1,0 +1,183 @@
+#include "learn/learn.h"
+
+#include <getopt.h>
+
+#include "cli/output.h"
+#include "cli/request.h"
+#include "daemon/client.h"
+#include "events/reader.h"
+#include "util/alloc.h"
+#include "util/duration.h"
+#include "util/paths.h"
+
+struct lesson {
+    struct learn learn;
+    const char *sandbox;
+    int64_t since;
+    char *latest; /* with no sandbox and no file: the id of the last one that began an audit */
+    size_t event_count;
+};
+
+static void lesson_clear(struct lesson *lesson)
+{
+    learn_clear(&lesson->learn);
+    free(lesson->latest);
+}
+
+static void take_event(struct lesson *lesson, const json_t *event)
+{
+    const char *time = json_text(event, "time");
+    int64_t ns;
+
+    if (lesson->since && (!time || duration_parse_rfc3339(time, &ns) < 0 || ns < lesson->since))
+        return;
+    if (lesson->sandbox && !json_has_text(event, "sandbox", lesson->sandbox) &&
+        !json_has_text(event, "sandbox_id", lesson->sandbox))
+        return;
+    lesson->event_count++;
+    learn_add(&lesson->learn, event);
+}
+
+static void follow_latest_audit(struct lesson *lesson, const json_t *event)
+{
+    const char *id = json_text(event, "sandbox_id");
+
+    if (!id || !json_has_text(event, "mode", "audit") ||
+        (lesson->latest && strcmp(id, lesson->latest) == 0))
+        return;
+    lesson_clear(lesson);
+    *lesson = (struct lesson){.since = lesson->since, .latest = xstrdup(id)};
+    lesson->sandbox = lesson->latest;
+}
+
+static int read_trail(struct lesson *lesson, struct error *error)
+{
+    CLEANUP(eventreader_closep) struct eventreader *reader = NULL;
+    const bool is_named = lesson->sandbox;
+
+    if (geteuid() == 0)
+        json_decref(request_send(json_pack("{s:s}", "command", "flush")));
+
+    const int result = eventreader_open(paths_get()->events, 0, &reader, error);
+    if (result == -EACCES)
+        client_check_root(error);
+    if (result < 0)
+        return result;
+
+    for (const char *line; (line = eventreader_next(reader));) {
+        AUTO_JSON json_t *event = json_loads(line, 0, NULL);
+
+        if (!is_named)
+            follow_latest_audit(lesson, event);
+        if (lesson->sandbox)
+            take_event(lesson, event);
+    }
+    if (!lesson->sandbox)
+        return error_set(
+            error, -ENOENT,
+            "no sandbox has run with --mode audit; run one, or name one with --sandbox");
+    return 0;
+}
+
+/* Not an eventreader: this may be a pipe, and may hold the events of several hosts in any order. */
+static int read_file(struct lesson *lesson, const char *path, struct error *error)
+{
+    AUTO_FCLOSE FILE *file = fopen(strcmp(path, "-") == 0 ? "/dev/stdin" : path, "re");
+    AUTO_FREE char *line = NULL;
+    size_t size = 0;
+
+    if (!file)
+        return error_errno(error, -errno, "cannot read %s", path);
+    for (size_t number = 1; getline(&line, &size, file) >= 0; number++) {
+        AUTO_JSON json_t *event = json_loads(line, 0, NULL);
+
+        if (json_text(event, "type"))
+            take_event(lesson, event);
+        else if (line[strspn(line, " \t\r\n")])
+            return error_set(
+                error, -EINVAL,
+                "%s:%zu: this is not an event; 'run --events FILE' and 'events --json' write them, one a line",
+                path, number);
+    }
+    return ferror(file) ? error_errno(error, -errno, "cannot read %s", path) : 0;
+}
+
+static int print_policy(struct lesson *lesson, bool as_json)
+{
+    const json_int_t lost = (json_int_t)lesson->learn.lost;
+
+    learn_finish(&lesson->learn);
+
+    AUTO_JSON json_t *rules = learn_rules(&lesson->learn);
+    AUTO_JSON json_t *report = json_pack("{sO sI}", "rules", rules, "lost", lost);
+    long long doubted = 0;
+
+    for (size_t i = 0; i < json_array_size(rules); i++)
+        doubted += json_text(json_array_get(rules, i), "doubt") != NULL;
+    if (lost)
+        log_message("%lld event%s lost, so rules may be missing", lost,
+                    lost == 1 ? " was" : "s were");
+    if (as_json)
+        return output_json(report);
+    learn_print(rules, stdout);
+    if (doubted)
+        log_message("commented out %lld rule%s for you to confirm", doubted,
+                    output_plural(doubted));
+    return EXIT_DONE;
+}
+
+static int learn_main(int argc, char **argv)
+{
+    static const struct option known[] = {
+        {"sandbox", required_argument, NULL, 'n'},
+        {"since", required_argument, NULL, 's'},
+        {"json", no_argument, NULL, 'j'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    CLEANUP(lesson_clear) struct lesson lesson = {0};
+    struct error error;
+    bool as_json = false;
+
+    for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
+        if (option == 'n')
+            lesson.sandbox = optarg;
+        else if (option == 'j')
+            as_json = true;
+        else if (option == 'h')
+            return command_help(&command_learn);
+        else if (option != 's')
+            return command_bad_option(&command_learn, option, argv);
+        else if (duration_parse_moment(optarg, &lesson.since, &error) < 0)
+            return command_misuse(&command_learn, "%s", error.text);
+    }
+
+    int result = optind == argc ? read_trail(&lesson, &error) : 0;
+
+    for (int i = optind; i < argc && result == 0; i++)
+        result = read_file(&lesson, argv[i], &error);
+    if (result == 0 && lesson.event_count == 0)
+        result = error_set(&error, -ENOENT, "there are no events%s%s to learn from",
+                           lesson.sandbox ? " of " : "", lesson.sandbox ? lesson.sandbox : "");
+    return result < 0 ? request_failed(&error) : print_policy(&lesson, as_json);
+}
+
+const struct command command_learn = {
+    .name = "learn",
+    .summary = "Print the smallest policy for what a workload did",
+    .help = "Usage: egressctl learn [OPTIONS] [EVENTS_FILE...]\n"
+            "\n"
+            "Prints a policy from the events in the files (- is standard input), or from the\n"
+            "audit trail of the last sandbox that ran in audit mode. A file needs no root.\n"
+            "\n"
+            "Options:\n"
+            "  --sandbox NAME  learn from every sandbox with this name, or from this id\n"
+            "  --since T       only from events since a duration ago (10m) or an RFC 3339 time\n"
+            "  --json          print one JSON object with the rules\n"
+            "  -h, --help      print this help\n"
+            "\n"
+            "Example:\n"
+            "  egressctl run --mode audit --events job.jsonl -- make test\n"
+            "  egressctl learn job.jsonl >job.policy\n",
+    .main = learn_main,
+};
