@@ -95,6 +95,10 @@ static __always_inline enum outcome vet(struct bpf_sock_addr *context,
         return REFUSE;
     state->vetted = sandbox->view.generation;
     state->claim.checking = attempt->judgement.needs_name;
+    if (!udp)
+        claim_note_terms(&state->claim, &attempt->judgement);
+    else if (attempt->judgement.watched && state->role != ROLE_CLIENT)
+        state->by_header = true;
     return PASS;
 }
 

@@ -33,7 +33,7 @@ static __always_inline bool flow_is_reply(const struct sandbox *sandbox, struct 
         return false;
     if (judge_inbound(sandbox, &attempt->to.address))
         return true;
-    attempt->judgement.reason = REASON_INBOUND;
+    attempt->judgement.reason = halt_or(sandbox, REASON_INBOUND);
     return false;
 }
 

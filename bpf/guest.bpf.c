@@ -5,6 +5,7 @@
 #include "frames.h"
 #include "link_control.h"
 #include "name_check.h"
+#include "upload.h"
 
 #define SECOND_NS 1000000000ULL
 #define RENEW_NS (30 * SECOND_NS)
@@ -164,16 +165,18 @@ static __always_inline void judge_frame(struct __sk_buff *skb, struct crossing *
         *claim = connection->claim;
     else
         claim->checking = opens_connection(frame);
+    claim->only_asks = connection && connection->inbound && is_tcp(frame);
     judge(&frame->sandbox, &attempt->to, claim, &attempt->judgement);
 
     if (connection && connection->inbound && may_answer &&
         (is_tcp(frame) || attempt->judgement.reason != REASON_RULE)) {
         const bool admits = judge_inbound(&frame->sandbox, &attempt->to.address);
 
-        attempt->judgement = (struct judgement){.reason = admits ? REASON_RULE : REASON_INBOUND};
+        attempt->judgement = (struct judgement){.reason = admits ? REASON_RULE : halt_or(&frame->sandbox, REASON_INBOUND)};
         claim->admitted = true;
     }
     claim->checking = claim->checking && attempt->judgement.needs_name;
+    claim_note_terms(claim, &attempt->judgement);
 }
 
 /* For a frame with no cached verdict. Returns its connection if it may pass. */
@@ -242,14 +245,14 @@ static __always_inline int check_connection(struct __sk_buff *skb, struct crossi
     /* What is left of a connection that has ended is no new attempt. */
     if (!connection && is_tcp(frame) && !(frame->packet.tcp_flags & TCP_SYN) &&
         !frame->packet.has_payload && !frame->sandbox.view.audit) {
-        const struct claim spent = {.admitted = true, .checking = true};
+        const struct claim spent = {.admitted = true, .checking = true, .only_asks = true};
 
         judge(&frame->sandbox, &frame->attempt.to, &spent, &frame->attempt.judgement);
         return frame->attempt.judgement.reason == REASON_RULE ? TC_NEXT : TC_ACT_REDIRECT;
     }
 
     if (!connection || connection->passes != frame->sandbox.view.generation ||
-        frame->now > connection->renew_ns)
+        connection->claim.watched || frame->now > connection->renew_ns)
         connection = admit(skb, frame, connection);
     if (!connection)
         return TC_ACT_REDIRECT;
@@ -259,6 +262,9 @@ static __always_inline int check_connection(struct __sk_buff *skb, struct crossi
         if (action != TC_NEXT)
             return action;
     }
+    if (frame->attempt.judgement.capped &&
+        upload_pay(skb, &frame->sandbox, &frame->attempt, &frame->packet, is_tcp(frame) ? &connection->claim : NULL) != PASS)
+        return TC_ACT_REDIRECT;
     track(frame, connection, &connection->guest_closed);
     return TC_NEXT;
 }
@@ -313,7 +319,9 @@ int egress_guest(struct __sk_buff *skb)
     const int action = check_connection(skb, &frame);
     if (action == TC_ACT_REDIRECT)
         return frame_reject(skb, &frame.packet);
-    if (action == TC_NEXT && frame.packet.fragment == FRAGMENT_FIRST)
+
+    /* No cap could count the later fragments, so none follow. */
+    if (action == TC_NEXT && frame.packet.fragment == FRAGMENT_FIRST && !frame.attempt.judgement.capped)
         follow_fragments(&frame);
     return action;
 }
@@ -364,7 +372,7 @@ int egress_to_guest(struct __sk_buff *skb)
         /* Otherwise the guest's first reply is refused, or audited. */
         if (is_tcp(&frame) && !frame.sandbox.view.audit &&
             !judge_inbound(&frame.sandbox, &frame.packet.from.address))
-            return refuse_frame(skb, &frame, REASON_INBOUND);
+            return refuse_frame(skb, &frame, halt_or(&frame.sandbox, REASON_INBOUND));
         connection = add_connection(&frame);
         if (connection)
             connection->inbound = true;

@@ -1,12 +1,15 @@
 /* The verdict function. Every layer asks it, and nothing else reads the rules. */
 #pragma once
 
-#include "sandbox.h"
+#include "terms.h"
 
 struct judgement {
     __u8 reason;     /* REASON_RULE when allowed */
     bool firm;       /* denied in audit mode too */
     bool needs_name; /* allowed until the name on the wire says more */
+    bool watched;    /* the verdict may change with no reload, so it must not be cached */
+    bool capped;
+    __u32 spending; /* the bytes that the question asks to send under its caps */
 };
 
 static __always_inline const struct port_value *port_lookup(__u32 port_class,
@@ -34,18 +37,50 @@ learned_lookup(const struct sandbox *sandbox, const struct destination *to, __u3
     return bpf_map_lookup_elem(&learned, &key);
 }
 
-static __always_inline enum reason
-judge_claim(const struct sandbox *sandbox, const struct destination *to, const struct claim *claim)
+static __always_inline bool is_open(const struct port_value *port, enum form form)
 {
-    if (!claim->name)
-        return claim->checking ? REASON_RULE : REASON_NO_NAME;
-
-    const struct learned_value *entry = learned_lookup(sandbox, to, claim->name);
-    const struct port_value *port = entry ? port_lookup(entry->ports, to) : NULL;
-
     if (!port || port->action != ACTION_ALLOW)
-        return REASON_WRONG_NAME;
-    return !port->forms || port->forms & claim->form ? REASON_RULE : REASON_NO_NAME;
+        return false;
+
+    const __u64 until_ns = port->terms.until_ns[form];
+    return until_ns == FOREVER || (until_ns && bpf_ktime_get_boot_ns() < until_ns);
+}
+
+static __always_inline bool is_open_to_names(const struct port_value *port)
+{
+    return is_open(port, FORM_TLS) || is_open(port, FORM_HTTP);
+}
+
+/* The rules allow it on these terms, for as long as `until_ns` says. */
+static __noinline void judge_terms(const struct sandbox *sandbox, const struct terms *terms,
+                                   __u64 until_ns, const struct claim *claim,
+                                   struct judgement *judgement)
+{
+    judgement->reason = REASON_RULE;
+    judgement->capped = terms->caps[0].meter;
+    judgement->watched = judgement->capped || until_ns != FOREVER;
+    if (!zone_enter(sandbox, terms->zone, claim->only_asks))
+        judgement->reason = REASON_ZONE;
+    else if (judgement->spending)
+        judgement->reason = caps_spend(sandbox, terms, judgement->spending);
+}
+
+/* For a port that is open only to a connection that names its server. */
+static __always_inline void judge_claim(const struct sandbox *sandbox, const struct destination *to,
+                                        const struct port_value *any, const struct claim *claim,
+                                        struct judgement *judgement)
+{
+    const struct learned_value *entry = claim->name ? learned_lookup(sandbox, to, claim->name) : NULL;
+    const struct port_value *port = entry ? port_lookup(entry->ports, to) : NULL;
+    const bool is_tls = claim->form == FORM_TLS;
+
+    if (!claim->name && claim->checking)
+        judge_terms(sandbox, &any->terms, any->terms.until_ns[FORM_TLS] | any->terms.until_ns[FORM_HTTP], claim, judgement);
+    else if (port && (is_tls ? is_open(port, FORM_TLS) : is_open(port, FORM_HTTP)))
+        judge_terms(sandbox, &port->terms, is_tls ? port->terms.until_ns[FORM_TLS] : port->terms.until_ns[FORM_HTTP], claim, judgement);
+    else
+        judgement->reason = claim->name && !is_open_to_names(port) ? REASON_WRONG_NAME : REASON_NO_NAME;
+    judgement->needs_name = judgement->reason == REASON_RULE;
 }
 
 /* What the sandbox's lookups opened. Leaves the judgement alone when they have nothing to say. */
@@ -56,7 +91,7 @@ static __always_inline void judge_learned(const struct sandbox *sandbox,
     struct learned_value *entry = learned_lookup(sandbox, to, ANY_NAME);
     const struct port_value *port = entry ? port_lookup(entry->ports, to) : NULL;
 
-    if (!port || port->action != ACTION_ALLOW)
+    if (!port || !is_open_to_names(port))
         return;
 
     const __u64 now = bpf_ktime_get_boot_ns();
@@ -68,9 +103,22 @@ static __always_inline void judge_learned(const struct sandbox *sandbox,
         judgement->reason = REASON_EXPIRED_ADDRESS;
     } else {
         entry->used_ns = now;
-        judgement->reason = port->forms ? judge_claim(sandbox, to, claim) : REASON_RULE;
-        judgement->needs_name = port->forms && judgement->reason == REASON_RULE;
+        if (is_open(port, FORM_ANY))
+            judge_terms(sandbox, &port->terms, port->terms.until_ns[FORM_ANY], claim, judgement);
+        else
+            judge_claim(sandbox, to, port, claim, judgement);
     }
+}
+
+/* Where an address rule and a name rule overlap, the name's entry has the terms of both. */
+static __always_inline const struct terms *with_names(const struct sandbox *sandbox,
+                                                      const struct destination *to,
+                                                      const struct port_value *port)
+{
+    const struct learned_value *entry = learned_lookup(sandbox, to, ANY_NAME);
+    const struct port_value *named = entry ? port_lookup(entry->ports, to) : NULL;
+
+    return named ? &named->terms : &port->terms;
 }
 
 static __always_inline void judge_rules(const struct sandbox *sandbox, const struct destination *to,
@@ -84,7 +132,7 @@ static __always_inline void judge_rules(const struct sandbox *sandbox, const str
     const struct rule_value *rule = bpf_map_lookup_elem(&rules, &key);
 
     if (!rule) {
-        *judgement = (struct judgement){.reason = REASON_NO_RESOURCES, .firm = true};
+        judgement->reason = halt_or(sandbox, REASON_NO_RESOURCES);
         return;
     }
 
@@ -96,10 +144,15 @@ static __always_inline void judge_rules(const struct sandbox *sandbox, const str
 
     const struct port_value *port = port_lookup(host ? rule->host_ports : rule->ports, to);
 
-    *judgement =
-        (struct judgement){.reason = REASON_NO_RULE, .firm = rule->guard == GUARD_METADATA};
-    if (port) {
-        judgement->reason = port->action == ACTION_ALLOW ? REASON_RULE : REASON_DENY_RULE;
+    judgement->reason = REASON_NO_RULE;
+    judgement->firm = rule->guard == GUARD_METADATA;
+    if (port && port->action == ACTION_DENY) {
+        judgement->reason = REASON_DENY_RULE;
+        return;
+    }
+    if (port && is_open(port, FORM_ANY)) {
+        judge_terms(sandbox, rule->names_add_terms ? with_names(sandbox, to, port) : &port->terms,
+                    port->terms.until_ns[FORM_ANY], claim, judgement);
         return;
     }
     if (rule->guard == GUARD_METADATA)
@@ -123,11 +176,25 @@ VERIFIED_ONCE bool judge_in_view(const struct sandbox_ref *ref, __u64 view,
     return true;
 }
 
+static __always_inline void judge_spending(const struct sandbox *sandbox, const struct destination *to,
+                                  const struct claim *claim, __u32 bytes, struct judgement *judgement)
+{
+    *judgement = (struct judgement){.reason = REASON_NO_RESOURCES, .firm = true, .spending = bytes};
+    judge_in_view(&sandbox->ref, sandbox->view.word, to, claim, judgement);
+}
+
 static __always_inline void judge(const struct sandbox *sandbox, const struct destination *to,
                                   const struct claim *claim, struct judgement *judgement)
 {
-    *judgement = (struct judgement){.reason = REASON_NO_RESOURCES, .firm = true};
-    judge_in_view(&sandbox->ref, sandbox->view.word, to, claim, judgement);
+    judge_spending(sandbox, to, claim, 0, judgement);
+}
+
+/* What a connection must remember of a judgement that let it pass. */
+static __always_inline void claim_note_terms(struct claim *claim, const struct judgement *judgement)
+{
+    claim->watched = judgement->watched;
+    if (!judgement->capped)
+        claim->metered = false;
 }
 
 static __always_inline bool table_admits(__u32 table, const struct address *address)

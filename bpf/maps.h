@@ -111,6 +111,14 @@ struct {
         });
 } connections MAP;
 
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __uint(max_entries, 16 * MAX_SANDBOXES);
+    __type(key, struct meter_key);
+    __type(value, __u64);
+} meters MAP;
+
 /* Who spoke first in each UDP flow. The peer's next datagram restores an evicted entry. */
 struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);

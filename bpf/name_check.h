@@ -39,6 +39,7 @@ static __always_inline enum reason judge_name(const struct stream *stream)
     if (stream->attempt->judgement.reason == REASON_RULE) {
         claim->name = named.name;
         claim->form = named.form;
+        claim_note_terms(claim, &stream->attempt->judgement);
     }
     return stream->attempt->judgement.reason;
 }

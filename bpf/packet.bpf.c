@@ -6,6 +6,7 @@
 #include "flows.h"
 #include "link_control.h"
 #include "name_check.h"
+#include "upload.h"
 
 #define MAX_CGROUP_DEPTH 32
 #define PACKET_LOOPBACK 5
@@ -59,7 +60,7 @@ static __noinline enum listener find_listener(struct __sk_buff *skb, const struc
 static __always_inline void cache_verdict(const struct sandbox *sandbox, struct outbound *out)
 {
     out->state->on_loopback = out->on_loopback;
-    if (!out->state->claim.checking)
+    if (!out->state->claim.checking && !out->state->claim.watched)
         out->state->passes = sandbox->view.generation;
 }
 
@@ -126,6 +127,7 @@ static __always_inline enum outcome apply_rules(const struct sandbox *sandbox, s
     if (one_destination) {
         state->claim.admitted = true;
         state->claim.checking = claim.checking && attempt->judgement.needs_name;
+        claim_note_terms(&state->claim, &attempt->judgement);
         if (tcp)
             state->vetted = sandbox->view.generation;
         if (tcp || !out->on_loopback)
@@ -150,7 +152,7 @@ static __always_inline enum outcome check_reply(const struct sandbox *sandbox, s
     const bool is_own = out->on_loopback && listener != LISTENER_FOREIGN;
 
     if (!is_own && !judge_inbound(sandbox, &out->attempt.to.address)) {
-        out->attempt.judgement.reason = REASON_INBOUND;
+        out->attempt.judgement.reason = halt_or(sandbox, REASON_INBOUND);
         if (conclude_packet(sandbox, out) == REFUSE)
             return REFUSE;
     }
@@ -183,7 +185,7 @@ static __always_inline enum outcome check_tcp(struct __sk_buff *skb, const struc
         out->attempt.to = state->asked;
         if (state->vetted)
             state->claim.admitted = true;
-        if (state->vetted == sandbox->view.generation) {
+        if (state->vetted == sandbox->view.generation && !state->claim.watched) {
             cache_verdict(sandbox, out);
             return PASS;
         }
@@ -351,9 +353,13 @@ int egress_outbound(struct __sk_buff *skb)
     struct outbound out = {};
     if (check_outbound(skb, &sandbox, sk, &out) != PASS)
         return REFUSE;
-    if (out.state && out.state->claim.checking)
-        return check_name(skb, &sandbox, sk, &out) == PASS ? PASS : REFUSE;
-    return PASS;
+    if (out.state && out.state->claim.checking && check_name(skb, &sandbox, sk, &out) != PASS)
+        return REFUSE;
+    if (!out.state || !out.attempt.judgement.capped)
+        return PASS;
+
+    const bool is_stream = sk->type == SOCK_STREAM;
+    return upload_pay(skb, &sandbox, &out.attempt, &out.packet, is_stream ? &out.state->claim : NULL) == PASS ? PASS : REFUSE;
 }
 
 static __always_inline void note_udp_peer(struct __sk_buff *skb, const struct sandbox *sandbox,
@@ -394,7 +400,7 @@ static __always_inline enum outcome check_caller(struct __sk_buff *skb,
         .to = packet->from,
         .from = packet->to,
         .state = state,
-        .judgement = {.reason = REASON_INBOUND},
+        .judgement = {.reason = halt_or(sandbox, REASON_INBOUND)},
         .layer = LAYER_PACKET,
     };
     return conclude(sandbox, &attempt);

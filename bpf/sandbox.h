@@ -17,6 +17,12 @@ struct sandbox {
     struct sandbox_ref ref;
 };
 
+/*
+ * A halted sandbox is seen with no table, no audit mode, and a generation that no allowed verdict
+ * was cached in: this, plus the reason.
+ */
+#define HALTED (1U << 31)
+
 static __always_inline bool sandbox_from_ref(struct sandbox_ref ref, struct sandbox *sandbox)
 {
     const __u32 index = ref.slot;
@@ -26,7 +32,18 @@ static __always_inline bool sandbox_from_ref(struct sandbox_ref ref, struct sand
     if (!sandbox->slot || !ref.id || sandbox->slot->id != ref.id)
         return false;
     sandbox->view.word = *(volatile __u64 *)&sandbox->slot->view.word;
+
+    const __u64 halt_ns = *(volatile __u64 *)&sandbox->slot->halt_ns;
+    if (halt_ns && bpf_ktime_get_boot_ns() >= halt_ns)
+        sandbox->view.word =
+            (union view){.generation = HALTED + (halt_ns == LOCKED_DOWN ? REASON_LOCKDOWN : REASON_LEASE_ENDED)}.word;
     return true;
+}
+
+/* Why the sandbox is halted, or else `reason`. */
+static __always_inline enum reason halt_or(const struct sandbox *sandbox, enum reason reason)
+{
+    return sandbox->view.generation >= HALTED ? sandbox->view.generation - HALTED : reason;
 }
 
 static __always_inline bool sandbox_from_cgroup(struct sandbox *sandbox)

@@ -54,6 +54,7 @@ struct budget {
     __u32 burst;
 };
 
+#define LOCKED_DOWN 1
 #define TARGET_INTERFACE (1ULL << 62)
 
 /* An entry of the map `sandboxes`, which the daemon maps into its memory. */
@@ -65,7 +66,8 @@ struct sandbox_slot {
     __u8 old_listeners; /* it has sockets that were bound before the attach */
     __u64 target_id;    /* a cgroup's id, or TARGET_INTERFACE and an index; 0: the slot is free */
     __u64 address_floor_ns; /* how long a use keeps a learned address open */
-    __u8 reserved[96];
+    __u64 halt_ns; /* when everything is denied: LOCKED_DOWN, the end of a lease, or 0 */
+    __u8 reserved[88];
 
     /* The programs write what follows, so it starts a new cache line. Counters only grow. */
     struct budget denial_budget;
@@ -77,7 +79,8 @@ struct sandbox_slot {
 
     __u64 lost_reported; /* the daemon's own: how much of `lost` is in the log */
     __u64 incidental;    /* also its own: denied lookups that point to no missing rule */
-    __u8 reserved_tail[48];
+    __u64 zone;          /* the one that it has entered, or 0 */
+    __u8 reserved_tail[40];
 };
 
 /* The keys of the tries start with the number of bits that count. */
@@ -98,7 +101,8 @@ struct rule_value {
     __u32 host_ports;
     __u8 guard;
     __u8 admits; /* in a table of inbound peers or of sources, where nothing else is set */
-    __u8 reserved[6];
+    __u8 names_add_terms; /* some name rule has a cap or a zone */
+    __u8 reserved[5];
 };
 
 /* The trie `ports`: what a port class says about a protocol and port. */
@@ -110,8 +114,8 @@ struct port_key {
 
 struct port_value {
     __u8 action;
-    __u8 forms; /* of enum form */
-    __u8 reserved[22];
+    __u8 reserved[7];
+    struct terms terms;
 };
 
 /* The trie `names` gives each name that a lookup admitted an id. The text is padded with NULs. */
@@ -167,6 +171,13 @@ struct flow_value {
     __u8 reserved[7];
 };
 
+/* The map `meters`. Its value is the bytes that were sent. */
+struct meter_key {
+    __u32 sandbox;
+    __u32 padding;
+    __u64 meter;
+};
+
 struct process {
     __u32 pid; /* in the initial PID namespace; 0 when it is not known */
     __u32 uid;
@@ -181,6 +192,11 @@ struct claim {
     __u8 admitted; /* a rule allowed it once, so its address no longer expires */
     __u8 checking; /* all its bytes so far have been through the name check */
     __u8 raw;      /* it is a raw socket, which only address rules admit */
+    __u8 only_asks; /* the question is for nothing that is sent, so it enters no zone */
+    __u8 watched;   /* its rule can end or run out, so each packet is judged */
+    __u8 metered;   /* `sent_until` is valid */
+    __u8 padding;
+    __u32 sent_until; /* the sequence number up to which its bytes are paid for */
 };
 
 /* The place of hello.h's parser in one connection. */
@@ -263,7 +279,6 @@ struct socket_state {
     __u8 on_loopback;         /* `passes` holds only for packets that stay on loopback */
     struct destination asked; /* before any NAT */
     struct claim claim;
-    __u8 reserved[8];
     struct address dns_server; /* the server that it last believed it was asking */
     struct process process;
 };
@@ -296,19 +311,19 @@ struct probe {
     struct destination destination;
     struct claim claim;
     __u8 inbound; /* asks whether the destination may be answered */
-    __u8 padding[11];
+    __u8 padding[3];
 };
 
 _Static_assert(sizeof(struct instance) == 64, "pinned");
 _Static_assert(sizeof(union view) == 8, "written in one store");
 _Static_assert(sizeof(struct sandbox_slot) == 512, "pinned");
 _Static_assert(sizeof(struct rule_key) == 24 && sizeof(struct rule_value) == 16, "pinned");
-_Static_assert(sizeof(struct port_key) == 12 && sizeof(struct port_value) == 24, "pinned");
+_Static_assert(sizeof(struct port_key) == 12 && sizeof(struct port_value) == 104, "pinned");
 _Static_assert(sizeof(struct learned_key) == 28 && sizeof(struct learned_value) == 24, "pinned");
 _Static_assert(sizeof(struct flow_key) == 28 && sizeof(struct flow_value) == 16, "pinned");
 _Static_assert(sizeof(struct socket_state) == 96, "pinned");
 _Static_assert(sizeof(struct interface_value) == 60, "pinned");
-_Static_assert(sizeof(struct connection_key) == 40 && sizeof(struct connection) == 360, "pinned");
+_Static_assert(sizeof(struct connection_key) == 40 && sizeof(struct connection) == 368, "pinned");
 _Static_assert(sizeof(struct hello) == 304, "pinned");
 _Static_assert(sizeof(struct kernel_event) == 104, "pinned");
 _Static_assert(REASON_COUNT <= REASON_SLOTS, "the counters have room");

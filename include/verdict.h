@@ -1,10 +1,13 @@
 /* The vocabulary of a decision. The numbers are stored in pinned maps: append, never renumber. */
 #pragma once
 
+#include <linux/types.h>
+
 enum verdict {
     VERDICT_DENY,
     VERDICT_ALLOW,
     VERDICT_AUDIT, /* passed, and enforce mode would have denied it */
+    VERDICT_ASK,
 };
 
 enum layer {
@@ -33,6 +36,11 @@ enum reason {
     REASON_NO_NAME,          /* the rule needs a name on the wire, and none can be read */
     REASON_INBOUND,          /* a peer that the policy's `inbound` leaves out */
     REASON_RAW_FRAME,        /* a frame that no IP socket sent */
+    REASON_LOCKDOWN,
+    REASON_LEASE_ENDED,
+    REASON_UPLOAD_CAP,       /* it would take a rule's `upload` past its size */
+    REASON_ZONE,             /* the sandbox has entered another zone */
+    REASON_ASK,              /* an `ask` rule matches, and no one has approved it */
     REASON_COUNT,
 };
 
@@ -44,12 +52,34 @@ enum action {
     ACTION_NONE,
     ACTION_ALLOW,
     ACTION_DENY,
+    ACTION_ASK, /* of a rule; the kernel never sees it */
 };
 
-/* The ways in which a client can name its server. A set with none of them means no check. */
+/* The ways in which a client can name its server. */
 enum form {
-    FORM_TLS = 1 << 0,
-    FORM_HTTP = 1 << 1,
+    FORM_ANY, /* it need not */
+    FORM_TLS,
+    FORM_HTTP,
+    FORM_COUNT,
+};
+
+#define FOREVER (~0ULL)
+#define MAX_CAPS 4
+
+/* Where rules of two zones overlap. No sandbox is ever in it. */
+#define ZONE_CONFLICT (~0ULL)
+
+struct cap {
+    __u64 meter; /* a hash of the rule's destination and ports, so that it outlasts a reload */
+    __u64 limit;
+};
+
+/* On what conditions a port is allowed. */
+struct terms {
+    /* For each form, on the boot-time clock: 0 is never. None is earlier than FORM_ANY's. */
+    __u64 until_ns[FORM_COUNT];
+    __u64 zone;                /* a hash of its name, or 0 */
+    struct cap caps[MAX_CAPS]; /* sorted by meter; the unused ones come last, and are zero */
 };
 
 enum guard {

@@ -27,6 +27,7 @@ enum kernel_map {
     MAP_LOCALS,
     MAP_INTERFACES,
     MAP_CONNECTIONS,
+    MAP_METERS,
     MAP_FLOWS,
     MAP_SEEN,
     MAP_EVENTS,

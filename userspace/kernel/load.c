@@ -28,7 +28,7 @@ static const char *const map_names[MAP_COUNT] = {
     [MAP_LOCALS] = "locals",
     [MAP_INTERFACES] = "interfaces",
     [MAP_CONNECTIONS] = "connections",
-    [MAP_FLOWS] = "flows",
+    [MAP_METERS] = "meters", [MAP_FLOWS] = "flows",
     [MAP_SEEN] = "seen",
     [MAP_EVENTS] = "events",
     [MAP_HELLOS] = "hellos",

@@ -6,9 +6,11 @@ static void lower(struct policy_decision *decision, struct policy_decision limit
 {
     if (limit.allowed)
         return;
+    if (limit.reason == REASON_ASK)
+        limit = (struct policy_decision){false, REASON_NO_RULE, POLICY_NO_RULE, false};
     if (limit.rule != POLICY_NO_RULE)
         limit.rule += first_rule;
-    if (decision->allowed ||
+    if (decision->allowed || decision->reason == REASON_ASK ||
         (limit.reason == REASON_DENY_RULE && decision->reason != REASON_DENY_RULE))
         *decision = limit;
     decision->beyond_ceiling = true;

@@ -86,6 +86,11 @@ void policy_compile(const struct policy *policy, struct policy_table *table)
             add_prefix(&compiler, &edges.nodes[i].prefix);
     forget_maps(&compiler);
     inbound_compile(policy, table);
+    for (const struct policy *part = policy; part; part = part->ceiling)
+        for (size_t i = 0; i < part->rule_count; i++)
+            if (part->rules[i].kind == RULE_NAME &&
+                (part->rules[i].zone || part->rules[i].flags & RULE_FLAG_UPLOAD))
+                table->names_add_terms = true;
 }
 
 void policy_table_clear(struct policy_table *table)

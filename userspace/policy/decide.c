@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "policy/guard.h"
+#include "policy/options.h"
 #include "util/alloc.h"
 
 struct question {
@@ -90,9 +91,10 @@ static void visit_rules(struct question question, rule_visitor *visit, void *con
 
 static struct policy_decision decided_by(const struct policy *policy, const struct rule *rule)
 {
-    const bool allowed = rule->action == ACTION_ALLOW;
+    static const enum reason reasons[] = {
+        [ACTION_ALLOW] = REASON_RULE, [ACTION_DENY] = REASON_DENY_RULE, [ACTION_ASK] = REASON_ASK};
 
-    return (struct policy_decision){allowed, allowed ? REASON_RULE : REASON_DENY_RULE,
+    return (struct policy_decision){rule->action == ACTION_ALLOW, reasons[rule->action],
                                     (size_t)(rule - policy->rules), false};
 }
 
@@ -107,6 +109,17 @@ static struct policy_decision undecided(enum guard guard)
     return (struct policy_decision){false, reasons[guard], POLICY_NO_RULE, false};
 }
 
+enum rank { RANK_FALLBACK, RANK_ALLOW, RANK_ASK, RANK_GRANT, RANK_DENY };
+
+static enum rank rank(const struct rule *rule)
+{
+    if (rule->action == ACTION_ALLOW)
+        return rule->until_ns ? RANK_GRANT : RANK_ALLOW;
+    if (rule->action == ACTION_ASK)
+        return rule_is_fallback(rule) ? RANK_FALLBACK : RANK_ASK;
+    return RANK_DENY;
+}
+
 struct contest {
     uint32_t point;
     const struct rule *winner;
@@ -118,7 +131,7 @@ static void compete(const struct rule *rule, void *context)
 
     if (portmap_action(&rule->ports, contest->point) == ACTION_NONE)
         return;
-    if (!contest->winner || (rule->action == ACTION_DENY && contest->winner->action != ACTION_DENY))
+    if (!contest->winner || rank(rule) > rank(contest->winner))
         contest->winner = rule;
 }
 
@@ -133,19 +146,33 @@ struct policy_decision decide_point(const struct policy *policy, const struct po
     return contest.winner ? decided_by(policy, contest.winner) : undecided(question.guarding.guard);
 }
 
-static void add_spans(const struct rule *rule, void *ports)
+struct tally {
+    struct portmap ruled, granted;
+};
+
+static void add_spans(const struct rule *rule, void *context)
 {
-    rule_append_spans(rule, ports);
+    struct tally *tally = context;
+
+    if (rank(rule) != RANK_FALLBACK)
+        options_append_spans(rule, rank(rule) == RANK_GRANT ? &tally->granted : &tally->ruled);
 }
 
 struct portmap decide_ports(const struct policy *policy, const char *name,
                             const struct prefix *prefix, bool is_host)
 {
-    struct portmap ports = {0};
+    struct tally tally = {0};
 
-    visit_rules(ask(policy, name, prefix, is_host), add_spans, &ports);
-    portmap_join(&ports);
-    return ports;
+    visit_rules(ask(policy, name, prefix, is_host), add_spans, &tally);
+    portmap_join(&tally.ruled);
+    portmap_close_asked(&tally.ruled);
+    if (tally.granted.count) {
+        portmap_append_all(&tally.ruled, &tally.granted);
+        portmap_join(&tally.ruled);
+    }
+    portmap_drop_closed(&tally.ruled);
+    portmap_clear(&tally.granted);
+    return tally.ruled;
 }
 
 struct lookup {
@@ -170,51 +197,56 @@ static const struct rule *first_denial(const struct lookup *lookup, const struct
     return NULL;
 }
 
-enum denier {
-    DENIER_NAME = 1 << 0,
-    DENIER_INTERNET = 1 << 1,
-    DENIER_BOTH = DENIER_NAME | DENIER_INTERNET,
-};
-
-/* The denials that can leave an allowing rule with no use for a lookup. */
-static enum denier deniers_of(const struct rule *allow)
+/* Whether `other` takes its ports from `rule`, as far as a lookup can tell. */
+static bool overrides(const struct rule *other, const struct rule *rule)
 {
-    if (allow->kind == RULE_INTERNET)
-        return DENIER_INTERNET;
-    return allow->flags & RULE_FLAG_PRIVATE ? DENIER_NAME : DENIER_BOTH;
+    if (rank(other) <= rank(rule) || other->action == ACTION_ALLOW)
+        return false;
+    if (other->action == ACTION_ASK)
+        return true;
+    if (rule->kind == RULE_INTERNET)
+        return other->kind == RULE_INTERNET;
+    return other->kind == RULE_NAME || !(rule->flags & RULE_FLAG_PRIVATE);
 }
 
-/* The first allowing rule that keeps a port, or else a denial that cancels one. */
+/* Beside `allow @internet` the lookup is all that an `ask` rule can hold back. */
+static bool keeps_a_port(const struct lookup *lookup, const struct rule *rule)
+{
+    CLEANUP(portmap_clear) struct portmap taken = {0};
+
+    for (size_t i = 0; i < lookup->count; i++) {
+        const struct rule *other = lookup->rules[i];
+
+        if (!overrides(other, rule))
+            continue;
+        if (other->action == ACTION_ASK && rule->kind == RULE_INTERNET)
+            return false;
+        for (size_t s = 0; s < other->ports.count; s++)
+            portmap_append(&taken, other->ports.spans[s].first, other->ports.spans[s].last,
+                           ACTION_DENY);
+    }
+    portmap_join(&taken);
+    return !portmap_covers(&taken, &rule->ports);
+}
+
+/* The first allowing rule that keeps a port; else one that asks; else a denial that cancels one. */
 static const struct rule *surviving_rule(const struct lookup *lookup)
 {
-    struct portmap denied[DENIER_BOTH + 1] = {0};
-    const struct rule *survivor = NULL, *cancelled = NULL;
+    const struct rule *asking = NULL, *cancelled = NULL;
 
     for (size_t i = 0; i < lookup->count; i++) {
         const struct rule *rule = lookup->rules[i];
 
-        if (rule->action != ACTION_DENY)
+        if (rule->action == ACTION_DENY)
             continue;
-        portmap_append_all(&denied[rule->kind == RULE_NAME ? DENIER_NAME : DENIER_INTERNET],
-                           &rule->ports);
-        portmap_append_all(&denied[DENIER_BOTH], &rule->ports);
-    }
-    for (size_t i = 0; i < ARRAY_SIZE(denied); i++)
-        portmap_join(&denied[i]);
-
-    for (size_t i = 0; i < lookup->count && !survivor; i++) {
-        const struct rule *rule = lookup->rules[i];
-
-        if (rule->action != ACTION_ALLOW)
-            continue;
-        if (portmap_covers(&denied[deniers_of(rule)], &rule->ports))
+        if (!keeps_a_port(lookup, rule))
             cancelled = rule;
-        else
-            survivor = rule;
+        else if (rule->action == ACTION_ALLOW)
+            return rule;
+        else if (!asking || rank(rule) > rank(asking))
+            asking = rule;
     }
-    for (size_t i = 0; i < ARRAY_SIZE(denied); i++)
-        portmap_clear(&denied[i]);
-    return survivor || !cancelled ? survivor : first_denial(lookup, cancelled);
+    return asking || !cancelled ? asking : first_denial(lookup, cancelled);
 }
 
 static const struct rule *outright_denial(const struct lookup *lookup)

@@ -70,7 +70,7 @@ static char *lint_hosts_name(const struct linter *linter, const struct rule *rul
     return xasprintf(
         "programs find %s %s and send no lookup, so this rule never applies; write '%s %s%s'",
         rule->name, is_localhost ? "by themselves" : "in /etc/hosts",
-        rule->action == ACTION_ALLOW ? "allow" : "deny",
+        rule->action == ACTION_DENY ? "deny" : "allow",
         is_host ? "@host" : inet_format(&finding->address).text, ports);
 }
 

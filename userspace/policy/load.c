@@ -4,8 +4,10 @@
 #include <uthash.h>
 
 #include "policy/loader.h"
+#include "policy/options.h"
 #include "policy/presets.h"
 #include "policy/text.h"
+#include "policy/zones.h"
 #include "util/alloc.h"
 #include "util/file.h"
 
@@ -51,6 +53,16 @@ static struct visited *find_visited(const struct loader *loader, const char *ide
 
     HASH_FIND_STR(loader->visited, identity, visited);
     return visited;
+}
+
+/* The same text under another zone makes other rules. */
+static char *in_zone(const struct loader *loader, const char *identity)
+{
+    char zone[OPTIONS_TEXT_SIZE] = "";
+
+    if (loader->used_with)
+        options_format(loader->used_with, zone);
+    return xasprintf("%s%s", identity, zone);
 }
 
 static void read_text(struct input *input, const char *identity, char *text)
@@ -125,7 +137,8 @@ int loader_read_file(struct loader *loader, const char *path, unsigned depth, st
     if (depth > 0 && !S_ISREG(status.st_mode))
         return error_set(error, -EINVAL, "this is not a regular file");
 
-    AUTO_FREE char *identity = file_identity(path, &status);
+    AUTO_FREE char *file = file_identity(path, &status);
+    AUTO_FREE char *identity = in_zone(loader, file);
     const struct visited *visited = find_visited(loader, identity);
 
     if (visited && visited->is_open)
@@ -159,14 +172,16 @@ static void read_preset(struct loader *loader, const struct preset *preset, unsi
 {
     AUTO_FREE char *label = xasprintf("preset:%s", preset->name);
 
-    if (find_visited(loader, label))
+    AUTO_FREE char *identity = in_zone(loader, label);
+
+    if (find_visited(loader, identity))
         return;
 
     AUTO_FREE char *text = xstrdup(preset->text);
     struct input input = {
         .loader = loader, .source = add_source(loader->policy, label), .depth = depth};
 
-    read_text(&input, label, text);
+    read_text(&input, identity, text);
 }
 
 int loader_read_named(struct loader *loader, const char *name, unsigned depth, struct error *error)
@@ -256,6 +271,8 @@ static bool load_under(const struct policy_sources *sources, const char *install
     if (sources->allow_count > 0)
         read_allows(&loader, sources);
     forget_visited(&loader);
+    if (!loader.failed)
+        loader.failed = !zones_check(loaded, reporter);
     if (!loader.failed)
         policy_seal(loaded);
     return !loader.failed;

@@ -7,10 +7,12 @@
  *     SOURCE LINE RULE
  *     under               what came before is the ceiling of what follows
  *     end DIGEST
+ *     grant UNTIL RULE    any number, which the daemon adds and policy_pack() leaves out
  */
 #include <ctype.h>
 #include <string.h>
 
+#include "policy/grant.h"
 #include "policy/inbound.h"
 #include "policy/text.h"
 #include "util/alloc.h"
@@ -35,9 +37,11 @@ static void put_texts(FILE *out, const char *tag, char *const *texts, size_t cou
 
 static void put_part(FILE *out, const struct policy *policy)
 {
-    put_texts(out, "source ", policy->sources, policy->source_count);
+    const bool has_grants = policy->rule_count && policy->rules[policy->rule_count - 1].until_ns;
+
+    put_texts(out, "source ", policy->sources, policy->source_count - has_grants);
     put_texts(out, "file ", policy->files, policy->file_count);
-    for (size_t i = 0; i < policy->rule_count; i++)
+    for (size_t i = 0; i < policy->rule_count && !policy->rules[i].until_ns; i++)
         fprintf(out, "%u %u %s\n", policy->rules[i].source, policy->rules[i].line,
                 policy->rules[i].text);
 }
@@ -185,8 +189,11 @@ int policy_unpack(const char *packed, struct policy **policy, struct error *erro
                              "line %zu of the packed policy is damaged, or needs a newer egressctl",
                              number);
     }
+    while (digest && (line = policy_text_take_line(&rest)))
+        if (grant_unpack(unpacked, line) < 0)
+            return error_set(error, -EINVAL, "a grant in the packed policy is damaged");
     policy_seal(unpacked);
-    if (!digest || *rest || strcmp(digest, unpacked->digest) != 0)
+    if (!digest || strcmp(digest, unpacked->digest) != 0)
         return error_set(error, -EINVAL, "the packed policy is cut short or damaged");
     *policy = TAKE_PTR(unpacked);
     return 0;

@@ -1,13 +1,22 @@
 #include <string.h>
 
 #include "policy/inbound.h"
+#include "policy/options.h"
 #include "util/alloc.h"
+
+/* Grants come last. */
+static int compare_meanings(const struct rule *a, const struct rule *b)
+{
+    if (a->until_ns != b->until_ns)
+        return a->until_ns < b->until_ns ? -1 : 1;
+    return strcmp(a->text, b->text);
+}
 
 /* Of equal rules, the first one read sorts first and gives its origin. */
 static int compare_rules(const void *left, const void *right)
 {
     const struct rule *a = left, *b = right;
-    const int order = strcmp(a->text, b->text);
+    const int order = compare_meanings(a, b);
 
     return order ? order : rule_compare_origins(a, b);
 }
@@ -15,7 +24,7 @@ static int compare_rules(const void *left, const void *right)
 static bool is_normal(const struct policy *policy)
 {
     for (size_t i = 1; i < policy->rule_count; i++)
-        if (strcmp(policy->rules[i - 1].text, policy->rules[i].text) >= 0)
+        if (compare_meanings(&policy->rules[i - 1], &policy->rules[i]) >= 0)
             return false;
     return true;
 }
@@ -28,7 +37,7 @@ static void normalize(struct policy *policy)
         return;
     qsort(policy->rules, policy->rule_count, sizeof(*policy->rules), compare_rules);
     for (size_t i = 1; i < policy->rule_count; i++) {
-        if (strcmp(policy->rules[kept - 1].text, policy->rules[i].text) == 0)
+        if (compare_meanings(&policy->rules[kept - 1], &policy->rules[i]) == 0)
             rule_clear(&policy->rules[i]);
         else
             policy->rules[kept++] = policy->rules[i];
@@ -43,7 +52,7 @@ static void write_form(const struct policy *policy, void (*put)(const char *text
     for (const struct policy *part = policy; part; part = part->ceiling) {
         if (part != policy)
             put("# Under this ceiling:\n", context);
-        for (size_t i = 0; i < part->rule_count; i++) {
+        for (size_t i = 0; i < part->rule_count && !part->rules[i].until_ns; i++) {
             if (part != policy)
                 put("#   ", context);
             put(part->rules[i].text, context);
@@ -168,6 +177,21 @@ char *policy_rule_text(const struct policy *policy, size_t rule)
 {
     policy = owner_of(policy, &rule);
     return xstrdup(policy->rules[rule].text);
+}
+
+size_t policy_total_rules(const struct policy *policy)
+{
+    size_t count = 0;
+
+    for (; policy; policy = policy->ceiling)
+        count += policy->rule_count;
+    return count;
+}
+
+struct cap policy_rule_cap(const struct policy *policy, size_t rule)
+{
+    policy = owner_of(policy, &rule);
+    return options_cap(&policy->rules[rule]);
 }
 
 char *policy_rule_origin(const struct policy *policy, size_t rule)

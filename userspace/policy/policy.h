@@ -98,7 +98,13 @@ int policy_unpack(const char *packed, struct policy **policy, struct error *erro
 #define POLICY_NO_RULE SIZE_MAX
 char *policy_rule_text(const struct policy *policy, size_t rule);
 char *policy_rule_origin(const struct policy *policy, size_t rule); /* "file:line" */
+size_t policy_total_rules(const struct policy *policy); /* with those of its ceilings */
+struct cap policy_rule_cap(const struct policy *policy, size_t rule); /* meter 0: it has none */
 
+/* The name behind the `zone` of some terms, or NULL. */
+const char *policy_zone_name(const struct policy *policy, uint64_t zone);
+
+/* A decision that an `ask` rule makes is not allowed, and has REASON_ASK. */
 struct policy_decision {
     bool allowed;
     enum reason reason;
@@ -143,6 +149,7 @@ struct policy_table {
     size_t prefix_count;
     struct portmap *portmaps; /* distinct */
     size_t portmap_count;
+    bool names_add_terms; /* some name rule has a cap or a zone */
 
     /* Whose connections may be answered. A prefix may repeat. */
     struct policy_inbound {

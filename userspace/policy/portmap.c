@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "policy/terms.h"
 #include "util/alloc.h"
 #include "util/cleanup.h"
 
@@ -23,7 +24,11 @@ bool portmap_allows_any(const struct portmap *map)
 
 void portmap_append(struct portmap *map, uint32_t first, uint32_t last, enum action action)
 {
-    APPEND(map->spans, map->count, (struct port_span){first, last, (uint16_t)action, 0});
+    struct port_span span = {.first = first, .last = last, .action = action};
+
+    for (enum form form = 0; form < FORM_COUNT && action != ACTION_DENY; form++)
+        span.terms.until_ns[form] = FOREVER;
+    APPEND(map->spans, map->count, span);
 }
 
 void portmap_append_all(struct portmap *map, const struct portmap *other)
@@ -50,35 +55,11 @@ static void extend(struct portmap *map, uint32_t first, uint32_t last, struct po
     APPEND(map->spans, map->count, terms);
 }
 
-/* What two maps say together about a point. A map with no span there gives ACTION_NONE. */
-typedef struct port_span span_operation(const struct port_span *a, const struct port_span *b);
-
-static struct port_span both(const struct port_span *a, const struct port_span *b)
-{
-    const uint16_t forms = a->forms && b->forms ? a->forms & b->forms : a->forms | b->forms;
-
-    if (a->action == ACTION_DENY || b->action == ACTION_DENY)
-        return (struct port_span){.action = ACTION_DENY};
-    if (a->action == ACTION_NONE || b->action == ACTION_NONE || (a->forms && !forms))
-        return (struct port_span){.action = ACTION_NONE};
-    return (struct port_span){.action = ACTION_ALLOW, .forms = forms};
-}
-
-static struct port_span either(const struct port_span *a, const struct port_span *b)
-{
-    if (a->action == ACTION_NONE || b->action == ACTION_NONE)
-        return a->action == ACTION_NONE ? *b : *a;
-    if (a->action == ACTION_DENY || b->action == ACTION_DENY)
-        return (struct port_span){.action = ACTION_DENY};
-    return (struct port_span){.action = ACTION_ALLOW,
-                              .forms = a->forms && b->forms ? a->forms | b->forms : 0};
-}
-
 /* Both maps are canonical, and so is the result. */
 static struct portmap merge(const struct portmap *left, const struct portmap *right,
                             span_operation *operation)
 {
-    static const struct port_span end = {PORT_POINT_LAST + 1, PORT_POINT_LAST + 1, ACTION_NONE, 0};
+    static const struct port_span end = {.first = PORT_POINT_LAST + 1, .last = PORT_POINT_LAST + 1};
     struct portmap result = {0};
     uint32_t point = 0;
 
@@ -104,7 +85,7 @@ static struct portmap merge(const struct portmap *left, const struct portmap *ri
 
 struct portmap portmap_limit(const struct portmap *map, const struct portmap *ceiling)
 {
-    return merge(map, ceiling, both);
+    return merge(map, ceiling, terms_of_both);
 }
 
 /* Merges neighbours in rounds, so that many spans take n log n steps. */
@@ -119,7 +100,7 @@ void portmap_join(struct portmap *map)
         APPEND(parts[i].spans, parts[i].count, map->spans[i]);
     for (size_t step = 1; step < map->count; step *= 2) {
         for (size_t i = 0; i + step < map->count; i += 2 * step) {
-            const struct portmap merged = merge(&parts[i], &parts[i + step], either);
+            const struct portmap merged = merge(&parts[i], &parts[i + step], terms_of_either);
 
             portmap_clear(&parts[i]);
             portmap_clear(&parts[i + step]);
@@ -139,13 +120,35 @@ static void append_allowed(struct portmap *into, const struct portmap *map)
 
 void portmap_add_allowed(struct portmap *into, const struct portmap *other)
 {
-    struct portmap sum = {0};
+    CLEANUP(portmap_clear) struct portmap left = {0};
+    CLEANUP(portmap_clear) struct portmap right = {0};
 
-    append_allowed(&sum, into);
-    append_allowed(&sum, other);
-    portmap_join(&sum);
+    append_allowed(&left, into);
+    append_allowed(&right, other);
     portmap_clear(into);
-    *into = sum;
+    *into = merge(&left, &right, terms_of_neighbours);
+}
+
+void portmap_close_asked(struct portmap *map)
+{
+    for (size_t i = 0; i < map->count; i++) {
+        struct port_span *span = &map->spans[i];
+
+        if (span->action == ACTION_ASK) {
+            span->action = ACTION_ALLOW;
+            memset(span->terms.until_ns, 0, sizeof(span->terms.until_ns));
+        }
+    }
+}
+
+void portmap_drop_closed(struct portmap *map)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < map->count; i++)
+        if (map->spans[i].action == ACTION_DENY || !terms_are_closed(&map->spans[i].terms))
+            map->spans[kept++] = map->spans[i];
+    map->count = kept;
 }
 
 /* The first span that ends at or after `point`, or NULL. */

@@ -1,6 +1,7 @@
 /* A decision for every protocol and port: the unit that the kernel's tables are made of. */
 #pragma once
 
+#include <netinet/in.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -10,13 +11,16 @@
 /* A point is (protocol << 16) | port. A protocol without ports is looked up at port 0. */
 #define PORT_POINT(protocol, port) (((uint32_t)(protocol) << 16) | (uint32_t)(port))
 #define PORT_POINT_BITS 24
+#define TCP_FIRST PORT_POINT(IPPROTO_TCP, 0)
+#define TCP_LAST PORT_POINT(IPPROTO_TCP, UINT16_MAX)
 #define PORT_POINT_LAST PORT_POINT(UINT8_MAX, UINT16_MAX)
 
 /* Has no implicit padding, so equal maps have equal bytes. */
 struct port_span {
     uint32_t first, last; /* points, inclusive */
-    uint16_t action;      /* ACTION_ALLOW or ACTION_DENY */
-    uint16_t forms;       /* of enum form: how a connection must name its server */
+    uint32_t action; /* in a rule's own ports, also ACTION_ASK */
+    uint32_t padding;
+    struct terms terms; /* zero for a denial */
 };
 
 /* Canonical: sorted, disjoint, and with equal neighbours joined. No span means ACTION_NONE. */
@@ -28,10 +32,13 @@ struct portmap {
 void portmap_clear(struct portmap *map);
 bool portmap_allows_any(const struct portmap *map);
 
-/* Makes `into` allow what either map allows. Deny spans are dropped. */
+/*
+ * For the names that share an address: makes `into` allow what either map allows. Deny spans are
+ * dropped. Where both check the name, the terms are those that hold until it is known.
+ */
 void portmap_add_allowed(struct portmap *into, const struct portmap *other);
 
-/* Adds a span to a map under construction, in any order. portmap_join() makes it canonical. */
+/* Adds a span with no conditions to a map under construction, in any order. portmap_join() makes it canonical. */
 void portmap_append(struct portmap *map, uint32_t first, uint32_t last, enum action action);
 void portmap_append_all(struct portmap *map, const struct portmap *other);
 
@@ -40,6 +47,12 @@ void portmap_join(struct portmap *map);
 
 /* What `map` allows and `ceiling` allows too, with the denials of both. The caller clears it. */
 struct portmap portmap_limit(const struct portmap *map, const struct portmap *ceiling);
+
+/* Turns each span that asks into one that is open to no one, but keeps its zone and caps. */
+void portmap_close_asked(struct portmap *map);
+
+/* Drops the allowing spans that are open to no one. */
+void portmap_drop_closed(struct portmap *map);
 
 /* The span that holds `point`, or NULL. */
 const struct port_span *portmap_find(const struct portmap *map, uint32_t point);

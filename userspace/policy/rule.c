@@ -3,42 +3,26 @@
 #include <ctype.h>
 #include <netinet/in.h>
 #include <string.h>
-#include <sys/param.h>
 
+#include "policy/options.h"
 #include "policy/syntax.h"
 #include "policy/text.h"
 #include "util/alloc.h"
 #include "util/cleanup.h"
 
-#define TCP_FIRST PORT_POINT(IPPROTO_TCP, 0)
-#define TCP_LAST PORT_POINT(IPPROTO_TCP, UINT16_MAX)
-
-static const char *const verbs[] = {[ACTION_ALLOW] = "allow", [ACTION_DENY] = "deny"};
-
-/* In the order of the normal form. One with no flag is reserved, and refused. */
-static const struct option_word {
-    const char *word;
-    enum rule_flag flag;
-} options[] = {
-    {"private", RULE_FLAG_PRIVATE},
-    {"tls", RULE_FLAG_TLS},
-    {"http", RULE_FLAG_HTTP},
-    {"opaque", RULE_FLAG_OPAQUE},
-    {.word = "upload"},
-    {.word = "zone"},
-    {.word = "shared"},
-};
+static const char *const verbs[] = {[ACTION_ALLOW] = "allow", [ACTION_DENY] = "deny", [ACTION_ASK] = "ask"};
 
 enum action rule_verb(const char *word)
 {
-    if (strcmp(word, verbs[ACTION_ALLOW]) == 0)
-        return ACTION_ALLOW;
-    return strcmp(word, verbs[ACTION_DENY]) == 0 ? ACTION_DENY : ACTION_NONE;
+    for (enum action action = ACTION_ALLOW; action < ARRAY_SIZE(verbs); action++)
+        if (strcmp(word, verbs[action]) == 0)
+            return action;
+    return ACTION_NONE;
 }
 
 static bool allows_name(const struct rule *rule)
 {
-    return rule->action == ACTION_ALLOW && rule->kind == RULE_NAME;
+    return rule->action != ACTION_DENY && rule->kind == RULE_NAME;
 }
 
 static void add_port(struct rule *rule, uint8_t protocol, uint16_t port)
@@ -115,27 +99,9 @@ static int add_attached(struct scanner *scanner, const char *at,
     return attached->protocol ? add_bare_protocol(scanner, at, attached->protocol, rule) : 0;
 }
 
-static int apply_option(struct scanner *scanner, const struct word *word,
-                        const struct option_word *option, struct rule *rule)
-{
-    if (!option->flag)
-        return scanner_fail(scanner, word->at,
-                            "'%s' is not enforced yet by this version of egressctl; remove it",
-                            option->word);
-    if (!allows_name(rule))
-        return scanner_fail(scanner, word->at, "'%s' applies only to allowing a name; remove it",
-                            option->word);
-    rule->flags |= option->flag;
-    if (rule->flags & RULE_FLAG_OPAQUE && rule->flags & (RULE_FLAG_TLS | RULE_FLAG_HTTP))
-        return scanner_fail(
-            scanner, word->at,
-            "'opaque' turns off the name check that 'tls' and 'http' ask for; keep one, or write two rules with different ports");
-    return 0;
-}
-
 static int fail_unknown(struct scanner *scanner, const struct word *word)
 {
-    static const char *const known[] = {"tcp", "udp", "icmp", "private", "opaque"};
+    static const char *const known[] = {"tcp", "udp", "icmp", "private", "opaque", "upload", "shared"};
     const char *text = word->text,
                *ports = strpbrk(text, "/:=") ? strpbrk(text, "0123456789") : NULL;
 
@@ -157,7 +123,7 @@ static int fail_unknown(struct scanner *scanner, const struct word *word)
                                 known[i]);
     return scanner_fail(
         scanner, word->at,
-        "unknown word '%.40s'; after the destination come 'tcp PORTS', 'udp PORTS', 'icmp' and the options 'private', 'tls', 'http' and 'opaque', and a comment starts with #",
+        "unknown word '%.40s'; after the destination come 'tcp PORTS', 'udp PORTS', 'icmp' and the options 'private', 'tls', 'http', 'opaque', 'upload SIZE', 'zone NAME' and 'shared', and a comment starts with #",
         text);
 }
 
@@ -167,9 +133,8 @@ static int parse_clause(struct scanner *scanner, bool has_attached, struct rule 
 
     if (scanner_word(scanner, &word) < 0)
         return -EINVAL;
-    for (size_t i = 0; i < ARRAY_SIZE(options); i++)
-        if (strcmp(word.text, options[i].word) == 0)
-            return apply_option(scanner, &word, &options[i], rule);
+    if (options_has(word.text))
+        return options_parse(scanner, &word, rule);
 
     const uint8_t protocol = syntax_protocol(word.text);
 
@@ -206,21 +171,15 @@ char *rule_destination(const struct rule *rule)
     return xstrdup(text);
 }
 
-static char *format_rule(const struct rule *rule)
+void rule_format(struct rule *rule)
 {
-    char head[sizeof("allow ") + DESTINATION_SIZE], tail[ARRAY_SIZE(options) * 16] = "";
+    char head[sizeof("allow ") + DESTINATION_SIZE], tail[OPTIONS_TEXT_SIZE];
     AUTO_FREE char *ports = syntax_format_ports(&rule->ports);
-    char *out = tail;
 
     put_destination(stpcpy(stpcpy(head, verbs[rule->action]), " "), rule);
-    for (size_t i = 0; i < ARRAY_SIZE(options); i++)
-        if (rule->flags & options[i].flag)
-            out = stpcpy(stpcpy(out, " "), options[i].word);
-
-    char *text = xreallocarray(NULL, strlen(head) + strlen(ports) + strlen(tail) + 1, 1);
-
-    stpcpy(stpcpy(stpcpy(text, head), ports), tail);
-    return text;
+    options_format(rule, tail);
+    rule->text = xreallocarray(rule->text, strlen(head) + strlen(ports) + strlen(tail) + 1, 1);
+    stpcpy(stpcpy(stpcpy(rule->text, head), ports), tail);
 }
 
 static bool has_tcp(const struct rule *rule)
@@ -240,6 +199,9 @@ int rule_parse(struct scanner *scanner, enum action action, struct rule *rule)
         add_attached(scanner, at, &attached, rule) < 0)
         return -EINVAL;
 
+    if (action == ACTION_ASK && rule->kind != RULE_NAME)
+        return scanner_fail(scanner, at, "'ask' holds a lookup, so it needs a name; for an address write 'allow', or use 'egressctl grant'");
+
     const bool has_attached = rule->ports.count > 0;
 
     while (!scanner_at_end(scanner))
@@ -255,7 +217,7 @@ int rule_parse(struct scanner *scanner, enum action action, struct rule *rule)
         return scanner_fail(
             scanner, at,
             "the name is checked on TCP alone; remove 'tls' or 'http', or add TCP ports");
-    rule->text = format_rule(rule);
+    rule_format(rule);
     return 0;
 }
 
@@ -263,52 +225,14 @@ void rule_clear(struct rule *rule)
 {
     free(rule->text);
     free(rule->name);
+    free(rule->zone);
     portmap_clear(&rule->ports);
     *rule = (struct rule){0};
 }
 
-/* Where a name rule checks the name, and how: by its options, or else by the port. */
-static struct portmap name_checks(const struct rule *rule, struct port_span *storage)
+bool rule_is_fallback(const struct rule *rule)
 {
-    static struct port_span usual[] = {
-        {PORT_POINT(IPPROTO_TCP, 80), PORT_POINT(IPPROTO_TCP, 80), ACTION_ALLOW, FORM_HTTP},
-        {PORT_POINT(IPPROTO_TCP, 443), PORT_POINT(IPPROTO_TCP, 443), ACTION_ALLOW, FORM_TLS},
-        {PORT_POINT(IPPROTO_TCP, 8443), PORT_POINT(IPPROTO_TCP, 8443), ACTION_ALLOW, FORM_TLS},
-    };
-
-    if (!allows_name(rule) || rule->flags & RULE_FLAG_OPAQUE)
-        return (struct portmap){0};
-    if (!(rule->flags & RULE_FLAGS_WIRE))
-        return (struct portmap){usual, ARRAY_SIZE(usual)};
-    *storage = (struct port_span){TCP_FIRST, TCP_LAST, ACTION_ALLOW,
-                                  (rule->flags & RULE_FLAG_TLS ? FORM_TLS : 0) |
-                                      (rule->flags & RULE_FLAG_HTTP ? FORM_HTTP : 0)};
-    return (struct portmap){storage, 1};
-}
-
-void rule_append_spans(const struct rule *rule, struct portmap *map)
-{
-    struct port_span storage;
-    const struct portmap checks = name_checks(rule, &storage);
-
-    for (size_t i = 0; i < rule->ports.count; i++) {
-        struct port_span rest = rule->ports.spans[i];
-
-        for (size_t c = 0; c < checks.count; c++) {
-            struct port_span checked = checks.spans[c];
-
-            checked.first = MAX(checked.first, rest.first);
-            checked.last = MIN(checked.last, rest.last);
-            if (checked.first > checked.last)
-                continue;
-            if (rest.first < checked.first)
-                portmap_append(map, rest.first, checked.first - 1, ACTION_ALLOW);
-            APPEND(map->spans, map->count, checked);
-            rest.first = checked.last + 1;
-        }
-        if (rest.first <= rest.last)
-            APPEND(map->spans, map->count, rest);
-    }
+    return rule->action == ACTION_ASK && !*rule->name;
 }
 
 bool rule_is_plain_name(const struct rule *rule)

@@ -1,4 +1,4 @@
-/* One allow or deny rule: its parts, its syntax and its normal form. */
+/* One rule: its parts, its syntax and its normal form. */
 #pragma once
 
 #include "policy/portmap.h"
@@ -29,6 +29,10 @@ enum rule_flag {
     RULE_FLAG_TLS = 1 << 1,
     RULE_FLAG_HTTP = 1 << 2,
     RULE_FLAG_OPAQUE = 1 << 3,
+    RULE_FLAG_UPLOAD = 1 << 4,
+    RULE_FLAG_SHARED = 1 << 5,
+    RULE_FLAG_ZONE = 1 << 6,
+    RULE_FLAG_ZONELESS = 1 << 7, /* a grant from before the policy had zones */
     RULE_FLAGS_WIRE = RULE_FLAG_TLS | RULE_FLAG_HTTP | RULE_FLAG_OPAQUE,
 };
 
@@ -41,6 +45,9 @@ struct rule {
     struct prefix prefix;  /* RULE_PREFIX and RULE_INBOUND */
     struct portmap ports;  /* every span has the rule's action */
     unsigned flags;
+    uint64_t upload;   /* with RULE_FLAG_UPLOAD, in bytes */
+    char *zone;        /* or NULL */
+    uint64_t until_ns; /* 0 unless it is a grant; then its end, or FOREVER */
     uint32_t source; /* an index into the policy's sources */
     uint32_t line;
     uint32_t column;
@@ -53,8 +60,11 @@ enum action rule_verb(const char *word);
 int rule_parse(struct scanner *scanner, enum action action, struct rule *rule);
 void rule_clear(struct rule *rule);
 
-/* Appends the rule's ports, with the name check that each of them has. */
-void rule_append_spans(const struct rule *rule, struct portmap *map);
+/* Makes `text` again, after a change. */
+void rule_format(struct rule *rule);
+
+/* Whether it is `ask *`, which covers only what no other rule does. */
+bool rule_is_fallback(const struct rule *rule);
 
 /* The rule's destination in normal form. The caller frees it. */
 char *rule_destination(const struct rule *rule);

@@ -2,7 +2,9 @@
 
 #include "policy/inbound.h"
 #include "policy/loader.h"
+#include "policy/options.h"
 #include "policy/text.h"
+#include "policy/zones.h"
 #include "util/alloc.h"
 
 static int read_rule(struct input *input, enum action action)
@@ -22,6 +24,7 @@ static int read_rule(struct input *input, enum action action)
         (uint32_t)policy_text_width(input->line, (size_t)(scanner->next - input->line)) + 1;
     if (rule_parse(scanner, action, &rule) < 0)
         return -EINVAL;
+    zones_inherit(&rule, input->loader->used_with);
     APPEND(policy->rules, policy->rule_count, TAKE(rule, (struct rule){0}));
     return 0;
 }
@@ -36,6 +39,11 @@ static int read_deny(struct input *input)
     return read_rule(input, ACTION_DENY);
 }
 
+static int read_ask(struct input *input)
+{
+    return read_rule(input, ACTION_ASK);
+}
+
 static int read_inbound(struct input *input)
 {
     const struct rule origin = {.source = input->source, .line = input->line_number, .column = 1};
@@ -47,11 +55,6 @@ static int use_one(struct input *input, const struct word *word)
 {
     struct scanner *scanner = &input->scanner;
     struct error error;
-
-    if (strcmp(word->text, "zone") == 0 || strcmp(word->text, "shared") == 0)
-        return scanner_fail(scanner, word->at,
-                            "'%s' is not enforced yet by this version of egressctl; remove it",
-                            word->text);
 
     /* As it was typed, since it may name an installed file. */
     AUTO_FREE char *name = xasprintf("%.*s", (int)strlen(word->text), word->at);
@@ -68,17 +71,46 @@ static int use_one(struct input *input, const struct word *word)
     return 0;
 }
 
+static bool is_zone_option(const char *word)
+{
+    return strcmp(word, "zone") == 0 || strcmp(word, "shared") == 0;
+}
+
+/* Counts the names, and reads the `zone NAME` or `shared` after them. */
+static int scan_use(struct scanner *scanner, size_t *count, struct rule *zone)
+{
+    struct word word;
+
+    while (!scanner_at_end(scanner)) {
+        if (scanner_word(scanner, &word) < 0)
+            return -EINVAL;
+        if (is_zone_option(word.text))
+            return options_parse(scanner, &word, zone) < 0 ? -EINVAL : scanner_expect_end(scanner);
+        ++*count;
+    }
+    return 0;
+}
+
 static int read_use(struct input *input)
 {
     struct scanner *scanner = &input->scanner;
+    struct loader *loader = input->loader;
+    const struct rule *outer = loader->used_with;
+    CLEANUP(rule_clear) struct rule zone = {.action = ACTION_ALLOW};
+    const char *names = scanner->next;
     struct word word;
+    size_t count = 0;
+    int result = scan_use(scanner, &count, &zone);
 
-    if (scanner_at_end(scanner))
+    if (result == 0 && count == 0)
         return scanner_fail(scanner, scanner->next, "'use' needs a preset, like 'use pypi'");
-    while (!scanner_at_end(scanner) && !input->loader->stopped)
-        if (scanner_word(scanner, &word) < 0 || use_one(input, &word) < 0)
-            return -EINVAL;
-    return 0;
+    if (zone.flags)
+        loader->used_with = &zone;
+    scanner->next = names;
+    for (; result == 0 && count > 0 && !loader->stopped; count--)
+        result = scanner_word(scanner, &word) < 0 ? -EINVAL : use_one(input, &word);
+    loader->used_with = outer;
+    return result;
 }
 
 /* A path in quotes, or else all the words up to the end of the line. */
@@ -152,7 +184,6 @@ static int read_version(struct input *input)
     return scanner_expect_end(scanner);
 }
 
-/* One with no function is reserved, and refused. */
 static const struct statement {
     const char *keyword;
     int (*read)(struct input *input);
@@ -162,10 +193,9 @@ static const struct statement {
     {"deny", read_deny, " block drop reject disallow forbid blocklist blacklist "},
     {"use", read_use, " preset "},
     {"include", read_include, " import source "},
+    {"ask", read_ask, " prompt confirm "},
     {"inbound", read_inbound, " ingress "},
     {"version", read_version, ""},
-    {.keyword = "ask"},
-    {.keyword = "zone"},
 };
 
 static const char *likely_keyword(const char *text)
@@ -173,10 +203,10 @@ static const char *likely_keyword(const char *text)
     AUTO_FREE char *spaced = xasprintf(" %s ", text);
 
     for (size_t i = 0; i < ARRAY_SIZE(statements); i++)
-        if (statements[i].read && strstr(statements[i].synonyms, spaced))
+        if (strstr(statements[i].synonyms, spaced))
             return statements[i].keyword;
     for (size_t i = 0; i < ARRAY_SIZE(statements); i++)
-        if (statements[i].read && policy_text_resembles(text, statements[i].keyword))
+        if (policy_text_resembles(text, statements[i].keyword))
             return statements[i].keyword;
     return NULL;
 }
@@ -188,6 +218,8 @@ static int fail_unknown(struct scanner *scanner, const struct word *word)
     if (likely)
         return scanner_fail(scanner, word->at, "unknown keyword '%s'; did you mean '%s'?", text,
                             likely);
+    if (strcmp(text, "zone") == 0)
+        return scanner_fail(scanner, word->at, "'zone' ends a rule or a 'use', like 'allow example.com zone web'");
     if (strncmp(text, "//", 2) == 0 || *text == ';')
         return scanner_fail(scanner, word->at, "a comment starts with #");
     if (strpbrk(text, ".*@") || strstr(text, "::") || strcmp(text, "localhost") == 0)
@@ -197,7 +229,7 @@ static int fail_unknown(struct scanner *scanner, const struct word *word)
             text);
     return scanner_fail(
         scanner, word->at,
-        "unknown keyword '%.40s'; a line starts with allow, deny, inbound, use or include, and 'egressctl import' converts other formats",
+        "unknown keyword '%.40s'; a line starts with allow, deny, ask, inbound, use or include, and 'egressctl import' converts other formats",
         text);
 }
 
@@ -210,15 +242,9 @@ int statement_read(struct input *input)
         return 0;
     if (scanner_word(scanner, &word) < 0)
         return -EINVAL;
-    for (size_t i = 0; i < ARRAY_SIZE(statements); i++) {
-        if (strcmp(word.text, statements[i].keyword) != 0)
-            continue;
-        if (statements[i].read)
+    for (size_t i = 0; i < ARRAY_SIZE(statements); i++)
+        if (strcmp(word.text, statements[i].keyword) == 0)
             return statements[i].read(input);
-        return scanner_fail(
-            scanner, word.at,
-            "'%s' is not enforced yet by this version of egressctl; remove the line", word.text);
-    }
     return fail_unknown(scanner, &word);
 }
 

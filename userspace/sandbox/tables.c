@@ -35,7 +35,7 @@ static int write_port_class(const struct tables *tables, const struct port_class
     for (size_t i = 0; i < class->ports.count && result == 0; i++) {
         const struct port_span *span = &class->ports.spans[i];
         const struct port_value value = {.action = (uint8_t)span->action,
-                                         .forms = (uint8_t)span->forms};
+                                         .terms = span->terms};
         AUTO_FREE struct port_key *keys = NULL;
         size_t count = 0;
 
@@ -155,6 +155,7 @@ static int write_rules(struct tables *tables, struct ruleset *ruleset)
             .ports = ruleset->classes[prefix->ports]->id,
             .host_ports = ruleset->classes[prefix->host_ports]->id,
             .guard = prefix->guard,
+            .names_add_terms = table.names_add_terms,
         };
 
         *key = (struct rule_key){32U + prefix->bits, ruleset->table, prefix->address};

@@ -74,6 +74,7 @@ static void on_sweep(evutil_socket_t fd, short what, void *context)
 
     sweep(all, MAP_FLOWS, &living);
     sweep(all, MAP_SEEN, &living);
+    sweep(all, MAP_METERS, &living);
     sweep(all, MAP_LOCALS, &living);
     free(living.ids);
 }

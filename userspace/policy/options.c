@@ -1,0 +1,229 @@
+#include "policy/options.h"
+
+#include <inttypes.h>
+#include <sha2.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "policy/syntax.h"
+#include "util/alloc.h"
+#include "util/cleanup.h"
+
+#define MAX_ZONE_LENGTH 63
+#define MAX_UPLOAD (UINT64_C(1) << 60)
+#define SIZE_UNITS "kmg"
+
+static int parse_size(struct scanner *scanner, struct rule *rule)
+{
+    struct word word;
+
+    if (scanner_word(scanner, &word) < 0)
+        return -EINVAL;
+
+    const size_t digits = strspn(word.text, "0123456789");
+    const char *unit = word.text[digits] ? strchr(SIZE_UNITS, word.text[digits]) : NULL;
+    const unsigned shift = unit ? 10 * (unsigned)(unit - SIZE_UNITS + 1) : 0;
+    const uint64_t number = strtoull(word.text, NULL, 10);
+
+    if (!digits || word.text[digits + !!unit] || number > MAX_UPLOAD >> shift)
+        return scanner_fail(
+            scanner, word.at,
+            "'upload' takes a whole number of bytes, or one with K, M or G, like 'upload 20M'");
+    rule->upload = number << shift;
+    return 0;
+}
+
+static int parse_zone(struct scanner *scanner, struct rule *rule)
+{
+    struct word word;
+
+    if (scanner_word(scanner, &word) < 0)
+        return -EINVAL;
+
+    const size_t length = strlen(word.text);
+    if (!length || length > MAX_ZONE_LENGTH ||
+        strspn(word.text, "abcdefghijklmnopqrstuvwxyz0123456789-_") != length)
+        return scanner_fail(scanner, word.at,
+                            "'zone' takes a name of letters, digits, '-' and '_', like 'zone web'");
+    if (strcmp(word.text, "shared") == 0)
+        return scanner_fail(scanner, word.at, "for what every zone may use, write 'shared' alone");
+    rule->zone = xstrdup(word.text);
+    return 0;
+}
+
+/* In the order of the normal form. */
+static const struct option_word {
+    const char *word;
+    enum rule_flag flag;
+    bool needs_name;
+    int (*parse_value)(struct scanner *scanner, struct rule *rule);
+} options[] = {
+    {"private", RULE_FLAG_PRIVATE, true, NULL},
+    {"tls", RULE_FLAG_TLS, true, NULL},
+    {"http", RULE_FLAG_HTTP, true, NULL},
+    {"opaque", RULE_FLAG_OPAQUE, true, NULL},
+    {"shared", RULE_FLAG_SHARED, false, NULL},
+    {"upload", RULE_FLAG_UPLOAD, false, parse_size},
+    {"zone", RULE_FLAG_ZONE, false, parse_zone},
+};
+
+static const struct option_word *find(const char *word)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(options); i++)
+        if (strcmp(word, options[i].word) == 0)
+            return &options[i];
+    return NULL;
+}
+
+bool options_has(const char *word)
+{
+    return find(word);
+}
+
+int options_parse(struct scanner *scanner, const struct word *word, struct rule *rule)
+{
+    const struct option_word *option = find(word->text);
+
+    if (rule->action == ACTION_DENY || (option->needs_name && rule->kind != RULE_NAME))
+        return scanner_fail(scanner, word->at, "'%s' applies only to allowing%s; remove it",
+                            option->word, option->needs_name ? " a name" : "");
+    if (option->parse_value && rule->flags & option->flag)
+        return scanner_fail(scanner, word->at, "a rule has one '%s'; remove the other", option->word);
+    rule->flags |= option->flag;
+    if (rule->flags & RULE_FLAG_OPAQUE && rule->flags & (RULE_FLAG_TLS | RULE_FLAG_HTTP))
+        return scanner_fail(
+            scanner, word->at,
+            "'opaque' turns off the name check that 'tls' and 'http' ask for; keep one, or write two rules with different ports");
+    if (rule->flags & RULE_FLAG_SHARED && rule->flags & RULE_FLAG_ZONE)
+        return scanner_fail(scanner, word->at, "a rule is in a zone or is shared; keep one of the two");
+    return option->parse_value ? option->parse_value(scanner, rule) : 0;
+}
+
+static char *put_size(char *out, uint64_t size)
+{
+    size_t unit = 0;
+
+    for (; size && size % 1024 == 0 && unit < strlen(SIZE_UNITS); unit++)
+        size /= 1024;
+    return out + snprintf(out, sizeof(" 18446744073709551615K"), " %" PRIu64 "%s", size,
+                          (const char *[]){"", "K", "M", "G"}[unit]);
+}
+
+void options_format(const struct rule *rule, char text[OPTIONS_TEXT_SIZE])
+{
+    *text = '\0';
+    for (size_t i = 0; i < ARRAY_SIZE(options); i++) {
+        if (!(rule->flags & options[i].flag))
+            continue;
+        text = stpcpy(stpcpy(text, " "), options[i].word);
+        if (options[i].flag == RULE_FLAG_UPLOAD)
+            text = put_size(text, rule->upload);
+        if (options[i].flag == RULE_FLAG_ZONE)
+            text = stpcpy(stpcpy(text, " "), rule->zone);
+    }
+}
+
+/* Never 0 or ZONE_CONFLICT. Only a policy's author chooses the text. */
+static uint64_t id_of(const char *text)
+{
+    uint8_t digest[SHA256_DIGEST_LENGTH];
+    SHA2_CTX hash;
+    uint64_t id;
+
+    SHA256Init(&hash);
+    SHA256Update(&hash, (const uint8_t *)text, strlen(text));
+    SHA256Final(digest, &hash);
+    memcpy(&id, digest, sizeof(id));
+    return (id >> 1) + 1;
+}
+
+uint64_t options_zone_id(const char *name)
+{
+    return id_of(name);
+}
+
+struct cap options_cap(const struct rule *rule)
+{
+    if (!(rule->flags & RULE_FLAG_UPLOAD))
+        return (struct cap){0};
+
+    AUTO_FREE char *destination = rule_destination(rule);
+    AUTO_FREE char *ports = syntax_format_ports(&rule->ports);
+    AUTO_FREE char *identity = xasprintf("%s%s", destination, ports);
+
+    return (struct cap){id_of(identity), rule->upload};
+}
+
+/* The TCP ports on which a rule checks the name, and the forms that it takes there. */
+struct name_check {
+    uint32_t first, last;
+    bool tls, http;
+};
+
+static size_t name_checks(const struct rule *rule, struct name_check checks[3])
+{
+    static const struct name_check usual[] = {
+        {PORT_POINT(IPPROTO_TCP, 80), PORT_POINT(IPPROTO_TCP, 80), false, true},
+        {PORT_POINT(IPPROTO_TCP, 443), PORT_POINT(IPPROTO_TCP, 443), true, false},
+        {PORT_POINT(IPPROTO_TCP, 8443), PORT_POINT(IPPROTO_TCP, 8443), true, false},
+    };
+
+    if (rule->kind != RULE_NAME || rule->flags & RULE_FLAG_OPAQUE)
+        return 0;
+    if (!(rule->flags & RULE_FLAGS_WIRE)) {
+        memcpy(checks, usual, sizeof(usual));
+        return ARRAY_SIZE(usual);
+    }
+    checks[0] = (struct name_check){TCP_FIRST, TCP_LAST, rule->flags & RULE_FLAG_TLS,
+                                    rule->flags & RULE_FLAG_HTTP};
+    return 1;
+}
+
+static void append_part(struct portmap *map, struct port_span span, uint32_t first, uint32_t last,
+                        const struct name_check *check)
+{
+    span.first = first;
+    span.last = last;
+    if (check) {
+        span.terms.until_ns[FORM_ANY] = 0;
+        span.terms.until_ns[FORM_TLS] *= check->tls;
+        span.terms.until_ns[FORM_HTTP] *= check->http;
+    }
+    if (first <= last)
+        APPEND(map->spans, map->count, span);
+}
+
+void options_append_spans(const struct rule *rule, struct portmap *map)
+{
+    if (rule->action == ACTION_DENY) {
+        portmap_append_all(map, &rule->ports);
+        return;
+    }
+
+    const uint64_t until_ns = rule->until_ns ? rule->until_ns : FOREVER;
+    struct name_check checks[3];
+    const size_t count = name_checks(rule, checks);
+    struct port_span span = {
+        .action = rule->action,
+        .terms = {.until_ns = {until_ns, until_ns, until_ns}, .caps = {options_cap(rule)}},
+    };
+
+    if (rule->zone)
+        span.terms.zone = options_zone_id(rule->zone);
+    else if (rule->flags & RULE_FLAG_ZONELESS)
+        span.terms.zone = ZONE_CONFLICT;
+
+    for (size_t i = 0; i < rule->ports.count; i++) {
+        const uint32_t last = rule->ports.spans[i].last;
+        uint32_t next = rule->ports.spans[i].first;
+
+        for (const struct name_check *check = checks; check < checks + count; check++) {
+            if (check->last < next || check->first > last)
+                continue;
+            append_part(map, span, next, check->first - 1, NULL);
+            append_part(map, span, MAX(next, check->first), MIN(last, check->last), check);
+            next = check->last + 1;
+        }
+        append_part(map, span, next, last, NULL);
+    }
+}

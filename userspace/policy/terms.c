@@ -1,0 +1,92 @@
+#include "policy/terms.h"
+
+#include <sys/param.h>
+
+static const struct port_span denial = {.action = ACTION_DENY};
+
+bool terms_are_closed(const struct terms *terms)
+{
+    return !terms->until_ns[FORM_TLS] && !terms->until_ns[FORM_HTTP];
+}
+
+/* False when there is no room for it. */
+static bool add_cap(struct terms *terms, struct cap cap)
+{
+    for (size_t i = 0; cap.meter && i < MAX_CAPS; i++) {
+        struct cap *place = &terms->caps[i];
+
+        if (place->meter == cap.meter) {
+            place->limit = MIN(place->limit, cap.limit);
+            return true;
+        }
+        if (!place->meter || place->meter > cap.meter) {
+            const struct cap later = *place;
+
+            *place = cap;
+            cap = later;
+        }
+    }
+    return !cap.meter;
+}
+
+/* `span` under the zone and the caps of `other` too. More caps than fit make it a denial. */
+static struct port_span with_conditions(struct port_span span, const struct terms *other)
+{
+    if (other->zone && other->zone != span.terms.zone)
+        span.terms.zone = span.terms.zone ? ZONE_CONFLICT : other->zone;
+    for (size_t i = 0; i < MAX_CAPS; i++)
+        if (!add_cap(&span.terms, other->caps[i]))
+            return denial;
+    return span;
+}
+
+static struct port_span open_to_either(const struct port_span *a, const struct port_span *b)
+{
+    struct port_span span = *a;
+
+    for (enum form form = 0; form < FORM_COUNT; form++)
+        span.terms.until_ns[form] = MAX(a->terms.until_ns[form], b->terms.until_ns[form]);
+    return span;
+}
+
+struct port_span terms_of_either(const struct port_span *a, const struct port_span *b)
+{
+    if (a->action == ACTION_NONE || b->action == ACTION_NONE)
+        return a->action == ACTION_NONE ? *b : *a;
+    if (a->action == ACTION_DENY || b->action == ACTION_DENY)
+        return denial;
+
+    struct port_span span = open_to_either(a, b);
+
+    span.action = b->action == ACTION_ASK ? ACTION_ASK : a->action;
+    return with_conditions(span, &b->terms);
+}
+
+struct port_span terms_of_both(const struct port_span *a, const struct port_span *b)
+{
+    struct port_span span = *a;
+
+    if (a->action == ACTION_DENY || b->action == ACTION_DENY)
+        return denial;
+    for (enum form form = 0; form < FORM_COUNT; form++)
+        span.terms.until_ns[form] = MIN(a->terms.until_ns[form], b->terms.until_ns[form]);
+    if (terms_are_closed(&span.terms))
+        return (struct port_span){.action = ACTION_NONE};
+    return with_conditions(span, &b->terms);
+}
+
+/*
+ * Before the name is known, a connection enters a zone only if every name is in it. Its bytes are
+ * charged to one name's caps if every name has some, since it could send them under that name.
+ */
+struct port_span terms_of_neighbours(const struct port_span *a, const struct port_span *b)
+{
+    if (a->action != ACTION_ALLOW || b->action != ACTION_ALLOW || a->terms.until_ns[FORM_ANY] ||
+        b->terms.until_ns[FORM_ANY])
+        return terms_of_either(a, b);
+
+    struct port_span span = b->terms.caps[0].meter ? open_to_either(a, b) : open_to_either(b, a);
+
+    span.terms.zone = a->terms.zone == b->terms.zone ? a->terms.zone : 0;
+    return span;
+}

@@ -1,0 +1,15 @@
+/* Once a policy has a zone, every rule that allows something is in one or is shared. */
+#pragma once
+
+#include "policy/internal.h"
+
+/* Whether the rule needs a zone and has none. */
+bool zones_leave_out(const struct rule *rule);
+
+bool zones_are_used(const struct policy *policy);
+
+/* Gives such a rule the `zone` or `shared` of `from`, which may be NULL. */
+void zones_inherit(struct rule *rule, const struct rule *from);
+
+/* Reports each rule that is left out. Returns whether there is none. */
+bool zones_check(const struct policy *policy, const struct policy_reporter *reporter);
