@@ -16,12 +16,20 @@
 struct crossing {
     struct sandbox sandbox;
     struct packet packet;
-    struct attempt attempt;
-    struct connection_key key;
+
+    /* The key is the attempt's two ends. Linux 6.1 leaves no stack for a copy. */
+    union {
+        struct attempt attempt;
+        struct connection_key key;
+    };
     const struct interface_value *link;
     void *table;
     __u64 now;
 };
+
+_Static_assert(offsetof(struct attempt, to) == offsetof(struct connection_key, remote) &&
+                   offsetof(struct attempt, from) == offsetof(struct connection_key, guest),
+               "they overlap");
 
 /* Too large for the stack. */
 static const struct connection blank;
@@ -172,7 +180,8 @@ static __always_inline void judge_frame(struct __sk_buff *skb, struct crossing *
         (is_tcp(frame) || attempt->judgement.reason != REASON_RULE)) {
         const bool admits = judge_inbound(&frame->sandbox, &attempt->to.address);
 
-        attempt->judgement = (struct judgement){.reason = admits ? REASON_RULE : halt_or(&frame->sandbox, REASON_INBOUND)};
+        attempt->judgement = (struct judgement){
+            .reason = admits ? REASON_RULE : halt_or(&frame->sandbox, REASON_INBOUND)};
         claim->admitted = true;
     }
     claim->checking = claim->checking && attempt->judgement.needs_name;
@@ -263,7 +272,8 @@ static __always_inline int check_connection(struct __sk_buff *skb, struct crossi
             return action;
     }
     if (frame->attempt.judgement.capped &&
-        upload_pay(skb, &frame->sandbox, &frame->attempt, &frame->packet, is_tcp(frame) ? &connection->claim : NULL) != PASS)
+        upload_pay(skb, &frame->sandbox, &frame->attempt, &frame->packet,
+                   is_tcp(frame) ? &connection->claim : NULL) != PASS)
         return TC_ACT_REDIRECT;
     track(frame, connection, &connection->guest_closed);
     return TC_NEXT;
@@ -294,8 +304,8 @@ int egress_guest(struct __sk_buff *skb)
 
     const enum reason fault =
         trim_padding(skb) ? parse_packet(skb, &frame.packet) : REASON_MALFORMED;
-    frame.attempt.to = frame.key.remote = frame.packet.to;
-    frame.attempt.from = frame.key.guest = frame.packet.from;
+    frame.attempt.to = frame.packet.to;
+    frame.attempt.from = frame.packet.from;
 
     if (skb->vlan_present ||
         (skb->protocol != bpf_htons(ETH_P_IP) && skb->protocol != bpf_htons(ETH_P_IPV6)))
@@ -321,7 +331,8 @@ int egress_guest(struct __sk_buff *skb)
         return frame_reject(skb, &frame.packet);
 
     /* No cap could count the later fragments, so none follow. */
-    if (action == TC_NEXT && frame.packet.fragment == FRAGMENT_FIRST && !frame.attempt.judgement.capped)
+    if (action == TC_NEXT && frame.packet.fragment == FRAGMENT_FIRST &&
+        !frame.attempt.judgement.capped)
         follow_fragments(&frame);
     return action;
 }
@@ -360,8 +371,8 @@ int egress_to_guest(struct __sk_buff *skb)
         parse_packet(skb, &frame.packet) != REASON_RULE ||
         frame.packet.fragment == FRAGMENT_LATER || !find_table(&frame))
         return TC_NEXT;
-    frame.attempt.to = frame.key.remote = frame.packet.from;
-    frame.attempt.from = frame.key.guest = frame.packet.to;
+    frame.attempt.to = frame.packet.from;
+    frame.attempt.from = frame.packet.to;
 
     const struct destination resolver = resolver_of(&frame);
     if (resolver.port && destination_equal(&frame.packet.from, &resolver))

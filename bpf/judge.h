@@ -52,9 +52,9 @@ static __always_inline bool is_open_to_names(const struct port_value *port)
 }
 
 /* The rules allow it on these terms, for as long as `until_ns` says. */
-static __noinline void judge_terms(const struct sandbox *sandbox, const struct terms *terms,
-                                   __u64 until_ns, const struct claim *claim,
-                                   struct judgement *judgement)
+static __always_inline void judge_terms(const struct sandbox *sandbox, const struct terms *terms,
+                                        __u64 until_ns, const struct claim *claim,
+                                        struct judgement *judgement)
 {
     judgement->reason = REASON_RULE;
     judgement->capped = terms->caps[0].meter;
@@ -70,16 +70,22 @@ static __always_inline void judge_claim(const struct sandbox *sandbox, const str
                                         const struct port_value *any, const struct claim *claim,
                                         struct judgement *judgement)
 {
-    const struct learned_value *entry = claim->name ? learned_lookup(sandbox, to, claim->name) : NULL;
+    const struct learned_value *entry =
+        claim->name ? learned_lookup(sandbox, to, claim->name) : NULL;
     const struct port_value *port = entry ? port_lookup(entry->ports, to) : NULL;
     const bool is_tls = claim->form == FORM_TLS;
 
     if (!claim->name && claim->checking)
-        judge_terms(sandbox, &any->terms, any->terms.until_ns[FORM_TLS] | any->terms.until_ns[FORM_HTTP], claim, judgement);
+        judge_terms(sandbox, &any->terms,
+                    any->terms.until_ns[FORM_TLS] | any->terms.until_ns[FORM_HTTP], claim,
+                    judgement);
     else if (port && (is_tls ? is_open(port, FORM_TLS) : is_open(port, FORM_HTTP)))
-        judge_terms(sandbox, &port->terms, is_tls ? port->terms.until_ns[FORM_TLS] : port->terms.until_ns[FORM_HTTP], claim, judgement);
+        judge_terms(sandbox, &port->terms,
+                    is_tls ? port->terms.until_ns[FORM_TLS] : port->terms.until_ns[FORM_HTTP],
+                    claim, judgement);
     else
-        judgement->reason = claim->name && !is_open_to_names(port) ? REASON_WRONG_NAME : REASON_NO_NAME;
+        judgement->reason =
+            claim->name && !is_open_to_names(port) ? REASON_WRONG_NAME : REASON_NO_NAME;
     judgement->needs_name = judgement->reason == REASON_RULE;
 }
 
@@ -176,8 +182,9 @@ VERIFIED_ONCE bool judge_in_view(const struct sandbox_ref *ref, __u64 view,
     return true;
 }
 
-static __always_inline void judge_spending(const struct sandbox *sandbox, const struct destination *to,
-                                  const struct claim *claim, __u32 bytes, struct judgement *judgement)
+static __always_inline void judge_spending(const struct sandbox *sandbox,
+                                           const struct destination *to, const struct claim *claim,
+                                           __u32 bytes, struct judgement *judgement)
 {
     *judgement = (struct judgement){.reason = REASON_NO_RESOURCES, .firm = true, .spending = bytes};
     judge_in_view(&sandbox->ref, sandbox->view.word, to, claim, judgement);

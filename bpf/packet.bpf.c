@@ -359,7 +359,10 @@ int egress_outbound(struct __sk_buff *skb)
         return PASS;
 
     const bool is_stream = sk->type == SOCK_STREAM;
-    return upload_pay(skb, &sandbox, &out.attempt, &out.packet, is_stream ? &out.state->claim : NULL) == PASS ? PASS : REFUSE;
+    return upload_pay(skb, &sandbox, &out.attempt, &out.packet,
+                      is_stream ? &out.state->claim : NULL) == PASS
+               ? PASS
+               : REFUSE;
 }
 
 static __always_inline void note_udp_peer(struct __sk_buff *skb, const struct sandbox *sandbox,

@@ -12,7 +12,9 @@ int egress_probe(struct __sk_buff *skb)
         !sandbox_from_ref(probe.sandbox, &sandbox))
         return REASON_NO_RESOURCES;
     if (probe.inbound)
-        return judge_inbound(&sandbox, &probe.destination.address) ? REASON_RULE : halt_or(&sandbox, REASON_INBOUND);
+        return judge_inbound(&sandbox, &probe.destination.address)
+                   ? REASON_RULE
+                   : halt_or(&sandbox, REASON_INBOUND);
     probe.claim.only_asks = true;
     judge(&sandbox, &probe.destination, &probe.claim, &judgement);
     return judgement.reason;

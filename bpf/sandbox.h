@@ -36,7 +36,9 @@ static __always_inline bool sandbox_from_ref(struct sandbox_ref ref, struct sand
     const __u64 halt_ns = *(volatile __u64 *)&sandbox->slot->halt_ns;
     if (halt_ns && bpf_ktime_get_boot_ns() >= halt_ns)
         sandbox->view.word =
-            (union view){.generation = HALTED + (halt_ns == LOCKED_DOWN ? REASON_LOCKDOWN : REASON_LEASE_ENDED)}.word;
+            (union view){.generation = HALTED + (halt_ns == LOCKED_DOWN ? REASON_LOCKDOWN
+                                                                        : REASON_LEASE_ENDED)}
+                .word;
     return true;
 }
 

@@ -7,9 +7,9 @@
 #define UDP_HEADER_SIZE 8
 
 /* `stream` is the claim of a TCP connection, whose retransmissions are free. Else it is NULL. */
-static __noinline enum outcome upload_pay(const struct __sk_buff *skb, const struct sandbox *sandbox,
-                                          struct attempt *attempt, const struct packet *packet,
-                                          struct claim *stream)
+static __noinline enum outcome upload_pay(const struct __sk_buff *skb,
+                                          const struct sandbox *sandbox, struct attempt *attempt,
+                                          const struct packet *packet, struct claim *stream)
 {
     struct claim claim = {.admitted = true};
     __s32 bytes = (__s32)(skb->len - packet->transport);
@@ -20,7 +20,9 @@ static __noinline enum outcome upload_pay(const struct __sk_buff *skb, const str
         if (!stream->metered)
             stream->sent_until = first;
         stream->metered = true;
-        bytes = packet->has_payload ? (__s32)(first + skb->len - packet->payload - stream->sent_until) : 0;
+        bytes = packet->has_payload
+                    ? (__s32)(first + skb->len - packet->payload - stream->sent_until)
+                    : 0;
         claim = *stream;
     } else if (packet->to.protocol == IPPROTO_UDP) {
         bytes -= UDP_HEADER_SIZE;

@@ -11,7 +11,8 @@ static __noinline int refuse_frame(const struct sandbox *sandbox, const struct p
     struct attempt attempt = {.to = packet->to, .from = packet->from, .layer = LAYER_TC};
 
     /* Only to learn whether audit mode may pass it. */
-    judge(sandbox, &attempt.to, &(struct claim){.raw = true, .only_asks = true}, &attempt.judgement);
+    judge(sandbox, &attempt.to, &(struct claim){.raw = true, .only_asks = true},
+          &attempt.judgement);
     attempt.judgement.reason = reason;
     if (fault != REASON_RULE)
         attempt.judgement.firm = true;

@@ -66,7 +66,7 @@ struct sandbox_slot {
     __u8 old_listeners; /* it has sockets that were bound before the attach */
     __u64 target_id;    /* a cgroup's id, or TARGET_INTERFACE and an index; 0: the slot is free */
     __u64 address_floor_ns; /* how long a use keeps a learned address open */
-    __u64 halt_ns; /* when everything is denied: LOCKED_DOWN, the end of a lease, or 0 */
+    __u64 halt_ns;          /* when everything is denied: LOCKED_DOWN, the end of a lease, or 0 */
     __u8 reserved[88];
 
     /* The programs write what follows, so it starts a new cache line. Counters only grow. */
@@ -100,7 +100,7 @@ struct rule_value {
     __u32 ports; /* a port class; 0 has no entries */
     __u32 host_ports;
     __u8 guard;
-    __u8 admits; /* in a table of inbound peers or of sources, where nothing else is set */
+    __u8 admits;          /* in a table of inbound peers or of sources, where nothing else is set */
     __u8 names_add_terms; /* some name rule has a cap or a zone */
     __u8 reserved[5];
 };
@@ -187,11 +187,11 @@ struct process {
 
 /* What a connection has shown so far, beside its destination. */
 struct claim {
-    __u32 name;    /* the id of the name that it gave on the wire, or 0 */
-    __u8 form;     /* how it gave it */
-    __u8 admitted; /* a rule allowed it once, so its address no longer expires */
-    __u8 checking; /* all its bytes so far have been through the name check */
-    __u8 raw;      /* it is a raw socket, which only address rules admit */
+    __u32 name;     /* the id of the name that it gave on the wire, or 0 */
+    __u8 form;      /* how it gave it */
+    __u8 admitted;  /* a rule allowed it once, so its address no longer expires */
+    __u8 checking;  /* all its bytes so far have been through the name check */
+    __u8 raw;       /* it is a raw socket, which only address rules admit */
     __u8 only_asks; /* the question is for nothing that is sent, so it enters no zone */
     __u8 watched;   /* its rule can end or run out, so each packet is judged */
     __u8 metered;   /* `sent_until` is valid */
@@ -240,7 +240,7 @@ enum connection_table {
 };
 
 struct connection_key {
-    struct destination guest, remote;
+    struct destination remote, guest;
 };
 
 /* Stands in for the socket state of a guest's connection. */

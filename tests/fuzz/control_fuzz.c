@@ -7,7 +7,7 @@
 #include <utlist.h>
 
 #include "daemon/requests.h"
-#include "policy/policy.h"
+#include "policy/grant.h"
 #include "sandbox/spec.h"
 
 struct sandbox {
@@ -90,6 +90,19 @@ static int take_policy(struct sandbox *sandbox, const char *packed, const json_t
     if (result == 0)
         *summary = sandbox_summary(sandbox);
     return result;
+}
+
+int sandboxes_control(struct sandboxes *all, const json_t *request, const json_t *by,
+                      json_t **result, struct error *error)
+{
+    AUTO_FREE char *rule = NULL;
+    const char *text = json_text(request, "rule");
+    const int status = grant_normalize(text ? text : "", &rule, error);
+
+    (void)all, (void)by;
+    if (status == 0)
+        *result = json_string(rule);
+    return status;
 }
 
 static void discard(struct sandbox *sandbox)

@@ -173,7 +173,8 @@ static bool is_canonical(const struct portmap *map)
     for (size_t i = 1; i < map->count; i++) {
         const struct port_span *before = &map->spans[i - 1], *span = &map->spans[i];
 
-        const bool is_alike = span->action == before->action && memcmp(&span->terms, &before->terms, sizeof(span->terms)) == 0;
+        const bool is_alike = span->action == before->action &&
+                              memcmp(&span->terms, &before->terms, sizeof(span->terms)) == 0;
 
         if (span->first <= before->last + is_alike)
             return false;

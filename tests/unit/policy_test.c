@@ -162,8 +162,9 @@ static void adding_ports_drops_denials(void **state)
     portmap_append(&other, 40, 49, ACTION_DENY);
     portmap_add_allowed(&into, &other);
     assert_int_equal(into.count, 1);
-    assert_memory_equal(into.spans, (&(struct port_span){10, 24, ACTION_ALLOW, 0}),
-                        sizeof(*into.spans));
+    assert_int_equal(into.spans->first, 10);
+    assert_int_equal(into.spans->last, 24);
+    assert_int_equal(into.spans->action, ACTION_ALLOW);
 }
 
 static void a_newer_packed_form_is_refused(void **state)

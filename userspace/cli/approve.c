@@ -3,13 +3,16 @@
 
 static void print_answer(const json_t *result)
 {
-    printf("%s: %s %s", json_text(result, "sandbox"), json_is_true(json_object_get(result, "approved")) ? "approved" : "rejected", json_text(result, "rule"));
+    printf("%s: %s %s", json_text(result, "sandbox"),
+           json_is_true(json_object_get(result, "approved")) ? "approved" : "rejected",
+           json_text(result, "rule"));
     control_print_expiry(result);
 }
 
 static int approve_main(int argc, char **argv)
 {
-    static const struct control_syntax syntax = {.subject = "id", .duration = FOR_OPTIONAL, .print = print_answer};
+    static const struct control_syntax syntax = {
+        .subject = "id", .duration = FOR_OPTIONAL, .print = print_answer};
 
     return control_main(&command_approve, &syntax, argc, argv);
 }
@@ -43,16 +46,15 @@ static int reject_main(int argc, char **argv)
 const struct command command_reject = {
     .name = "reject",
     .summary = "Refuse what a sandbox asked for",
-    .help =
-        "Usage: egressctl reject ID\n"
-        "\n"
-        "Denies the name until the request would have expired, so that it is not asked again.\n"
-        "\n"
-        "Options:\n"
-        "  --json          print the result as JSON\n"
-        "  -h, --help      print this help\n"
-        "\n"
-        "Example:\n"
-        "  sudo egressctl reject 5f0c19a2e7d4\n",
+    .help = "Usage: egressctl reject ID\n"
+            "\n"
+            "Denies the name until the request would have expired, so that it is not asked again.\n"
+            "\n"
+            "Options:\n"
+            "  --json          print the result as JSON\n"
+            "  -h, --help      print this help\n"
+            "\n"
+            "Example:\n"
+            "  sudo egressctl reject 5f0c19a2e7d4\n",
     .main = reject_main,
 };

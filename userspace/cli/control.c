@@ -14,7 +14,8 @@ static int take_rule(json_t *request, char **words, int count, struct error *err
     AUTO_FREE char *rule = NULL;
 
     if (count == 0)
-        return error_set(error, -EINVAL, "give a rule after the sandbox, like 'example.com tcp 443'");
+        return error_set(error, -EINVAL,
+                         "give a rule after the sandbox, like 'example.com tcp 443'");
     for (int i = 0; i < count; i++)
         free(TAKE(text, xasprintf("%s %s", text, words[i])));
 
@@ -33,7 +34,8 @@ static int take_words(const struct control_syntax *syntax, json_t *request, char
     if (has_labels && !syntax->takes_labels)
         return error_set(error, -EINVAL, "unknown option --label");
     if (has_duration ? syntax->duration == FOR_NEVER : syntax->duration == FOR_REQUIRED)
-        return error_set(error, -EINVAL, has_duration ? "unknown option --for" : "give --for DURATION");
+        return error_set(error, -EINVAL,
+                         has_duration ? "unknown option --for" : "give --for DURATION");
     if (has_labels)
         return count ? error_set(error, -EINVAL, "give a name or --label, and not both") : 0;
     if (count == 0 && strcmp(syntax->subject, "id") == 0)

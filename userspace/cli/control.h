@@ -8,7 +8,11 @@ struct control_syntax {
     const char *subject; /* the request's member for the first word: "name" or "id" */
     bool takes_rule;     /* the other words are a rule */
     bool takes_labels;   /* in place of the first word */
-    enum { FOR_NEVER, FOR_OPTIONAL, FOR_REQUIRED } duration;
+    enum {
+        FOR_NEVER,
+        FOR_OPTIONAL,
+        FOR_REQUIRED
+    } duration;
 
     /* Prints the result for people. */
     void (*print)(const json_t *result);

@@ -87,12 +87,22 @@ static char *format_destination(const struct policy_query *query)
                      protocol.text);
 }
 
+static const char *verdict_of(const struct policy_explanation *result)
+{
+    if (result->decision.reason == REASON_ASK)
+        return "ask";
+    return result->decision.allowed ? "allow" : "deny";
+}
+
 static void print_text(const struct policy *policy, const struct policy_explanation *result)
 {
     AUTO_FREE char *destination = format_destination(&result->query);
     AUTO_FREE char *suggestion = suggest_rule(result);
 
-    printf("%s %s", result->decision.allowed ? "allowed" : "denied", destination);
+    if (result->decision.reason == REASON_ASK)
+        printf("held for approval %s", destination);
+    else
+        printf("%s %s", result->decision.allowed ? "allowed" : "denied", destination);
     if (result->decision.rule == POLICY_NO_RULE) {
         printf(": %s\n", cause(result));
     } else {
@@ -117,12 +127,11 @@ static void print_json(const struct policy *policy, const struct policy_explanat
                                  : policy_report_rule(policy, result->decision.rule);
     AUTO_JSON json_t *report = json_pack(
         "{sb ss ss ss* ss* ss so* ss* ss* ss* ss* ss}", "allowed", result->decision.allowed,
-        "verdict", result->decision.allowed ? "allow" : "deny", "reason",
-        reason_name(result->decision.reason), "name", *query->name ? query->name : NULL, "address",
-        query->has_address ? address.text : NULL, "protocol", protocol.text, "port",
-        query->port ? json_integer(query->port) : NULL, "rule", json_text(rule, "origin"),
-        "rule_text", json_text(rule, "text"), "suggestion", suggestion, "note", note(result),
-        "policy", policy_digest(policy));
+        "verdict", verdict_of(result), "reason", reason_name(result->decision.reason), "name",
+        *query->name ? query->name : NULL, "address", query->has_address ? address.text : NULL,
+        "protocol", protocol.text, "port", query->port ? json_integer(query->port) : NULL, "rule",
+        json_text(rule, "origin"), "rule_text", json_text(rule, "text"), "suggestion", suggestion,
+        "note", note(result), "policy", policy_digest(policy));
 
     if (*query->name)
         json_object_set_new(report, "lookup", json_boolean(result->lookup_allowed));

@@ -14,14 +14,17 @@ static void print_revoked(const json_t *result)
     const long long cut = json_number_at(result, "cut");
 
     if (json_is_true(json_object_get(result, "revoked")))
-        printf("%s: revoked %s, cut %lld open connection%s\n", json_text(result, "name"), json_text(result, "rule"), cut, output_plural(cut));
+        printf("%s: revoked %s, cut %lld open connection%s\n", json_text(result, "name"),
+               json_text(result, "rule"), cut, output_plural(cut));
     else
-        log_message("%s has no grant '%s'; 'egressctl status' lists its grants", json_text(result, "name"), json_text(result, "rule"));
+        log_message("%s has no grant '%s'; 'egressctl status' lists its grants",
+                    json_text(result, "name"), json_text(result, "rule"));
 }
 
 static int grant_main(int argc, char **argv)
 {
-    static const struct control_syntax syntax = {.subject = "name", .takes_rule = true, .duration = FOR_OPTIONAL, .print = print_granted};
+    static const struct control_syntax syntax = {
+        .subject = "name", .takes_rule = true, .duration = FOR_OPTIONAL, .print = print_granted};
 
     return control_main(&command_grant, &syntax, argc, argv);
 }
@@ -47,7 +50,8 @@ const struct command command_grant = {
 
 static int revoke_main(int argc, char **argv)
 {
-    static const struct control_syntax syntax = {.subject = "name", .takes_rule = true, .print = print_revoked};
+    static const struct control_syntax syntax = {
+        .subject = "name", .takes_rule = true, .print = print_revoked};
 
     return control_main(&command_revoke, &syntax, argc, argv);
 }
@@ -55,16 +59,15 @@ static int revoke_main(int argc, char **argv)
 const struct command command_revoke = {
     .name = "revoke",
     .summary = "Take back a grant or an approval",
-    .help =
-        "Usage: egressctl revoke NAME RULE\n"
-        "\n"
-        "Removes a grant, and cuts the connections that only it allowed.\n"
-        "\n"
-        "Options:\n"
-        "  --json          print the result as JSON\n"
-        "  -h, --help      print this help\n"
-        "\n"
-        "Example:\n"
-        "  sudo egressctl revoke agent 'github.com tcp 22'\n",
+    .help = "Usage: egressctl revoke NAME RULE\n"
+            "\n"
+            "Removes a grant, and cuts the connections that only it allowed.\n"
+            "\n"
+            "Options:\n"
+            "  --json          print the result as JSON\n"
+            "  -h, --help      print this help\n"
+            "\n"
+            "Example:\n"
+            "  sudo egressctl revoke agent 'github.com tcp 22'\n",
     .main = revoke_main,
 };

@@ -1,6 +1,15 @@
 #include "cli/output.h"
 #include "cli/request.h"
 
+static const char *mode_of(const json_t *sandbox)
+{
+    if (json_is_true(json_object_get(sandbox, "locked")))
+        return "locked";
+    if (json_object_get(sandbox, "lease") && json_number_at(sandbox, "lease") == 0)
+        return "ended";
+    return json_text(sandbox, "damage") ? "damaged" : json_text(sandbox, "mode");
+}
+
 static void print_sandboxes(const json_t *sandboxes)
 {
     AUTO_JSON json_t *rows = json_pack("[[s, s, s, s, s, s, s]]", "NAME", "KIND", "MODE", "RULES",
@@ -11,13 +20,12 @@ static void print_sandboxes(const json_t *sandboxes)
     json_array_foreach(sandboxes, index, sandbox) {
         const json_t *totals = json_object_get(sandbox, "totals");
 
-        json_array_append_new(
-            rows,
-            json_pack("[s, s, s, I, I, I, s]", json_text(sandbox, "name"),
-                      json_text(sandbox, "kind"),
-                      json_text(sandbox, "damage") ? "damaged" : json_text(sandbox, "mode"),
-                      json_number_at(sandbox, "rule_count"), json_number_at(totals, "allowed"),
-                      json_number_at(totals, "denied"), json_text(sandbox, "target")));
+        json_array_append_new(rows, json_pack("[s, s, s, I, I, I, s]", json_text(sandbox, "name"),
+                                              json_text(sandbox, "kind"), mode_of(sandbox),
+                                              json_number_at(sandbox, "rule_count"),
+                                              json_number_at(totals, "allowed"),
+                                              json_number_at(totals, "denied"),
+                                              json_text(sandbox, "target")));
     }
     output_table(rows, "");
 }

@@ -7,12 +7,15 @@ static void print_states(const json_t *result)
     size_t index;
 
     json_array_foreach(json_object_get(result, "sandboxes"), index, sandbox)
-        printf("%s: %s%s\n", json_text(sandbox, "name"), json_is_true(json_object_get(sandbox, "locked")) ? "locked down" : "unlocked", json_is_true(json_object_get(sandbox, "changed")) ? "" : " already");
+        printf("%s: %s%s\n", json_text(sandbox, "name"),
+               json_is_true(json_object_get(sandbox, "locked")) ? "locked down" : "unlocked",
+               json_is_true(json_object_get(sandbox, "changed")) ? "" : " already");
 }
 
 static int lockdown_main(int argc, char **argv)
 {
-    static const struct control_syntax syntax = {.subject = "name", .takes_labels = true, .print = print_states};
+    static const struct control_syntax syntax = {
+        .subject = "name", .takes_labels = true, .print = print_states};
 
     return control_main(&command_lockdown, &syntax, argc, argv);
 }
@@ -38,7 +41,8 @@ const struct command command_lockdown = {
 
 static int unlock_main(int argc, char **argv)
 {
-    static const struct control_syntax syntax = {.subject = "name", .takes_labels = true, .print = print_states};
+    static const struct control_syntax syntax = {
+        .subject = "name", .takes_labels = true, .print = print_states};
 
     return control_main(&command_unlock, &syntax, argc, argv);
 }
@@ -46,17 +50,16 @@ static int unlock_main(int argc, char **argv)
 const struct command command_unlock = {
     .name = "unlock",
     .summary = "Lift a lockdown",
-    .help =
-        "Usage: egressctl unlock NAME|--label K=V\n"
-        "\n"
-        "Lets the sandbox's policy apply again.\n"
-        "\n"
-        "Options:\n"
-        "  --label K=V     every sandbox with this label; repeats\n"
-        "  --json          print the result as JSON\n"
-        "  -h, --help      print this help\n"
-        "\n"
-        "Example:\n"
-        "  sudo egressctl unlock agent\n",
+    .help = "Usage: egressctl unlock NAME|--label K=V\n"
+            "\n"
+            "Lets the sandbox's policy apply again.\n"
+            "\n"
+            "Options:\n"
+            "  --label K=V     every sandbox with this label; repeats\n"
+            "  --json          print the result as JSON\n"
+            "  -h, --help      print this help\n"
+            "\n"
+            "Example:\n"
+            "  sudo egressctl unlock agent\n",
     .main = unlock_main,
 };

@@ -6,11 +6,33 @@
 #include "util/error.h"
 
 static const struct command *const commands[] = {
-    &command_run,       &command_attach, &command_oci_runtime, &command_reload,
-    &command_detach,    &command_list,   &command_status,      &command_check,
-    &command_explain,   &command_learn,  &command_presets,     &command_events,
-    &command_daemon,    &command_doctor, &command_kube_agent,  &command_dns_worker,
+    /* clang-format off */
+    &command_run,
+    &command_attach,
+    &command_oci_runtime,
+    &command_reload,
+    &command_detach,
+    &command_list,
+    &command_status,
+    &command_grant,
+    &command_revoke,
+    &command_renew,
+    &command_lockdown,
+    &command_unlock,
+    &command_pending,
+    &command_approve,
+    &command_reject,
+    &command_check,
+    &command_explain,
+    &command_learn,
+    &command_presets,
+    &command_events,
+    &command_daemon,
+    &command_doctor,
+    &command_kube_agent,
+    &command_dns_worker,
     &command_unit_hook,
+    /* clang-format on */
 };
 
 static void print_overview(FILE *out)

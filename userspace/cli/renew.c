@@ -5,12 +5,14 @@ static void print_lease(const json_t *result)
 {
     const long long seconds = json_number_at(result, "lease");
 
-    printf("%s: the lease ends in %lld second%s\n", json_text(result, "name"), seconds, output_plural(seconds));
+    printf("%s: the lease ends in %lld second%s\n", json_text(result, "name"), seconds,
+           output_plural(seconds));
 }
 
 static int renew_main(int argc, char **argv)
 {
-    static const struct control_syntax syntax = {.subject = "name", .duration = FOR_REQUIRED, .print = print_lease};
+    static const struct control_syntax syntax = {
+        .subject = "name", .duration = FOR_REQUIRED, .print = print_lease};
 
     return control_main(&command_renew, &syntax, argc, argv);
 }

@@ -5,6 +5,8 @@
 #include "events/text.h"
 #include "sandbox/spec.h"
 #include "util/alloc.h"
+#include "util/clock.h"
+#include "util/duration.h"
 #include "util/inet.h"
 #include "util/paths.h"
 
@@ -31,6 +33,18 @@ static int take_label(json_t *spec, const char *label, struct error *error)
     return set_once(json_object_get(spec, "labels"), key, equals + 1, error);
 }
 
+static int take_duration(json_t *spec, const char *text, struct error *error)
+{
+    uint64_t ns = 0;
+
+    if (json_object_get(spec, "for"))
+        return error_set(error, -EINVAL, "--for is given twice");
+    if (duration_parse(text, &ns, error) < 0)
+        return -EINVAL;
+    json_object_set_new(spec, "for", json_integer((json_int_t)(ns / NS_PER_SECOND)));
+    return 0;
+}
+
 static int take_value(struct sandbox_options *options, enum sandbox_option option,
                       const char *value, struct error *error)
 {
@@ -53,6 +67,8 @@ static int take_value(struct sandbox_options *options, enum sandbox_option optio
                              "--ceiling takes one policy; join several with 'use' or 'include'");
         APPEND(sources->ceilings, sources->ceiling_count, value);
         return 0;
+    case OPTION_FOR:
+        return take_duration(options->spec, value, error);
     case OPTION_NAME:
         return set_once(options->spec, "name", value, error);
     case OPTION_MODE:
@@ -182,6 +198,9 @@ json_t *sandbox_options_arguments(const struct sandbox_options *options)
         if (json_is_string(value))
             json_array_append_new(arguments,
                                   json_sprintf("--%s=%s", key, json_string_value(value)));
+    if (json_object_get(options->spec, "for"))
+        json_array_append_new(arguments,
+                              json_sprintf("--for=%llds", json_number_at(options->spec, "for")));
     json_object_foreach(json_object_get(options->spec, "labels"), key, value)
         json_array_append_new(arguments,
                               json_sprintf("--label=%s=%s", key, json_string_value(value)));

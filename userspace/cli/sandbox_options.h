@@ -14,6 +14,7 @@ enum sandbox_option {
     OPTION_NAME,
     OPTION_MODE,
     OPTION_RESOLVER,
+    OPTION_FOR,
     OPTION_LABEL,
     OPTION_FIRST_FREE, /* a command numbers its own options from here */
 };
@@ -26,6 +27,7 @@ enum sandbox_option {
     {"name", required_argument, NULL, OPTION_NAME},         \
     {"mode", required_argument, NULL, OPTION_MODE},         \
     {"resolver", required_argument, NULL, OPTION_RESOLVER}, \
+    {"for", required_argument, NULL, OPTION_FOR},           \
     {"label", required_argument, NULL, OPTION_LABEL}
 /* clang-format on */
 
@@ -36,6 +38,7 @@ enum sandbox_option {
     "  --name NAME             the sandbox's name\n"                                               \
     "  --mode enforce|audit    audit reports what enforce would deny, and lets it pass\n"          \
     "  --resolver ADDR[:PORT]  the upstream DNS server, instead of the host's own\n"               \
+    "  --for DURATION          a lease: when it ends, everything is denied\n"                      \
     "  --label KEY=VALUE       a label for the sandbox's events; repeats\n"
 
 /* Starts zeroed. */

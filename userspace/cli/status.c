@@ -48,6 +48,14 @@ static void print_overview(const json_t *status)
             json_sprintf("%lld allowed, %lld denied, %lld audited, %lld events lost",
                          json_number_at(totals, "allowed"), json_number_at(totals, "denied"),
                          json_number_at(totals, "audited"), json_number_at(totals, "lost")));
+    if (json_is_true(json_object_get(status, "locked")))
+        add_row(rows, "Locked:", json_string("everything is denied until 'egressctl unlock'"));
+    if (json_object_get(status, "lease"))
+        add_row(rows, "Lease:",
+                json_number_at(status, "lease")
+                    ? json_sprintf("%lld seconds left", json_number_at(status, "lease"))
+                    : json_string("ended; everything is denied"));
+    add_row(rows, "Zone:", json_incref(json_object_get(status, "zone")));
     if (json_text(status, "damage"))
         add_row(rows, "Damaged:",
                 json_sprintf("%s; everything is denied until a reload with --policy",
@@ -89,6 +97,10 @@ static void print_status(const json_t *status)
     print_overview(status);
     print_section("Not covered", json_object_get(status, "not_covered"),
                   (const char *[]){"what", "why", NULL});
+    print_section("Grants, with seconds left", json_object_get(status, "grants"),
+                  (const char *[]){"rule", "expires_in", NULL});
+    print_section("Upload caps, with bytes left", json_object_get(status, "uploads"),
+                  (const char *[]){"rule", "left", NULL});
     print_section("Decisions by reason", reasons, (const char *[]){"count", "reason", NULL});
     print_section("Decisions by rule", json_object_get(status, "rules"),
                   (const char *[]){"count", "rule", "origin", NULL});

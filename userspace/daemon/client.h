@@ -8,6 +8,11 @@
  *   list                                  the result is {"sandboxes": [...]}
  *   summary  "name"
  *   status   "name"
+ *   grant, revoke      "name", "rule", and for a grant perhaps "for" (seconds)
+ *   renew              "name", "for"
+ *   lockdown, unlock   "name" or "labels"  the result is {"sandboxes": [...]}
+ *   pending                                the result is {"requests": [...]}
+ *   approve, reject    "id", and for an approval perhaps "for"
  *   flush                                 returns once the events so far are in the file
  *   ping                                  does nothing
  *

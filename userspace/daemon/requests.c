@@ -118,15 +118,24 @@ static int answer_ping(const struct call *call, json_t **result, struct error *e
     return 0;
 }
 
+static int answer_control(const struct call *call, json_t **result, struct error *error)
+{
+    return sandboxes_control(call->services->sandboxes, call->request, call->by, result, error);
+}
+
 static const struct handler {
     const char *command;
     int (*answer)(const struct call *call, json_t **result, struct error *error);
     bool needs_sandbox;
 } handlers[] = {
-    {"attach", answer_attach, false},  {"reload", answer_reload, true},
-    {"detach", answer_detach, false},  {"list", answer_list, false},
-    {"summary", answer_summary, true}, {"status", answer_status, true},
-    {"flush", answer_flush, false},    {"ping", answer_ping, false},
+    {"attach", answer_attach, false},   {"reload", answer_reload, true},
+    {"detach", answer_detach, false},   {"list", answer_list, false},
+    {"summary", answer_summary, true},  {"status", answer_status, true},
+    {"flush", answer_flush, false},     {"ping", answer_ping, false},
+    {"grant", answer_control, false},   {"revoke", answer_control, false},
+    {"renew", answer_control, false},   {"lockdown", answer_control, false},
+    {"unlock", answer_control, false},  {"pending", answer_control, false},
+    {"approve", answer_control, false}, {"reject", answer_control, false},
 };
 
 static const struct handler *find_handler(const char *command)

@@ -36,6 +36,7 @@ struct dns_order {
 enum dns_question_kind {
     DNS_QUESTION_ADMIT,      /* may this go upstream? */
     DNS_QUESTION_OVER_QUOTA, /* the same, from a sandbox that has too many lookups in flight */
+    DNS_QUESTION_RECONSIDER, /* the same, for one that is held */
     DNS_QUESTION_MALFORMED,  /* only to be reported */
     DNS_QUESTION_ANSWER,     /* which of these addresses may the workload have? */
 };
@@ -87,6 +88,7 @@ struct dns_ruling {
         DNS_OUTCOME_DENY,     /* NXDOMAIN */
         DNS_OUTCOME_WITHHOLD, /* NODATA */
         DNS_OUTCOME_PROCEED,
+        DNS_OUTCOME_HOLD,  /* no reply yet: ask again at the next flush */
         DNS_OUTCOME_LATER, /* ask again in a moment */
     } outcome;
     bool cacheable;

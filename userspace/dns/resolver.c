@@ -9,6 +9,10 @@
 
 #define LOOKUPS_MAX 256
 #define QUESTIONS_MAX 32
+#define HELD_MAX 128
+
+/* Longer than a client waits for one query. Its retry is held afresh. */
+static const struct timeval hold_time = {.tv_sec = 30};
 #define ASK_AGAIN_NS (10 * NS_PER_MS)
 
 /* The cache is trusted for this long after the daemon last looked at the host's resolv.conf. */
@@ -22,6 +26,8 @@ struct dns_lookup {
     struct dns_client client;
     struct dns_query query;
     bool is_mute;
+    bool is_held;
+    struct event *hold_limit;
     uint64_t epoch;
     struct event *postponed;
     struct dns_exchange *exchange;
@@ -53,6 +59,8 @@ static void free_lookup(struct dns_resolver *resolver, struct dns_lookup *lookup
         event_free(lookup->postponed);
     if (lookup->exchange)
         dns_exchange_cancel(lookup->exchange);
+    if (lookup->hold_limit)
+        event_free(lookup->hold_limit);
     dns_answer_clear(&lookup->answer);
     free(lookup);
 }
@@ -108,6 +116,7 @@ static struct dns_lookup *add_lookup(struct dns_resolver *resolver, const struct
     lookup->resolver = resolver;
     lookup->client = *client;
     lookup->query = *query;
+    lookup->epoch = resolver->epoch;
     HASH_ADD(hh, resolver->hub->lookups, id, sizeof(lookup->id), lookup);
     DL_APPEND(resolver->lookups, lookup);
     resolver->lookup_count++;
@@ -247,6 +256,46 @@ static void release_answer(struct dns_lookup *lookup, const struct dns_ruling *r
         dns_cache_put(&resolver->cache, &key, &reply, expiry);
 }
 
+static void reconsider(struct dns_lookup *lookup)
+{
+    lookup->is_held = false;
+    lookup->epoch = lookup->resolver->epoch;
+    evtimer_del(lookup->hold_limit);
+    ask_daemon(lookup, DNS_QUESTION_RECONSIDER);
+}
+
+static void on_hold_over(evutil_socket_t fd, short what, void *lookup)
+{
+    (void)fd, (void)what;
+    finish_empty(lookup, LDNS_RCODE_SERVFAIL);
+}
+
+/* Held lookups get half of the quota, so that allowed names go on resolving. */
+static void hold(struct dns_lookup *lookup)
+{
+    if (!lookup->hold_limit)
+        lookup->hold_limit = evtimer_new(lookup->resolver->hub->loop, on_hold_over, lookup);
+    if (!lookup->hold_limit || lookup->resolver->lookup_count > HELD_MAX) {
+        finish_empty(lookup, LDNS_RCODE_SERVFAIL);
+        return;
+    }
+    lookup->is_held = true;
+    evtimer_add(lookup->hold_limit, &hold_time);
+
+    /* The ruling may be older than a flush that overtook it. */
+    if (lookup->epoch != lookup->resolver->epoch)
+        reconsider(lookup);
+}
+
+void dns_resolver_reconsider(struct dns_resolver *resolver)
+{
+    struct dns_lookup *lookup;
+
+    DL_FOREACH(resolver->lookups, lookup)
+        if (lookup->is_held)
+            reconsider(lookup);
+}
+
 void dns_hub_deliver(struct dns_hub *hub, const struct dns_ruling *ruling)
 {
     struct dns_lookup *lookup;
@@ -262,6 +311,8 @@ void dns_hub_deliver(struct dns_hub *hub, const struct dns_ruling *ruling)
         finish_empty(lookup, lookup->query.fault);
     else if (ruling->outcome == DNS_OUTCOME_DENY)
         finish_empty(lookup, LDNS_RCODE_NXDOMAIN);
+    else if (ruling->outcome == DNS_OUTCOME_HOLD)
+        hold(lookup);
     else if (ruling->outcome == DNS_OUTCOME_WITHHOLD)
         finish_empty(lookup, LDNS_RCODE_NOERROR);
     else if (ruling->outcome == DNS_OUTCOME_LATER)

@@ -53,6 +53,9 @@ bool dns_resolver_is_busy(const struct dns_resolver *resolver);
 void dns_resolver_abandon(struct dns_resolver *resolver, const void *transport);
 
 void dns_resolver_flush(struct dns_resolver *resolver);
+
+/* Asks the daemon again about each lookup that it has held. */
+void dns_resolver_reconsider(struct dns_resolver *resolver);
 void dns_resolver_clear(struct dns_resolver *resolver);
 
 void dns_hub_deliver(struct dns_hub *hub, const struct dns_ruling *ruling);

@@ -112,6 +112,7 @@ struct dns_server *dns_server_open(struct dns_hub *hub, const struct dns_order *
 void dns_server_flush(struct dns_server *server)
 {
     dns_resolver_flush(&server->resolver);
+    dns_resolver_reconsider(&server->resolver);
 }
 
 void dns_server_close(struct dns_server *server)

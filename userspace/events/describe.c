@@ -40,6 +40,11 @@ static const struct explanation {
     [REASON_NO_NAME] = {"it names no site in the way that the rule asks for", REMEDY_OPAQUE_RULE},
     [REASON_INBOUND] = {"the policy's 'inbound' leaves this peer out", REMEDY_NONE},
     [REASON_RAW_FRAME] = {"the frame did not come from an IP socket", REMEDY_NONE},
+    [REASON_LOCKDOWN] = {"the sandbox is locked down", REMEDY_NONE},
+    [REASON_LEASE_ENDED] = {"the sandbox's lease has ended", REMEDY_NONE},
+    [REASON_UPLOAD_CAP] = {"it would pass the rule's upload cap", REMEDY_NONE},
+    [REASON_ZONE] = {"it is outside the zone that the sandbox has entered", REMEDY_NONE},
+    [REASON_ASK] = {"it has not been approved", REMEDY_ANY_RULE},
 };
 
 _Static_assert(ARRAY_SIZE(explanations) == REASON_COUNT, "every reason is explained");
@@ -183,6 +188,8 @@ static void print_decision(FILE *out, const json_t *event)
 
     if (json_has_text(event, "verdict", "allow"))
         fputs("allowed", out);
+    else if (json_has_text(event, "verdict", "ask"))
+        fputs("waiting", out);
     else
         fputs(json_has_text(event, "verdict", "audit") ? "would deny" : "denied", out);
     print_program(out, event);
@@ -193,7 +200,10 @@ static void print_decision(FILE *out, const json_t *event)
         fprintf(out, ", %s", why);
     if (json_text(event, "rule"))
         fprintf(out, " (%s)", json_text(event, "rule"));
-    if (rule)
+    if (json_text(event, "request_id") && !(json_has_text(event, "verdict", "deny") &&
+                                            json_has_text(event, "layer", layer_name(LAYER_DNS))))
+        fprintf(out, "; to permit it: egressctl approve %s", json_text(event, "request_id"));
+    else if (rule)
         fprintf(out,
                 rule[strspn(rule, SHELL_SAFE)] ? "; to permit it: --allow '%s'"
                                                : "; to permit it: --allow %s",
@@ -212,7 +222,14 @@ static void print_change(FILE *out, const json_t *event, const char *type)
         fprintf(out, " by uid %lld", json_number_at(by, "uid"));
     if (json_number_at(by, "pid"))
         fprintf(out, " (pid %lld)", json_number_at(by, "pid"));
-    if (totals)
+    if (json_text(event, "grant"))
+        fprintf(out, ": %s%s", json_is_false(json_object_get(event, "approved")) ? "rejected " : "",
+                json_text(event, "grant"));
+    else if (json_text(event, "expired"))
+        fprintf(out, " of a %s", json_text(event, "expired"));
+    else if (json_object_get(event, "lease"))
+        fprintf(out, ": a lease of %lld seconds", json_number_at(event, "lease"));
+    else if (totals)
         fprintf(out, ": %lld allowed, %lld denied, %lld audited, %lld lost",
                 json_number_at(totals, "allowed"), json_number_at(totals, "denied"),
                 json_number_at(totals, "audited"), json_number_at(totals, "lost"));

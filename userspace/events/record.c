@@ -9,14 +9,17 @@
 #include "util/inet.h"
 
 static const char *const type_names[] = {
-    [RECORD_DECISION] = "decision", [RECORD_ATTACH] = "attach", [RECORD_RELOAD] = "reload",
-    [RECORD_DETACH] = "detach",     [RECORD_LOST] = "lost",     [RECORD_GAP] = "gap",
+    [RECORD_DECISION] = "decision", [RECORD_ATTACH] = "attach",     [RECORD_RELOAD] = "reload",
+    [RECORD_DETACH] = "detach",     [RECORD_LOST] = "lost",         [RECORD_GRANT] = "grant",
+    [RECORD_REVOKE] = "revoke",     [RECORD_APPROVAL] = "approval", [RECORD_EXPIRY] = "expiry",
+    [RECORD_LOCKDOWN] = "lockdown", [RECORD_UNLOCK] = "unlock",     [RECORD_GAP] = "gap",
 };
 
 static const char *const verdict_names[] = {
     [VERDICT_DENY] = "deny",
     [VERDICT_ALLOW] = "allow",
     [VERDICT_AUDIT] = "audit",
+    [VERDICT_ASK] = "ask",
 };
 
 static const char *const layer_names[] = {
@@ -44,6 +47,11 @@ static const char *const reason_names[] = {
     [REASON_NO_NAME] = "no-name",
     [REASON_INBOUND] = "inbound",
     [REASON_RAW_FRAME] = "raw-frame",
+    [REASON_LOCKDOWN] = "lockdown",
+    [REASON_LEASE_ENDED] = "lease-ended",
+    [REASON_UPLOAD_CAP] = "upload-cap",
+    [REASON_ZONE] = "zone",
+    [REASON_ASK] = "ask",
 };
 
 _Static_assert(ARRAY_SIZE(reason_names) == REASON_COUNT, "every reason has a name");
@@ -181,6 +189,7 @@ static void put_attempt(struct evbuffer *out, const struct record *record)
     put_text(out, "comm", record->comm);
     put_number(out, "count", record->count);
     put_text(out, "rule", record->rule);
+    put_text(out, "request_id", record->request_id);
     put_address(out, "source_address", record->source_address);
     put_number(out, "source_port", record->source_port);
     put_text(out, "query_type", record->query_type);

@@ -8,6 +8,8 @@
 #include "util/json.h"
 #include "verdict.h"
 
+#define REQUEST_ID_SIZE 13
+
 enum record_type {
     RECORD_DECISION,
     RECORD_ATTACH,
@@ -15,6 +17,12 @@ enum record_type {
     RECORD_DETACH,
     RECORD_LOST,
     RECORD_GAP,
+    RECORD_GRANT,
+    RECORD_REVOKE,
+    RECORD_APPROVAL,
+    RECORD_EXPIRY,
+    RECORD_LOCKDOWN,
+    RECORD_UNLOCK,
 };
 
 /* Borrows all that it points to. A NULL or zero field is left out. Text may hold any bytes. */
@@ -41,7 +49,8 @@ struct record {
     uint16_t source_port;
     const char *name;
     const char *query_type; /* of a lookup: "A", "TXT" */
-    const char *rule;       /* "file:line" */
+    char request_id[REQUEST_ID_SIZE];
+    const char *rule; /* "file:line" */
 
     uint32_t pid;
     uint32_t uid; /* written only beside a pid */

@@ -51,6 +51,14 @@ struct policy_decision policy_decide_lookup(const struct policy *policy, const c
     return decision;
 }
 
+bool policy_name_is_in_zone(const struct policy *policy, const char *name, uint64_t entered)
+{
+    for (; entered && policy && policy->has_zones; policy = policy->ceiling)
+        if (!decide_zone(policy, name, entered))
+            return false;
+    return true;
+}
+
 static struct portmap limited_ports(const struct policy *policy, const char *name,
                                     const struct prefix *prefix, bool is_host)
 {

@@ -109,7 +109,13 @@ static struct policy_decision undecided(enum guard guard)
     return (struct policy_decision){false, reasons[guard], POLICY_NO_RULE, false};
 }
 
-enum rank { RANK_FALLBACK, RANK_ALLOW, RANK_ASK, RANK_GRANT, RANK_DENY };
+enum rank {
+    RANK_FALLBACK,
+    RANK_ALLOW,
+    RANK_ASK,
+    RANK_GRANT,
+    RANK_DENY
+};
 
 static enum rank rank(const struct rule *rule)
 {
@@ -285,6 +291,28 @@ struct policy_decision decide_lookup(const struct policy *policy, const char *na
     const struct policy_decision inherited = decide_name(policy, host);
 
     return inherited.rule == POLICY_NO_RULE ? own : inherited;
+}
+
+/* A rule for exactly this name says where it belongs, whatever the wildcards of other zones say. */
+bool decide_zone(const struct policy *policy, const char *name, uint64_t entered)
+{
+    struct lookup lookup = {0};
+    bool is_named = false, by_name = false, by_pattern = false;
+
+    visit_rules(ask(policy, name, NULL, false), collect, &lookup);
+    for (size_t i = 0; i < lookup.count; i++) {
+        const struct rule *rule = lookup.rules[i];
+        const bool fits = rule->zone ? options_zone_id(rule->zone) == entered
+                                     : !(rule->flags & RULE_FLAG_ZONELESS);
+
+        if (rule->action != ACTION_ALLOW)
+            continue;
+        is_named = is_named || rule_is_plain_name(rule);
+        by_name = by_name || (fits && rule_is_plain_name(rule));
+        by_pattern = by_pattern || fits;
+    }
+    free(lookup.rules);
+    return is_named ? by_name : by_pattern;
 }
 
 const char *policy_strip_srv_prefix(const char *name)

@@ -11,3 +11,4 @@ struct portmap decide_ports(const struct policy *policy, const char *name,
                             const struct prefix *prefix, bool is_host);
 
 struct policy_decision decide_lookup(const struct policy *policy, const char *name);
+bool decide_zone(const struct policy *policy, const char *name, uint64_t entered);

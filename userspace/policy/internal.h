@@ -25,6 +25,7 @@ struct policy {
     struct name_index names;
     struct prefix_set prefixes; /* each value is a rule's number */
     struct rule_list classes[RULE_CLASS_COUNT];
+    bool has_zones;
     struct rule_list inbound;
     struct prefix_set peers; /* of `inbound from` */
     char digest[sizeof("sha256:") + SHA256_DIGEST_STRING_LENGTH];

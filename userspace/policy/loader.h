@@ -8,7 +8,7 @@ struct loader {
     struct policy *policy;
     const char *installed;
     const struct policy_reporter *reporter;
-    struct visited *visited; /* each file and preset is read once */
+    struct visited *visited;      /* each file and preset is read once */
     const struct rule *used_with; /* the zone of the `use` that is being read, or NULL */
     size_t bytes;
     bool failed;

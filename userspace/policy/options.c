@@ -58,12 +58,9 @@ static const struct option_word {
     bool needs_name;
     int (*parse_value)(struct scanner *scanner, struct rule *rule);
 } options[] = {
-    {"private", RULE_FLAG_PRIVATE, true, NULL},
-    {"tls", RULE_FLAG_TLS, true, NULL},
-    {"http", RULE_FLAG_HTTP, true, NULL},
-    {"opaque", RULE_FLAG_OPAQUE, true, NULL},
-    {"shared", RULE_FLAG_SHARED, false, NULL},
-    {"upload", RULE_FLAG_UPLOAD, false, parse_size},
+    {"private", RULE_FLAG_PRIVATE, true, NULL},  {"tls", RULE_FLAG_TLS, true, NULL},
+    {"http", RULE_FLAG_HTTP, true, NULL},        {"opaque", RULE_FLAG_OPAQUE, true, NULL},
+    {"shared", RULE_FLAG_SHARED, false, NULL},   {"upload", RULE_FLAG_UPLOAD, false, parse_size},
     {"zone", RULE_FLAG_ZONE, false, parse_zone},
 };
 
@@ -88,14 +85,16 @@ int options_parse(struct scanner *scanner, const struct word *word, struct rule 
         return scanner_fail(scanner, word->at, "'%s' applies only to allowing%s; remove it",
                             option->word, option->needs_name ? " a name" : "");
     if (option->parse_value && rule->flags & option->flag)
-        return scanner_fail(scanner, word->at, "a rule has one '%s'; remove the other", option->word);
+        return scanner_fail(scanner, word->at, "a rule has one '%s'; remove the other",
+                            option->word);
     rule->flags |= option->flag;
     if (rule->flags & RULE_FLAG_OPAQUE && rule->flags & (RULE_FLAG_TLS | RULE_FLAG_HTTP))
         return scanner_fail(
             scanner, word->at,
             "'opaque' turns off the name check that 'tls' and 'http' ask for; keep one, or write two rules with different ports");
     if (rule->flags & RULE_FLAG_SHARED && rule->flags & RULE_FLAG_ZONE)
-        return scanner_fail(scanner, word->at, "a rule is in a zone or is shared; keep one of the two");
+        return scanner_fail(scanner, word->at,
+                            "a rule is in a zone or is shared; keep one of the two");
     return option->parse_value ? option->parse_value(scanner, rule) : 0;
 }
 

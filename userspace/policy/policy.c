@@ -78,10 +78,12 @@ static void compute_digest(struct policy *policy)
 void policy_seal(struct policy *policy)
 {
     normalize(policy);
+    policy->has_zones = policy->ceiling && policy->ceiling->has_zones;
     name_index_build(&policy->names, policy->rules, policy->rule_count);
     for (uint32_t i = 0; i < policy->rule_count; i++) {
         const struct rule *rule = &policy->rules[i];
 
+        policy->has_zones = policy->has_zones || rule->zone;
         if (rule->kind == RULE_PREFIX)
             prefix_set_add(&policy->prefixes, &rule->prefix, i);
         else if (rule->kind == RULE_INBOUND)

@@ -98,8 +98,13 @@ int policy_unpack(const char *packed, struct policy **policy, struct error *erro
 #define POLICY_NO_RULE SIZE_MAX
 char *policy_rule_text(const struct policy *policy, size_t rule);
 char *policy_rule_origin(const struct policy *policy, size_t rule); /* "file:line" */
-size_t policy_total_rules(const struct policy *policy); /* with those of its ceilings */
+size_t policy_total_rules(const struct policy *policy);             /* with those of its ceilings */
 struct cap policy_rule_cap(const struct policy *policy, size_t rule); /* meter 0: it has none */
+
+bool policy_has_zones(const struct policy *policy); /* it, or one of its ceilings */
+
+/* Whether a sandbox that has entered this zone, or none (0), may look up an allowed name. */
+bool policy_name_is_in_zone(const struct policy *policy, const char *name, uint64_t entered);
 
 /* The name behind the `zone` of some terms, or NULL. */
 const char *policy_zone_name(const struct policy *policy, uint64_t zone);

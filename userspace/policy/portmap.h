@@ -18,7 +18,7 @@
 /* Has no implicit padding, so equal maps have equal bytes. */
 struct port_span {
     uint32_t first, last; /* points, inclusive */
-    uint32_t action; /* in a rule's own ports, also ACTION_ASK */
+    uint32_t action;      /* in a rule's own ports, also ACTION_ASK */
     uint32_t padding;
     struct terms terms; /* zero for a denial */
 };
@@ -38,7 +38,8 @@ bool portmap_allows_any(const struct portmap *map);
  */
 void portmap_add_allowed(struct portmap *into, const struct portmap *other);
 
-/* Adds a span with no conditions to a map under construction, in any order. portmap_join() makes it canonical. */
+/* Adds a span with no conditions to a map under construction, in any order. portmap_join() makes it
+ * canonical. */
 void portmap_append(struct portmap *map, uint32_t first, uint32_t last, enum action action);
 void portmap_append_all(struct portmap *map, const struct portmap *other);
 

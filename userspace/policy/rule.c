@@ -10,7 +10,8 @@
 #include "util/alloc.h"
 #include "util/cleanup.h"
 
-static const char *const verbs[] = {[ACTION_ALLOW] = "allow", [ACTION_DENY] = "deny", [ACTION_ASK] = "ask"};
+static const char *const verbs[] = {
+    [ACTION_ALLOW] = "allow", [ACTION_DENY] = "deny", [ACTION_ASK] = "ask"};
 
 enum action rule_verb(const char *word)
 {
@@ -101,7 +102,8 @@ static int add_attached(struct scanner *scanner, const char *at,
 
 static int fail_unknown(struct scanner *scanner, const struct word *word)
 {
-    static const char *const known[] = {"tcp", "udp", "icmp", "private", "opaque", "upload", "shared"};
+    static const char *const known[] = {"tcp",    "udp",    "icmp",  "private",
+                                        "opaque", "upload", "shared"};
     const char *text = word->text,
                *ports = strpbrk(text, "/:=") ? strpbrk(text, "0123456789") : NULL;
 
@@ -200,7 +202,9 @@ int rule_parse(struct scanner *scanner, enum action action, struct rule *rule)
         return -EINVAL;
 
     if (action == ACTION_ASK && rule->kind != RULE_NAME)
-        return scanner_fail(scanner, at, "'ask' holds a lookup, so it needs a name; for an address write 'allow', or use 'egressctl grant'");
+        return scanner_fail(
+            scanner, at,
+            "'ask' holds a lookup, so it needs a name; for an address write 'allow', or use 'egressctl grant'");
 
     const bool has_attached = rule->ports.count > 0;
 

@@ -48,7 +48,7 @@ struct rule {
     uint64_t upload;   /* with RULE_FLAG_UPLOAD, in bytes */
     char *zone;        /* or NULL */
     uint64_t until_ns; /* 0 unless it is a grant; then its end, or FOREVER */
-    uint32_t source; /* an index into the policy's sources */
+    uint32_t source;   /* an index into the policy's sources */
     uint32_t line;
     uint32_t column;
 };

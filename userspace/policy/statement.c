@@ -219,7 +219,8 @@ static int fail_unknown(struct scanner *scanner, const struct word *word)
         return scanner_fail(scanner, word->at, "unknown keyword '%s'; did you mean '%s'?", text,
                             likely);
     if (strcmp(text, "zone") == 0)
-        return scanner_fail(scanner, word->at, "'zone' ends a rule or a 'use', like 'allow example.com zone web'");
+        return scanner_fail(scanner, word->at,
+                            "'zone' ends a rule or a 'use', like 'allow example.com zone web'");
     if (strncmp(text, "//", 2) == 0 || *text == ';')
         return scanner_fail(scanner, word->at, "a comment starts with #");
     if (strpbrk(text, ".*@") || strstr(text, "::") || strcmp(text, "localhost") == 0)

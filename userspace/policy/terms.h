@@ -5,7 +5,8 @@
 
 typedef struct port_span span_operation(const struct port_span *a, const struct port_span *b);
 
-/* Two rules: a denial wins, then a question. What passes either passes, under every cap and zone. */
+/* Two rules: a denial wins, then a question. What passes either passes, under every cap and zone.
+ */
 span_operation terms_of_either;
 
 /* A policy and its ceiling. */

@@ -47,13 +47,19 @@ bool zones_check(const struct policy *policy, const struct policy_reporter *repo
                 .line = rule->line,
                 .column = rule->column,
                 .text = rule->text,
-                .message = in_preset
-                    ? "the policy has zones, so this preset needs one too; bring it in with 'use NAME zone ZONE' or 'use NAME shared'"
-                    : "the policy has zones, so this rule needs one too; add 'zone NAME', or 'shared' if every zone may use it",
+                .message =
+                    in_preset
+                        ? "the policy has zones, so this preset needs one too; bring it in with 'use NAME zone ZONE' or 'use NAME shared'"
+                        : "the policy has zones, so this rule needs one too; add 'zone NAME', or 'shared' if every zone may use it",
             },
             reporter->context);
     }
     return !reported;
+}
+
+bool policy_has_zones(const struct policy *policy)
+{
+    return policy->has_zones;
 }
 
 const char *policy_zone_name(const struct policy *policy, uint64_t zone)

@@ -34,6 +34,9 @@ void report_clear(struct report *report)
 static char *identify(const json_t *event)
 {
     static const char *const keys[] = {"reason", "name", "address", "protocol", "port"};
+    if (json_text(event, "request_id"))
+        return xasprintf("%s %s", json_text(event, "verdict"), json_text(event, "request_id"));
+
     char *rule = describe_allowing_rule(event);
     if (rule)
         return rule;
@@ -80,7 +83,7 @@ static void take_line(struct report *report, const char *line)
         return;
     if (json_has_text(event, "type", "lost"))
         report->unlisted += json_number_at(event, "count");
-    else if (json_has_text(event, "verdict", "deny") || json_has_text(event, "verdict", "audit"))
+    else if (json_text(event, "verdict") && !json_has_text(event, "verdict", "allow"))
         note_denial(report, event);
 }
 

@@ -48,10 +48,10 @@ static struct lookups_request raise_with(struct sandbox *sandbox, const char *na
         return (struct lookups_request){.state = REQUEST_NO_ROOM};
 
     AUTO_FREE char *origin = policy_rule_origin(policy, ask_rule);
-    json_object_update_new(
-        made, json_pack("{s:s, s:s, s:s, s:I, s:o}", "name", name, "rule", rule, "origin", origin,
-                        "created", (json_int_t)time(NULL), "until",
-                        controls_until_json(clock_ns(CLOCK_BOOTTIME) + LIFETIME_NS)));
+    json_object_update_new(made,
+                           json_pack("{s:s, s:s, s:s, s:I, s:o}", "name", name, "rule", rule,
+                                     "origin", origin, "created", (json_int_t)time(NULL), "until",
+                                     controls_until_json(clock_ns(CLOCK_BOOTTIME) + LIFETIME_NS)));
     if (!requests_of(sandbox))
         json_object_set_new(sandbox->spec.json, "requests", json_object());
     json_object_set(requests_of(sandbox), raised.id, made);
@@ -118,7 +118,8 @@ uint64_t approvals_expire(struct sandbox *sandbox, uint64_t now)
     const char *id;
     void *following;
 
-    json_object_foreach_safe(requests, following, id, request) {
+    json_object_foreach_safe(requests, following, id, request)
+    {
         const uint64_t until_ns = controls_until(request, "until");
 
         if (until_ns > now && is_still_asked(sandbox, request)) {
@@ -149,7 +150,7 @@ void approvals_abandon(struct sandbox *sandbox)
 
 static json_t *describe(const struct sandbox *sandbox, const char *id, const json_t *request)
 {
-    return json_pack("{s:s, s:s, s:s, s:O?, s:s*, s:s*, s:s*, s:I, s:o*}", "id", id, "sandbox",
+    return json_pack("{s:s, s:s, s:s, s:O*, s:s*, s:s*, s:s*, s:I, s:o*}", "id", id, "sandbox",
                      sandbox->spec.name, "sandbox_id", sandbox->id, "labels",
                      json_object_get(sandbox->spec.json, "labels"), "name",
                      json_text(request, "name"), "rule", json_text(request, "rule"), "origin",
@@ -179,9 +180,10 @@ static struct sandbox *find_asker(const struct control_call *call, const char *i
         if ((request && is_still_asked(sandbox, request)) || grants_find(sandbox, "request_id", id))
             return sandbox;
     }
-    error_set(call->error, -ENOENT,
-              "no request has the id '%.40s'; it may have expired, and 'egressctl pending' lists them",
-              id ? id : "");
+    error_set(
+        call->error, -ENOENT,
+        "no request has the id '%.40s'; it may have expired, and 'egressctl pending' lists them",
+        id ? id : "");
     return NULL;
 }
 

@@ -13,7 +13,8 @@ struct lookups_request approvals_raise(struct sandbox *sandbox, const char *name
 /* Does the same for a denied connection, if an ask rule covers it, and sets its `request_id`. */
 void approvals_note_denial(struct sandbox *sandbox, struct record *record);
 
-/* Also drops those that the policy no longer asks about. Returns when to call it again, or FOREVER. */
+/* Also drops those that the policy no longer asks about. Returns when to call it again, or FOREVER.
+ */
 uint64_t approvals_expire(struct sandbox *sandbox, uint64_t now);
 
 /* Logs a denial for each request that is still waiting. */

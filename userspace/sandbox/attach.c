@@ -1,7 +1,9 @@
 /* Creates a sandbox, and ends one. */
+#include "sandbox/approvals.h"
 #include "sandbox/decisions.h"
 #include "sandbox/generation.h"
 #include "sandbox/guards.h"
+#include "sandbox/halt.h"
 #include "sandbox/state.h"
 #include "sandbox/target.h"
 
@@ -18,6 +20,7 @@ static int start(struct sandbox *sandbox, const char *packed, struct error *erro
     const struct target *target = sandbox->target;
     int result = sandbox_claim_slot(sandbox, error);
 
+    halt_start_lease(sandbox);
     if (result == 0)
         result = target->adopt(sandbox, error);
     if (result == 0)
@@ -82,6 +85,7 @@ int sandbox_detach(struct sandbox *sandbox, const json_t *by, json_t **summary, 
     if (result < 0)
         return result;
     decisions_drain(sandbox);
+    approvals_abandon(sandbox);
     sandbox->target->close(sandbox);
     *summary = sandbox_summary(sandbox);
     sandbox_log_change(sandbox, RECORD_DETACH, by,

@@ -34,7 +34,8 @@ json_t *controls_seconds_left(uint64_t until_ns)
 
     if (until_ns == FOREVER)
         return NULL;
-    return json_integer(until_ns > now ? (json_int_t)((until_ns - now - 1) / NS_PER_SECOND + 1) : 0);
+    return json_integer(until_ns > now ? (json_int_t)((until_ns - now - 1) / NS_PER_SECOND + 1)
+                                       : 0);
 }
 
 uint64_t controls_until(const json_t *object, const char *key)
@@ -65,6 +66,14 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     evtimer_add(sandbox->controls_timer, &delay);
 }
 
+bool controls_are_in_use(const struct sandbox *sandbox)
+{
+    const json_t *spec = sandbox->spec.json;
+
+    return sandbox->slot->halt_ns || json_array_size(json_object_get(spec, "grants")) > 0 ||
+           json_object_size(json_object_get(spec, "requests")) > 0;
+}
+
 void controls_wake(struct sandbox *sandbox)
 {
     /* Not at once: the answer to a lockdown of many sandboxes goes out first. */
@@ -92,9 +101,10 @@ static json_t *uploads(const struct sandbox *sandbox)
         bpf_map_lookup_elem(sandbox->all->kernel.maps[MAP_METERS], &key, &sent);
 
         AUTO_FREE char *rule = policy_rule_text(policy, i);
-        json_array_append_new(list, json_pack("{s:s, s:I, s:I, s:I}", "rule", rule, "limit",
-                                              (json_int_t)cap.limit, "sent", (json_int_t)sent,
-                                              "left", (json_int_t)(cap.limit - MIN(sent, cap.limit))));
+        json_array_append_new(list,
+                              json_pack("{s:s, s:I, s:I, s:I}", "rule", rule, "limit",
+                                        (json_int_t)cap.limit, "sent", (json_int_t)sent, "left",
+                                        (json_int_t)(cap.limit - MIN(sent, cap.limit))));
     }
     return list;
 }
@@ -104,10 +114,10 @@ void controls_describe(const struct sandbox *sandbox, json_t *status)
     const uint64_t zone = __atomic_load_n(&sandbox->slot->zone, __ATOMIC_RELAXED);
     const char *name = zone ? policy_zone_name(sandbox->ruleset->policy, zone) : NULL;
 
-    json_object_update_new(status,
-                           json_pack("{s:s*, s:o, s:o}", "zone",
-                                     zone && !name ? "(one that the policy no longer has)" : name,
-                                     "grants", grants_describe(sandbox), "uploads", uploads(sandbox)));
+    json_object_update_new(
+        status, json_pack("{s:s*, s:o, s:o}", "zone",
+                          zone && !name ? "(one that the policy no longer has)" : name, "grants",
+                          grants_describe(sandbox), "uploads", uploads(sandbox)));
 }
 
 int sandboxes_control(struct sandboxes *all, const json_t *request, const json_t *by,
@@ -128,7 +138,8 @@ int sandboxes_control(struct sandboxes *all, const json_t *request, const json_t
             continue;
 
         AUTO_JSON json_t *answer = json_object();
-        const int status = answers[i].answer(&(struct control_call){all, request, by, answer, error});
+        const int status =
+            answers[i].answer(&(struct control_call){all, request, by, answer, error});
 
         if (status == 0)
             *result = TAKE_PTR(answer);

@@ -28,8 +28,11 @@ json_t *controls_seconds_left(uint64_t until_ns);
 uint64_t controls_until(const json_t *object, const char *key);
 json_t *controls_until_json(uint64_t until_ns);
 
+/* Whether the sandbox has anything that could expire. */
+bool controls_are_in_use(const struct sandbox *sandbox);
+
 /* Has the loop call the three *_expire() functions soon, and from then on when each asks. */
 void controls_wake(struct sandbox *sandbox);
 
-/* Adds "lease", "locked", "zone", "grants" and "uploads" to a status. */
+/* Adds "zone", "grants" and "uploads" to a status. */
 void controls_describe(const struct sandbox *sandbox, json_t *status);

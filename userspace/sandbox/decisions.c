@@ -2,6 +2,7 @@
 
 #include <bpf/libbpf.h>
 
+#include "sandbox/approvals.h"
 #include "sandbox/connections.h"
 #include "sandbox/pod.h"
 #include "util/alloc.h"
@@ -106,7 +107,8 @@ void decisions_report_lookup(struct sandbox *sandbox, struct record *record, siz
 {
     if (!record->count)
         record->count = 1;
-    count_decision(sandbox, record);
+    if (record->verdict != VERDICT_ASK)
+        count_decision(sandbox, record);
     log_decision(sandbox, record, rule);
 }
 
@@ -186,6 +188,7 @@ static void log_attempt(struct sandbox *sandbox, struct record *record,
         record->name ? attribute_named(sandbox, record) : attribute(sandbox, record);
     AUTO_JSON json_t *details = other_names(sandbox, record);
 
+    approvals_note_denial(sandbox, record);
     record->details = details;
     log_decision(sandbox, record, rule);
     record->details = NULL;

@@ -1,6 +1,8 @@
 #include "sandbox/generation.h"
 
 #include "sandbox/addresses.h"
+#include "sandbox/decisions.h"
+#include "sandbox/grants.h"
 #include "sandbox/state.h"
 
 int generation_prepare(struct sandbox *sandbox, const char *packed, struct generation *next,
@@ -54,4 +56,33 @@ void generation_clear(struct generation *generation)
     learned_clear(&generation->learned);
     state_release_policy(generation->ruleset);
     ruleset_release(&generation->sandbox->all->tables, TAKE_PTR(generation->ruleset));
+}
+
+int generation_swap(struct sandbox *sandbox, const json_t *changes, const char *packed,
+                    struct generation *old, struct error *error)
+{
+    /* What the old policy decided is logged under its digest. That can add to the spec. */
+    decisions_drain(sandbox);
+
+    CLEANUP(sandbox_spec_clear) struct sandbox_spec spec = {0};
+    AUTO_JSON json_t *json = json_copy(sandbox->spec.json);
+
+    json_object_update(json, (json_t *)changes);
+
+    AUTO_FREE char *whole = grants_pack(packed, json);
+    int result = sandbox_spec_parse(json, &spec, error);
+
+    if (result == 0)
+        result = generation_prepare(sandbox, whole, old, error);
+    if (result == 0)
+        result = state_save(sandbox, &spec, old->ruleset, whole, error);
+    if (result < 0)
+        return result;
+
+    sandbox_spec_clear(&sandbox->spec);
+    sandbox->spec = TAKE(spec, (struct sandbox_spec){0});
+    generation_commit(old);
+    if (controls_are_in_use(sandbox))
+        controls_wake(sandbox);
+    return 0;
 }

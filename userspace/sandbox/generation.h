@@ -18,3 +18,10 @@ int generation_prepare(struct sandbox *sandbox, const char *packed, struct gener
 void generation_commit(struct generation *next);
 
 void generation_clear(struct generation *generation);
+
+/*
+ * Prepares, stores and commits: `packed` with the sandbox's grants, under its spec with `changes`.
+ * Nothing changes when it fails. The caller clears `old`.
+ */
+int generation_swap(struct sandbox *sandbox, const json_t *changes, const char *packed,
+                    struct generation *old, struct error *error);

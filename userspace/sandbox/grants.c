@@ -70,8 +70,9 @@ int grants_add(struct sandbox *sandbox, const char *rule, uint64_t until_ns, con
                          sandbox->spec.name, MAX_GRANTS);
 
     json_t *grants = all_but(sandbox, rule);
-    json_array_append_new(grants, json_pack("{s:s, s:o*, s:s*}", "rule", rule, "until",
-                                            controls_until_json(until_ns), "request_id", request_id));
+    json_array_append_new(grants,
+                          json_pack("{s:s, s:o*, s:s*}", "rule", rule, "until",
+                                    controls_until_json(until_ns), "request_id", request_id));
     return replace_all(sandbox, grants, error);
 }
 
@@ -92,10 +93,10 @@ json_t *grants_describe(const struct sandbox *sandbox)
     size_t index;
 
     json_array_foreach(grants_of(sandbox), index, grant)
-        json_array_append_new(
-            list, json_pack("{s:s, s:o*, s:s*}", "rule", json_text(grant, "rule"), "expires_in",
-                            controls_seconds_left(controls_until(grant, "until")), "request_id",
-                            json_text(grant, "request_id")));
+        json_array_append_new(list, json_pack("{s:s, s:o*, s:s*}", "rule", json_text(grant, "rule"),
+                                              "expires_in",
+                                              controls_seconds_left(controls_until(grant, "until")),
+                                              "request_id", json_text(grant, "request_id")));
     return list;
 }
 
@@ -140,8 +141,8 @@ static int take_request(const struct control_call *call, struct sandbox **sandbo
 
     const int result = grant_normalize(text ? text : "", rule, call->error);
     if (result == 0)
-        json_object_update_new(call->result, json_pack("{s:s, s:s}", "name", (*sandbox)->spec.name,
-                                                       "rule", *rule));
+        json_object_update_new(
+            call->result, json_pack("{s:s, s:s}", "name", (*sandbox)->spec.name, "rule", *rule));
     return result;
 }
 
@@ -184,9 +185,9 @@ int grants_answer_revoke(const struct control_call *call)
 
     const bool found = grants_find(sandbox, "rule", rule);
     if (!found && is_in_policy(sandbox->ruleset->policy, rule))
-        return error_set(call->error, -EINVAL,
-                         "'%s' is a rule of the policy, and no grant; 'egressctl reload' changes those",
-                         rule);
+        return error_set(
+            call->error, -EINVAL,
+            "'%s' is a rule of the policy, and no grant; 'egressctl reload' changes those", rule);
     if (found)
         result = replace_all(sandbox, all_but(sandbox, rule), call->error);
     if (result < 0)
@@ -194,8 +195,8 @@ int grants_answer_revoke(const struct control_call *call)
     if (found)
         sandbox_log_change(sandbox, RECORD_REVOKE, call->by, json_pack("{s:s}", "grant", rule));
     const int cut = found ? sandbox->target->cut(sandbox) : 0;
-    json_object_update_new(call->result, json_pack("{s:b, s:i}", "revoked", found, "cut",
-                                                   MAX(cut, 0)));
+    json_object_update_new(call->result,
+                           json_pack("{s:b, s:i}", "revoked", found, "cut", MAX(cut, 0)));
     eventlog_flush(sandbox->all->log);
     return 0;
 }

@@ -1,4 +1,5 @@
-/* Rules added to a running sandbox. The spec's "grants" is an array of {"rule", "until", "request_id"}. */
+/* Rules added to a running sandbox. The spec's "grants" is an array of {"rule", "until",
+ * "request_id"}. */
 #pragma once
 
 #include "sandbox/controls.h"

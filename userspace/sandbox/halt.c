@@ -54,8 +54,8 @@ enum reason halt_reason(const struct sandbox *sandbox)
 
 void halt_describe(const struct sandbox *sandbox, json_t *summary)
 {
-    json_object_update_new(summary, json_pack("{s:b, s:o*}", "locked", is_locked(sandbox),
-                                              "lease", controls_seconds_left(lease_end(sandbox))));
+    json_object_update_new(summary, json_pack("{s:b, s:o*}", "locked", is_locked(sandbox), "lease",
+                                              controls_seconds_left(lease_end(sandbox))));
 }
 
 uint64_t halt_expire(struct sandbox *sandbox, uint64_t now)

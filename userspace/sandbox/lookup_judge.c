@@ -15,10 +15,18 @@ struct standing {
     struct policy_decision decision;
     char origins[ORIGINS_MAX][NAME_SIZE];
     size_t count;
+    struct lookups_limits limits;
 };
 
-static void add_origin(struct standing *standing, const char *name, struct policy_decision decision)
+static void add_origin(const struct lookup_judge *judge, struct standing *standing,
+                       const char *name, struct policy_decision decision)
 {
+    if (!policy_name_is_in_zone(judge->policy, name, standing->limits.zone)) {
+        if (!standing->count)
+            standing->decision =
+                (struct policy_decision){.reason = REASON_ZONE, .rule = decision.rule};
+        return;
+    }
     if (!standing->count)
         standing->decision = decision;
     snprintf(standing->origins[standing->count++], NAME_SIZE, "%s", name);
@@ -40,11 +48,13 @@ static void find_standing(const struct lookup_judge *judge, const char *name,
 
     standing->count = 0;
     standing->decision = (struct policy_decision){.reason = REASON_NO_RULE, .rule = POLICY_NO_RULE};
-    if (!judge->policy)
+    standing->limits = judge->owner->limits ? judge->owner->limits(judge->owner->context)
+                                            : (struct lookups_limits){0};
+    if (!judge->policy || standing->limits.halt != REASON_RULE)
         return;
     standing->decision = policy_decide_lookup(judge->policy, name);
     if (standing->decision.allowed)
-        add_origin(standing, service_host(judge->policy, name), standing->decision);
+        add_origin(judge, standing, service_host(judge->policy, name), standing->decision);
     else if (standing->decision.reason == REASON_DENY_RULE)
         return;
 
@@ -58,7 +68,7 @@ static void find_standing(const struct lookup_judge *judge, const char *name,
         const struct policy_decision decision = policy_decide_lookup(judge->policy, origin);
 
         if (decision.allowed)
-            add_origin(standing, origin, decision);
+            add_origin(judge, standing, origin, decision);
     }
 }
 
@@ -71,17 +81,55 @@ static struct lookup_report denial(const struct dns_question *question, enum rea
                                   .type = question->type};
 }
 
+/* A client tries its search domains first, and would never get past one that is held. */
+static bool should_ask(const struct lookup_judge *judge, const struct dns_question *question,
+                       const struct standing *standing)
+{
+    return !standing->count && standing->decision.reason == REASON_ASK && !judge->audit &&
+           judge->owner->ask && !dns_name_is_reverse(question->name) &&
+           !lookup_reports_is_expansion(&judge->reports, question->name);
+}
+
+static enum dns_outcome hold(struct lookup_judge *judge, const struct dns_question *question,
+                             const struct standing *standing)
+{
+    const struct lookups_request request = judge->owner->ask(
+        judge->owner->context, policy_strip_srv_prefix(question->name), standing->decision.rule);
+    struct lookup_report report =
+        denial(question, request.state == REQUEST_NO_ROOM ? REASON_NO_RESOURCES : REASON_ASK);
+
+    report.rule = standing->decision.rule;
+    memcpy(report.request_id, request.id, sizeof(request.id));
+    if (request.state == REQUEST_WAITING)
+        report.verdict = VERDICT_ASK;
+    if (question->kind != DNS_QUESTION_RECONSIDER)
+        lookup_reports_add(&judge->reports, &report);
+    if (request.state != REQUEST_WAITING)
+        return DNS_OUTCOME_DENY;
+    return question->kind == DNS_QUESTION_OVER_QUOTA || question->kind == DNS_QUESTION_ANSWER
+               ? DNS_OUTCOME_FAIL
+               : DNS_OUTCOME_HOLD;
+}
+
 static enum dns_outcome admit(struct lookup_judge *judge, const struct dns_question *question,
                               const struct standing *standing)
 {
     struct lookup_report report = denial(question, REASON_NO_RULE);
     const bool is_allowed = standing->count;
+    const bool asks = should_ask(judge, question, standing);
 
-    if ((is_allowed || judge->audit) && !dns_type_is_forwarded(question->type)) {
+    if (standing->limits.halt != REASON_RULE) {
+        report.reason = standing->limits.halt;
+        lookup_reports_add(&judge->reports, &report);
+        return DNS_OUTCOME_DENY;
+    }
+    if ((is_allowed || asks || judge->audit) && !dns_type_is_forwarded(question->type)) {
         report.incidental = LOOKUP_QUERY_TYPE;
         lookup_reports_add(&judge->reports, &report);
         return DNS_OUTCOME_WITHHOLD;
     }
+    if (asks)
+        return hold(judge, question, standing);
     if ((is_allowed || judge->audit) && question->kind == DNS_QUESTION_OVER_QUOTA) {
         report.reason = REASON_NO_RESOURCES;
         lookup_reports_add(&judge->reports, &report);
@@ -207,6 +255,10 @@ static enum dns_outcome vet_answer(struct lookup_judge *judge, const struct dns_
 {
     /* What is reported is not cached, so that every attempt is counted. */
     ruling->cacheable = standing->count;
+
+    /* The kernel can enter a zone at any moment, and tells no one. */
+    if (judge->policy && policy_has_zones(judge->policy) && !standing->limits.zone)
+        ruling->cacheable = false;
     for (size_t i = 0; i < question->address_count; i++) {
         const struct address *address = &question->addresses[i];
         const struct policy_target target = {
@@ -251,7 +303,8 @@ void lookup_judge_rule(struct lookup_judge *judge, const struct dns_question *qu
 
     /* The policy may have changed since the query was admitted, if it ever was. */
     find_standing(judge, question->name, &standing);
-    if (question->kind == DNS_QUESTION_ANSWER && (standing.count || judge->audit))
+    if (question->kind == DNS_QUESTION_ANSWER && standing.limits.halt == REASON_RULE &&
+        (standing.count || judge->audit))
         ruling->outcome = vet_answer(judge, question, &standing, ruling);
     else
         ruling->outcome = admit(judge, question, &standing);

@@ -48,6 +48,7 @@ static void emit(const struct lookup_reports *reports, struct lookup_entry *entr
         .details = details,
     };
 
+    memcpy(record.request_id, report->request_id, sizeof(record.request_id));
     entry->is_held = false;
     if (record.count)
         reports->owner->report(reports->owner->context, &record, report->rule);
@@ -221,6 +222,13 @@ static size_t next_stem(const struct lookup_reports *reports, const char *name, 
     return 0;
 }
 
+bool lookup_reports_is_expansion(const struct lookup_reports *reports, const char *name)
+{
+    size_t cursor = 0;
+
+    return next_stem(reports, name, &cursor);
+}
+
 /* Whether `longer` is the lookup `shorter`, tried again with a search domain. */
 static bool expands(const struct lookup_reports *reports, const struct lookup_report *longer,
                     const struct lookup_report *shorter)
@@ -279,8 +287,7 @@ static void absorb_expansions(struct lookup_reports *reports, struct lookup_entr
 void lookup_reports_add_denied(struct lookup_reports *reports, struct lookup_report report,
                                const struct policy *policy)
 {
-    size_t cursor = 0;
-    const bool may_be_expansion = next_stem(reports, report.name, &cursor);
+    const bool may_be_expansion = lookup_reports_is_expansion(reports, report.name);
     const size_t stem = find_allowed_stem(reports, report.name, policy);
 
     if (stem)

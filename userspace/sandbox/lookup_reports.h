@@ -23,6 +23,7 @@ struct lookup_report {
     uint16_t type;
     const struct address *address;
     enum lookup_incidental incidental;
+    char request_id[REQUEST_ID_SIZE];
 };
 
 struct lookup_reports {
@@ -42,6 +43,9 @@ void lookup_reports_add(struct lookup_reports *reports, const struct lookup_repo
 /* Reports a denied name, in the light of the search domains and of what `policy` allows. */
 void lookup_reports_add_denied(struct lookup_reports *reports, struct lookup_report report,
                                const struct policy *policy);
+
+/* Whether the name is another one with a search domain added. */
+bool lookup_reports_is_expansion(const struct lookup_reports *reports, const char *name);
 
 /* Logs what is pending and forgets everything. */
 void lookup_reports_reset(struct lookup_reports *reports);

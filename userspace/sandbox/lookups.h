@@ -14,6 +14,22 @@
 struct lookup_service;
 struct lookups;
 
+/* What became of asking for a name. */
+struct lookups_request {
+    enum {
+        REQUEST_WAITING,
+        REQUEST_REJECTED,
+        REQUEST_NO_ROOM
+    } state;
+    char id[REQUEST_ID_SIZE];
+};
+
+/* What limits a sandbox beside its policy. */
+struct lookups_limits {
+    enum reason halt; /* REASON_RULE when it is not halted */
+    uint64_t zone;    /* the one that it has entered, or 0 */
+};
+
 /* What the lookups need from their sandbox. */
 struct lookups_owner {
     void *context;
@@ -27,6 +43,10 @@ struct lookups_owner {
      * the policy need not allow the name, and the address is then only remembered.
      */
     int (*learn)(void *context, const char *name, const struct address *address, uint32_t ttl);
+
+    /* These two may be NULL. `rule` is the ask rule that covers the name. */
+    struct lookups_limits (*limits)(void *context);
+    struct lookups_request (*ask)(void *context, const char *name, size_t rule);
 
     /* Adds the sandbox's own fields and the rule's origin to a decision, counts it and logs it. */
     void (*report)(void *context, struct record *record, size_t rule);
@@ -71,7 +91,7 @@ void lookups_set_policy(struct lookups *lookups, const struct policy *policy, bo
 /* An allowed name is looked for here first, and goes upstream only if no neighbour has it. */
 void lookups_set_directory(struct lookups *lookups, lookups_directory *directory);
 
-/* Forgets cached answers, so that the next lookup of each name calls `learn` again. */
+/* Forgets cached answers, so that each name calls `learn` again, and judges held lookups afresh. */
 void lookups_forget(struct lookups *lookups);
 
 /*

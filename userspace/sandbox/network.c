@@ -11,8 +11,10 @@
 
 #include "kernel/cgroup.h"
 #include "sandbox/addresses.h"
+#include "sandbox/approvals.h"
 #include "sandbox/decisions.h"
 #include "sandbox/guards.h"
+#include "sandbox/halt.h"
 #include "sandbox/tenancy.h"
 #include "util/alloc.h"
 #include "util/file.h"
@@ -107,11 +109,28 @@ static enum neighbourhood find_neighbours(void *context, const char *name,
                     : NEIGHBOURHOOD_NONE;
 }
 
+static struct lookups_limits owner_limits(void *context)
+{
+    const struct sandbox *sandbox = context;
+
+    return (struct lookups_limits){halt_reason(sandbox),
+                                   __atomic_load_n(&sandbox->slot->zone, __ATOMIC_RELAXED)};
+}
+
+static struct lookups_request owner_ask(void *context, const char *name, size_t rule)
+{
+    return approvals_raise(context, name, rule);
+}
+
 int network_serve_lookups(struct sandbox *sandbox, struct error *error)
 {
     struct sandbox_network *network = &sandbox->network;
-    const struct lookups_owner owner = {
-        .context = sandbox, .is_host = owner_is_host, .learn = owner_learn, .report = owner_report};
+    const struct lookups_owner owner = {.context = sandbox,
+                                        .is_host = owner_is_host,
+                                        .learn = owner_learn,
+                                        .report = owner_report,
+                                        .limits = owner_limits,
+                                        .ask = owner_ask};
 
     int result = mark_listeners(sandbox);
     if (result < 0)

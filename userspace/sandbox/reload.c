@@ -1,7 +1,5 @@
 /* Swaps a sandbox's policy. */
-#include "sandbox/decisions.h"
 #include "sandbox/generation.h"
-#include "sandbox/state.h"
 #include "sandbox/target.h"
 #include "util/alloc.h"
 
@@ -54,40 +52,17 @@ static json_t *difference(const struct policy *from, const struct policy *to)
     return json_pack("{s:o, s:o}", "added", added, "removed", removed);
 }
 
-static int changed_spec(const struct sandbox *sandbox, const json_t *changes,
-                        struct sandbox_spec *spec, struct error *error)
-{
-    static const char *const changeable[] = {"sources", "mode"};
-    AUTO_JSON json_t *json = json_copy(sandbox->spec.json);
-
-    for (size_t i = 0; i < ARRAY_SIZE(changeable); i++) {
-        json_t *value = json_object_get(changes, changeable[i]);
-
-        if (value)
-            json_object_set(json, changeable[i], value);
-    }
-    return sandbox_spec_parse(json, spec, error);
-}
-
 int sandbox_reload(struct sandbox *sandbox, const json_t *changes, const char *packed,
                    const json_t *by, json_t **summary, struct error *error)
 {
-    CLEANUP(sandbox_spec_clear) struct sandbox_spec spec = {0};
     CLEANUP(generation_clear) struct generation other = {0};
-    int result = changed_spec(sandbox, changes, &spec, error);
+    AUTO_JSON json_t *allowed =
+        json_pack("{s:O*, s:O*}", "sources", json_object_get(changes, "sources"), "mode",
+                  json_object_get(changes, "mode"));
+    const int result = generation_swap(sandbox, allowed, packed, &other, error);
 
-    if (result == 0)
-        result = generation_prepare(sandbox, packed, &other, error);
-    if (result == 0)
-        result = state_save(sandbox, &spec, other.ruleset, packed, error);
     if (result < 0)
         return result;
-
-    /* What the old policy decided is logged under its digest. */
-    decisions_drain(sandbox);
-    sandbox_spec_clear(&sandbox->spec);
-    sandbox->spec = TAKE(spec, (struct sandbox_spec){0});
-    generation_commit(&other);
     free(TAKE_PTR(sandbox->damage));
     sandbox_log_change(sandbox, RECORD_RELOAD, by,
                        json_pack("{s:s, s:s}", "previous_policy",

@@ -2,6 +2,7 @@
 
 #include "sandbox/addresses.h"
 #include "sandbox/guards.h"
+#include "sandbox/halt.h"
 #include "sandbox/leftovers.h"
 #include "sandbox/network.h"
 #include "sandbox/state.h"
@@ -69,6 +70,8 @@ static int resume(struct sandbox *sandbox, const char *packed, const struct left
 {
     struct generation next = {0};
     const bool exists = sandbox->target->exists(sandbox);
+
+    halt_restore(sandbox);
 
     /* Also when the cgroup is gone: its namespace may still have our guard on loopback. */
     if (sandbox->target->open(sandbox, error) < 0 && exists)

@@ -6,6 +6,7 @@
 
 #include "events/archive.h"
 #include "sandbox/decisions.h"
+#include "sandbox/halt.h"
 #include "sandbox/state.h"
 #include "sandbox/target.h"
 #include "sandbox/traces.h"
@@ -77,6 +78,9 @@ int sandbox_enforce(struct sandbox *sandbox, struct error *error)
 {
     sandbox_apply_limits(sandbox);
     sandbox->slot->target_id = sandbox->target_id;
+    halt_restore(sandbox);
+    if (controls_are_in_use(sandbox))
+        controls_wake(sandbox);
     return sandbox->target->enforce(sandbox, error);
 }
 
@@ -88,6 +92,8 @@ void sandbox_free(struct sandbox *sandbox)
     sandbox->target->close(sandbox);
     if (sandbox->renewal)
         event_free(sandbox->renewal);
+    if (sandbox->controls_timer)
+        event_free(sandbox->controls_timer);
     if (sandbox->reaper)
         event_free(sandbox->reaper);
     learned_clear(&sandbox->learned);

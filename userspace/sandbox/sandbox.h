@@ -87,6 +87,9 @@ struct sandbox {
     size_t doomed_count;
     struct event *reaper;
 
+    struct event *controls_timer; /* controls.c */
+    bool is_cut_off;              /* halt.c: its connections have been ended */
+
     int parent_watch; /* watch.c */
     uint64_t owner_started;
     struct event *owner_exit;

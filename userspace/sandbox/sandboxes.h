@@ -80,3 +80,7 @@ json_t *sandbox_summary(struct sandbox *sandbox);
  * [{"name", "address", "expires_in"}].
  */
 json_t *sandbox_status(struct sandbox *sandbox);
+
+/* Answers a request for a grant, an approval, a lease or a lockdown: see daemon/client.h. */
+int sandboxes_control(struct sandboxes *all, const json_t *request, const json_t *by,
+                      json_t **result, struct error *error);

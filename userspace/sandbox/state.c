@@ -46,7 +46,7 @@ int state_save(const struct sandbox *sandbox, const struct sandbox_spec *spec,
     AUTO_FREE char *path = sandbox_path(sandbox->id);
     int result = text ? 0 : -ENOMEM;
 
-    if (result == 0 && (ruleset->users == 1 || access(policy, F_OK) < 0))
+    if (result == 0 && packed && (ruleset->users == 1 || access(policy, F_OK) < 0))
         result = file_replace(policy, packed, strlen(packed), 0600);
     if (result == 0)
         result = file_replace(path, text, strlen(text), 0600);
@@ -54,6 +54,20 @@ int state_save(const struct sandbox *sandbox, const struct sandbox_spec *spec,
         return error_errno(error, result, "cannot save the sandbox's state in %s",
                            paths_get()->state);
     return 0;
+}
+
+/* A damaged sandbox's file stays as it is, so that the next daemon finds the damage too. */
+int state_save_again(const struct sandbox *sandbox, struct error *error)
+{
+    return sandbox->damage ? 0 : state_save(sandbox, &sandbox->spec, sandbox->ruleset, NULL, error);
+}
+
+void state_save_or_log(const struct sandbox *sandbox)
+{
+    struct error error;
+
+    if (state_save_again(sandbox, &error) < 0)
+        log_message("%s: %s", sandbox->spec.name, error.text);
 }
 
 void state_release_policy(const struct ruleset *ruleset)

@@ -24,6 +24,10 @@ struct saved_sandbox {
 /* Stores the sandbox as it will be with this spec and policy. */
 int state_save(const struct sandbox *sandbox, const struct sandbox_spec *spec,
                const struct ruleset *ruleset, const char *packed, struct error *error);
+
+/* The same after a change to the spec alone. The second is for a change that holds regardless. */
+int state_save_again(const struct sandbox *sandbox, struct error *error);
+void state_save_or_log(const struct sandbox *sandbox);
 void state_remove(const struct sandbox *sandbox);
 
 /* Removes a stored policy if the reference that the caller holds is its last. */

@@ -1,6 +1,7 @@
 /* Describes a sandbox as JSON. */
 #include "sandbox/addresses.h"
 #include "sandbox/decisions.h"
+#include "sandbox/halt.h"
 #include "sandbox/target.h"
 #include "util/clock.h"
 #include "util/inet.h"
@@ -37,14 +38,17 @@ json_t *sandbox_summary(struct sandbox *sandbox)
     const struct sandbox_spec *spec = &sandbox->spec;
     const struct policy *policy = sandbox->ruleset->policy;
 
-    return json_pack("{s:s, s:s, s:s, s:s, s:s, s:s, s:I, s:o, s:o, s:I, s:o, s:b, s:s*}", "name",
-                     spec->name, "id", sandbox->id, "kind", spec->kind, "target", spec->target,
-                     "mode", spec->audit ? "audit" : "enforce", "policy", policy_digest(policy),
-                     "rule_count", (json_int_t)policy_rule_count(policy), "sources",
-                     member_or_empty(sandbox, "sources"), "labels",
-                     member_or_empty(sandbox, "labels"), "created", (json_int_t)sandbox->created,
-                     "totals", totals(sandbox->slot), "ceiling", policy_has_ceiling(policy),
-                     "damage", sandbox->damage);
+    json_t *summary =
+        json_pack("{s:s, s:s, s:s, s:s, s:s, s:s, s:I, s:o, s:o, s:I, s:o, s:b, s:s*}", "name",
+                  spec->name, "id", sandbox->id, "kind", spec->kind, "target", spec->target, "mode",
+                  spec->audit ? "audit" : "enforce", "policy", policy_digest(policy), "rule_count",
+                  (json_int_t)policy_rule_count(policy), "sources",
+                  member_or_empty(sandbox, "sources"), "labels", member_or_empty(sandbox, "labels"),
+                  "created", (json_int_t)sandbox->created, "totals", totals(sandbox->slot),
+                  "ceiling", policy_has_ceiling(policy), "damage", sandbox->damage);
+
+    halt_describe(sandbox, summary);
+    return summary;
 }
 
 static json_t *reasons(const struct sandbox_slot *slot)
@@ -111,5 +115,6 @@ json_t *sandbox_status(struct sandbox *sandbox)
                                              "not_covered", sandbox->target->gaps(sandbox),
                                              "reasons", reasons(sandbox->slot), "rules",
                                              rules(sandbox), "learned", learned(sandbox)));
+    controls_describe(sandbox, status);
     return status;
 }

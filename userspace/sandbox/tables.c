@@ -34,8 +34,7 @@ static int write_port_class(const struct tables *tables, const struct port_class
 
     for (size_t i = 0; i < class->ports.count && result == 0; i++) {
         const struct port_span *span = &class->ports.spans[i];
-        const struct port_value value = {.action = (uint8_t)span->action,
-                                         .terms = span->terms};
+        const struct port_value value = {.action = (uint8_t)span->action, .terms = span->terms};
         AUTO_FREE struct port_key *keys = NULL;
         size_t count = 0;
 
