@@ -27,8 +27,10 @@ struct crossing {
     __u64 now;
 };
 
-_Static_assert(offsetof(struct attempt, to) == offsetof(struct connection_key, remote) &&
-                   offsetof(struct attempt, from) == offsetof(struct connection_key, guest),
+_Static_assert(__builtin_offsetof(struct attempt, to) ==
+                       __builtin_offsetof(struct connection_key, remote) &&
+                   __builtin_offsetof(struct attempt, from) ==
+                       __builtin_offsetof(struct connection_key, guest),
                "they overlap");
 
 /* Too large for the stack. */
