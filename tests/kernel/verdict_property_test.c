@@ -52,7 +52,8 @@ struct trial {
     struct lookup lookups[LOOKUPS];
 };
 
-static struct sandboxes all = {.address_floor_ns = 3600 * NS_PER_SECOND, .address_quota = LOOKUPS};
+static struct sandboxes all = {
+    .limits = {.address_floor_ns = 3600 * NS_PER_SECOND, .address_quota = LOOKUPS}};
 
 /* What a test has met, so that it cannot pass for want of cases. */
 static struct {
@@ -151,7 +152,8 @@ static void owner_report(void *sandbox, struct record *record, size_t rule)
 static bool resolve(struct sandbox *sandbox, const char *name, const struct address *address)
 {
     static const struct dns_resolv_conf no_search;
-    const struct lookups_owner owner = {sandbox, owner_is_host, owner_learn, owner_report};
+    const struct lookups_owner owner = {
+        .context = sandbox, .is_host = owner_is_host, .learn = owner_learn, .report = owner_report};
     const struct dns_question question = {
         .kind = DNS_QUESTION_ANSWER,
         .type = address_is_v4(address) ? LDNS_RR_TYPE_A : LDNS_RR_TYPE_AAAA,

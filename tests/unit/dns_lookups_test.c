@@ -100,7 +100,8 @@ static int set_up(void **state)
 
     alarm(PATIENCE_SECONDS);
     bench->loop = event_base_new();
-    bench->owner = (struct lookups_owner){bench, is_host, learn, report};
+    bench->owner = (struct lookups_owner){
+        .context = bench, .is_host = is_host, .learn = learn, .report = report};
     assert_int_equal(policy_load(&sources, "/nonexistent", stderr, &bench->policy), 0);
     assert_int_equal(dns_listeners_open(NETNS_OWN, 0, &bench->server, &error), 0);
     assert_int_equal(dns_listeners_open(NETNS_OWN, 0, &bench->listeners, &error), 0);
