@@ -42,3 +42,14 @@ use_registry() {
     assert_output 'installed and working'
     assert_host_denied --policy learned.policy -- curl -sS https://denied.test/
 }
+
+@test "npm installs under the policy that import makes of its settings" {
+    use_registry allowed.test
+    printf '%s\n' '@team:registry=http://other.test:8080/' '//allowed.test/:_authToken=secret' >>.npmrc
+
+    run_command as_user egressctl import --from npm
+    assert_line 'allow other.test tcp 8080'
+    refute_output --partial secret
+    echo "$output" >npm.policy
+    run_allowed --policy npm.policy -- npm install greeting
+}

@@ -23,7 +23,7 @@ static const struct command *const commands[] = {
     &command_approve,
     &command_reject,
     &command_check,
-    &command_explain,
+    &command_explain, &command_import,
     &command_learn,
     &command_presets,
     &command_events,
