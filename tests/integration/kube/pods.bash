@@ -113,11 +113,13 @@ send_first() {
 }
 
 # assert_first_denied NAMESPACE STARTS: each of the three senders was denied in that many pods.
+# Only the plugin's sandboxes have that label: the agent's late attach can win the race too.
 assert_first_denied() {
     local port
 
     for port in 7000 7001 7002; do
-        assert_equal "$(events ".namespace == \"$1\" and .verdict == \"deny\" and .port == $port" |
+        assert_equal "$(events ".namespace == \"$1\" and .verdict == \"deny\" and .port == $port and
+            .labels.pod_sandbox" |
             jq -s 'map(.sandbox_id) | unique | length')" "$2"
     done
 }
