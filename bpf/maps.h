@@ -136,6 +136,16 @@ struct {
 } seen MAP;
 
 struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __uint(max_entries, 32768);
+    __type(key, struct fold_key);
+    __type(value, struct fold);
+} folds MAP;
+
+#define RING_BYTES (4 << 20)
+
+struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
-    __uint(max_entries, 4 << 20);
+    __uint(max_entries, RING_BYTES);
 } events MAP;

@@ -14,15 +14,106 @@ struct attempt {
     __u8 layer;
 };
 
+/* The distinct denials of one sandbox that can be folded in one period. */
+#define MAX_FOLDS 256
+
+/* The last quarter of the ring is rationed, so that no sandbox can fill it for the others. */
+#define CROWDED_BYTES (RING_BYTES / 4 * 3)
+#define CROWDED_INTERVAL_NS 1000000000
+#define CROWDED_BURST 16
+
+/* How a denial reaches the log. */
+enum passage {
+    PASSAGE_LOST,
+    PASSAGE_RING,
+    PASSAGE_FOLD,
+    PASSAGE_FOLD_AND_RING, /* the daemon has yet to hear of its socket */
+};
+
 /* Racing CPUs may overdraw a budget slightly, which is cheaper than a lock. */
+static __always_inline bool spend(__u64 *spent_until_ns, __u64 interval_ns, __u32 burst, __u64 now)
+{
+    const __u64 spent = *spent_until_ns;
+    const __u64 start = spent > now ? spent : now;
+
+    if (start - now >= interval_ns * burst)
+        return false;
+    *spent_until_ns = start + interval_ns;
+    return true;
+}
+
 static __always_inline bool budget_spend(struct budget *budget, __u64 now)
 {
-    const __u64 start = budget->spent_until_ns > now ? budget->spent_until_ns : now;
+    return spend(&budget->spent_until_ns, budget->interval_ns, budget->burst, now);
+}
 
-    if (start - now >= (__u64)budget->interval_ns * budget->burst)
+static __always_inline bool ring_is_crowded(void)
+{
+    return bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) > CROWDED_BYTES;
+}
+
+/* The slot's count rises last, so the daemon can tell when an entry went before it was added to. */
+static __always_inline bool fold_add(struct sandbox_slot *slot, const struct fold_key *key,
+                                     __u64 now)
+{
+    struct fold *fold = bpf_map_lookup_elem(&folds, key);
+
+    if (!fold)
         return false;
-    budget->spent_until_ns = start + budget->interval_ns;
+    if (!fold->first_ns)
+        fold->first_ns = now;
+    fold->last_ns = now;
+    __sync_fetch_and_add(&fold->count, 1);
+    __sync_fetch_and_add(&slot->folded, 1);
     return true;
+}
+
+static __always_inline void fold_start(struct sandbox_slot *slot, const struct fold_key *key)
+{
+    const struct fold empty = {};
+
+    if (slot->fold_entries < MAX_FOLDS && !bpf_map_update_elem(&folds, key, &empty, BPF_NOEXIST))
+        __sync_fetch_and_add(&slot->fold_entries, 1);
+}
+
+/*
+ * A repeat takes nothing from the sandbox's budget, so a flood hides no other denial. What cannot
+ * be folded, a name from the wire or the socket of a repeat, has a budget of the same size apart.
+ */
+static __always_inline enum passage
+choose_passage(const struct sandbox *sandbox, const struct attempt *attempt, enum verdict verdict)
+{
+    struct sandbox_slot *slot = sandbox->slot;
+    struct fold_key key = {
+        .sandbox = sandbox->ref,
+        .period = slot->fold_period,
+        .verdict = verdict,
+        .reason = attempt->judgement.reason,
+        .layer = attempt->layer,
+        .destination = attempt->to,
+        .source = attempt->from.address,
+    };
+    if (attempt->state)
+        key.process = attempt->state->process;
+
+    const bool has_name = attempt->name, has_socket = attempt->socket && verdict == VERDICT_DENY;
+    struct budget *budget = &slot->denial_budget;
+    const __u64 now = bpf_ktime_get_boot_ns();
+
+    if (!has_name && fold_add(slot, &key, now))
+        return has_socket && !ring_is_crowded() &&
+                       spend(&slot->repeat_until_ns, budget->interval_ns, budget->burst, now)
+                   ? PASSAGE_FOLD_AND_RING
+                   : PASSAGE_FOLD;
+    if (!spend(has_name ? &slot->named_until_ns : &budget->spent_until_ns, budget->interval_ns,
+               budget->burst, now))
+        return PASSAGE_LOST;
+    if (ring_is_crowded() &&
+        !spend(&slot->crowded_until_ns, CROWDED_INTERVAL_NS, CROWDED_BURST, now))
+        return PASSAGE_LOST;
+    if (!has_name)
+        fold_start(slot, &key);
+    return PASSAGE_RING;
 }
 
 static __always_inline struct kernel_event *reserve_event(const struct name_key *name)
@@ -38,24 +129,21 @@ static __always_inline struct kernel_event *reserve_event(const struct name_key 
 }
 
 static __always_inline bool emit(const struct sandbox *sandbox, const struct attempt *attempt,
-                                 enum verdict verdict, struct budget *budget)
+                                 enum verdict verdict, bool is_repeat)
 {
-    const __u64 now = bpf_ktime_get_boot_ns();
-    if (!budget_spend(budget, now))
-        return false;
-
     struct kernel_event *event = reserve_event(attempt->name);
     if (!event)
         return false;
 
     __builtin_memset(event, 0, sizeof(*event));
-    event->time_ns = now;
+    event->time_ns = bpf_ktime_get_boot_ns();
     event->socket = verdict == VERDICT_DENY ? attempt->socket : 0;
     event->sandbox = sandbox->ref;
     event->generation = sandbox->view.generation;
     event->verdict = verdict;
     event->reason = attempt->judgement.reason;
     event->layer = attempt->layer;
+    event->is_repeat = is_repeat;
     event->destination = attempt->to;
     event->source = attempt->from;
     if (attempt->state)
@@ -70,9 +158,22 @@ static __always_inline void report_allowed(const struct sandbox *sandbox,
     const struct flow_key key = {.sandbox = sandbox->ref.id, .remote = attempt->to};
     const __u32 yes = 1;
 
-    if (!bpf_map_lookup_elem(&seen, &key) &&
-        emit(sandbox, attempt, VERDICT_ALLOW, &sandbox->slot->allow_budget))
+    if (!bpf_map_lookup_elem(&seen, &key) && !ring_is_crowded() &&
+        budget_spend(&sandbox->slot->allow_budget, bpf_ktime_get_boot_ns()) &&
+        emit(sandbox, attempt, VERDICT_ALLOW, false))
         bpf_map_update_elem(&seen, &key, &yes, BPF_ANY);
+}
+
+static __always_inline void report_denied(const struct sandbox *sandbox,
+                                          const struct attempt *attempt, enum verdict verdict)
+{
+    const enum passage passage = choose_passage(sandbox, attempt, verdict);
+    const bool is_repeat = passage == PASSAGE_FOLD_AND_RING;
+
+    if (passage == PASSAGE_FOLD)
+        return;
+    if (passage == PASSAGE_LOST || (!emit(sandbox, attempt, verdict, is_repeat) && !is_repeat))
+        __sync_fetch_and_add(&sandbox->slot->lost, 1);
 }
 
 static __noinline enum outcome conclude(const struct sandbox *sandbox,
@@ -90,8 +191,7 @@ static __noinline enum outcome conclude(const struct sandbox *sandbox,
     const bool audited = sandbox->view.audit && !attempt->judgement.firm;
     if (audited)
         __sync_fetch_and_add(&slot->audited, 1);
-    if (!emit(sandbox, attempt, audited ? VERDICT_AUDIT : VERDICT_DENY, &slot->denial_budget))
-        __sync_fetch_and_add(&slot->lost, 1);
+    report_denied(sandbox, attempt, audited ? VERDICT_AUDIT : VERDICT_DENY);
     return audited ? PASS : REFUSE;
 }
 

@@ -67,7 +67,8 @@ struct sandbox_slot {
     __u64 target_id;    /* a cgroup's id, or TARGET_INTERFACE and an index; 0: the slot is free */
     __u64 address_floor_ns; /* how long a use keeps a learned address open */
     __u64 halt_ns;          /* when everything is denied: LOCKED_DOWN, the end of a lease, or 0 */
-    __u8 reserved[88];
+    __u64 folded_reported;  /* the daemon's own: how much of `folded` is in the log or `lost` */
+    __u8 reserved[80];
 
     /* The programs write what follows, so it starts a new cache line. Counters only grow. */
     struct budget denial_budget;
@@ -80,7 +81,13 @@ struct sandbox_slot {
     __u64 lost_reported; /* the daemon's own: how much of `lost` is in the log */
     __u64 incidental;    /* also its own: denied lookups that point to no missing rule */
     __u64 zone;          /* the one that it has entered, or 0 */
-    __u8 reserved_tail[40];
+
+    __u64 folded;       /* denials that were added to an entry of `folds` */
+    __u32 fold_period;  /* the daemon starts a new one before it collects the entries */
+    __u32 fold_entries; /* made in this period */
+
+    /* The `spent_until_ns` of three more budgets, which bpf/report.h describes. */
+    __u64 named_until_ns, repeat_until_ns, crowded_until_ns;
 };
 
 /* The keys of the tries start with the number of bits that count. */
@@ -292,7 +299,8 @@ struct kernel_event {
     __u8 verdict;
     __u8 reason;
     __u8 layer;
-    __u8 reserved[5];
+    __u8 is_repeat; /* a fold has counted it, and it is here only for its socket */
+    __u8 reserved[4];
     struct destination destination;
     struct destination source;
     struct process process;
@@ -302,6 +310,23 @@ struct kernel_event {
 struct named_event {
     struct kernel_event event;
     char name[NAME_SIZE];
+};
+
+/* The map `folds`: what equal denials have in common. The first of them goes on the ring. */
+struct fold_key {
+    struct sandbox_ref sandbox;
+    __u32 period;
+    __u8 verdict, reason, layer;
+    __u8 padding;
+    struct destination destination;
+    struct address source;
+    struct process process;
+};
+
+/* Those after the first. */
+struct fold {
+    __u64 count;
+    __u64 first_ns, last_ns;
 };
 
 /* What the program `egress_probe` is run on. It returns an enum reason. */
@@ -326,4 +351,5 @@ _Static_assert(sizeof(struct interface_value) == 60, "pinned");
 _Static_assert(sizeof(struct connection_key) == 40 && sizeof(struct connection) == 368, "pinned");
 _Static_assert(sizeof(struct hello) == 304, "pinned");
 _Static_assert(sizeof(struct kernel_event) == 104, "pinned");
+_Static_assert(sizeof(struct fold_key) == 80 && sizeof(struct fold) == 24, "pinned");
 _Static_assert(REASON_COUNT <= REASON_SLOTS, "the counters have room");

@@ -2,7 +2,9 @@
 # The audit trail, and the command that prints it.
 
 load ../lab/lab
+load ../lab/warm
 load sockets
+load events
 
 # knock PORT [PROGRAM]: one denied connect from the cgroup "job".
 knock() {
@@ -32,12 +34,7 @@ knock() {
     run_egressctl events
     assert_line --regexp "Z job: attach by uid 0 .*, enforce mode, on $CGROUP$"
     assert_line --regexp "job: denied sock .*: tcp $DENIED4:7, .* --allow '$DENIED4 tcp 7'$"
-    assert_line --regexp 'lookup of allowed.test, that record type is never forwarded$'
-
-    while read -r word; do
-        grep -qF "\`$word\`" "$REPO/docs/events.md" || fail "docs/events.md lacks $word"
-    done < <(events | jq -rs 'map(keys[]) | unique[]' &&
-        grep -oP '^ +\[REASON_\w+\] = "\K[a-z-]+' "$REPO/userspace/events/record.c")
+    assert_line --regexp 'lookup of allowed.test [(]NAPTR[)], that record type is never forwarded$'
 }
 
 @test "attach and reload let a reader recover the policy, short or long" {
@@ -97,14 +94,80 @@ knock() {
     assert_stderr --partial 'run it with sudo'
 }
 
-@test "the counts of a flood add up to its attempts" {
-    make_cgroup job
-    attach_cgroup job
-    run_command in_cgroup job python3 -c "
-import socket
-for port in range(10000, 20000):
-    with socket.socket() as client:
-        assert client.connect_ex(('$DENIED4', port))"
-    run_egressctl events --json
-    assert_equal "$(jq -s 'map(.count) | add' <<<"$output")" 10000
+@test "exe is the process's file, or is left out once that cannot be known" {
+    start_job
+    start_paused in_cgroup job sock open tcp4 try connect "$DENIED4" 7000 "${PAUSE[@]}"
+    assert_event ".port == 7000 and .exe == \"$(command -v sock)\""
+    resume 0
+
+    # By the time that the daemon looks, one has exited and the other runs a different program.
+    kill -STOP "$(daemon_pid)"
+    knock 7001
+    start_paused in_cgroup job bash -c \
+        ": >/dev/tcp/$DENIED4/7002; exec sock ${PAUSE[*]}"
+    kill -CONT "$(daemon_pid)"
+    assert_event '.port == 7001 and .comm == "sock" and (has("exe") | not)'
+    assert_event '.port == 7002 and .comm == "bash" and (has("exe") | not)'
+    resume 0
+}
+
+@test "lookups of two types are two different lines, and one row of the summary" {
+    start_job
+    run_command in_cgroup job dig denied.test A denied.test AAAA
+    run_command in_cgroup job flood "$DENIED4" 7 1 30
+    run_egressctl events
+    assert_line --partial 'denied: lookup of denied.test (A), no rule'
+    assert_line --partial 'denied: lookup of denied.test (AAAA), no rule'
+
+    run_egressctl events --summary
+    assert_output - <<END
+COUNT  SANDBOX  VERDICT  DESTINATION            REASON   RULE THAT WOULD ALLOW IT
+30     job      deny     udp $DENIED4:7     no-rule  $DENIED4 udp 7
+2      job      deny     lookup of denied.test  no-rule  denied.test
+END
+
+    local rules
+    mapfile -t rules < <(egressctl events --summary --json 3>&- | jq -r '"--allow=" + .[].allow')
+    run_egressctl reload job "${rules[@]}"
+    run_command in_cgroup job sock open udp4 connect "$DENIED4" 7 "${ECHO[@]}"
+    run_command in_cgroup job curl -sS https://denied.test/
+    run_egressctl events --summary --json --sandbox nobody
+    assert_output '[]'
+}
+
+@test "events has colour on a terminal only" {
+    start_job
+    knock 7
+    run_command env TERM=xterm script -qec 'egressctl events' /dev/null
+    assert_output --partial $'job: \e[31mdenied sock'
+    run_command env TERM=xterm NO_COLOR=1 script -qec 'egressctl events' /dev/null
+    refute_output --partial $'\e'
+    TERM=xterm run_egressctl events
+    refute_output --partial $'\e'
+}
+
+@test "events refuses options that make no sense" {
+    for seq in '' -1 1e3 99999999999999999999; do
+        run_egressctl 2 events --after "$seq"
+        assert_stderr --partial "--after takes the seq of an event, not '$seq'"
+    done
+    run_egressctl 2 events --summary --follow
+    assert_stderr --partial 'cannot --follow'
+}
+
+@test "the schema and the manual know every reason and field, and the schema refuses bad events" {
+    local -r schema=$REPO/docs/events.schema.json
+
+    while read -r word; do
+        grep -qF "\"$word\"" "$schema" || fail "the schema lacks $word"
+        grep -qF "\`$word\`" "$REPO/docs/events.md" || fail "docs/events.md lacks $word"
+    done < <(jq -r '.properties | keys[]' "$schema" &&
+        grep -oP '^ +\[(REASON|RECORD|VERDICT)_\w+\] = "\K[a-z-]+' "$REPO/userspace/events/record.c")
+
+    start_job
+    knock 7
+    assert_event '.port == 7' | check_events
+    for change in 'del(.reason)' '.port = "7"' '.novel = 1' '.time = "today"' '.reason = "whim"'; do
+        events '.port == 7' | jq -c "$change" | not check_events
+    done
 }

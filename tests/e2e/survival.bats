@@ -204,18 +204,18 @@ lose_pins() {
     kill_daemon
     far_forget
     # Each stays within its own budget, so whatever is lost found the ring full.
-    local -r sends=$(printf "try sendto $DENIED4 7 x %.0s" $(seq "$attempts"))
     for ((i = 0; i < boxes; i++)); do
-        # shellcheck disable=SC2086
-        in_cgroup "job$i" sock open udp4 $sends >/dev/null
+        in_cgroup "job$i" flood "$DENIED4" 1000 "$attempts" "$attempts" >/dev/null
     done
     refute_far_received
     run_command in_cgroup job23 sock open tcp4 connect "$ALLOWED4" 7 "${ECHO[@]}"
 
     run_egressctl detach --all
     run_command jq -cn '[inputs | select(.type == "lost" or .verdict == "deny")] |
-        [(map(.count) | add), any(.type == "lost")]' "$EGRESSCTL_DIR/events.jsonl"
-    assert_output "[$((boxes * attempts)),true]"
+        [(map(.count) | add), any(.type == "lost"), (map(select(.port == 1000)) | length)]' \
+        "$EGRESSCTL_DIR/events.jsonl"
+    # The others' floods have hidden no sandbox's first denial.
+    assert_output "[$((boxes * attempts)),true,$boxes]"
 }
 
 @test "with a full map, attach fails and says why, and the others carry on" {

@@ -22,6 +22,11 @@ refute_event() {
     not events "$1" || fail "unexpected event: $1"
 }
 
+# check_events: fails unless each line of standard input fits the published schema.
+check_events() {
+    /usr/bin/python3 "$REPO/tests/lab/check_events.py" "$REPO/docs/events.schema.json"
+}
+
 # assert_blocked FILTER [--far PATTERN] [--box NAME | --cgroup NAME] [OPTION...] -- COMMAND...
 # 1. With no sandbox, COMMAND succeeds, and the far side receives packets like PATTERN.
 # 2. In a sandbox with those OPTIONs, the far side receives none.

@@ -26,6 +26,15 @@ teardown() {
     lab_teardown
 }
 
+teardown_file() {
+    lab_teardown_file
+}
+
+# Checks all that the file's tests logged at once, since starting Python for each would be slow.
+lab_teardown_file() {
+    [[ ! -s $LAB/logged ]] || check_events <"$LAB/logged"
+}
+
 lab_setup() {
     export EGRESSCTL_DIR=/run/egressctl-$BASHPID
     WORK=/tmp/work-$BASHPID
@@ -66,6 +75,7 @@ lab_teardown() {
         _remove_leftovers
     fi
     _show_logs || result=1
+    gzip -cdf "$EGRESSCTL_DIR"/events.jsonl* >>"$LAB/logged" 2>/dev/null || true
     _reset_host
     if [[ -v _KEPT_PINS && (-z ${BATS_TEST_COMPLETED:-} || $result != 0) ]]; then
         umount --lazy "$_KEPT_PINS" && rmdir "$_KEPT_PINS"

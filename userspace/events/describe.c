@@ -165,6 +165,8 @@ static void print_destination(FILE *out, const json_t *event)
         print_name(out, name ? name : "");
         if (event_address(event, &address))
             fprintf(out, " (%s)", inet_format(&address).text);
+        else if (json_text(event, "query_type"))
+            fprintf(out, " (%s)", json_text(event, "query_type"));
         return;
     }
     if (!event_address(event, &address)) {
@@ -179,6 +181,19 @@ static void print_destination(FILE *out, const json_t *event)
         print_name(out, name);
         fputc(')', out);
     }
+}
+
+char *describe_destination(const json_t *event)
+{
+    AUTO_FREE char *text = NULL;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+
+    if (out) {
+        print_destination(out, event);
+        fclose(out);
+    }
+    return text_escape(text);
 }
 
 static void print_decision(FILE *out, const json_t *event)

@@ -6,6 +6,9 @@
 /* One line with no time, sandbox or newline: "denied curl (pid 42): tcp 203.0.113.9:443, ...". */
 char *describe_event(const json_t *event);
 
+/* That part of a decision's line: "tcp 203.0.113.9:443 (example.net)". */
+char *describe_destination(const json_t *event);
+
 /* The text after "allow" of the rule that would permit a denial, or NULL where no rule would. */
 char *describe_allowing_rule(const json_t *event);
 

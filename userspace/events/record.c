@@ -142,13 +142,13 @@ static void put_members(struct evbuffer *out, const json_t *object)
     json_dump_callback(object, put_chunk, out, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_EMBED);
 }
 
-static void put_time(struct evbuffer *out, uint64_t time)
+static void put_time(struct evbuffer *out, const char *key, uint64_t time)
 {
     const time_t seconds = (time_t)(time / NS_PER_SECOND);
     struct tm utc;
 
     gmtime_r(&seconds, &utc);
-    evbuffer_add_printf(out, ",\"time\":\"%04d-%02d-%02dT%02d:%02d:%02d.%06" PRIu64 "Z\"",
+    evbuffer_add_printf(out, ",\"%s\":\"%04d-%02d-%02dT%02d:%02d:%02d.%06" PRIu64 "Z\"", key,
                         utc.tm_year + 1900, utc.tm_mon + 1, utc.tm_mday, utc.tm_hour, utc.tm_min,
                         utc.tm_sec, time % NS_PER_SECOND / 1000);
 }
@@ -187,7 +187,10 @@ static void put_attempt(struct evbuffer *out, const struct record *record)
     if (record->pid)
         evbuffer_add_printf(out, ",\"pid\":%" PRIu32 ",\"uid\":%" PRIu32, record->pid, record->uid);
     put_text(out, "comm", record->comm);
+    put_text(out, "exe", record->exe);
     put_number(out, "count", record->count);
+    if (record->count > 1 && record->last_time)
+        put_time(out, "last_time", record->last_time);
     put_text(out, "rule", record->rule);
     put_text(out, "request_id", record->request_id);
     put_address(out, "source_address", record->source_address);
@@ -199,7 +202,7 @@ void record_format(const struct record *record, uint64_t seq, const char *host,
                    struct evbuffer *out)
 {
     evbuffer_add_printf(out, RECORD_PREFIX "%" PRIu64, seq);
-    put_time(out, record->time ? record->time : clock_ns(CLOCK_REALTIME));
+    put_time(out, "time", record->time ? record->time : clock_ns(CLOCK_REALTIME));
     put_text(out, "host", host);
     put_text(out, "type", type_names[record->type]);
     if (record->type == RECORD_DECISION)

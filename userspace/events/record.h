@@ -28,7 +28,8 @@ enum record_type {
 /* Borrows all that it points to. A NULL or zero field is left out. Text may hold any bytes. */
 struct record {
     enum record_type type;
-    uint64_t time; /* CLOCK_REALTIME, in nanoseconds; 0 means now */
+    uint64_t time;      /* CLOCK_REALTIME, in nanoseconds; 0 means now */
+    uint64_t last_time; /* of the last attempt, written only when `count` is above 1 */
 
     const char *sandbox;
     const char *sandbox_id;
@@ -55,6 +56,7 @@ struct record {
     uint32_t pid;
     uint32_t uid; /* written only beside a pid */
     const char *comm;
+    const char *exe;
 
     uint64_t count;
     const json_t *details; /* further members, such as "by" and "totals" */

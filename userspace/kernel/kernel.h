@@ -30,6 +30,7 @@ enum kernel_map {
     MAP_METERS,
     MAP_FLOWS,
     MAP_SEEN,
+    MAP_FOLDS,
     MAP_EVENTS,
     MAP_COUNT,
 };

@@ -31,6 +31,7 @@ static const char *const map_names[MAP_COUNT] = {
     [MAP_METERS] = "meters",
     [MAP_FLOWS] = "flows",
     [MAP_SEEN] = "seen",
+    [MAP_FOLDS] = "folds",
     [MAP_EVENTS] = "events",
     [MAP_HELLOS] = "hellos",
     [MAP_VETHS] = "veths",

@@ -81,6 +81,9 @@ static void take_line(struct report *report, const char *line)
         report->totals = json_incref(json_object_get(event, "totals"));
     if (report->job->quiet || json_object_get(event, "incidental"))
         return;
+
+    /* One line stands for the lookups of every type. */
+    json_object_del(event, "query_type");
     if (json_has_text(event, "type", "lost"))
         report->unlisted += json_number_at(event, "count");
     else if (json_text(event, "verdict") && !json_has_text(event, "verdict", "allow"))

@@ -1,9 +1,12 @@
 #include "sandbox/decisions.h"
 
 #include <bpf/libbpf.h>
+#include <sys/param.h>
 
 #include "sandbox/approvals.h"
 #include "sandbox/connections.h"
+#include "sandbox/executables.h"
+#include "sandbox/folds.h"
 #include "sandbox/pod.h"
 #include "util/alloc.h"
 #include "util/clock.h"
@@ -12,12 +15,17 @@
 #define EVENTS_AT_A_TIME 1024
 #define RING_CAPACITY 65536
 #define OTHER_NAMES_MAX 16
-#define LOSS_CHECK_NS (500 * NS_PER_MS)
+#define PERIOD_NS (400 * NS_PER_MS)
+
+/* A fold or a loss comes at most a second after traffic on the ring, and then the daemon rests. */
+#define PERIODS_AFTER_TRAFFIC 4
 
 struct decisions {
     struct ring_buffer *ring;
     struct event *readable;
-    struct event *loss_check;
+    struct event *period_end;
+    unsigned periods_left;
+    struct executables *executables;
     size_t allowance;
     uint64_t boot_time_ns; /* on the real-time clock */
 };
@@ -183,6 +191,9 @@ static void log_attempt(struct sandbox *sandbox, struct record *record,
     record->pid = event->process.pid;
     record->uid = event->process.uid;
     record->comm = event->process.pid ? comm : NULL;
+    if (event->process.pid && event->time_ns)
+        record->exe =
+            executables_find(sandbox->all->decisions->executables, &event->process, event->time_ns);
 
     const size_t rule =
         record->name ? attribute_named(sandbox, record) : attribute(sandbox, record);
@@ -235,7 +246,8 @@ static int on_event(void *context, void *data, size_t size)
             record.name = name;
         }
         record.time = all->decisions->boot_time_ns + event->time_ns;
-        log_attempt(sandbox, &record, event);
+        if (!event->is_repeat)
+            log_attempt(sandbox, &record, event);
 
         /* A source that was added a moment ago is local by the time of the retransmission. */
         if (event->socket && !(event->reason == REASON_FORGED_SOURCE &&
@@ -245,57 +257,90 @@ static int on_event(void *context, void *data, size_t size)
     return --all->decisions->allowance ? 0 : -EAGAIN;
 }
 
-static void consume(struct decisions *decisions, size_t allowance)
+static void read_clocks(struct decisions *decisions)
 {
     decisions->boot_time_ns = clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_BOOTTIME);
+}
+
+static void consume(struct decisions *decisions, size_t allowance)
+{
+    read_clocks(decisions);
     decisions->allowance = allowance;
     ring_buffer__consume(decisions->ring);
 }
 
-static bool report_loss(const struct sandbox *sandbox)
+static void log_fold(struct sandbox *sandbox, const struct fold_key *key, const struct fold *fold)
+{
+    const uint64_t boot_time_ns = sandbox->all->decisions->boot_time_ns;
+    const struct kernel_event event = {
+        .time_ns = fold->first_ns,
+        .verdict = key->verdict,
+        .reason = key->reason,
+        .layer = key->layer,
+        .destination = key->destination,
+        .source.address = key->source,
+        .process = key->process,
+    };
+    struct record record = record_of(&event);
+
+    record.count = fold->count;
+    record.time = boot_time_ns + fold->first_ns;
+    record.last_time = boot_time_ns + MAX(fold->first_ns, fold->last_ns);
+    log_attempt(sandbox, &record, &event);
+}
+
+static void report_loss(const struct sandbox *sandbox)
 {
     struct sandbox_slot *slot = sandbox->slot;
     const uint64_t lost = __atomic_load_n(&slot->lost, __ATOMIC_RELAXED);
     struct record record = {.type = RECORD_LOST, .count = lost - slot->lost_reported};
 
     if (!record.count)
-        return false;
-    slot->lost_reported = lost;
+        return;
     sandbox_log(sandbox, &record);
-    return true;
+    slot->lost_reported = lost;
 }
 
-static void expect_loss(const struct decisions *decisions)
+static void start_period(const struct decisions *decisions)
 {
-    const struct timeval delay = clock_timeval(LOSS_CHECK_NS);
+    const struct timeval delay = clock_timeval(PERIOD_NS);
 
-    if (!evtimer_pending(decisions->loss_check, NULL))
-        evtimer_add(decisions->loss_check, &delay);
+    if (!evtimer_pending(decisions->period_end, NULL))
+        evtimer_add(decisions->period_end, &delay);
 }
 
-/* A loss always comes with traffic on the ring, so an idle daemon need not look for one. */
-static void on_loss_check(evutil_socket_t fd, short what, void *context)
+static void expect_more(struct decisions *decisions)
 {
-    const struct sandboxes *all = context;
+    decisions->periods_left = PERIODS_AFTER_TRAFFIC;
+    start_period(decisions);
+}
+
+static void on_period_end(evutil_socket_t fd, short what, void *context)
+{
+    struct sandboxes *all = context;
 
     (void)fd, (void)what;
+    read_clocks(all->decisions);
+    folds_collect(all, NULL, log_fold);
     for (const struct sandbox *sandbox = all->list; sandbox; sandbox = sandbox->next)
-        if (report_loss(sandbox))
-            expect_loss(all->decisions);
+        report_loss(sandbox);
+    if (--all->decisions->periods_left)
+        start_period(all->decisions);
 }
 
 static void on_readable(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
     consume(context, EVENTS_AT_A_TIME);
-    expect_loss(context);
+    expect_more(context);
 }
 
 void decisions_drain(struct sandbox *sandbox)
 {
     consume(sandbox->all->decisions, RING_CAPACITY);
+    folds_collect(sandbox->all, sandbox, log_fold);
     report_loss(sandbox);
-    expect_loss(sandbox->all->decisions);
+    expect_more(sandbox->all->decisions);
 }
 
 int decisions_open(struct sandboxes *all, struct error *error)
@@ -309,9 +354,10 @@ int decisions_open(struct sandboxes *all, struct error *error)
     struct decisions *decisions = xcalloc(1, sizeof(*decisions));
     decisions->ring = ring;
     decisions->readable = event_new(all->loop, map, EV_READ | EV_PERSIST, on_readable, decisions);
-    decisions->loss_check = evtimer_new(all->loop, on_loss_check, all);
+    decisions->period_end = evtimer_new(all->loop, on_period_end, all);
+    decisions->executables = executables_new();
     all->decisions = decisions;
-    expect_loss(decisions);
+    expect_more(decisions);
     if (event_add(decisions->readable, NULL) < 0)
         return error_set(error, -ENOMEM, "cannot follow the ring of events");
     return 0;
@@ -324,6 +370,7 @@ void decisions_close(struct sandboxes *all)
     if (!decisions)
         return;
     event_free(decisions->readable);
-    event_free(decisions->loss_check);
+    event_free(decisions->period_end);
+    free(decisions->executables);
     ring_buffer__free(decisions->ring);
 }

@@ -15,8 +15,9 @@ struct lookup_entry {
     size_t stem;     /* of a search expansion: the length of the allowed name that begins it */
     uint64_t unsent; /* how often it was made since it was last logged */
     uint64_t time;   /* of the first of those */
-    bool is_held;    /* waits to see whether it was a search expansion of another denied name */
-    bool is_fresh;   /* made in this window */
+    uint64_t last_time;
+    bool is_held;  /* waits to see whether it was a search expansion of another denied name */
+    bool is_fresh; /* made in this window */
 };
 
 struct lookup_known {
@@ -38,6 +39,7 @@ static void emit(const struct lookup_reports *reports, struct lookup_entry *entr
     struct record record = {
         .type = RECORD_DECISION,
         .time = entry->time,
+        .last_time = entry->last_time,
         .verdict = report->verdict,
         .reason = report->reason,
         .layer = LAYER_DNS,
@@ -90,8 +92,9 @@ static void on_window_over(evutil_socket_t fd, short what, void *context)
 
 static void count(struct lookup_entry *entry, uint64_t times)
 {
+    entry->last_time = clock_ns(CLOCK_REALTIME);
     if (!entry->unsent)
-        entry->time = clock_ns(CLOCK_REALTIME);
+        entry->time = entry->last_time;
     entry->unsent += times;
     entry->is_fresh = true;
 }

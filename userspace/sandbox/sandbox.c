@@ -15,7 +15,7 @@
 #include "util/clock.h"
 
 /* For each sandbox: 1,000 a second, after a burst of 2,000. */
-static const struct budget default_budget = {.interval_ns = NS_PER_MS, .burst = 2000};
+static const struct budget flow_budget = {.interval_ns = NS_PER_MS, .burst = 2000};
 
 struct sandbox *sandbox_new(struct sandboxes *all, const struct target *target)
 {
@@ -48,11 +48,7 @@ int sandbox_claim_slot(struct sandbox *sandbox, struct error *error)
         if (all->by_slot[index] || slot->target_id)
             continue;
         __atomic_store_n(&slot->id, 0, __ATOMIC_SEQ_CST);
-        *slot = (struct sandbox_slot){
-            .denial_budget = default_budget,
-            .allow_budget = default_budget,
-            .flow_budget = default_budget,
-        };
+        *slot = (struct sandbox_slot){.flow_budget = flow_budget};
         slot->id = kernel_new_id(&all->kernel);
         sandbox->ref = (struct sandbox_ref){index, slot->id};
         sandbox->slot = slot;
@@ -66,8 +62,14 @@ int sandbox_claim_slot(struct sandbox *sandbox, struct error *error)
 void sandbox_apply_limits(struct sandbox *sandbox)
 {
     const struct sandbox_limits *limits = &sandbox->all->limits;
+    struct budget *budgets[] = {&sandbox->slot->denial_budget, &sandbox->slot->allow_budget};
 
     sandbox->slot->address_floor_ns = limits->address_floor_ns;
+    for (size_t i = 0; i < ARRAY_SIZE(budgets); i++) {
+        *budgets[i] = (struct budget){.interval_ns = (uint32_t)(NS_PER_SECOND / limits->event_rate),
+                                      .burst = (uint32_t)limits->event_burst};
+    }
+    sandbox->slot->named_until_ns = sandbox->slot->repeat_until_ns = 0;
 
     /* A renewal that was timed for a longer floor would come too late. */
     if (sandbox->renewal)
