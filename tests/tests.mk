@@ -56,6 +56,7 @@ demo:
 	$(call prepare,lab,all)
 	@BUILD=$(BUILD) tests/lab/enter tests/lab/demo
 
+include tests/bench/bench.mk
 include tests/fuzz/fuzz.mk
 include tests/lint.mk
 include tests/soak.mk
