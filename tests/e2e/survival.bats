@@ -128,6 +128,41 @@ END
     assert_recovered
 }
 
+# set_pins_format NUMBER
+set_pins_format() {
+    local -r map=$EGRESSCTL_DIR/pins/maps/instance
+    local -r rest=$(bpftool --json map dump pinned "$map" | jq -r '.[0].value[1:] | join(" ")')
+
+    # shellcheck disable=SC2086
+    bpftool map update pinned "$map" key 0 0 0 0 value "$1" $rest
+}
+
+@test "an older build refuses a newer one's pins and events, and the sandbox stays enforced" {
+    local -r events=$EGRESSCTL_DIR/events.jsonl
+    local -r format=$(awk '$2 == "ABI_VERSION" { print $3 }' "$REPO/include/abi.h")
+
+    start_job
+    run_egressctl daemon --stop
+    set_pins_format 99
+    run_egressctl 1 list
+    assert_stderr --regexp 'have format 99.*use a newer egressctl'
+    assert_unchanged
+    set_pins_format "$format"
+
+    echo '{"schema":2,"number":77}' >>"$events"
+    cp "$events" before
+    for command in list events; do
+        run_egressctl 1 "$command"
+        assert_stderr --regexp 'newer schema than 1: use a newer egressctl'
+    done
+    cmp before "$events"
+    assert_unchanged
+
+    sed -i '$d' "$events"
+    run_egressctl list
+    assert_recovered
+}
+
 # lose_pins PATTERN
 lose_pins() {
     # So that the box is not in the slot that a new daemon would give it.

@@ -5,6 +5,7 @@
 #include <sys/inotify.h>
 #include <sys/timerfd.h>
 
+#include "events/record.h"
 #include "events/rotated.h"
 #include "events/segment.h"
 #include "util/alloc.h"
@@ -88,6 +89,12 @@ int eventreader_open(const char *path, uint64_t after, struct eventreader **read
 
     if (search.failure < 0) {
         segment_close(search.best);
+        if (search.failure == -EPROTO)
+            return error_set(
+                error, -EPROTO,
+                "%s or a rotated file has a newer schema than " RECORD_SCHEMA
+                ": use a newer egressctl, or move those files away; the sandboxes stay enforced",
+                path);
         return error_errno(error, search.failure, "cannot read %s or its rotated files", path);
     }
     if (after == EVENTREADER_END)

@@ -65,8 +65,10 @@ struct record {
 const char *reason_name(enum reason reason);
 const char *layer_name(enum layer layer);
 
-/* How every line starts. The sequence number follows. */
-#define RECORD_PREFIX "{\"schema\":1,\"seq\":"
+/* How a line of any schema starts, and one of ours. The sequence number follows. */
+#define RECORD_OPENING "{\"schema\":"
+#define RECORD_SCHEMA "1"
+#define RECORD_PREFIX RECORD_OPENING RECORD_SCHEMA ",\"seq\":"
 
 /* Appends the record as one line of JSON, in ASCII. */
 void record_format(const struct record *record, uint64_t seq, const char *host,

@@ -121,6 +121,25 @@ static int open_compressed(struct segment *segment)
     return segment->compressed ? 0 : -ENOMEM;
 }
 
+/* A newer build wrote the last line, or in a compressed file the first. */
+static bool is_newer(const struct segment *segment)
+{
+    char head[sizeof(RECORD_OPENING "4294967295")] = {0};
+
+    if (segment->compressed) {
+        gzread(segment->compressed, head, sizeof(head) - 1);
+        gzrewind(segment->compressed);
+    } else {
+        const off_t end = segment_line_start(segment->fd, lseek(segment->fd, 0, SEEK_END));
+
+        if (pread(segment->fd, head, sizeof(head) - 1, segment_line_start(segment->fd, end - 1)) <
+            0)
+            return false;
+    }
+    return strncmp(head, RECORD_OPENING, strlen(RECORD_OPENING)) == 0 &&
+           strtoul(head + strlen(RECORD_OPENING), NULL, 10) > strtoul(RECORD_SCHEMA, NULL, 10);
+}
+
 int segment_open(const char *path, struct segment **segment)
 {
     const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
@@ -133,6 +152,8 @@ int segment_open(const char *path, struct segment **segment)
     const int result = open_compressed(opened);
     if (result < 0)
         return result;
+    if (is_newer(opened))
+        return -EPROTO;
     if (!find_event(opened))
         return -ENODATA;
     opened->first = seq_of(opened->buffer + opened->used);

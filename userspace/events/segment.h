@@ -9,7 +9,7 @@
 
 struct segment;
 
-/* -ENODATA for a file that holds no event. */
+/* -ENODATA for a file that holds no event, -EPROTO for one with a newer schema. */
 int segment_open(const char *path, struct segment **segment);
 void segment_close(struct segment *segment);
 DEFINE_CLEANUP(struct segment *, segment_close)
