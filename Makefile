@@ -1,4 +1,5 @@
-# `make` builds build/egressctl and installs nothing. The test targets are in tests/tests.mk.
+# `make` builds build/egressctl and installs nothing. `install`, `uninstall` and `deb` are in
+# packaging/install.mk, and the test targets in tests/tests.mk.
 
 VERSION := 0.1.0
 BUILD ?= build
@@ -6,18 +7,20 @@ BUILD ?= build
 CLANG ?= clang
 BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
 PKG_CONFIG ?= pkg-config
-CFLAGS ?= -O2 -g
+CFLAGS ?= -O2 -g -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
 
 LIBRARIES := libbpf libelf zlib libmnl libevent_core ldns jansson libidn2 libpsl libseccomp \
 	libcap libmd
 
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wundef \
 	-Wvla -Wwrite-strings $(if $(WERROR),-Werror)
+HARDENING_CFLAGS := -fPIE -fstack-protector-strong -fstack-clash-protection
+HARDENING_LDFLAGS := -pie -Wl,-z,relro,-z,now
 PROJECT_CPPFLAGS = -D_GNU_SOURCE -DEGRESSCTL_VERSION='"$(VERSION)"' -Iinclude -Iuserspace \
 	-isystem $(BUILD)/gen $(LIBRARY_CFLAGS)
 LIBRARY_CFLAGS := $(shell $(PKG_CONFIG) --cflags $(LIBRARIES) 2>/dev/null)
 LIBRARY_LIBS := $(shell $(PKG_CONFIG) --libs $(LIBRARIES) 2>/dev/null)
-COMPILE = $(CC) -std=gnu11 $(WARNINGS) $(PROJECT_CPPFLAGS) $(CPPFLAGS) $(CFLAGS)
+COMPILE = $(CC) -std=gnu11 $(WARNINGS) $(HARDENING_CFLAGS) $(PROJECT_CPPFLAGS) $(CPPFLAGS) $(CFLAGS)
 LINK_LIBS = -Wl,--as-needed $(LIBRARY_LIBS) -pthread $(LDLIBS)
 
 BPF_CFLAGS := -std=gnu11 -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -Wno-unused-parameter \
@@ -36,7 +39,7 @@ SKELETON := $(BUILD)/gen/egress.skel.h
 all: $(BUILD)/egressctl
 
 $(BUILD)/egressctl: $(OBJECTS)
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LINK_LIBS)
+	$(CC) $(CFLAGS) $(HARDENING_LDFLAGS) $(LDFLAGS) -o $@ $^ $(LINK_LIBS)
 
 # Everything but main(), for the unit tests and fuzzers.
 $(ARCHIVE): $(filter-out $(MAIN),$(OBJECTS))
@@ -69,6 +72,7 @@ clean:
 	rm -rf $(BUILD)
 
 include cni/cni.mk
+include packaging/install.mk
 -include policies/presets.mk
 -include tests/tests.mk
 -include $(OBJECTS:.o=.d) $(BPF_OBJECTS:.o=.d)

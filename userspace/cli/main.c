@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "cli/command.h"
+#include "cli/complete.h"
 #include "util/cleanup.h"
 #include "util/error.h"
 
@@ -68,6 +69,8 @@ static int dispatch(int argc, char **argv)
         puts("egressctl " EGRESSCTL_VERSION);
         return EXIT_DONE;
     }
+    if (strcmp(argv[1], "complete") == 0)
+        return complete_main(commands, ARRAY_SIZE(commands), argc - 2, argv + 2);
 
     const bool wants_help = strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 ||
                             strcmp(argv[1], "help") == 0;

@@ -1,0 +1,75 @@
+# `make install`, `make uninstall` and `make deb`. docs/install.md describes them.
+
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+DATADIR ?= $(PREFIX)/share
+MANDIR ?= $(DATADIR)/man
+DOCDIR ?= $(DATADIR)/doc/egressctl
+UNITDIR ?= $(PREFIX)/lib/systemd/system
+BASHDIR ?= $(DATADIR)/bash-completion/completions
+ZSHDIR ?= $(DATADIR)/zsh/site-functions
+FISHDIR ?= $(DATADIR)/fish/vendor_completions.d
+INSTALL ?= install
+
+# The program looks here, whatever the prefix.
+CONFDIR := /etc/egressctl
+
+# The manual is made from the help, so a cross build needs a program that runs on this machine.
+NATIVE ?= $(BUILD)/egressctl
+MANUALS := $(BUILD)/man/egressctl.8 $(BUILD)/man/egressctl-policy.5
+
+# $(call on_host,SCRIPT ARGUMENT) runs one of the package's scripts, unless this is only staging.
+on_host = $(if $(DESTDIR),,EGRESSCTL_PROGRAM='$(BINDIR)/egressctl' packaging/debian/$(1))
+
+.PHONY: install uninstall deb
+
+$(MANUALS): $(NATIVE) packaging/manual README.md $(wildcard docs/*.md)
+	@packaging/dependencies check packaging/install.packages
+	@mkdir -p $(@D)
+	packaging/manual $(NATIVE) $(@F) >$@
+
+install: $(BUILD)/egressctl $(MANUALS)
+	$(INSTALL) -D -m 755 $(BUILD)/egressctl '$(DESTDIR)$(BINDIR)/egressctl'
+	sed 's|@BINDIR@|$(BINDIR)|' packaging/egressctl.service | \
+		$(INSTALL) -D -m 644 /dev/stdin '$(DESTDIR)$(UNITDIR)/egressctl.service'
+	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(MANDIR)/man8' $(filter %.8,$^)
+	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(MANDIR)/man5' $(filter %.5,$^)
+	$(INSTALL) -D -m 644 packaging/completions/egressctl.bash '$(DESTDIR)$(BASHDIR)/egressctl'
+	$(INSTALL) -D -m 644 packaging/completions/egressctl.zsh '$(DESTDIR)$(ZSHDIR)/_egressctl'
+	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(FISHDIR)' packaging/completions/egressctl.fish
+	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(DOCDIR)' README.md
+	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(DOCDIR)/docs' docs/*.md
+	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(DOCDIR)/examples' policies/examples/* \
+		packaging/alerts.yml packaging/daemon.conf
+	for file in packaging/examples/*; do \
+		$(INSTALL) -m "$$(test -x "$$file" && echo 755 || echo 644)" "$$file" \
+			'$(DESTDIR)$(DOCDIR)/examples' || exit; \
+	done
+	$(INSTALL) -d '$(DESTDIR)$(CONFDIR)/policies'
+	test -e '$(DESTDIR)$(CONFDIR)/daemon.conf' || \
+		$(INSTALL) -m 644 packaging/daemon.conf '$(DESTDIR)$(CONFDIR)'
+	$(call on_host,postinst configure)
+
+# Settings that were edited, installed policies and the events stay.
+uninstall:
+	$(call on_host,prerm remove)
+	rm -f '$(DESTDIR)$(BINDIR)/egressctl' '$(DESTDIR)$(UNITDIR)/egressctl.service' \
+		'$(DESTDIR)$(MANDIR)/man8/egressctl.8' '$(DESTDIR)$(MANDIR)/man5/egressctl-policy.5' \
+		'$(DESTDIR)$(BASHDIR)/egressctl' '$(DESTDIR)$(ZSHDIR)/_egressctl' \
+		'$(DESTDIR)$(FISHDIR)/egressctl.fish' '$(DESTDIR)$(DOCDIR)/README.md'
+	rm -rf '$(DESTDIR)$(DOCDIR)/docs' '$(DESTDIR)$(DOCDIR)/examples'
+	! cmp -s packaging/daemon.conf '$(DESTDIR)$(CONFDIR)/daemon.conf' || \
+		rm '$(DESTDIR)$(CONFDIR)/daemon.conf'
+	rmdir '$(DESTDIR)$(DOCDIR)' '$(DESTDIR)$(CONFDIR)/policies' '$(DESTDIR)$(CONFDIR)' \
+		2>/dev/null || true
+	$(call on_host,postrm remove)
+
+# The package is left in DEBDIR.
+DEBDIR ?= .
+
+deb:
+	@packaging/dependencies check $(addprefix packaging/,build.packages install.packages deb.packages)
+	rm -rf $(BUILD)/deb
+	$(MAKE) install DESTDIR=$(BUILD)/deb/debian/egressctl PREFIX=/usr \
+		UNITDIR=/lib/systemd/system ZSHDIR=/usr/share/zsh/vendor-completions
+	CC='$(CC)' packaging/debian/pack $(BUILD)/deb '$(VERSION)' '$(DEBDIR)'
