@@ -250,14 +250,21 @@ teardown() {
     not fetches team/picky "$DENIED4"
 }
 
-@test "a pod that gets a new network is enforced there" {
+@test "a pod that gets a new network is enforced there, and stays locked down" {
+    sandbox=$(events '.type == "attach" and .pod == "picky"' | jq -rs 'last.sandbox')
+    run_egressctl lockdown "$sandbox"
     address() { kubectl -n team get pod picky -o 'jsonpath={.status.podIP}'; }
     old=$(address)
     pause=$(ctr -n k8s.io containers list -q \
         'labels."io.kubernetes.pod.name"==picky,labels."io.cri-containerd.kind"==sandbox')
     ctr -n k8s.io tasks kill --signal KILL "$pause"
-    has_moved() { [[ $(address) != "$old" ]] && fetches team/picky other.test; }
+    has_moved() { [[ $(address) != "$old" ]] && in_pod team/picky true; }
     eventually has_moved
+    not fetches team/picky other.test
+    run_egressctl unlock "$sandbox"
+    fetches team/picky other.test
+    run_egressctl status "$sandbox" --json
+    assert_json '.layers | index("tc")'
     far_forget
     not fetches team/picky "$DENIED4"
     refute_far_received

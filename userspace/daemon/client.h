@@ -4,6 +4,7 @@
  *
  *   attach   "spec", "policy" (packed)
  *   reload   "name", "changes", "policy"
+ *   move     "name", "netns", "labels"
  *   detach   "name", or "all": true       the result is {"detached": [...]}
  *   list                                  the result is {"sandboxes": [...]}
  *   summary  "name"

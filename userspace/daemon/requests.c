@@ -40,6 +40,16 @@ static int answer_reload(const struct call *call, json_t **result, struct error 
                           call->by, result, error);
 }
 
+static int answer_move(const struct call *call, json_t **result, struct error *error)
+{
+    const int status = sandbox_move(call->sandbox, json_text(call->request, "netns"),
+                                    json_object_get(call->request, "labels"), error);
+
+    if (status == 0)
+        *result = sandbox_summary(call->sandbox);
+    return status;
+}
+
 /* Goes on past a failure, so that one sandbox that is slow to end holds up no other. */
 static int answer_detach(const struct call *call, json_t **result, struct error *error)
 {
@@ -128,14 +138,15 @@ static const struct handler {
     int (*answer)(const struct call *call, json_t **result, struct error *error);
     bool needs_sandbox;
 } handlers[] = {
-    {"attach", answer_attach, false},   {"reload", answer_reload, true},
-    {"detach", answer_detach, false},   {"list", answer_list, false},
-    {"summary", answer_summary, true},  {"status", answer_status, true},
-    {"flush", answer_flush, false},     {"ping", answer_ping, false},
-    {"grant", answer_control, false},   {"revoke", answer_control, false},
-    {"renew", answer_control, false},   {"lockdown", answer_control, false},
-    {"unlock", answer_control, false},  {"pending", answer_control, false},
-    {"approve", answer_control, false}, {"reject", answer_control, false},
+    {"attach", answer_attach, false},    {"reload", answer_reload, true},
+    {"move", answer_move, true},         {"detach", answer_detach, false},
+    {"list", answer_list, false},        {"summary", answer_summary, true},
+    {"status", answer_status, true},     {"flush", answer_flush, false},
+    {"ping", answer_ping, false},        {"grant", answer_control, false},
+    {"revoke", answer_control, false},   {"renew", answer_control, false},
+    {"lockdown", answer_control, false}, {"unlock", answer_control, false},
+    {"pending", answer_control, false},  {"approve", answer_control, false},
+    {"reject", answer_control, false},
 };
 
 static const struct handler *find_handler(const char *command)

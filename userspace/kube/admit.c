@@ -56,15 +56,18 @@ static int find_policy(struct kube_node *node, struct kube_attachment *attachmen
  * kubelet keeps the cgroup when it gives a pod a new network, and stops the containers first. Only
  * the new pause container may be there already, which is so in a pod with a user namespace.
  */
-static int make_way(const json_t *sandbox, const struct kube_attachment *attachment,
-                    struct error *error)
+static int follow_pod(const json_t *sandbox, const struct kube_attachment *attachment,
+                      struct error *error)
 {
     const pid_t member = kube_locate_process(attachment->cgroup);
     AUTO_FREE char *its = xasprintf("/proc/%d/ns/net", member);
 
     if (member && netns_inode(its) != netns_inode(attachment->netns))
         return error_set(error, -EBUSY, "the pod's earlier containers are still running");
-    return kube_pod_detach(sandbox, error);
+
+    const int result =
+        kube_pod_reload(sandbox, attachment->policy, kube_pod_mode(attachment->namespace), error);
+    return result < 0 ? result : kube_pod_move(sandbox, attachment, error);
 }
 
 static int enforce(struct kube_node *node, struct kube_attachment *attachment, struct error *error)
@@ -82,9 +85,8 @@ static int enforce(struct kube_node *node, struct kube_attachment *attachment, s
 
     if (earlier && strcmp(earlier, attachment->runtime_id) == 0)
         return 0;
-    if (sandbox)
-        result = make_way(sandbox, attachment, error);
-    return result < 0 ? result : kube_pod_attach(node, attachment, error);
+    return sandbox ? follow_pod(sandbox, attachment, error)
+                   : kube_pod_attach(node, attachment, error);
 }
 
 int kube_admit_add(struct kube_node *node, const json_t *request, struct error *error)

@@ -48,6 +48,8 @@ struct kube_attachment {
 
 int kube_pod_attach(const struct kube_node *node, const struct kube_attachment *attachment,
                     struct error *error);
+int kube_pod_move(const json_t *sandbox, const struct kube_attachment *attachment,
+                  struct error *error);
 int kube_pod_reload(const json_t *sandbox, const json_t *policy, const char *mode,
                     struct error *error);
 int kube_pod_detach(const json_t *sandbox, struct error *error);

@@ -115,6 +115,16 @@ int kube_pod_attach(const struct kube_node *node, const struct kube_attachment *
                       NULL, error);
 }
 
+int kube_pod_move(const json_t *sandbox, const struct kube_attachment *attachment,
+                  struct error *error)
+{
+    return ask_daemon(json_pack("{s:s, s:s, s:s, s:{s:s, s:s}}", "command", "move", "name",
+                                json_text(sandbox, "id"), "netns", attachment->netns, "labels",
+                                UID_LABEL, kube_meta(attachment->pod, "uid"), RUNTIME_ID_LABEL,
+                                attachment->runtime_id),
+                      NULL, error);
+}
+
 int kube_pod_reload(const json_t *sandbox, const json_t *policy, const char *mode,
                     struct error *error)
 {

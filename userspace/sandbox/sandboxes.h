@@ -59,6 +59,12 @@ int sandbox_reload(struct sandbox *sandbox, const json_t *changes, const char *p
                    const json_t *by, json_t **summary, struct error *error);
 
 /*
+ * For a cgroup whose next processes will be in the namespace at `netns`. It stays enforced, with
+ * its lockdown, lease, grants, zone and counts. `labels` replace its own.
+ */
+int sandbox_move(struct sandbox *sandbox, const char *netns, json_t *labels, struct error *error);
+
+/*
  * Removes enforcement and frees the sandbox, once its events are in the log. The cgroup of a
  * sandbox with an owner is emptied and removed first: its command never runs unfiltered.
  *
