@@ -16,26 +16,24 @@ struct import_options {
     bool strict;
 };
 
-static int read_source(struct import *import, struct import_options *options, struct error *error)
+static int load(struct import *import, struct error *error)
 {
-    if (import->path) {
-        const char *path = strcmp(import->path, "-") == 0 ? "/dev/stdin" : import->path;
-        size_t size;
-        int result =
-            file_read_at(AT_FDCWD, path, (size_t)POLICY_MAX_MEGABYTES << 20, &import->text, &size);
+    const char *path = strcmp(import->path, "-") == 0 ? "/dev/stdin" : import->path;
+    size_t size;
+    const int result =
+        file_read_at(AT_FDCWD, path, (size_t)POLICY_MAX_MEGABYTES << 20, &import->text, &size);
 
-        if (result < 0)
-            return error_errno(error, result, "cannot read it");
-        result = policy_text_decode(&import->text, size, error);
-        if (result < 0)
-            return result;
-    }
-    if (!options->format)
-        options->format = import_detect_format(import->text);
-    if (import->select && !options->format->takes_select)
-        return error_set(error, -EINVAL, "the format %s has nothing to --select",
-                         options->format->name);
-    return options->format->read(import, error);
+    if (result < 0)
+        return error_errno(error, result, "cannot read it");
+    return policy_text_decode(&import->text, size, error);
+}
+
+static int report_failure(const char *source, const struct error *error, int status)
+{
+    AUTO_FREE char *message = text_escape(error->text);
+
+    log_message("%s: %s", source, message);
+    return status;
 }
 
 static void print_json(const struct import *import, const struct import_format *format)
@@ -76,14 +74,21 @@ static void print_text(const struct import *import, const struct import_format *
 static int convert(struct import *import, struct import_options options)
 {
     struct error error;
-    const int result = read_source(import, &options, &error);
 
-    if (result < 0) {
-        AUTO_FREE char *message = text_escape(error.text);
+    if (import->path && load(import, &error) < 0)
+        return report_failure(import->path, &error, EXIT_USAGE);
+    if (!options.format)
+        options.format = import_detect_format(import->text);
+    if (import->select && !options.format->takes_select)
+        return command_misuse(&command_import, "the format %s has nothing to --select",
+                              options.format->name);
 
-        log_message("%s: %s", import->path ? import->path : options.format->name, message);
-        return import->path && result != -ELIBACC ? EXIT_USAGE : EXIT_FAILED;
-    }
+    const int result = options.format->read(import, &error);
+
+    if (result < 0 && !import->path)
+        return report_failure(options.format->name, &error, EXIT_FAILED);
+    if (result < 0)
+        return report_failure(import->path, &error, result == -ELIBACC ? EXIT_FAILED : EXIT_USAGE);
     (options.as_json ? print_json : print_text)(import, options.format);
     return import->has_lost_denial || (options.strict && import->skipped) ? EXIT_FAILED : EXIT_DONE;
 }

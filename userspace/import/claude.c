@@ -51,6 +51,6 @@ static int read_claude(struct import *import, struct error *error)
 
 const struct import_format import_claude = {
     .name = "claude",
-    .signature = "^[^#]*\"((allowed|denied)Domains|sandbox)\"",
+    .signature = "^[^#]*\"((allowed|denied)Domains|sandbox)\"[ \t]*:",
     .read = read_claude,
 };
