@@ -33,6 +33,7 @@ rules() {
 @test "what was denied, forbidden, guarded or incidental is never allowed" {
     event 'name: "a.example", verdict: "deny"'
     event 'name: "b.example", reason: "deny-rule"'
+    event 'name: "asked.example", reason: "ask"'
     event 'name: "c.example", beyond_ceiling: true'
     event 'name: "d.example", verdict: "allow", reason: "rule", address: "10.1.2.3"'
     event 'address: "fe80::1", reason: "metadata"'
@@ -41,7 +42,7 @@ rules() {
     rules
     assert_output ''
     run_egressctl learn --json events
-    assert_json '[.rules[].doubt] == ["private", "forbidden", "forbidden", "denied"]'
+    assert_json '[.rules[].doubt] == ["private", "forbidden", "forbidden", "forbidden", "denied"]'
 }
 
 @test "QUIC becomes TCP, a nameless protocol is opaque, and a raw socket needs the address" {

@@ -12,7 +12,8 @@ static const struct doubt_text {
     const char *heading;
 } doubts[LEARN_DOUBT_COUNT] = {
     [LEARN_PRIVATE] = {"private", "On this host or a private network. Uncomment what you confirm."},
-    [LEARN_FORBIDDEN] = {"forbidden", "A deny rule or the ceiling forbids these."},
+    [LEARN_FORBIDDEN] = {"forbidden",
+                         "A deny or ask rule, a zone or the ceiling holds these back."},
     [LEARN_DENIED] = {"denied", "Denied, so the workload did without them."},
     [LEARN_QUIC] = {"quic", "QUIC, whose name cannot be checked. Clients fall back to TCP."},
     [LEARN_UNUSED] = {"unused", "Looked up, with no connection after."},

@@ -41,9 +41,17 @@ static bool has_reason(const json_t *event, enum reason reason)
 static bool is_about_rules(const json_t *event)
 {
     static const enum reason reasons[] = {
-        REASON_RULE,       REASON_NO_RULE,         REASON_DENY_RULE,        REASON_PRIVATE,
-        REASON_RAW_SOCKET, REASON_EXPIRED_ADDRESS, REASON_FOREIGN_LISTENER, REASON_WRONG_NAME,
+        REASON_RULE,
+        REASON_NO_RULE,
+        REASON_DENY_RULE,
+        REASON_PRIVATE,
+        REASON_RAW_SOCKET,
+        REASON_EXPIRED_ADDRESS,
+        REASON_FOREIGN_LISTENER,
+        REASON_WRONG_NAME,
         REASON_NO_NAME,
+        REASON_ASK,
+        REASON_ZONE,
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(reasons); i++)
@@ -54,7 +62,8 @@ static bool is_about_rules(const json_t *event)
 
 static enum learn_doubt doubt_of(const json_t *event, bool is_private)
 {
-    if (has_reason(event, REASON_DENY_RULE) || json_object_get(event, "beyond_ceiling"))
+    if (has_reason(event, REASON_DENY_RULE) || has_reason(event, REASON_ASK) ||
+        has_reason(event, REASON_ZONE) || json_object_get(event, "beyond_ceiling"))
         return LEARN_FORBIDDEN;
     if (is_private)
         return LEARN_PRIVATE;
