@@ -118,7 +118,7 @@ static struct remote random_remote(struct trial *trial)
 
 static void load_policy(struct trial *trial)
 {
-    AUTO_FREE char *text = random_policy_text(&trial->random, MOST_RULES);
+    AUTO_FREE char *text = random_policy_text(&trial->random, MOST_RULES, RANDOM_PLAIN);
     CLEANUP(generation_clear) struct generation next = {0};
     struct error error;
 

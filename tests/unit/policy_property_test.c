@@ -24,11 +24,11 @@ struct question {
 
 typedef bool property(const struct policy *policy, struct random *random);
 
-static void for_all_policies(property *holds)
+static void for_all_policies(property *holds, enum random_kinds kinds)
 {
     for (unsigned seed = 1; seed <= POLICIES; seed++) {
         struct random random = {seed};
-        AUTO_FREE char *text = random_policy_text(&random, MOST_RULES);
+        AUTO_FREE char *text = random_policy_text(&random, MOST_RULES, kinds);
         CLEANUP(policy_freep) struct policy *policy = policy_from_text(text);
 
         if (!policy || !holds(policy, &random))
@@ -61,9 +61,11 @@ static bool normal_form_loads_back(const struct policy *policy, struct random *r
     if (!again || strcmp(policy_digest(policy), policy_digest(again)) != 0)
         return false;
     for (size_t i = 0; i < policy->rule_count; i++) {
-        const struct portmap *a = &policy->rules[i].ports, *b = &again->rules[i].ports;
+        const struct rule *a = &policy->rules[i], *b = &again->rules[i];
 
-        if (!portmap_covers(a, b) || !portmap_covers(b, a))
+        if (!portmap_covers(&a->ports, &b->ports) || !portmap_covers(&b->ports, &a->ports) ||
+            a->action != b->action || a->flags != b->flags || a->upload != b->upload ||
+            strcmp(a->zone ? a->zone : "", b->zone ? b->zone : "") != 0)
             return false;
     }
     return true;
@@ -147,7 +149,7 @@ static struct policy *under_ceiling(const struct policy *policy, const struct po
 
 static bool ceiling_narrows(const struct policy *policy, struct random *random)
 {
-    AUTO_FREE char *text = random_policy_text(random, 12);
+    AUTO_FREE char *text = random_policy_text(random, 12, RANDOM_PLAIN);
     CLEANUP(policy_freep) struct policy *ceiling = policy_from_text(text);
     CLEANUP(policy_freep) struct policy *both = under_ceiling(policy, ceiling);
 
@@ -281,7 +283,14 @@ static bool reference_agrees(const struct policy *policy, struct random *random)
 
 static void check_property(void **state)
 {
-    for_all_policies(*state);
+    for_all_policies(*state, RANDOM_PLAIN);
+}
+
+static void controls_round_trip(void **state)
+{
+    (void)state;
+    for_all_policies(normal_form_loads_back, RANDOM_CONTROLS);
+    for_all_policies(packing_round_trips, RANDOM_CONTROLS);
 }
 
 #define PROPERTY(name)                                                                             \
@@ -292,9 +301,13 @@ static void check_property(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        PROPERTY(normal_form_loads_back), PROPERTY(packing_round_trips),
-        PROPERTY(table_agrees),           PROPERTY(ports_agree),
-        PROPERTY(reference_agrees),       PROPERTY(ceiling_narrows),
+        PROPERTY(normal_form_loads_back),
+        PROPERTY(packing_round_trips),
+        PROPERTY(table_agrees),
+        PROPERTY(ports_agree),
+        PROPERTY(reference_agrees),
+        PROPERTY(ceiling_narrows),
+        cmocka_unit_test(controls_round_trip),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -156,14 +156,18 @@ static inline void random_print_ports(struct random *random, const char *protoco
     }
 }
 
-static inline void random_print_rule(struct random *random, FILE *out)
+/* Leaves the line open. Returns whether the rule allows or asks. */
+static inline bool random_print_rule(struct random *random, bool may_ask, FILE *out)
 {
     static const char *const classes[] = {"@host", "@internet", "@private"};
     static const char *const checks[] = {"", "", " tls", " http", " tls http", " opaque"};
     const bool allows = random_below(random, 4) != 0;
     const unsigned kind = random_below(random, 10);
 
-    fputs(allows ? "allow " : "deny ", out);
+    if (may_ask && allows && kind < 4 && random_below(random, 3) == 0)
+        fputs("ask ", out);
+    else
+        fputs(allows ? "allow " : "deny ", out);
     if (kind < 4) {
         random_print_pattern(random, out);
     } else if (kind < 9) {
@@ -184,20 +188,56 @@ static inline void random_print_rule(struct random *random, FILE *out)
         fputs(" icmp", out);
     if (allows && kind < 4 && random_below(random, 3) == 0)
         fputs(" private", out);
-    fputc('\n', out);
+    return allows;
 }
 
-/* The text of a valid policy of up to `most` rules. The caller frees it. */
-static inline char *random_policy_text(struct random *random, unsigned most)
+static inline void random_print_terms(struct random *random, bool zoned, FILE *out)
 {
+    static const char *const sizes[] = {"0", "1", "1000", "1024", "1536K", "20M", "2048g"};
+    static const char *const zones[] = {" shared", " zone web", " zone data", " zone A-1_b"};
+
+    if (zoned)
+        fputs(RANDOM_PICK(random, zones), out);
+    if (random_below(random, 3) == 0)
+        fprintf(out, " upload %s", RANDOM_PICK(random, sizes));
+}
+
+static inline void random_print_inbound(struct random *random, FILE *out)
+{
+    const unsigned count = random_below(random, 4);
+
+    fputs(count ? "inbound from" : "inbound none", out);
+    for (unsigned i = 0; i < count; i++) {
+        const struct prefix prefix = random_prefix(random);
+
+        fprintf(out, " %s", prefix_format(&prefix).text);
+    }
+}
+
+enum random_kinds {
+    RANDOM_PLAIN,    /* allow and deny */
+    RANDOM_CONTROLS, /* also ask, upload, zone and inbound */
+};
+
+/* The text of a valid policy of up to `most` rules. The caller frees it. */
+static inline char *random_policy_text(struct random *random, unsigned most,
+                                       enum random_kinds kinds)
+{
+    const bool controls = kinds == RANDOM_CONTROLS;
+    const bool zoned = controls && random_below(random, 2) == 0;
     char *text = NULL;
     size_t size;
     FILE *out = open_memstream(&text, &size);
 
     if (!out)
         abort();
-    for (unsigned count = random_below(random, most + 1); count > 0; count--)
-        random_print_rule(random, out);
+    for (unsigned count = random_below(random, most + 1); count > 0; count--) {
+        if (controls && random_below(random, 8) == 0)
+            random_print_inbound(random, out);
+        else if (random_print_rule(random, controls, out) && controls)
+            random_print_terms(random, zoned, out);
+        fputc('\n', out);
+    }
     fclose(out);
     return text;
 }
