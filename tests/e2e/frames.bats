@@ -332,6 +332,15 @@ END
     assert_gaps '. == []'
 }
 
+@test "a workload that cannot write frames is warned of GRO too" {
+    spawn in_box box setpriv --bounding-set=-all sock mark ready await never
+    wait_until test -e ready
+    ethtool -K box gro on
+    attach_box box
+    assert_stderr --regexp 'on eth0: GRO.*drop allowed traffic'
+    assert_gaps 'length == 1'
+}
+
 @test "allowed traffic passes the guard when the kernel segments it in software" {
     attach_box box --allow allowed.test --allow "$OTHER4"
     in_box box ethtool -K eth0 tso off tx-udp-segmentation off

@@ -38,8 +38,7 @@ static json_t *privilege_gaps(const struct sandbox *sandbox)
         return gaps;
     if (!cgroup_capabilities(sandbox->cgroup, &held))
         held = 1U << CAP_NET_RAW;
-    if (HAS(held, CAP_NET_RAW))
-        guards_visit_gaps(sandbox, add_frame_gap, gaps);
+    guards_visit_gaps(sandbox, HAS(held, CAP_NET_RAW), add_frame_gap, gaps);
     if (HAS(held, CAP_SYS_ADMIN))
         coverage_add_gap(gaps, "a process with CAP_SYS_ADMIN",
                          "it can leave the cgroup or remove the programs");

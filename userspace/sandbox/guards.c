@@ -173,12 +173,17 @@ bool guards_lead_to(const struct sandbox *sandbox, int netns)
     return false;
 }
 
-static const char *gap_of(const struct sandbox *sandbox, const struct link *link, int host)
+static const char *gap_of(const struct sandbox *sandbox, const struct link *link, int host,
+                          bool writes_frames)
 {
     const struct tc_hook hook = veth_hook(link->peer);
 
     if (link->index == LOOPBACK_IFINDEX || !link->is_up || strcmp(link->kind, "dummy") == 0 ||
         (is_veth(link) && link->peer_netns < 0))
+        return NULL;
+    if (ends_at_host(link, host) && links_has_gro(link->peer))
+        return "GRO or XDP on the host's end hides the sender from the guard, which may then drop allowed traffic too; turn it off";
+    if (!writes_frames)
         return NULL;
     if (!ends_at_host(link, host))
         return "it has no end in the host's network namespace to guard";
@@ -188,18 +193,18 @@ static const char *gap_of(const struct sandbox *sandbox, const struct link *link
         return "the guard on the host's end has been removed";
     if (standing == TC_BEHIND)
         return "another program runs before the guard on the host's end";
-    if (links_has_gro(link->peer))
-        return "GRO or XDP on the host's end hides the sender from the guard, which may then drop allowed traffic too; turn it off";
     return NULL;
 }
 
-void guards_visit_gaps(const struct sandbox *sandbox,
+void guards_visit_gaps(const struct sandbox *sandbox, bool writes_frames,
                        void (*visit)(const char *interface, const char *why, void *context),
                        void *context)
 {
     CLEANUP(link_list_clear) struct link_list links = {0};
     const int netns = sandbox->network.netns;
 
+    if (!writes_frames && !sandbox->network.veth_count)
+        return;
     if (sandbox->slot->host_network) {
         visit("any interface", "it shares the host's network, so there is no veth to guard",
               context);
@@ -212,7 +217,7 @@ void guards_visit_gaps(const struct sandbox *sandbox,
 
     const int host = links_own_netns_id(netns);
     for (size_t i = 0; i < links.count; i++) {
-        const char *why = gap_of(sandbox, &links.items[i], host);
+        const char *why = gap_of(sandbox, &links.items[i], host, writes_frames);
 
         if (why)
             visit(links.items[i].name, why, context);

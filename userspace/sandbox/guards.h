@@ -12,8 +12,11 @@ void guards_release(struct sandbox *sandbox);
 /* Takes the guards off the veths that no sandbox claims. It waits for the kernel on each. */
 void guards_collect(struct sandboxes *all);
 
-/* Calls `visit` with each interface through which a frame could leave unchecked, and why. */
-void guards_visit_gaps(const struct sandbox *sandbox,
+/*
+ * Calls `visit` with each interface whose guard may drop allowed traffic and, for a workload that
+ * writes frames, each through which one could leave unchecked.
+ */
+void guards_visit_gaps(const struct sandbox *sandbox, bool writes_frames,
                        void (*visit)(const char *interface, const char *why, void *context),
                        void *context);
 
