@@ -78,7 +78,9 @@ static __always_inline enum outcome vet(struct bpf_sock_addr *context,
         attempt->to.address = loopback_like(&attempt->to.address);
     }
 
-    const struct claim fresh = {.checking = !udp};
+    /* A local listener may be its own, which is in no zone. The packet hook can tell. */
+    const struct claim fresh = {.checking = !udp,
+                                .only_asks = is_local(sandbox, &attempt->to.address)};
     judge(sandbox, &attempt->to, &fresh, &attempt->judgement);
     if (attempt->judgement.reason == REASON_RULE) {
         if (udp)

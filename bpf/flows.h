@@ -18,6 +18,8 @@ static __always_inline const struct flow_value *flow_touch(const struct flow_key
     struct flow_value *flow = bpf_map_lookup_elem(&flows, key);
 
     if (!flow || now > flow->expires_ns)
+        flow = bpf_map_lookup_elem(&excess_flows, key);
+    if (!flow || now > flow->expires_ns)
         return NULL;
     flow->expires_ns = now + FLOW_IDLE_NS;
     return flow;
@@ -39,7 +41,7 @@ static __always_inline bool flow_is_reply(const struct sandbox *sandbox, struct 
 
 /*
  * An outbound flow is noted so that its answers do not pass for a new inbound one, which would
- * outlive the rule. Those notes have a budget, or a sandbox could evict the others' flows.
+ * outlive the rule.
  */
 static __always_inline void flow_note(const struct sandbox *sandbox, __u16 local_port,
                                       const struct destination *remote, bool inbound)
@@ -48,6 +50,10 @@ static __always_inline void flow_note(const struct sandbox *sandbox, __u16 local
     const __u64 now = bpf_ktime_get_boot_ns();
     const struct flow_value flow = {.expires_ns = now + FLOW_IDLE_NS, .inbound = inbound};
 
-    if (!flow_touch(&key, now) && (inbound || budget_spend(&sandbox->slot->flow_budget, now)))
+    if (flow_touch(&key, now))
+        return;
+    if (budget_spend(&sandbox->slot->flow_budget, now))
         bpf_map_update_elem(&flows, &key, &flow, BPF_ANY);
+    else
+        bpf_map_update_elem(&excess_flows, &key, &flow, BPF_ANY);
 }

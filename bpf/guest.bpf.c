@@ -11,6 +11,7 @@
 #define RENEW_NS (30 * SECOND_NS)
 #define DATAGRAM_IDLE_NS (180 * SECOND_NS)
 #define FRAGMENT_IDLE_NS (2 * SECOND_NS)
+#define MAX_TCP_WINDOW (1U << 30)
 
 /* One frame, in either direction. */
 struct crossing {
@@ -91,18 +92,29 @@ static __noinline struct connection *add_connection(struct crossing *frame)
     return connection;
 }
 
-/* For a frame that passes. A TCP connection is forgotten at a reset, or at its last ACK. */
-static __always_inline void track(struct crossing *frame, struct connection *connection,
-                                  __u8 *closed)
+/*
+ * For a frame that passes. A TCP connection is forgotten at a reset, or once both ends have closed
+ * and the guest has nothing left to send again.
+ */
+static __always_inline void track(const struct __sk_buff *skb, struct crossing *frame,
+                                  struct connection *connection, bool to_guest)
 {
-    const __u8 flags = frame->packet.tcp_flags;
+    const struct packet *packet = &frame->packet;
 
     connection->idle_ns = frame->now + DATAGRAM_IDLE_NS;
-    if (flags & TCP_FIN)
-        *closed = true;
-    else if (flags & TCP_RST ||
-             (connection->guest_closed && connection->remote_closed && !frame->packet.has_payload))
+    if (to_guest && connection->guest_closed &&
+        packet->acknowledgement == connection->last_sequence)
+        connection->delivered = true;
+
+    if (packet->tcp_flags & TCP_FIN && to_guest) {
+        connection->remote_closed = true;
+    } else if (packet->tcp_flags & TCP_FIN) {
+        connection->guest_closed = true;
+        connection->last_sequence = packet->sequence + skb->len - packet->payload + 1;
+    } else if (packet->tcp_flags & TCP_RST ||
+               (connection->delivered && connection->remote_closed && !packet->has_payload)) {
         bpf_map_delete_elem(frame->table, &frame->key);
+    }
 }
 
 static __always_inline struct destination resolver_of(const struct crossing *frame)
@@ -137,7 +149,7 @@ static __noinline int turn_to_resolver(struct __sk_buff *skb, struct crossing *f
     if (!connection)
         return refuse_frame(skb, frame, REASON_NO_RESOURCES);
     connection->dns_server = frame->packet.to.address;
-    track(frame, connection, &connection->guest_closed);
+    track(skb, frame, connection, false);
 
     if (!frame_translate(skb, &frame->packet, FRAME_DESTINATION, &resolver) ||
         bpf_skb_store_bytes(skb, 0, frame->link->host_mac, ETH_ALEN, 0))
@@ -154,7 +166,7 @@ static __noinline bool follow_fragments(struct crossing *frame)
     if (frame->packet.fragment == FRAGMENT_LATER) {
         const struct connection *pieces = find_connection(frame, false);
 
-        return pieces;
+        return pieces && halt_or(&frame->sandbox, REASON_RULE) == REASON_RULE;
     }
 
     struct connection *pieces = add_connection(frame);
@@ -248,6 +260,23 @@ static __noinline int check_guest_name(struct __sk_buff *skb, struct crossing *f
     return TC_NEXT;
 }
 
+/*
+ * A guest chooses its sequence numbers. So a segment is a retransmission only if it starts among
+ * the bytes that were paid for, and any other that is not next starts the count anew.
+ */
+static __always_inline void anchor_meter(const struct crossing *frame,
+                                         struct connection *connection)
+{
+    struct claim *claim = &connection->claim;
+    const __u32 sequence = frame->packet.sequence;
+
+    if (frame->packet.has_payload && sequence - claim->sent_until > MAX_TCP_WINDOW &&
+        claim->sent_until - sequence > claim->sent_until - connection->first_sequence)
+        claim->metered = false;
+    if (!claim->metered)
+        connection->first_sequence = sequence;
+}
+
 /* Returns TC_ACT_REDIRECT for a frame that should be rejected. */
 static __always_inline int check_connection(struct __sk_buff *skb, struct crossing *frame)
 {
@@ -273,11 +302,13 @@ static __always_inline int check_connection(struct __sk_buff *skb, struct crossi
         if (action != TC_NEXT)
             return action;
     }
-    if (frame->attempt.judgement.capped &&
-        upload_pay(skb, &frame->sandbox, &frame->attempt, &frame->packet,
-                   is_tcp(frame) ? &connection->claim : NULL) != PASS)
-        return TC_ACT_REDIRECT;
-    track(frame, connection, &connection->guest_closed);
+    if (frame->attempt.judgement.capped) {
+        anchor_meter(frame, connection);
+        if (upload_pay(skb, &frame->sandbox, &frame->attempt, &frame->packet,
+                       is_tcp(frame) ? &connection->claim : NULL) != PASS)
+            return TC_ACT_REDIRECT;
+    }
+    track(skb, frame, connection, false);
     return TC_NEXT;
 }
 
@@ -349,7 +380,7 @@ static __always_inline int turn_from_resolver(struct __sk_buff *skb, struct cros
 
     struct destination server = frame->key.remote;
     server.address = connection->dns_server;
-    track(frame, connection, &connection->remote_closed);
+    track(skb, frame, connection, true);
     return frame_translate(skb, &frame->packet, FRAME_SOURCE, &server) ? TC_NEXT : TC_ACT_SHOT;
 }
 
@@ -391,6 +422,6 @@ int egress_to_guest(struct __sk_buff *skb)
             connection->inbound = true;
     }
     if (connection)
-        track(&frame, connection, &connection->remote_closed);
+        track(skb, &frame, connection, true);
     return TC_NEXT;
 }

@@ -58,7 +58,8 @@ static __always_inline void judge_terms(const struct sandbox *sandbox, const str
 {
     judgement->reason = REASON_RULE;
     judgement->capped = terms->caps[0].meter;
-    judgement->watched = judgement->capped || until_ns != FOREVER;
+    judgement->watched =
+        judgement->capped || until_ns != FOREVER || (terms->zone && claim->only_asks);
     if (!zone_enter(sandbox, terms->zone, claim->only_asks))
         judgement->reason = REASON_ZONE;
     else if (judgement->spending)

@@ -75,7 +75,7 @@ struct {
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(map_flags, BPF_F_NO_PREALLOC);
-    __uint(max_entries, 65536);
+    __uint(max_entries, MAX_LOCALS);
     __type(key, struct local_key);
     __type(value, __u32);
 } locals MAP;
@@ -119,13 +119,19 @@ struct {
     __type(value, __u64);
 } meters MAP;
 
+#define FLOW_TABLE                                                                                 \
+    struct {                                                                                       \
+        __uint(type, BPF_MAP_TYPE_LRU_HASH);                                                       \
+        __uint(max_entries, 32768);                                                                \
+        __type(key, struct flow_key);                                                              \
+        __type(value, struct flow_value);                                                          \
+    }
+
 /* Who spoke first in each UDP flow. The peer's next datagram restores an evicted entry. */
-struct {
-    __uint(type, BPF_MAP_TYPE_LRU_HASH);
-    __uint(max_entries, 32768);
-    __type(key, struct flow_key);
-    __type(value, struct flow_value);
-} flows MAP;
+FLOW_TABLE flows MAP;
+
+/* The flows beyond a sandbox's budget, where they can evict only others of their kind. */
+FLOW_TABLE excess_flows MAP;
 
 /* The destinations that have had their "allow" event. An eviction only repeats one. */
 struct {

@@ -104,6 +104,6 @@ static __always_inline enum stream_result check_stream(struct stream *stream,
         return hello->done ? STREAM_DONE : STREAM_OPEN;
     stream->attempt->judgement = (struct judgement){.reason = hello->refusal};
     if (hello->refusal != REASON_NO_NAME)
-        stream->attempt->name = &hello->key;
+        stream->attempt->hello = hello;
     return STREAM_REFUSED;
 }

@@ -106,13 +106,14 @@ static __always_inline enum outcome apply_rules(const struct sandbox *sandbox, s
         claim = state->claim;
     if (out->packet.tcp_flags & TCP_SYN)
         claim.checking = true;
+    claim.only_asks = listener == LISTENER_NONE && may_probe_closed_port(out);
     judge_attempt(sandbox, attempt, &claim);
 
     const bool allowed = attempt->judgement.reason == REASON_RULE;
     if (!allowed) {
         if (!tcp && flow_is_reply(sandbox, attempt))
             return PASS;
-        if (listener == LISTENER_NONE && may_probe_closed_port(out))
+        if (claim.only_asks)
             return PASS;
         if (listener == LISTENER_FOREIGN && attempt->judgement.reason == REASON_PRIVATE)
             attempt->judgement.reason = REASON_FOREIGN_LISTENER;
@@ -132,6 +133,9 @@ static __always_inline enum outcome apply_rules(const struct sandbox *sandbox, s
             state->vetted = sandbox->view.generation;
         if (tcp || !out->on_loopback)
             cache_verdict(sandbox, out);
+    } else {
+        /* A connected send passes no sendmsg hook. */
+        flow_note(sandbox, attempt->from.port, &attempt->to, false);
     }
     return PASS;
 }

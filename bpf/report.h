@@ -8,7 +8,7 @@ struct attempt {
     struct destination to;
     struct destination from;
     const struct socket_state *state; /* NULL when no socket is known */
-    const struct name_key *name;      /* from the wire, or NULL */
+    const struct hello *hello;        /* with a name from the wire, or NULL */
     __u64 socket;                     /* see struct kernel_event */
     struct judgement judgement;
     __u8 layer;
@@ -96,7 +96,7 @@ choose_passage(const struct sandbox *sandbox, const struct attempt *attempt, enu
     if (attempt->state)
         key.process = attempt->state->process;
 
-    const bool has_name = attempt->name, has_socket = attempt->socket && verdict == VERDICT_DENY;
+    const bool has_name = attempt->hello, has_socket = attempt->socket && verdict == VERDICT_DENY;
     struct budget *budget = &slot->denial_budget;
     const __u64 now = bpf_ktime_get_boot_ns();
 
@@ -116,22 +116,22 @@ choose_passage(const struct sandbox *sandbox, const struct attempt *attempt, enu
     return PASSAGE_RING;
 }
 
-static __always_inline struct kernel_event *reserve_event(const struct name_key *name)
+static __always_inline struct kernel_event *reserve_event(const struct hello *hello)
 {
-    if (!name)
+    if (!hello)
         return bpf_ringbuf_reserve(&events, sizeof(struct kernel_event), 0);
 
     struct named_event *named = bpf_ringbuf_reserve(&events, sizeof(*named), 0);
     if (named)
         __builtin_memcpy(__builtin_assume_aligned(named->name, 4),
-                         __builtin_assume_aligned(name->name, 4), NAME_SIZE);
+                         __builtin_assume_aligned(hello->key.name, 4), NAME_SIZE);
     return (struct kernel_event *)named;
 }
 
 static __always_inline bool emit(const struct sandbox *sandbox, const struct attempt *attempt,
                                  enum verdict verdict, bool is_repeat)
 {
-    struct kernel_event *event = reserve_event(attempt->name);
+    struct kernel_event *event = reserve_event(attempt->hello);
     if (!event)
         return false;
 
@@ -146,6 +146,8 @@ static __always_inline bool emit(const struct sandbox *sandbox, const struct att
     event->is_repeat = is_repeat;
     event->destination = attempt->to;
     event->source = attempt->from;
+    if (attempt->hello)
+        event->form = attempt->hello->form;
     if (attempt->state)
         event->process = attempt->state->process;
     bpf_ringbuf_submit(event, 0);

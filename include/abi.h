@@ -161,10 +161,15 @@ struct local_key {
 
 #define HOST_SCOPE 0
 
+/* The map has room for every quota at once. A guest takes only its resolver's two entries. */
+#define MAX_SANDBOX_ADDRESSES 64
+#define MAX_HOST_ADDRESSES 16384
+#define MAX_LOCALS (MAX_HOST_ADDRESSES + MAX_SANDBOXES * MAX_SANDBOX_ADDRESSES)
+
 /* Added to a port: the addresses at which a guest's resolver listens on it. */
 #define RESOLVER_SCOPE (1U << 31)
 
-/* The maps `flows` and `seen`. */
+/* The maps `flows`, `excess_flows` and `seen`. */
 struct flow_key {
     __u32 sandbox;
     struct destination remote;
@@ -258,7 +263,8 @@ struct connection {
     __u32 first_sequence;
     __u8 inbound;
     __u8 guest_closed, remote_closed;
-    __u8 reserved[5];
+    __u8 delivered;      /* the remote end has acknowledged `last_sequence` */
+    __u32 last_sequence; /* the one after the guest's FIN */
     struct claim claim;
     struct address dns_server;
     struct hello hello;
@@ -300,7 +306,8 @@ struct kernel_event {
     __u8 reason;
     __u8 layer;
     __u8 is_repeat; /* a fold has counted it, and it is here only for its socket */
-    __u8 reserved[4];
+    __u8 form;      /* in which a named event's name came */
+    __u8 reserved[3];
     struct destination destination;
     struct destination source;
     struct process process;

@@ -170,3 +170,14 @@ load controls
     run_egressctl list --json
     assert_json '.[0].locked'
 }
+
+@test "a lockdown stops the fragments that follow a guest's allowed datagram" {
+    make_box vm
+    run_egressctl attach --interface vm --dns-listen "$BOX_HOST4" --name vm --allow "$ALLOWED4"
+    far_forget
+    run_command in_box vm sock open udp4 pad 4000 connect "$ALLOWED4" 7 "${ECHO[@]}"
+    run_egressctl lockdown vm
+    far_forget
+    run_command in_box vm rawsend fragment "$BOX4" 4000 "$ALLOWED4" 7
+    refute_far_received "dst=$ALLOWED4"
+}

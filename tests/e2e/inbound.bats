@@ -110,6 +110,45 @@ END
     refute_far_received
 }
 
+@test "nor do the answers to a socket that was connected twice" {
+    make_cgroup job
+    attach_cgroup job --allow "$DENIED4"
+    start_paused in_cgroup job sock open udp4 connect "$OTHER4" 7 connect "$DENIED4" 7 "${ECHO[@]}" \
+        "${PAUSE[@]}" send secret
+    run_egressctl reload job --allow "$ALLOWED4"
+    far_forget
+    resume 1
+    refute_far_received
+}
+
+@test "a flood of flows into one sandbox evicts no other's, and its own are still answered" {
+    make_box quiet
+    attach_box quiet
+    spawn in_box quiet sock open udp4 bind 0.0.0.0 9000 recv mark asked await flooded reply late
+    wait_for_port udp 9000 in_box quiet
+    start_paused sock open udp4 sendto "$BOX4" 9000 hello "${PAUSE[@]}" recv
+    wait_until test -e asked
+
+    make_box busy
+    attach_box busy
+    spawn in_box busy sock open udp4 bind 0.0.0.0 9000 open udp4 bind 0.0.0.0 9002 \
+        mark bound await never
+    start_server udp4 0.0.0.0 9001 in_box busy
+    wait_until test -e bound
+    run_command sock open udp4 connect "$BOX4" 9001 "${ECHO[@]}"
+    run_command python3 -c '
+import socket, sys
+for port in range(5000, 30000):
+    with socket.socket(type=socket.SOCK_DGRAM) as peer:
+        peer.bind((sys.argv[1], port))
+        peer.sendto(b"x", (sys.argv[2], 9000))
+        peer.sendto(b"x", (sys.argv[2], 9002))' "$BOX_HOST4" "$BOX4"
+    run_command in_far sock open udp4 connect "$BOX4" 9001 "${ECHO[@]}"
+    : >flooded
+    resume 0
+    assert_output 'got late'
+}
+
 # assert_earns_no_reply KIND ADDRESS COMMAND...: COMMAND sends the cgroup's own server on port 9000
 # a packet that claims to come from ADDRESS.
 assert_earns_no_reply() {

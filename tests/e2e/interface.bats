@@ -184,3 +184,30 @@ END
     assert_stderr --partial 'in a sandbox already'
     run_command in_box vm sock open tcp4 connect "$ALLOWED4" 7 "${ECHO[@]}"
 }
+
+@test "a guest may send a lost answer again after both ends have closed" {
+    attach_vm
+    nft -f - <<END
+table inet lossy {
+    chain in {
+        type filter hook input priority 0
+        tcp sport 9000 meta length > 500 numgen inc mod 2 == 0 counter drop
+    }
+}
+END
+    spawn in_box vm python3 -c '
+import socket
+with socket.create_server(("", 9000)).accept()[0] as caller:
+    caller.recv(1)
+    caller.sendall(bytes(1000))'
+    wait_for_port tcp 9000 in_box vm
+    run_command python3 -c '
+import socket, sys
+stream = socket.create_connection((sys.argv[1], 9000))
+stream.shutdown(socket.SHUT_WR)
+print(len(stream.makefile("rb").read()))' "$BOX4"
+    assert_output 1000
+    run nft list table inet lossy
+    assert_output --regexp 'packets [1-9]'
+    refute_denials
+}

@@ -76,6 +76,25 @@ END
     assert_denial '.sandbox == "vm" and .reason == "upload-cap"'
 }
 
+@test "an opaque name brings every cap at its address, in any order of lookups" {
+    dns_record free.test A "$ALLOWED4"
+    dns_record opaque.test A "$ALLOWED4"
+    attach_policy 'allow free.test' 'allow allowed.test upload 10K' 'allow opaque.test opaque'
+    job 0 getent ahostsv4 free.test allowed.test opaque.test
+    post '!' 20000 https://allowed.test/
+    assert_denial '.reason == "upload-cap"'
+}
+
+@test "a guest cannot pass new bytes off as retransmissions" {
+    make_box vm
+    run_egressctl attach --interface vm --dns-listen "$BOX_HOST4" --name vm \
+        --allow "$ALLOWED4 upload 10K"
+    run_command in_box vm python3 "$REPO/tests/fixtures/wire/false_start.py" "$ALLOWED4" 7 5000
+    assert_output 5000
+    run_command '!' in_box vm python3 "$REPO/tests/fixtures/wire/false_start.py" "$ALLOWED4" 7 20000
+    assert_denial '.reason == "upload-cap"'
+}
+
 zoned_policy() {
     attach_policy 'allow *.test zone web' 'allow private.test tcp 7 private zone data' \
         "allow $OTHER4 tcp 7 shared" 'use pypi shared'
@@ -112,6 +131,20 @@ zoned_policy() {
     assert_stderr --partial "needs 'zone NAME' or 'shared'"
     run_egressctl grant job "$DENIED4" zone data
     is_refused "$DENIED4"
+}
+
+@test "its own listeners and closed local ports put a sandbox in no zone, and the host's do" {
+    attach_policy "allow $ALLOWED4 zone web" 'allow @host zone data'
+    start_server tcp4 127.0.0.1 9000 in_cgroup job
+    start_server udp4 127.0.0.1 9000 in_cgroup job
+    start_server tcp4 127.0.0.1 9001
+    job 0 sock open tcp4 connect 127.0.0.1 9000 "${ECHO[@]}" \
+        open udp4 sendto 127.0.0.1 9000 hello recv open tcp4 try connect 127.0.0.1 9002
+    run_egressctl status job --json
+    assert_json '.zone == null'
+
+    job 0 sock open tcp4 connect 127.0.0.1 9001 "${ECHO[@]}"
+    is_refused "$ALLOWED4"
 }
 
 # bats test_tags=race

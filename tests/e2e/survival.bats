@@ -271,6 +271,11 @@ lose_pins() {
     assert_stderr --partial "the kernel's map of local addresses is full"
     assert_equal "$(attached)" ''
     assert_closed
+
+    # The host's end of the new box came while there was no room for it.
+    sed -n '1,100 { s/update/delete/; s/ value.*//p }' batch.aa | bpftool batch file -
+    # shellcheck disable=SC2086  # One word for each byte.
+    wait_until bpftool map lookup pinned "$map" key 0 0 0 0 0 0 0 0 0 0 0 0 0 0 255 255 ${BOX_HOST4//./ }
     assert_recovered
 }
 
@@ -287,6 +292,20 @@ lose_pins() {
     assert_stderr --partial "cannot write the rules to the kernel's map"
     assert_unchanged
     resume 0
+}
+
+@test "on a full disk, a grant's lookups still end on time" {
+    mkdir "$EGRESSCTL_DIR"
+    mount -t tmpfs -o size=256k small "$EGRESSCTL_DIR"
+    start_job
+    dns_record '*.granted.test' A "$DENIED4"
+    run_egressctl grant job '*.granted.test tcp 7' --for "$((TIMEOUT / 5))s"
+    not cp /dev/zero "$EGRESSCTL_DIR/filler"
+    run_command in_box job sock open tcp4 connect early.granted.test 7
+    wait_until not in_box job sock open tcp4 connect "$DENIED4" 7
+
+    run_command 2 in_box job getent ahostsv4 secret.granted.test
+    not far_queries secret
 }
 
 @test "on a full disk, changes fail and say why, a daemon still starts, and events catch up" {

@@ -222,3 +222,13 @@ reload_in_hello() {
     sandboxed '!' --allow allowed.test -- curl -s4 http://allowed.test:443/
     assert_stderr --regexp "names no site .*--allow 'allowed.test tcp 443 opaque'$"
 }
+
+@test "the rule for a refused site keeps the check of its port" {
+    sandboxed '!' --allow 'allowed.test tcp 8080 http' -- \
+        curl -s4 --connect-to ::allowed.test: http://denied.test:8080/
+    assert_stderr --regexp "--allow 'denied.test tcp 8080 http'$"
+
+    sandboxed '!' --allow 'allowed.test http' -- \
+        curl -s4 --connect-to ::allowed.test: http://denied.test:443/
+    assert_stderr --regexp "--allow 'denied.test tcp 443 http'$"
+}

@@ -7,7 +7,9 @@
 #include "util/alloc.h"
 #include "util/inet.h"
 
+#define HTTP_PORT 80
 #define HTTPS_PORT 443
+#define OTHER_HTTPS_PORT 8443
 #define SHELL_SAFE "abcdefghijklmnopqrstuvwxyz0123456789-_."
 
 /* What kind of rule lifts a denial. */
@@ -80,17 +82,29 @@ static bool has_ports(const json_t *event)
     return json_has_text(event, "protocol", "tcp") || json_has_text(event, "protocol", "udp");
 }
 
+/* The option that checks the name as the connection gave it, unless that is usual on its port. */
+static const char *form_option(const json_t *event)
+{
+    const json_int_t port = json_number_at(event, "port");
+
+    if (json_has_text(event, "form", "tls") && port != HTTPS_PORT && port != OTHER_HTTPS_PORT)
+        return " tls";
+    return json_has_text(event, "form", "http") && port != HTTP_PORT ? " http" : "";
+}
+
 static char *name_rule(const json_t *event, const char *name)
 {
     const bool is_private =
         json_has_text(event, "reason", reason_name(REASON_PRIVATE)) || !strchr(name, '.');
     const char *option = is_private ? " private" : "";
+    const char *form = form_option(event);
 
     if (json_has_text(event, "layer", layer_name(LAYER_DNS)) ||
-        (json_has_text(event, "protocol", "tcp") && json_number_at(event, "port") == HTTPS_PORT))
+        (json_has_text(event, "protocol", "tcp") && json_number_at(event, "port") == HTTPS_PORT &&
+         !*form))
         return xasprintf("%s%s", name, option);
-    return xasprintf("%s %s %lld%s", name, json_text(event, "protocol"),
-                     json_number_at(event, "port"), option);
+    return xasprintf("%s %s %lld%s%s", name, json_text(event, "protocol"),
+                     json_number_at(event, "port"), option, form);
 }
 
 static char *address_rule(const json_t *event, const struct address *address)

@@ -29,6 +29,7 @@ enum kernel_map {
     MAP_CONNECTIONS,
     MAP_METERS,
     MAP_FLOWS,
+    MAP_EXCESS_FLOWS,
     MAP_SEEN,
     MAP_FOLDS,
     MAP_EVENTS,

@@ -30,6 +30,7 @@ static const char *const map_names[MAP_COUNT] = {
     [MAP_CONNECTIONS] = "connections",
     [MAP_METERS] = "meters",
     [MAP_FLOWS] = "flows",
+    [MAP_EXCESS_FLOWS] = "excess_flows",
     [MAP_SEEN] = "seen",
     [MAP_FOLDS] = "folds",
     [MAP_EVENTS] = "events",

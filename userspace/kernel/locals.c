@@ -8,9 +8,7 @@
 #include "util/alloc.h"
 #include "util/inet.h"
 
-/* A workload that owns its namespace can add addresses at will, and the map is shared. */
-#define MAX_SANDBOX_ADDRESSES 64
-#define MAX_HOST_ADDRESSES 16384
+static const struct timeval retry_delay = {.tv_sec = 1};
 
 struct address_list {
     struct address *items;
@@ -27,6 +25,7 @@ struct locals {
     void (*changed)(void *context);
     void *context;
     struct address_list known; /* sorted */
+    bool incomplete;           /* the map lacks some of `known` */
 };
 
 static int compare_addresses(const void *a, const void *b)
@@ -95,12 +94,14 @@ static int synchronize(struct locals *locals)
         qsort(now.items, now.count, sizeof(*now.items), compare_addresses);
 
     forget_except(locals, &now);
-    for (size_t i = 0; i < now.count && result == 0; i++) {
+    for (size_t i = 0; i < now.count; i++) {
         const struct local_key key = {locals->scope, now.items[i]};
 
-        if (!list_contains(&locals->known, &key.address))
-            result = bpf_map_update_elem(locals->map, &key, &locals->epoch, BPF_ANY);
+        if ((locals->incomplete || !list_contains(&locals->known, &key.address)) &&
+            bpf_map_update_elem(locals->map, &key, &locals->epoch, BPF_ANY) < 0)
+            result = -errno;
     }
+    locals->incomplete = result < 0;
     free(locals->known.items);
     locals->known = now;
     return result;
@@ -110,12 +111,17 @@ static void on_change(evutil_socket_t fd, short what, void *context)
 {
     struct locals *locals = context;
 
-    (void)fd, (void)what;
+    (void)fd;
     netlink_drain(locals->changes);
 
     const int result = synchronize(locals);
+    if (result < 0 && what & EV_READ)
+        log_message("cannot follow a change of local addresses, and will keep trying: %s",
+                    strerror(-result));
     if (result < 0)
-        log_message("cannot follow a change of local addresses: %s", strerror(-result));
+        event_add(locals->readable, &retry_delay);
+    else
+        event_remove_timer(locals->readable);
     if (locals->changed)
         locals->changed(locals->context);
 }

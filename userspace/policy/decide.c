@@ -6,6 +6,7 @@
 #include "policy/guard.h"
 #include "policy/options.h"
 #include "util/alloc.h"
+#include "util/clock.h"
 
 struct question {
     const struct policy *policy;
@@ -190,7 +191,9 @@ static void collect(const struct rule *rule, void *context)
 {
     struct lookup *lookup = context;
 
-    APPEND(lookup->rules, lookup->count, rule);
+    /* A grant ends on time for lookups too, though it may not have been removed yet. */
+    if (!rule->until_ns || clock_ns(CLOCK_BOOTTIME) < rule->until_ns)
+        APPEND(lookup->rules, lookup->count, rule);
 }
 
 /* The first denial that takes a port from `allow`. */

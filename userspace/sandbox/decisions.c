@@ -197,7 +197,9 @@ static void log_attempt(struct sandbox *sandbox, struct record *record,
 
     const size_t rule =
         record->name ? attribute_named(sandbox, record) : attribute(sandbox, record);
-    AUTO_JSON json_t *details = other_names(sandbox, record);
+    AUTO_JSON json_t *details =
+        event->form ? json_pack("{s:s}", "form", event->form == FORM_TLS ? "tls" : "http")
+                    : other_names(sandbox, record);
 
     approvals_note_denial(sandbox, record);
     record->details = details;

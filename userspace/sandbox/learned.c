@@ -62,9 +62,11 @@ static int write_union(struct learned *learned, struct learned_address *entry,
     CLEANUP(portmap_clear) struct portmap all = {0};
     struct port_class *old = entry->ports;
 
-    for (size_t i = 0; i < entry->pair_count; i++)
-        if (i == 0 || entry->pairs[i].ports != entry->pairs[i - 1].ports)
-            portmap_add_allowed(&all, &entry->pairs[i].ports->ports);
+    /* Twice: a name with no check brings the caps and zones of those before it too. */
+    for (int round = 0; round < 2; round++)
+        for (size_t i = 0; i < entry->pair_count; i++)
+            if (i == 0 || entry->pairs[i].ports != entry->pairs[i - 1].ports)
+                portmap_add_allowed(&all, &entry->pairs[i].ports->ports);
 
     int result = port_class_acquire(learned->tables, &all, &entry->ports);
     if (result < 0)

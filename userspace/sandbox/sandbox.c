@@ -14,8 +14,8 @@
 #include "util/alloc.h"
 #include "util/clock.h"
 
-/* For each sandbox: 1,000 a second, after a burst of 2,000. */
-static const struct budget flow_budget = {.interval_ns = NS_PER_MS, .burst = 2000};
+/* For each sandbox: 10 a second, after a burst of 1,000. */
+static const struct budget flow_budget = {.interval_ns = 100 * NS_PER_MS, .burst = 1000};
 
 struct sandbox *sandbox_new(struct sandboxes *all, const struct target *target)
 {

@@ -73,6 +73,7 @@ static void on_sweep(evutil_socket_t fd, short what, void *context)
     qsort(living.ids, living.count, sizeof(*living.ids), compare_ids);
 
     sweep(all, MAP_FLOWS, &living);
+    sweep(all, MAP_EXCESS_FLOWS, &living);
     sweep(all, MAP_SEEN, &living);
     sweep(all, MAP_METERS, &living);
     sweep(all, MAP_LOCALS, &living);
