@@ -181,3 +181,12 @@ load controls
     run_command in_box vm rawsend fragment "$BOX4" 4000 "$ALLOWED4" 7
     refute_far_received "dst=$ALLOWED4"
 }
+
+@test "an address of the host can be granted under a ceiling that allows the host" {
+    echo 'allow @host tcp 9000' >ceiling.policy
+    start_server tcp4 127.0.0.1 9000
+    attach_policy -- --ceiling ceiling.policy
+    run_egressctl 1 grant job 127.0.0.1 tcp 9001
+    run_egressctl grant job 127.0.0.1 tcp 9000
+    job 0 sock open tcp4 connect 127.0.0.1 9000 "${ECHO[@]}"
+}

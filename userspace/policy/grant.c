@@ -43,10 +43,12 @@ int grant_normalize(const char *text, char **normal, struct error *error)
 }
 
 /* The decision on the rule's destination if any of its ports could pass, and else a refusal. */
-static struct policy_decision best_decision(const struct policy *policy, const struct rule *rule)
+static struct policy_decision best_decision(const struct policy *policy, const struct rule *rule,
+                                            struct host_test host)
 {
-    const struct policy_target target = {rule->name, rule->name ? NULL : &rule->prefix.address,
-                                         false};
+    const struct address *address = rule->name ? NULL : &rule->prefix.address;
+    const struct policy_target target = {rule->name, address,
+                                         address && host.is_host(host.context, address)};
     struct policy_decision decision = {0};
 
     for (size_t i = 0; i < 2 * rule->ports.count; i++) {
@@ -70,7 +72,8 @@ static bool is_narrow(const struct rule *rule)
            (rule->kind == RULE_PREFIX && rule->prefix.bits == ADDRESS_BITS);
 }
 
-int grant_check(const struct policy *policy, const char *text, struct error *error)
+int grant_check(const struct policy *policy, const char *text, struct host_test host,
+                struct error *error)
 {
     CLEANUP(rule_clear) struct rule rule = {0};
     const int result = parse(text, &rule, error);
@@ -83,7 +86,7 @@ int grant_check(const struct policy *policy, const char *text, struct error *err
     if (!is_narrow(&rule))
         return 0;
 
-    const struct policy_decision decision = best_decision(policy, &rule);
+    const struct policy_decision decision = best_decision(policy, &rule, host);
     if (decision.beyond_ceiling)
         return error_set(error, -EPERM, "'%s' is beyond the sandbox's ceiling", text);
     if (decision.reason != REASON_DENY_RULE)

@@ -58,10 +58,16 @@ static json_t *all_but(const struct sandbox *sandbox, const char *rule)
     return kept;
 }
 
+static bool is_host(const void *sandbox, const struct address *address)
+{
+    return sandbox_is_host_address(sandbox, address);
+}
+
 int grants_add(struct sandbox *sandbox, const char *rule, uint64_t until_ns, const char *request_id,
                struct error *error)
 {
-    const int result = grant_check(sandbox->ruleset->policy, rule, error);
+    const int result =
+        grant_check(sandbox->ruleset->policy, rule, (struct host_test){is_host, sandbox}, error);
 
     if (result < 0)
         return result;
