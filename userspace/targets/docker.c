@@ -196,7 +196,10 @@ void docker_service_close(struct docker_service *service)
 
 void docker_service_detach(struct docker_service *service, const char *name, json_t *detached)
 {
-    AUTO_JSON json_t *kept = service ? json_copy(service->kept) : NULL;
+    if (!service)
+        return;
+
+    AUTO_JSON json_t *kept = json_copy(service->kept);
     const char *id;
     json_t *entry;
 
