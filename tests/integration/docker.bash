@@ -56,7 +56,7 @@ start_docker() {
 }
 
 stop_docker() {
-    local -r pid=$(</run/docker.pid)
+    local -r pid=$(cat /run/docker.pid)
 
     kill "$pid"
     wait_until not is_running "$pid"
