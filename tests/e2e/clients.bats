@@ -46,10 +46,15 @@ load ../lab/clients
     assert_host_denied --policy github -- git ls-remote "denied.test:$WORK/project.git"
 }
 
-@test "pip, as the README shows it" {
-    publish_wheel pypi.org
+@test "pip and curl, as the README shows them" {
+    local line
 
-    run_command as_user egressctl run --policy pypi -- pip download requests
+    publish_wheel pypi.org
+    sed -n 's/^\$ \(egressctl .*\)/\1 2>\&1/p' "$REPO/README.md" >readme.sh
+    run_command 6 as_user sh readme.sh
+    while read -r line; do
+        assert_line --partial "${line% (* bytes)}"
+    done < <(sed -n '/^```console/,/^```$/{/^[$`]/!p}' "$REPO/README.md")
     assert_output --partial 'Successfully downloaded requests'
     cmp built.zip requests-2.0-py3-none-any.whl
     assert_equal "$(stat -c %U requests-2.0-py3-none-any.whl)" "$LAB_USER"
