@@ -3,7 +3,7 @@
 
 #include "../unit/policy_text.h"
 #include "dns/answer.h"
-#include "sandbox/lookup_judge.h"
+#include "lookups/judge.h"
 #include "util/json.h"
 
 enum sender {

@@ -15,10 +15,10 @@
 
 #include "../unit/policy_text.h"
 #include "../unit/random_policy.h"
+#include "lookups/judge.h"
 #include "policy/query.h"
 #include "sandbox/addresses.h"
 #include "sandbox/generation.h"
-#include "sandbox/lookup_judge.h"
 #include "sandbox/target.h"
 #include "util/clock.h"
 #include "util/interfaces.h"

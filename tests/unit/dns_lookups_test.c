@@ -10,7 +10,7 @@
 
 #include "dns/query.h"
 #include "dns/worker.h"
-#include "sandbox/lookup_judge.h"
+#include "lookups/judge.h"
 #include "util/alloc.h"
 #include "util/inet.h"
 #include "util/netns.h"

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "kernel/locals.h"
+#include "lookups/lookups.h"
 #include "sandbox/learned.h"
-#include "sandbox/lookups.h"
 #include "sandbox/sandboxes.h"
 #include "sandbox/spec.h"
 #include "sandbox/usage.h"

@@ -1,4 +1,4 @@
-#include "sandbox/lookup_aliases.h"
+#include "lookups/aliases.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,8 +2,8 @@
  */
 #pragma once
 
-#include "sandbox/lookup_aliases.h"
-#include "sandbox/lookup_reports.h"
+#include "lookups/aliases.h"
+#include "lookups/reports.h"
 
 struct lookup_judge {
     const struct lookups_owner *owner;

@@ -1,4 +1,4 @@
-#include "sandbox/lookup_reports.h"
+#include "lookups/reports.h"
 
 #include <uthash.h>
 

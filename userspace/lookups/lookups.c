@@ -1,10 +1,10 @@
-#include "sandbox/lookups.h"
+#include "lookups/lookups.h"
 
 #include <resolv.h>
 #include <uthash.h>
 
 #include "dns/supervisor.h"
-#include "sandbox/lookup_judge.h"
+#include "lookups/judge.h"
 #include "util/alloc.h"
 #include "util/clock.h"
 #include "util/inet.h"

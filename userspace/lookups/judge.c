@@ -1,4 +1,4 @@
-#include "sandbox/lookup_judge.h"
+#include "lookups/judge.h"
 
 #include <netinet/in.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dns/resolv_conf.h"
-#include "sandbox/lookups.h"
+#include "lookups/lookups.h"
 
 /* The distinct decisions that are logged by name at one time. The rest are counted without one. */
 #define LOOKUP_REPORTS_MAX 128
