@@ -49,5 +49,36 @@ assert_lacks() {
 }
 
 @test "with no BPF, nothing runs" {
-    assert_lacks bpf 'this kernel has no BPF' deny_bpf
+    assert_lacks bpf 'this kernel has no BPF' without bpf
+}
+
+# assert_finds CHECK STATUS REGEX SETUP: after the shell code SETUP, in namespaces of its own.
+assert_finds() {
+    local expected=1
+
+    [[ $2 != warning ]] || expected=0
+    run_command "$expected" unshare --mount --net sh -c "ip link set lo up && $4 egressctl doctor"
+    assert_line --regexp "^$2 +$1 .*$3"
+}
+
+@test "doctor names a read-only cgroup tree, no BPF file system and no loopback, each with its fix" {
+    assert_finds cgroup failed 'read-only.*mount -o remount,rw' \
+        'mount -o remount,bind,ro /sys/fs/cgroup &&'
+    grep -vw bpf /proc/filesystems >filesystems
+    assert_finds bpffs failed CONFIG_BPF_SYSCALL 'mount --bind filesystems /proc/filesystems &&'
+    assert_finds loopback failed 'ip link set lo up' 'ip link set lo down && ip address flush dev lo &&'
+}
+
+@test "doctor names a directory that is read-only or full, with its fix" {
+    mkdir small
+    export EGRESSCTL_DIR=$WORK/small/instance
+    assert_finds directories failed 'read-only: remount it' 'mount -t tmpfs -o ro small small &&'
+    assert_finds directories failed 'is full: free some space' \
+        'mount -t tmpfs -o size=4k small small && echo >small/filler &&'
+}
+
+@test "doctor names BPF that is refused or incomplete, and warns of a kernel that cannot end a socket" {
+    assert_finds bpf failed 'BPF is refused here.*user namespace' 'unshare --map-root-user'
+    assert_finds bpf failed CONFIG_CGROUP_BPF 'without bpf-programs'
+    assert_finds socket-destroy warning CONFIG_INET_DIAG_DESTROY 'without sock-diag'
 }

@@ -126,8 +126,9 @@ int dns_listeners_open(int netns, uint16_t preferred_port, struct dns_listeners 
     const int result = open_any_port(netns, &loopback, preferred_port, listeners);
 
     if (result == -EADDRNOTAVAIL)
-        return error_set(error, result,
-                         "cannot listen for lookups: 127.0.0.1 is missing; is loopback up?");
+        return error_set(
+            error, result,
+            "cannot listen for lookups: 127.0.0.1 is missing; bring loopback up with 'ip link set lo up'");
     if (result < 0)
         return error_errno(error, result, "cannot listen for lookups on loopback");
     return 0;
