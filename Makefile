@@ -23,8 +23,9 @@ LIBRARY_LIBS := $(shell $(PKG_CONFIG) --libs $(LIBRARIES) 2>/dev/null)
 COMPILE = $(CC) -std=gnu11 $(WARNINGS) $(HARDENING_CFLAGS) $(PROJECT_CPPFLAGS) $(CPPFLAGS) $(CFLAGS)
 LINK_LIBS = -Wl,--as-needed $(LIBRARY_LIBS) -pthread $(LDLIBS)
 
+# The programs are the same for every architecture, so this machine's <asm/...> will do.
 BPF_CFLAGS := -std=gnu11 -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -Wno-unused-parameter \
-	$(if $(WERROR),-Werror) -Iinclude -idirafter /usr/include/$(shell $(CC) -print-multiarch)
+	$(if $(WERROR),-Werror) -Iinclude -idirafter /usr/include/$(shell cc -print-multiarch)
 
 SOURCES := $(wildcard userspace/*/*.c)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)

@@ -66,10 +66,11 @@ uninstall:
 
 # The package is left in DEBDIR.
 DEBDIR ?= .
+DEB_STAGE ?= $(BUILD)/deb
 
 deb:
 	@packaging/dependencies check $(addprefix packaging/,build.packages install.packages deb.packages)
-	rm -rf $(BUILD)/deb
-	$(MAKE) install DESTDIR=$(BUILD)/deb/debian/egressctl PREFIX=/usr \
+	rm -rf $(DEB_STAGE)
+	$(MAKE) install DESTDIR=$(DEB_STAGE)/debian/egressctl PREFIX=/usr \
 		UNITDIR=/lib/systemd/system ZSHDIR=/usr/share/zsh/vendor-completions
-	CC='$(CC)' packaging/debian/pack $(BUILD)/deb '$(VERSION)' '$(DEBDIR)'
+	CC='$(CC)' packaging/debian/pack $(DEB_STAGE) '$(VERSION)' '$(DEBDIR)'

@@ -42,7 +42,7 @@ test:
 	@$(RUN_TESTS) $(TESTS)
 
 test-integration:
-	$(call prepare,lab test docker integration kube sinks vm,all $(CLIENTS))
+	$(call prepare,lab test docker integration kube package sinks vm,all $(CLIENTS) $(MANUALS))
 	@tests/integration/kube/programs >/dev/null
 	@tests/integration/sinks/programs >/dev/null
 	@BUILD=$(BUILD) tests/vm/kernel 6.1 >/dev/null
@@ -57,6 +57,7 @@ demo:
 	@BUILD=$(BUILD) tests/lab/enter tests/lab/demo
 
 include tests/bench/bench.mk
+include tests/cross/cross.mk
 include tests/fuzz/fuzz.mk
 include tests/lint.mk
 include tests/soak.mk

@@ -17,6 +17,11 @@ setup_file() {
         --property StandardOutput=append:/run/far.log "$SOCK" open udp4 bind "$FAR" 7 serve
     systemd-run --quiet --unit near --property NetworkNamespacePath=/run/netns/far \
         "$SOCK" open udp4 bind "$FAR" 8 serve
+    systemd-run --quiet --unit dns --property NetworkNamespacePath=/run/netns/far \
+        dnsmasq --keep-in-foreground --conf-file=/dev/null --no-resolv --local=/test/ \
+        "--address=/test/$FAR" --local-ttl=60 --log-queries --log-facility=/run/dns.log
+    rm -f /etc/resolv.conf && echo "nameserver $FAR" >/etc/resolv.conf
+    wait_until is_listening 53
     wait_until is_listening 7
     wait_until is_listening 8
 }
@@ -70,6 +75,102 @@ refute_heard() {
     run_command '!' systemctl start agent
     run_command systemctl is-failed agent
     refute_heard early
+}
+
+daemon_property() {
+    systemctl show --value --property "$1" egressctl
+}
+
+has_new_daemon() {
+    [[ $(daemon_property MainPID) != "$1" ]] && systemctl is-active --quiet egressctl
+}
+
+# in_box STATUS COMMAND...
+in_box() {
+    run_command "$1" bash -c 'echo 0 >/sys/fs/cgroup/box/cgroup.procs && exec "$@"' bash \
+        nsenter --net=/run/netns/box "${@:2}"
+}
+
+# The tests after this one have the packaged unit too.
+@test "the packaged unit serves a namespace made after it started, and its pins outlive it" {
+    systemctl stop egressctl
+    umount --lazy /sys/fs/bpf
+    rm -r /run/egressctl /var/log/egressctl
+    sed 's|@BINDIR@|/usr/local/bin|' "$REPO/packaging/egressctl.service" \
+        >/etc/systemd/system/egressctl.service
+    systemctl daemon-reload
+    egressctl list || fail "$(journalctl -u egressctl)"
+    assert_equal "$(daemon_property ProtectSystem)" strict
+
+    mkdir /sys/fs/cgroup/box
+    ip netns add box
+    ip link add box up type veth peer eth0 netns box
+    ip address add 172.30.1.1/24 dev box
+    printf '%s\n' 'link set lo up' 'link set eth0 up' 'address add 172.30.1.2/24 dev eth0' \
+        'route add default via 172.30.1.1' | ip -n box -batch -
+    ip -n far route add default via 203.0.113.1
+    sysctl -qw net.ipv4.ip_forward=1
+    in_box 0 "$SOCK" open udp4 connect "$FAR" 7 send unfiltered recv
+
+    systemd-run --quiet --unit member --property DefaultDependencies=no bash -c \
+        'echo 0 >/sys/fs/cgroup/box/cgroup.procs &&
+            exec nsenter --net=/run/netns/box --setuid 65534 --setgid 65534 sleep infinity'
+    wait_until pgrep --cgroup /box --exact sleep
+    egressctl attach --cgroup /sys/fs/cgroup/box --name box --resolver "$FAR" \
+        --allow 'allowed.test udp 8'
+    run_command /usr/local/bin/egressctl status box --json
+    assert_json '.layers | index("tc")'
+    in_box 0 "$SOCK" open udp4 connect allowed.test 8 send hello recv
+
+    local -r killed=$(daemon_property MainPID)
+    kill -KILL "$killed"
+    in_box 1 "$SOCK" open udp4 sendto "$FAR" 7 boxed
+    wait_until has_new_daemon "$killed"
+    # Only the pins hold the address that the killed daemon learned.
+    in_box 0 "$SOCK" open udp4 connect "$FAR" 8 send hello recv
+    in_box 0 "$SOCK" lookup allowed.test
+    refute_heard boxed
+    run_command /usr/local/bin/egressctl events --json --sandbox box
+    assert_output --regexp '"verdict":"deny".*"port":7'
+
+    egressctl detach box
+    egressctl attach --interface box --dns-listen 172.30.1.1 --name link --resolver "$FAR" \
+        --allow allowed.test
+    in_box 0 dig +short +timeout=20 @172.30.1.1 allowed.test
+    assert_output "$FAR"
+    egressctl detach link
+
+    systemctl reload egressctl
+    wait_until journalctl --quiet -u egressctl --grep 'read the settings again'
+    not journalctl --quiet -u egressctl --grep 'cannot|not permitted|keeps the host'
+}
+
+@test "an ordinary user's run goes through sudo, on a host whose resolver is systemd-resolved" {
+    local -r resolved=$BUILD/vm/resolved
+    local -r as_user=(setpriv --reuid 4321 --regid 4321 --init-groups --reset-env env -C /tmp)
+
+    printf '%s\n' tester:x:4321:4321::/tmp:/bin/sh systemd-resolve:x:4322:4322::/: >>/etc/passwd
+    printf '%s\n' tester:x:4321: systemd-resolve:x:4322: >>/etc/group
+    echo 'tester:*:19000::::::' >>/etc/shadow
+    printf '%s\n' 'Defaults !fqdn' 'tester ALL=(ALL:ALL) NOPASSWD: ALL' >/etc/sudoers.d/tester
+    cp -r "$resolved"/{,usr/}lib/. /lib
+    printf '%s\n' '[Resolve]' "DNS=$FAR" FallbackDNS= LLMNR=no MulticastDNS=no DNSSEC=no \
+        >/etc/systemd/resolved.conf
+    sed -i 's/^hosts:.*/hosts: files resolve [!UNAVAIL=return] dns/' /etc/nsswitch.conf
+    systemctl daemon-reload
+    systemctl start --job-mode=ignore-dependencies systemd-resolved
+    ln -sf /run/systemd/resolve/stub-resolv.conf /etc/resolv.conf
+
+    # With no sandbox, glibc asks resolved directly, and not through port 53.
+    run_command getent -s hosts:resolve ahostsv4 free.test
+    grep -q free.test /run/dns.log
+
+    run_command "${as_user[@]}" /usr/local/bin/egressctl run --allow 'allowed.test udp 8' -- sh -c \
+        "id -un; $SOCK open udp4 connect allowed.test 8 send hello recv try lookup denied.test"
+    assert_line --index 0 tester
+    assert_line 'got hello'
+    assert_stderr --partial 'denied: lookup of denied.test'
+    not grep denied.test /run/dns.log
 }
 
 @test "a running unit is enforced until it stops, and a stopped or unknown one is named" {
