@@ -143,7 +143,7 @@ int client_call(const json_t *request, json_t **result, struct error *error)
     if (!line)
         return error_set(error, -EINVAL, "cannot encode the request: is every path UTF-8?");
 
-    const uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + START_SECONDS * NS_PER_SECOND;
+    uint64_t deadline = 0;
     do {
         AUTO_JSON json_t *reply = NULL;
 
@@ -158,6 +158,11 @@ int client_call(const json_t *request, json_t **result, struct error *error)
         } else if (status != -ECONNRESET && status != -EPIPE && status != -EINTR) {
             break;
         }
+
+        /* Counted from here, since on a slow host the first launch can take longer than all of it.
+         */
+        if (!deadline)
+            deadline = clock_ns(CLOCK_MONOTONIC) + START_SECONDS * NS_PER_SECOND;
     } while (clock_ns(CLOCK_MONOTONIC) < deadline);
     return explain_failure(status, error);
 }
