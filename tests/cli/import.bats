@@ -184,8 +184,8 @@ END
     refused 'nothing to --select' --select a "$SAMPLES/list.txt"
 }
 
-@test "libyaml is not loaded when egressctl starts" {
+@test "libyaml, ldns and OpenSSL are not loaded when egressctl starts" {
     run_command ldd "$BUILD/egressctl"
     assert_output --partial libjansson
-    refute_output --partial libyaml
+    refute_output --regexp 'libyaml|libldns|libcrypto'
 }

@@ -1,8 +1,9 @@
 #include "dns/name.h"
 
-#include <ldns/ldns.h>
 #include <stdio.h>
 #include <string.h>
+
+#include "dns/library.h"
 
 #define TEXT_NAME_MAX 253
 
@@ -87,7 +88,8 @@ bool dns_name_is_reverse(const char *name)
 
 struct dns_type_text dns_type_format(uint16_t type)
 {
-    const ldns_rr_descriptor *known = ldns_rr_descript(type);
+    const ldns_rr_descriptor *known =
+        libldns_load(&(struct error){0}) < 0 ? NULL : ldns_rr_descript(type);
     struct dns_type_text out;
 
     if (type == LDNS_RR_TYPE_ANY)

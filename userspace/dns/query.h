@@ -1,10 +1,7 @@
 /* The workload's side of a lookup: its query, and the reply that it gets. Pure functions. */
 #pragma once
 
-#include <stdbool.h>
-
-#include <ldns/ldns.h>
-
+#include "dns/library.h"
 #include "dns/name.h"
 #include "util/cleanup.h"
 

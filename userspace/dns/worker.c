@@ -191,7 +191,9 @@ int dns_worker_run(struct error *error)
 
     if (result < 0)
         return error_errno(error, result, "cannot set up the event loop");
-    result = dns_confine(error);
+    result = libldns_load(error);
+    if (result == 0)
+        result = dns_confine(error);
     if (result < 0)
         return result;
 

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/capability.h>
 #include <sys/mount.h>
+#include <sys/stat.h>
 #include <sys/vfs.h>
 
 #include "util/alloc.h"
@@ -88,7 +89,7 @@ static bool is_filesystem(const char *path, unsigned long magic)
 }
 
 /* Takes the last mount that is not covered by another. `root` is the cgroup that it shows. */
-static int find_cgroup_mount(char **path, char **root, struct error *error)
+static int read_cgroup_mount(char **path, char **root, struct error *error)
 {
     AUTO_FCLOSE FILE *mounts = fopen("/proc/self/mountinfo", "re");
     AUTO_FREE char *line = NULL;
@@ -119,6 +120,34 @@ static int find_cgroup_mount(char **path, char **root, struct error *error)
             error, -ENOENT,
             "cgroup v2 is not mounted: mount it with 'mount -t cgroup2 cgroup2 /sys/fs/cgroup', or boot with systemd.unified_cgroup_hierarchy=1");
     return 0;
+}
+
+/*
+ * A host has a mount for each container, so reading them all takes milliseconds. A mount of the
+ * whole hierarchy is remembered for as long as its path leads to the same directory.
+ */
+static int find_cgroup_mount(char **path, char **root, struct error *error)
+{
+    static _Thread_local struct {
+        char path[256];
+        struct stat status;
+    } known;
+    struct stat status;
+
+    if (known.path[0] && stat(known.path, &status) == 0 && status.st_dev == known.status.st_dev &&
+        status.st_ino == known.status.st_ino) {
+        *path = xstrdup(known.path);
+        *root = xstrdup("/");
+        return 0;
+    }
+
+    const int result = read_cgroup_mount(path, root, error);
+
+    known.path[0] = '\0';
+    if (*root && strcmp(*root, "/") == 0 && strlen(*path) < sizeof(known.path) &&
+        stat(*path, &known.status) == 0)
+        snprintf(known.path, sizeof(known.path), "%s", *path);
+    return result;
 }
 
 int host_cgroup_mount(char **path, struct error *error)

@@ -6,6 +6,7 @@
 #include "sandbox/halt.h"
 #include "sandbox/state.h"
 #include "sandbox/target.h"
+#include "util/alloc.h"
 
 static int adopt_spec(struct sandbox *sandbox, const struct sandbox_spec *spec, struct error *error)
 {
@@ -79,11 +80,15 @@ int sandbox_attach(struct sandboxes *all, const json_t *json, const char *packed
 
 int sandbox_detach(struct sandbox *sandbox, const json_t *by, json_t **summary, struct error *error)
 {
-    const bool had_guards = sandbox->network.veth_count || sandbox->network.netns < 0;
+    const bool veths_unknown = sandbox->network.netns < 0;
+    AUTO_FREE uint32_t *veths = NULL;
+    size_t veth_count = 0;
     const int result = sandbox->target->release(sandbox, error);
 
     if (result < 0)
         return result;
+    for (size_t i = 0; i < sandbox->network.veth_count; i++)
+        APPEND(veths, veth_count, sandbox->network.veths[i]);
     decisions_drain(sandbox);
     approvals_abandon(sandbox);
     sandbox->target->close(sandbox);
@@ -93,7 +98,9 @@ int sandbox_detach(struct sandbox *sandbox, const json_t *by, json_t **summary, 
 
     struct sandboxes *all = sandbox->all;
     sandbox_remove(sandbox);
-    if (by && had_guards)
+    if (by && veths_unknown)
         guards_collect(all);
+    else if (by)
+        guards_collect_from(all, veths, veth_count);
     return 0;
 }

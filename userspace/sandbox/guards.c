@@ -144,17 +144,22 @@ static const struct sandbox *claimant(const struct sandboxes *all, uint32_t ifin
     return NULL;
 }
 
-void guards_collect(struct sandboxes *all)
+void guards_collect_from(struct sandboxes *all, const uint32_t *veths, size_t count)
 {
-    size_t count;
-    AUTO_FREE uint32_t *veths = kernel_keys(&all->kernel, MAP_VETHS, sizeof(*veths), &count);
-
     for (size_t i = 0; i < count; i++) {
         const struct tc_hook hook = veth_hook(veths[i]);
 
         if (!claimant(all, veths[i]) && tc_detach(&all->kernel, &hook) == 0)
             bpf_map_delete_elem(all->kernel.maps[MAP_VETHS], &veths[i]);
     }
+}
+
+void guards_collect(struct sandboxes *all)
+{
+    size_t count;
+    AUTO_FREE uint32_t *veths = kernel_keys(&all->kernel, MAP_VETHS, sizeof(*veths), &count);
+
+    guards_collect_from(all, veths, count);
 }
 
 bool guards_lead_to(const struct sandbox *sandbox, int netns)

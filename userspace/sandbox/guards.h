@@ -11,6 +11,7 @@ void guards_release(struct sandbox *sandbox);
 
 /* Takes the guards off the veths that no sandbox claims. It waits for the kernel on each. */
 void guards_collect(struct sandboxes *all);
+void guards_collect_from(struct sandboxes *all, const uint32_t *veths, size_t count);
 
 /*
  * Calls `visit` with each interface whose guard may drop allowed traffic and, for a workload that

@@ -37,6 +37,7 @@ struct sandboxes {
     struct watcher *watcher;
     struct event *guard_collector;
     struct event *tenancy_check;
+    uint32_t tenancy_turn; /* the slot that it starts at next */
     struct event *trace_sweeper;
     struct route_watch *route_watch; /* target_interface.c */
 

@@ -9,6 +9,9 @@
 #include "util/alloc.h"
 #include "util/netns.h"
 
+/* So that an idle daemon costs no more with a thousand sandboxes than with this many. */
+#define CHECKS_AT_A_TIME 32
+
 static const struct timeval interval = {.tv_sec = 1};
 
 /* The namespaces that a process is in or that are mounted. Read at most once for each check. */
@@ -90,16 +93,24 @@ static void on_check(evutil_socket_t fd, short what, void *context)
 {
     struct sandboxes *all = context;
     struct census census = {0};
+    const uint32_t first = all->tenancy_turn;
     bool any_released = false;
+    uint32_t checked = 0;
 
     (void)fd, (void)what;
-    for (struct sandbox *sandbox = all->list; sandbox; sandbox = sandbox->next) {
-        if (sandbox->cgroup < 0 || sandbox->slot->host_network)
+    for (uint32_t i = 0; i < MAX_SANDBOXES && checked < CHECKS_AT_A_TIME; i++) {
+        const uint32_t index = (first + i) % MAX_SANDBOXES;
+        struct sandbox *sandbox = all->by_slot[index];
+
+        if (!sandbox || sandbox->cgroup < 0 || sandbox->slot->host_network)
             continue;
         check(sandbox, &census);
         any_released |= sandbox->network.netns < 0;
-        tenancy_watch(all);
+        all->tenancy_turn = index + 1;
+        checked++;
     }
+    if (checked)
+        tenancy_watch(all);
     free(census.inodes);
 
     /* The kernel takes its time to remove a dead namespace's veths. */
