@@ -336,9 +336,15 @@ static __always_inline bool has_cached_verdict(const struct __sk_buff *skb,
 
     if (!state || state->passes != sandbox->view.generation || !has_plain_header(skb))
         return false;
-    if (sk->protocol == IPPROTO_TCP)
-        return !state->on_loopback || skb->ifindex == LOOPBACK_IFINDEX;
-    return !state->by_header && !state->chose_source;
+
+    const bool holds_for_tcp = !state->on_loopback || skb->ifindex == LOOPBACK_IFINDEX;
+    const bool holds_for_udp = !state->by_header && !state->chose_source;
+
+    /* Usually both do, which saves the call that tells the protocol. */
+    if (holds_for_tcp && holds_for_udp)
+        return true;
+    sk = bpf_sk_fullsock(sk);
+    return sk && (sk->protocol == IPPROTO_TCP ? holds_for_tcp : holds_for_udp);
 }
 
 SEC("cgroup_skb/egress")
@@ -347,12 +353,13 @@ int egress_outbound(struct __sk_buff *skb)
     struct bpf_sock *sk = skb->sk;
     struct sandbox sandbox;
 
-    if (sk)
-        sk = bpf_sk_fullsock(sk);
     if (!sk || !sandbox_from_cgroup(&sandbox))
         return REFUSE;
     if (has_cached_verdict(skb, &sandbox, sk))
         return PASS;
+    sk = bpf_sk_fullsock(sk);
+    if (!sk)
+        return REFUSE;
 
     struct outbound out = {};
     if (check_outbound(skb, &sandbox, sk, &out) != PASS)
