@@ -162,7 +162,7 @@ struct local_key {
 #define HOST_SCOPE 0
 
 /* The map has room for every quota at once. A guest takes only its resolver's two entries. */
-#define MAX_SANDBOX_ADDRESSES 64
+#define MAX_SANDBOX_ADDRESSES 60 /* one more would double the 4 MB of buckets in `locals` */
 #define MAX_HOST_ADDRESSES 16384
 #define MAX_LOCALS (MAX_HOST_ADDRESSES + MAX_SANDBOXES * MAX_SANDBOX_ADDRESSES)
 

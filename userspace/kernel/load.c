@@ -4,9 +4,12 @@
 #include <bpf/bpf.h>
 #include <ftw.h>
 #include <glob.h>
+#include <malloc.h>
+#include <pthread.h>
 #include <sha2.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/sysinfo.h>
 
 #include "egress.skel.h"
 #include "kernel/host.h"
@@ -14,6 +17,7 @@
 #include "util/cleanup.h"
 #include "util/file.h"
 
+#define MAX_LOADERS 4
 #define SLOTS_SIZE (MAX_SANDBOXES * sizeof(struct sandbox_slot))
 
 static const char *const map_names[MAP_COUNT] = {
@@ -106,39 +110,103 @@ static void unpin_uncounted_maps(const char *maps)
         nftw(maps, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
 }
 
-static int load_and_pin(const char *pins, const char *maps, const char *programs,
-                        struct error *error)
-{
-    int result = host_check_bpf(error);
-    if (result < 0)
-        return result;
+/* Every `count`th program from `first` on. With a count of 0, the maps alone. */
+struct share {
+    const char *maps, *programs;
+    size_t first, count;
+    pthread_t thread;
+    bool has_thread;
+    int result;
+    struct error error;
+};
 
+static int load_share(const struct share *share, struct error *error)
+{
     CLEANUP(egress_bpf__destroyp) struct egress_bpf *skeleton = egress_bpf__open();
+    struct bpf_program *program;
+    struct bpf_map *map;
+    size_t index = 0;
+    int result = 0;
+
     if (!skeleton)
         return error_errno(error, -errno, "cannot open the BPF programs");
-
-    /* The old programs go first, or a crash could leave them pinned beside maps that they lack. */
-    unpin_programs(pins);
-    unpin_uncounted_maps(maps);
+    bpf_object__for_each_program(program, skeleton->obj)
+        bpf_program__set_autoload(program, share->count && index++ % share->count == share->first);
 
     /* libbpf reuses a map that is pinned at its path, and pins there a map that it creates. */
-    for (size_t i = 0; i < MAP_COUNT && result == 0; i++) {
-        AUTO_FREE char *path = xasprintf("%s/%s", maps, map_names[i]);
+    bpf_object__for_each_map(map, skeleton->obj) {
+        AUTO_FREE char *path = xasprintf("%s/%s", share->maps, bpf_map__name(map));
 
-        result =
-            bpf_map__set_pin_path(bpf_object__find_map_by_name(skeleton->obj, map_names[i]), path);
+        if (result == 0 && !bpf_map__is_internal(map))
+            result = bpf_map__set_pin_path(map, path);
     }
     if (result == 0)
         result = egress_bpf__load(skeleton);
     if (result < 0)
         return error_errno(error, result, "the kernel refused the BPF programs");
 
-    /* The directory gets its name last, so one that has it is complete. */
+    bpf_object__for_each_program(program, skeleton->obj) {
+        AUTO_FREE char *path = xasprintf("%s/%s", share->programs, bpf_program__name(program));
+
+        if (bpf_program__autoload(program) && bpf_program__pin(program, path) < 0)
+            return error_errno(error, -errno, "cannot pin the BPF program %s", path);
+    }
+    return 0;
+}
+
+static void *run_share(void *context)
+{
+    struct share *share = context;
+
+    share->result = load_share(share, &share->error);
+    return NULL;
+}
+
+/* The verifier takes most of a cold start, and can work on several programs at once. */
+static int load_programs(const char *maps, const char *programs, struct error *error)
+{
+    const size_t count = get_nprocs() < MAX_LOADERS ? (size_t)get_nprocs() : MAX_LOADERS;
+    struct share shares[MAX_LOADERS];
+    int result = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        shares[i] = (struct share){.maps = maps, .programs = programs, .first = i, .count = count};
+        shares[i].has_thread = pthread_create(&shares[i].thread, NULL, run_share, &shares[i]) == 0;
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (shares[i].has_thread)
+            pthread_join(shares[i].thread, NULL);
+        else
+            run_share(&shares[i]);
+        if (shares[i].result < 0) {
+            result = shares[i].result;
+            *error = shares[i].error;
+        }
+    }
+    malloc_trim(0);
+    return result;
+}
+
+static int load_and_pin(const char *pins, const char *maps, const char *programs,
+                        struct error *error)
+{
     AUTO_FREE char *draft = xasprintf("%s/programs-draft", pins);
-    result = bpf_object__pin_programs(skeleton->obj, draft);
+    int result = host_check_bpf(error);
+
+    if (result < 0)
+        return result;
+
+    /* The old programs go first, or a crash could leave them pinned beside maps that they lack. */
+    unpin_programs(pins);
+    unpin_uncounted_maps(maps);
+    result = load_share(&(struct share){.maps = maps, .programs = draft}, error);
+    if (result == 0)
+        result = load_programs(maps, draft, error);
+
+    /* The directory gets its name last, so one that has it is complete. */
     if (result == 0 && rename(draft, programs) < 0)
-        result = -errno;
-    return result < 0 ? error_errno(error, result, "cannot pin the BPF programs in %s", pins) : 0;
+        return error_errno(error, -errno, "cannot pin the BPF programs in %s", pins);
+    return result;
 }
 
 int kernel_verify(struct error *error)
