@@ -64,6 +64,24 @@ is_confined() {
     assert_line --partial 'gap: the container restarted, and ran unfiltered for up to'
 }
 
+@test "a grant, a lockdown and the lease's end outlast a restart" {
+    idle agent
+    run_egressctl attach --docker agent --policy agents --for 1h
+    run_egressctl renew agent --for 2h
+    run_egressctl grant agent 'other.test tcp 80'
+    run_egressctl lockdown agent
+    docker restart -t 0 agent
+    assert_event '.type == "gap" and .enforced'
+    run_command 1 docker exec agent wget -qO- http://other.test/
+    refute_far_received
+    assert_event '.reason == "lockdown"'
+
+    run_egressctl unlock agent
+    run_command docker exec agent wget -qO- http://other.test/
+    run_egressctl status agent --json
+    assert_json '.lease > 3600'
+}
+
 @test "user-defined, host and shared networks are enforced, and a neighbour is left alone" {
     idle bystander --network back
     for network in back host container:bystander; do

@@ -59,6 +59,23 @@ refused() {
     refute_far_received
 }
 
+@test "a restart does not lift a lockdown" {
+    id=$(docker run -d --runtime egressctl busybox sleep 1d)
+    run_egressctl lockdown "${id::12}"
+    docker restart -t 0 "$id"
+    run_command 1 docker exec "$id" wget -qO- http://example.com/
+    refute_far_received
+    assert_event '.reason == "lockdown"'
+
+    run_egressctl unlock "${id::12}"
+    docker restart -t 0 "$id"
+    run_command docker exec "$id" wget -qO- http://example.com/
+
+    run_egressctl lockdown "${id::12}"
+    docker rm -f "$id"
+    wait_until test ! -e "/run/egressctl/locked/$id"
+}
+
 @test "a container picks a policy by name, and gets no more than the ceiling" {
     run_manual EGRESSCTL_POLICY=pypi
     assert_output --partial 203.0.113.20

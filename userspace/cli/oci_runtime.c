@@ -158,6 +158,9 @@ static int enforce(struct sandbox_options *options, const char *id, pid_t pid, c
     if (result < 0)
         return result;
 
+    if (oci_is_locked_down(id))
+        json_object_set_new(spec, "locked", json_true());
+
     /* Docker's containers are in containerd's namespace "moby", which the bundle's path has. */
     if (strstr(bundle, "/moby") && docker_socket(&socket, error) == 0)
         json_object_set_new(spec, "docker_socket", text_to_json(socket));

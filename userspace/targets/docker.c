@@ -4,6 +4,7 @@
 #include "targets/docker_engine.h"
 #include "targets/docker_names.h"
 #include "targets/docker_restarts.h"
+#include "targets/oci.h"
 #include "util/alloc.h"
 
 struct docker_service {
@@ -69,6 +70,8 @@ static void on_container(void *context, struct docker_engine *engine, const char
     json_t *containers = docker_engine_containers(engine), *each;
     const char *other;
 
+    if (!details)
+        oci_note_lockdown(id, false);
     if (names_engine(kept_spec, engine) &&
         docker_restarts_check(service->kept, service->all, id, details) < 0)
         docker_engine_refresh_later(engine, id);
@@ -139,6 +142,9 @@ static void on_sandbox(void *context, const struct sandbox *sandbox, enum record
 {
     struct docker_service *service = context;
 
+    if (sandbox->spec.container && strcmp(sandbox->spec.kind, "container") == 0 &&
+        (type == RECORD_LOCKDOWN || type == RECORD_UNLOCK || (type == RECORD_DETACH && by)))
+        oci_note_lockdown(sandbox->spec.container, type == RECORD_LOCKDOWN);
     if (!is_docker_spec(sandbox->spec.json))
         return;
     if (type == RECORD_DETACH && by)

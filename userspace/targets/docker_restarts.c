@@ -2,6 +2,7 @@
 
 #include <glob.h>
 
+#include "sandbox/grants.h"
 #include "sandbox/watch.h"
 #include "targets/docker_api.h"
 #include "util/alloc.h"
@@ -109,9 +110,14 @@ static int enforce_again(const json_t *entry, struct sandboxes *all, const json_
     if (sandboxes_find(all, json_text(spec, "name")))
         json_object_del(spec, "name");
 
+    /* The lease keeps its end, and the requests ended with the sandbox that raised them. */
+    json_object_del(spec, "for");
+    json_object_del(spec, "requests");
+
+    AUTO_FREE char *packed = grants_pack(json_text(entry, "policy"), spec);
     int result = docker_locate(details, spec, error);
     if (result == 0)
-        result = sandbox_attach(all, spec, json_text(entry, "policy"), NULL, &summary, error);
+        result = sandbox_attach(all, spec, packed, NULL, &summary, error);
     if (result < 0)
         return result;
     json_object_set(spec, "name", json_object_get(summary, "name"));

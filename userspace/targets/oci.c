@@ -3,6 +3,8 @@
 #include "events/text.h"
 #include "kernel/host.h"
 #include "util/alloc.h"
+#include "util/file.h"
+#include "util/paths.h"
 
 bool oci_runtime_is_supported(const char *path)
 {
@@ -69,4 +71,27 @@ int oci_locate(const char *id, pid_t pid, json_t *spec, struct error *error)
     return error_set(error, -ENOTSUP,
                      "the container %.12s has no cgroup v2 of its own: its process %d is in %s", id,
                      pid, path);
+}
+
+static char *lockdown_path(const char *id)
+{
+    return xasprintf("%s/locked/%s", paths_get()->runtime, basename(id));
+}
+
+void oci_note_lockdown(const char *id, bool is_locked)
+{
+    AUTO_FREE char *directory = lockdown_path("");
+    AUTO_FREE char *path = lockdown_path(id);
+
+    if (!is_locked)
+        unlink(path);
+    else if (file_make_directory(directory, 0700) < 0 || file_replace(path, "", 0, 0600) < 0)
+        log_message("cannot write %s, so a restart of the container would lift its lockdown", path);
+}
+
+bool oci_is_locked_down(const char *id)
+{
+    AUTO_FREE char *path = lockdown_path(id);
+
+    return access(path, F_OK) == 0;
 }

@@ -15,3 +15,7 @@ int oci_refuse_privileged(const char *container, struct error *error);
 
 /* Sets "container", "cgroup" and "netns" of a spec, from the container's first process. */
 int oci_locate(const char *id, pid_t pid, json_t *spec, struct error *error);
+
+/* A lockdown outlasts the container's sandbox, or a workload could lift it by restarting. */
+void oci_note_lockdown(const char *id, bool is_locked);
+bool oci_is_locked_down(const char *id);
