@@ -39,7 +39,7 @@ test-programs: all $(CLIENTS) $(patsubst %.c,$(BUILD)/%,$(filter %.c,$(TESTS)))
 
 test:
 	$(call prepare,lab test,test-programs)
-	@$(RUN_TESTS) $(TESTS)
+	@JOBS=$(or $(JOBS),3) $(RUN_TESTS) $(TESTS)
 
 test-integration:
 	$(call prepare,lab test docker integration kube package sinks vm,all $(CLIENTS) $(MANUALS))

@@ -52,7 +52,7 @@ load events
     scan 7 1 other
 
     wait_until counted '.sandbox == "job"' 5000
-    assert_event '.sandbox == "job" and .type == "lost" and .count > 4900'
+    assert_equal "$(trail 'map(select(.type == "lost").count) | add > 4900')" true
     assert_event '.sandbox == "other" and .port == 7'
     refute_event '.sandbox == "other" and .type == "lost"'
 

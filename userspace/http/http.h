@@ -29,7 +29,7 @@ struct http_request {
 struct http_response {
     long status;
     long retry_after; /* seconds, or 0 with no such header */
-    char *body; /* has a NUL after `size` bytes */
+    char *body;       /* has a NUL after `size` bytes */
     size_t size;
 };
 
