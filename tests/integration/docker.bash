@@ -96,6 +96,7 @@ engine_setup() {
     : >"$LAB/far/zone"
     dns_record example.com A "$ALLOWED4"
     far_forget
+    lab_keep_events
     [[ ! -e $EGRESSCTL_DIR/events.jsonl ]] || : >"$EGRESSCTL_DIR/events.jsonl"
 }
 

@@ -19,6 +19,8 @@ setup_file() {
 teardown_file() {
     stop_docker
     egressctl daemon --stop
+    lab_keep_events
+    lab_teardown_file
 }
 
 setup() {

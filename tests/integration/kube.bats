@@ -23,6 +23,8 @@ setup_file() {
 
 teardown_file() {
     stop_cluster
+    lab_keep_events
+    lab_teardown_file
 }
 
 setup() {

@@ -13,6 +13,8 @@ setup_file() {
 
 teardown_file() {
     egressctl daemon --stop
+    lab_keep_events
+    lab_teardown_file
 }
 
 setup() {

@@ -35,6 +35,11 @@ lab_teardown_file() {
     [[ ! -s $LAB/logged ]] || check_events <"$LAB/logged"
 }
 
+# Saves the events so far for that check.
+lab_keep_events() {
+    gzip -cdf "$EGRESSCTL_DIR"/events.jsonl* >>"$LAB/logged" 2>/dev/null || true
+}
+
 lab_setup() {
     export EGRESSCTL_DIR=/run/egressctl-$BASHPID
     WORK=/tmp/work-$BASHPID
@@ -75,7 +80,7 @@ lab_teardown() {
         _remove_leftovers
     fi
     _show_logs || result=1
-    gzip -cdf "$EGRESSCTL_DIR"/events.jsonl* >>"$LAB/logged" 2>/dev/null || true
+    lab_keep_events
     _reset_host
     if [[ -v _KEPT_PINS && (-z ${BATS_TEST_COMPLETED:-} || $result != 0) ]]; then
         umount --lazy "$_KEPT_PINS" && rmdir "$_KEPT_PINS"
