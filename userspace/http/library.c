@@ -1,20 +1,17 @@
 #include "http/library.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
 #include <stdbool.h>
 
 #include "util/cleanup.h"
+#include "util/library.h"
 
 struct libcurl libcurl;
 
 static int load(struct error *error)
 {
-    static const struct {
-        const char *name;
-        void **address;
-    } symbols[] = {
+    static const struct library_symbol symbols[] = {
 #define SYMBOL(name) {"curl_" #name, (void **)&libcurl.name},
         LIBCURL_FUNCTIONS(SYMBOL)
 #undef SYMBOL
@@ -24,15 +21,10 @@ static int load(struct error *error)
     if (loaded)
         return 0;
 
-    void *library = dlopen("libcurl.so.4", RTLD_LAZY | RTLD_LOCAL);
-    if (!library)
-        return error_set(error, -ELIBACC, "cannot load libcurl (the package libcurl4): %s",
-                         dlerror());
-    for (size_t i = 0; i < ARRAY_SIZE(symbols); i++) {
-        *symbols[i].address = dlsym(library, symbols[i].name);
-        if (!*symbols[i].address)
-            return error_set(error, -ELIBBAD, "libcurl lacks %s", symbols[i].name);
-    }
+    const int result =
+        library_load("libcurl.so.4", "libcurl4", symbols, ARRAY_SIZE(symbols), error);
+    if (result < 0)
+        return result;
     if (libcurl.global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
         return error_set(error, -ELIBBAD, "cannot initialise libcurl");
     loaded = true;
