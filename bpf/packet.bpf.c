@@ -459,11 +459,22 @@ static __always_inline bool is_upstream_query(struct __sk_buff *skb)
            !bpf_skb_load_bytes(skb, offset, &hops, sizeof(hops)) && hops == DNS_UPSTREAM_HOPS;
 }
 
+static __always_inline bool is_tcp_over_ipv4(const struct __sk_buff *skb)
+{
+    const __u8 *data = (void *)(long)skb->data;
+
+    return data + sizeof(struct iphdr) <= (__u8 *)(long)skb->data_end && data[0] >> 4 == 4 &&
+           data[offsetof(struct iphdr, protocol)] == IPPROTO_TCP;
+}
+
 SEC("cgroup_skb/ingress")
 int egress_inbound(struct __sk_buff *skb)
 {
     struct bpf_sock *sk = skb->sk;
 
+    /* As below, for the commonest packet, without the call that tells the socket's protocol. */
+    if (sk && sk->state != BPF_TCP_LISTEN && is_tcp_over_ipv4(skb))
+        return PASS;
     if (sk)
         sk = bpf_sk_fullsock(sk);
     if (!sk)
