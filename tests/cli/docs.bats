@@ -65,9 +65,9 @@ anchors() {
 
     while read -r command words; do
         run_egressctl "$command" --help
-        for option in $(grep -oP '(^| )\K--[a-z-]+' <<<"${words%% -- *}"); do
+        while read -r option; do
             assert_output --partial "$option"
-        done
+        done < <(grep -oP '(^| )\K--[a-z-]+' <<<"${words%% -- *}")
     done < <(grep -ohP '^(\$ )?(sudo )?egressctl \K[a-z][^|#]*' <(
         awk '/^ *```/ { fenced = !fenced; next } fenced' "${PAGES[@]}"
     ) | sort -u)

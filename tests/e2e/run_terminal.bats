@@ -77,7 +77,9 @@ END
     press '\004'
     expect_status 5
 
-    press '$run -- sh -c "echo \\$((6 * 7)); sleep 987; true"\n'
+    # A shell can lose a signal that comes while it starts a program, so the program speaks first.
+    echo 'import signal; signal.signal(2, signal.SIG_DFL); print(6 * 7, flush=True); signal.pause()' >idle
+    press '$run -- sh -c "python3 idle; true"\n'
     expect 42
     press '\003'
     expect_status 130

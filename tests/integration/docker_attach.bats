@@ -117,6 +117,9 @@ is_confined() {
     start_engine
     docker restart -t 0 agent
     wait_until gaps_are 2
+    # The bridge lost its only port, and a busy kernel can take seconds to bring it up again.
+    wait_until timeout 1 sock open ping4 ping \
+        "$(docker inspect --format '{{.NetworkSettings.IPAddress}}' agent)"
     is_confined agent
 
     # A whole run goes by with no daemon.
