@@ -121,7 +121,8 @@ static void from_worker(const uint8_t *data, size_t size, bool audit)
         policy = policy_from_text("allow a.test\nallow *.b.test tcp 22\ndeny c.b.test\n");
     }
 
-    const struct lookups_owner owner = {policy, is_host, learn, report};
+    const struct lookups_owner owner = {
+        .context = policy, .is_host = is_host, .learn = learn, .report = report};
     CLEANUP(lookup_judge_clear)
     struct lookup_judge judge = {
         .owner = &owner,
