@@ -92,6 +92,17 @@ static int take_policy(struct sandbox *sandbox, const char *packed, const json_t
     return result;
 }
 
+int sandbox_move(struct sandbox *sandbox, const char *netns, json_t *labels, struct error *error)
+{
+    (void)sandbox, (void)labels;
+    return netns ? 0 : error_set(error, -EINVAL, "no namespace");
+}
+
+void docker_service_detach(struct docker_service *service, const char *name, json_t *detached)
+{
+    (void)service, (void)name, (void)detached;
+}
+
 int sandboxes_control(struct sandboxes *all, const json_t *request, const json_t *by,
                       json_t **result, struct error *error)
 {
