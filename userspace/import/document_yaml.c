@@ -1,9 +1,9 @@
 /* libyaml is loaded here and not linked, so that no other command pays for it at its start. */
-#include <dlfcn.h>
 #include <yaml.h>
 
 #include "import/document.h"
 #include "util/alloc.h"
+#include "util/library.h"
 
 #define MAX_DEPTH 64
 
@@ -28,16 +28,13 @@ struct conversion {
 
 static int load_library(struct error *error)
 {
-    void *library = dlopen("libyaml-0.so.2", RTLD_LAZY | RTLD_LOCAL);
-    bool is_whole = library;
+    static const struct library_symbol symbols[] = {
+#define SYMBOL(name) {"yaml_" #name, (void **)&libyaml.name},
+        LIBYAML_FUNCTIONS(SYMBOL)
+#undef SYMBOL
+    };
 
-#define FIND(name) is_whole = is_whole && (libyaml.name = dlsym(library, "yaml_" #name));
-    LIBYAML_FUNCTIONS(FIND)
-#undef FIND
-    if (!is_whole)
-        return error_set(error, -ELIBACC, "cannot load libyaml (the package libyaml-0-2): %s",
-                         dlerror());
-    return 0;
+    return library_load("libyaml-0.so.2", "libyaml-0-2", symbols, ARRAY_SIZE(symbols), error);
 }
 
 static json_t *fail(const struct conversion *conversion, const yaml_node_t *node, const char *what)

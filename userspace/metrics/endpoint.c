@@ -4,6 +4,7 @@
 #include <event2/http.h>
 
 #include "util/alloc.h"
+#include "util/library.h"
 
 #define IDLE_SECONDS 10
 #define MAX_HEADER_BYTES 8192
@@ -43,10 +44,7 @@ struct metrics_endpoint {
 /* It must be the sibling of the libevent_core that is linked, whose name has the version. */
 static int load_evhttp(struct error *error)
 {
-    static const struct {
-        const char *name;
-        void **address;
-    } symbols[] = {
+    static const struct library_symbol symbols[] = {
 #define SYMBOL(name) {"evhttp_" #name, (void **)&evhttp.name},
         EVHTTP_FUNCTIONS(SYMBOL)
 #undef SYMBOL
@@ -56,16 +54,8 @@ static int load_evhttp(struct error *error)
         dladdr(event_get_version(), &core) ? strstr(core.dli_fname, "libevent_core") : NULL;
     AUTO_FREE char *name =
         xasprintf("libevent_extra%s", version ? version + strlen("libevent_core") : ".so");
-    void *library = dlopen(name, RTLD_LAZY | RTLD_LOCAL);
 
-    if (!library)
-        return error_set(error, -ELIBACC, "install the package libevent-extra: %s", dlerror());
-    for (size_t i = 0; i < ARRAY_SIZE(symbols); i++) {
-        *symbols[i].address = dlsym(library, symbols[i].name);
-        if (!*symbols[i].address)
-            return error_set(error, -ELIBBAD, "%s lacks %s", name, symbols[i].name);
-    }
-    return 0;
+    return library_load(name, "libevent-extra", symbols, ARRAY_SIZE(symbols), error);
 }
 
 static void on_scrape(struct evhttp_request *request, void *context)

@@ -1,9 +1,9 @@
 /* Creates a sandbox, and ends one. */
 #include "sandbox/approvals.h"
-#include "sandbox/decisions.h"
 #include "sandbox/generation.h"
 #include "sandbox/guards.h"
 #include "sandbox/halt.h"
+#include "sandbox/intake.h"
 #include "sandbox/state.h"
 #include "sandbox/target.h"
 #include "util/alloc.h"
@@ -89,7 +89,7 @@ int sandbox_detach(struct sandbox *sandbox, const json_t *by, json_t **summary, 
         return result;
     for (size_t i = 0; i < sandbox->network.veth_count; i++)
         APPEND(veths, veth_count, sandbox->network.veths[i]);
-    decisions_drain(sandbox);
+    intake_drain(sandbox);
     approvals_abandon(sandbox);
     sandbox->target->close(sandbox);
     *summary = sandbox_summary(sandbox);

@@ -4,11 +4,10 @@
 #include "kernel/sockets.h"
 #include "sandbox/sandbox.h"
 
-int decisions_open(struct sandboxes *all, struct error *error);
-void decisions_close(struct sandboxes *all);
-
-/* Logs all that the kernel has decided for this sandbox so far. */
-void decisions_drain(struct sandbox *sandbox);
+/* The start of an event's record. The caller may add its time, count, name and `exe`. */
+struct record decisions_record_of(const struct kernel_event *event);
+void decisions_report_attempt(struct sandbox *sandbox, struct record *record,
+                              const struct kernel_event *event);
 
 void decisions_report_lookup(struct sandbox *sandbox, struct record *record, size_t rule);
 void decisions_report_cut(struct sandbox *sandbox, const struct open_socket *socket,

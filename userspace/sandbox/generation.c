@@ -1,8 +1,8 @@
 #include "sandbox/generation.h"
 
 #include "sandbox/addresses.h"
-#include "sandbox/decisions.h"
 #include "sandbox/grants.h"
+#include "sandbox/intake.h"
 #include "sandbox/state.h"
 
 int generation_prepare(struct sandbox *sandbox, const char *packed, struct generation *next,
@@ -62,7 +62,7 @@ int generation_swap(struct sandbox *sandbox, const json_t *changes, const char *
                     struct generation *old, struct error *error)
 {
     /* What the old policy decided is logged under its digest. That can add to the spec. */
-    decisions_drain(sandbox);
+    intake_drain(sandbox);
 
     CLEANUP(sandbox_spec_clear) struct sandbox_spec spec = {0};
     AUTO_JSON json_t *json = json_copy(sandbox->spec.json);

@@ -33,7 +33,7 @@ struct sandboxes {
     uint32_t epoch; /* marks what this daemon wrote */
     struct locals *host_addresses;
     struct lookup_service *resolver;
-    struct decisions *decisions;
+    struct intake *intake;
     struct watcher *watcher;
     struct event *guard_collector;
     struct event *tenancy_check;

@@ -3,7 +3,7 @@
 #include "kernel/cgroup.h"
 #include "kernel/hooks.h"
 #include "kernel/host.h"
-#include "sandbox/decisions.h"
+#include "sandbox/intake.h"
 #include "sandbox/restore.h"
 #include "sandbox/watch.h"
 #include "util/alloc.h"
@@ -24,7 +24,7 @@ static int start(struct sandboxes *all, struct error *error)
     if (result == 0)
         result = lookup_service_open(all->loop, &all->resolver, error);
     if (result == 0)
-        result = decisions_open(all, error);
+        result = intake_open(all, error);
     if (result == 0)
         result = restore_all(all, error);
     usage_start(all);
@@ -63,7 +63,7 @@ void sandboxes_close(struct sandboxes *all)
     all->tables.closing = true;
     while (all->list)
         sandbox_free(all->list);
-    decisions_close(all);
+    intake_close(all);
     if (all->resolver)
         lookup_service_close(all->resolver);
     watch_close(all);
@@ -94,7 +94,7 @@ void sandboxes_poll(struct sandboxes *all)
 void sandboxes_flush(struct sandboxes *all)
 {
     for (struct sandbox *sandbox = all->list; sandbox; sandbox = sandbox->next)
-        decisions_drain(sandbox);
+        intake_drain(sandbox);
     eventlog_flush(all->log);
 }
 

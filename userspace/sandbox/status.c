@@ -2,6 +2,7 @@
 #include "sandbox/addresses.h"
 #include "sandbox/decisions.h"
 #include "sandbox/halt.h"
+#include "sandbox/intake.h"
 #include "sandbox/target.h"
 #include "util/clock.h"
 #include "util/inet.h"
@@ -104,7 +105,7 @@ json_t *sandbox_status(struct sandbox *sandbox)
 {
     const struct lookups *lookups = sandbox->network.lookups;
 
-    decisions_drain(sandbox);
+    intake_drain(sandbox);
     eventlog_flush(sandbox->all->log);
 
     json_t *status = sandbox_summary(sandbox);
