@@ -59,10 +59,12 @@ start_fetch() {
 
 @test "reject fails the waiting lookup at once, and the name is not asked again" {
     attach_policy 'ask *'
-    start_fetch denied.test
+    # With no retry, only the held query can get the answer.
+    spawn in_cgroup job dig +tries=1 "+timeout=$TIMEOUT" denied.test >dig.log
+    await_request denied.test
     run_egressctl reject "$ID"
     run_egressctl reject "$ID"
-    wait_until grep -q 'Could not resolve' denied.test.log
+    wait_until grep -q NXDOMAIN dig.log
     job 0 dig denied.test
     assert_output --partial NXDOMAIN
     run_egressctl pending --json
