@@ -96,6 +96,17 @@ static int learn(void *policy, const char *name, const struct address *address, 
     return ttl % 7 ? 0 : -ENOSPC;
 }
 
+/* Under audit any name may claim an address, and the policy then gives the pair no port. */
+static int learn_audited(void *policy, const char *name, const struct address *address,
+                         uint32_t ttl)
+{
+    const struct policy_target target = {name, address, is_host(NULL, address)};
+    CLEANUP(portmap_clear) struct portmap ports = policy_ports(policy, &target);
+
+    REQUIRE(dns_name_is_plain(name) && policy_guard(address, target.is_host) != GUARD_METADATA);
+    return portmap_allows_any(&ports) ? learn(policy, name, address, ttl) : 0;
+}
+
 static void report(void *context, struct record *record, size_t rule)
 {
     struct evbuffer *line = evbuffer_new();
@@ -121,8 +132,10 @@ static void from_worker(const uint8_t *data, size_t size, bool audit)
         policy = policy_from_text("allow a.test\nallow *.b.test tcp 22\ndeny c.b.test\n");
     }
 
-    const struct lookups_owner owner = {
-        .context = policy, .is_host = is_host, .learn = learn, .report = report};
+    const struct lookups_owner owner = {.context = policy,
+                                        .is_host = is_host,
+                                        .learn = audit ? learn_audited : learn,
+                                        .report = report};
     CLEANUP(lookup_judge_clear)
     struct lookup_judge judge = {
         .owner = &owner,
