@@ -30,8 +30,9 @@ echoes() {
     job 0 sock open tcp4 connect "$1" 7 "${ECHO[@]}"
 }
 
-# is_refused ADDRESS: at once, and with nothing on the wire.
+# is_refused ADDRESS: it answers outside the sandbox. Inside it fails at once, and nothing is sent.
 is_refused() {
+    run_command sock open tcp4 connect "$1" 7 "${ECHO[@]}"
     far_forget
     job 1 sock open tcp4 connect "$1" 7
     assert_output "connect: $EPERM"
