@@ -349,14 +349,16 @@ teardown() {
     # The agent sleeps through the change, and the restart takes it out of the server's history.
     kill -KILL "$(<"$CLUSTER/api.pid")"
     wait_until not is_running "$(<"$CLUSTER/api.pid")"
+    etcdctl put /lab/tick 1 # or the agent's version could still be the newest
     start_api_server
-    eventually api_is_ready
+    eventually api_expires_watches
     policy web 'allow allowed.test tcp 80'
     kill -CONT "$agent"
 
     has_reloaded() { (($(reloads) > before)); }
+    has_listed_again() { agent_log | grep 'listing configmaps again: .*too old resource version'; }
+    eventually has_listed_again
     eventually has_reloaded
-    agent_log | grep 'listing configmaps again: .*too old resource version'
     assert_equal "$(agent_pid)" "$agent"
 
     before=$(reloads)

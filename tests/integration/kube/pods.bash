@@ -81,6 +81,13 @@ agent_log() {
     cat /var/log/pods/egressctl_*/egressctl/*.log
 }
 
+# A server that says it is ready can still refuse a watch, until its caches have filled.
+api_expires_watches() {
+    kubectl --token "$(<"$CLUSTER/account/token")" get \
+        --raw '/api/v1/namespaces/egressctl/configmaps?watch=true&resourceVersion=1&timeoutSeconds=1' |
+        grep 'too old resource version'
+}
+
 agent_is_ready() {
     egressctl kube-agent --ready 2>/dev/null
 }
