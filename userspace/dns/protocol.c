@@ -1,6 +1,7 @@
 #include "dns/protocol.h"
 
 #include <errno.h>
+#include <event2/event.h>
 #include <string.h>
 
 #include "dns/name.h"
@@ -20,6 +21,21 @@ struct frame {
 
 #define BODY_MAX                                                                                   \
     (DNS_RECORDS_MAX * sizeof(struct address) + (size_t)(DNS_TARGETS_MAX + 1) * DNS_TEXT_SIZE)
+
+void dns_protocol_flush(struct bufferevent *end)
+{
+    struct evbuffer *out = bufferevent_get_output(end);
+
+    if (evbuffer_get_length(out) == 0)
+        return;
+    evbuffer_unfreeze(out, 1);
+    evbuffer_write(out, bufferevent_getfd(end));
+    evbuffer_freeze(out, 1);
+    if (evbuffer_get_length(out) > 0)
+        bufferevent_enable(end, EV_WRITE);
+    else
+        bufferevent_disable(end, EV_WRITE);
+}
 
 void dns_question_write(const struct dns_question *question, struct evbuffer *out)
 {

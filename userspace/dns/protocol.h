@@ -8,6 +8,7 @@
 #pragma once
 
 #include <event2/buffer.h>
+#include <event2/bufferevent.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -97,6 +98,12 @@ struct dns_ruling {
     struct dns_neighbours neighbours; /* if there are any, the answer in place of upstream's */
     struct dns_address_set dropped;
 };
+
+/*
+ * Sends what was written to either end of the questions' socket. The event loop takes over only
+ * while the socket is full, since its way costs three more system calls a message.
+ */
+void dns_protocol_flush(struct bufferevent *end);
 
 void dns_question_write(const struct dns_question *question, struct evbuffer *out);
 

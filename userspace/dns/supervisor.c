@@ -67,8 +67,10 @@ static void on_questions(struct bufferevent *questions, void *context)
         struct dns_ruling ruling;
         const int result = dns_question_read(bufferevent_get_input(questions), &question, &storage);
 
-        if (result == -EAGAIN)
+        if (result == -EAGAIN) {
+            dns_protocol_flush(questions);
             return;
+        }
         if (result < 0 || evbuffer_get_length(bufferevent_get_output(questions)) > UNREAD_MAX) {
             replace_worker(supervisor, "it broke the protocol");
             return;
@@ -166,6 +168,7 @@ static int launch(struct dns_supervisor *supervisor)
     TAKE_FD(questions[0]);
     bufferevent_setcb(supervisor->questions, on_questions, NULL, on_trouble, supervisor);
     bufferevent_set_timeouts(supervisor->questions, NULL, &patience);
+    bufferevent_disable(supervisor->questions, EV_WRITE);
     return bufferevent_enable(supervisor->questions, EV_READ) < 0 ? -ENOMEM : 0;
 }
 

@@ -164,6 +164,7 @@ static int open_worker(struct worker *worker)
     if (!hub->daemon || !worker->orders)
         return -ENOMEM;
     bufferevent_setcb(hub->daemon, on_rulings, NULL, on_daemon_gone, worker);
+    bufferevent_disable(hub->daemon, EV_WRITE);
     if (bufferevent_enable(hub->daemon, EV_READ) < 0 || event_add(worker->orders, NULL) < 0)
         return -EBADF;
     return signal(SIGPIPE, SIG_IGN) == SIG_ERR ? -errno : start_watchdog();
@@ -201,6 +202,7 @@ int dns_worker_run(struct error *error)
     while (!worker.is_done) {
         if (event_base_loop(worker.hub.loop, EVLOOP_ONCE) < 0)
             return error_set(error, -EIO, "the event loop failed");
+        dns_protocol_flush(worker.hub.daemon);
         made_progress = true;
     }
     return 0;
