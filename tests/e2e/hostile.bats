@@ -70,7 +70,11 @@ print(link.makefile().readline())' "$EGRESSCTL_DIR/control.sock" "$2"
     attach_both
     for request in '' '[]' $'\xff{' "$(printf '[%.0s' {1..5000})" '{"version":1}' \
         '{"version":1,"command":"detach","name":7}' '{"version":1,"command":"attach"}' \
-        '{"version":1,"command":"reload","name":"calm","policy":"junk","changes":[]}'; do
+        '{"version":1,"command":"reload","name":"calm","policy":"junk","changes":[]}' \
+        $'{"version":1,"command":"reload","name":"calm","policy":4}\n\xff\x01\n"' \
+        '{"version":1,"command":"reload","name":"calm","policy":0}' \
+        '{"version":1,"command":"reload","name":"calm","policy":-1}' \
+        '{"version":1,"command":"reload","name":"calm","policy":999999999999}'; do
         order 0 "$request"
         assert_json '.error and .errno > 0'
     done

@@ -1,11 +1,12 @@
 /*
- * An input is a client's requests, one a line. The dispatcher and the parsers behind it are the
- * daemon's own. The sandboxes are stand-ins in memory, which open no path and touch no cgroup.
+ * An input is a client's requests, one after another. The dispatcher and the parsers behind it are
+ * the daemon's own. The sandboxes are stand-ins in memory, which open no path and touch no cgroup.
  */
 #include "fuzz.h"
 
 #include <utlist.h>
 
+#include "daemon/protocol.h"
 #include "daemon/requests.h"
 #include "policy/grant.h"
 #include "sandbox/spec.h"
@@ -159,17 +160,26 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     AUTO_JSON json_t *peer = json_pack("{s:i, s:i, s:s}", "uid", 0, "pid", 1, "comm", "fuzz");
     struct sandboxes all = {0};
     const struct services services = {.sandboxes = &all};
+    struct evbuffer *in = evbuffer_new(), *out = evbuffer_new();
 
-    for (size_t start = 0; start < size;) {
-        const char *line = (const char *)data + start;
-        const char *end = memchr(line, '\n', size - start);
-        const size_t length = end ? (size_t)(end - line) : size - start;
-        AUTO_JSON json_t *reply = requests_answer(&services, line, length, peer);
-        AUTO_FREE char *sent = json_dumps(reply, JSON_COMPACT);
+    evbuffer_add(in, data, size);
+    for (;;) {
+        CLEANUP(protocol_reader_clear) struct protocol_reader reader = {0};
+        AUTO_JSON json_t *request = NULL;
+        struct error error;
+        const int result = protocol_read(&reader, in, &request, &error);
 
-        REQUIRE(sent && !json_object_get(reply, "result") != !json_text(reply, "error"));
-        start += length + 1;
+        if (result == -EAGAIN)
+            break;
+
+        AUTO_JSON json_t *reply = result < 0 ? requests_refusal(result, &error)
+                                             : requests_answer(&services, request, peer);
+
+        REQUIRE(!json_object_get(reply, "result") != !json_text(reply, "error"));
+        REQUIRE(protocol_write(reply, out) == 0);
     }
+    evbuffer_free(in);
+    evbuffer_free(out);
     for (struct sandbox *sandbox = all.list, *next; sandbox; sandbox = next) {
         next = sandbox->next;
         discard(sandbox);

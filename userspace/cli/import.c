@@ -8,6 +8,7 @@
 #include "events/text.h"
 #include "policy/policy.h"
 #include "policy/text.h"
+#include "util/alloc.h"
 #include "util/file.h"
 
 struct import_options {
@@ -38,19 +39,15 @@ static int report_failure(const char *source, const struct error *error, int sta
 
 static void print_json(const struct import *import, const struct import_format *format)
 {
-    AUTO_FREE char *policy = NULL;
     json_t *skipped = json_array(), *reason;
     const char *entry;
-    size_t size;
-    FILE *out = open_memstream(&policy, &size);
+    struct text_stream stream;
 
-    if (!out)
-        abort();
-    import_print(import, format, out);
-    fclose(out);
+    import_print(import, format, text_stream_open(&stream));
     json_object_foreach(import->skipped, entry, reason)
         json_array_append_new(skipped, json_pack("{ss sO}", "entry", entry, "reason", reason));
 
+    AUTO_FREE char *policy = text_stream_close(&stream);
     AUTO_JSON json_t *report =
         json_pack("{ss ss so}", "format", format->name, "policy", policy, "skipped", skipped);
 

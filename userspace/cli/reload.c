@@ -23,26 +23,42 @@ static void take_sources(struct policy_sources *into, const json_t *sources)
     take_texts(json_object_get(sources, "ceilings"), &into->ceilings, &into->ceiling_count);
 }
 
-static void print_rules(const json_t *rules, char sign)
+/* Counts the rules with this sign in the result's difference, and adds them to `rules` if given. */
+static size_t take_rules(const json_t *result, char sign, json_t *rules)
 {
-    const json_t *rule;
-    size_t index;
+    const char *line = json_text(result, "difference");
+    size_t count = 0;
 
-    json_array_foreach(rules, index, rule)
-        printf("%c %s\n", sign, json_string_value(rule));
+    for (const char *end; line && (end = strchr(line, '\n')); line = end + 1) {
+        if (line[0] != sign || line[1] != ' ')
+            continue;
+        count++;
+        if (rules)
+            json_array_append_new(rules, json_stringn(line + 2, (size_t)(end - line - 2)));
+    }
+    return count;
+}
+
+static int print_json(json_t *result)
+{
+    json_t *added = json_array(), *removed = json_array();
+
+    take_rules(result, '+', added);
+    take_rules(result, '-', removed);
+    json_object_update_new(result, json_pack("{s:o, s:o}", "added", added, "removed", removed));
+    json_object_del(result, "difference");
+    return output_json(result);
 }
 
 static void print_result(const json_t *result)
 {
-    const json_t *added = json_object_get(result, "added");
-    const json_t *removed = json_object_get(result, "removed");
+    const char *difference = json_text(result, "difference");
     const long long cut = json_number_at(result, "cut");
 
-    print_rules(removed, '-');
-    print_rules(added, '+');
+    fputs(difference ? difference : "", stdout);
     printf("%s: reloaded in %s mode; %zu added, %zu removed, cut %lld open connection%s\n",
-           json_text(result, "name"), json_text(result, "mode"), json_array_size(added),
-           json_array_size(removed), cut, output_plural(cut));
+           json_text(result, "name"), json_text(result, "mode"), take_rules(result, '+', NULL),
+           take_rules(result, '-', NULL), cut, output_plural(cut));
 }
 
 static int reload(const char *name, struct sandbox_options *options, bool as_json)
@@ -71,7 +87,7 @@ static int reload(const char *name, struct sandbox_options *options, bool as_jso
     if (!result)
         return EXIT_FAILED;
     if (as_json)
-        return output_json(result);
+        return print_json(result);
     print_result(result);
     return EXIT_DONE;
 }

@@ -7,19 +7,18 @@
 /* The strings of an array, or the KEY=VALUE pairs of an object, with commas between them. */
 static json_t *joined(json_t *collection)
 {
-    AUTO_FREE char *text = NULL;
     const char *separator = "", *key;
-    size_t size, index;
+    size_t index;
     json_t *item;
-    FILE *out = open_memstream(&text, &size);
+    struct text_stream stream;
+    FILE *out = text_stream_open(&stream);
 
-    if (!out)
-        return json_string("");
     json_array_foreach(collection, index, item)
         fprintf(out, "%s%s", TAKE(separator, ", "), json_string_value(item));
     json_object_foreach(collection, key, item)
         fprintf(out, "%s%s=%s", TAKE(separator, ", "), key, json_string_value(item));
-    fclose(out);
+
+    AUTO_FREE char *text = text_stream_close(&stream);
     return json_string(*text ? text : "none");
 }
 

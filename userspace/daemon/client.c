@@ -16,6 +16,8 @@
 /* Far above the time that the largest policy takes to load. */
 #define REPLY_SECONDS 120
 
+DEFINE_CLEANUP(struct evbuffer *, evbuffer_free)
+
 int client_check_root(struct error *error)
 {
     if (geteuid() == 0)
@@ -40,69 +42,68 @@ static int connect_to_daemon(void)
     return TAKE_FD(fd);
 }
 
-static int send_all(int fd, const char *text)
+static int send_all(int fd, struct evbuffer *request)
 {
-    for (size_t left = strlen(text); left > 0;) {
-        const ssize_t sent = send(fd, text, left, MSG_NOSIGNAL);
+    const uint8_t *bytes = evbuffer_pullup(request, -1);
 
-        if (sent < 0 && errno == EINTR)
-            continue;
+    for (size_t left = evbuffer_get_length(request); left > 0;) {
+        const ssize_t sent = TEMP_FAILURE_RETRY(send(fd, bytes, left, MSG_NOSIGNAL));
+
         if (sent < 0)
             return -errno;
-        text += sent;
+        bytes += sent;
         left -= (size_t)sent;
     }
     return 0;
 }
 
-struct source {
-    int fd;
-    int failure;
-};
-
-static size_t receive_chunk(void *buffer, size_t size, void *context)
+static int receive(int fd, json_t **reply)
 {
-    struct source *source = context;
-    const ssize_t got = TEMP_FAILURE_RETRY(recv(source->fd, buffer, size, 0));
+    CLEANUP(protocol_reader_clear) struct protocol_reader reader = {0};
+    CLEANUP(evbuffer_freep) struct evbuffer *in = evbuffer_new();
+    int result = in ? -EAGAIN : -ENOMEM;
 
-    if (got < 0)
-        source->failure = -errno;
-    return got < 0 ? 0 : (size_t)got;
+    while (result == -EAGAIN) {
+        const long got = TEMP_FAILURE_RETRY(evbuffer_read(in, fd, -1));
+
+        if (got <= 0)
+            return got < 0 ? -errno : -ENODATA;
+        result = protocol_read(&reader, in, reply, &(struct error){0});
+    }
+    return result;
 }
 
 /*
  * -ECONNRESET and -EPIPE mean that the daemon went away before it had read the whole request, which
  * is therefore safe to repeat. -ENODATA means that it went away afterwards.
  */
-static int exchange(const char *request, json_t **reply)
+static int exchange(struct evbuffer *request, json_t **reply)
 {
     AUTO_CLOSE const int fd = connect_to_daemon();
     if (fd < 0)
         return fd;
 
-    struct source source = {.fd = fd, .failure = send_all(fd, request)};
-    if (source.failure == 0)
-        source.failure = send_all(fd, "\n");
-    if (source.failure == -EAGAIN)
-        return -EAGAIN;
+    const int sent = send_all(fd, request);
+    if (sent == -EAGAIN)
+        return sent;
 
     /* Also after a failed send: the daemon refuses a stranger without reading. */
-    *reply = json_load_callback(receive_chunk, &source, JSON_DISABLE_EOF_CHECK, NULL);
-    if (*reply)
-        return 0;
-    return source.failure ? source.failure : -ENODATA;
+    const int received = receive(fd, reply);
+    return received == -ENODATA && sent < 0 ? sent : received;
 }
 
-static char *encode(const json_t *request)
+static struct evbuffer *encode(const json_t *request)
 {
     const char *sudo_user = getenv("SUDO_USER");
     AUTO_JSON json_t *envelope = json_pack("{s:i}", "version", PROTOCOL_VERSION);
+    CLEANUP(evbuffer_freep) struct evbuffer *out = evbuffer_new();
 
     if (sudo_user && *sudo_user)
         json_object_set_new(envelope, "sudo_user", text_to_json(sudo_user));
-    if (json_object_update(envelope, (json_t *)request) < 0)
+    if (!out || json_object_update(envelope, (json_t *)request) < 0 ||
+        protocol_write(envelope, out) < 0)
         return NULL;
-    return json_dumps(envelope, JSON_COMPACT);
+    return TAKE_PTR(out);
 }
 
 static int decode(const json_t *reply, json_t **result, struct error *error)
@@ -139,15 +140,15 @@ int client_call(const json_t *request, json_t **result, struct error *error)
     if (status < 0)
         return status;
 
-    AUTO_FREE char *line = encode(request);
-    if (!line)
+    CLEANUP(evbuffer_freep) struct evbuffer *encoded = encode(request);
+    if (!encoded)
         return error_set(error, -EINVAL, "cannot encode the request: is every path UTF-8?");
 
     uint64_t deadline = 0;
     do {
         AUTO_JSON json_t *reply = NULL;
 
-        status = exchange(line, &reply);
+        status = exchange(encoded, &reply);
         if (status == 0)
             return decode(reply, result, error);
         if (status == -ENOENT || status == -ECONNREFUSED) {
@@ -159,8 +160,7 @@ int client_call(const json_t *request, json_t **result, struct error *error)
             break;
         }
 
-        /* Counted from here, since on a slow host the first launch can take longer than all of it.
-         */
+        /* Counted from here: on a slow host the first launch can take longer than all of it. */
         if (!deadline)
             deadline = clock_ns(CLOCK_MONOTONIC) + START_SECONDS * NS_PER_SECOND;
     } while (clock_ns(CLOCK_MONOTONIC) < deadline);
@@ -169,9 +169,9 @@ int client_call(const json_t *request, json_t **result, struct error *error)
 
 int client_call_running(const json_t *request, json_t **result, struct error *error)
 {
-    AUTO_FREE char *line = encode(request);
+    CLEANUP(evbuffer_freep) struct evbuffer *encoded = encode(request);
     AUTO_JSON json_t *reply = NULL;
-    const int status = line ? exchange(line, &reply) : -EINVAL;
+    const int status = encoded ? exchange(encoded, &reply) : -EINVAL;
 
     return status == 0 ? decode(reply, result, error) : explain_failure(status, error);
 }

@@ -1,6 +1,6 @@
 /*
- * The commands' end of the control socket. A connection carries one request and one reply, each a
- * JSON object on one line. A request has "command" and that command's members:
+ * The commands' end of the control socket. A connection carries one request and one reply, framed
+ * as daemon/protocol.h says. A request has "command" and that command's members:
  *
  *   attach   "spec", "policy" (packed)
  *   reload   "name", "changes", "policy"

@@ -28,7 +28,7 @@ struct connection {
     struct control *control;
     struct bufferevent *stream;
     json_t *peer;
-    size_t searched; /* how much of the input is known to hold no newline */
+    struct protocol_reader reader;
     struct connection *prev, *next;
 };
 
@@ -36,6 +36,7 @@ static void connection_free(struct connection *connection)
 {
     DL_DELETE(connection->control->connections, connection);
     bufferevent_free(connection->stream);
+    protocol_reader_clear(&connection->reader);
     json_decref(connection->peer);
     free(connection);
 }
@@ -52,43 +53,24 @@ static void on_trouble(struct bufferevent *stream, short what, void *connection)
     connection_free(connection);
 }
 
-static int put_chunk(const char *chunk, size_t size, void *stream)
-{
-    return bufferevent_write(stream, chunk, size);
-}
-
-static void reply(struct connection *connection, json_t *answer)
-{
-    bufferevent_disable(connection->stream, EV_READ);
-    bufferevent_setcb(connection->stream, NULL, on_replied, on_trouble, connection);
-    json_dump_callback(answer, put_chunk, connection->stream, JSON_COMPACT);
-    bufferevent_write(connection->stream, "\n", 1);
-    json_decref(answer);
-}
-
 static void on_readable(struct bufferevent *stream, void *context)
 {
     struct connection *connection = context;
-    struct evbuffer *input = bufferevent_get_input(stream);
-    struct evbuffer_ptr from;
+    AUTO_JSON json_t *request = NULL;
     struct error error;
+    const int result =
+        protocol_read(&connection->reader, bufferevent_get_input(stream), &request, &error);
 
-    evbuffer_ptr_set(input, &from, connection->searched, EVBUFFER_PTR_SET);
-    connection->searched = evbuffer_get_length(input);
+    if (result == -EAGAIN)
+        return;
 
-    const ssize_t size = evbuffer_search_eol(input, &from, NULL, EVBUFFER_EOL_LF).pos;
-    if (size >= 0) {
-        const char *line = (const char *)evbuffer_pullup(input, size + 1);
+    AUTO_JSON json_t *reply =
+        result < 0 ? requests_refusal(result, &error)
+                   : requests_answer(connection->control->services, request, connection->peer);
 
-        reply(connection,
-              requests_answer(connection->control->services, line, (size_t)size, connection->peer));
-    } else if (connection->searched > PROTOCOL_MAX_BYTES) {
-        reply(connection,
-              requests_refusal(error_set(&error, -EMSGSIZE, "the request is too long"), &error));
-    } else {
-        /* Room for a large policy to arrive in a few pieces, and not in thousands. */
-        evbuffer_expand(input, connection->searched);
-    }
+    bufferevent_disable(stream, EV_READ);
+    bufferevent_setcb(stream, NULL, on_replied, on_trouble, connection);
+    protocol_write(reply, bufferevent_get_output(stream));
 }
 
 /* A stranger is answered at once and never read, so it can hold nothing of the daemon's. */

@@ -185,18 +185,13 @@ json_t *requests_refusal(int code, const struct error *error)
     return json_pack("{s:o, s:i}", "error", text_to_json(error->text), "errno", -code);
 }
 
-json_t *requests_answer(const struct services *services, const char *line, size_t size,
-                        const json_t *peer)
+json_t *requests_answer(const struct services *services, const json_t *request, const json_t *peer)
 {
-    AUTO_JSON json_t *request = json_loadb(line, size, 0, NULL);
     AUTO_JSON json_t *by = json_deep_copy(peer);
     struct call call = {.services = services, .request = request, .by = by};
     json_t *result = NULL;
     struct error error;
 
-    if (!json_is_object(request))
-        return requests_refusal(error_set(&error, -EPROTO, "the request is not a JSON object"),
-                                &error);
     if (json_text(request, "sudo_user"))
         json_object_set(by, "sudo_user", json_object_get(request, "sudo_user"));
 

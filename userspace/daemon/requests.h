@@ -11,9 +11,8 @@ struct services {
     struct docker_service *docker;
 };
 
-/* Takes any bytes, and always returns a reply. `peer` is who sent them: {"uid", "pid", "comm"}. */
-json_t *requests_answer(const struct services *services, const char *line, size_t size,
-                        const json_t *peer);
+/* Takes any object, and always returns a reply. `peer` is who sent them: {"uid", "pid", "comm"}. */
+json_t *requests_answer(const struct services *services, const json_t *request, const json_t *peer);
 
 /* The reply for a failure. */
 json_t *requests_refusal(int code, const struct error *error);

@@ -199,14 +199,11 @@ static void print_destination(FILE *out, const json_t *event)
 
 char *describe_destination(const json_t *event)
 {
-    AUTO_FREE char *text = NULL;
-    size_t size;
-    FILE *out = open_memstream(&text, &size);
+    struct text_stream stream;
 
-    if (out) {
-        print_destination(out, event);
-        fclose(out);
-    }
+    print_destination(text_stream_open(&stream), event);
+
+    AUTO_FREE char *text = text_stream_close(&stream);
     return text_escape(text);
 }
 
@@ -273,12 +270,9 @@ static void print_change(FILE *out, const json_t *event, const char *type)
 char *describe_event(const json_t *event)
 {
     const char *type = json_text(event, "type");
-    AUTO_FREE char *line = NULL;
-    size_t size;
-    FILE *out = open_memstream(&line, &size);
+    struct text_stream stream;
+    FILE *out = text_stream_open(&stream);
 
-    if (!out)
-        return xstrdup("an event that there is no memory to describe");
     if (json_has_text(event, "type", "decision"))
         print_decision(out, event);
     else if (json_has_text(event, "type", "lost"))
@@ -291,6 +285,7 @@ char *describe_event(const json_t *event)
                 json_number_at(event, "gap_ms"));
     else
         print_change(out, event, type ? type : "unknown event");
-    fclose(out);
+
+    AUTO_FREE char *line = text_stream_close(&stream);
     return text_escape(line);
 }

@@ -32,21 +32,19 @@ static int compare_uses(const void *left, const void *right)
 /* NULL for a name that DNS admits and a policy does not, such as one that ends in a hyphen. */
 static char *rule_of(const struct learn_use *use)
 {
-    AUTO_FREE char *text = NULL;
     AUTO_FREE char *normal = NULL;
     struct error error;
     const char *port;
     json_t *unused;
-    size_t size;
-    FILE *out = open_memstream(&text, &size);
+    struct text_stream stream;
+    FILE *out = text_stream_open(&stream);
 
-    if (!out)
-        abort();
     fputs(use->destination, out);
     json_object_foreach(use->ports, port, unused)
         fprintf(out, " %s", port);
     fputs(use->option, out);
-    fclose(out);
+
+    AUTO_FREE char *text = text_stream_close(&stream);
     if (policy_normalize_allow(text, &normal, &error) < 0) {
         log_message("left out %s: %s", use->destination, error.text);
         return NULL;

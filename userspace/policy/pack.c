@@ -63,18 +63,13 @@ static void put_parts(FILE *out, const struct policy *policy)
 
 char *policy_pack(const struct policy *policy)
 {
-    char *packed = NULL;
-    size_t size = 0;
-    FILE *out = open_memstream(&packed, &size);
+    struct text_stream stream;
+    FILE *out = text_stream_open(&stream);
 
-    if (!out)
-        abort();
     fprintf(out, PACK_HEADER "%d\n", PACK_VERSION);
     put_parts(out, policy);
     fprintf(out, "end %s\n", policy->digest);
-    if (fclose(out) != 0)
-        abort();
-    return packed;
+    return text_stream_close(&stream);
 }
 
 static char *percent_decode(const char *text)

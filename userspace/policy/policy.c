@@ -150,16 +150,37 @@ static void put_in_stream(const char *text, void *stream)
 
 char *policy_normal_form(const struct policy *policy)
 {
-    char *form = NULL;
-    size_t size;
-    FILE *out = open_memstream(&form, &size);
+    struct text_stream stream;
 
-    if (!out)
-        abort();
-    write_form(policy, put_in_stream, out);
-    if (fclose(out) != 0)
-        abort();
-    return form;
+    write_form(policy, put_in_stream, text_stream_open(&stream));
+    return text_stream_close(&stream);
+}
+
+static void put_missing(FILE *out, const char *sign, const struct policy *policy,
+                        const struct policy *other)
+{
+    for (size_t i = 0, o = 0; i < policy->rule_count; i++) {
+        const struct rule *rule = &policy->rules[i];
+        int order = 1;
+
+        while (o < other->rule_count && (order = compare_meanings(&other->rules[o], rule)) < 0)
+            o++;
+        if (order == 0)
+            continue;
+        fputs(sign, out);
+        fputs(rule->text, out);
+        fputc('\n', out);
+    }
+}
+
+char *policy_difference(const struct policy *from, const struct policy *to)
+{
+    struct text_stream stream;
+    FILE *out = text_stream_open(&stream);
+
+    put_missing(out, "- ", from, to);
+    put_missing(out, "+ ", to, from);
+    return text_stream_close(&stream);
 }
 
 const char *policy_digest(const struct policy *policy)

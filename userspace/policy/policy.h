@@ -81,6 +81,10 @@ bool policy_has_ceiling(const struct policy *policy);
  */
 char *policy_normal_form(const struct policy *policy);
 
+/* A line "- RULE" for each rule that is gone, then "+ RULE" for each new one. The caller frees it.
+ */
+char *policy_difference(const struct policy *from, const struct policy *to);
+
 /* "sha256:" and the hexadecimal digest of the normal form. */
 const char *policy_digest(const struct policy *policy);
 

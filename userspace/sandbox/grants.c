@@ -18,20 +18,16 @@ static json_t *grants_of(const struct sandbox *sandbox)
 
 char *grants_pack(const char *packed, const json_t *spec)
 {
-    char *text = NULL;
-    size_t size, index;
+    size_t index;
     const json_t *grant;
-    FILE *out = open_memstream(&text, &size);
+    struct text_stream stream;
+    FILE *out = text_stream_open(&stream);
 
-    if (!out)
-        abort();
     fputs(packed, out);
     json_array_foreach(json_object_get(spec, "grants"), index, grant)
         if (json_text(grant, "rule"))
             grant_pack(out, json_text(grant, "rule"), controls_until(grant, "until"));
-    if (fclose(out) != 0)
-        abort();
-    return text;
+    return text_stream_close(&stream);
 }
 
 /* Takes over `grants`. */

@@ -53,7 +53,7 @@ int sandbox_attach(struct sandboxes *all, const json_t *json, const char *packed
  * Swaps the policy. `changes` has the new "sources" and, if it changes, the "mode". The old policy
  * stays when it fails.
  *
- * `summary` is sandbox_summary() with "cut", and "added" and "removed", arrays of rules.
+ * `summary` is sandbox_summary() with "cut", and policy_difference() as "difference".
  */
 int sandbox_reload(struct sandbox *sandbox, const json_t *changes, const char *packed,
                    const json_t *by, json_t **summary, struct error *error);

@@ -139,36 +139,40 @@ static int write_rules(struct tables *tables, struct ruleset *ruleset)
     int result = 0;
 
     policy_compile(ruleset->policy, &table);
+
+    uint32_t count = (uint32_t)(table.prefix_count + table.inbound_count);
+    AUTO_FREE struct rule_value *values = xcalloc(count, sizeof(*values));
+
     ruleset->table = kernel_new_id(tables->kernel);
     ruleset->classes = xcalloc(table.portmap_count, sizeof(struct port_class *));
-    ruleset->prefixes =
-        xcalloc(table.prefix_count + table.inbound_count, sizeof(*ruleset->prefixes));
+    ruleset->prefixes = xcalloc(count, sizeof(*ruleset->prefixes));
 
     for (size_t i = 0; i < table.portmap_count && result == 0; i++)
         result = port_class_acquire(tables, &table.portmaps[i],
                                     &ruleset->classes[ruleset->class_count++]);
-    for (size_t i = 0; i < table.prefix_count && result == 0; i++) {
+    if (result < 0)
+        return result;
+    for (size_t i = 0; i < table.prefix_count; i++) {
         const struct policy_prefix *prefix = &table.prefixes[i];
-        struct rule_key *key = &ruleset->prefixes[ruleset->prefix_count++];
-        const struct rule_value value = {
+
+        values[ruleset->prefix_count] = (struct rule_value){
             .ports = ruleset->classes[prefix->ports]->id,
             .host_ports = ruleset->classes[prefix->host_ports]->id,
             .guard = prefix->guard,
             .names_add_terms = table.names_add_terms,
         };
-
-        *key = (struct rule_key){32U + prefix->bits, ruleset->table, prefix->address};
-        result = bpf_map_update_elem(tables->kernel->maps[MAP_RULES], key, &value, BPF_ANY);
+        ruleset->prefixes[ruleset->prefix_count++] =
+            (struct rule_key){32U + prefix->bits, ruleset->table, prefix->address};
     }
-    for (size_t i = 0; i < table.inbound_count && result == 0; i++) {
+    for (size_t i = 0; i < table.inbound_count; i++) {
         const struct policy_inbound *peers = &table.inbound[i];
-        struct rule_key *key = &ruleset->prefixes[ruleset->prefix_count++];
 
-        *key = (struct rule_key){32U + peers->bits, ruleset->table | INBOUND_TABLE, peers->address};
-        result = bpf_map_update_elem(tables->kernel->maps[MAP_RULES], key,
-                                     &(struct rule_value){.admits = peers->admits}, BPF_ANY);
+        values[ruleset->prefix_count] = (struct rule_value){.admits = peers->admits};
+        ruleset->prefixes[ruleset->prefix_count++] =
+            (struct rule_key){32U + peers->bits, ruleset->table | INBOUND_TABLE, peers->address};
     }
-    return result;
+    return bpf_map_update_batch(tables->kernel->maps[MAP_RULES], ruleset->prefixes, values, &count,
+                                NULL);
 }
 
 int ruleset_acquire(struct tables *tables, const char *packed, struct ruleset **out,

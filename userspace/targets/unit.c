@@ -122,13 +122,11 @@ static void put_word(FILE *out, const char *word)
 /* ExecCondition runs before every ExecStartPre, and with a + it runs as root. */
 static char *drop_in_text(const char *program, const json_t *arguments)
 {
-    char *text = NULL;
-    size_t size, index;
+    size_t index;
     const json_t *argument;
-    FILE *out = open_memstream(&text, &size);
+    struct text_stream stream;
+    FILE *out = text_stream_open(&stream);
 
-    if (!out)
-        abort();
     fputs("# Written by 'egressctl attach --unit --persist'. To undo it, remove this file and run\n"
           "# 'systemctl daemon-reload'.\n"
           "[Service]\n"
@@ -144,9 +142,7 @@ static char *drop_in_text(const char *program, const json_t *arguments)
     json_array_foreach(arguments, index, argument)
         put_word(out, json_string_value(argument));
     fputs(" -- %n\n", out);
-    if (fclose(out) != 0)
-        abort();
-    return text;
+    return text_stream_close(&stream);
 }
 
 int unit_persist(const json_t *spec, const json_t *arguments, char **path, struct error *error)

@@ -40,6 +40,17 @@ char *xasprintf(const char *format, ...)
     return checked(length < 0 ? NULL : text);
 }
 
+FILE *text_stream_open(struct text_stream *stream)
+{
+    stream->out = checked(open_memstream(&stream->text, &stream->size));
+    return stream->out;
+}
+
+char *text_stream_close(struct text_stream *stream)
+{
+    return checked(fclose(stream->out) == 0 ? stream->text : NULL);
+}
+
 void *xgrow(void *array, size_t count, size_t size)
 {
     if (array && (count & (count - 1)))
