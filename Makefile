@@ -27,7 +27,7 @@ LINK_LIBS = -Wl,--as-needed $(LIBRARY_LIBS) -pthread $(LDLIBS)
 BPF_CFLAGS := -std=gnu11 -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -Wno-unused-parameter \
 	$(if $(WERROR),-Werror) -Iinclude -idirafter /usr/include/$(shell cc -print-multiarch)
 
-SOURCES := $(wildcard userspace/*/*.c)
+SOURCES := $(wildcard userspace/*/*.c userspace/*/*/*.c)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 BPF_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard bpf/*.bpf.c))
 MAIN := $(BUILD)/userspace/cli/main.o

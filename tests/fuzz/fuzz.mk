@@ -6,7 +6,7 @@ FUZZ_CFLAGS := -O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-
 
 # None of the code that loads programs, attaches them or stores state: no input can reach it.
 FUZZ_SOURCES := $(wildcard $(addprefix userspace/,dns/*.c events/*.c policy/*.c util/*.c \
-	lookups/*.c sandbox/spec.c daemon/requests.c))
+	lookups/*.c sandbox/spec.c daemon/protocol.c daemon/requests.c))
 
 .PHONY: fuzz fuzz-programs
 

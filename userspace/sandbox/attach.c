@@ -1,11 +1,11 @@
 /* Creates a sandbox, and ends one. */
-#include "sandbox/approvals.h"
+#include "sandbox/controls/approvals.h"
+#include "sandbox/controls/halt.h"
+#include "sandbox/enforcement/guards.h"
+#include "sandbox/enforcement/target.h"
 #include "sandbox/generation.h"
-#include "sandbox/guards.h"
-#include "sandbox/halt.h"
-#include "sandbox/intake.h"
+#include "sandbox/intake/intake.h"
 #include "sandbox/state.h"
-#include "sandbox/target.h"
 #include "util/alloc.h"
 
 static int adopt_spec(struct sandbox *sandbox, const struct sandbox_spec *spec, struct error *error)

@@ -1,8 +1,8 @@
 #include "sandbox/generation.h"
 
-#include "sandbox/addresses.h"
-#include "sandbox/grants.h"
-#include "sandbox/intake.h"
+#include "sandbox/controls/grants.h"
+#include "sandbox/intake/intake.h"
+#include "sandbox/maps/addresses.h"
 #include "sandbox/state.h"
 
 int generation_prepare(struct sandbox *sandbox, const char *packed, struct generation *next,

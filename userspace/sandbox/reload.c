@@ -1,6 +1,6 @@
 /* Swaps a sandbox's policy. */
+#include "sandbox/enforcement/target.h"
 #include "sandbox/generation.h"
-#include "sandbox/target.h"
 
 int sandbox_reload(struct sandbox *sandbox, const json_t *changes, const char *packed,
                    const json_t *by, json_t **summary, struct error *error)

@@ -1,13 +1,13 @@
 #include "sandbox/restore.h"
 
-#include "sandbox/addresses.h"
-#include "sandbox/guards.h"
-#include "sandbox/halt.h"
-#include "sandbox/leftovers.h"
-#include "sandbox/network.h"
+#include "sandbox/controls/halt.h"
+#include "sandbox/enforcement/guards.h"
+#include "sandbox/enforcement/network.h"
+#include "sandbox/enforcement/target.h"
+#include "sandbox/maps/addresses.h"
+#include "sandbox/maps/leftovers.h"
+#include "sandbox/maps/traces.h"
 #include "sandbox/state.h"
-#include "sandbox/target.h"
-#include "sandbox/traces.h"
 #include "util/alloc.h"
 
 static char *empty_policy(void)

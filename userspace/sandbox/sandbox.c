@@ -5,12 +5,12 @@
 #include <utlist.h>
 
 #include "events/archive.h"
-#include "sandbox/decisions.h"
-#include "sandbox/halt.h"
+#include "sandbox/controls/halt.h"
+#include "sandbox/enforcement/target.h"
+#include "sandbox/enforcement/watch.h"
+#include "sandbox/intake/decisions.h"
+#include "sandbox/maps/traces.h"
 #include "sandbox/state.h"
-#include "sandbox/target.h"
-#include "sandbox/traces.h"
-#include "sandbox/watch.h"
 #include "util/alloc.h"
 #include "util/clock.h"
 

@@ -3,7 +3,7 @@
 
 #include "kernel/locals.h"
 #include "lookups/lookups.h"
-#include "sandbox/learned.h"
+#include "sandbox/maps/learned.h"
 #include "sandbox/sandboxes.h"
 #include "sandbox/spec.h"
 #include "sandbox/usage.h"

@@ -1,9 +1,9 @@
 /* Describes a sandbox as JSON. */
-#include "sandbox/addresses.h"
-#include "sandbox/decisions.h"
-#include "sandbox/halt.h"
-#include "sandbox/intake.h"
-#include "sandbox/target.h"
+#include "sandbox/controls/halt.h"
+#include "sandbox/enforcement/target.h"
+#include "sandbox/intake/decisions.h"
+#include "sandbox/intake/intake.h"
+#include "sandbox/maps/addresses.h"
 #include "util/clock.h"
 #include "util/inet.h"
 

@@ -2,8 +2,8 @@
 
 #include <glob.h>
 
-#include "sandbox/grants.h"
-#include "sandbox/watch.h"
+#include "sandbox/controls/grants.h"
+#include "sandbox/enforcement/watch.h"
 #include "targets/docker_api.h"
 #include "util/alloc.h"
 #include "util/clock.h"

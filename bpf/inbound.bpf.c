@@ -1,0 +1,120 @@
+/* The cgroup's inbound packet hook, which notes who may be answered. */
+#include "flows.h"
+#include "headers.h"
+#include "listener.h"
+
+#define PACKET_LOOPBACK 5
+
+static __always_inline void note_udp_peer(struct __sk_buff *skb, const struct sandbox *sandbox,
+                                          const struct socket_state *state,
+                                          const struct packet *packet)
+{
+    if (state->role == ROLE_CLIENT && !state->by_header && state->claim.admitted)
+        return;
+
+    /* Multicast that the host looped back to itself: its source can be anything. */
+    if (skb->pkt_type == PACKET_LOOPBACK)
+        return;
+    if (skb->ingress_ifindex == LOOPBACK_IFINDEX &&
+        find_listener(skb, sandbox, &packet->to, &packet->from) != LISTENER_FOREIGN)
+        return;
+    flow_note(sandbox, packet->to.port, &packet->from, true);
+}
+
+/* A packet for a TCP listener. What it accepts inherits its state. */
+static __always_inline enum outcome check_caller(struct __sk_buff *skb,
+                                                 const struct sandbox *sandbox,
+                                                 struct socket_state *state,
+                                                 const struct packet *packet)
+{
+    state->passes = 0;
+    state->claim.checking = false;
+    state->role = ROLE_SERVER;
+    if (judge_inbound(sandbox, &packet->from.address) ||
+        (skb->ingress_ifindex == LOOPBACK_IFINDEX &&
+         find_listener(skb, sandbox, &packet->to, &packet->from) == LISTENER_OWN))
+        return PASS;
+
+    /* In audit mode the first reply reports it. */
+    if (sandbox->view.audit)
+        return PASS;
+
+    const struct attempt attempt = {
+        .to = packet->from,
+        .from = packet->to,
+        .state = state,
+        .judgement = {.reason = halt_or(sandbox, REASON_INBOUND)},
+        .layer = LAYER_PACKET,
+    };
+    return conclude(sandbox, &attempt);
+}
+
+static __noinline enum outcome check_inbound(struct __sk_buff *skb, struct bpf_sock *sk, bool tcp)
+{
+    struct packet packet = {};
+    struct sandbox sandbox;
+
+    if (!sandbox_from_cgroup(&sandbox))
+        return REFUSE;
+
+    struct socket_state *state = socket_state(&sandbox, sk);
+    if (!state)
+        return REFUSE;
+    if (!tcp && state->passes == sandbox.view.generation && !state->by_header)
+        return PASS;
+
+    /* A reply would follow a source route back. An unread datagram only earns no reply. */
+    if (parse_packet(skb, &packet) != REASON_RULE)
+        return tcp ? REFUSE : PASS;
+
+    /* A workload could write this itself, to have its "reply" sent anywhere. */
+    if (skb->ingress_ifindex == LOOPBACK_IFINDEX && !is_local(&sandbox, &packet.from.address) &&
+        !address_equal(&packet.from.address, &packet.to.address))
+        return tcp ? REFUSE : PASS;
+
+    if (tcp)
+        return check_caller(skb, &sandbox, state, &packet);
+    note_udp_peer(skb, &sandbox, state, &packet);
+    return PASS;
+}
+
+static __always_inline bool is_upstream_query(struct __sk_buff *skb)
+{
+    const __u32 offset = skb->protocol == bpf_htons(ETH_P_IP) ? offsetof(struct iphdr, ttl)
+                                                              : offsetof(struct ipv6hdr, hop_limit);
+    __u8 hops = 0;
+
+    return skb->ingress_ifindex == LOOPBACK_IFINDEX &&
+           !bpf_skb_load_bytes(skb, offset, &hops, sizeof(hops)) && hops == DNS_UPSTREAM_HOPS;
+}
+
+static __always_inline bool is_tcp_over_ipv4(const struct __sk_buff *skb)
+{
+    const __u8 *data = (void *)(long)skb->data;
+
+    return data + sizeof(struct iphdr) <= (__u8 *)(long)skb->data_end && data[0] >> 4 == 4 &&
+           data[offsetof(struct iphdr, protocol)] == IPPROTO_TCP;
+}
+
+SEC("cgroup_skb/ingress")
+int egress_inbound(struct __sk_buff *skb)
+{
+    struct bpf_sock *sk = skb->sk;
+
+    /* As below, for the commonest packet, without the call that tells the socket's protocol. */
+    if (sk && sk->state != BPF_TCP_LISTEN && is_tcp_over_ipv4(skb))
+        return PASS;
+    if (sk)
+        sk = bpf_sk_fullsock(sk);
+    if (!sk)
+        return PASS;
+
+    const bool tcp = sk->protocol == IPPROTO_TCP;
+    if (tcp && sk->state != BPF_TCP_LISTEN)
+        return PASS;
+    if (is_upstream_query(skb))
+        return REFUSE;
+    if (!tcp && (sk->protocol != IPPROTO_UDP || sk->type == SOCK_RAW))
+        return PASS;
+    return check_inbound(skb, sk, tcp) == PASS ? PASS : REFUSE;
+}

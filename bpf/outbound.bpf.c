@@ -1,0 +1,336 @@
+/*
+ * The cgroup's outbound packet hook, which is the authority: it sees every IP packet of the
+ * sandbox's sockets, after local NAT and before fragmentation.
+ */
+#include "flows.h"
+#include "link_control.h"
+#include "listener.h"
+#include "name_check.h"
+#include "upload.h"
+
+/* One outbound packet that has no cached verdict. */
+struct outbound {
+    struct packet packet;
+    struct attempt attempt;
+    struct socket_state *state;
+    bool on_loopback;
+};
+
+static __always_inline void cache_verdict(const struct sandbox *sandbox, struct outbound *out)
+{
+    out->state->on_loopback = out->on_loopback;
+    if (!out->state->claim.checking && !out->state->claim.watched)
+        out->state->passes = sandbox->view.generation;
+}
+
+static __always_inline void judge_attempt(const struct sandbox *sandbox, struct attempt *attempt,
+                                          const struct claim *claim)
+{
+    judge(sandbox, &attempt->to, claim, &attempt->judgement);
+    if (attempt->to.port == DNS_PORT)
+        attempt->judgement.reason = REASON_DNS_BYPASS;
+}
+
+/* The reset of a connection that the daemon is ending is no new attempt. */
+static __always_inline enum outcome conclude_packet(const struct sandbox *sandbox,
+                                                    const struct outbound *out)
+{
+    if (out->attempt.judgement.reason != REASON_RULE && !sandbox->view.audit &&
+        out->packet.tcp_flags & TCP_RST)
+        return REFUSE;
+    return conclude(sandbox, &out->attempt);
+}
+
+/*
+ * A closed local port should be an ordinary refusal. But the lookup misses a listener that is bound
+ * to a device other than loopback, so any other local address gets no more than an empty SYN.
+ */
+static __always_inline bool may_probe_closed_port(const struct outbound *out)
+{
+    return out->on_loopback && (address_is_loopback(&out->packet.to.address) ||
+                                (out->packet.tcp_flags & TCP_SYN && !out->packet.has_payload));
+}
+
+/* The rules' say on a TCP or UDP packet, given who would receive it here. */
+static __always_inline enum outcome apply_rules(const struct sandbox *sandbox, struct outbound *out,
+                                                enum listener listener)
+{
+    struct attempt *attempt = &out->attempt;
+    struct socket_state *state = out->state;
+    const bool tcp = attempt->to.protocol == IPPROTO_TCP;
+    const bool one_destination = tcp || (state->role == ROLE_CLIENT && !state->by_header);
+    struct claim claim = {};
+
+    if (one_destination)
+        claim = state->claim;
+    if (out->packet.tcp_flags & TCP_SYN)
+        claim.checking = true;
+    claim.only_asks = listener == LISTENER_NONE && may_probe_closed_port(out);
+    judge_attempt(sandbox, attempt, &claim);
+
+    const bool allowed = attempt->judgement.reason == REASON_RULE;
+    if (!allowed) {
+        if (!tcp && flow_is_reply(sandbox, attempt))
+            return PASS;
+        if (claim.only_asks)
+            return PASS;
+        if (listener == LISTENER_FOREIGN && attempt->judgement.reason == REASON_PRIVATE)
+            attempt->judgement.reason = REASON_FOREIGN_LISTENER;
+    }
+
+    /* An earlier generation has counted this connection, or sendmsg this datagram. */
+    const bool counted =
+        allowed && (one_destination ? claim.admitted : state->vetted == sandbox->view.generation);
+    if (!counted && conclude_packet(sandbox, out) == REFUSE)
+        return REFUSE;
+
+    if (one_destination) {
+        state->claim.admitted = true;
+        state->claim.checking = claim.checking && attempt->judgement.needs_name;
+        claim_note_terms(&state->claim, &attempt->judgement);
+        if (tcp)
+            state->vetted = sandbox->view.generation;
+        if (tcp || !out->on_loopback)
+            cache_verdict(sandbox, out);
+    } else {
+        /* A connected send passes no sendmsg hook. */
+        flow_note(sandbox, attempt->from.port, &attempt->to, false);
+    }
+    return PASS;
+}
+
+/* Whether a connection from before the attach came in: the sandbox listens on its local port. */
+static __always_inline bool was_accepted(struct __sk_buff *skb, const struct sandbox *sandbox,
+                                         const struct outbound *out)
+{
+    const struct destination anyone = {};
+
+    return (out->packet.tcp_flags & (TCP_SYN | TCP_ACK)) != TCP_SYN &&
+           find_listener(skb, sandbox, &anyone, &out->attempt.from) == LISTENER_OWN;
+}
+
+static __always_inline enum outcome check_reply(const struct sandbox *sandbox, struct outbound *out,
+                                                enum listener listener)
+{
+    const bool is_own = out->on_loopback && listener != LISTENER_FOREIGN;
+
+    if (!is_own && !judge_inbound(sandbox, &out->attempt.to.address)) {
+        out->attempt.judgement.reason = halt_or(sandbox, REASON_INBOUND);
+        if (conclude_packet(sandbox, out) == REFUSE)
+            return REFUSE;
+    }
+    cache_verdict(sandbox, out);
+    return PASS;
+}
+
+static __always_inline enum outcome check_tcp(struct __sk_buff *skb, const struct sandbox *sandbox,
+                                              struct outbound *out, enum listener listener)
+{
+    struct socket_state *state = out->state;
+
+    if (state->role == ROLE_OLD && !state->claim.admitted && was_accepted(skb, sandbox, out))
+        state->role = ROLE_SERVER;
+    if (state->role == ROLE_SERVER)
+        return check_reply(sandbox, out, listener);
+
+    /* Another process could take the port between this look at a SYN and its delivery. */
+    if (listener == LISTENER_OWN) {
+        if (!(out->packet.tcp_flags & TCP_SYN)) {
+            state->claim.checking = false;
+            cache_verdict(sandbox, out);
+        }
+        return PASS;
+    }
+
+    if (state->role == ROLE_CLIENT && state->by_header) {
+        out->attempt.to = out->packet.to;
+    } else if (state->role == ROLE_CLIENT) {
+        out->attempt.to = state->asked;
+        if (state->vetted)
+            state->claim.admitted = true;
+        if (state->vetted == sandbox->view.generation && !state->claim.watched) {
+            cache_verdict(sandbox, out);
+            return PASS;
+        }
+    }
+    return UNDECIDED;
+}
+
+static __always_inline enum outcome check_udp(const struct sandbox *sandbox, struct outbound *out,
+                                              enum listener listener)
+{
+    const struct socket_state *state = out->state;
+
+    if (listener == LISTENER_OWN)
+        return PASS;
+    if (state->by_header || state->role == ROLE_OLD)
+        return UNDECIDED;
+    if (state->role == ROLE_CLIENT) {
+        out->attempt.to = state->asked;
+        return UNDECIDED;
+    }
+
+    /* It was never connected, so sendmsg vetted every datagram that it did not redirect. */
+    const bool redirected = address_is_loopback(&out->packet.to.address) &&
+                            out->packet.to.port == sandbox->slot->dns_port;
+    return state->vetted == sandbox->view.generation && !redirected ? PASS : UNDECIDED;
+}
+
+/* Raw and ping sockets, and every protocol but TCP and UDP. */
+static __always_inline enum outcome check_other(const struct sandbox *sandbox, struct outbound *out,
+                                                bool raw)
+{
+    struct attempt *attempt = &out->attempt;
+    const __u8 protocol = attempt->to.protocol;
+
+    judge_attempt(sandbox, attempt, &(struct claim){.raw = raw});
+
+    /* A ping of a local address reaches no listener: only the kernel answers. */
+    if (attempt->judgement.reason != REASON_RULE && out->on_loopback && !raw &&
+        (protocol == IPPROTO_ICMP || protocol == IPPROTO_ICMPV6))
+        return PASS;
+    return conclude(sandbox, attempt);
+}
+
+static __noinline enum outcome check_outbound(struct __sk_buff *skb, const struct sandbox *sandbox,
+                                              struct bpf_sock *sk, struct outbound *out)
+{
+    struct attempt *attempt = &out->attempt;
+    const enum reason fault = parse_packet(skb, &out->packet);
+    const bool raw = sk->type == SOCK_RAW;
+    const bool tcp = !raw && sk->protocol == IPPROTO_TCP;
+    const bool udp = !raw && sk->protocol == IPPROTO_UDP;
+    const bool listening = tcp && sk->state == BPF_TCP_LISTEN;
+    struct socket_state *state = socket_state(sandbox, sk);
+
+    attempt->layer = LAYER_PACKET;
+    attempt->to = out->packet.to;
+    attempt->from = out->packet.from;
+    attempt->state = state;
+    out->on_loopback = skb->ifindex == LOOPBACK_IFINDEX;
+    if (tcp && !listening) {
+        attempt->to = tcp_peer(sk);
+        attempt->from = socket_local(sk);
+        attempt->from.protocol = IPPROTO_TCP;
+        attempt->socket = bpf_get_socket_cookie(skb);
+    } else if (udp) {
+        attempt->from.port = sk->src_port;
+    }
+
+    if (fault != REASON_RULE)
+        return refuse(sandbox, attempt, fault);
+    if (!state)
+        return refuse(sandbox, attempt, REASON_NO_RESOURCES);
+    if (raw && state->role == ROLE_OLD && is_own_discovery(skb, sandbox, &out->packet))
+        return PASS;
+
+    /* Bound to a device, a socket sends even its local traffic to that device's gateway. */
+    if (!out->on_loopback && is_local(sandbox, &out->packet.to.address))
+        return refuse(sandbox, attempt,
+                      state->asked.port == DNS_PORT ||
+                              out->packet.to.port == sandbox->slot->dns_port
+                          ? REASON_DNS_BYPASS
+                          : REASON_SOURCE_ROUTE);
+    if (listening)
+        return PASS;
+    out->state = state;
+
+    /* Errors quote the packet and go to its source, so a forged one would be a way out. */
+    const bool kernel_chose = tcp ? state->role != ROLE_CLIENT || !state->chose_source
+                                  : udp && state->role != ROLE_OLD && !state->chose_source;
+    if (!kernel_chose && !is_local(sandbox, &attempt->from.address))
+        return refuse(sandbox, attempt, REASON_FORGED_SOURCE);
+
+    enum listener listener = LISTENER_NONE;
+    const __u8 protocol = out->packet.to.protocol;
+
+    if (out->on_loopback && (protocol == IPPROTO_TCP || protocol == IPPROTO_UDP))
+        listener = find_listener(skb, sandbox, &out->packet.from, &out->packet.to);
+    if (listener == LISTENER_FOREIGN_RESOLVER)
+        return refuse(sandbox, attempt, REASON_FOREIGN_LISTENER);
+
+    if (!tcp && !udp)
+        return check_other(sandbox, out, raw);
+
+    const enum outcome outcome =
+        tcp ? check_tcp(skb, sandbox, out, listener) : check_udp(sandbox, out, listener);
+    return outcome == UNDECIDED ? apply_rules(sandbox, out, listener) : outcome;
+}
+
+/* For a segment whose destination has passed, on a connection that has yet to show its name. */
+static __noinline enum outcome check_name(struct __sk_buff *skb, const struct sandbox *sandbox,
+                                          struct bpf_sock *sk, struct outbound *out)
+{
+    struct socket_state *state = out->state;
+    struct stream stream = {
+        .skb = skb,
+        .sandbox = sandbox,
+        .attempt = &out->attempt,
+        .hello = bpf_sk_storage_get(&hellos, sk, 0, BPF_SK_STORAGE_GET_F_CREATE),
+        .claim = &state->claim,
+    };
+
+    if (!stream.hello)
+        return refuse(sandbox, &out->attempt, REASON_NO_RESOURCES);
+
+    /* The address is allowed, so the server may hear that the connection is over. */
+    if (out->packet.tcp_flags & TCP_RST)
+        return PASS;
+
+    const enum stream_result result = check_stream(&stream, &out->packet);
+    if (result == STREAM_OPEN)
+        return PASS;
+    if (result == STREAM_EARLY ||
+        (result == STREAM_REFUSED && conclude(sandbox, &out->attempt) == REFUSE))
+        return REFUSE;
+    state->claim.checking = false;
+    cache_verdict(sandbox, out);
+    return PASS;
+}
+
+static __always_inline bool has_cached_verdict(const struct __sk_buff *skb,
+                                               const struct sandbox *sandbox, struct bpf_sock *sk)
+{
+    const struct socket_state *state = bpf_sk_storage_get(&sockets, sk, 0, 0);
+
+    if (!state || state->passes != sandbox->view.generation || !has_plain_header(skb))
+        return false;
+
+    const bool holds_for_tcp = !state->on_loopback || skb->ifindex == LOOPBACK_IFINDEX;
+    const bool holds_for_udp = !state->by_header && !state->chose_source;
+
+    /* Usually both do, which saves the call that tells the protocol. */
+    if (holds_for_tcp && holds_for_udp)
+        return true;
+    sk = bpf_sk_fullsock(sk);
+    return sk && (sk->protocol == IPPROTO_TCP ? holds_for_tcp : holds_for_udp);
+}
+
+SEC("cgroup_skb/egress")
+int egress_outbound(struct __sk_buff *skb)
+{
+    struct bpf_sock *sk = skb->sk;
+    struct sandbox sandbox;
+
+    if (!sk || !sandbox_from_cgroup(&sandbox))
+        return REFUSE;
+    if (has_cached_verdict(skb, &sandbox, sk))
+        return PASS;
+    sk = bpf_sk_fullsock(sk);
+    if (!sk)
+        return REFUSE;
+
+    struct outbound out = {};
+    if (check_outbound(skb, &sandbox, sk, &out) != PASS)
+        return REFUSE;
+    if (out.state && out.state->claim.checking && check_name(skb, &sandbox, sk, &out) != PASS)
+        return REFUSE;
+    if (!out.state || !out.attempt.judgement.capped)
+        return PASS;
+
+    const bool is_stream = sk->type == SOCK_STREAM;
+    return upload_pay(skb, &sandbox, &out.attempt, &out.packet,
+                      is_stream ? &out.state->claim : NULL) == PASS
+               ? PASS
+               : REFUSE;
+}
