@@ -53,7 +53,8 @@ enum kernel_program {
     PROGRAM_PROBE = CGROUP_PROGRAM_COUNT,
     PROGRAM_VETH,
     PROGRAM_LOOPBACK,
-    PROGRAM_FROM_GUEST,
+    PINNED_PROGRAM_COUNT,
+    PROGRAM_FROM_GUEST = PINNED_PROGRAM_COUNT,
     PROGRAM_TO_GUEST,
     PROGRAM_COUNT,
 };
@@ -69,6 +70,12 @@ struct kernel {
 /* Call kernel_close() whether or not it succeeds. */
 int kernel_open(struct kernel *kernel, const char *pins, struct error *error);
 void kernel_close(struct kernel *kernel);
+
+/*
+ * Loads the two programs for guests, unless it has. They would be a third of the verifier's work in
+ * a cold start, and most hosts never need them.
+ */
+int kernel_load_guest_programs(struct kernel *kernel, struct error *error);
 
 /* Loads the programs and drops them again, to see that this kernel accepts them. */
 int kernel_verify(struct error *error);

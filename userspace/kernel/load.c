@@ -2,6 +2,7 @@
 #include "kernel/kernel.h"
 
 #include <bpf/bpf.h>
+#include <fcntl.h>
 #include <ftw.h>
 #include <glob.h>
 #include <malloc.h>
@@ -110,7 +111,22 @@ static void unpin_uncounted_maps(const char *maps)
         nftw(maps, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
 }
 
-/* Every `count`th program from `first` on. With a count of 0, the maps alone. */
+static struct bpf_program *find_program(const struct egress_bpf *skeleton, size_t program)
+{
+    return bpf_object__find_program_by_name(skeleton->obj, program_names[program]);
+}
+
+/* With no program chosen for loading. */
+static struct egress_bpf *open_skeleton(void)
+{
+    struct egress_bpf *skeleton = egress_bpf__open();
+
+    for (size_t i = 0; skeleton && i < PROGRAM_COUNT; i++)
+        bpf_program__set_autoload(find_program(skeleton, i), false);
+    return skeleton;
+}
+
+/* Every `count`th pinned program from `first` on. With a count of 0, the maps alone. */
 struct share {
     const char *maps, *programs;
     size_t first, count;
@@ -122,16 +138,15 @@ struct share {
 
 static int load_share(const struct share *share, struct error *error)
 {
-    CLEANUP(egress_bpf__destroyp) struct egress_bpf *skeleton = egress_bpf__open();
+    CLEANUP(egress_bpf__destroyp) struct egress_bpf *skeleton = open_skeleton();
     struct bpf_program *program;
     struct bpf_map *map;
-    size_t index = 0;
     int result = 0;
 
     if (!skeleton)
         return error_errno(error, -errno, "cannot open the BPF programs");
-    bpf_object__for_each_program(program, skeleton->obj)
-        bpf_program__set_autoload(program, share->count && index++ % share->count == share->first);
+    for (size_t i = share->first; share->count && i < PINNED_PROGRAM_COUNT; i += share->count)
+        bpf_program__set_autoload(find_program(skeleton, i), true);
 
     /* libbpf reuses a map that is pinned at its path, and pins there a map that it creates. */
     bpf_object__for_each_map(map, skeleton->obj) {
@@ -226,6 +241,46 @@ static void close_descriptors(struct kernel *kernel)
     memset(kernel->programs, -1, sizeof(kernel->programs));
 }
 
+/* Takes over `fd`, which may be a negative errno. */
+static int keep_program(struct kernel *kernel, size_t program, int fd)
+{
+    struct bpf_prog_info info = {0};
+    uint32_t size = sizeof(info);
+
+    closep(&kernel->programs[program]);
+    kernel->programs[program] = fd;
+    if (fd < 0)
+        return fd;
+    if (bpf_obj_get_info_by_fd(fd, &info, &size) < 0)
+        return -errno;
+    kernel->program_ids[program] = info.id;
+    return 0;
+}
+
+/* On the maps that are open, which their pins may no longer be. */
+int kernel_load_guest_programs(struct kernel *kernel, struct error *error)
+{
+    if (kernel->program_ids[PROGRAM_COUNT - 1])
+        return 0;
+
+    CLEANUP(egress_bpf__destroyp) struct egress_bpf *skeleton = open_skeleton();
+    int result = skeleton ? 0 : -errno;
+
+    for (size_t i = 0; i < MAP_COUNT && result == 0; i++)
+        result = bpf_map__reuse_fd(bpf_object__find_map_by_name(skeleton->obj, map_names[i]),
+                                   kernel->maps[i]);
+    for (size_t i = PINNED_PROGRAM_COUNT; i < PROGRAM_COUNT && result == 0; i++)
+        result = bpf_program__set_autoload(find_program(skeleton, i), true);
+    if (result == 0)
+        result = egress_bpf__load(skeleton);
+    for (size_t i = PINNED_PROGRAM_COUNT; i < PROGRAM_COUNT && result == 0; i++) {
+        const int fd = fcntl(bpf_program__fd(find_program(skeleton, i)), F_DUPFD_CLOEXEC, 0);
+
+        result = keep_program(kernel, i, fd < 0 ? -errno : fd);
+    }
+    return result < 0 ? error_errno(error, result, "the kernel refused the BPF programs") : 0;
+}
+
 static int open_pinned(struct kernel *kernel, const char *maps, const char *programs)
 {
     close_descriptors(kernel);
@@ -234,16 +289,11 @@ static int open_pinned(struct kernel *kernel, const char *maps, const char *prog
         if (kernel->maps[i] < 0)
             return kernel->maps[i];
     }
-    for (size_t i = 0; i < PROGRAM_COUNT; i++) {
-        struct bpf_prog_info info = {0};
-        uint32_t size = sizeof(info);
+    for (size_t i = 0; i < PINNED_PROGRAM_COUNT; i++) {
+        const int result = keep_program(kernel, i, open_pin(programs, program_names[i]));
 
-        kernel->programs[i] = open_pin(programs, program_names[i]);
-        if (kernel->programs[i] < 0)
-            return kernel->programs[i];
-        if (bpf_obj_get_info_by_fd(kernel->programs[i], &info, &size) < 0)
-            return -errno;
-        kernel->program_ids[i] = info.id;
+        if (result < 0)
+            return result;
     }
     return 0;
 }

@@ -209,8 +209,11 @@ static int enforce(struct sandbox *sandbox, struct error *error)
 {
     const struct tc_hook from = hook_of(sandbox, PROGRAM_FROM_GUEST);
     const struct tc_hook to = hook_of(sandbox, PROGRAM_TO_GUEST);
-    int result = tc_attach(&sandbox->all->kernel, &from);
+    int result = kernel_load_guest_programs(&sandbox->all->kernel, error);
 
+    if (result < 0)
+        return result;
+    result = tc_attach(&sandbox->all->kernel, &from);
     if (result == 0)
         result = tc_attach(&sandbox->all->kernel, &to);
     if (result < 0)
