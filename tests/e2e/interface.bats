@@ -73,6 +73,28 @@ assert_stopped() {
     refute_far_received "dst=$DENIED4"
 }
 
+@test "a guest gets a lease by DHCP, and the port is no way out" {
+    printf '%s\n' 'interface vm' "start $BOX4" "end $BOX4" 'max_leases 1' "lease_file $PWD/leases" \
+        "static_lease $(in_box vm ip -j link show eth0 | jq -r '.[0].address') $BOX4" >udhcpd.conf
+    : >leases
+    attach_vm
+    spawn busybox udhcpd -f -a 1 udhcpd.conf
+    run_command in_box vm busybox udhcpc -f -q -n -t 20 -T 1 -i eth0 -s /bin/true
+    assert_stderr --partial "lease of $BOX4 obtained"
+    refute_denials
+
+    assert_stopped "$(about no-rule tc udp "$DENIED4" 67)" "dst=$DENIED4" allowed.test \
+        sock open udp4 sendto "$DENIED4" 67 hello
+}
+
+@test "a frame with a VLAN tag gets nothing out, even to an allowed address" {
+    local -r frame=(eth0 "$(</sys/class/net/vm/address)" udp "$BOX4" 4000 "$ALLOWED4" 7)
+
+    assert_stopped '.reason == "raw-frame"' "dst=$ALLOWED4" "$ALLOWED4" framesend -v "${frame[@]}"
+    run_command in_box vm framesend "${frame[@]}"
+    assert_far_received "dst=$ALLOWED4"
+}
+
 @test "every lookup goes to the resolver, whichever server it names" {
     local server transport
 
