@@ -64,6 +64,36 @@ END
     refute_output --partial 'got hello'
 }
 
+# bats test_tags=race
+@test "parallel TCP senders deliver no more than the cap to the far side" {
+    far() { nsenter --net="$LAB/netns/far" "$@"; }
+    sockets_in() { [[ $(far ss -Htn state "$1" 'sport = 9000') ]]; }
+    has_received() { (($(stat -c %s received) $1)); }
+    senders() {
+        # shellcheck disable=SC2016  # For the inner shell.
+        job 0 sh -c 'for i in 1 2 3 4 5 6 7 8; do
+            head -c 50000 /dev/zero | socat -u -b 1000 - "TCP:$0:9000,nodelay" &
+        done; wait' "$ALLOWED4"
+    }
+
+    : >received
+    spawn nsenter --net="$LAB/netns/far" socat -u TCP4-LISTEN:9000,fork,reuseaddr,backlog=16 \
+        OPEN:received,append
+    wait_until sockets_in listening
+    attach_policy "allow $ALLOWED4"
+    senders
+    wait_until has_received '== 400000'
+
+    : >received
+    run_egressctl reload job --allow "$ALLOWED4 upload 100000"
+    senders
+    assert_denial '.reason == "upload-cap"'
+    wait_until has_received '> 0'
+    far ss -HKtn state established 'sport = 9000'
+    wait_until not sockets_in close-wait
+    assert has_received '<= 100000'
+}
+
 @test "a name's cap holds where an address rule overlaps it, and on a guest's interface" {
     attach_policy 'allow @internet' 'allow allowed.test tcp 80 upload 10K'
     post '!' 20000 http://allowed.test/
