@@ -126,10 +126,11 @@ static struct egress_bpf *open_skeleton(void)
     return skeleton;
 }
 
-/* Every `count`th pinned program from `first` on. With a count of 0, the maps alone. */
+/* What one thread loads. With no program, the maps alone. */
 struct share {
     const char *maps, *programs;
-    size_t first, count;
+    bool has[PINNED_PROGRAM_COUNT];
+    unsigned work;
     pthread_t thread;
     bool has_thread;
     int result;
@@ -145,8 +146,8 @@ static int load_share(const struct share *share, struct error *error)
 
     if (!skeleton)
         return error_errno(error, -errno, "cannot open the BPF programs");
-    for (size_t i = share->first; share->count && i < PINNED_PROGRAM_COUNT; i += share->count)
-        bpf_program__set_autoload(find_program(skeleton, i), true);
+    for (size_t i = 0; i < PINNED_PROGRAM_COUNT; i++)
+        bpf_program__set_autoload(find_program(skeleton, i), share->has[i]);
 
     /* libbpf reuses a map that is pinned at its path, and pins there a map that it creates. */
     bpf_object__for_each_map(map, skeleton->obj) {
@@ -177,15 +178,37 @@ static void *run_share(void *context)
     return NULL;
 }
 
+static void deal_programs(struct share *shares, size_t count)
+{
+    /* Roughly the verifier's time for each, relative to the others. The rest take next to none. */
+    static const unsigned work[PINNED_PROGRAM_COUNT] = {
+        [PROGRAM_OUTBOUND] = 6, [PROGRAM_CONNECT4] = 3, [PROGRAM_CONNECT6] = 3,
+        [PROGRAM_SENDMSG4] = 3, [PROGRAM_SENDMSG6] = 3, [PROGRAM_VETH] = 2,
+        [PROGRAM_LOOPBACK] = 2, [PROGRAM_INBOUND] = 1,  [PROGRAM_PROBE] = 1,
+    };
+
+    for (size_t program = 0; program < PINNED_PROGRAM_COUNT; program++) {
+        struct share *lightest = shares;
+
+        for (size_t i = 1; i < count; i++)
+            if (shares[i].work < lightest->work)
+                lightest = &shares[i];
+        lightest->has[program] = true;
+        lightest->work += work[program];
+    }
+}
+
 /* The verifier takes most of a cold start, and can work on several programs at once. */
 static int load_programs(const char *maps, const char *programs, struct error *error)
 {
     const size_t count = get_nprocs() < MAX_LOADERS ? (size_t)get_nprocs() : MAX_LOADERS;
-    struct share shares[MAX_LOADERS];
+    struct share shares[MAX_LOADERS] = {0};
     int result = 0;
 
+    deal_programs(shares, count);
     for (size_t i = 0; i < count; i++) {
-        shares[i] = (struct share){.maps = maps, .programs = programs, .first = i, .count = count};
+        shares[i].maps = maps;
+        shares[i].programs = programs;
         shares[i].has_thread = pthread_create(&shares[i].thread, NULL, run_share, &shares[i]) == 0;
     }
     for (size_t i = 0; i < count; i++) {
