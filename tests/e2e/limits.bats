@@ -68,7 +68,7 @@ END
 @test "parallel TCP senders deliver no more than the cap to the far side" {
     far() { nsenter --net="$LAB/netns/far" "$@"; }
     sockets_in() { [[ $(far ss -Htn state "$1" 'sport = 9000') ]]; }
-    has_received() { (($(stat -c %s received) $1)); }
+    has_received() { test "$(stat -c %s received)" "$@"; }
     senders() {
         # shellcheck disable=SC2016  # For the inner shell.
         job 0 sh -c 'for i in 1 2 3 4 5 6 7 8; do
@@ -82,16 +82,16 @@ END
     wait_until sockets_in listening
     attach_policy "allow $ALLOWED4"
     senders
-    wait_until has_received '== 400000'
+    wait_until has_received -eq 400000
 
     : >received
     run_egressctl reload job --allow "$ALLOWED4 upload 100000"
     senders
     assert_denial '.reason == "upload-cap"'
-    wait_until has_received '> 0'
+    wait_until has_received -gt 0
     far ss -HKtn state established 'sport = 9000'
     wait_until not sockets_in close-wait
-    assert has_received '<= 100000'
+    assert has_received -le 100000
 }
 
 @test "a name's cap holds where an address rule overlaps it, and on a guest's interface" {

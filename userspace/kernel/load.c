@@ -129,11 +129,11 @@ static struct egress_bpf *open_skeleton(void)
 /* What one thread loads. With no program, the maps alone. */
 struct share {
     const char *maps, *programs;
-    bool has[PINNED_PROGRAM_COUNT];
-    unsigned work;
     pthread_t thread;
-    bool has_thread;
+    unsigned work;
     int result;
+    bool has_thread;
+    bool has[PINNED_PROGRAM_COUNT];
     struct error error;
 };
 
@@ -287,8 +287,10 @@ int kernel_load_guest_programs(struct kernel *kernel, struct error *error)
         return 0;
 
     CLEANUP(egress_bpf__destroyp) struct egress_bpf *skeleton = open_skeleton();
-    int result = skeleton ? 0 : -errno;
+    int result = 0;
 
+    if (!skeleton)
+        return error_errno(error, -errno, "cannot open the BPF programs");
     for (size_t i = 0; i < MAP_COUNT && result == 0; i++)
         result = bpf_map__reuse_fd(bpf_object__find_map_by_name(skeleton->obj, map_names[i]),
                                    kernel->maps[i]);
