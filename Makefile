@@ -25,7 +25,7 @@ LINK_LIBS = -Wl,--as-needed $(LIBRARY_LIBS) -pthread $(LDLIBS)
 
 # The programs are the same for every architecture, so this machine's <asm/...> will do.
 BPF_CFLAGS := -std=gnu11 -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -Wno-unused-parameter \
-	$(if $(WERROR),-Werror) -Iinclude -idirafter /usr/include/$(shell cc -print-multiarch)
+	$(if $(WERROR),-Werror) -Iinclude -idirafter /usr/include/$(shell cc -print-multiarch 2>/dev/null)
 
 SOURCES := $(wildcard userspace/*/*.c userspace/*/*/*.c)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
