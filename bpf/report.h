@@ -1,6 +1,7 @@
 /* The last step of every decision: count it, report it, and apply the sandbox's mode. */
 #pragma once
 
+#include "budget.h"
 #include "judge.h"
 
 /* What a hook knows about one attempt to send. */
@@ -29,23 +30,6 @@ enum passage {
     PASSAGE_FOLD,
     PASSAGE_FOLD_AND_RING, /* the daemon has yet to hear of its socket */
 };
-
-/* Racing CPUs may overdraw a budget slightly, which is cheaper than a lock. */
-static __always_inline bool spend(__u64 *spent_until_ns, __u64 interval_ns, __u32 burst, __u64 now)
-{
-    const __u64 spent = *spent_until_ns;
-    const __u64 start = spent > now ? spent : now;
-
-    if (start - now >= interval_ns * burst)
-        return false;
-    *spent_until_ns = start + interval_ns;
-    return true;
-}
-
-static __always_inline bool budget_spend(struct budget *budget, __u64 now)
-{
-    return spend(&budget->spent_until_ns, budget->interval_ns, budget->burst, now);
-}
 
 static __always_inline bool ring_is_crowded(void)
 {
@@ -102,14 +86,15 @@ choose_passage(const struct sandbox *sandbox, const struct attempt *attempt, enu
 
     if (!has_name && fold_add(slot, &key, now))
         return has_socket && !ring_is_crowded() &&
-                       spend(&slot->repeat_until_ns, budget->interval_ns, budget->burst, now)
+                       budget_spend_from(&slot->repeat_until_ns, budget->interval_ns, budget->burst,
+                                         now)
                    ? PASSAGE_FOLD_AND_RING
                    : PASSAGE_FOLD;
-    if (!spend(has_name ? &slot->named_until_ns : &budget->spent_until_ns, budget->interval_ns,
-               budget->burst, now))
+    if (!budget_spend_from(has_name ? &slot->named_until_ns : &budget->spent_until_ns,
+                           budget->interval_ns, budget->burst, now))
         return PASSAGE_LOST;
     if (ring_is_crowded() &&
-        !spend(&slot->crowded_until_ns, CROWDED_INTERVAL_NS, CROWDED_BURST, now))
+        !budget_spend_from(&slot->crowded_until_ns, CROWDED_INTERVAL_NS, CROWDED_BURST, now))
         return PASSAGE_LOST;
     if (!has_name)
         fold_start(slot, &key);

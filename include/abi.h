@@ -79,7 +79,7 @@ struct sandbox_slot {
     __u64 reasons[REASON_SLOTS]; /* REASON_RULE counts what was allowed */
 
     __u64 lost_reported; /* the daemon's own: how much of `lost` is in the log */
-    __u64 incidental;    /* also its own: denied lookups that point to no missing rule */
+    __u64 incidental;    /* also its own: denials that point to no missing rule */
     __u64 zone;          /* the one that it has entered, or 0 */
 
     __u64 folded;       /* denials that were added to an entry of `folds` */

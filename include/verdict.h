@@ -38,9 +38,11 @@ enum reason {
     REASON_RAW_FRAME,        /* a frame that no IP socket sent */
     REASON_LOCKDOWN,
     REASON_LEASE_ENDED,
-    REASON_UPLOAD_CAP, /* it would take a rule's `upload` past its size */
-    REASON_ZONE,       /* the sandbox has entered another zone */
-    REASON_ASK,        /* an `ask` rule matches, and no one has approved it */
+    REASON_UPLOAD_CAP,    /* it would take a rule's `upload` past its size */
+    REASON_ZONE,          /* the sandbox has entered another zone */
+    REASON_ASK,           /* an `ask` rule matches, and no one has approved it */
+    REASON_UNIX_SOCKET,   /* a Unix socket that the sandbox did not make */
+    REASON_SOCKET_FAMILY, /* a socket of a family that leaves the machine without IP */
     REASON_COUNT,
 };
 

@@ -148,3 +148,18 @@ for i in range(300):
     run_egressctl list --json
     assert_output '[]'
 }
+
+@test "events offers to approve a request only while its sandbox lasts" {
+    attach_policy 'ask *'
+    start_fetch allowed.test
+    run_egressctl events
+    assert_line --regexp "waiting: lookup of allowed.test .*egressctl approve $ID$"
+
+    run_egressctl detach job
+    attach_policy 'ask *'
+    start_fetch other.test
+    run_egressctl events
+    assert_line --regexp 'held: lookup of allowed.test .*to permit it: --allow allowed.test$'
+    refute_line --regexp 'allowed.test.*egressctl approve|waiting.*allowed.test'
+    assert_line --regexp "waiting: lookup of other.test .*egressctl approve $ID$"
+}

@@ -8,6 +8,7 @@
 #include "cli/request.h"
 #include "daemon/client.h"
 #include "events/describe.h"
+#include "events/endings.h"
 #include "events/reader.h"
 #include "events/summary.h"
 #include "events/text.h"
@@ -58,11 +59,14 @@ static const char *colour_of(const json_t *event)
     return json_text(event, "verdict") && !json_has_text(event, "verdict", "allow") ? YELLOW : "";
 }
 
-static void print_event(const struct events_options *options, const json_t *event)
+static void print_event(const struct events_options *options, struct endings *endings,
+                        const json_t *event)
 {
+    /* Only a request reads otherwise after the end, so no other event needs the look ahead. */
+    const bool has_ended = json_text(event, "request_id") && endings_follow(endings, event);
     AUTO_FREE char *sandbox = text_escape(json_text(event, "sandbox"));
     AUTO_FREE char *time = text_escape(json_text(event, "time"));
-    AUTO_FREE char *description = describe_event(event);
+    AUTO_FREE char *description = has_ended ? describe_ended_event(event) : describe_event(event);
     const char *colour = options->colour ? colour_of(event) : "";
 
     printf("%.19sZ %s%s%s%s%s\n", time, sandbox, *sandbox ? ": " : "", colour, description,
@@ -86,7 +90,7 @@ static int print_summary(const struct events_options *options, json_t *groups)
                              json_text(row, "sandbox") ?: "-", json_text(row, "verdict") ?: "-",
                              json_text(row, "destination") ?: "-",
                              json_text(row, "incidental") ?: json_text(row, "reason") ?: "-",
-                             json_text(row, "allow") ?: "-"));
+                             json_text(row, "allow") ?: json_text(row, "remedy") ?: "-"));
     }
     output_table(table, "");
     return EXIT_DONE;
@@ -94,7 +98,7 @@ static int print_summary(const struct events_options *options, json_t *groups)
 
 /* Prints the events that there are, or adds them to `groups`. */
 static void take_events(const struct events_options *options, struct eventreader *reader,
-                        json_t *groups)
+                        struct endings *endings, json_t *groups)
 {
     uint64_t previous = eventreader_seq(reader);
 
@@ -111,7 +115,7 @@ static void take_events(const struct events_options *options, struct eventreader
         else if (options->as_json)
             puts(line);
         else
-            print_event(options, event);
+            print_event(options, endings, event);
     }
 }
 
@@ -127,6 +131,7 @@ static bool await_more(const struct eventreader *reader)
 static int show(const struct events_options *options)
 {
     CLEANUP(eventreader_closep) struct eventreader *reader = NULL;
+    CLEANUP(endings_clear) struct endings endings = {.path = paths_get()->events};
     AUTO_JSON json_t *groups = json_object();
     struct error error;
 
@@ -144,7 +149,7 @@ static int show(const struct events_options *options)
 
     signal(SIGPIPE, SIG_DFL);
     do
-        take_events(options, reader, groups);
+        take_events(options, reader, &endings, groups);
     while (options->follow && await_more(reader));
     return options->summary ? print_summary(options, groups) : EXIT_DONE;
 }

@@ -9,6 +9,8 @@
  *   list                                  the result is {"sandboxes": [...]}
  *   summary  "name"
  *   status   "name"
+ *   refusal  "name", "reason" ("unix-socket" or "socket-family"), and perhaps "socket", "pid",
+ *            "uid", "comm", "exe", "count" and "incidental": true
  *   grant, revoke      "name", "rule", and for a grant perhaps "for" (seconds)
  *   renew              "name", "for"
  *   lockdown, unlock   "name" or "labels"  the result is {"sandboxes": [...]}

@@ -110,6 +110,15 @@ static int answer_status(const struct call *call, json_t **result, struct error 
     return 0;
 }
 
+static int answer_refusal(const struct call *call, json_t **result, struct error *error)
+{
+    const int status = sandbox_report_refusal(call->sandbox, call->request, error);
+
+    if (status == 0)
+        *result = json_object();
+    return status;
+}
+
 static int answer_flush(const struct call *call, json_t **result, struct error *error)
 {
     sandboxes_flush(call->services->sandboxes);
@@ -146,7 +155,7 @@ static const struct handler {
     {"revoke", answer_control, false},   {"renew", answer_control, false},
     {"lockdown", answer_control, false}, {"unlock", answer_control, false},
     {"pending", answer_control, false},  {"approve", answer_control, false},
-    {"reject", answer_control, false},
+    {"reject", answer_control, false},   {"refusal", answer_refusal, true},
 };
 
 static const struct handler *find_handler(const char *command)

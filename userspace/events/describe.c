@@ -11,13 +11,15 @@
 #define HTTPS_PORT 443
 #define OTHER_HTTPS_PORT 8443
 #define SHELL_SAFE "abcdefghijklmnopqrstuvwxyz0123456789-_."
+#define PATH_SAFE SHELL_SAFE "ABCDEFGHIJKLMNOPQRSTUVWXYZ/@"
 
-/* What kind of rule lifts a denial. */
+/* What lifts a denial. */
 enum remedy {
     REMEDY_NONE,
     REMEDY_ANY_RULE,
     REMEDY_ADDRESS_RULE,
     REMEDY_OPAQUE_RULE,
+    REMEDY_EXPOSE_SOCKET,
 };
 
 static const struct explanation {
@@ -47,12 +49,22 @@ static const struct explanation {
     [REASON_UPLOAD_CAP] = {"it would pass the rule's upload cap", REMEDY_NONE},
     [REASON_ZONE] = {"it is outside the zone that the sandbox has entered", REMEDY_NONE},
     [REASON_ASK] = {"it has not been approved", REMEDY_ANY_RULE},
+    [REASON_UNIX_SOCKET] = {"it is outside the sandbox", REMEDY_EXPOSE_SOCKET},
+    [REASON_SOCKET_FAMILY] = {"that family leaves the machine without IP", REMEDY_NONE},
 };
 
 _Static_assert(ARRAY_SIZE(explanations) == REASON_COUNT, "every reason is explained");
 
+static bool has_reason(const json_t *event, enum reason reason)
+{
+    return json_has_text(event, "reason", reason_name(reason));
+}
+
 static struct explanation explain(const json_t *event)
 {
+    if (has_reason(event, REASON_UNIX_SOCKET) && !json_text(event, "socket"))
+        return (struct explanation){"by a call that cannot be checked, such as io_uring's",
+                                    REMEDY_NONE};
     if (json_has_text(event, "incidental", "query-type"))
         return (struct explanation){"that record type is never forwarded", REMEDY_NONE};
     if (json_has_text(event, "incidental", "search-suffix"))
@@ -60,9 +72,14 @@ static struct explanation explain(const json_t *event)
     if (json_object_get(event, "beyond_ceiling"))
         return (struct explanation){"the ceiling does not allow it", REMEDY_NONE};
     for (enum reason reason = 0; reason < REASON_COUNT; reason++)
-        if (json_has_text(event, "reason", reason_name(reason)))
+        if (has_reason(event, reason))
             return explanations[reason];
-    return (struct explanation){json_text(event, "reason"), REMEDY_NONE};
+    return (struct explanation){NULL, REMEDY_NONE};
+}
+
+const char *describe_reason(const json_t *event)
+{
+    return explain(event).text ?: "for a reason that this egressctl does not know";
 }
 
 bool describe_is_plain_name(const char *name)
@@ -94,8 +111,7 @@ static const char *form_option(const json_t *event)
 
 static char *name_rule(const json_t *event, const char *name)
 {
-    const bool is_private =
-        json_has_text(event, "reason", reason_name(REASON_PRIVATE)) || !strchr(name, '.');
+    const bool is_private = has_reason(event, REASON_PRIVATE) || !strchr(name, '.');
     const char *option = is_private ? " private" : "";
     const char *form = form_option(event);
 
@@ -129,7 +145,7 @@ char *describe_allowing_rule(const json_t *event)
     const char *name = json_text(event, "name");
     struct address address;
 
-    if (remedy == REMEDY_NONE)
+    if (remedy == REMEDY_NONE || remedy == REMEDY_EXPOSE_SOCKET)
         return NULL;
     if (json_has_text(event, "layer", layer_name(LAYER_DNS)))
         return describe_is_plain_name(name) ? name_rule(event, name) : NULL;
@@ -140,6 +156,35 @@ char *describe_allowing_rule(const json_t *event)
     if (remedy == REMEDY_OPAQUE_RULE && describe_is_plain_name(name))
         return xasprintf("%s tcp %lld opaque", name, json_number_at(event, "port"));
     return address_rule(event, &address);
+}
+
+/*
+ * Whether single quotes keep the path whole in every shell, and it names the same socket from any
+ * directory. A backslash is special inside them in fish, and '!' in csh.
+ */
+static bool is_pasteable_socket(const char *path)
+{
+    if (!path || (*path != '/' && *path != '@') || !path[1])
+        return false;
+    for (; *path; path++)
+        if (*path < ' ' || *path > '~' || strchr("'\\!", *path))
+            return false;
+    return true;
+}
+
+static char *quoted_option(const char *option, const char *value, const char *safe)
+{
+    return xasprintf(value[strspn(value, safe)] ? "%s '%s'" : "%s %s", option, value);
+}
+
+char *describe_permitting_option(const json_t *event)
+{
+    const char *path = json_text(event, "socket");
+    AUTO_FREE char *rule = describe_allowing_rule(event);
+
+    if (explain(event).remedy == REMEDY_EXPOSE_SOCKET && is_pasteable_socket(path))
+        return quoted_option("--expose-socket", path, PATH_SAFE);
+    return rule ? quoted_option("--allow", rule, SHELL_SAFE) : NULL;
 }
 
 static void print_program(FILE *out, const json_t *event)
@@ -154,9 +199,9 @@ static void print_program(FILE *out, const json_t *event)
 }
 
 /* Quotes a name that could otherwise pass for the words around it. */
-static void print_name(FILE *out, const char *name)
+static void print_name(FILE *out, const char *name, const char *safe)
 {
-    if (!name[strspn(name, SHELL_SAFE)]) {
+    if (!name[strspn(name, safe)]) {
         fputs(name, out);
         return;
     }
@@ -164,6 +209,20 @@ static void print_name(FILE *out, const char *name)
     for (; *name; name++)
         fprintf(out, *name == ' ' || *name == '"' ? "\\x%02x" : "%c", *name);
     fputc('"', out);
+}
+
+static void print_socket(FILE *out, const json_t *event)
+{
+    const char *socket = json_text(event, "socket");
+
+    if (has_reason(event, REASON_UNIX_SOCKET)) {
+        fputs(socket ? "Unix socket " : "a Unix socket", out);
+        print_name(out, socket ?: "", PATH_SAFE);
+        return;
+    }
+    fputs("a ", out);
+    print_name(out, socket ?: "", PATH_SAFE);
+    fputs(socket ? " socket" : "socket", out);
 }
 
 static void print_destination(FILE *out, const json_t *event)
@@ -174,9 +233,13 @@ static void print_destination(FILE *out, const json_t *event)
     const bool is_lookup = json_has_text(event, "layer", layer_name(LAYER_DNS));
     struct address address;
 
+    if (has_reason(event, REASON_UNIX_SOCKET) || has_reason(event, REASON_SOCKET_FAMILY)) {
+        print_socket(out, event);
+        return;
+    }
     if (is_lookup) {
         fputs(name ? "lookup of " : "a lookup", out);
-        print_name(out, name ? name : "");
+        print_name(out, name ? name : "", SHELL_SAFE);
         if (event_address(event, &address))
             fprintf(out, " (%s)", inet_format(&address).text);
         else if (json_text(event, "query_type"))
@@ -192,7 +255,7 @@ static void print_destination(FILE *out, const json_t *event)
     fputs((port ? inet_format_endpoint(&address, port) : inet_format(&address)).text, out);
     if (name) {
         fputs(" (", out);
-        print_name(out, name);
+        print_name(out, name, SHELL_SAFE);
         fputc(')', out);
     }
 }
@@ -207,15 +270,32 @@ char *describe_destination(const json_t *event)
     return text_escape(text);
 }
 
-static void print_decision(FILE *out, const json_t *event)
+/* A lookup with a request is denied only once that was rejected, or went unanswered. */
+static bool has_open_request(const json_t *event)
 {
-    const char *why = explain(event).text;
-    AUTO_FREE char *rule = describe_allowing_rule(event);
+    return json_text(event, "request_id") &&
+           !(json_has_text(event, "verdict", "deny") &&
+             json_has_text(event, "layer", layer_name(LAYER_DNS)));
+}
+
+static void print_remedy(FILE *out, const json_t *event, bool has_ended)
+{
+    AUTO_FREE char *option = describe_permitting_option(event);
+
+    if (!has_ended && has_open_request(event))
+        fprintf(out, "; to permit it: egressctl approve %s", json_text(event, "request_id"));
+    else if (option)
+        fprintf(out, "; to permit it: %s", option);
+}
+
+static void print_decision(FILE *out, const json_t *event, bool has_ended)
+{
+    const char *why = explain(event).text ?: json_text(event, "reason");
 
     if (json_has_text(event, "verdict", "allow"))
         fputs("allowed", out);
     else if (json_has_text(event, "verdict", "ask"))
-        fputs("waiting", out);
+        fputs(has_ended ? "held" : "waiting", out);
     else
         fputs(json_has_text(event, "verdict", "audit") ? "would deny" : "denied", out);
     print_program(out, event);
@@ -226,14 +306,7 @@ static void print_decision(FILE *out, const json_t *event)
         fprintf(out, ", %s", why);
     if (json_text(event, "rule"))
         fprintf(out, " (%s)", json_text(event, "rule"));
-    if (json_text(event, "request_id") && !(json_has_text(event, "verdict", "deny") &&
-                                            json_has_text(event, "layer", layer_name(LAYER_DNS))))
-        fprintf(out, "; to permit it: egressctl approve %s", json_text(event, "request_id"));
-    else if (rule)
-        fprintf(out,
-                rule[strspn(rule, SHELL_SAFE)] ? "; to permit it: --allow '%s'"
-                                               : "; to permit it: --allow %s",
-                rule);
+    print_remedy(out, event, has_ended);
 }
 
 static void print_change(FILE *out, const json_t *event, const char *type)
@@ -267,14 +340,14 @@ static void print_change(FILE *out, const json_t *event, const char *type)
         fprintf(out, ", on %s", json_text(event, "target"));
 }
 
-char *describe_event(const json_t *event)
+static char *describe(const json_t *event, bool has_ended)
 {
     const char *type = json_text(event, "type");
     struct text_stream stream;
     FILE *out = text_stream_open(&stream);
 
     if (json_has_text(event, "type", "decision"))
-        print_decision(out, event);
+        print_decision(out, event, has_ended);
     else if (json_has_text(event, "type", "lost"))
         fprintf(out, "lost %lld events", json_number_at(event, "count"));
     else if (json_has_text(event, "type", "gap") && json_text(event, "why"))
@@ -288,4 +361,14 @@ char *describe_event(const json_t *event)
 
     AUTO_FREE char *line = text_stream_close(&stream);
     return text_escape(line);
+}
+
+char *describe_event(const json_t *event)
+{
+    return describe(event, false);
+}
+
+char *describe_ended_event(const json_t *event)
+{
+    return describe(event, true);
 }

@@ -1,4 +1,4 @@
-/* Events as text for people. What a workload chose is escaped. The caller frees each result. */
+/* Events as text for people. What a workload chose is escaped. The caller frees each `char *`. */
 #pragma once
 
 #include "util/json.h"
@@ -6,8 +6,20 @@
 /* One line with no time, sandbox or newline: "denied curl (pid 42): tcp 203.0.113.9:443, ...". */
 char *describe_event(const json_t *event);
 
+/* The same for a sandbox that has ended, in which nothing waits and nothing can be approved. */
+char *describe_ended_event(const json_t *event);
+
 /* That part of a decision's line: "tcp 203.0.113.9:443 (example.net)". */
 char *describe_destination(const json_t *event);
+
+/* Another part: "no rule allows it". It is a constant, and never NULL. */
+const char *describe_reason(const json_t *event);
+
+/*
+ * The option that would permit a denial, safe to paste into a shell: "--allow 'x tcp 22'" or
+ * "--expose-socket /run/x.sock". NULL where there is none.
+ */
+char *describe_permitting_option(const json_t *event);
 
 /* The text after "allow" of the rule that would permit a denial, or NULL where no rule would. */
 char *describe_allowing_rule(const json_t *event);

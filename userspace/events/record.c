@@ -52,6 +52,8 @@ static const char *const reason_names[] = {
     [REASON_UPLOAD_CAP] = "upload-cap",
     [REASON_ZONE] = "zone",
     [REASON_ASK] = "ask",
+    [REASON_UNIX_SOCKET] = "unix-socket",
+    [REASON_SOCKET_FAMILY] = "socket-family",
 };
 
 _Static_assert(ARRAY_SIZE(reason_names) == REASON_COUNT, "every reason has a name");
@@ -184,6 +186,7 @@ static void put_attempt(struct evbuffer *out, const struct record *record)
     put_address(out, "address", record->address);
     put_number(out, "port", record->port);
     put_text(out, "name", record->name);
+    put_text(out, "socket", record->socket);
     if (record->pid)
         evbuffer_add_printf(out, ",\"pid\":%" PRIu32 ",\"uid\":%" PRIu32, record->pid, record->uid);
     put_text(out, "comm", record->comm);

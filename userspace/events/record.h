@@ -49,6 +49,7 @@ struct record {
     const struct address *source_address;
     uint16_t source_port;
     const char *name;
+    const char *socket;     /* a Unix socket's path or @NAME, or the name of a socket family */
     const char *query_type; /* of a lookup: "A", "TXT" */
     char request_id[REQUEST_ID_SIZE];
     const char *rule; /* "file:line" */

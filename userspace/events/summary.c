@@ -6,7 +6,7 @@
 /* All that the events of one row have in common. */
 static json_t *row_of(const json_t *event)
 {
-    static const char *const keys[] = {"sandbox",  "verdict", "name",   "address",
+    static const char *const keys[] = {"sandbox",  "verdict", "name",   "socket",    "address",
                                        "protocol", "port",    "reason", "incidental"};
     json_t *row = json_object();
 
@@ -22,9 +22,11 @@ static json_t *row_of(const json_t *event)
 
     AUTO_FREE char *destination = describe_destination(untyped);
     AUTO_FREE char *rule = describe_allowing_rule(event);
+    AUTO_FREE char *remedy = rule ? NULL : describe_permitting_option(event);
 
     json_object_set_new(row, "destination", json_string(destination));
     json_object_set_new(row, "allow", json_string(rule));
+    json_object_set_new(row, "remedy", json_string(remedy));
     return row;
 }
 

@@ -9,6 +9,6 @@ void summary_add(json_t *groups, const json_t *event);
 /*
  * An array, highest "count" first. Each entry has "sandbox" and "verdict" (or "lost"), and where
  * they apply "destination" (for people), "name", "address", "protocol", "port", "reason",
- * "incidental" and "allow", the rule that would permit it.
+ * "socket", "incidental", and "allow", the rule that would permit it, or else "remedy", what would.
  */
 json_t *summary_rows(json_t *groups);

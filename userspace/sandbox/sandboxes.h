@@ -76,7 +76,7 @@ int sandbox_detach(struct sandbox *sandbox, const json_t *by, json_t **summary,
 /*
  * "name", "id", "kind" ("run" or "cgroup"), "target" (a path), "mode", "policy" (the digest),
  * "rule_count", "sources", "labels", "created" (Unix seconds), and "totals": {"allowed", "denied",
- * "incidental" (the denied lookups that point to no missing rule), "audited", "lost"}.
+ * "incidental" (the denials that point to no missing rule), "audited", "lost"}.
  */
 json_t *sandbox_summary(struct sandbox *sandbox);
 
@@ -86,6 +86,9 @@ json_t *sandbox_summary(struct sandbox *sandbox);
  * [{"name", "address", "expires_in"}].
  */
 json_t *sandbox_status(struct sandbox *sandbox);
+
+/* Counts and logs a refusal that `run` made itself: see daemon/client.h. */
+int sandbox_report_refusal(struct sandbox *sandbox, const json_t *request, struct error *error);
 
 /* Answers a request for a grant, an approval, a lease or a lockdown: see daemon/client.h. */
 int sandboxes_control(struct sandboxes *all, const json_t *request, const json_t *by,

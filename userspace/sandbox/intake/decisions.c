@@ -56,11 +56,12 @@ static bool is_beyond_ceiling(const struct sandbox *sandbox, const struct record
         return false;
     if (record->layer == LAYER_DNS)
         return record->name && policy_decide_lookup(policy, record->name).beyond_ceiling;
+    if (!record->address || record->reason == REASON_INBOUND)
+        return false;
 
     const struct policy_target target = {record->name, record->address,
                                          sandbox_is_host_address(sandbox, record->address)};
-    return record->reason != REASON_INBOUND &&
-           policy_decide(policy, &target, record->protocol, record->port).beyond_ceiling;
+    return policy_decide(policy, &target, record->protocol, record->port).beyond_ceiling;
 }
 
 static void log_decision(struct sandbox *sandbox, const struct record *decision, size_t rule)
@@ -77,8 +78,7 @@ static void log_decision(struct sandbox *sandbox, const struct record *decision,
     sandbox_log(sandbox, &record);
 }
 
-/* The kernel counts its own decisions. This adds one of the daemon's to the same counters. */
-static void count_decision(const struct sandbox *sandbox, const struct record *record)
+void decisions_count(const struct sandbox *sandbox, const struct record *record)
 {
     __atomic_fetch_add(&sandbox->slot->reasons[record->reason], record->count, __ATOMIC_RELAXED);
     if (record->verdict == VERDICT_AUDIT)
@@ -92,7 +92,7 @@ void decisions_report_lookup(struct sandbox *sandbox, struct record *record, siz
     if (!record->count)
         record->count = 1;
     if (record->verdict != VERDICT_ASK)
-        count_decision(sandbox, record);
+        decisions_count(sandbox, record);
     log_decision(sandbox, record, rule);
 }
 
@@ -148,15 +148,9 @@ static json_t *other_names(const struct sandbox *sandbox, const struct record *r
     return json_pack("{so}", "other_names", names);
 }
 
-void decisions_report_attempt(struct sandbox *sandbox, struct record *record,
-                              const struct kernel_event *event)
+static void log_ip_attempt(struct sandbox *sandbox, struct record *record,
+                           const struct kernel_event *event)
 {
-    char comm[COMM_SIZE + 1] = "";
-    AUTO_FREE char *container =
-        sandbox->spec.pod ? pod_container(sandbox->cgroup, event->process.cgroup) : NULL;
-
-    record->container = container;
-    memcpy(comm, event->process.comm, COMM_SIZE);
     record->address = &event->destination.address;
     record->port = event->destination.port;
     record->protocol = event->destination.protocol;
@@ -164,9 +158,6 @@ void decisions_report_attempt(struct sandbox *sandbox, struct record *record,
         record->source_address = &event->source.address;
         record->source_port = event->source.port;
     }
-    record->pid = event->process.pid;
-    record->uid = event->process.uid;
-    record->comm = event->process.pid ? comm : NULL;
 
     const size_t rule =
         record->name ? attribute_named(sandbox, record) : attribute(sandbox, record);
@@ -178,6 +169,24 @@ void decisions_report_attempt(struct sandbox *sandbox, struct record *record,
     record->details = details;
     log_decision(sandbox, record, rule);
     record->details = NULL;
+}
+
+void decisions_report_attempt(struct sandbox *sandbox, struct record *record,
+                              const struct kernel_event *event)
+{
+    char comm[COMM_SIZE + 1] = "";
+    AUTO_FREE char *container =
+        sandbox->spec.pod ? pod_container(sandbox->cgroup, event->process.cgroup) : NULL;
+
+    memcpy(comm, event->process.comm, COMM_SIZE);
+    record->container = container;
+    record->pid = event->process.pid;
+    record->uid = event->process.uid;
+    record->comm = event->process.pid ? comm : NULL;
+    if (event->reason == REASON_UNIX_SOCKET || event->reason == REASON_SOCKET_FAMILY)
+        log_decision(sandbox, record, POLICY_NO_RULE);
+    else
+        log_ip_attempt(sandbox, record, event);
     record->comm = record->container = NULL;
 }
 
@@ -200,6 +209,6 @@ void decisions_report_cut(struct sandbox *sandbox, const struct open_socket *soc
     };
     struct record record = decisions_record_of(&event);
 
-    count_decision(sandbox, &record);
+    decisions_count(sandbox, &record);
     decisions_report_attempt(sandbox, &record, &event);
 }

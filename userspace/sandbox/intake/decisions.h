@@ -9,6 +9,9 @@ struct record decisions_record_of(const struct kernel_event *event);
 void decisions_report_attempt(struct sandbox *sandbox, struct record *record,
                               const struct kernel_event *event);
 
+/* The kernel counts its own decisions. This adds one that it did not make to the same counters. */
+void decisions_count(const struct sandbox *sandbox, const struct record *record);
+
 void decisions_report_lookup(struct sandbox *sandbox, struct record *record, size_t rule);
 void decisions_report_cut(struct sandbox *sandbox, const struct open_socket *socket,
                           const struct destination *to, enum reason reason);

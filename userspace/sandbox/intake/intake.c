@@ -151,6 +151,12 @@ void intake_drain(struct sandbox *sandbox)
     expect_more(sandbox->all->intake);
 }
 
+void intake_count_lost(struct sandbox *sandbox, uint64_t count)
+{
+    __atomic_fetch_add(&sandbox->slot->lost, count, __ATOMIC_RELAXED);
+    expect_more(sandbox->all->intake);
+}
+
 int intake_open(struct sandboxes *all, struct error *error)
 {
     const int map = all->kernel.maps[MAP_EVENTS];

@@ -8,3 +8,6 @@ void intake_close(struct sandboxes *all);
 
 /* Logs all that the kernel has decided for this sandbox so far. */
 void intake_drain(struct sandbox *sandbox);
+
+/* Counts decisions that get no event. A `lost` event has them within a period. */
+void intake_count_lost(struct sandbox *sandbox, uint64_t count);
