@@ -225,3 +225,18 @@ assert_normal_form() {
         assert_output --partial 'Example:'
     done
 }
+
+@test "--deny and --ask add rules as --allow does, each with its own origin" {
+    run_egressctl check --json --deny b.test --allow '*.test' --ask c.test --deny 'd.test tcp 22'
+    assert_json '.rules | map(.origin + " " + .text) == ["--allow:1 allow *.test tcp 443",
+        "--ask:1 ask c.test tcp 443", "--deny:1 deny b.test", "--deny:2 deny d.test tcp 22"]'
+    run_egressctl 1 explain --deny pypi.org pypi pypi.org
+    assert_line 'denied pypi.org:443/tcp by --deny:1: deny pypi.org'
+    run_egressctl 1 explain --ask a.test a.test
+    assert_line --partial 'held for approval'
+
+    run_egressctl 2 check --deny 'allow a.test'
+    assert_stderr --partial "--deny takes the text after the word 'deny'"
+    run_egressctl 2 check --ask $'a.test\nallow b.test'
+    assert_stderr --partial '--ask takes one rule'
+}

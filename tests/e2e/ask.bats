@@ -163,3 +163,19 @@ for i in range(300):
     refute_line --regexp 'allowed.test.*egressctl approve|waiting.*allowed.test'
     assert_line --regexp "waiting: lookup of other.test .*egressctl approve $ID$"
 }
+
+@test "--deny and --ask hold back what --allow opens, across a restart and a reload" {
+    assert_blocked '.reason == "deny-rule" and .rule == "--deny:1"' \
+        --allow '*.test' --deny denied.test -- curl -sS https://denied.test/
+
+    attach_cgroup job --allow '*.test tcp 7,443' --deny "$DENIED4" --ask other.test
+    restart_daemon
+    run_egressctl reload job --json
+    assert_json '.added == [] and .removed == [] and .sources.asks == ["other.test"]'
+    echoes allowed.test
+    job 1 sock open tcp4 connect denied.test 7
+    start_fetch other.test
+
+    run_egressctl reload job --ask allowed.test --json
+    assert_json '.added == ["ask allowed.test tcp 443"] and (.removed | length) == 3'
+}

@@ -93,7 +93,8 @@ static void serve(evutil_socket_t fd, short what, void *context)
 
 static int set_up(void **state)
 {
-    const struct policy_sources sources = {.allows = (const char *[]){"a.test"}, .allow_count = 1};
+    const struct policy_sources sources = {.rules = &(struct policy_option){ACTION_ALLOW, "a.test"},
+                                           .rule_count = 1};
     struct bench *bench = *state = xcalloc(1, sizeof(*bench));
     struct sockaddr_storage listener;
     struct error error;

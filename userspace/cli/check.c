@@ -2,6 +2,7 @@
 
 #include "cli/command.h"
 #include "cli/policy_report.h"
+#include "cli/rule_options.h"
 #include "policy/lint.h"
 #include "util/alloc.h"
 
@@ -69,19 +70,20 @@ static int check(const struct policy_sources *sources, struct check_options opti
 static int check_main(int argc, char **argv)
 {
     static const struct option known[] = {
-        {"allow", required_argument, NULL, 'a'},
+        RULE_LONG_OPTIONS,
         {"strict", no_argument, NULL, 's'},
         {"json", no_argument, NULL, 'j'},
         {"help", no_argument, NULL, 'h'},
         {0},
     };
-    AUTO_FREE const char **allows = xcalloc((size_t)argc, sizeof(*allows));
-    struct policy_sources sources = {.allows = allows};
+    AUTO_FREE struct policy_option *rules = xcalloc((size_t)argc, sizeof(*rules));
+    struct policy_sources sources = {.rules = rules};
     struct check_options options = {0};
 
     for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
-        if (option == 'a')
-            allows[sources.allow_count++] = optarg;
+        if (rule_option_action(option))
+            rules[sources.rule_count++] =
+                (struct policy_option){rule_option_action(option), optarg};
         else if (option == 's')
             options.strict = true;
         else if (option == 'j')
@@ -93,7 +95,7 @@ static int check_main(int argc, char **argv)
     }
     sources.policies = (const char **)argv + optind;
     sources.policy_count = (size_t)(argc - optind);
-    if (sources.policy_count + sources.allow_count == 0)
+    if (sources.policy_count + sources.rule_count == 0)
         return command_misuse(&command_check, "name a policy: a file, or a preset such as pypi");
     return check(&sources, options);
 }
@@ -109,11 +111,10 @@ const struct command command_check = {
         "\n"
         "A POLICY with a / or a . in it is a file. Any other is a preset or an installed policy.\n"
         "\n"
-        "Options:\n"
-        "  --allow RULE  add a rule: the text after the word 'allow' (repeats)\n"
-        "  --strict      exit with 1 if there is a warning\n"
-        "  --json        print one JSON object with the rules, errors and warnings\n"
-        "  -h, --help    print this help\n"
+        "Options:\n" RULE_OPTIONS_HELP
+        "  --strict                exit with 1 if there is a warning\n"
+        "  --json                  print one JSON object with the rules, errors and warnings\n"
+        "  -h, --help              print this help\n"
         "\n"
         "Exit status: 0 valid, 1 a warning under --strict, 2 bad usage or a bad policy.\n"
         "\n"

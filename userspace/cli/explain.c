@@ -3,6 +3,7 @@
 
 #include "cli/command.h"
 #include "cli/policy_report.h"
+#include "cli/rule_options.h"
 #include "events/record.h"
 #include "policy/query.h"
 #include "util/alloc.h"
@@ -177,20 +178,24 @@ static int explain(const struct policy_sources *sources, const struct policy_que
 static int explain_main(int argc, char **argv)
 {
     static const struct option known[] = {
-        {"allow", required_argument, NULL, 'a'},   {"ceiling", required_argument, NULL, 'c'},
-        {"address", required_argument, NULL, 'd'}, {"json", no_argument, NULL, 'j'},
-        {"help", no_argument, NULL, 'h'},          {0},
+        RULE_LONG_OPTIONS,
+        {"ceiling", required_argument, NULL, 'c'},
+        {"address", required_argument, NULL, 'd'},
+        {"json", no_argument, NULL, 'j'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
     };
-    AUTO_FREE const char **allows = xcalloc((size_t)argc, sizeof(*allows));
+    AUTO_FREE struct policy_option *rules = xcalloc((size_t)argc, sizeof(*rules));
     AUTO_FREE const char **ceilings = xcalloc((size_t)argc, sizeof(*ceilings));
-    struct policy_sources sources = {.allows = allows, .ceilings = ceilings};
+    struct policy_sources sources = {.rules = rules, .ceilings = ceilings};
     struct policy_query query;
     const char *address = NULL;
     bool as_json = false;
 
     for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
-        if (option == 'a')
-            allows[sources.allow_count++] = optarg;
+        if (rule_option_action(option))
+            rules[sources.rule_count++] =
+                (struct policy_option){rule_option_action(option), optarg};
         else if (option == 'c')
             ceilings[sources.ceiling_count++] = optarg;
         else if (option == 'd')
@@ -202,7 +207,7 @@ static int explain_main(int argc, char **argv)
         else
             return command_bad_option(&command_explain, option, argv);
     }
-    if (argc - optind < (sources.allow_count ? 1 : 2))
+    if (argc - optind < (sources.rule_count ? 1 : 2))
         return command_misuse(&command_explain,
                               "give a policy and a destination, like: pypi pypi.org:443");
     if (parse_destination(argv[argc - 1], address, &query) != EXIT_DONE)
@@ -225,11 +230,10 @@ const struct command command_explain = {
         "An IPv6 address with a port goes in brackets.\n"
         "\n"
         "Options:\n"
-        "  --address ADDR  take the name in DEST to have this address\n"
-        "  --allow RULE    add a rule: the text after the word 'allow' (repeats)\n"
-        "  --ceiling P     allow nothing that the policy P does not allow too\n"
-        "  --json          print one JSON object\n"
-        "  -h, --help      print this help\n"
+        "  --address ADDR          take the name in DEST to have this address\n" RULE_OPTIONS_HELP
+        "  --ceiling P             allow nothing that the policy P does not allow too\n"
+        "  --json                  print one JSON object\n"
+        "  -h, --help              print this help\n"
         "\n"
         "Exit status: 0 allowed, 1 denied, 2 bad usage or a bad policy.\n"
         "\n"

@@ -65,6 +65,17 @@ static const char *picked_policy(const json_t *process)
     return picked && *picked ? picked : NULL;
 }
 
+/* The entry's --deny and --ask hold back whatever a container picks. */
+static void drop_allows(struct policy_sources *sources)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < sources->rule_count; i++)
+        if (sources->rules[i].action != ACTION_ALLOW)
+            sources->rules[kept++] = sources->rules[i];
+    sources->rule_count = kept;
+}
+
 /* The image may have set the variable, so it names no file and counts only under a ceiling. */
 static int pick_policy(struct policy_sources *sources, const char *picked, struct error *error)
 {
@@ -77,7 +88,8 @@ static int pick_policy(struct policy_sources *sources, const char *picked, struc
         return error_set(error, -EINVAL,
                          POLICY_VARIABLE " is the name of one preset or installed policy, not '%s'",
                          picked);
-    sources->policy_count = sources->allow_count = 0;
+    drop_allows(sources);
+    sources->policy_count = 0;
     APPEND(sources->policies, sources->policy_count, picked);
     return 0;
 }

@@ -3,26 +3,6 @@
 #include "cli/sandbox_options.h"
 #include "util/alloc.h"
 
-static void take_texts(const json_t *array, const char ***texts, size_t *count)
-{
-    const json_t *item;
-    size_t index;
-
-    json_array_foreach(array, index, item)
-        if (json_is_string(item))
-            APPEND(*texts, *count, json_string_value(item));
-}
-
-/* Fills in what the options leave out. They then point into `sources`. */
-static void take_sources(struct policy_sources *into, const json_t *sources)
-{
-    if (into->policy_count + into->allow_count == 0) {
-        take_texts(json_object_get(sources, "policies"), &into->policies, &into->policy_count);
-        take_texts(json_object_get(sources, "allows"), &into->allows, &into->allow_count);
-    }
-    take_texts(json_object_get(sources, "ceilings"), &into->ceilings, &into->ceiling_count);
-}
-
 /* Counts the rules with this sign in the result's difference, and adds them to `rules` if given. */
 static size_t take_rules(const json_t *result, char sign, json_t *rules)
 {
@@ -68,7 +48,7 @@ static int reload(const char *name, struct sandbox_options *options, bool as_jso
 
     if (!summary)
         return EXIT_FAILED;
-    take_sources(&options->sources, json_object_get(summary, "sources"));
+    sandbox_options_take_sources(options, json_object_get(summary, "sources"));
     if (json_is_true(json_object_get(summary, "ceiling")) && !options->sources.ceiling_count) {
         log_message("the ceiling of %s is not in a file, so only what set it can reload it",
                     json_text(summary, "name"));
@@ -96,7 +76,7 @@ static int reload_main(int argc, char **argv)
 {
     static const struct option known[] = {
         {"policy", required_argument, NULL, OPTION_POLICY},
-        {"allow", required_argument, NULL, OPTION_ALLOW},
+        RULE_LONG_OPTIONS,
         {"mode", required_argument, NULL, OPTION_MODE},
         {"json", no_argument, NULL, 'j'},
         {"help", no_argument, NULL, 'h'},
@@ -126,15 +106,14 @@ const struct command command_reload = {
             "Swaps the policy atomically and prints the difference. Connections that are no\n"
             "longer allowed are cut, and no others. On any error the old policy stays.\n"
             "\n"
-            "--policy and --allow together replace the whole policy. With neither, the same\n"
-            "files are read again. A ceiling always stays, and is read again too.\n"
+            "--policy, --allow, --deny and --ask together replace the whole policy. With none,\n"
+            "the same files are read again. A ceiling always stays, and is read again too.\n"
             "\n"
-            "Options:\n"
-            "  --policy POLICY       a file, a preset or an installed policy; repeats\n"
-            "  --allow RULE          the text after 'allow' in a rule; repeats\n"
-            "  --mode enforce|audit  change the mode\n"
-            "  --json                print the result as JSON\n"
-            "  -h, --help            print this help\n"
+            "Options:\n" RULE_OPTIONS_HELP
+            "  --policy POLICY         a file, a preset or an installed policy; repeats\n"
+            "  --mode enforce|audit    change the mode\n"
+            "  --json                  print the result as JSON\n"
+            "  -h, --help              print this help\n"
             "\n"
             "Example:\n"
             "  sudo egressctl reload agent --policy pypi --allow github.com\n",

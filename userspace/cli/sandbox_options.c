@@ -10,6 +10,10 @@
 #include "util/inet.h"
 #include "util/paths.h"
 
+/* The members of "sources" that hold the rules. An absent one is empty. */
+static const char *const rule_keys[] = {
+    [ACTION_ALLOW] = "allows", [ACTION_DENY] = "denies", [ACTION_ASK] = "asks"};
+
 static int set_once(json_t *object, const char *key, const char *value, struct error *error)
 {
     const char *earlier = json_text(object, key);
@@ -45,8 +49,8 @@ static int take_duration(json_t *spec, const char *text, struct error *error)
     return 0;
 }
 
-static int take_value(struct sandbox_options *options, enum sandbox_option option,
-                      const char *value, struct error *error)
+static int take_value(struct sandbox_options *options, int option, const char *value,
+                      struct error *error)
 {
     struct policy_sources *sources = &options->sources;
     struct destination resolver;
@@ -59,7 +63,10 @@ static int take_value(struct sandbox_options *options, enum sandbox_option optio
         APPEND(sources->policies, sources->policy_count, value);
         return 0;
     case OPTION_ALLOW:
-        APPEND(sources->allows, sources->allow_count, value);
+    case OPTION_DENY:
+    case OPTION_ASK:
+        APPEND(sources->rules, sources->rule_count,
+               (struct policy_option){rule_option_action(option), value});
         return 0;
     case OPTION_CEILING:
         if (sources->ceiling_count > 0)
@@ -102,7 +109,7 @@ bool sandbox_options_take(struct sandbox_options *options, const struct command 
 {
     struct error error;
 
-    if (option < OPTION_POLICY || option >= OPTION_FIRST_FREE) {
+    if (!rule_option_action(option) && (option < OPTION_POLICY || option >= OPTION_FIRST_FREE)) {
         command_bad_option(command, option, argv);
         return false;
     }
@@ -147,13 +154,49 @@ static json_t *absolute_policies(const char **names, size_t count)
 json_t *sandbox_options_sources(const struct sandbox_options *options)
 {
     const struct policy_sources *sources = &options->sources;
-    json_t *allows = json_array();
+    json_t *stored = json_pack(
+        "{s:o, s:o}", "policies", absolute_policies(sources->policies, sources->policy_count),
+        "ceilings", absolute_policies(sources->ceilings, sources->ceiling_count));
 
-    for (size_t i = 0; i < sources->allow_count; i++)
-        json_array_append_new(allows, json_string(sources->allows[i]));
-    return json_pack("{s:o, s:o, s:o}", "policies",
-                     absolute_policies(sources->policies, sources->policy_count), "allows", allows,
-                     "ceilings", absolute_policies(sources->ceilings, sources->ceiling_count));
+    for (enum action action = ACTION_ALLOW; action < ARRAY_SIZE(rule_keys); action++)
+        json_object_set_new(stored, rule_keys[action], json_array());
+    for (size_t i = 0; i < sources->rule_count; i++)
+        json_array_append_new(json_object_get(stored, rule_keys[sources->rules[i].action]),
+                              json_string(sources->rules[i].text));
+    return stored;
+}
+
+static void take_texts(const json_t *array, const char ***texts, size_t *count)
+{
+    const json_t *item;
+    size_t index;
+
+    json_array_foreach(array, index, item)
+        if (json_is_string(item))
+            APPEND(*texts, *count, json_string_value(item));
+}
+
+static void take_rules(struct policy_sources *sources, const json_t *stored, enum action action)
+{
+    const json_t *item;
+    size_t index;
+
+    json_array_foreach(json_object_get(stored, rule_keys[action]), index, item)
+        if (json_is_string(item))
+            APPEND(sources->rules, sources->rule_count,
+                   (struct policy_option){action, json_string_value(item)});
+}
+
+void sandbox_options_take_sources(struct sandbox_options *options, const json_t *stored)
+{
+    struct policy_sources *sources = &options->sources;
+
+    take_texts(json_object_get(stored, "ceilings"), &sources->ceilings, &sources->ceiling_count);
+    if (sources->policy_count + sources->rule_count > 0)
+        return;
+    take_texts(json_object_get(stored, "policies"), &sources->policies, &sources->policy_count);
+    for (enum action action = ACTION_ALLOW; action < ARRAY_SIZE(rule_keys); action++)
+        take_rules(sources, stored, action);
 }
 
 json_t *sandbox_options_request(const struct sandbox_options *options, const struct policy *policy,
@@ -170,7 +213,7 @@ json_t *sandbox_options_request(const struct sandbox_options *options, const str
 void sandbox_options_clear(struct sandbox_options *options)
 {
     free((void *)options->sources.policies);
-    free((void *)options->sources.allows);
+    free(options->sources.rules);
     free((void *)options->sources.ceilings);
     json_decref(options->spec);
     *options = (struct sandbox_options){0};
@@ -192,7 +235,8 @@ json_t *sandbox_options_arguments(const struct sandbox_options *options)
     const char *key;
 
     add_arguments(arguments, "policy", json_object_get(sources, "policies"));
-    add_arguments(arguments, "allow", json_object_get(sources, "allows"));
+    for (enum action action = ACTION_ALLOW; action < ARRAY_SIZE(rule_keys); action++)
+        add_arguments(arguments, policy_verb(action), json_object_get(sources, rule_keys[action]));
     add_arguments(arguments, "ceiling", json_object_get(sources, "ceilings"));
     json_object_foreach(options->spec, key, value)
         if (json_is_string(value))

@@ -4,12 +4,12 @@
 #include <getopt.h>
 
 #include "cli/command.h"
+#include "cli/rule_options.h"
 #include "policy/policy.h"
 #include "util/json.h"
 
 enum sandbox_option {
     OPTION_POLICY = 0x100,
-    OPTION_ALLOW,
     OPTION_CEILING,
     OPTION_NAME,
     OPTION_MODE,
@@ -22,24 +22,24 @@ enum sandbox_option {
 /* clang-format off */
 #define SANDBOX_LONG_OPTIONS                                \
     {"policy", required_argument, NULL, OPTION_POLICY},     \
-    {"allow", required_argument, NULL, OPTION_ALLOW},       \
+    RULE_LONG_OPTIONS,                                      \
     {"ceiling", required_argument, NULL, OPTION_CEILING},   \
     {"name", required_argument, NULL, OPTION_NAME},         \
     {"mode", required_argument, NULL, OPTION_MODE},         \
     {"resolver", required_argument, NULL, OPTION_RESOLVER}, \
     {"for", required_argument, NULL, OPTION_FOR},           \
     {"label", required_argument, NULL, OPTION_LABEL}
-/* clang-format on */
 
-#define SANDBOX_OPTIONS_HELP                                                                       \
-    "  --policy POLICY         a file, a preset or an installed policy; repeats\n"                 \
-    "  --allow RULE            the text after 'allow' in a rule; repeats\n"                        \
-    "  --ceiling POLICY        nothing is allowed unless this allows it too\n"                     \
-    "  --name NAME             the sandbox's name\n"                                               \
-    "  --mode enforce|audit    audit reports what enforce would deny, and lets it pass\n"          \
-    "  --resolver ADDR[:PORT]  the upstream DNS server, instead of the host's own\n"               \
-    "  --for DURATION          a lease: when it ends, everything is denied\n"                      \
+#define SANDBOX_OPTIONS_HELP                                                               \
+    "  --policy POLICY         a file, a preset or an installed policy; repeats\n"         \
+    RULE_OPTIONS_HELP                                                                      \
+    "  --ceiling POLICY        nothing is allowed unless this allows it too\n"             \
+    "  --name NAME             the sandbox's name\n"                                       \
+    "  --mode enforce|audit    audit reports what enforce would deny, and lets it pass\n"  \
+    "  --resolver ADDR[:PORT]  the upstream DNS server, instead of the host's own\n"       \
+    "  --for DURATION          a lease: when it ends, everything is denied\n"              \
     "  --label KEY=VALUE       a label for the sandbox's events; repeats\n"
+/* clang-format on */
 
 /* Starts zeroed. */
 struct sandbox_options {
@@ -65,6 +65,12 @@ void sandbox_options_clear(struct sandbox_options *options);
 
 /* The "sources" of the spec: what the options name, with absolute paths. */
 json_t *sandbox_options_sources(const struct sandbox_options *options);
+
+/*
+ * The reverse, for a reload: adds the stored ceiling, and the rest unless the options name a policy
+ * or a rule of their own. They then point into `stored`.
+ */
+void sandbox_options_take_sources(struct sandbox_options *options, const json_t *stored);
 
 /* `path` from the root, with its symbolic links kept. The caller frees it. */
 char *sandbox_options_absolute(const char *path);

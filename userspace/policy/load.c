@@ -248,12 +248,20 @@ static void read_argument(struct loader *loader, const struct policy_sources *so
     diagnostic_error(loader->reporter, &(struct location){.file = *file ? file : "''"}, error.text);
 }
 
-static void read_allows(struct loader *loader, const struct policy_sources *sources)
+/* Each option is a source of its own, so the origin of the second --deny is "--deny:2". */
+static void read_options(struct loader *loader, const struct policy_sources *sources,
+                         enum action action)
 {
-    struct input input = {.loader = loader, .source = add_source(loader->policy, "--allow")};
+    AUTO_FREE char *label = xasprintf("--%s", policy_verb(action));
+    struct input input = {.loader = loader, .option = action};
 
-    for (size_t i = 0; i < sources->allow_count && !loader->stopped; i++)
-        read_line(&input, sources->allows[i], statement_read_allow);
+    for (size_t i = 0; i < sources->rule_count && !loader->stopped; i++) {
+        if (sources->rules[i].action != action)
+            continue;
+        if (input.line_number == 0)
+            input.source = add_source(loader->policy, label);
+        read_line(&input, sources->rules[i].text, statement_read_option);
+    }
 }
 
 /* Takes over `ceiling`, and leaves the result in its place even when it has a fault. */
@@ -268,8 +276,8 @@ static bool load_under(const struct policy_sources *sources, const char *install
         APPEND(loaded->files, loaded->file_count, xstrdup(loaded->ceiling->files[i]));
     for (size_t i = 0; i < sources->policy_count && !loader.stopped; i++)
         read_argument(&loader, sources, sources->policies[i]);
-    if (sources->allow_count > 0)
-        read_allows(&loader, sources);
+    for (enum action action = ACTION_ALLOW; action <= ACTION_ASK; action++)
+        read_options(&loader, sources, action);
     forget_visited(&loader);
     if (!loader.failed)
         loader.failed = !zones_check(loaded, reporter);

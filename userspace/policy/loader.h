@@ -18,7 +18,8 @@ struct loader {
 /* A text that is being read. */
 struct input {
     struct loader *loader;
-    const char *path; /* NULL for a preset or --allow */
+    const char *path;   /* NULL for a preset or an option */
+    enum action option; /* of --allow, --deny or --ask */
     uint32_t source;
     unsigned depth;
     bool abandoned; /* it is in a newer language */
@@ -33,4 +34,4 @@ int loader_read_named(struct loader *loader, const char *name, unsigned depth, s
 
 /* These two read the input's current line, and leave a fault in its scanner. */
 int statement_read(struct input *input);
-int statement_read_allow(struct input *input);
+int statement_read_option(struct input *input);

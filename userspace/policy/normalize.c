@@ -12,7 +12,8 @@ static void keep_message(const struct policy_diagnostic *diagnostic, void *error
 
 int policy_normalize_allow(const char *text, char **normal, struct error *error)
 {
-    const struct policy_sources sources = {.allows = &text, .allow_count = 1};
+    const struct policy_sources sources = {.rules = &(struct policy_option){ACTION_ALLOW, text},
+                                           .rule_count = 1};
     const struct policy_reporter reporter = {keep_message, error};
     CLEANUP(policy_freep) struct policy *policy = NULL;
     const int result = policy_load_reporting(&sources, "/", &reporter, &policy);

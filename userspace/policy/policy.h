@@ -19,12 +19,18 @@
 /* Immutable once loaded. */
 struct policy;
 
-/* What the user named: each --policy, and the text of each --allow. */
+/* An --allow, a --deny or an --ask. */
+struct policy_option {
+    enum action action;
+    const char *text; /* what follows the verb */
+};
+
+/* What the user named on the command line. */
 struct policy_sources {
     const char **policies;
     size_t policy_count;
-    const char **allows;
-    size_t allow_count;
+    struct policy_option *rules;
+    size_t rule_count;
     const char **ceilings; /* each --ceiling: nothing is allowed unless all of them allow it too */
     size_t ceiling_count;
 
@@ -64,6 +70,9 @@ int policy_load_reporting(const struct policy_sources *sources, const char *inst
 
 void policy_free(struct policy *policy);
 DEFINE_CLEANUP(struct policy *, policy_free)
+
+/* "allow", "deny" or "ask". */
+const char *policy_verb(enum action action);
 
 /* Whether a POLICY argument is a path, and not the name of a preset or an installed policy. */
 bool policy_is_path(const char *argument);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "policy/options.h"
+#include "policy/policy.h"
 #include "policy/syntax.h"
 #include "policy/text.h"
 #include "util/alloc.h"
@@ -12,6 +13,11 @@
 
 static const char *const verbs[] = {
     [ACTION_ALLOW] = "allow", [ACTION_DENY] = "deny", [ACTION_ASK] = "ask"};
+
+const char *policy_verb(enum action action)
+{
+    return verbs[action];
+}
 
 enum action rule_verb(const char *word)
 {

@@ -249,18 +249,20 @@ int statement_read(struct input *input)
     return fail_unknown(scanner, &word);
 }
 
-int statement_read_allow(struct input *input)
+int statement_read_option(struct input *input)
 {
+    const char *verb = policy_verb(input->option);
     struct scanner *scanner = &input->scanner;
     const char *line_break = strpbrk(input->line, "\r\n");
     struct word word;
 
     if (line_break)
-        return scanner_fail(scanner, line_break, "--allow takes one rule; repeat it for each");
+        return scanner_fail(scanner, line_break, "--%s takes one rule; repeat it for each", verb);
     if (scanner_word(scanner, &word) == 0 && rule_verb(word.text) != ACTION_NONE)
         return scanner_fail(
             scanner, word.at,
-            "--allow takes the text after the word 'allow', like --allow 'example.com tcp 443'");
+            "--%s takes the text after the word '%s', like --%s 'example.com tcp 443'", verb, verb,
+            verb);
     scanner_start(scanner, input->line);
-    return read_allow(input);
+    return read_rule(input, input->option);
 }

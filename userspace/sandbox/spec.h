@@ -10,7 +10,7 @@
  *   "resolver"  ADDR[:PORT]; else the host's own
  *   "search"    a resolv.conf's search line, for a workload that has no process to read it from yet
  *   "labels"    an object of strings
- *   "sources"   {"policies": [...], "allows": [...], "ceilings": [...]}, to be read again
+ *   "sources"   the arrays "policies", "allows", "denies", "asks" and "ceilings", to be read again
  *   "owner"     the pid of `run`: when it ends, the cgroup is emptied and removed
  *   "kind"      what the user calls a cgroup's target: "docker", "container", "unit" or "pod"
  *   "container", "pod", "namespace"   go into each of its events
