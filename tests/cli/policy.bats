@@ -240,3 +240,45 @@ assert_normal_form() {
     run_egressctl 2 check --ask $'a.test\nallow b.test'
     assert_stderr --partial '--ask takes one rule'
 }
+
+@test "quiet has a normal form, needs no zone, and takes one name and nothing else" {
+    printf '%s\n' 'QUIET B.test.' 'quiet *.a.test' 'quiet b.test' 'use codex zone ai' >quiet.policy
+    run_egressctl check --strict quiet.policy
+    assert_line 'quiet *.a.test'
+    assert_line 'quiet github.com'
+    assert_equal "$(grep -c 'quiet b.test' <<<"$output")" 1
+
+    local -r form=$output
+    run_egressctl check <(echo "$form")
+    assert_output "$form"
+
+    for rest in '' 192.0.2.7 @internet a.test:443 https://a.test 'a.test tcp 443' 'a.test b.test'; do
+        run_egressctl 2 check <(echo "quiet $rest")
+        assert_stderr --partial "error: 'quiet' "
+    done
+    run_egressctl 1 check --strict <(echo 'quiet *')
+}
+
+@test "a name is quiet only where its own policy does not want it" {
+    # explains VERDICT IS_QUIET DEST [OPTION...]
+    explains() {
+        run_egressctl '?' explain --json "${@:4}" quiet.policy "$3"
+        assert_json "[.verdict, has(\"quiet\")] == [\"$1\", $2]"
+    }
+
+    echo 'quiet .a.test' >quiet.policy
+    echo 'quiet b.test' >ceiling.policy
+    explains deny true x.a.test
+    explains deny true a.test --allow '*' --deny a.test
+    explains deny true a.test --ask '*'
+    explains deny true _http._tcp.a.test --ask '*'
+    explains ask false b.test --ask '*'
+    explains ask false a.test --ask a.test
+    explains ask false a.test --ask '*' --allow 'a.test tcp 22'
+    explains allow false a.test --allow a.test
+    explains deny false a.test:22 --allow a.test
+    explains deny false a.test --allow a.test --ceiling ceiling.policy
+    explains deny false b.test --ceiling ceiling.policy
+    run_egressctl 1 explain quiet.policy a.test
+    assert_line --partial 'by quiet.policy:1: quiet .a.test'
+}

@@ -46,3 +46,27 @@ load ../lab/common
     run_egressctl 1 explain browser-agent.policy 203.0.113.9
     run_egressctl 1 explain browser-agent.policy dns.google
 }
+
+@test "an agent's preset opens its API, and what it keeps quiet stays denied until it is allowed" {
+    local preset api unasked
+
+    while read -r preset api unasked; do
+        run_egressctl explain "$preset" "$api"
+        run_egressctl 1 explain --json "$preset" "$unasked"
+        assert_json "(.quiet | startswith(\"preset:$preset:\")) and .suggestion"
+        run_egressctl check --strict "$preset" github --allow "$unasked"
+        run_egressctl explain --json "$preset" --allow "$unasked" "$unasked"
+        assert_json 'has("quiet") | not'
+    done <<END
+claude-code api.anthropic.com github.com
+codex api.openai.com ab.chatgpt.com
+gemini-cli generativelanguage.googleapis.com play.googleapis.com
+END
+}
+
+@test "a tool whose hosts depend on the mirror points to import" {
+    for tool in apt npm conda; do
+        run_egressctl 2 check "$tool"
+        assert_stderr --partial "'egressctl import --from $tool'"
+    done
+}

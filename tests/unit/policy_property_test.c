@@ -243,6 +243,7 @@ static bool naive_applies(const struct rule *rule, const struct question *q)
                shares_bits(&rule->prefix.address, &q->to.address, rule->prefix.bits) &&
                (denies || rule->prefix.bits >= guarding.opening_bits);
     case RULE_INBOUND:
+    case RULE_QUIET:
         return false;
     case RULE_NAME:
         return naive_name_matches(rule, q->name) &&

@@ -95,10 +95,18 @@ static const char *verdict_of(const struct policy_explanation *result)
     return result->decision.allowed ? "allow" : "deny";
 }
 
+/* The `quiet` that covers the denial, or NULL. */
+static json_t *quiet_rule(const struct policy *policy, const struct policy_explanation *result)
+{
+    return result->quiet_rule == POLICY_NO_RULE ? NULL
+                                                : policy_report_rule(policy, result->quiet_rule);
+}
+
 static void print_text(const struct policy *policy, const struct policy_explanation *result)
 {
     AUTO_FREE char *destination = format_destination(&result->query);
     AUTO_FREE char *suggestion = suggest_rule(result);
+    AUTO_JSON json_t *quiet = quiet_rule(policy, result);
 
     if (result->decision.reason == REASON_ASK)
         printf("held for approval %s", destination);
@@ -113,6 +121,9 @@ static void print_text(const struct policy *policy, const struct policy_explanat
     }
     if (suggestion)
         printf("This rule would permit it: allow %s\n", suggestion);
+    if (quiet)
+        printf("The denial is logged, and not printed or counted, by %s: %s\n",
+               json_text(quiet, "origin"), json_text(quiet, "text"));
     if (note(result))
         puts(note(result));
 }
@@ -126,6 +137,7 @@ static void print_json(const struct policy *policy, const struct policy_explanat
     AUTO_JSON json_t *rule = result->decision.rule == POLICY_NO_RULE
                                  ? NULL
                                  : policy_report_rule(policy, result->decision.rule);
+    AUTO_JSON json_t *quiet = quiet_rule(policy, result);
     AUTO_JSON json_t *report = json_pack(
         "{sb ss ss ss* ss* ss so* ss* ss* ss* ss* ss}", "allowed", result->decision.allowed,
         "verdict", verdict_of(result), "reason", reason_name(result->decision.reason), "name",
@@ -136,6 +148,8 @@ static void print_json(const struct policy *policy, const struct policy_explanat
 
     if (*query->name)
         json_object_set_new(report, "lookup", json_boolean(result->lookup_allowed));
+    if (quiet)
+        json_object_set(report, "quiet", json_object_get(quiet, "origin"));
     if (is_redirected(query))
         json_object_set_new(report, "redirected", json_true());
     policy_report_print(report);

@@ -5,6 +5,7 @@
 
 #include "policy/guard.h"
 #include "policy/options.h"
+#include "policy/quiet.h"
 #include "util/alloc.h"
 #include "util/clock.h"
 
@@ -150,6 +151,9 @@ struct policy_decision decide_point(const struct policy *policy, const struct po
     struct contest contest = {.point = point};
 
     visit_rules(question, compete, &contest);
+    if (contest.winner && rule_is_fallback(contest.winner) &&
+        policy_quiet_rule(policy, target->name) != POLICY_NO_RULE)
+        contest.winner = NULL;
     return contest.winner ? decided_by(policy, contest.winner) : undecided(question.guarding.guard);
 }
 
@@ -280,6 +284,10 @@ static struct policy_decision decide_name(const struct policy *policy, const cha
     if (!rule)
         rule = surviving_rule(&lookup);
     free(lookup.rules);
+
+    /* No one wants to be asked about a quiet name. */
+    if (rule && rule_is_fallback(rule) && quiet_find(policy, policy_strip_srv_prefix(name)))
+        rule = NULL;
     return rule ? decided_by(policy, rule) : undecided(GUARD_NONE);
 }
 
@@ -294,6 +302,19 @@ struct policy_decision decide_lookup(const struct policy *policy, const char *na
     const struct policy_decision inherited = decide_name(policy, host);
 
     return inherited.rule == POLICY_NO_RULE ? own : inherited;
+}
+
+size_t policy_quiet_rule(const struct policy *policy, const char *name)
+{
+    const struct rule *quiet = quiet_find(policy, policy_strip_srv_prefix(name));
+
+    if (!quiet)
+        return POLICY_NO_RULE;
+
+    const struct policy_decision lookup = decide_lookup(policy, name);
+
+    return lookup.allowed || lookup.reason == REASON_ASK ? POLICY_NO_RULE
+                                                         : (size_t)(quiet - policy->rules);
 }
 
 /* A rule for exactly this name says where it belongs, whatever the wildcards of other zones say. */

@@ -23,6 +23,7 @@ struct policy {
 
     /* Made by policy_seal(). */
     struct name_index names;
+    struct name_index quiet;
     struct prefix_set prefixes; /* each value is a rule's number */
     struct rule_list classes[RULE_CLASS_COUNT];
     bool has_zones;

@@ -229,10 +229,20 @@ static char *lint_inbound(const struct linter *linter, const struct rule *rule)
         "this rule never applies, because 'inbound none' wins whatever the order; remove one of them");
 }
 
+static char *lint_quiet(const struct linter *linter, const struct rule *rule)
+{
+    (void)linter;
+    if (rule->kind != RULE_QUIET || *rule->name)
+        return NULL;
+    return xstrdup(
+        "a bare * keeps every denied name from 'run' and --fail-on-deny; list the names that you expect");
+}
+
 /* Each returns a warning for the caller to free, or NULL. */
 static char *(*const lints[])(const struct linter *, const struct rule *) = {
-    lint_hosts_name, lint_private_name, lint_dns_port, lint_hollow_denial, lint_public_suffix,
-    lint_resolver,   lint_proxy,        lint_metadata, lint_overruled,     lint_inbound,
+    lint_hosts_name,    lint_private_name, lint_dns_port, lint_hollow_denial,
+    lint_public_suffix, lint_resolver,     lint_proxy,    lint_metadata,
+    lint_overruled,     lint_inbound,      lint_quiet,
 };
 
 struct hosts_entry {

@@ -62,7 +62,8 @@ static unsigned file_under(struct name_index *index, const char *name)
     return hash_key(key);
 }
 
-void name_index_build(struct name_index *index, const struct rule *rules, size_t count)
+void name_index_build(struct name_index *index, const struct rule *rules, size_t count,
+                      enum rule_kind kind)
 {
     *index = (struct name_index){
         .entries = xcalloc(count, sizeof(*index->entries)),
@@ -72,7 +73,7 @@ void name_index_build(struct name_index *index, const struct rule *rules, size_t
 
     /* Backwards, so that each bucket lists its rules in order. */
     for (size_t i = count; i-- > 0;) {
-        if (rules[i].kind != RULE_NAME)
+        if (rules[i].kind != kind)
             continue;
 
         const unsigned hash = file_under(index, rules[i].name);

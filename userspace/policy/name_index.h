@@ -13,8 +13,9 @@ struct name_index {
 
 typedef void rule_visitor(const struct rule *rule, void *context);
 
-/* The index points into `rules`. */
-void name_index_build(struct name_index *index, const struct rule *rules, size_t count);
+/* Of the rules of one kind. The index points into `rules`. */
+void name_index_build(struct name_index *index, const struct rule *rules, size_t count,
+                      enum rule_kind kind);
 void name_index_clear(struct name_index *index);
 
 /* Visits the rules for the name itself, and then those for each shorter suffix. */

@@ -14,6 +14,7 @@
 
 #include "policy/grant.h"
 #include "policy/inbound.h"
+#include "policy/quiet.h"
 #include "policy/text.h"
 #include "util/alloc.h"
 
@@ -105,6 +106,13 @@ static int take_number(const char **text, uint32_t *number)
     return 0;
 }
 
+static int parse_rule(struct scanner *scanner, const char *verb, struct rule *rule)
+{
+    if (strcmp(verb, "quiet") == 0)
+        return quiet_parse(scanner, rule);
+    return rule_verb(verb) == ACTION_NONE ? -EINVAL : rule_parse(scanner, rule_verb(verb), rule);
+}
+
 static int unpack_rule(struct policy *policy, const char *line)
 {
     CLEANUP(rule_clear) struct rule rule = {0};
@@ -119,8 +127,7 @@ static int unpack_rule(struct policy *policy, const char *line)
         return -EINVAL;
     if (strcmp(verb.text, "inbound") == 0)
         return inbound_parse(&scanner, &rule, policy);
-    if (rule_verb(verb.text) == ACTION_NONE ||
-        rule_parse(&scanner, rule_verb(verb.text), &rule) < 0)
+    if (parse_rule(&scanner, verb.text, &rule) < 0)
         return -EINVAL;
     APPEND(policy->rules, policy->rule_count, TAKE(rule, (struct rule){0}));
     return 0;

@@ -2,6 +2,7 @@
 
 #include "policy/inbound.h"
 #include "policy/options.h"
+#include "policy/quiet.h"
 #include "util/alloc.h"
 
 /* Grants come last. */
@@ -79,7 +80,7 @@ void policy_seal(struct policy *policy)
 {
     normalize(policy);
     policy->has_zones = policy->ceiling && policy->ceiling->has_zones;
-    name_index_build(&policy->names, policy->rules, policy->rule_count);
+    name_index_build(&policy->names, policy->rules, policy->rule_count, RULE_NAME);
     for (uint32_t i = 0; i < policy->rule_count; i++) {
         const struct rule *rule = &policy->rules[i];
 
@@ -88,11 +89,12 @@ void policy_seal(struct policy *policy)
             prefix_set_add(&policy->prefixes, &rule->prefix, i);
         else if (rule->kind == RULE_INBOUND)
             APPEND(policy->inbound.rules, policy->inbound.count, i);
-        else if (rule->kind != RULE_NAME)
+        else if (rule->kind < RULE_CLASS_COUNT)
             APPEND(policy->classes[rule->kind].rules, policy->classes[rule->kind].count, i);
     }
     prefix_set_seal(&policy->prefixes);
     inbound_seal(policy);
+    quiet_seal(policy);
     compute_digest(policy);
 
     policy->files = xgrow(policy->files, policy->file_count, sizeof(*policy->files));
@@ -110,6 +112,7 @@ static void free_one(struct policy *policy)
 {
     prefix_set_clear(&policy->peers);
     name_index_clear(&policy->names);
+    name_index_clear(&policy->quiet);
     prefix_set_clear(&policy->prefixes);
     free(policy->inbound.rules);
     for (size_t i = 0; i < RULE_CLASS_COUNT; i++)

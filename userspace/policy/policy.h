@@ -150,6 +150,12 @@ struct portmap policy_ports(const struct policy *policy, const struct policy_tar
  */
 struct policy_decision policy_decide_lookup(const struct policy *policy, const char *name);
 
+/*
+ * The `quiet` that makes the denials of this name incidental, or POLICY_NO_RULE. A name that the
+ * policy allows or asks about is wanted, and so is not quiet. A ceiling has no say.
+ */
+size_t policy_quiet_rule(const struct policy *policy, const char *name);
+
 /* `name` past a well-known SRV prefix such as "_http._tcp.", or `name` itself. */
 const char *policy_strip_srv_prefix(const char *name);
 

@@ -20,8 +20,18 @@ const struct preset *preset_find(const char *name)
     return NULL;
 }
 
+static bool depends_on_mirror(const char *tool)
+{
+    return strcmp(tool, "apt") == 0 || strcmp(tool, "npm") == 0 || strcmp(tool, "conda") == 0;
+}
+
 char *preset_advice(const char *wanted)
 {
+    if (depends_on_mirror(wanted))
+        return xasprintf(
+            "the hosts of %s depend on your mirror, and 'egressctl import --from %s' prints their rules",
+            wanted, wanted);
+
     AUTO_FREE char *list = xstrdup("the presets are");
 
     for (const struct preset *preset = presets; preset->name; preset++) {

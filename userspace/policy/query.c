@@ -98,7 +98,8 @@ struct policy_explanation policy_explain(const struct policy *policy,
     struct policy_target target = {NULL, query->has_address ? &query->address : NULL, is_host};
     const struct policy_decision by_address =
         policy_decide(policy, &target, query->protocol, query->port);
-    struct policy_explanation result = {*query, is_host, .decision = by_address};
+    struct policy_explanation result = {*query, is_host, .decision = by_address,
+                                        .quiet_rule = POLICY_NO_RULE};
 
     if (!*query->name)
         return result;
@@ -107,6 +108,7 @@ struct policy_explanation policy_explain(const struct policy *policy,
 
     target.name = policy_strip_srv_prefix(query->name);
     result.decision = policy_decide(policy, &target, query->protocol, query->port);
+    result.quiet_rule = policy_quiet_rule(policy, query->name);
     result.lookup_allowed = lookup.allowed;
     if (!lookup.allowed) {
         if (result.decision.allowed)

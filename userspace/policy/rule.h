@@ -14,6 +14,7 @@ enum rule_kind {
     RULE_PREFIX,
     RULE_NAME,
     RULE_INBOUND, /* allows the peers in a prefix, or denies every peer */
+    RULE_QUIET,   /* has a name and a scope, and no action */
 };
 
 #define RULE_CLASS_COUNT (RULE_PRIVATE + 1)
@@ -40,8 +41,8 @@ struct rule {
     char *text; /* the normal form */
     enum action action;
     enum rule_kind kind;
-    char *name;            /* RULE_NAME: in ASCII, without the scope's "*." or "." */
-    enum name_scope scope; /* RULE_NAME */
+    char *name;            /* in ASCII, without the scope's "*." or "." */
+    enum name_scope scope; /* of the name */
     struct prefix prefix;  /* RULE_PREFIX and RULE_INBOUND */
     struct portmap ports;  /* every span has the rule's action */
     unsigned flags;

@@ -3,10 +3,12 @@
 #include "policy/inbound.h"
 #include "policy/loader.h"
 #include "policy/options.h"
+#include "policy/quiet.h"
 #include "policy/text.h"
 #include "policy/zones.h"
 #include "util/alloc.h"
 
+/* With ACTION_NONE, it is a `quiet`. */
 static int read_rule(struct input *input, enum action action)
 {
     struct scanner *scanner = &input->scanner;
@@ -22,7 +24,7 @@ static int read_rule(struct input *input, enum action action)
     }
     rule.column =
         (uint32_t)policy_text_width(input->line, (size_t)(scanner->next - input->line)) + 1;
-    if (rule_parse(scanner, action, &rule) < 0)
+    if ((action ? rule_parse(scanner, action, &rule) : quiet_parse(scanner, &rule)) < 0)
         return -EINVAL;
     zones_inherit(&rule, input->loader->used_with);
     APPEND(policy->rules, policy->rule_count, TAKE(rule, (struct rule){0}));
@@ -42,6 +44,11 @@ static int read_deny(struct input *input)
 static int read_ask(struct input *input)
 {
     return read_rule(input, ACTION_ASK);
+}
+
+static int read_quiet(struct input *input)
+{
+    return read_rule(input, ACTION_NONE);
 }
 
 static int read_inbound(struct input *input)
@@ -195,6 +202,7 @@ static const struct statement {
     {"include", read_include, " import source "},
     {"ask", read_ask, " prompt confirm "},
     {"inbound", read_inbound, " ingress "},
+    {"quiet", read_quiet, " silence mute ignore "},
     {"version", read_version, ""},
 };
 
@@ -230,7 +238,7 @@ static int fail_unknown(struct scanner *scanner, const struct word *word)
             text);
     return scanner_fail(
         scanner, word->at,
-        "unknown keyword '%.40s'; a line starts with allow, deny, ask, inbound, use or include, and 'egressctl import' converts other formats",
+        "unknown keyword '%.40s'; a line starts with allow, deny, ask, quiet, inbound, use or include, and 'egressctl import' converts other formats",
         text);
 }
 

@@ -7,7 +7,7 @@
 
 bool zones_leave_out(const struct rule *rule)
 {
-    return rule->action != ACTION_DENY && rule->kind != RULE_INBOUND &&
+    return rule->action != ACTION_DENY && rule->kind != RULE_INBOUND && rule->kind != RULE_QUIET &&
            !(rule->flags & (RULE_FLAG_ZONE | RULE_FLAG_SHARED));
 }
 

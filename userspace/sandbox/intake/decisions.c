@@ -64,11 +64,52 @@ static bool is_beyond_ceiling(const struct sandbox *sandbox, const struct record
     return policy_decide(policy, &target, record->protocol, record->port).beyond_ceiling;
 }
 
+/* The other reasons are faults or limits, which matter whatever the name. */
+static bool may_be_quiet(enum reason reason)
+{
+    return reason == REASON_NO_RULE || reason == REASON_DENY_RULE || reason == REASON_WRONG_NAME ||
+           reason == REASON_LOCKDOWN || reason == REASON_LEASE_ENDED;
+}
+
+static bool is_quiet(const struct sandbox *sandbox, const struct record *record)
+{
+    const struct policy *policy = sandbox->ruleset->policy;
+
+    if (!record->name || !may_be_quiet(record->reason) ||
+        json_object_get(record->details, "incidental") ||
+        policy_quiet_rule(policy, record->name) == POLICY_NO_RULE)
+        return false;
+    if (record->layer == LAYER_DNS || json_object_get(record->details, "form"))
+        return true;
+
+    /* The connection gave no name, so it may have been for any name of its address. */
+    const struct learned_address *entry = learned_find(&sandbox->learned, record->address);
+
+    for (size_t i = 0; entry && i < entry->pair_count; i++)
+        if (policy_quiet_rule(policy, entry->pairs[i].name->text) == POLICY_NO_RULE)
+            return false;
+    return true;
+}
+
+/* Counts the denial as incidental, and returns its details with that mark. */
+static json_t *mark_quiet(const struct sandbox *sandbox, const struct record *record)
+{
+    json_t *details = record->details ? json_deep_copy(record->details) : json_object();
+
+    json_object_set_new(details, "incidental", json_string("quiet"));
+    if (record->verdict == VERDICT_DENY)
+        sandbox->slot->incidental += record->count;
+    return details;
+}
+
 static void log_decision(struct sandbox *sandbox, const struct record *decision, size_t rule)
 {
+    AUTO_JSON json_t *quiet = is_quiet(sandbox, decision) ? mark_quiet(sandbox, decision) : NULL;
     AUTO_FREE char *origin = NULL;
     struct record record = *decision;
 
+    if (quiet)
+        record.details = quiet;
     record.beyond_ceiling = is_beyond_ceiling(sandbox, decision);
     if (rule != POLICY_NO_RULE) {
         origin = policy_rule_origin(sandbox->ruleset->policy, rule);
