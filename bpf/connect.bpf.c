@@ -79,13 +79,14 @@ static __always_inline enum outcome vet(struct bpf_sock_addr *context,
     }
 
     /* A local listener may be its own, which is in no zone. The packet hook can tell. */
-    const struct claim fresh = {.checking = !udp,
-                                .only_asks = is_local(sandbox, &attempt->to.address)};
+    const bool local = is_local(sandbox, &attempt->to.address);
+    const struct claim fresh = {.checking = !udp, .only_asks = local};
+
     judge(sandbox, &attempt->to, &fresh, &attempt->judgement);
     if (attempt->judgement.reason == REASON_RULE) {
         if (udp)
-            flow_note(sandbox, attempt->from.port, &attempt->to, false);
-    } else if (udp && flow_is_reply(sandbox, attempt)) {
+            flow_note(sandbox, attempt->from.port, &attempt->to, FLOW_FROM_SANDBOX);
+    } else if (udp && flow_is_reply(sandbox, attempt, local)) {
         state->vetted = sandbox->view.generation;
         return PASS;
     } else if (may_be_own(context, sandbox, attempt)) {

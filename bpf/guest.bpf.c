@@ -5,6 +5,7 @@
 #include "frames.h"
 #include "link_control.h"
 #include "name_check.h"
+#include "peers.h"
 #include "upload.h"
 
 #define SECOND_NS 1000000000ULL
@@ -192,7 +193,7 @@ static __always_inline void judge_frame(struct __sk_buff *skb, struct crossing *
 
     if (connection && connection->inbound && may_answer &&
         (is_tcp(frame) || attempt->judgement.reason != REASON_RULE)) {
-        const bool admits = judge_inbound(&frame->sandbox, &attempt->to.address);
+        const bool admits = judge_inbound(&frame->sandbox, &attempt->to.address, false);
 
         attempt->judgement = (struct judgement){
             .reason = admits ? REASON_RULE : halt_or(&frame->sandbox, REASON_INBOUND)};
@@ -413,9 +414,10 @@ int egress_to_guest(struct __sk_buff *skb)
 
     struct connection *connection = find_connection(&frame, true);
     if (!connection && starts_inbound(skb, &frame)) {
-        /* Otherwise the guest's first reply is refused, or audited. */
-        if (is_tcp(&frame) && !frame.sandbox.view.audit &&
-            !judge_inbound(&frame.sandbox, &frame.packet.from.address))
+        /* Any other peer that is left out has the guest's first reply refused, or audited. */
+        if (judge_inbound(&frame.sandbox, &frame.packet.from.address, false))
+            report_peer(&frame.sandbox, &frame.attempt);
+        else if (is_tcp(&frame) && !frame.sandbox.view.audit)
             return refuse_frame(skb, &frame, halt_or(&frame.sandbox, REASON_INBOUND));
         connection = add_connection(&frame);
         if (connection)

@@ -2,51 +2,75 @@
 #include "flows.h"
 #include "headers.h"
 #include "listener.h"
+#include "peers.h"
 
 #define PACKET_LOOPBACK 5
 
-static __always_inline void note_udp_peer(struct __sk_buff *skb, const struct sandbox *sandbox,
-                                          const struct socket_state *state,
-                                          const struct packet *packet)
+static __always_inline bool came_over_loopback(const struct __sk_buff *skb)
 {
+    return skb->ingress_ifindex == LOOPBACK_IFINDEX;
+}
+
+/* IPv6 lets in a packet that claims one of our own addresses, and IPv4 can be set to. */
+static __always_inline bool feigns_local(const struct __sk_buff *skb, const struct sandbox *sandbox,
+                                         const struct attempt *call)
+{
+    return !came_over_loopback(skb) && is_local(sandbox, &call->to.address);
+}
+
+/* Here and below, `call` is the reply that the packet asks for: its `to` is the peer. */
+static __always_inline void note_udp_peer(struct __sk_buff *skb, const struct sandbox *sandbox,
+                                          const struct socket_state *state, struct attempt *call)
+{
+    const bool on_host = came_over_loopback(skb);
+
     if (state->role == ROLE_CLIENT && !state->by_header && state->claim.admitted)
         return;
 
     /* Multicast that the host looped back to itself: its source can be anything. */
     if (skb->pkt_type == PACKET_LOOPBACK)
         return;
-    if (skb->ingress_ifindex == LOOPBACK_IFINDEX &&
-        find_listener(skb, sandbox, &packet->to, &packet->from) != LISTENER_FOREIGN)
+    if (on_host && find_listener(skb, sandbox, &call->from, &call->to) != LISTENER_FOREIGN)
         return;
-    flow_note(sandbox, packet->to.port, &packet->from, true);
+
+    /* The reply would reach a service of this host that no rule opens. */
+    if (feigns_local(skb, sandbox, call))
+        return;
+    if (flow_note(sandbox, call->from.port, &call->to,
+                  on_host ? FLOW_FROM_HOST : FLOW_FROM_NETWORK) &&
+        judge_inbound(sandbox, &call->to.address, on_host))
+        report_peer(sandbox, call);
+}
+
+static __always_inline bool is_own_call(struct __sk_buff *skb, const struct sandbox *sandbox,
+                                        const struct attempt *call)
+{
+    return came_over_loopback(skb) &&
+           find_listener(skb, sandbox, &call->from, &call->to) == LISTENER_OWN;
 }
 
 /* A packet for a TCP listener. What it accepts inherits its state. */
 static __always_inline enum outcome check_caller(struct __sk_buff *skb,
                                                  const struct sandbox *sandbox,
-                                                 struct socket_state *state,
-                                                 const struct packet *packet)
+                                                 struct socket_state *state, struct attempt *call,
+                                                 bool is_syn)
 {
     state->passes = 0;
     state->claim.checking = false;
     state->role = ROLE_SERVER;
-    if (judge_inbound(sandbox, &packet->from.address) ||
-        (skb->ingress_ifindex == LOOPBACK_IFINDEX &&
-         find_listener(skb, sandbox, &packet->to, &packet->from) == LISTENER_OWN))
+    if (sandbox->slot->inbound_closed && feigns_local(skb, sandbox, call))
+        return refuse(sandbox, call, REASON_FORGED_SOURCE);
+    if (judge_inbound(sandbox, &call->to.address, came_over_loopback(skb))) {
+        if (is_syn && !is_own_call(skb, sandbox, call))
+            report_peer(sandbox, call);
         return PASS;
+    }
 
     /* In audit mode the first reply reports it. */
-    if (sandbox->view.audit)
+    if (sandbox->view.audit || is_own_call(skb, sandbox, call))
         return PASS;
-
-    const struct attempt attempt = {
-        .to = packet->from,
-        .from = packet->to,
-        .state = state,
-        .judgement = {.reason = halt_or(sandbox, REASON_INBOUND)},
-        .layer = LAYER_PACKET,
-    };
-    return conclude(sandbox, &attempt);
+    call->judgement.reason = halt_or(sandbox, REASON_INBOUND);
+    return conclude(sandbox, call);
 }
 
 static __noinline enum outcome check_inbound(struct __sk_buff *skb, struct bpf_sock *sk, bool tcp)
@@ -68,13 +92,16 @@ static __noinline enum outcome check_inbound(struct __sk_buff *skb, struct bpf_s
         return tcp ? REFUSE : PASS;
 
     /* A workload could write this itself, to have its "reply" sent anywhere. */
-    if (skb->ingress_ifindex == LOOPBACK_IFINDEX && !is_local(&sandbox, &packet.from.address) &&
+    if (came_over_loopback(skb) && !is_local(&sandbox, &packet.from.address) &&
         !address_equal(&packet.from.address, &packet.to.address))
         return tcp ? REFUSE : PASS;
 
+    struct attempt call = {
+        .to = packet.from, .from = packet.to, .state = state, .layer = LAYER_PACKET};
+
     if (tcp)
-        return check_caller(skb, &sandbox, state, &packet);
-    note_udp_peer(skb, &sandbox, state, &packet);
+        return check_caller(skb, &sandbox, state, &call, packet.tcp_flags & TCP_SYN);
+    note_udp_peer(skb, &sandbox, state, &call);
     return PASS;
 }
 
@@ -84,8 +111,8 @@ static __always_inline bool is_upstream_query(struct __sk_buff *skb)
                                                               : offsetof(struct ipv6hdr, hop_limit);
     __u8 hops = 0;
 
-    return skb->ingress_ifindex == LOOPBACK_IFINDEX &&
-           !bpf_skb_load_bytes(skb, offset, &hops, sizeof(hops)) && hops == DNS_UPSTREAM_HOPS;
+    return came_over_loopback(skb) && !bpf_skb_load_bytes(skb, offset, &hops, sizeof(hops)) &&
+           hops == DNS_UPSTREAM_HOPS;
 }
 
 static __always_inline bool is_tcp_over_ipv4(const struct __sk_buff *skb)

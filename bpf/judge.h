@@ -205,20 +205,37 @@ static __always_inline void claim_note_terms(struct claim *claim, const struct j
         claim->metered = false;
 }
 
-static __always_inline bool table_admits(__u32 table, const struct address *address)
+static __always_inline const struct rule_value *table_lookup(__u32 table,
+                                                             const struct address *address)
 {
     const struct rule_key key = {
         .bits = KEY_BITS(struct rule_key),
         .table = table,
         .address = *address,
     };
-    const struct rule_value *rule = bpf_map_lookup_elem(&rules, &key);
+
+    return bpf_map_lookup_elem(&rules, &key);
+}
+
+static __always_inline bool table_admits(__u32 table, const struct address *address)
+{
+    const struct rule_value *rule = table_lookup(table, address);
 
     return rule && rule->admits;
 }
 
-/* Whether a connection that came in from this address may be answered. */
-static __always_inline bool judge_inbound(const struct sandbox *sandbox, const struct address *peer)
+/*
+ * Whether a connection that came in from this address may be answered. `on_host` says that its
+ * packets go over loopback. The address cannot say so, because a remote peer can forge it.
+ */
+static __always_inline bool judge_inbound(const struct sandbox *sandbox, const struct address *peer,
+                                          bool on_host)
 {
-    return table_admits(sandbox->view.table | INBOUND_TABLE, peer);
+    const struct rule_value *rule = table_lookup(sandbox->view.table | INBOUND_TABLE, peer);
+
+    if (!rule)
+        return false;
+    if (!sandbox->slot->inbound_closed)
+        return rule->admits;
+    return on_host ? rule->admits_host : rule->admits_listed;
 }

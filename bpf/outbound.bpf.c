@@ -70,7 +70,7 @@ static __always_inline enum outcome apply_rules(const struct sandbox *sandbox, s
 
     const bool allowed = attempt->judgement.reason == REASON_RULE;
     if (!allowed) {
-        if (!tcp && flow_is_reply(sandbox, attempt))
+        if (!tcp && flow_is_reply(sandbox, attempt, out->on_loopback))
             return PASS;
         if (claim.only_asks)
             return PASS;
@@ -94,7 +94,7 @@ static __always_inline enum outcome apply_rules(const struct sandbox *sandbox, s
             cache_verdict(sandbox, out);
     } else {
         /* A connected send passes no sendmsg hook. */
-        flow_note(sandbox, attempt->from.port, &attempt->to, false);
+        flow_note(sandbox, attempt->from.port, &attempt->to, FLOW_FROM_SANDBOX);
     }
     return PASS;
 }
@@ -114,7 +114,7 @@ static __always_inline enum outcome check_reply(const struct sandbox *sandbox, s
 {
     const bool is_own = out->on_loopback && listener != LISTENER_FOREIGN;
 
-    if (!is_own && !judge_inbound(sandbox, &out->attempt.to.address)) {
+    if (!is_own && !judge_inbound(sandbox, &out->attempt.to.address, out->on_loopback)) {
         out->attempt.judgement.reason = halt_or(sandbox, REASON_INBOUND);
         if (conclude_packet(sandbox, out) == REFUSE)
             return REFUSE;

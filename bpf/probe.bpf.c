@@ -12,7 +12,8 @@ int egress_probe(struct __sk_buff *skb)
         !sandbox_from_ref(probe.sandbox, &sandbox))
         return REASON_NO_RESOURCES;
     if (probe.inbound)
-        return judge_inbound(&sandbox, &probe.destination.address)
+        return judge_inbound(&sandbox, &probe.destination.address,
+                             is_local(&sandbox, &probe.destination.address))
                    ? REASON_RULE
                    : halt_or(&sandbox, REASON_INBOUND);
     probe.claim.only_asks = true;

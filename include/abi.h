@@ -68,7 +68,9 @@ struct sandbox_slot {
     __u64 address_floor_ns; /* how long a use keeps a learned address open */
     __u64 halt_ns;          /* when everything is denied: LOCKED_DOWN, the end of a lease, or 0 */
     __u64 folded_reported;  /* the daemon's own: how much of `folded` is in the log or `lost` */
-    __u8 reserved[80];
+    __u8 inbound_closed;    /* it answers only this host and the peers that its own policy lists */
+    __u8 reserved[71];
+    __u64 peer_until_ns; /* the `spent_until_ns` of new peers' events, off the line that is read */
 
     /* The programs write what follows, so it starts a new cache line. Counters only grow. */
     struct budget denial_budget;
@@ -109,7 +111,11 @@ struct rule_value {
     __u8 guard;
     __u8 admits;          /* in a table of inbound peers or of sources, where nothing else is set */
     __u8 names_add_terms; /* some name rule has a cap or a zone */
-    __u8 reserved[5];
+
+    /* In place of `admits`, for a sandbox with `inbound_closed`. */
+    __u8 admits_listed; /* a peer on another host */
+    __u8 admits_host;
+    __u8 reserved[3];
 };
 
 /* The trie `ports`: what a port class says about a protocol and port. */
@@ -174,13 +180,14 @@ struct flow_key {
     __u32 sandbox;
     struct destination remote;
     __u16 local_port;
-    __u16 padding;
+    __u16 is_peer; /* in `seen`: the remote address called in, on whatever port */
 };
 
 struct flow_value {
     __u64 expires_ns;
-    __u8 inbound; /* the remote end spoke first */
-    __u8 reserved[7];
+    __u8 inbound;  /* the remote end spoke first */
+    __u8 off_host; /* and not over loopback, whatever its address says */
+    __u8 reserved[6];
 };
 
 /* The map `meters`. Its value is the bytes that were sent. */

@@ -34,7 +34,7 @@ enum reason {
     REASON_FORGED_SOURCE,    /* a source address that is not local: errors would be sent there */
     REASON_WRONG_NAME,       /* the name on the wire is not one that opened this address */
     REASON_NO_NAME,          /* the rule needs a name on the wire, and none can be read */
-    REASON_INBOUND,          /* a peer that the policy's `inbound` leaves out */
+    REASON_INBOUND,          /* a peer that called in: refused, or with VERDICT_ALLOW a new one */
     REASON_RAW_FRAME,        /* a frame that no IP socket sent */
     REASON_LOCKDOWN,
     REASON_LEASE_ENDED,

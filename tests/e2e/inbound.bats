@@ -24,15 +24,48 @@ load sockets
     refute_denials
 }
 
-@test "servers under run answer the outside and the host's loopback with no rule" {
-    start_server tcp4 0.0.0.0 9000 egressctl run --user "$LAB_USER" --
-    start_server udp4 0.0.0.0 9000 egressctl run --user "$LAB_USER" --
+# peers: prints the address of each event of a new peer.
+peers() {
+    egressctl events --json 3>&- | jq -r 'select(.verdict == "allow" and .reason == "inbound").address'
+}
 
-    run_command in_far sock open tcp4 connect "$HOST4" 9000 "${ECHO[@]}" \
-        open udp4 connect "$HOST4" 9000 "${ECHO[@]}"
-    run_command sock open tcp4 connect 127.0.0.1 9000 "${ECHO[@]}" \
-        open udp4 connect 127.0.0.1 9000 "${ECHO[@]}"
-    refute_event '.verdict == "deny"'
+@test "each new peer is one event, whatever its ports, and learn makes no rule of it" {
+    make_box box
+    attach_box box --allow "$OTHER4" --mode audit
+    start_server tcp6 :: 9000 in_box box
+    start_server udp6 :: 9000 in_box box
+
+    for _ in 1 2 3; do
+        run_command in_box box sock open tcp4 connect 127.0.0.1 9000 "${ECHO[@]}" \
+            open udp4 connect "$BOX4" 9000 "${ECHO[@]}" open udp4 sendto "$OTHER4" 7 hello recv
+        run_command in_far sock open tcp4 bind "$DENIED4" 0 connect "$BOX4" 9000 "${ECHO[@]}" \
+            open udp4 bind "$DENIED4" 0 connect "$BOX4" 9000 "${ECHO[@]}" \
+            open udp6 bind "$DENIED6" 0 connect "$BOX6" 9000 "${ECHO[@]}"
+    done
+    assert_equal "$(peers)" "$DENIED4"$'\n'"$DENIED6"
+    run_egressctl events
+    assert_line --regexp "allowed sock .*: tcp from $DENIED4 to port 9000, a new peer that may call in$"
+    run_egressctl learn
+    assert_output --partial "allow $OTHER4 udp 7"
+    refute_output --regexp "$DENIED4|$DENIED6"
+}
+
+@test "a crowd of new peers keeps to the event rate, and hides no new destination" {
+    mkdir -p "$EGRESSCTL_DIR"
+    printf '%s\n' 'event-rate = 1' 'event-burst = 5' >"$EGRESSCTL_DIR/daemon.conf"
+    make_box box
+    attach_box box --allow "$OTHER4"
+    start_server udp4 0.0.0.0 9000 in_box box
+
+    local calls=()
+    for i in {1..200}; do
+        calls+=(open udp4 bind "10.20.1.$i" 0 connect "$BOX4" 9000 "${ECHO[@]}")
+    done
+    run_command in_far sock "${calls[@]}"
+    run_command in_box box sock open tcp4 connect "$OTHER4" 7 "${ECHO[@]}"
+    assert_event ".verdict == \"allow\" and .address == \"$OTHER4\""
+    assert [ "$(peers | wc -l)" -ge 5 ]
+    assert [ "$(peers | wc -l)" -lt 100 ]
 }
 
 @test "a published port answers" {

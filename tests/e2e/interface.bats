@@ -131,6 +131,8 @@ assert_stopped() {
         open udp6 connect "$BOX6" 9000 "${ECHO[@]}"
     run_command sock open ping4 ping "$BOX4"
 
+    assert_event '.verdict == "allow" and .reason == "inbound" and .layer == "tc"'
+
     echo "inbound from $BOX_HOST4" >narrow.policy
     run_egressctl reload vm --policy narrow.policy
     run_command sock open tcp4 connect "$BOX4" 9000 send admitted recv

@@ -20,6 +20,7 @@ enum remedy {
     REMEDY_ADDRESS_RULE,
     REMEDY_OPAQUE_RULE,
     REMEDY_EXPOSE_SOCKET,
+    REMEDY_INBOUND_FROM,
 };
 
 static const struct explanation {
@@ -38,11 +39,11 @@ static const struct explanation {
     [REASON_SOURCE_ROUTE] = {"the packet carries a source route", REMEDY_NONE},
     [REASON_MALFORMED] = {"it cannot be parsed", REMEDY_NONE},
     [REASON_NO_RESOURCES] = {"a table or a quota is full", REMEDY_NONE},
-    [REASON_FORGED_SOURCE] = {"the source address is not the sandbox's", REMEDY_NONE},
+    [REASON_FORGED_SOURCE] = {"the source address is not the sender's own", REMEDY_NONE},
     [REASON_WRONG_NAME] = {"it asked for a site that no allowed lookup put at this address",
                            REMEDY_ANY_RULE},
     [REASON_NO_NAME] = {"it names no site in the way that the rule asks for", REMEDY_OPAQUE_RULE},
-    [REASON_INBOUND] = {"the policy's 'inbound' leaves this peer out", REMEDY_NONE},
+    [REASON_INBOUND] = {"this peer may not call in", REMEDY_INBOUND_FROM},
     [REASON_RAW_FRAME] = {"the frame did not come from an IP socket", REMEDY_NONE},
     [REASON_LOCKDOWN] = {"the sandbox is locked down", REMEDY_NONE},
     [REASON_LEASE_ENDED] = {"the sandbox's lease has ended", REMEDY_NONE},
@@ -71,6 +72,10 @@ static struct explanation explain(const json_t *event)
         return (struct explanation){"a search-domain expansion of an allowed name", REMEDY_NONE};
     if (json_object_get(event, "beyond_ceiling"))
         return (struct explanation){"the ceiling does not allow it", REMEDY_NONE};
+    if (has_reason(event, REASON_INBOUND) && json_has_text(event, "verdict", "allow"))
+        return (struct explanation){"a new peer that may call in", REMEDY_NONE};
+    if (has_reason(event, REASON_INBOUND) && json_text(event, "rule"))
+        return (struct explanation){"the policy says 'inbound none'", REMEDY_NONE};
     for (enum reason reason = 0; reason < REASON_COUNT; reason++)
         if (has_reason(event, reason))
             return explanations[reason];
@@ -145,7 +150,7 @@ char *describe_allowing_rule(const json_t *event)
     const char *name = json_text(event, "name");
     struct address address;
 
-    if (remedy == REMEDY_NONE || remedy == REMEDY_EXPOSE_SOCKET)
+    if (remedy == REMEDY_NONE || remedy == REMEDY_EXPOSE_SOCKET || remedy == REMEDY_INBOUND_FROM)
         return NULL;
     if (json_has_text(event, "layer", layer_name(LAYER_DNS)))
         return describe_is_plain_name(name) ? name_rule(event, name) : NULL;
@@ -187,6 +192,15 @@ char *describe_permitting_option(const json_t *event)
     return rule ? quoted_option("--allow", rule, SHELL_SAFE) : NULL;
 }
 
+char *describe_remedy(const json_t *event)
+{
+    struct address peer;
+
+    if (explain(event).remedy == REMEDY_INBOUND_FROM && event_address(event, &peer))
+        return xasprintf("'inbound from %s' in a policy", inet_format(&peer).text);
+    return describe_permitting_option(event);
+}
+
 static void print_program(FILE *out, const json_t *event)
 {
     const char *comm = json_text(event, "comm");
@@ -225,6 +239,14 @@ static void print_socket(FILE *out, const json_t *event)
     fputs(socket ? " socket" : "socket", out);
 }
 
+/* The peer's own port says nothing. The event's source is the sandbox's end. */
+static void print_caller(FILE *out, const json_t *event, const struct address *peer)
+{
+    fprintf(out, "from %s", inet_format(peer).text);
+    if (json_number_at(event, "source_port"))
+        fprintf(out, " to port %lld", json_number_at(event, "source_port"));
+}
+
 static void print_destination(FILE *out, const json_t *event)
 {
     const char *name = json_text(event, "name");
@@ -252,6 +274,10 @@ static void print_destination(FILE *out, const json_t *event)
     }
     if (protocol)
         fprintf(out, "%s%s ", *protocol >= 'a' ? "" : "protocol ", protocol);
+    if (has_reason(event, REASON_INBOUND)) {
+        print_caller(out, event, &address);
+        return;
+    }
     fputs((port ? inet_format_endpoint(&address, port) : inet_format(&address)).text, out);
     if (name) {
         fputs(" (", out);
@@ -280,12 +306,12 @@ static bool has_open_request(const json_t *event)
 
 static void print_remedy(FILE *out, const json_t *event, bool has_ended)
 {
-    AUTO_FREE char *option = describe_permitting_option(event);
+    AUTO_FREE char *remedy = describe_remedy(event);
 
     if (!has_ended && has_open_request(event))
         fprintf(out, "; to permit it: egressctl approve %s", json_text(event, "request_id"));
-    else if (option)
-        fprintf(out, "; to permit it: %s", option);
+    else if (remedy)
+        fprintf(out, "; to permit it: %s", remedy);
 }
 
 static void print_decision(FILE *out, const json_t *event, bool has_ended)

@@ -21,6 +21,9 @@ const char *describe_reason(const json_t *event);
  */
 char *describe_permitting_option(const json_t *event);
 
+/* That option, or else "'inbound from 192.0.2.7' in a policy", or NULL. */
+char *describe_remedy(const json_t *event);
+
 /* The text after "allow" of the rule that would permit a denial, or NULL where no rule would. */
 char *describe_allowing_rule(const json_t *event);
 

@@ -20,9 +20,15 @@ static json_t *row_of(const json_t *event)
     AUTO_JSON json_t *untyped = json_deep_copy(event);
     json_object_del(untyped, "query_type");
 
+    /* A peer calls from a new port each time, and its folded repeats lack the port that it called.
+     */
+    json_object_del(untyped, "source_port");
+    if (json_has_text(event, "reason", "inbound"))
+        json_object_del(row, "port");
+
     AUTO_FREE char *destination = describe_destination(untyped);
     AUTO_FREE char *rule = describe_allowing_rule(event);
-    AUTO_FREE char *remedy = rule ? NULL : describe_permitting_option(event);
+    AUTO_FREE char *remedy = rule ? NULL : describe_remedy(event);
 
     json_object_set_new(row, "destination", json_string(destination));
     json_object_set_new(row, "allow", json_string(rule));

@@ -69,19 +69,47 @@ void inbound_seal(struct policy *policy)
     prefix_set_seal(&policy->peers);
 }
 
+/* By this policy's own statements and those of its ceilings. NULL admits all. */
+static bool all_admit(const struct policy *policy, const struct prefix *prefix)
+{
+    for (; policy; policy = policy->ceiling)
+        if (policy->inbound.count > 0 && !prefix_set_find(&policy->peers, prefix))
+            return false;
+    return true;
+}
+
+/* The number of the first `inbound none` in the policy or its ceilings, or POLICY_NO_RULE. */
+static size_t closing_rule(const struct policy *policy)
+{
+    for (size_t first = 0; policy; first += policy->rule_count, policy = policy->ceiling)
+        if (inbound_is_closed(policy))
+            return first + policy->inbound.rules[policy->inbound.count - 1];
+    return POLICY_NO_RULE;
+}
+
+struct policy_inbound_veto policy_inbound_veto(const struct policy *policy,
+                                               const struct address *peer)
+{
+    return (struct policy_inbound_veto){
+        .rule = closing_rule(policy),
+        .beyond_ceiling = !all_admit(policy->ceiling, &(struct prefix){*peer, ADDRESS_BITS}),
+    };
+}
+
 static void add_peers(const struct policy *policy, const struct prefix *prefix,
                       struct policy_table *table)
 {
-    bool admits = true;
+    const bool admits = all_admit(policy, prefix);
 
-    for (; policy; policy = policy->ceiling)
-        admits = admits && (policy->inbound.count == 0 || prefix_set_find(&policy->peers, prefix));
     APPEND(table->inbound, table->inbound_count,
-           (struct policy_inbound){prefix->address, prefix->bits, admits});
+           (struct policy_inbound){prefix->address, prefix->bits, admits,
+                                   admits && policy->inbound.count > 0});
 }
 
 void inbound_compile(const struct policy *policy, struct policy_table *table)
 {
+    table->admits_host = closing_rule(policy) == POLICY_NO_RULE;
+
     /* 0.0.0.0/0 keeps a rule for ::/0 away from IPv4. */
     add_peers(policy, &(struct prefix){0}, table);
     add_peers(policy, &(struct prefix){address_from_v4(0), ADDRESS_V4_OFFSET_BITS}, table);

@@ -159,6 +159,15 @@ size_t policy_quiet_rule(const struct policy *policy, const char *name);
 /* `name` past a well-known SRV prefix such as "_http._tcp.", or `name` itself. */
 const char *policy_strip_srv_prefix(const char *name);
 
+/* What, if anything, would refuse this peer even after an `inbound from` for it in the policy. */
+struct policy_inbound_veto {
+    size_t rule; /* an `inbound none`, or POLICY_NO_RULE */
+    bool beyond_ceiling;
+};
+
+struct policy_inbound_veto policy_inbound_veto(const struct policy *policy,
+                                               const struct address *peer);
+
 enum guard policy_guard(const struct address *address, bool is_host);
 
 /* The address rules and guarded ranges, flattened so that the longest matching prefix decides. */
@@ -179,9 +188,11 @@ struct policy_table {
     struct policy_inbound {
         struct address address;
         uint8_t bits;
-        bool admits;
-    } * inbound; /* always includes ::/0 */
+        bool admits;        /* where anyone is answered by default */
+        bool admits_listed; /* where no one is: the policy's own `inbound from` must have it */
+    } * inbound;            /* always includes ::/0 */
     size_t inbound_count;
+    bool admits_host; /* where only the host is answered by default: there is no `inbound none` */
 };
 
 void policy_compile(const struct policy *policy, struct policy_table *table);

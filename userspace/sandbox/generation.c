@@ -45,6 +45,10 @@ void generation_commit(struct generation *next)
         lookups_set_policy(sandbox->network.lookups, next->ruleset->policy, sandbox->spec.audit);
     sandbox->ruleset = next->ruleset;
     sandbox->learned = next->learned;
+
+    /* Never cleared, so that a sandbox whose state is lost stays closed. */
+    if (sandbox->spec.owner)
+        sandbox->slot->inbound_closed = true;
     __atomic_store_n(&sandbox->slot->view.word, view.word, __ATOMIC_SEQ_CST);
     *next = old;
 }

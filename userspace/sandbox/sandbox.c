@@ -69,7 +69,8 @@ void sandbox_apply_limits(struct sandbox *sandbox)
         *budgets[i] = (struct budget){.interval_ns = (uint32_t)(NS_PER_SECOND / limits->event_rate),
                                       .burst = (uint32_t)limits->event_burst};
     }
-    sandbox->slot->named_until_ns = sandbox->slot->repeat_until_ns = 0;
+    sandbox->slot->named_until_ns = sandbox->slot->repeat_until_ns = sandbox->slot->peer_until_ns =
+        0;
 
     /* A renewal that was timed for a longer floor would come too late. */
     if (sandbox->renewal)

@@ -11,7 +11,8 @@
  *   "search"    a resolv.conf's search line, for a workload that has no process to read it from yet
  *   "labels"    an object of strings
  *   "sources"   the arrays "policies", "allows", "denies", "asks" and "ceilings", to be read again
- *   "owner"     the pid of `run`: when it ends, the cgroup is emptied and removed
+ *   "owner"     the pid of `run`: when it ends, the cgroup is emptied and removed. Such a sandbox
+ *               answers only this host, unless its policy lists more peers
  *   "kind"      what the user calls a cgroup's target: "docker", "container", "unit" or "pod"
  *   "container", "pod", "namespace"   go into each of its events
  *   "docker_socket"   the engine that knows the container's neighbours and restarts

@@ -56,8 +56,10 @@ static bool is_beyond_ceiling(const struct sandbox *sandbox, const struct record
         return false;
     if (record->layer == LAYER_DNS)
         return record->name && policy_decide_lookup(policy, record->name).beyond_ceiling;
-    if (!record->address || record->reason == REASON_INBOUND)
+    if (!record->address)
         return false;
+    if (record->reason == REASON_INBOUND)
+        return policy_inbound_veto(policy, record->address).beyond_ceiling;
 
     const struct policy_target target = {record->name, record->address,
                                          sandbox_is_host_address(sandbox, record->address)};
@@ -173,6 +175,14 @@ static size_t attribute_named(const struct sandbox *sandbox, const struct record
     return decision.reason == REASON_DENY_RULE ? decision.rule : POLICY_NO_RULE;
 }
 
+/* A peer that is admitted, or that is merely not listed, has no rule behind it. */
+static size_t attribute_inbound(const struct sandbox *sandbox, const struct record *record)
+{
+    if (record->verdict == VERDICT_ALLOW)
+        return POLICY_NO_RULE;
+    return policy_inbound_veto(sandbox->ruleset->policy, record->address).rule;
+}
+
 /* Under audit no name is read from the wire, so any name of the address may be the one meant. */
 static json_t *other_names(const struct sandbox *sandbox, const struct record *record)
 {
@@ -198,6 +208,10 @@ static void log_ip_attempt(struct sandbox *sandbox, struct record *record,
     if (event->layer != LAYER_CONNECT) {
         record->source_address = &event->source.address;
         record->source_port = event->source.port;
+    }
+    if (record->reason == REASON_INBOUND) {
+        log_decision(sandbox, record, attribute_inbound(sandbox, record));
+        return;
     }
 
     const size_t rule =

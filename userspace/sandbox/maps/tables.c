@@ -167,7 +167,11 @@ static int write_rules(struct tables *tables, struct ruleset *ruleset)
     for (size_t i = 0; i < table.inbound_count; i++) {
         const struct policy_inbound *peers = &table.inbound[i];
 
-        values[ruleset->prefix_count] = (struct rule_value){.admits = peers->admits};
+        values[ruleset->prefix_count] = (struct rule_value){
+            .admits = peers->admits,
+            .admits_listed = peers->admits_listed,
+            .admits_host = table.admits_host,
+        };
         ruleset->prefixes[ruleset->prefix_count++] =
             (struct rule_key){32U + peers->bits, ruleset->table | INBOUND_TABLE, peers->address};
     }
