@@ -179,3 +179,19 @@ for i in range(300):
     run_egressctl reload job --ask allowed.test --json
     assert_json '.added == ["ask allowed.test tcp 443"] and (.removed | length) == 3'
 }
+
+@test "a container that picks its policy drops the entry's --allow, and keeps its --deny and --ask" {
+    # A bad rule fails the creation only if it is read.
+    create() {
+        run_egressctl "$1" oci-runtime --runtime ./runc --ceiling pypi "$2" 10.0.0.5/8 -- \
+            create --bundle . job
+    }
+
+    ln -s /bin/true runc
+    echo '{"process": {"env": ["EGRESSCTL_POLICY=pypi"]}}' >config.json
+    create 0 --allow
+    for option in --deny --ask; do
+        create 1 "$option"
+        assert_stderr --partial "egressctl: $option:1:"
+    done
+}

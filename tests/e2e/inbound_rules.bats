@@ -3,6 +3,7 @@
 
 load ../lab/lab
 load sockets
+load inbound
 
 # policy LINE...: writes the file that box_with attaches.
 policy() {
@@ -21,34 +22,6 @@ box_with() {
 reload_with() {
     policy "$@"
     run_egressctl reload box --json
-}
-
-# Sets $TCP and $UDP to the steps that open a socket at the far side's address $1, and $TARGET to
-# the box's address of that family.
-call_from() {
-    local family=4
-
-    TARGET=$BOX4
-    [[ $1 != *:* ]] || family=6 TARGET=$BOX6
-    TCP=(open "tcp$family" bind "$1" 0)
-    UDP=(open "udp$family" bind "$1" 0)
-}
-
-assert_answered() {
-    call_from "$1"
-    run_command in_far sock "${TCP[@]}" connect "$TARGET" 9000 "${ECHO[@]}" \
-        "${UDP[@]}" connect "$TARGET" 9000 "${ECHO[@]}"
-}
-
-# assert_unanswered PEER [TARGET]
-assert_unanswered() {
-    call_from "$1"
-    far_forget
-    run_command in_far sock "${TCP[@]}" nonblocking connect "${2:-$TARGET}" 9000 \
-        "${UDP[@]}" sendto "${2:-$TARGET}" 9000 hello
-    assert_denial ".reason == \"inbound\" and .protocol == \"tcp\" and .address == \"$1\""
-    assert_denial ".reason == \"inbound\" and .protocol == \"udp\" and .address == \"$1\""
-    refute_far_received "dst=$1"
 }
 
 @test "inbound from admits its peers and no others, over IPv4 and IPv6" {
@@ -123,7 +96,7 @@ assert_unanswered() {
     start_server tcp4 0.0.0.0 9000 egressctl run --user "$LAB_USER" --policy box.policy --
     start_server udp4 0.0.0.0 9000 egressctl run --user "$LAB_USER" --policy box.policy --
 
-    assert_unanswered "$OTHER4" "$HOST4"
+    assert_unanswered "$OTHER4"
     run_command sock open tcp4 nonblocking connect 127.0.0.1 9000
     assert_denial "$(about inbound packet tcp 127.0.0.1)"
     assert_equal "$(<tcp4-9000.log)" ''

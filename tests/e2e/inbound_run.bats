@@ -4,6 +4,7 @@
 load ../lab/lab
 load ../lab/warm
 load sockets
+load inbound
 
 policy() {
     printf '%s\n' "$@" >job.policy
@@ -24,42 +25,12 @@ reload_with() {
     run_egressctl reload job --json
 }
 
-# Sets $TCP and $UDP to the steps that open a socket at the address $1, and $TARGET to the host's
-# address of that family.
-call_from() {
-    local family=4
-
-    TARGET=$HOST4
-    [[ $1 != *:* ]] || family=6 TARGET=$HOST6
-    TCP=(open "tcp$family" bind "$1" 0)
-    UDP=(open "udp$family" bind "$1" 0)
-}
-
 assert_host_answered() {
     for address in "$@"; do
         call_from "$address"
         run_command sock "${TCP[@]}" connect "$address" 9000 "${ECHO[@]}" \
             "${UDP[@]}" connect "$address" 9000 "${ECHO[@]}"
     done
-}
-
-assert_answered() {
-    call_from "$1"
-    run_command in_far sock "${TCP[@]}" connect "$TARGET" 9000 "${ECHO[@]}" \
-        "${UDP[@]}" connect "$TARGET" 9000 "${ECHO[@]}"
-}
-
-# assert_unanswered PEER [FILTER]: use a peer only once in a test, or its old events will do.
-assert_unanswered() {
-    call_from "$1"
-    far_forget
-    run_command in_far sock "${TCP[@]}" nonblocking connect "$TARGET" 9000 \
-        "${UDP[@]}" sendto "$TARGET" 9000 hello
-    for protocol in tcp udp; do
-        assert_denial ".reason == \"inbound\" and .protocol == \"$protocol\"
-            and .address == \"$1\" and (${2:-true})"
-    done
-    refute_far_received "dst=$1"
 }
 
 @test "with no inbound statement the host is answered, and a remote peer is told nothing" {
