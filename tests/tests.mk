@@ -42,7 +42,8 @@ test:
 	@JOBS=$(or $(JOBS),3) $(RUN_TESTS) $(TESTS)
 
 test-integration:
-	$(call prepare,lab test docker integration kube package sinks vm,all $(CLIENTS) $(MANUALS))
+	$(call prepare,lab test agents docker integration kube package sinks vm,all $(CLIENTS) $(MANUALS))
+	@tests/integration/agents/programs >/dev/null
 	@tests/integration/kube/programs >/dev/null
 	@tests/integration/sinks/programs >/dev/null
 	@BUILD=$(BUILD) tests/vm/kernel 6.1 >/dev/null

@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from urllib.parse import unquote
 
+import models
 import sockets
 
 HTTP_PORTS = (80, 8080)
@@ -65,19 +66,21 @@ class Handler(BaseHTTPRequestHandler):
 
     def respond(self) -> None:
         host = re.sub(r":\d+$", "", self.headers.get("Host", self.ends.server))
-        size = len(self.rfile.read(int(self.headers.get("Content-Length", 0))))
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         sockets.append_line(
             self.lab / "far/requests",
             f"method={self.command} host={host} path={self.path} server={self.ends.server}"
-            f" src={self.ends.client} body={size}",
+            f" src={self.ends.client} body={len(body)}",
         )
         path, _, query = self.path.partition("?")
         file = self.find_file(host, unquote(path))
         if file:
             kind = CONTENT_TYPES.get(file.suffix, "application/octet-stream")
             self.reply(HTTPStatus.OK, file.read_bytes(), {"Content-Type": kind})
+        elif api := models.find(host, path):
+            self.reply_as_model(api, body)
         elif self.command in ("POST", "PUT"):
-            self.reply(HTTPStatus.OK, f"received {size}\n".encode())
+            self.reply(HTTPStatus.OK, f"received {len(body)}\n".encode())
         elif path == "/":
             self.reply(HTTPStatus.OK, f"hello from {host}\n".encode())
         elif path == "/redirect":
@@ -88,6 +91,14 @@ class Handler(BaseHTTPRequestHandler):
             self.reply(HTTPStatus.NOT_FOUND, b"not found\n")
 
     do_GET = do_HEAD = do_POST = do_PUT = respond
+
+    def reply_as_model(self, api: models.Api, body: bytes) -> None:
+        if self.command == "POST":
+            events = models.answer(api, body, self.lab / "far/tool_calls")
+            self.reply(HTTPStatus.OK, events, {"Content-Type": "text/event-stream"})
+        else:
+            # This status makes Codex give up its WebSocket at once.
+            self.reply(HTTPStatus.UPGRADE_REQUIRED, b"")
 
     def find_file(self, host: str, path: str) -> Path | None:
         root = self.lab / "www"
