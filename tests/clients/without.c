@@ -19,6 +19,8 @@ static const struct feature {
     {"bpf", SYS_bpf, 0, 0, 0, ENOSYS},
     {"bpf-programs", SYS_bpf, 0, ~0U, BPF_PROG_LOAD, EINVAL},
     {"sock-diag", SYS_socket, 2, ~0U, NETLINK_SOCK_DIAG, EPROTONOSUPPORT},
+    {"seccomp-listener", SYS_seccomp, 1, SECCOMP_FILTER_FLAG_NEW_LISTENER,
+     SECCOMP_FILTER_FLAG_NEW_LISTENER, EBUSY},
 };
 
 static int remove_feature(const struct feature *feature)

@@ -6,7 +6,7 @@ load ../lab/lab
 load run.bash
 
 @test "through sudo, the command has the caller's ids, directory, umask, limits and environment" {
-    local -r show='id; pwd; umask; ulimit -Sn; env -0 | sort -z | cat -v
+    local -r show='id; pwd; umask; ulimit -Sn; env -0 -u EGRESSCTL_SANDBOX | sort -z | cat -v
         grep -E "^SigBlk" /proc/self/status; env --list-signal-handling true 2>&1'
     local -r caller=(setpriv --reuid="$LAB_USER" --regid=4242 --groups='7,4243'
         env --ignore-signal=HUP --block-signal=USR2 LD_LIBRARY_PATH=/opt/lib  EMPTY=
@@ -29,6 +29,57 @@ load run.bash
     assert_stderr --partial 'runs as nobody'
     run_egressctl run --quiet id -un
     assert_stderr ''
+}
+
+@test "under sudo, the command runs as the user who called it" {
+    run_command as_user sudo --preserve-env=EGRESSCTL_DIR "$LAB/bin/egressctl" run -- \
+        sh -c 'id -un; id -Gn; echo "$HOME"'
+    assert_output "$LAB_USER"$'\n'"$LAB_USER testers"$'\n'"/tmp/$LAB_USER"
+    assert_stderr ''
+    run_command sudo --preserve-env=EGRESSCTL_DIR "$LAB/bin/egressctl" run -- id -un
+    assert_output nobody
+}
+
+check_descriptors() {
+    local -r caller=("${RUN[@]::${#RUN[@]} == 3}")
+
+    run_command "${caller[@]}" bash -c '"$@" -- cat <(echo one) <(echo two) /dev/fd/3 /dev/stdin \
+        3<<<three < <(echo four)' bash "${RUN[@]:${#caller[@]}}"
+    assert_output $'one\ntwo\nthree\nfour'
+
+    # A sub-make that finds no jobserver warns.
+    printf 'outer:\n\t+@%s -- make -s inner\ninner:\n\t@echo made\n' "${RUN[*]}" >Makefile
+    run_command make -s -j2
+    assert_output made
+    assert_stderr ''
+
+    # No process in between holds a pipe open.
+    rm -f closed go && mkfifo -m 666 closed
+    start_script 'exec 9>&-; ready; await go' sh -c 'exec 9<>closed; exec "$@"' sh "${RUN[@]}"
+    wait_until not dd if=/dev/null of=closed oflag=nonblock status=none
+    : >go
+    assert_ends 0
+}
+
+@test "descriptors that the caller passed stay open" {
+    each_way check_descriptors
+}
+
+@test "a file with a capability runs, and gains nothing" {
+    cp /usr/bin/grep capable && setcap cap_net_raw+ep capable
+    run_command as_user ./capable CapEff /proc/self/status
+    assert_output $'CapEff:\t0000000000002000'
+    run_command "${BY_USER[@]}" -- ./capable CapEff /proc/self/status
+    assert_output $'CapEff:\t0000000000000000'
+    run_command "${BY_USER[@]}" --allow "$ALLOWED4 icmp" -- ping -nc 1 "$ALLOWED4"
+}
+
+@test "a runtime finds the caller's limits where it looks for its own" {
+    make_cgroup limited
+    echo 7 >"$CGROUP/cgroup.max.depth"
+    run_command in_cgroup limited "${BY_ROOT[@]}" -- sh -c \
+        'cat "/sys/fs/cgroup$(sed -n s/^0:://p /proc/self/cgroup)/cgroup.max.depth"'
+    assert_output 7
 }
 
 @test "--user takes a name or a number, and never root" {
@@ -152,10 +203,13 @@ END
 
 check_descendants_end() {
     run_command "${RUN[@]}" -- sh -c 'setsid --fork sleep 987; nohup sleep 987 >/dev/null 2>&1 &'
+    assert_stderr --regexp '2 background processes that it left running were killed: .*sleep'
     assert no_sandbox_is_left
+    run_command "${RUN[@]}" --quiet -- setsid --fork sleep 987
+    assert_stderr ''
 }
 
-@test "when the command ends, its descendants end and nothing is left" {
+@test "when the command ends, its descendants end, run says so, and nothing is left" {
     each_way check_descendants_end
 }
 

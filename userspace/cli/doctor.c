@@ -1,6 +1,6 @@
+#include "cli/checkup.h"
 #include "cli/output.h"
 #include "cli/request.h"
-#include "daemon/checkup.h"
 #include "events/text.h"
 
 static const char *const outcome_names[] = {

@@ -28,6 +28,7 @@ static const struct command *const commands[] = {
     &command_learn,
     &command_presets,
     &command_events,
+    &command_why,
     &command_daemon,
     &command_doctor,
     &command_kube_agent,

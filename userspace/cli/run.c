@@ -89,15 +89,15 @@ static int list_exposed(const struct options *options, json_t *target, struct er
     json_object_set_new(target, "exposed", list);
     for (size_t i = 0; i < options->exposed_count; i++) {
         const char *given = options->exposed[i];
-        AUTO_FREE char *path = realpath(given, NULL);
+        AUTO_FREE char *name = *given == '@' ? xstrdup(given) : realpath(given, NULL);
         struct stat status;
 
-        if (!path || stat(path, &status) < 0)
+        if (!name || (*name != '@' && stat(name, &status) < 0))
             return error_errno(error, -errno, "cannot expose %s", given);
-        if (!S_ISSOCK(status.st_mode))
+        if (*name != '@' && !S_ISSOCK(status.st_mode))
             return error_set(error, -ENOTSOCK, "cannot expose %s: it is not a socket", given);
-        if (json_array_append_new(list, json_string(path)) < 0)
-            return error_set(error, -EINVAL, "cannot expose %s: its path is not UTF-8", given);
+        if (json_array_append_new(list, json_string(name)) < 0)
+            return error_set(error, -EINVAL, "cannot expose %s: its name is not UTF-8", given);
     }
     return 0;
 }
@@ -121,9 +121,8 @@ static int prepare_job(const struct options *options, struct job *job, struct er
             return error_errno(error, -errno, "cannot write to %s", options->events);
     }
     job->request = sandbox_options_request(&options->sandbox, policy, target);
-    job->policy_files = job_copy_list(policy_files(policy));
     job_capture(job);
-    return 0;
+    return descriptors_capture(&job->passed, job->events, error);
 }
 
 /* A job that came through sudo has its caller as the user already. */
@@ -132,10 +131,16 @@ static int choose_user(const struct options *options, struct job *job, struct er
     if (!options->user && options->raised)
         return 0;
 
-    const int result = user_find(options->user ? options->user : "nobody", &job->user, error);
+    const char *sudo_uid = getenv("SUDO_UID");
+    const char *name = options->user;
+
+    if (!name && sudo_uid && *sudo_uid && strcmp(sudo_uid, "0") != 0)
+        name = sudo_uid;
+
+    const int result = user_find(name ? name : "nobody", &job->user, error);
     if (result < 0)
         return result;
-    if (!options->user && !job->quiet)
+    if (!name && !job->quiet)
         log_message(
             "the command runs as nobody, since root could leave the sandbox; choose another with --user");
     if (job->user.name) {
@@ -150,7 +155,7 @@ static int choose_user(const struct options *options, struct job *job, struct er
 static int execute(const struct options *options, struct job *job, char **argv, int *caller,
                    struct error *error)
 {
-    int result = job_check_streams(error);
+    int result = descriptors_check_streams(error);
 
     if (result == 0 && options->raised)
         result = *caller = handover_take(options->raised, job, error);
@@ -196,11 +201,11 @@ const struct command command_run = {
         "With no --policy or --allow, that is nothing. Raises itself with sudo, and gives\n"
         "COMMAND your user, directory and environment back.\n\n"
         "Options:\n" SANDBOX_OPTIONS_HELP
-        "  --user USER             run as this user; for root, the default is nobody\n"
+        "  --user USER             run as this user, not as you or, for root, as nobody\n"
         "  --events FILE           also write this run's events to FILE\n"
         "  --quiet                 print no denials or notices\n"
         "  --fail-on-deny          exit with 123 instead of 0 if anything was denied\n"
-        "  --expose-socket PATH    leave a hidden socket, such as Docker's, in reach; repeats\n\n"
+        "  --expose-socket PATH    open a Unix socket outside the sandbox, or @NAME; repeats\n\n"
         "The exit status is COMMAND's own; 125 if run itself fails, 126 if COMMAND cannot be\n"
         "executed, and 127 if it is not found.\n\n"
         "Example:\n"

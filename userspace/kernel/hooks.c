@@ -13,7 +13,8 @@ static const enum bpf_attach_type attach_types[CGROUP_PROGRAM_COUNT] = {
     [PROGRAM_CONNECT6] = BPF_CGROUP_INET6_CONNECT,  [PROGRAM_SENDMSG4] = BPF_CGROUP_UDP4_SENDMSG,
     [PROGRAM_SENDMSG6] = BPF_CGROUP_UDP6_SENDMSG,   [PROGRAM_RECVMSG4] = BPF_CGROUP_UDP4_RECVMSG,
     [PROGRAM_RECVMSG6] = BPF_CGROUP_UDP6_RECVMSG,   [PROGRAM_PEER6] = BPF_CGROUP_INET6_GETPEERNAME,
-    [PROGRAM_SOCKET] = BPF_CGROUP_INET_SOCK_CREATE,
+    [PROGRAM_SOCKET] = BPF_CGROUP_INET_SOCK_CREATE, [PROGRAM_UNIX_CONNECT] = ATTACH_UNIX_CONNECT,
+    [PROGRAM_UNIX_SENDMSG] = ATTACH_UNIX_SENDMSG,
 };
 
 /* Opens an attached program of this name whose id is not `except`. -ESRCH when there is none. */
@@ -62,9 +63,27 @@ int hooks_attach(const struct kernel *kernel, int cgroup, struct sandbox_ref san
     int result = attach_one(kernel, cgroup, PROGRAM_PEER4);
     if (result == 0)
         result = bpf_map_update_elem(kernel->maps[MAP_CGROUPS], &id, &sandbox, BPF_EXIST);
-    for (int program = PROGRAM_PEER4 + 1; program < CGROUP_PROGRAM_COUNT && result == 0; program++)
+    for (int program = PROGRAM_PEER4 + 1; program < IP_PROGRAM_COUNT && result == 0; program++)
         result = attach_one(kernel, cgroup, program);
     return result;
+}
+
+int hooks_attach_unix(const struct kernel *kernel, int cgroup)
+{
+    int result = 0;
+
+    for (int program = IP_PROGRAM_COUNT; program < CGROUP_PROGRAM_COUNT && result == 0; program++)
+        if (kernel->programs[program] >= 0)
+            result = attach_one(kernel, cgroup, program);
+    return result;
+}
+
+bool hooks_have_unix(int cgroup)
+{
+    bool unused;
+    AUTO_CLOSE const int fd = open_attached(cgroup, PROGRAM_UNIX_SENDMSG, 0, 0, &unused);
+
+    return fd >= 0;
 }
 
 int hooks_detach(const struct kernel *kernel, int cgroup)
@@ -72,7 +91,7 @@ int hooks_detach(const struct kernel *kernel, int cgroup)
     const uint64_t id = cgroup_id(cgroup);
     const struct sandbox_ref nobody = {0};
 
-    for (int program = CGROUP_PROGRAM_COUNT - 1; program >= 0; program--) {
+    for (int program = IP_PROGRAM_COUNT - 1; program >= 0; program--) {
         bool unused;
         AUTO_CLOSE const int fd = open_attached(cgroup, program, 0, 0, &unused);
         const int result = fd < 0 ? fd : bpf_prog_detach2(fd, cgroup, attach_types[program]);

@@ -10,6 +10,10 @@
 int hooks_attach(const struct kernel *kernel, int cgroup, struct sandbox_ref sandbox);
 int hooks_detach(const struct kernel *kernel, int cgroup);
 
+/* Adds the hooks for Unix sockets, if the kernel has them. They go only with the cgroup. */
+int hooks_attach_unix(const struct kernel *kernel, int cgroup);
+bool hooks_have_unix(int cgroup);
+
 /* Whether any instance enforces this cgroup or one above it: 1, 0 or a negative errno. */
 int hooks_cover(int cgroup);
 

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -49,6 +50,9 @@ enum kernel_program {
     PROGRAM_RECVMSG6,
     PROGRAM_PEER6,
     PROGRAM_SOCKET, /* last: it vouches that the others have seen all that a socket did */
+    IP_PROGRAM_COUNT,
+    PROGRAM_UNIX_CONNECT = IP_PROGRAM_COUNT, /* these two only where kernel_has_unix_hooks() */
+    PROGRAM_UNIX_SENDMSG,
     CGROUP_PROGRAM_COUNT,
     PROGRAM_PROBE = CGROUP_PROGRAM_COUNT,
     PROGRAM_VETH,
@@ -76,6 +80,12 @@ void kernel_close(struct kernel *kernel);
  * a cold start, and most hosts never need them.
  */
 int kernel_load_guest_programs(struct kernel *kernel, struct error *error);
+
+/* Linux 6.7's attach types for Unix sockets, which older headers lack. */
+#define ATTACH_UNIX_CONNECT 49
+#define ATTACH_UNIX_SENDMSG 50
+
+bool kernel_has_unix_hooks(void);
 
 /* Loads the programs and drops them again, to see that this kernel accepts them. */
 int kernel_verify(struct error *error);

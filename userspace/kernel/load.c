@@ -53,6 +53,7 @@ static const char *const program_names[PROGRAM_COUNT] = {
     [PROGRAM_SOCKET] = "egress_socket",     [PROGRAM_FROM_GUEST] = "egress_guest",
     [PROGRAM_TO_GUEST] = "egress_to_guest", [PROGRAM_PROBE] = "egress_probe",
     [PROGRAM_VETH] = "egress_veth",         [PROGRAM_LOOPBACK] = "egress_loopback",
+    [PROGRAM_UNIX_CONNECT] = "egress_unix", [PROGRAM_UNIX_SENDMSG] = "egress_unix_to",
 };
 
 DEFINE_CLEANUP(struct egress_bpf *, egress_bpf__destroy)
@@ -60,6 +61,24 @@ DEFINE_CLEANUP(struct egress_bpf *, egress_bpf__destroy)
 const char *kernel_program_name(enum kernel_program program)
 {
     return program_names[program];
+}
+
+bool kernel_has_unix_hooks(void)
+{
+    const struct bpf_insn refuse[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K},
+                                      {.code = BPF_JMP | BPF_EXIT}};
+    LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = ATTACH_UNIX_CONNECT);
+    AUTO_CLOSE const int fd = bpf_prog_load(BPF_PROG_TYPE_CGROUP_SOCK_ADDR, NULL, "", refuse,
+                                            ARRAY_SIZE(refuse), &options);
+
+    /* Any other failure says nothing of the kernel, and must not turn the hooks off. */
+    return fd != -EINVAL;
+}
+
+static bool is_supported(size_t program)
+{
+    return (program != PROGRAM_UNIX_CONNECT && program != PROGRAM_UNIX_SENDMSG) ||
+           kernel_has_unix_hooks();
 }
 
 static int open_pin(const char *directory, const char *name)
@@ -121,8 +140,12 @@ static struct egress_bpf *open_skeleton(void)
 {
     struct egress_bpf *skeleton = egress_bpf__open();
 
-    for (size_t i = 0; skeleton && i < PROGRAM_COUNT; i++)
+    if (!skeleton)
+        return NULL;
+    for (size_t i = 0; i < PROGRAM_COUNT; i++)
         bpf_program__set_autoload(find_program(skeleton, i), false);
+    bpf_program__set_expected_attach_type(skeleton->progs.egress_unix, ATTACH_UNIX_CONNECT);
+    bpf_program__set_expected_attach_type(skeleton->progs.egress_unix_to, ATTACH_UNIX_SENDMSG);
     return skeleton;
 }
 
@@ -193,7 +216,7 @@ static void deal_programs(struct share *shares, size_t count)
         for (size_t i = 1; i < count; i++)
             if (shares[i].work < lightest->work)
                 lightest = &shares[i];
-        lightest->has[program] = true;
+        lightest->has[program] = is_supported(program);
         lightest->work += work[program];
     }
 }
@@ -249,9 +272,13 @@ static int load_and_pin(const char *pins, const char *maps, const char *programs
 
 int kernel_verify(struct error *error)
 {
-    CLEANUP(egress_bpf__destroyp) struct egress_bpf *skeleton = egress_bpf__open_and_load();
+    CLEANUP(egress_bpf__destroyp) struct egress_bpf *skeleton = open_skeleton();
 
-    return skeleton ? 0 : error_errno(error, -errno, "the kernel refused the BPF programs");
+    for (size_t i = 0; skeleton && i < PROGRAM_COUNT; i++)
+        bpf_program__set_autoload(find_program(skeleton, i), is_supported(i));
+    if (!skeleton || egress_bpf__load(skeleton) < 0)
+        return error_errno(error, -errno, "the kernel refused the BPF programs");
+    return 0;
 }
 
 static void close_descriptors(struct kernel *kernel)
@@ -317,7 +344,7 @@ static int open_pinned(struct kernel *kernel, const char *maps, const char *prog
     for (size_t i = 0; i < PINNED_PROGRAM_COUNT; i++) {
         const int result = keep_program(kernel, i, open_pin(programs, program_names[i]));
 
-        if (result < 0)
+        if (result < 0 && is_supported(i))
             return result;
     }
     return 0;

@@ -13,18 +13,16 @@
 
 #define NAME_OFFSET (offsetof(struct sockaddr_un, sun_path) + 1)
 
-/* Strings follow: the instance's directory, the request, the policy files and the environment. */
+/* Strings follow: the instance's directory, the request and the environment. */
 struct header {
     struct job_inheritance inheritance;
-    size_t file_count;
+    struct descriptors passed; /* of which the numbers count */
+    bool has_events;
     size_t size; /* of the strings */
 };
 
-enum descriptor {
-    DIRECTORY,
-    EVENTS,
-    DESCRIPTOR_COUNT
-};
+/* The current directory, those that the command inherits, and perhaps the file of --events. */
+#define DESCRIPTOR_COUNT (DESCRIPTORS_MAX + 2)
 
 union control {
     struct cmsghdr header;
@@ -45,13 +43,10 @@ int handover_listen(char **name, struct error *error)
     return TAKE_FD(fd);
 }
 
-static size_t put_strings(FILE *out, const char *const *list)
+static void put_strings(FILE *out, const char *const *list)
 {
-    size_t count = 0;
-
-    for (; list[count]; count++)
-        fwrite(list[count], 1, strlen(list[count]) + 1, out);
-    return count;
+    for (; *list; list++)
+        fwrite(*list, 1, strlen(*list) + 1, out);
 }
 
 static char *encode(const struct job *job, struct header *header)
@@ -65,21 +60,21 @@ static char *encode(const struct job *job, struct header *header)
     const char *instance = paths_get()->is_private ? paths_get()->runtime : "";
 
     put_strings(out, (const char *[]){instance, request, NULL});
-    header->file_count = put_strings(out, (const char *const *)job->policy_files);
     put_strings(out, (const char *const *)job->environment);
     return fclose(out) == 0 ? TAKE_PTR(strings) : NULL;
 }
 
 static int send_job(int connection, const struct job *job)
 {
-    struct header header = {.inheritance = job->inheritance};
+    struct header header = {
+        .inheritance = job->inheritance, .passed = job->passed, .has_events = job->events >= 0};
     AUTO_FREE char *strings = encode(job, &header);
     AUTO_CLOSE const int directory = open("/proc/self/cwd", O_PATH | O_CLOEXEC);
     if (!strings || directory < 0)
         return -errno;
 
-    const int fds[DESCRIPTOR_COUNT] = {[DIRECTORY] = directory, [EVENTS] = job->events};
-    const size_t size = job->events < 0 ? sizeof(int) : sizeof(fds);
+    int fds[DESCRIPTOR_COUNT] = {directory};
+    const size_t size = (1 + job->passed.count + header.has_events) * sizeof(int);
     union control control = {
         .header = {.cmsg_len = CMSG_LEN(size), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
     const struct msghdr message = {.msg_iov = &(struct iovec){&header, sizeof(header)},
@@ -87,6 +82,8 @@ static int send_job(int connection, const struct job *job)
                                    .msg_control = &control,
                                    .msg_controllen = CMSG_SPACE(size)};
 
+    memcpy(fds + 1, job->passed.fds, job->passed.count * sizeof(int));
+    fds[1 + job->passed.count] = job->events;
     memcpy(CMSG_DATA(&control.header), fds, size);
     if (sendmsg(connection, &message, MSG_NOSIGNAL) < 0)
         return -errno;
@@ -106,9 +103,9 @@ int handover_give(int listener, const struct job *job)
     return result < 0 ? result : TAKE_FD(connection);
 }
 
-static int receive_header(int connection, struct header *header, int *directory, int *events)
+static int receive_header(int connection, struct header *header, int *directory, struct job *job)
 {
-    int fds[DESCRIPTOR_COUNT] = {-1, -1};
+    int fds[DESCRIPTOR_COUNT];
     union control control = {0};
     struct msghdr message = {.msg_iov = &(struct iovec){header, sizeof(*header)},
                              .msg_iovlen = 1,
@@ -116,11 +113,19 @@ static int receive_header(int connection, struct header *header, int *directory,
                              .msg_controllen = sizeof(control)};
     const ssize_t got = recvmsg(connection, &message, MSG_WAITALL | MSG_CMSG_CLOEXEC);
 
-    if (control.header.cmsg_type == SCM_RIGHTS)
-        memcpy(fds, CMSG_DATA(&control.header), control.header.cmsg_len - CMSG_LEN(0));
-    *directory = fds[DIRECTORY];
-    *events = fds[EVENTS];
-    return got == sizeof(*header) && header->size <= PROTOCOL_MAX_BYTES ? 0 : -EPROTO;
+    if (got != sizeof(*header) || header->size > PROTOCOL_MAX_BYTES ||
+        header->passed.count > DESCRIPTORS_MAX || control.header.cmsg_type != SCM_RIGHTS)
+        return -EPROTO;
+
+    const size_t size = (1 + header->passed.count + header->has_events) * sizeof(int);
+    if (control.header.cmsg_len != CMSG_LEN(size))
+        return -EPROTO;
+    memcpy(fds, CMSG_DATA(&control.header), size);
+    *directory = fds[0];
+    job->passed = header->passed;
+    memcpy(job->passed.fds, fds + 1, job->passed.count * sizeof(int));
+    job->events = header->has_events ? fds[1 + job->passed.count] : -1;
+    return 0;
 }
 
 static int decode(const char *strings, const struct header *header, struct job *job)
@@ -130,15 +135,13 @@ static int decode(const char *strings, const struct header *header, struct job *
 
     for (size_t offset = 0; offset < header->size; offset += strlen(strings + offset) + 1)
         APPEND(list, count, strings + offset);
-    if (count < 2 || header->file_count > count - 2)
+    if (count < 2)
         return -EPROTO;
     APPEND(list, count, NULL);
 
     job->inheritance = header->inheritance;
     job->request = json_loads(list[1], 0, NULL);
-    job->environment = job_copy_list(list + 2 + header->file_count);
-    list[2 + header->file_count] = NULL;
-    job->policy_files = job_copy_list(list + 2);
+    job->environment = job_copy_list(list + 2);
     return job->request && setenv("EGRESSCTL_DIR", list[0], true) == 0 ? 0 : -EPROTO;
 }
 
@@ -146,7 +149,7 @@ static int receive_job(int connection, struct job *job)
 {
     struct header header;
     AUTO_CLOSE int directory = -1;
-    const int result = receive_header(connection, &header, &directory, &job->events);
+    const int result = receive_header(connection, &header, &directory, job);
     if (result < 0)
         return result;
 

@@ -1,21 +1,25 @@
-/* The paths that the command must not reach, because they lead out of its cgroup. */
+/* The paths that the command sees differently from the host. */
 #pragma once
 
-#include "run/job.h"
+#include "run/exposed.h"
+#include "util/path.h"
 
-struct pathlist {
-    char **paths;
-    size_t count;
-};
-
-/* Starts zeroed. */
+/* Starts zeroed. Each path is absolute, with no symbolic link, and some may not exist yet. */
 struct hidden {
-    struct pathlist paths; /* absolute, with no symbolic link; some may not exist yet */
-    struct pathlist kept;  /* what stays in reach, though it is one of those or below one */
+    struct pathlist system;  /* egressctl's own directories, and the host's pins and processes */
+    struct pathlist private; /* see run/private.h */
+    struct pathlist sockets; /* empty where the kernel backs the broker */
+    struct pathlist kept;    /* what stays in reach, though it is one of those or below one */
+    struct pathlist cgroups; /* mounts that become read-only */
 };
 
-int hidden_find(const struct job *job, struct hidden *hidden, struct error *error);
+/*
+ * A determined workload can get past the broker where the kernel has no hooks for Unix sockets.
+ * `hide_sockets` then hides those that exist, and the usual places of the most powerful ones.
+ */
+int hidden_find(const struct job *job, const struct exposed *exposed, bool hide_sockets,
+                struct hidden *hidden, struct error *error);
 void hidden_clear(struct hidden *hidden);
 
-/* The hidden path that is `path` or lies above it, or NULL. */
+/* The path of the first three lists that is `path` or lies above it, or NULL. */
 const char *hidden_covering(const struct hidden *hidden, const char *path);

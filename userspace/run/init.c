@@ -2,23 +2,22 @@
 
 #include <linux/sched.h>
 #include <poll.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "run/confine.h"
-#include "run/mounts.h"
+#include "run/filter.h"
 #include "run/relay.h"
 #include "util/clock.h"
-
-#define CHANNEL_FD 3
 
 /* How long a signal to the whole process group may take to come round by the relay as well. */
 #define ECHO_NS (200 * NS_PER_MS)
 
 struct init {
     pid_t command;
-    int signals;
+    int channel, signals;
     uint64_t echo_until[NSIG];
 };
 
@@ -40,66 +39,73 @@ static void pass_signal(const struct init *init, int number)
         kill(init->command, number);
 }
 
-/* Returns false once the command has ended. */
-static bool reap(const struct init *init)
+static void reap(const struct init *init)
 {
     int status;
 
-    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
-        if (pid != init->command)
-            continue;
-        relay_send(CHANNEL_FD, status);
-        if (WIFEXITED(status) || WIFSIGNALED(status))
-            return false;
-    }
-    return true;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;)
+        if (pid == init->command)
+            relay_send(init->channel, status);
 }
 
+/* It goes on after the command has ended, for the supervisor to see what that left running. */
 static void serve(struct init *init)
 {
-    do {
-        struct pollfd fds[] = {{.fd = CHANNEL_FD, .events = POLLIN},
+    for (;;) {
+        struct pollfd fds[] = {{.fd = init->channel, .events = POLLIN},
                                {.fd = init->signals, .events = POLLIN}};
         int number = 0;
 
         poll(fds, ARRAY_SIZE(fds), -1);
         note_signals(init);
-        if (fds[0].revents && !relay_receive(CHANNEL_FD, &number))
+        if (fds[0].revents && !relay_receive(init->channel, &number))
             return;
         pass_signal(init, number);
-    } while (reap(init));
+        reap(init);
+    }
 }
 
-static int init_main(const struct job *job, struct error *error)
+static void close_all_but(int one, int other)
 {
-    struct init init = {.signals = relay_open_signals()};
+    const unsigned low = (unsigned)MIN(one, other), high = (unsigned)MAX(one, other);
+
+    close_range(0, low - 1, 0);
+    close_range(low + 1, high - 1, 0);
+    close_range(high + 1, ~0U, 0);
+}
+
+static int init_main(const struct init_setup *setup, int channel, struct error *error)
+{
+    struct init init = {.channel = channel, .signals = relay_open_signals()};
     if (init.signals < 0)
         return error_errno(error, init.signals, "cannot watch for signals");
 
-    int result = mounts_prepare(job, error);
+    int listener = -1, result = mounts_prepare(setup->job, setup->mounts, error);
     if (result == 0)
-        result = confine_process(job, error);
+        result = confine_process(setup->job, error);
+    if (result == 0)
+        result = filter_install(setup->broker < 0 ? NULL : &listener, error);
     if (result < 0)
         return result;
+    if (listener >= 0 && !(relay_send(setup->broker, listener) &&
+                           relay_receive(setup->broker, &result) && result >= 0))
+        return error_set(error, -EIO, "the broker of Unix sockets did not start");
 
     init.command = fork();
     if (init.command < 0)
         return error_errno(error, -errno, "cannot start the command");
-    if (init.command == 0) {
-        closefrom(CHANNEL_FD);
-        job_exec(job);
-    }
-    close_range(STDIN_FILENO, STDERR_FILENO, 0);
+    if (init.command == 0)
+        job_exec(setup->job);
+    close_all_but(init.channel, init.signals);
     serve(&init);
     return 0;
 }
 
-pid_t init_start(const struct job *job, int cgroup, bool own_group, int *channel,
-                 struct error *error)
+pid_t init_start(const struct init_setup *setup, int *channel, struct error *error)
 {
     struct clone_args arguments = {.flags = CLONE_INTO_CGROUP | CLONE_NEWNS | CLONE_NEWPID,
                                    .exit_signal = SIGCHLD,
-                                   .cgroup = (uint64_t)cgroup};
+                                   .cgroup = (uint64_t)setup->cgroup};
     int ends[2];
 
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
@@ -112,13 +118,13 @@ pid_t init_start(const struct job *job, int cgroup, bool own_group, int *channel
     if (pid < 0)
         return error_errno(error, -errno, "cannot create the sandbox's namespaces");
     if (pid == 0) {
-        dup2(theirs, CHANNEL_FD);
-        closefrom(CHANNEL_FD + 1);
-        if (own_group && setpgid(0, 0) == 0)
+        close(ours);
+        close(setup->brokers_end);
+        if (setup->own_group && setpgid(0, 0) == 0)
             tcsetpgrp(STDIN_FILENO, getpid());
-        if (init_main(job, error) < 0) {
+        if (init_main(setup, theirs, error) < 0) {
             log_message("%s", error->text);
-            relay_send(CHANNEL_FD, W_EXITCODE(RUN_EXIT_FAILED, 0));
+            relay_send(theirs, W_EXITCODE(RUN_EXIT_FAILED, 0));
         }
         _exit(0);
     }

@@ -1,10 +1,8 @@
 #include "run/job.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <stdint.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -39,37 +37,19 @@ char **job_copy_list(const char *const *list)
 void job_clear(struct job *job)
 {
     json_decref(job->request);
-    list_free(job->policy_files);
     list_free(job->environment);
     closep(&job->events);
+    descriptors_close(&job->passed);
     user_clear(&job->user);
     *job = JOB_EMPTY;
 }
 
-/* A socket is filtered by the cgroup that made it, and a directory opens onto the host's mounts. */
-int job_check_streams(struct error *error)
+bool job_owns_events(const struct job *job)
 {
-    static const char *const names[] = {"input", "output", "error"};
-
-    for (int fd = 0; fd < (int)ARRAY_SIZE(names); fd++) {
-        struct stat status;
-        int family = AF_UNSPEC;
-
-        if (fstat(fd, &status) < 0) {
-            if (open("/dev/null", O_RDWR) != fd)
-                return error_errno(error, -errno, "cannot open /dev/null");
-            continue;
-        }
-        if (S_ISDIR(status.st_mode))
-            return error_set(error, -EISDIR, "standard %s is a directory", names[fd]);
-        getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &family, &(socklen_t){sizeof(family)});
-        if (S_ISSOCK(status.st_mode) && family != AF_UNIX)
-            return error_set(
-                error, -EPERM,
-                "standard %s is a network socket, which the sandbox could not filter: put a pipe between, such as 'cat'",
-                names[fd]);
-    }
-    return 0;
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (descriptors_are_same(job->events, fd))
+            return false;
+    return job->events >= 0;
 }
 
 void job_capture(struct job *job)
@@ -143,6 +123,10 @@ void job_exec(const struct job *job)
     const struct job_inheritance *inheritance = &job->inheritance;
     const char *program = job->command[0];
 
+    if (descriptors_arrange(&job->passed) < 0) {
+        log_message("cannot pass the caller's descriptors on: %s", strerror(errno));
+        _exit(RUN_EXIT_FAILED);
+    }
     umask(inheritance->umask);
     for (int number = 1; number < NSIG; number++) {
         static const uint64_t default_action[8];

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <sys/resource.h>
 
+#include "run/descriptors.h"
 #include "run/user.h"
 #include "util/error.h"
 #include "util/json.h"
@@ -28,9 +29,9 @@ struct job {
     char **command; /* borrowed from argv */
     bool quiet, fail_on_deny;
     json_t *request; /* the attach request, but for the cgroup and its owner */
-    char **policy_files;
     char **environment;
     int events; /* the file of --events, or -1 */
+    struct descriptors passed;
     struct user user;
     struct job_inheritance inheritance;
 };
@@ -42,8 +43,8 @@ void job_clear(struct job *job);
 /* A copy of a list of strings. */
 char **job_copy_list(const char *const *list);
 
-/* Opens /dev/null on a closed standard stream, and refuses one that leads out of the sandbox. */
-int job_check_streams(struct error *error);
+/* Whether there is a file of --events that is not also one of the command's standard streams. */
+bool job_owns_events(const struct job *job);
 
 /* Records the calling process's environment and inheritance. */
 void job_capture(struct job *job);

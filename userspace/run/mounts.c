@@ -7,7 +7,7 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
-#include "run/hidden.h"
+#include "run/mount_tree.h"
 #include "util/alloc.h"
 #include "util/file.h"
 
@@ -15,41 +15,8 @@
 
 DEFINE_CLEANUP(DIR *, closedir)
 
-/* A detached bind mount, with all that is mounted below it. */
-static int copy_tree(int directory, const char *path)
-{
-    const int tree = open_tree(
-        directory, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_NO_AUTOMOUNT);
-
-    return tree < 0 ? -errno : tree;
-}
-
-/* Mounts `tree` at `path`, which it creates if need be. */
-static int place_tree(int tree, const char *path)
-{
-    struct statx status;
-
-    if (tree < 0)
-        return tree;
-    if (statx(tree, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &status) < 0)
-        return -errno;
-    if ((S_ISDIR(status.stx_mode) ? mkdir(path, 0755) : mknod(path, S_IFREG, 0)) < 0 &&
-        errno != EEXIST)
-        return -errno;
-    return move_mount(tree, "", AT_FDCWD, path, MOVE_MOUNT_F_EMPTY_PATH) < 0 ? -errno : 0;
-}
-
-static int make_read_only(const char *path)
-{
-    struct mount_attr change = {.attr_set = MOUNT_ATTR_RDONLY};
-    AUTO_CLOSE const int tree = copy_tree(AT_FDCWD, path);
-
-    if (tree >= 0 && mount_setattr(tree, "", AT_EMPTY_PATH, &change, sizeof(change)) < 0)
-        return -errno;
-    return place_tree(tree, path);
-}
-
-/* A directory becomes an empty one of the same owner, where the command may start its own tmux. */
+/* A directory becomes an empty one of the same owner, where the command may start its own server.
+ */
 static int cover(const char *path)
 {
     struct stat status;
@@ -72,9 +39,9 @@ static int copy_entry(int source, const char *name, const char *path, bool is_hi
     if (readlinkat(source, name, target, sizeof(target) - 1) > 0)
         return symlink(target, path) < 0 ? -errno : 0;
     if (!is_hidden) {
-        AUTO_CLOSE const int tree = copy_tree(source, name);
+        AUTO_CLOSE const int tree = mount_tree_copy(source, name);
 
-        return place_tree(tree, path);
+        return mount_tree_place(tree, path);
     }
     if (fstatat(source, name, &status, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISDIR(status.st_mode))
         return 0;
@@ -113,18 +80,21 @@ static int hide_all(const struct hidden *hidden, uid_t uid, struct error *error)
 {
     AUTO_FREE char *runtime = xasprintf("/run/user/%u", uid);
     const char *const frozen[] = {"/run", "/run/user", runtime};
+    const struct pathlist *const lists[] = {&hidden->system, &hidden->private, &hidden->sockets};
 
-    for (size_t i = 0; i < ARRAY_SIZE(frozen); i++) {
+    for (size_t i = 0; hidden->sockets.count > 0 && i < ARRAY_SIZE(frozen); i++) {
         const int result = freeze(hidden, frozen[i]);
 
         if (result < 0)
             return error_errno(error, result, "cannot hide the sockets in %s", frozen[i]);
     }
-    for (size_t i = 0; i < hidden->paths.count; i++) {
-        const int result = cover(hidden->paths.paths[i]);
+    for (size_t list = 0; list < ARRAY_SIZE(lists); list++) {
+        for (size_t i = 0; i < lists[list]->count; i++) {
+            const int result = cover(lists[list]->paths[i]);
 
-        if (result < 0)
-            return error_errno(error, result, "cannot hide %s", hidden->paths.paths[i]);
+            if (result < 0)
+                return error_errno(error, result, "cannot hide %s", lists[list]->paths[i]);
+        }
     }
     return 0;
 }
@@ -135,7 +105,7 @@ static int put_back(int tree, const char *path, struct error *error)
     int result = file_make_directory(parent, 0755);
 
     if (result == 0)
-        result = place_tree(tree, path);
+        result = mount_tree_place(tree, path);
     return result < 0 ? error_errno(error, result, "cannot keep %s in reach", path) : 0;
 }
 
@@ -145,7 +115,7 @@ static int apply(const struct hidden *hidden, uid_t uid, struct error *error)
     AUTO_FREE int *trees = xcalloc(kept->count + 1, sizeof(*trees));
 
     for (size_t i = 0; i < kept->count; i++)
-        trees[i] = copy_tree(AT_FDCWD, kept->paths[i]);
+        trees[i] = mount_tree_copy(AT_FDCWD, kept->paths[i]);
 
     int result = hide_all(hidden, uid, error);
     for (size_t i = 0; i < kept->count; i++) {
@@ -157,9 +127,29 @@ static int apply(const struct hidden *hidden, uid_t uid, struct error *error)
     return result;
 }
 
-int mounts_prepare(const struct job *job, struct error *error)
+/*
+ * The sandbox's cgroup has no limits of its own, and most runtimes look no higher. So its directory
+ * shows the caller's cgroup, whose limits apply.
+ */
+static int show_cgroups(const struct mount_plan *plan, struct error *error)
 {
-    CLEANUP(hidden_clear) struct hidden hidden = {0};
+    struct mount_attr change = {.attr_set = MOUNT_ATTR_RDONLY};
+    AUTO_FREE char *callers = xasprintf("%s/..", plan->cgroup);
+
+    for (size_t i = 0; i < plan->hidden.cgroups.count; i++) {
+        const char *path = plan->hidden.cgroups.paths[i];
+
+        if (mount_setattr(AT_FDCWD, path, AT_RECURSIVE, &change, sizeof(change)) < 0)
+            return error_errno(error, -errno, "cannot make %s read-only", path);
+    }
+    if (mount(callers, plan->cgroup, NULL, MS_BIND, NULL) < 0)
+        return error_errno(error, -errno, "cannot show the command its limits");
+    return 0;
+}
+
+int mounts_prepare(const struct job *job, const struct mount_plan *plan, struct error *error)
+{
+    const struct hidden *hidden = &plan->hidden;
     AUTO_FREE char *directory = getcwd(NULL, 0);
 
     if (!directory)
@@ -167,21 +157,16 @@ int mounts_prepare(const struct job *job, struct error *error)
     umask(0);
     if (mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)
         return error_errno(error, -errno, "cannot part the sandbox's mounts from the host's");
-
-    int result = hidden_find(job, &hidden, error);
-    if (result < 0)
-        return result;
-    if (hidden_covering(&hidden, directory))
+    if (hidden_covering(hidden, directory))
         return error_set(error, -EPERM,
                          "%s is hidden from the command: run it from another directory",
-                         hidden_covering(&hidden, directory));
+                         hidden_covering(hidden, directory));
 
-    for (char **file = job->policy_files; *file; file++) {
-        result = make_read_only(*file);
-        if (result < 0)
-            return error_errno(error, result, "cannot make %s read-only", *file);
-    }
-    result = apply(&hidden, job->user.uid, error);
+    int result = show_cgroups(plan, error);
+    if (result == 0)
+        result = apply(hidden, job->user.uid, error);
+    if (result == 0)
+        result = protect_mount(job, &plan->protected, error);
     if (result < 0)
         return result;
     if (mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0)

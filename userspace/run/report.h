@@ -2,6 +2,7 @@
 #pragma once
 
 #include "events/reader.h"
+#include "run/denials.h"
 #include "run/job.h"
 
 /* Starts zeroed. */
@@ -9,10 +10,11 @@ struct report {
     const struct job *job;
     struct eventreader *reader;
     char *sandbox_id;
-    json_t *seen;    /* a set: the denials that have a line */
-    json_t *waiting; /* the lines that are not printed yet */
-    json_t *totals;  /* from the detach event */
-    long long unlisted;
+    struct denials denials;
+    uint64_t printed_news, signalled_news; /* how far each has got in `denials.news` */
+    json_t *totals;                        /* from the detach event */
+    bool has_ended;
+    off_t copied; /* bytes, to the file of --events */
     int copy_failure;
 };
 

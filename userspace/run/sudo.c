@@ -36,6 +36,7 @@ static pid_t spawn_sudo(const struct job *job, const char *socket_name, char **a
     posix_spawnattr_t attributes;
     pid_t pid;
 
+    close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC);
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigmask(&attributes, &job->inheritance.blocked);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
@@ -62,7 +63,7 @@ static void pass_signals(const struct raised *raised, int signals)
 }
 
 /* Returns sudo's wait status. */
-static int await_sudo(struct raised *raised, const struct job *job, int listener, int signals)
+static int await_sudo(struct raised *raised, struct job *job, int listener, int signals)
 {
     for (;;) {
         struct pollfd fds[] = {{.fd = raised->connection < 0 ? listener : -1, .events = POLLIN},
@@ -72,6 +73,8 @@ static int await_sudo(struct raised *raised, const struct job *job, int listener
         poll(fds, ARRAY_SIZE(fds), -1);
         if (fds[0].revents)
             raised->connection = handover_give(listener, job);
+        if (raised->connection >= 0)
+            descriptors_close(&job->passed);
         pass_signals(raised, signals);
         if (waitpid(raised->sudo, &status, WNOHANG | WUNTRACED) <= 0)
             continue;
@@ -82,7 +85,7 @@ static int await_sudo(struct raised *raised, const struct job *job, int listener
     }
 }
 
-int sudo_run(const struct job *job, char **arguments, struct error *error)
+int sudo_run(struct job *job, char **arguments, struct error *error)
 {
     if (prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1)
         return error_set(

@@ -10,4 +10,4 @@
 #define SUDO_OPTION "raised"
 
 /* Runs `run` again as root, with the `arguments` that followed it. Returns a wait status. */
-int sudo_run(const struct job *job, char **arguments, struct error *error);
+int sudo_run(struct job *job, char **arguments, struct error *error);

@@ -1,30 +1,49 @@
 #include "run/supervise.h"
 
 #include <poll.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "daemon/client.h"
 #include "kernel/cgroup.h"
+#include "kernel/hooks.h"
 #include "kernel/host.h"
+#include "run/broker/broker.h"
 #include "run/init.h"
 #include "run/relay.h"
 #include "run/report.h"
+#include "run/survivors.h"
 #include "run/terminal.h"
+#include "run/why.h"
 #include "util/alloc.h"
+#include "util/paths.h"
 
 struct supervisor {
-    const struct job *job;
+    struct job *job;
     struct report report;
+    struct exposed exposed;
+    struct mount_plan mounts;
+    char *name;
     int cgroup;
     int caller;
+    int why, why_file;
+    bool is_brokered;
+    pid_t init, broker;
     pid_t group; /* the sandbox's process group, if it has its own */
 };
 
 static void supervisor_clear(struct supervisor *supervisor)
 {
     report_clear(&supervisor->report);
+    exposed_clear(&supervisor->exposed);
+    hidden_clear(&supervisor->mounts.hidden);
+    protect_clear(&supervisor->mounts.protected);
+    free(supervisor->mounts.cgroup);
+    free(supervisor->name);
     closep(&supervisor->cgroup);
+    closep(&supervisor->why);
+    closep(&supervisor->why_file);
 }
 
 static int call_daemon(const char *command, struct error *error)
@@ -38,20 +57,24 @@ static int call_daemon(const char *command, struct error *error)
 static int request_attach(struct supervisor *supervisor, const char *cgroup, struct error *error)
 {
     const struct job *job = supervisor->job;
+    json_t *spec = json_object_get(job->request, "spec");
     AUTO_JSON json_t *summary = NULL;
 
-    if (json_object_update_new(json_object_get(job->request, "spec"),
-                               json_pack("{s:s, s:o, s:i}", "cgroup", cgroup, "netns",
-                                         json_sprintf("/proc/%d/ns/net", getpid()), "owner",
-                                         getpid())) < 0)
+    supervisor->is_brokered = broker_check(error) == 0;
+    json_object_set_new(spec, supervisor->is_brokered ? "brokered" : "unbrokered",
+                        supervisor->is_brokered ? json_true() : json_string(error->text));
+    if (json_object_update_new(spec, json_pack("{s:s, s:o, s:i}", "cgroup", cgroup, "netns",
+                                               json_sprintf("/proc/%d/ns/net", getpid()), "owner",
+                                               getpid())) < 0)
         return error_set(error, -EINVAL, "the path of the cgroup is not UTF-8");
 
     const int result = client_call(job->request, &summary, error);
     if (result < 0)
         return result;
-    if (!json_text(summary, "id"))
+    if (!json_text(summary, "id") || !json_text(summary, "name"))
         return error_set(error, -EPROTO, "the daemon's reply names no sandbox");
     supervisor->report.sandbox_id = xstrdup(json_text(summary, "id"));
+    supervisor->name = xstrdup(json_text(summary, "name"));
 
     const json_t *warnings = json_object_get(summary, "warnings");
     for (size_t i = 0; !job->quiet && i < json_array_size(warnings); i++)
@@ -67,7 +90,7 @@ static int create_sandbox(struct supervisor *supervisor, struct error *error)
     if (result < 0)
         return result;
 
-    AUTO_FREE char *path = xasprintf("%s/egressctl-run-XXXXXX", parent);
+    char *path = supervisor->mounts.cgroup = xasprintf("%s/egressctl-run-XXXXXX", parent);
     if (!mkdtemp(path))
         return error_errno(error, -errno, "cannot create a cgroup in %s", parent);
     chmod(path, 0755);
@@ -105,6 +128,26 @@ static void share_stop(const struct supervisor *supervisor, int status, int chan
     relay_send(channel, SIGCONT);
 }
 
+static void answer_why(struct supervisor *supervisor)
+{
+    while (report_update(&supervisor->report))
+        continue;
+    why_serve(supervisor->why, supervisor->name, &supervisor->report.denials);
+}
+
+/* With no broker every connect() fails, so the command is of no more use. */
+static bool broker_has_failed(const struct supervisor *supervisor)
+{
+    siginfo_t end = {0};
+
+    if (supervisor->broker <= 0 ||
+        waitid(P_PID, (id_t)supervisor->broker, &end, WEXITED | WNOHANG | WNOWAIT) < 0 ||
+        !end.si_pid || (end.si_code == CLD_EXITED && end.si_status == EXIT_SUCCESS))
+        return false;
+    log_message("the broker of Unix sockets has ended, so the command is killed");
+    return true;
+}
+
 /* Returns the command's wait status. */
 static int await_command(struct supervisor *supervisor, int channel, int signals)
 {
@@ -112,13 +155,15 @@ static int await_command(struct supervisor *supervisor, int channel, int signals
         INIT,
         CALLER,
         SIGNALS,
-        EVENTS
+        EVENTS,
+        WHY
     };
     struct pollfd fds[] = {
         [INIT] = {.fd = channel, .events = POLLIN},
         [CALLER] = {.fd = supervisor->caller, .events = POLLIN},
         [SIGNALS] = {.fd = signals, .events = POLLIN},
         [EVENTS] = {.fd = eventreader_fd(supervisor->report.reader), .events = POLLIN},
+        [WHY] = {.fd = supervisor->why, .events = POLLIN},
     };
 
     for (;;) {
@@ -137,15 +182,82 @@ static int await_command(struct supervisor *supervisor, int channel, int signals
                 return W_EXITCODE(0, SIGKILL);
             relay_send(channel, value);
         }
+        if (fds[WHY].revents)
+            answer_why(supervisor);
+        if (fds[SIGNALS].revents && !fds[INIT].revents && broker_has_failed(supervisor))
+            return W_EXITCODE(0, SIGKILL);
         if (!fds[INIT].revents)
             continue;
         if (!relay_receive(channel, &value))
             return W_EXITCODE(0, SIGKILL);
-        if (WIFEXITED(value) || WIFSIGNALED(value))
+        if (WIFEXITED(value) || WIFSIGNALED(value)) {
+            if (!supervisor->job->quiet)
+                survivors_announce(supervisor->cgroup, supervisor->init);
             return value;
+        }
         if (WIFSTOPPED(value))
             share_stop(supervisor, value, channel);
     }
+}
+
+static int plan_confinement(struct supervisor *supervisor, struct error *error)
+{
+    struct job *job = supervisor->job;
+
+    job_setenv(job, SANDBOX_VARIABLE, supervisor->name);
+    descriptors_share_pipes(&job->passed, job->user.uid);
+    exposed_find(job, &supervisor->exposed);
+    protect_find(job, &supervisor->mounts.protected);
+    supervisor->why = why_listen(supervisor->report.sandbox_id, &supervisor->why_file, error);
+    if (supervisor->why < 0)
+        return supervisor->why;
+    return hidden_find(job, &supervisor->exposed, !hooks_have_unix(supervisor->cgroup),
+                       &supervisor->mounts.hidden, error);
+}
+
+static int start_processes(struct supervisor *supervisor, int *channel, struct error *error)
+{
+    int ends[2] = {-1, -1};
+
+    if (supervisor->is_brokered && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_errno(error, -errno, "cannot create a socket");
+
+    AUTO_CLOSE const int brokers_end = ends[1];
+    const struct init_setup setup = {.job = supervisor->job,
+                                     .mounts = &supervisor->mounts,
+                                     .cgroup = supervisor->cgroup,
+                                     .broker = ends[0],
+                                     .brokers_end = brokers_end,
+                                     .own_group = terminal_is_ours_alone()};
+    const struct broker_context context = {.sandbox_id = supervisor->report.sandbox_id,
+                                           .user = &supervisor->job->user,
+                                           .cgroup = supervisor->cgroup,
+                                           .why = supervisor->why_file,
+                                           .exposed = &supervisor->exposed,
+                                           .hidden = &supervisor->mounts.hidden};
+
+    supervisor->init = init_start(&setup, channel, error);
+    closep(&ends[0]);
+    descriptors_close(&supervisor->job->passed);
+    if (supervisor->init < 0)
+        return supervisor->init;
+    supervisor->group = setup.own_group ? supervisor->init : 0;
+    if (supervisor->is_brokered)
+        supervisor->broker = broker_start(&context, supervisor->init, brokers_end, error);
+    return supervisor->broker < 0 ? supervisor->broker : 0;
+}
+
+static void end_processes(const struct supervisor *supervisor)
+{
+    if (supervisor->init > 0)
+        kill(supervisor->init, SIGKILL);
+    if (supervisor->broker > 0) {
+        kill(supervisor->broker, SIGKILL);
+        kill(-supervisor->broker, SIGKILL);
+        waitpid(supervisor->broker, NULL, 0);
+    }
+    if (supervisor->init > 0)
+        waitpid(supervisor->init, NULL, 0);
 }
 
 static int run_command(struct supervisor *supervisor, struct error *error)
@@ -155,17 +267,17 @@ static int run_command(struct supervisor *supervisor, struct error *error)
     if (signals < 0)
         return error_errno(error, signals, "cannot watch for signals");
 
-    const bool own_group = terminal_is_ours_alone();
-    const pid_t init = init_start(supervisor->job, supervisor->cgroup, own_group, &channel, error);
-    if (init < 0)
-        return init;
-    supervisor->group = own_group ? init : 0;
-
-    const int status = await_command(supervisor, channel, signals);
-
-    kill(init, SIGKILL);
-    waitpid(init, NULL, 0);
+    int status = plan_confinement(supervisor, error);
+    if (status == 0)
+        status = start_processes(supervisor, &channel, error);
+    if (status == 0)
+        status = await_command(supervisor, channel, signals);
+    end_processes(supervisor);
     terminal_reclaim();
+    if (protect_was_replaced(&supervisor->mounts.protected.program))
+        log_message("warning: %s was replaced while the command ran. Unless you did that, build it "
+                    "again before root runs it",
+                    supervisor->mounts.protected.program.path);
     return status;
 }
 
@@ -189,6 +301,9 @@ static long long remove_sandbox(struct supervisor *supervisor, struct error *err
         return result;
     if (copied < 0)
         return error_set(error, copied, "%s", copy_error.text);
+    if (protect_was_replaced(&supervisor->mounts.protected.events))
+        return error_set(error, -EIO, "the file of --events was replaced; %s has the true events",
+                         paths_get()->events);
 
     /* The reply has none if someone else has detached the sandbox. */
     const json_t *summary = json_array_get(json_object_get(reply, "detached"), 0);
@@ -199,10 +314,11 @@ static long long remove_sandbox(struct supervisor *supervisor, struct error *err
     return json_number_at(totals, "denied") - json_number_at(totals, "incidental");
 }
 
-int supervise_job(const struct job *job, int caller, struct error *error)
+int supervise_job(struct job *job, int caller, struct error *error)
 {
     CLEANUP(supervisor_clear)
-    struct supervisor supervisor = {.job = job, .cgroup = -1, .caller = caller};
+    struct supervisor supervisor = {
+        .job = job, .cgroup = -1, .caller = caller, .why = -1, .why_file = -1};
     int result = host_check_privilege(error);
 
     /* Starting the daemon takes a while, and signals should end that wait. */

@@ -7,4 +7,4 @@
  * Returns the wait status that `run` should end with. `caller` is the connection to the process
  * that called sudo, or -1: it carries signals, and the command is killed when it closes.
  */
-int supervise_job(const struct job *job, int caller, struct error *error);
+int supervise_job(struct job *job, int caller, struct error *error);

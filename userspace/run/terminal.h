@@ -4,8 +4,7 @@
  */
 #pragma once
 
-#include <stdbool.h>
-#include <sys/types.h>
+#include "run/job.h"
 
 /* Whether this process is a foreground job by itself. The sandbox may then have its own group. */
 bool terminal_is_ours_alone(void);
@@ -16,6 +15,11 @@ void terminal_lend(pid_t group);
 /* Takes the terminal back from a group that has ended. */
 void terminal_reclaim(void);
 
-/* Whether standard error is a terminal that a program reads key by key, as a full-screen one does.
+/* Whether it is a terminal that a program reads key by key, as a full-screen one does. */
+bool terminal_is_raw(int fd);
+
+/*
+ * If such a program has the terminal, rings the bell and asks for a desktop notification, neither
+ * of which draws anything. `text` is printable ASCII.
  */
-bool terminal_is_raw(void);
+void terminal_notify(const struct job *job, const char *text);

@@ -4,6 +4,7 @@
 
 #include "events/text.h"
 #include "kernel/cgroup.h"
+#include "kernel/hooks.h"
 #include "sandbox/enforcement/guards.h"
 #include "util/alloc.h"
 
@@ -28,14 +29,26 @@ static void add_frame_gap(const char *interface, const char *why, void *context)
     coverage_add_gap(context, what, why);
 }
 
+/* A sandbox of an older `run` has neither member. */
+static void add_broker_gap(const struct sandbox *sandbox, json_t *gaps)
+{
+    const char *why = json_text(sandbox->spec.json, "unbrokered");
+
+    if (!json_is_true(json_object_get(sandbox->spec.json, "brokered")))
+        coverage_add_gap(gaps, "abstract Unix sockets, and others that are not hidden",
+                         why ? why : "an older egressctl started the command");
+}
+
 /* What the workload's privileges leave open. Of an empty cgroup, only CAP_NET_RAW is assumed. */
 static json_t *privilege_gaps(const struct sandbox *sandbox)
 {
     json_t *gaps = json_array();
     uint64_t held;
 
-    if (sandbox->spec.owner)
+    if (sandbox->spec.owner) {
+        add_broker_gap(sandbox, gaps);
         return gaps;
+    }
     if (!cgroup_capabilities(sandbox->cgroup, &held))
         held = 1U << CAP_NET_RAW;
     guards_visit_gaps(sandbox, HAS(held, CAP_NET_RAW), add_frame_gap, gaps);
@@ -56,6 +69,10 @@ json_t *coverage_gaps(const struct sandbox *sandbox)
     if (strcmp(sandbox->spec.kind, "docker") == 0)
         coverage_add_gap(gaps, "the first moments after a restart",
                          "the daemon hears of it afterwards; 'egressctl oci-runtime' has no gap");
+    if (json_is_true(json_object_get(sandbox->spec.json, "brokered")) &&
+        !hooks_have_unix(sandbox->cgroup))
+        coverage_add_gap(gaps, "abstract Unix sockets, and those that appear during the run",
+                         "before Linux 6.7, a program that races its own threads can reach them");
     json_array_foreach(json_object_get(sandbox->spec.json, "exposed"), index, path)
         coverage_add_gap(
             gaps, json_string_value(path),

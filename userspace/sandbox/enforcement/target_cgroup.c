@@ -87,8 +87,10 @@ static bool exists(const struct sandbox *sandbox)
 
 static int enforce(struct sandbox *sandbox, struct error *error)
 {
-    const int result = hooks_attach(&sandbox->all->kernel, sandbox->cgroup, sandbox->ref);
+    int result = hooks_attach(&sandbox->all->kernel, sandbox->cgroup, sandbox->ref);
 
+    if (result == 0 && json_is_true(json_object_get(sandbox->spec.json, "brokered")))
+        result = hooks_attach_unix(&sandbox->all->kernel, sandbox->cgroup);
     if (result < 0)
         return error_errno(error, result, "cannot attach the BPF programs to %s",
                            sandbox->spec.cgroup);

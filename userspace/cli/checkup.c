@@ -1,4 +1,4 @@
-#include "daemon/checkup.h"
+#include "cli/checkup.h"
 
 #include <fcntl.h>
 #include <libgen.h>
@@ -12,6 +12,8 @@
 #include "kernel/host.h"
 #include "kernel/kernel.h"
 #include "kernel/sockets.h"
+#include "run/broker/broker.h"
+#include "run/filter.h"
 #include "util/alloc.h"
 #include "util/cleanup.h"
 #include "util/file.h"
@@ -124,6 +126,30 @@ static int check_socket_destroy(struct error *detail)
     return error_set(detail, 0, "a connection that is cut fails at once");
 }
 
+static int check_unix_sockets(struct error *detail)
+{
+    struct error why;
+
+    if (broker_check(&why) < 0)
+        return error_set(
+            detail, -ENOTSUP,
+            "%s: run hides the Unix sockets that exist when it starts, and leaves abstract and later ones open",
+            why.text);
+    if (!kernel_has_unix_hooks())
+        return error_set(
+            detail, -ENOTSUP,
+            "under run, a program that races its own threads can reach abstract Unix sockets, and those that appear later: boot Linux 6.7 or later");
+    return error_set(detail, 0, "run closes those that are not the sandbox's own");
+}
+
+static int check_io_uring(struct error *detail)
+{
+    if (!filter_keeps_io_uring())
+        return error_set(detail, 0,
+                         "off under run, since only Linux 7.0 and later can keep it from vsock");
+    return error_set(detail, 0, "under run, it cannot create sockets that bypass IP");
+}
+
 static int check_settings(struct error *detail)
 {
     const char *path = paths_get()->config;
@@ -161,6 +187,8 @@ static const struct check {
     {"loopback", check_loopback, CHECKUP_FAILED, true},
     {"resolver", check_resolver, CHECKUP_WARNING, false},
     {"socket-destroy", check_socket_destroy, CHECKUP_WARNING, true},
+    {"unix-sockets", check_unix_sockets, CHECKUP_WARNING, true},
+    {"io-uring", check_io_uring, CHECKUP_WARNING, true},
     {"settings", check_settings, CHECKUP_WARNING, true},
     {"daemon", check_daemon, CHECKUP_WARNING, true},
 };

@@ -1,0 +1,151 @@
+#include <getopt.h>
+#include <stddef.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "cli/output.h"
+#include "cli/request.h"
+#include "events/describe.h"
+#include "run/why.h"
+#include "util/alloc.h"
+
+static const struct timeval patience = {.tv_sec = 20};
+
+static int ask(unsigned char flags, json_t **reply, struct error *error)
+{
+    const struct sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = "\0" WHY_SOCKET};
+    const socklen_t size = offsetof(struct sockaddr_un, sun_path) + sizeof(WHY_SOCKET);
+    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    struct ucred server;
+
+    if (fd < 0 || connect(fd, (const struct sockaddr *)&address, size) < 0)
+        return errno == ECONNREFUSED && !getenv(SANDBOX_VARIABLE)
+                   ? error_set(error, -ENOENT,
+                               "why works only inside 'egressctl run'; outside, "
+                               "'egressctl events' shows what was denied")
+                   : error_errno(error, -errno, "cannot ask the sandbox for its denials");
+
+    /* Outside a sandbox, anyone could have taken the name. The real server has no pid in here. */
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &server, &(socklen_t){sizeof(server)}) < 0 ||
+        server.pid != 0)
+        return error_set(error, -EPERM, "@" WHY_SOCKET " is not a sandbox's");
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
+    if (send(fd, &flags, sizeof(flags), MSG_NOSIGNAL) == sizeof(flags))
+        *reply = json_loadfd(fd, 0, NULL);
+    return *reply ? 0 : error_set(error, -EIO, "the sandbox did not answer; is 'run' stopped?");
+}
+
+static void print_advice(FILE *out, const json_t *denial, const char *sandbox)
+{
+    AUTO_FREE char *rule = describe_allowing_rule(denial);
+    const char *remedy = json_text(denial, "remedy");
+
+    if (json_has_text(denial, "state", "waiting"))
+        fprintf(out, "Ask the user to run, in another terminal: sudo egressctl approve %s",
+                json_text(denial, "request_id"));
+    else if (json_has_text(denial, "state", "approved"))
+        fputs("The user has approved it since, so try again.", out);
+    else if (json_has_text(denial, "state", "outdated"))
+        fputs("The user has changed the rules since, so one more try may work.", out);
+    else if (rule && remedy)
+        fprintf(out,
+                "If you need it, ask the user to run, in another terminal: "
+                "sudo egressctl grant %s '%s' (or to start you again with %s)",
+                sandbox, rule, remedy);
+    else if (remedy)
+        fprintf(out, "If you need it, ask the user to start you again with %s", remedy);
+    else
+        fputs("No option permits it. If you need it, tell the user.", out);
+}
+
+static void print_denials(FILE *out, const json_t *reply)
+{
+    const json_t *denial;
+    size_t index;
+
+    fprintf(out, "The egressctl firewall of the sandbox %s stopped these:\n",
+            json_text(reply, "sandbox"));
+    json_array_foreach(json_object_get(reply, "denials"), index, denial) {
+        AUTO_FREE char *destination = describe_destination(denial);
+
+        fprintf(out, "- %s: %s, %s. ",
+                json_has_text(denial, "state", "waiting") ? "waiting" : "denied", destination,
+                describe_reason(denial));
+        print_advice(out, denial, json_text(reply, "sandbox"));
+        fputc('\n', out);
+    }
+    if (json_number_at(reply, "omitted"))
+        fprintf(out, "- and %lld earlier ones\n", json_number_at(reply, "omitted"));
+    fputs("This is the user's policy, not a network fault. Do not retry what is denied or waiting, "
+          "and do not look for another way to it: a mirror, a proxy or another tool is stopped "
+          "too. You cannot change the policy from in here.\n",
+          out);
+}
+
+static void print_reply(const json_t *reply, bool only_new)
+{
+    const json_int_t quiet = json_number_at(reply, "quiet");
+
+    if (json_array_size(json_object_get(reply, "denials")) > 0)
+        print_denials(stdout, reply);
+    else if (!only_new)
+        printf("The sandbox %s has denied nothing%s.\n", json_text(reply, "sandbox"),
+               quiet ? " but quiet names" : "");
+    if (quiet && !only_new)
+        printf("'egressctl why --all' also shows %lld name%s that the policy denies quietly.\n",
+               quiet, output_plural(quiet));
+}
+
+static int why_main(int argc, char **argv)
+{
+    static const struct option known[] = {
+        {"new", no_argument, NULL, 'n'},
+        {"all", no_argument, NULL, 'a'},
+        {"json", no_argument, NULL, 'j'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    unsigned char flags = 0;
+    bool as_json = false;
+
+    for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
+        if (option == 'n' || option == 'a')
+            flags |= option == 'n' ? WHY_NEW : WHY_ALL;
+        else if (option == 'j')
+            as_json = true;
+        else
+            return option == 'h' ? command_help(&command_why)
+                                 : command_bad_option(&command_why, option, argv);
+    }
+    if (optind < argc)
+        return command_misuse(&command_why, "unexpected argument '%s'", argv[optind]);
+
+    AUTO_JSON json_t *reply = NULL;
+    struct error error;
+
+    if (ask(flags, &reply, &error) < 0)
+        return request_failed(&error);
+    if (as_json)
+        return output_json(reply);
+    print_reply(reply, flags & WHY_NEW);
+    return EXIT_DONE;
+}
+
+const struct command command_why = {
+    .name = "why",
+    .summary = "Inside a sandbox, show what it has denied",
+    .help = "Usage: egressctl why [--new] [--all] [--json]\n"
+            "\n"
+            "Inside 'egressctl run', and with no privilege: prints the sandbox's denials and\n"
+            "waiting requests, and what to ask the user for. It is written for a model to read.\n"
+            "\n"
+            "Options:\n"
+            "  --new       only those since the last call; prints nothing if there are none\n"
+            "  --all       also the names that the policy marks as quiet\n"
+            "  --json      print one JSON object\n"
+            "  -h, --help  print this help\n"
+            "\n"
+            "Example:\n"
+            "  egressctl why --new\n",
+    .main = why_main,
+};

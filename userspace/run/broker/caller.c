@@ -1,0 +1,78 @@
+#include "run/broker/caller.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/pidfd.h>
+
+#include "util/alloc.h"
+#include "util/cleanup.h"
+#include "util/file.h"
+
+#ifndef PIDFD_THREAD
+#define PIDFD_THREAD O_EXCL
+#endif
+
+#define STATUS_LIMIT (1 << 20)
+
+char *caller_status(const struct caller *caller, const char *name)
+{
+    AUTO_FREE char *label = xasprintf("\n%s:", name);
+    AUTO_FREE char *text = NULL;
+
+    if (file_read_at(caller->directory, "status", STATUS_LIMIT, &text, NULL) < 0)
+        return NULL;
+
+    const char *line = strstr(text, label);
+    if (!line)
+        return NULL;
+    line += strlen(label);
+    return xasprintf("%.*s", (int)strcspn(line, "\n"), line);
+}
+
+static uint64_t status_number(const struct caller *caller, const char *name, int base)
+{
+    AUTO_FREE char *text = caller_status(caller, name);
+
+    return text ? strtoull(text, NULL, base) : 0;
+}
+
+int caller_open(const struct call *call, struct caller *caller)
+{
+    AUTO_FREE char *path = xasprintf("/proc/%d", call->thread);
+
+    caller->call = call;
+    caller->directory = open(path, O_PATH | O_CLOEXEC);
+    if (caller->directory < 0)
+        return -errno;
+    caller->pid = (pid_t)status_number(caller, "Tgid", 10);
+
+    /* Before Linux 6.9, only a whole process has a pidfd. */
+    caller->pidfd = pidfd_open(call->thread, PIDFD_THREAD);
+    if (caller->pidfd < 0)
+        caller->pidfd = pidfd_open(caller->pid, 0);
+    if (caller->pidfd < 0)
+        return -errno;
+    return call_is_waiting(call) ? 0 : -ESRCH;
+}
+
+void caller_clear(struct caller *caller)
+{
+    closep(&caller->directory);
+    closep(&caller->pidfd);
+    *caller = CALLER_EMPTY;
+}
+
+int caller_get_fd(const struct caller *caller, uint64_t number)
+{
+    const int fd = pidfd_getfd(caller->pidfd, (int)number, 0);
+
+    return fd < 0 ? -errno : fd;
+}
+
+bool caller_is_interrupted(const struct caller *caller)
+{
+    const uint64_t pending =
+        status_number(caller, "SigPnd", 16) | status_number(caller, "ShdPnd", 16);
+
+    return (pending & ~status_number(caller, "SigBlk", 16)) || !call_is_waiting(caller->call);
+}

@@ -1,0 +1,11 @@
+/*
+ * The directories in which a program looks for its background server. Each sandbox gets empty ones,
+ * so that the program starts a server of its own, and leaves the files of the user's alone.
+ */
+#pragma once
+
+#include "run/job.h"
+#include "util/path.h"
+
+/* Creates those that are missing, because a server may start outside later. */
+void private_find(const struct job *job, struct pathlist *list);
