@@ -61,3 +61,14 @@ check_events_file() {
     assert_stderr ''
     assert_event '.incidental and .name == "allowed.test.corp.test"'
 }
+
+check_warnings() {
+    run_command "${RUN[@]}" --allow '*.com' -- true
+    assert_equal "$(grep -c 'warning: .*public suffix' <<<"$stderr")" 1
+    run_command "${RUN[@]}" --quiet --allow '*.com' -- true
+    assert_stderr ''
+}
+
+@test "the warnings of check are shown once" {
+    each_way check_warnings
+}

@@ -167,6 +167,55 @@ END
     expect "--allow '$DENIED4 tcp 7'"
 }
 
+@test "a request rings the bell of a full-screen program, draws nothing, and is not offered once it has ended" {
+    cat >job <<'END'
+stty raw
+echo drawn
+dig +tries=1 +timeout=9 other.test >/dev/null &
+head -c 1 >/dev/null
+kill $!
+echo leaving
+END
+    open_terminal root
+    press "\$run --ask '*' -- sh job\n"
+    expect $'drawn\n\a\e]9;egressctl: waiting: lookup of other.test. To permit it: egressctl approve '
+    expect $'\a'
+    press q
+    expect leaving
+    local -r after=$seen
+
+    expect 'other.test, it has not been approved'
+    expect 'prompt> '
+    run tail -c "+$after" screen
+    assert_equal "$(grep -c other.test <<<"$output")" 1
+    assert_output --partial 'to permit it: --allow other.test'
+    refute_output --partial 'egressctl approve'
+}
+
+check_review() {
+    as_user sh -c 'echo "allow allowed.test" >agent.policy'
+    open_terminal "$1"
+    press '$run --policy agent.policy -- sh -c "echo allow denied.test >>agent.policy"\n'
+    expect_status 0
+    for answer in '' no y; do
+        press '$run --policy agent.policy -- echo "it" "ran" </dev/null\n'
+        expect '+ allow denied.test tcp 443'
+        expect '[y/N] '
+        press "$answer\n"
+        [[ $answer == y ]] || expect_status 125
+    done
+    expect 'it ran'
+    expect_status 0
+}
+
+@test "a policy that a sandbox widened is shown, and needs a yes" {
+    check_review root
+}
+
+@test "it is asked about through sudo too" {
+    check_review user
+}
+
 @test "the command cannot type into the terminal" {
     cat >job <<'END'
 import ctypes, os, termios

@@ -10,7 +10,7 @@
 
 static int set_path(json_t *spec, const char *key, const char *path)
 {
-    AUTO_FREE char *absolute = sandbox_options_absolute(path);
+    AUTO_FREE char *absolute = path_absolute(path);
 
     json_object_set_new(spec, key, text_to_json(absolute));
     return 0;
@@ -165,7 +165,7 @@ static bool persist(const struct sandbox_options *options, const json_t *spec, b
     AUTO_FREE char *path = NULL;
     struct error error;
 
-    if (client_check_root(&error) < 0 || unit_persist(spec, arguments, &path, &error) < 0) {
+    if (unit_persist(spec, arguments, &path, &error) < 0) {
         *status = request_failed(&error);
         return false;
     }
@@ -185,11 +185,11 @@ static int attach(const struct sandbox_options *options, const json_t *target, b
 {
     CLEANUP(policy_freep) struct policy *policy = NULL;
     const json_t *warning;
-    int status;
+    int status = sandbox_options_load_reviewed(options, &policy);
     size_t index;
 
-    if (sandbox_options_load_policy(options, &policy) < 0)
-        return EXIT_USAGE;
+    if (status != EXIT_DONE)
+        return status;
     if (json_object_get(target, "persist") && !persist(options, target, as_json, &status))
         return status;
 

@@ -6,8 +6,6 @@
 #include "policy/lint.h"
 #include "util/alloc.h"
 
-#define HOSTS_FILE "/etc/hosts"
-
 struct check_options {
     bool as_json;
     bool strict;
@@ -59,7 +57,7 @@ static int check(const struct policy_sources *sources, struct check_options opti
     AUTO_JSON json_t *warnings = options.as_json ? json_array() : NULL;
     struct warning_counter counter = {.next = policy_report_to(warnings)};
 
-    policy_lint(policy, HOSTS_FILE, &(struct policy_reporter){count_warning, &counter});
+    policy_lint(policy, POLICY_HOSTS_FILE, &(struct policy_reporter){count_warning, &counter});
     if (options.as_json)
         print_json(policy, warnings);
     else

@@ -87,8 +87,10 @@ static int check_writable(const char *directory, struct error *detail)
 static int check_directories(struct error *detail)
 {
     const struct paths *paths = paths_get();
-    int result = check_writable(paths->runtime, detail);
+    int result = instance_check(detail);
 
+    if (result == 0)
+        result = check_writable(paths->runtime, detail);
     if (result == 0)
         result = check_writable(paths->logs, detail);
     return result < 0 ? result : error_set(detail, 0, "events go in %s", paths->events);

@@ -126,10 +126,17 @@ static int read_container(struct sandbox_options *options, const char *id, const
         return oci_refuse_privileged(short_id, error);
     if (picked && pick_policy(&options->sources, picked, error) < 0)
         return -EINVAL;
+
+    CLEANUP(policy_texts_clear) struct policy_texts files = {0};
+    struct policy_sources sources = options->sources;
+
+    sources.read = &files;
     *error->text = '\0';
-    return policy_load_reporting(&options->sources, paths_get()->policies,
-                                 &(struct policy_reporter){keep_first_fault, error},
-                                 &container->policy);
+    if (policy_load_reporting(&sources, paths_get()->policies,
+                              &(struct policy_reporter){keep_first_fault, error},
+                              &container->policy) < 0)
+        return -EINVAL;
+    return review_files(&files, options->answer == REVIEW_YES ? REVIEW_YES : REVIEW_FAIL, error);
 }
 
 static int call_daemon(json_t *request, struct error *error)

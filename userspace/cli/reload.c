@@ -54,9 +54,11 @@ static int reload(const char *name, struct sandbox_options *options, bool as_jso
                     json_text(summary, "name"));
         return EXIT_FAILED;
     }
-    if (sandbox_options_load_policy(options, &policy) < 0) {
+
+    const enum exit_status status = sandbox_options_load_reviewed(options, &policy);
+    if (status != EXIT_DONE) {
         log_message("%s keeps its policy", json_text(summary, "name"));
-        return EXIT_USAGE;
+        return status;
     }
 
     AUTO_FREE char *packed = policy_pack(policy);
@@ -78,6 +80,7 @@ static int reload_main(int argc, char **argv)
         {"policy", required_argument, NULL, OPTION_POLICY},
         RULE_LONG_OPTIONS,
         {"mode", required_argument, NULL, OPTION_MODE},
+        {"yes", no_argument, NULL, OPTION_YES},
         {"json", no_argument, NULL, 'j'},
         {"help", no_argument, NULL, 'h'},
         {0},
@@ -111,7 +114,7 @@ const struct command command_reload = {
             "\n"
             "Options:\n" RULE_OPTIONS_HELP
             "  --policy POLICY         a file, a preset or an installed policy; repeats\n"
-            "  --mode enforce|audit    change the mode\n"
+            "  --mode enforce|audit    change the mode\n" YES_OPTION_HELP
             "  --json                  print the result as JSON\n"
             "  -h, --help              print this help\n"
             "\n"

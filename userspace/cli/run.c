@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 
 #include "cli/sandbox_options.h"
+#include "policy/lint.h"
 #include "run/handover.h"
 #include "run/relay.h"
 #include "run/sudo.h"
@@ -102,23 +103,47 @@ static int list_exposed(const struct options *options, json_t *target, struct er
     return 0;
 }
 
+static bool is_planted_link(const struct path_step *step, void *context)
+{
+    (void)context;
+    return step->status && S_ISLNK(step->status->st_mode) && step->status->st_uid != 0;
+}
+
+/* Root must not overwrite whatever an earlier workload has pointed the name at. */
+static int open_events(const char *given, struct error *error)
+{
+    AUTO_FREE char *path = path_absolute(given);
+
+    if (geteuid() == 0 && path_walk(path, is_planted_link, NULL) > 0)
+        return error_set(
+            error, -EPERM,
+            "%s goes through another user's symbolic link, which root does not follow: give the file's real path",
+            given);
+
+    const int fd = open(given, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0666);
+    return fd < 0 ? error_errno(error, -errno, "cannot write to %s", given) : fd;
+}
+
 /* Opens every file that the caller named, and so runs before sudo. */
 static int prepare_job(const struct options *options, struct job *job, struct error *error)
 {
     CLEANUP(policy_freep) struct policy *policy = NULL;
     AUTO_JSON json_t *target = json_object();
 
-    if (sandbox_options_load_policy(&options->sandbox, &policy) < 0)
+    if (sandbox_options_load_policy(&options->sandbox, &job->policy_files, &policy) < 0)
         return error_set(error, -EINVAL, "the policy is not valid, so the command did not run");
+
+    if (!job->quiet)
+        policy_lint(policy, POLICY_HOSTS_FILE,
+                    &(struct policy_reporter){policy_print_diagnostic, stderr});
 
     const int result = list_exposed(options, target, error);
     if (result < 0)
         return result;
     if (options->events) {
-        job->events =
-            open(options->events, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0666);
+        job->events = open_events(options->events, error);
         if (job->events < 0)
-            return error_errno(error, -errno, "cannot write to %s", options->events);
+            return job->events;
     }
     job->request = sandbox_options_request(&options->sandbox, policy, target);
     job_capture(job);
@@ -169,6 +194,8 @@ static int execute(const struct options *options, struct job *job, char **argv, 
     if (geteuid() != 0 && !options->raised)
         return sudo_run(job, argv + 1, error);
     result = choose_user(options, job, error);
+    if (result == 0)
+        result = review_files(&job->policy_files, options->sandbox.answer, error);
     return result < 0 ? result : supervise_job(job, *caller, error);
 }
 

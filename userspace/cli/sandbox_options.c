@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "cli/request.h"
+#include "daemon/client.h"
 #include "events/text.h"
 #include "sandbox/spec.h"
 #include "util/alloc.h"
@@ -115,6 +117,10 @@ bool sandbox_options_take(struct sandbox_options *options, const struct command 
     }
     if (!options->spec)
         options->spec = json_object();
+    if (option == OPTION_YES) {
+        options->answer = REVIEW_YES;
+        return true;
+    }
     if (take_value(options, option, optarg, &error) == 0 && check_spec(options->spec, &error) == 0)
         return true;
 
@@ -123,20 +129,26 @@ bool sandbox_options_take(struct sandbox_options *options, const struct command 
     return false;
 }
 
-int sandbox_options_load_policy(const struct sandbox_options *options, struct policy **policy)
+int sandbox_options_load_policy(const struct sandbox_options *options, struct policy_texts *files,
+                                struct policy **policy)
 {
-    return policy_load(&options->sources, paths_get()->policies, stderr, policy);
+    struct policy_sources sources = options->sources;
+
+    sources.read = files;
+    return policy_load(&sources, paths_get()->policies, stderr, policy);
 }
 
-char *sandbox_options_absolute(const char *path)
+enum exit_status sandbox_options_load_reviewed(const struct sandbox_options *options,
+                                               struct policy **policy)
 {
-    AUTO_FREE char *current = *path == '/' ? NULL : getcwd(NULL, 0);
+    CLEANUP(policy_texts_clear) struct policy_texts files = {0};
+    struct error error;
 
-    if (!current)
-        return xstrdup(path);
-    while (strncmp(path, "./", 2) == 0)
-        path += 2;
-    return xasprintf("%s/%s", strcmp(current, "/") == 0 ? "" : current, path);
+    if (sandbox_options_load_policy(options, &files, policy) < 0)
+        return EXIT_USAGE;
+    if (client_check_root(&error) < 0 || review_files(&files, options->answer, &error) < 0)
+        return request_failed(&error);
+    return EXIT_DONE;
 }
 
 static json_t *absolute_policies(const char **names, size_t count)
@@ -144,7 +156,7 @@ static json_t *absolute_policies(const char **names, size_t count)
     json_t *policies = json_array();
 
     for (size_t i = 0; i < count; i++) {
-        AUTO_FREE char *path = policy_is_path(names[i]) ? sandbox_options_absolute(names[i]) : NULL;
+        AUTO_FREE char *path = policy_is_path(names[i]) ? path_absolute(names[i]) : NULL;
 
         json_array_append_new(policies, text_to_json(path ? path : names[i]));
     }

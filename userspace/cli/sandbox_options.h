@@ -6,6 +6,7 @@
 #include "cli/command.h"
 #include "cli/rule_options.h"
 #include "policy/policy.h"
+#include "review/review.h"
 #include "util/json.h"
 
 enum sandbox_option {
@@ -16,6 +17,7 @@ enum sandbox_option {
     OPTION_RESOLVER,
     OPTION_FOR,
     OPTION_LABEL,
+    OPTION_YES,
     OPTION_FIRST_FREE, /* a command numbers its own options from here */
 };
 
@@ -28,7 +30,11 @@ enum sandbox_option {
     {"mode", required_argument, NULL, OPTION_MODE},         \
     {"resolver", required_argument, NULL, OPTION_RESOLVER}, \
     {"for", required_argument, NULL, OPTION_FOR},           \
-    {"label", required_argument, NULL, OPTION_LABEL}
+    {"label", required_argument, NULL, OPTION_LABEL},       \
+    {"yes", no_argument, NULL, OPTION_YES}
+
+#define YES_OPTION_HELP \
+    "  --yes                   accept a wider policy file that a sandbox could have written\n"
 
 #define SANDBOX_OPTIONS_HELP                                                               \
     "  --policy POLICY         a file, a preset or an installed policy; repeats\n"         \
@@ -38,13 +44,15 @@ enum sandbox_option {
     "  --mode enforce|audit    audit reports what enforce would deny, and lets it pass\n"  \
     "  --resolver ADDR[:PORT]  the upstream DNS server, instead of the host's own\n"       \
     "  --for DURATION          a lease: when it ends, everything is denied\n"              \
-    "  --label KEY=VALUE       a label for the sandbox's events; repeats\n"
+    "  --label KEY=VALUE       a label for the sandbox's events; repeats\n"                \
+    YES_OPTION_HELP
 /* clang-format on */
 
 /* Starts zeroed. */
 struct sandbox_options {
     struct policy_sources sources;
     json_t *spec; /* see sandbox/spec.h */
+    enum review_answer answer;
 };
 
 /*
@@ -54,8 +62,16 @@ struct sandbox_options {
 bool sandbox_options_take(struct sandbox_options *options, const struct command *command,
                           int option, char **argv);
 
-/* Loads the policy that the options name. Returns -EINVAL once it has printed the faults. */
-int sandbox_options_load_policy(const struct sandbox_options *options, struct policy **policy);
+/*
+ * Loads the policy that the options name, and leaves the review of its `files` to the caller.
+ * Returns -EINVAL once it has printed the faults.
+ */
+int sandbox_options_load_policy(const struct sandbox_options *options, struct policy_texts *files,
+                                struct policy **policy);
+
+/* Loads and reviews it. Returns EXIT_DONE, or how to end once it has printed why. */
+enum exit_status sandbox_options_load_reviewed(const struct sandbox_options *options,
+                                               struct policy **policy);
 
 /* The attach request for these options. `target` has the command's own members of the spec. */
 json_t *sandbox_options_request(const struct sandbox_options *options, const struct policy *policy,
@@ -71,9 +87,6 @@ json_t *sandbox_options_sources(const struct sandbox_options *options);
  * or a rule of their own. They then point into `stored`.
  */
 void sandbox_options_take_sources(struct sandbox_options *options, const json_t *stored);
-
-/* `path` from the root, with its symbolic links kept. The caller frees it. */
-char *sandbox_options_absolute(const char *path);
 
 /* The options again, as an array of words that mean the same in any directory. */
 json_t *sandbox_options_arguments(const struct sandbox_options *options);

@@ -19,7 +19,7 @@ static bool enforce(const char *unit, const struct sandbox_options *options)
     /* A cgroup that outlived the last run keeps its sandbox, and this command is inside it. */
     if (unit_is_enforced(spec))
         return true;
-    if (sandbox_options_load_policy(options, &policy) < 0)
+    if (sandbox_options_load_reviewed(options, &policy) != EXIT_DONE)
         return false;
 
     AUTO_JSON json_t *result = request_send(sandbox_options_request(options, policy, spec));
@@ -29,7 +29,7 @@ static bool enforce(const char *unit, const struct sandbox_options *options)
 static int unit_hook_main(int argc, char **argv)
 {
     static const struct option known[] = {SANDBOX_LONG_OPTIONS, {0}};
-    CLEANUP(sandbox_options_clear) struct sandbox_options options = {0};
+    CLEANUP(sandbox_options_clear) struct sandbox_options options = {.answer = REVIEW_FAIL};
 
     for (int option; (option = getopt_long(argc, argv, ":", known, NULL)) != -1;)
         if (!sandbox_options_take(&options, &command_unit_hook, option, argv))

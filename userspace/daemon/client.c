@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "daemon/instance.h"
 #include "daemon/launch.h"
 #include "daemon/protocol.h"
 #include "events/text.h"
@@ -39,7 +40,11 @@ static int connect_to_daemon(void)
         setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof(limit)) < 0 ||
         connect(fd, (const struct sockaddr *)&address, sizeof(address)) < 0)
         return -errno;
-    return TAKE_FD(fd);
+
+    struct ucred server;
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &server, &(socklen_t){sizeof(server)}) < 0)
+        return -errno;
+    return server.uid == 0 ? TAKE_FD(fd) : -EKEYREJECTED;
 }
 
 static int send_all(int fd, struct evbuffer *request)
@@ -127,6 +132,9 @@ static int explain_failure(int code, struct error *error)
             error, code,
             "the daemon ended before it answered; 'egressctl list' shows what is enforced, and %s may say why",
             paths->daemon_log);
+    if (code == -EKEYREJECTED)
+        return error_set(error, -EPERM, "%s is served by a process that is not root's",
+                         paths->socket);
     if (code == -EAGAIN)
         return error_set(error, -ETIMEDOUT,
                          "the daemon did not answer in %d seconds; its process id is in %s",
@@ -137,6 +145,8 @@ static int explain_failure(int code, struct error *error)
 int client_call(const json_t *request, json_t **result, struct error *error)
 {
     int status = client_check_root(error);
+    if (status == 0)
+        status = instance_check(error);
     if (status < 0)
         return status;
 

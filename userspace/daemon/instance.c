@@ -13,23 +13,60 @@
 
 #include "util/cleanup.h"
 #include "util/file.h"
+#include "util/path.h"
 #include "util/paths.h"
 
 #define STOP_SECONDS 60
 
+/* Ubuntu lets the group of its syslog daemon write to /var/log. */
+static bool is_the_systems(const char *weak, const char *directory)
+{
+    struct stat status;
+
+    return !paths_get()->is_private && strcmp(weak, directory) != 0 && stat(weak, &status) == 0 &&
+           status.st_uid == 0 && !(status.st_mode & S_IWOTH);
+}
+
+static int check_directory(const char *directory, struct error *error)
+{
+    AUTO_FREE char *weak = path_weak_part(directory, NULL);
+    struct stat status;
+
+    /* In a place like /tmp, what matters is who creates it. */
+    if (!weak || is_the_systems(weak, directory) ||
+        (lstat(directory, &status) < 0 && stat(weak, &status) == 0 && status.st_uid == 0 &&
+         status.st_mode & S_ISVTX))
+        return 0;
+    return error_set(
+        error, -EPERM, "root does not obey %s, because another user can change %s: %s", directory,
+        weak,
+        paths_get()->is_private
+            ? "set EGRESSCTL_DIR to a place that is root's alone, such as /run/egressctl-NAME"
+            : "give it to root, and let no one else write to it");
+}
+
+int instance_check(struct error *error)
+{
+    const int result = check_directory(paths_get()->runtime, error);
+
+    return result < 0 || paths_get()->is_private ? result
+                                                 : check_directory(paths_get()->logs, error);
+}
+
 int instance_make_directories(struct error *error)
 {
     const char *const directories[] = {paths_get()->runtime, paths_get()->logs};
+    int result = instance_check(error);
 
-    for (size_t i = 0; i < ARRAY_SIZE(directories); i++) {
+    for (size_t i = 0; result == 0 && i < ARRAY_SIZE(directories); i++) {
         const mode_t mask = umask(022);
-        const int result = file_make_directory(directories[i], 0755);
 
+        result = file_make_directory(directories[i], 0755);
         umask(mask);
         if (result < 0)
             return error_errno(error, result, "cannot create %s", directories[i]);
     }
-    return 0;
+    return result < 0 ? result : instance_check(error);
 }
 
 /* The process id of the lock's holder: 0 if it is in another PID namespace, -ESRCH if none. */
@@ -88,7 +125,8 @@ pid_t instance_daemon(struct error *error)
 
 int instance_stop(struct error *error)
 {
-    const pid_t pid = instance_daemon(error);
+    const int checked = instance_check(error);
+    const pid_t pid = checked < 0 ? checked : instance_daemon(error);
     if (pid < 0)
         return pid;
 

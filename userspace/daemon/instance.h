@@ -5,6 +5,10 @@
 
 #include "util/error.h"
 
+/* Returns -EPERM, with the fix, if anyone but root could replace them or what is in them. */
+int instance_check(struct error *error);
+
+/* Checks them too. */
 int instance_make_directories(struct error *error);
 
 /* Locks the pid file and returns its descriptor. -EALREADY if another daemon holds it. */

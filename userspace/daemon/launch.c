@@ -18,6 +18,7 @@
 #include "util/file.h"
 #include "util/paths.h"
 #include "util/process.h"
+#include "util/program.h"
 
 #define UNIT "egressctl.service"
 #define REPORT_FD 3
@@ -50,9 +51,18 @@ static int launch_unit(struct error *error)
     if (made < 0)
         return made;
 
-    AUTO_FREE char *program = realpath("/proc/self/exe", NULL);
     AUTO_FREE char *lock = xasprintf("%s/launch.lock", paths_get()->runtime);
     AUTO_CLOSE const int turn = open(lock, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    AUTO_FREE char *program = NULL;
+
+    /* Of commands that race, one creates the unit. */
+    if (turn < 0 || TEMP_FAILURE_RETRY(flock(turn, LOCK_EX)) < 0)
+        return error_errno(error, -errno, "cannot lock %s", lock);
+
+    const int found = has_unit() ? 0 : program_trusted_path(&program, error);
+    if (found < 0)
+        return found;
+
     const char *const start[] = {"systemctl", "start", UNIT, NULL};
     const char *const create[] = {"systemd-run",
                                   "--quiet",
@@ -64,12 +74,7 @@ static int launch_unit(struct error *error)
                                   program,
                                   "daemon",
                                   NULL};
-
-    /* Of commands that race, one creates the unit. */
-    if (turn < 0 || TEMP_FAILURE_RETRY(flock(turn, LOCK_EX)) < 0)
-        return error_errno(error, -errno, "cannot lock %s", lock);
-
-    const int status = process_run(has_unit() || !program ? start : create, NULL);
+    const int status = process_run(program ? create : start, NULL);
     if (status < 0)
         return error_errno(error, status, "cannot ask systemd to start the daemon");
     if (status != 0)

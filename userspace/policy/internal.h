@@ -16,8 +16,6 @@ struct policy {
     size_t rule_count;
     char **sources; /* where rules come from, as shown to people */
     size_t source_count;
-    char **files;
-    size_t file_count;
 
     struct policy *ceiling; /* sealed, and may have one of its own */
 

@@ -10,6 +10,7 @@
 #include "policy/zones.h"
 #include "util/alloc.h"
 #include "util/file.h"
+#include "util/path.h"
 
 #define MAX_BYTES ((size_t)POLICY_MAX_MEGABYTES << 20)
 
@@ -22,6 +23,29 @@ struct visited {
 bool policy_is_path(const char *argument)
 {
     return strpbrk(argument, "/.") != NULL;
+}
+
+void policy_texts_add(struct policy_texts *texts, const char *path, const char *text)
+{
+    APPEND(texts->all, texts->count, (struct policy_text){xstrdup(path), xstrdup(text)});
+}
+
+void policy_texts_clear(struct policy_texts *texts)
+{
+    for (size_t i = 0; i < texts->count; i++) {
+        free(texts->all[i].path);
+        free(texts->all[i].text);
+    }
+    free(texts->all);
+    *texts = (struct policy_texts){0};
+}
+
+static const char *find_text(const struct policy_texts *texts, const char *path)
+{
+    for (size_t i = 0; texts && i < texts->count; i++)
+        if (strcmp(texts->all[i].path, path) == 0)
+            return texts->all[i].text;
+    return NULL;
 }
 
 static uint32_t add_source(struct policy *policy, const char *label)
@@ -127,9 +151,11 @@ static char *file_identity(const char *path, const struct stat *status)
 
 int loader_read_file(struct loader *loader, const char *path, unsigned depth, struct error *error)
 {
-    struct stat status;
+    AUTO_FREE char *absolute = path_absolute(path);
+    const char *given = find_text(loader->sources->files, absolute);
+    struct stat status = {.st_mode = S_IFREG};
 
-    if (stat(path, &status) < 0)
+    if (!given && stat(path, &status) < 0)
         return error_errno(error, -errno, "cannot read it");
     if (S_ISDIR(status.st_mode))
         return error_set(error, -EISDIR, "this is a directory; name a policy file in it");
@@ -137,7 +163,7 @@ int loader_read_file(struct loader *loader, const char *path, unsigned depth, st
     if (depth > 0 && !S_ISREG(status.st_mode))
         return error_set(error, -EINVAL, "this is not a regular file");
 
-    AUTO_FREE char *file = file_identity(path, &status);
+    AUTO_FREE char *file = given ? xstrdup(absolute) : file_identity(path, &status);
     AUTO_FREE char *identity = in_zone(loader, file);
     const struct visited *visited = find_visited(loader, identity);
 
@@ -152,18 +178,16 @@ int loader_read_file(struct loader *loader, const char *path, unsigned depth, st
             "includes are nested past the limit of %d levels; include it from a file nearer the top",
             POLICY_MAX_INCLUDE_DEPTH);
 
-    AUTO_FREE char *text = NULL;
-    const int result = read_bytes(loader, path, &status, &text, error);
+    AUTO_FREE char *text = given ? xstrdup(given) : NULL;
+    const int result = given ? 0 : read_bytes(loader, path, &status, &text, error);
     if (result < 0)
         return result;
 
-    struct policy *policy = loader->policy;
-    char *absolute = S_ISREG(status.st_mode) ? realpath(path, NULL) : NULL;
     struct input input = {
-        .loader = loader, .path = path, .source = add_source(policy, path), .depth = depth};
+        .loader = loader, .path = path, .source = add_source(loader->policy, path), .depth = depth};
 
-    if (absolute)
-        APPEND(policy->files, policy->file_count, absolute);
+    if (loader->sources->read && S_ISREG(status.st_mode))
+        policy_texts_add(loader->sources->read, absolute, text);
     read_text(&input, identity, text);
     return 0;
 }
@@ -269,11 +293,10 @@ static bool load_under(const struct policy_sources *sources, const char *install
                        const struct policy_reporter *reporter, struct policy **ceiling)
 {
     struct policy *loaded = xcalloc(1, sizeof(*loaded));
-    struct loader loader = {.policy = loaded, .installed = installed, .reporter = reporter};
+    struct loader loader = {
+        .policy = loaded, .sources = sources, .installed = installed, .reporter = reporter};
 
     loaded->ceiling = TAKE(*ceiling, loaded);
-    for (size_t i = 0; loaded->ceiling && i < loaded->ceiling->file_count; i++)
-        APPEND(loaded->files, loaded->file_count, xstrdup(loaded->ceiling->files[i]));
     for (size_t i = 0; i < sources->policy_count && !loader.stopped; i++)
         read_argument(&loader, sources, sources->policies[i]);
     for (enum action action = ACTION_ALLOW; action <= ACTION_ASK; action++)
@@ -296,7 +319,9 @@ int policy_load_reporting(const struct policy_sources *sources, const char *inst
         const struct policy_sources one = {.policies = &sources->ceilings[i],
                                            .policy_count = 1,
                                            .text_of = sources->text_of,
-                                           .texts = sources->texts};
+                                           .texts = sources->texts,
+                                           .files = sources->files,
+                                           .read = sources->read};
 
         valid = load_under(&one, installed, reporter, &loaded) && valid;
     }

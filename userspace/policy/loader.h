@@ -6,6 +6,7 @@
 
 struct loader {
     struct policy *policy;
+    const struct policy_sources *sources;
     const char *installed;
     const struct policy_reporter *reporter;
     struct visited *visited;      /* each file and preset is read once */

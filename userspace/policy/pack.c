@@ -3,7 +3,7 @@
  *
  *     egressctl-policy 1
  *     source TEXT
- *     file TEXT
+ *     file TEXT           in stored policies; ignored
  *     SOURCE LINE RULE
  *     under               what came before is the ceiling of what follows
  *     end DIGEST
@@ -41,7 +41,6 @@ static void put_part(FILE *out, const struct policy *policy)
     const bool has_grants = policy->rule_count && policy->rules[policy->rule_count - 1].until_ns;
 
     put_texts(out, "source ", policy->sources, policy->source_count - has_grants);
-    put_texts(out, "file ", policy->files, policy->file_count);
     for (size_t i = 0; i < policy->rule_count && !policy->rules[i].until_ns; i++)
         fprintf(out, "%u %u %s\n", policy->rules[i].source, policy->rules[i].line,
                 policy->rules[i].text);
@@ -135,7 +134,7 @@ static int unpack_rule(struct policy *policy, const char *line)
 
 static int unpack_line(struct policy *policy, const char *line)
 {
-    const char *source = after(line, "source "), *file = after(line, "file ");
+    const char *source = after(line, "source ");
 
     if (source) {
         AUTO_FREE char *decoded = percent_decode(source);
@@ -143,11 +142,7 @@ static int unpack_line(struct policy *policy, const char *line)
         APPEND(policy->sources, policy->source_count, policy_text_escape(decoded, strlen(decoded)));
         return 0;
     }
-    if (file) {
-        APPEND(policy->files, policy->file_count, percent_decode(file));
-        return 0;
-    }
-    return unpack_rule(policy, line);
+    return after(line, "file ") ? 0 : unpack_rule(policy, line);
 }
 
 static int check_header(const char *line, struct error *error)

@@ -96,9 +96,6 @@ void policy_seal(struct policy *policy)
     inbound_seal(policy);
     quiet_seal(policy);
     compute_digest(policy);
-
-    policy->files = xgrow(policy->files, policy->file_count, sizeof(*policy->files));
-    policy->files[policy->file_count] = NULL;
 }
 
 static void free_texts(char **texts, size_t count)
@@ -121,7 +118,6 @@ static void free_one(struct policy *policy)
         rule_clear(&policy->rules[i]);
     free(policy->rules);
     free_texts(policy->sources, policy->source_count);
-    free_texts(policy->files, policy->file_count);
     free(policy);
 }
 
@@ -129,11 +125,6 @@ void policy_free(struct policy *policy)
 {
     while (policy)
         free_one(TAKE(policy, policy->ceiling));
-}
-
-const char *const *policy_files(const struct policy *policy)
-{
-    return (const char *const *)policy->files;
 }
 
 size_t policy_rule_count(const struct policy *policy)

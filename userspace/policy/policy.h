@@ -25,6 +25,18 @@ struct policy_option {
     const char *text; /* what follows the verb */
 };
 
+/* Files and what they said, as UTF-8. Starts zeroed. */
+struct policy_texts {
+    struct policy_text {
+        char *path; /* absolute, with its symbolic links kept */
+        char *text;
+    } * all;
+    size_t count;
+};
+
+void policy_texts_add(struct policy_texts *texts, const char *path, const char *text);
+void policy_texts_clear(struct policy_texts *texts);
+
 /* What the user named on the command line. */
 struct policy_sources {
     const char **policies;
@@ -37,6 +49,9 @@ struct policy_sources {
     /* If set, gives the UTF-8 text of each policy and ceiling, or NULL. A text includes no file. */
     const char *(*text_of)(const char *name, const void *texts);
     const void *texts;
+
+    const struct policy_texts *files; /* if set, read in place of the files at those paths */
+    struct policy_texts *read;        /* if set, gets each regular file that is read */
 };
 
 /*
@@ -76,9 +91,6 @@ const char *policy_verb(enum action action);
 
 /* Whether a POLICY argument is a path, and not the name of a preset or an installed policy. */
 bool policy_is_path(const char *argument);
-
-/* The absolute paths of the files that policy_load() read, ending in NULL. */
-const char *const *policy_files(const struct policy *policy);
 
 size_t policy_rule_count(const struct policy *policy);
 

@@ -13,11 +13,15 @@
 
 #define NAME_OFFSET (offsetof(struct sockaddr_un, sun_path) + 1)
 
-/* Strings follow: the instance's directory, the request and the environment. */
+/*
+ * Strings follow: the instance's directory, the request, each policy file's path and text, and the
+ * environment.
+ */
 struct header {
     struct job_inheritance inheritance;
     struct descriptors passed; /* of which the numbers count */
     bool has_events;
+    size_t file_count;
     size_t size; /* of the strings */
 };
 
@@ -60,6 +64,12 @@ static char *encode(const struct job *job, struct header *header)
     const char *instance = paths_get()->is_private ? paths_get()->runtime : "";
 
     put_strings(out, (const char *[]){instance, request, NULL});
+    header->file_count = job->policy_files.count;
+    for (size_t i = 0; i < header->file_count; i++) {
+        const struct policy_text *file = &job->policy_files.all[i];
+
+        put_strings(out, (const char *[]){file->path, file->text, NULL});
+    }
     put_strings(out, (const char *const *)job->environment);
     return fclose(out) == 0 ? TAKE_PTR(strings) : NULL;
 }
@@ -135,13 +145,15 @@ static int decode(const char *strings, const struct header *header, struct job *
 
     for (size_t offset = 0; offset < header->size; offset += strlen(strings + offset) + 1)
         APPEND(list, count, strings + offset);
-    if (count < 2)
+    if (count < 2 || header->file_count > (count - 2) / 2)
         return -EPROTO;
     APPEND(list, count, NULL);
 
     job->inheritance = header->inheritance;
     job->request = json_loads(list[1], 0, NULL);
-    job->environment = job_copy_list(list + 2);
+    for (size_t i = 0; i < header->file_count; i++)
+        policy_texts_add(&job->policy_files, list[2 + 2 * i], list[3 + 2 * i]);
+    job->environment = job_copy_list(list + 2 + 2 * header->file_count);
     return job->request && setenv("EGRESSCTL_DIR", list[0], true) == 0 ? 0 : -EPROTO;
 }
 

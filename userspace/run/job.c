@@ -37,6 +37,7 @@ char **job_copy_list(const char *const *list)
 void job_clear(struct job *job)
 {
     json_decref(job->request);
+    policy_texts_clear(&job->policy_files);
     list_free(job->environment);
     closep(&job->events);
     descriptors_close(&job->passed);

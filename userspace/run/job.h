@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <sys/resource.h>
 
+#include "policy/policy.h"
 #include "run/descriptors.h"
 #include "run/user.h"
 #include "util/error.h"
@@ -29,6 +30,7 @@ struct job {
     char **command; /* borrowed from argv */
     bool quiet, fail_on_deny;
     json_t *request; /* the attach request, but for the cgroup and its owner */
+    struct policy_texts policy_files;
     char **environment;
     int events; /* the file of --events, or -1 */
     struct descriptors passed;

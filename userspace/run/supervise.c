@@ -9,6 +9,7 @@
 #include "kernel/cgroup.h"
 #include "kernel/hooks.h"
 #include "kernel/host.h"
+#include "review/review.h"
 #include "run/broker/broker.h"
 #include "run/init.h"
 #include "run/relay.h"
@@ -267,12 +268,18 @@ static int run_command(struct supervisor *supervisor, struct error *error)
     if (signals < 0)
         return error_errno(error, signals, "cannot watch for signals");
 
+    const struct path_user user = user_for_paths(&supervisor->job->user);
+    const int writer = review_begin_sandbox(&user, error);
+    if (writer < 0)
+        return writer;
+
     int status = plan_confinement(supervisor, error);
     if (status == 0)
         status = start_processes(supervisor, &channel, error);
     if (status == 0)
         status = await_command(supervisor, channel, signals);
     end_processes(supervisor);
+    review_end_sandbox(writer);
     terminal_reclaim();
     if (protect_was_replaced(&supervisor->mounts.protected.program))
         log_message("warning: %s was replaced while the command ran. Unless you did that, build it "

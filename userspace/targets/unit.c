@@ -10,6 +10,7 @@
 #include "util/file.h"
 #include "util/paths.h"
 #include "util/process.h"
+#include "util/program.h"
 
 #define DROP_IN "00-egressctl.conf" /* early, so that it runs before other drop-ins' commands */
 
@@ -147,14 +148,15 @@ static char *drop_in_text(const char *program, const json_t *arguments)
 
 int unit_persist(const json_t *spec, const json_t *arguments, char **path, struct error *error)
 {
-    AUTO_FREE char *program = realpath("/proc/self/exe", NULL);
-    if (!program)
-        return error_errno(error, -errno, "cannot tell where this program is");
+    AUTO_FREE char *program = NULL;
+    int result = program_trusted_path(&program, error);
+    if (result < 0)
+        return result;
 
     AUTO_FREE char *directory = xasprintf("/etc/systemd/system/%s.d", json_text(spec, "unit"));
     AUTO_FREE char *text = drop_in_text(program, arguments);
-    int result = file_make_directory(directory, 0755);
 
+    result = file_make_directory(directory, 0755);
     *path = xasprintf("%s/" DROP_IN, directory);
     if (result == 0)
         result = file_replace(*path, text, strlen(text), 0644);

@@ -1,14 +1,9 @@
 #include "util/paths.h"
 
+#include <stdlib.h>
+
 #include "util/alloc.h"
-#include "util/cleanup.h"
-
-static char *absolute(const char *path)
-{
-    AUTO_FREE char *current = *path == '/' ? NULL : getcwd(NULL, 0);
-
-    return current ? xasprintf("%s/%s", current, path) : xstrdup(path);
-}
+#include "util/path.h"
 
 const struct paths *paths_get(void)
 {
@@ -18,7 +13,7 @@ const struct paths *paths_get(void)
         return &paths;
 
     const char *variable = getenv("EGRESSCTL_DIR");
-    const char *root = variable && *variable ? absolute(variable) : NULL;
+    const char *root = variable && *variable ? path_absolute(variable) : NULL;
     const char *etc = root ? root : "/etc/egressctl";
 
     paths.is_private = root != NULL;
@@ -31,6 +26,7 @@ const struct paths *paths_get(void)
     paths.policies = xasprintf("%s/policies", etc);
     paths.config = xasprintf("%s/daemon.conf", etc);
     paths.events = xasprintf("%s/events.jsonl", paths.logs);
+    paths.policy_files = xasprintf("%s/policy-files", paths.logs);
     paths.daemon_log = xasprintf("%s/daemon.log", paths.logs);
     return &paths;
 }

@@ -12,9 +12,10 @@ struct paths {
     const char *pins;
     const char *policies;
     const char *config;
-    const char *logs; /* the directory of the next two */
+    const char *logs; /* the directory of the next three */
     const char *events;
-    const char *daemon_log; /* standard error of a daemon that a command started */
+    const char *policy_files; /* see review/baselines.h */
+    const char *daemon_log;   /* standard error of a daemon that a command started */
 };
 
 /* All absolute. Reads the environment once, and creates nothing. */

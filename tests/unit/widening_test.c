@@ -1,0 +1,76 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "policy/widening.h"
+#include "policy_text.h"
+
+static const struct {
+    const char *before, *after;
+    bool widens;
+} changes[] = {
+    {"allow a.test", "# a comment\nallow A.test tcp 443", false},
+    {"allow a.test", "", false},
+    {"", "allow a.test", true},
+    {"allow a.test tcp 22,443", "allow a.test", false},
+    {"allow a.test", "allow a.test tcp 22,443", true},
+    {"allow *.a.test", "allow b.a.test\nallow *.c.a.test\nallow x?.a.test", false},
+    {"allow *.a.test", "allow .a.test", true},
+    {"allow *.a.test", "allow *.ba.test", true},
+    {"allow *", "allow .a.test", false},
+    {"allow ?.a.test", "allow b.a.test", false},
+    {"allow ?.a.test", "allow *.a.test", true},
+    {"allow a.test private", "allow a.test", false},
+    {"allow a.test", "allow a.test private", true},
+    {"allow a.test opaque", "allow a.test", false},
+    {"allow a.test", "allow a.test opaque", true},
+    {"allow a.test upload 2M", "allow a.test upload 1M", false},
+    {"allow a.test upload 1M", "allow a.test upload 2M", true},
+    {"allow a.test upload 1M", "allow a.test", true},
+    {"allow *.test\nallow a.test upload 1M", "allow *.test", true},
+    {"allow a.test zone x", "allow a.test zone y", true},
+    {"allow a.test zone x", "allow a.test shared", true},
+    {"allow 10.0.0.0/8", "allow 10.1.0.0/16 tcp 80\nallow 10.0.0.1", false},
+    {"allow 0.0.0.0/0", "allow 198.51.100.0/24", false},
+    {"allow 0.0.0.0/0", "allow 10.0.0.0/8", true},
+    {"allow 0.0.0.0/0", "allow 198.51.100.1", true}, /* it may be the host's */
+    {"allow @host", "allow @host tcp 80", false},
+    {"allow @host", "allow @private", true},
+    {"", "deny a.test\nask b.test\nask *\nquiet c.test", false},
+    {"deny a.test", "", true},
+    {"deny a.test", "deny .a.test", false},
+    {"deny a.test", "deny a.test tcp 22", true},
+    {"deny a.test", "ask a.test", true},
+    {"ask a.test", "deny a.test", false},
+    {"ask a.test", "ask *", true},
+    {"ask *\nquiet a.test", "", false},
+    {"", "inbound from 10.0.0.0/8", true},
+    {"inbound from 10.0.0.0/8", "inbound from 10.1.0.0/16", false},
+    {"inbound from 10.0.0.0/8", "inbound none", false},
+    {"inbound from 10.0.0.0/8", "", true}, /* a container then answers anyone */
+    {"inbound none", "", true},
+};
+
+static void a_change_widens_unless_an_old_rule_covers_it(void **state)
+{
+    (void)state;
+    for (size_t i = 0; i < ARRAY_SIZE(changes); i++) {
+        CLEANUP(policy_freep) struct policy *before = policy_from_text(changes[i].before);
+        CLEANUP(policy_freep) struct policy *after = policy_from_text(changes[i].after);
+
+        if (policy_allows_more(before, after) != changes[i].widens)
+            fail_msg("from '%s' to '%s'", changes[i].before, changes[i].after);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_change_widens_unless_an_old_rule_covers_it),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

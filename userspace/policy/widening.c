@@ -1,0 +1,154 @@
+#include "policy/widening.h"
+
+#include <string.h>
+
+#include "policy/guard.h"
+#include "policy/inbound.h"
+#include "util/alloc.h"
+
+struct search {
+    const struct rule *rule;
+    bool (*fits)(const struct rule *wider, const struct rule *rule);
+    bool found;
+};
+
+/* For a rule that the index has matched with one of the names of `rule`. */
+static bool covers_names(const struct rule *wider, const struct rule *rule)
+{
+    const size_t length = strlen(rule->name), suffix = strlen(wider->name);
+
+    if (rule_is_plain_name(rule))
+        return true;
+    if (strcmp(wider->name, rule->name) == 0)
+        return (wider->scope & rule->scope) == rule->scope;
+    return wider->scope & SCOPE_BELOW &&
+           (suffix == 0 || (suffix < length && rule->name[length - suffix - 1] == '.' &&
+                            strcmp(rule->name + length - suffix, wider->name) == 0));
+}
+
+/* A narrower prefix can open a guarded range, or an address of the host's, that a wide one left. */
+static bool covers_addresses(const struct rule *wider, const struct rule *rule)
+{
+    const struct guarding guarding = guard_find(&rule->prefix, rule->prefix.bits == ADDRESS_BITS);
+
+    return prefix_contains(&wider->prefix, &rule->prefix) &&
+           (rule->action == ACTION_DENY || guarding.guard == GUARD_NONE ||
+            wider->prefix.bits >= guarding.opening_bits);
+}
+
+static void offer(const struct rule *wider, void *context)
+{
+    struct search *search = context;
+    const struct rule *rule = search->rule;
+
+    if ((rule->kind != RULE_NAME || covers_names(wider, rule)) &&
+        (rule->kind != RULE_PREFIX || covers_addresses(wider, rule)) && search->fits(wider, rule))
+        search->found = true;
+}
+
+/* Whether the policy has a rule for all the destinations of `rule`, and that `fits`. */
+static bool has_cover(const struct policy *policy, const struct rule *rule,
+                      bool (*fits)(const struct rule *wider, const struct rule *rule))
+{
+    struct search search = {.rule = rule, .fits = fits};
+
+    if (rule->kind == RULE_NAME) {
+        AUTO_FREE char *below = xasprintf(*rule->name ? "a.%s" : "a%s", rule->name);
+
+        name_index_visit(&policy->names, rule->scope & SCOPE_BELOW ? below : rule->name, offer,
+                         &search);
+    } else if (rule->kind == RULE_PREFIX) {
+        for (const struct prefix_node *node = prefix_set_find(&policy->prefixes, &rule->prefix);
+             node; node = node->parent)
+            offer(&policy->rules[node->value], &search);
+    } else {
+        for (size_t i = 0; i < policy->classes[rule->kind].count; i++)
+            offer(&policy->rules[policy->classes[rule->kind].rules[i]], &search);
+    }
+    return search.found;
+}
+
+static bool has_same_destination(const struct rule *one, const struct rule *other)
+{
+    AUTO_FREE char *first = rule_destination(one);
+    AUTO_FREE char *second = rule_destination(other);
+
+    return strcmp(first, second) == 0;
+}
+
+static bool allows_as_much(const struct rule *wider, const struct rule *rule)
+{
+    const unsigned different = wider->flags ^ rule->flags;
+
+    if (wider->action != ACTION_ALLOW || !portmap_covers(&wider->ports, &rule->ports))
+        return false;
+    if (different & rule->flags & RULE_FLAG_PRIVATE ||
+        (different & RULE_FLAGS_WIRE && !(wider->flags & RULE_FLAG_OPAQUE)))
+        return false;
+    if (different & (RULE_FLAG_SHARED | RULE_FLAG_ZONE) ||
+        (rule->zone && strcmp(rule->zone, wider->zone) != 0))
+        return false;
+    return !(wider->flags & RULE_FLAG_UPLOAD) ||
+           (rule->flags & RULE_FLAG_UPLOAD && rule->upload <= wider->upload &&
+            has_same_destination(wider, rule));
+}
+
+static bool holds_back_as_much(const struct rule *wider, const struct rule *rule)
+{
+    return (wider->action == ACTION_DENY ||
+            (wider->action == rule->action && !rule_is_fallback(wider))) &&
+           portmap_covers(&wider->ports, &rule->ports);
+}
+
+static bool allows_more_widely(const struct rule *wider, const struct rule *rule)
+{
+    return wider->action == ACTION_ALLOW && !has_same_destination(wider, rule);
+}
+
+static bool is_about_destinations(const struct rule *rule)
+{
+    return rule->kind <= RULE_NAME;
+}
+
+static bool adding_widens(const struct policy *before, const struct rule *rule)
+{
+    if (rule->kind == RULE_INBOUND)
+        return rule->action == ACTION_ALLOW && !prefix_set_find(&before->peers, &rule->prefix);
+    return is_about_destinations(rule) && rule->action == ACTION_ALLOW &&
+           !has_cover(before, rule, allows_as_much);
+}
+
+static bool removing_widens(const struct policy *after, const struct rule *rule)
+{
+    if (rule->kind == RULE_INBOUND)
+        return rule->action == ACTION_DENY || after->inbound.count == 0;
+    if (!is_about_destinations(rule) || rule_is_fallback(rule))
+        return false;
+    if (rule->action != ACTION_ALLOW)
+        return !has_cover(after, rule, holds_back_as_much);
+
+    /* Its cap or zone may have bound what a wider rule allows too. */
+    return rule->flags & (RULE_FLAG_UPLOAD | RULE_FLAG_ZONE) &&
+           has_cover(after, rule, allows_more_widely);
+}
+
+/* Both have their rules in the order of their texts. */
+bool policy_allows_more(const struct policy *before, const struct policy *after)
+{
+    size_t old = 0, next = 0;
+
+    while (old < before->rule_count || next < after->rule_count) {
+        const int order = old == before->rule_count ? 1
+                          : next == after->rule_count
+                              ? -1
+                              : strcmp(before->rules[old].text, after->rules[next].text);
+
+        if (order < 0 && removing_widens(after, &before->rules[old]))
+            return true;
+        if (order > 0 && adding_widens(before, &after->rules[next]))
+            return true;
+        old += order <= 0;
+        next += order >= 0;
+    }
+    return false;
+}
