@@ -1,0 +1,52 @@
+#!/usr/bin/env bats
+# What `run` and `why` do for coding agents. The integration tests have the real ones.
+
+load ../lab/lab
+load ../lab/warm
+load run.bash
+
+# in_home [VARIABLE=VALUE...] COMMAND...: as the user, whose home is the working directory.
+in_home() {
+    run_command as_user env "HOME=$WORK" "$@"
+}
+
+# assert_private [VARIABLE=VALUE...] -- DIRECTORY...: no file crosses, in either direction.
+assert_private() {
+    local variables=() directory
+
+    while [[ $1 != -- ]]; do
+        variables+=("$1") && shift
+    done
+    shift
+    as_user mkdir -p "$@"
+    as_user touch "${@/%//outside}"
+    in_home "${variables[@]}" egressctl run -- sh -ec 'for directory; do
+        touch "$directory/inside"; echo "$directory:" $(ls "$directory" | grep side); done' sh "$@"
+    for directory; do
+        assert_line "$directory: inside"
+        assert [ ! -e "$directory/inside" ]
+    done
+    rm -r "$@"
+}
+
+@test "the directories through which agents reach their servers are private" {
+    install -d -o "$LAB_USER" "/run/user/$LAB_UID"
+    assert_private -- .claude/{daemon,jobs,sessions,teams} .codex/app-server-{control,daemon} \
+        /tmp/{cc-daemon,cc-socks,codex-daemon}-"$LAB_UID" {/tmp,"/run/user/$LAB_UID"}/cc-socks
+}
+
+@test "so are the ones that the agents' variables choose" {
+    assert_private CLAUDE_CONFIG_DIR=a CODEX_HOME=b XDG_RUNTIME_DIR=c CLAUDE_CODE_TMPDIR=d TMPDIR=e -- \
+        a/{daemon,jobs,sessions,teams} b/app-server-{control,daemon} {c,d,e}/cc-socks
+}
+
+@test "they are private on an agent's first run, and no other command gets an agent's home" {
+    in_home egressctl run -- true
+    assert_equal "$(ls -A)" ''
+
+    install /dev/stdin claude <<<$'#!/bin/sh\nmkdir -p "$1" && touch "$1/inside" .claude/shared'
+    ln claude codex
+    in_home egressctl run -- ./claude .claude/daemon
+    in_home egressctl run -- ./codex .codex/app-server-daemon
+    assert_equal "$(find .claude .codex -name inside -o -name shared)" .claude/shared
+}
