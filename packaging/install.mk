@@ -5,6 +5,7 @@ BINDIR ?= $(PREFIX)/bin
 DATADIR ?= $(PREFIX)/share
 MANDIR ?= $(DATADIR)/man
 DOCDIR ?= $(DATADIR)/doc/egressctl
+AGENTDIR ?= $(DATADIR)/egressctl/agents
 UNITDIR ?= $(PREFIX)/lib/systemd/system
 BASHDIR ?= $(DATADIR)/bash-completion/completions
 ZSHDIR ?= $(DATADIR)/zsh/site-functions
@@ -37,6 +38,7 @@ install: $(BUILD)/egressctl $(MANUALS)
 	$(INSTALL) -D -m 644 packaging/completions/egressctl.bash '$(DESTDIR)$(BASHDIR)/egressctl'
 	$(INSTALL) -D -m 644 packaging/completions/egressctl.zsh '$(DESTDIR)$(ZSHDIR)/_egressctl'
 	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(FISHDIR)' packaging/completions/egressctl.fish
+	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(AGENTDIR)' packaging/agents/*
 	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(DOCDIR)' README.md
 	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(DOCDIR)/docs' docs/*.md
 	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(DOCDIR)/examples' policies/examples/* \
@@ -57,11 +59,12 @@ uninstall:
 		'$(DESTDIR)$(MANDIR)/man8/egressctl.8' '$(DESTDIR)$(MANDIR)/man5/egressctl-policy.5' \
 		'$(DESTDIR)$(BASHDIR)/egressctl' '$(DESTDIR)$(ZSHDIR)/_egressctl' \
 		'$(DESTDIR)$(FISHDIR)/egressctl.fish' '$(DESTDIR)$(DOCDIR)/README.md'
+	rm -f $(patsubst packaging/agents/%,'$(DESTDIR)$(AGENTDIR)/%',$(wildcard packaging/agents/*))
 	rm -rf '$(DESTDIR)$(DOCDIR)/docs' '$(DESTDIR)$(DOCDIR)/examples'
 	! cmp -s packaging/daemon.conf '$(DESTDIR)$(CONFDIR)/daemon.conf' || \
 		rm '$(DESTDIR)$(CONFDIR)/daemon.conf'
 	rmdir '$(DESTDIR)$(DOCDIR)' '$(DESTDIR)$(CONFDIR)/policies' '$(DESTDIR)$(CONFDIR)' \
-		2>/dev/null || true
+		'$(DESTDIR)$(AGENTDIR)' '$(DESTDIR)$(DATADIR)/egressctl' 2>/dev/null || true
 	$(call on_host,postrm remove)
 
 # The package is left in DEBDIR.

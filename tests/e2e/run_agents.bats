@@ -50,3 +50,20 @@ assert_private() {
     in_home egressctl run -- ./codex .codex/app-server-daemon
     assert_equal "$(find .claude .codex -name inside -o -name shared)" .claude/shared
 }
+
+@test "why --hook answers with what is new, and with a quiet name that the tool call mentions" {
+    printf 'quiet %s\n' other.test allowed.test >quiet.policy
+    run_command "${BY_ROOT[@]}" --quiet --policy quiet.policy -- sh -c '
+        hook() { echo "{\"command\": \"git clone https://Other.test/\"}" | egressctl why --hook After; }
+        hook; getent hosts allowed.test; hook; getent hosts denied.test other.test; hook; hook'
+    assert_equal "${#lines[@]}" 1
+    assert_json '.hookSpecificOutput | .hookEventName == "After" and
+        ([.additionalContext | scan("lookup of [a-z.]+")] | sort) ==
+        ["lookup of denied.test", "lookup of other.test"]'
+}
+
+@test "why --hook outside a sandbox reads all its input, and says nothing" {
+    run_command as_user bash -o pipefail -c 'head -c 1M /dev/zero | egressctl why --hook After'
+    assert_output ''
+    assert_stderr ''
+}

@@ -95,9 +95,10 @@ assert_enforced() {
     run_egressctl doctor
     assert_line --regexp '^ok +settings +/etc/egressctl/daemon.conf is valid'
     run_egressctl check /usr/share/doc/egressctl/examples/coding-agent.policy
+    diff -r "$REPO/packaging/agents" /usr/share/egressctl/agents
 
     run_dpkg 0 --purge egressctl
-    for path in /usr/bin /etc /var/log /sys/fs/bpf /usr/share/doc; do
+    for path in /usr/bin /etc /var/log /sys/fs/bpf /usr/share{,/doc}; do
         assert [ ! -e "$path/egressctl" ]
     done
 }
@@ -142,6 +143,7 @@ assert_enforced() {
     run_command make -C "$CLONE" install BUILD=build
     assert_main_job /usr/local/bin/egressctl
     grep -x 'ExecStart=/usr/local/bin/egressctl daemon' /usr/local/lib/systemd/system/egressctl.service
+    diff -r "$CLONE/packaging/agents" /usr/local/share/egressctl/agents
     start_job
     run_command 2 make -C "$CLONE" uninstall
     assert_enforced

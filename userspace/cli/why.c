@@ -1,5 +1,6 @@
 #include <getopt.h>
 #include <stddef.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -96,29 +97,83 @@ static void print_reply(const json_t *reply, bool only_new)
                quiet, output_plural(quiet));
 }
 
+/* All of it, or the agent may report a broken pipe. The caller frees it. */
+static char *read_tool_call(void)
+{
+    struct text_stream stream;
+    FILE *out = text_stream_open(&stream);
+    char block[BUFSIZ];
+
+    for (size_t size; !isatty(STDIN_FILENO) && (size = fread(block, 1, sizeof(block), stdin)) > 0;)
+        fwrite(block, 1, size, out);
+    return text_stream_close(&stream);
+}
+
+/* An agent looks up github.com unasked, but its model must learn why `git clone` failed. */
+static void drop_unmentioned_quiet(json_t *denials, const char *tool_call)
+{
+    for (size_t i = json_array_size(denials); i-- > 0;) {
+        const json_t *denial = json_array_get(denials, i);
+        const char *name = json_text(denial, "name");
+
+        if (json_has_text(denial, "incidental", "quiet") && !(name && strcasestr(tool_call, name)))
+            json_array_remove(denials, i);
+    }
+}
+
+/* Claude Code, Codex and Gemini CLI all take this form. */
+static int answer_hook(const char *event, unsigned char flags)
+{
+    AUTO_FREE char *tool_call = read_tool_call();
+    AUTO_JSON json_t *reply = NULL;
+    struct error error;
+    const int result = ask(WHY_NEW | WHY_ALL, &reply, &error);
+
+    if (result < 0)
+        return result == -ENOENT ? EXIT_DONE : request_failed(&error);
+
+    json_t *denials = json_object_get(reply, "denials");
+    struct text_stream stream;
+
+    if (!(flags & WHY_ALL))
+        drop_unmentioned_quiet(denials, tool_call);
+    if (json_array_size(denials) == 0)
+        return EXIT_DONE;
+    print_denials(text_stream_open(&stream), reply);
+
+    AUTO_FREE char *text = text_stream_close(&stream);
+    AUTO_JSON json_t *answer = json_pack("{s:{s:s, s:s}}", "hookSpecificOutput", "hookEventName",
+                                         event, "additionalContext", text);
+
+    return answer ? output_json(answer) : command_misuse(&command_why, "EVENT is not UTF-8");
+}
+
 static int why_main(int argc, char **argv)
 {
     static const struct option known[] = {
-        {"new", no_argument, NULL, 'n'},
-        {"all", no_argument, NULL, 'a'},
-        {"json", no_argument, NULL, 'j'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"new", no_argument, NULL, 'n'},  {"all", no_argument, NULL, 'a'},
+        {"json", no_argument, NULL, 'j'}, {"hook", required_argument, NULL, 'k'},
+        {"help", no_argument, NULL, 'h'}, {0},
     };
     unsigned char flags = 0;
     bool as_json = false;
+    const char *event = NULL;
 
     for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
         if (option == 'n' || option == 'a')
             flags |= option == 'n' ? WHY_NEW : WHY_ALL;
         else if (option == 'j')
             as_json = true;
+        else if (option == 'k')
+            event = optarg;
         else
             return option == 'h' ? command_help(&command_why)
                                  : command_bad_option(&command_why, option, argv);
     }
     if (optind < argc)
         return command_misuse(&command_why, "unexpected argument '%s'", argv[optind]);
+    if (event)
+        return answer_hook(event, flags);
 
     AUTO_JSON json_t *reply = NULL;
     struct error error;
@@ -134,16 +189,18 @@ static int why_main(int argc, char **argv)
 const struct command command_why = {
     .name = "why",
     .summary = "Inside a sandbox, show what it has denied",
-    .help = "Usage: egressctl why [--new] [--all] [--json]\n"
+    .help = "Usage: egressctl why [--new] [--all] [--json] [--hook EVENT]\n"
             "\n"
             "Inside 'egressctl run', and with no privilege: prints the sandbox's denials and\n"
             "waiting requests, and what to ask the user for. It is written for a model to read.\n"
             "\n"
             "Options:\n"
-            "  --new       only those since the last call; prints nothing if there are none\n"
-            "  --all       also the names that the policy marks as quiet\n"
-            "  --json      print one JSON object\n"
-            "  -h, --help  print this help\n"
+            "  --new         only those since the last call; prints nothing if there are none\n"
+            "  --all         also the names that the policy marks as quiet\n"
+            "  --json        print one JSON object\n"
+            "  --hook EVENT  --new, as the answer to an agent's hook; prints nothing outside a\n"
+            "                sandbox. A quiet name is shown if standard input mentions it.\n"
+            "  -h, --help    print this help\n"
             "\n"
             "Example:\n"
             "  egressctl why --new\n",
