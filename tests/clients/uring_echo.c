@@ -4,7 +4,7 @@
 
 #include "endpoint.h"
 
-/* IOSQE_ASYNC hands the request to a kernel thread, so the caller makes no socket call at all. */
+/* IOSQE_ASYNC hands the request to a kernel thread, so the caller neither connects nor sends. */
 static int complete(struct io_uring *ring, struct io_uring_sqe *request)
 {
     struct io_uring_cqe *completion = NULL;
@@ -22,12 +22,10 @@ static void exchange(struct io_uring *ring, bool stream, struct endpoint *peer, 
 {
     struct iovec payload = {.iov_base = text, .iov_len = strlen(text)};
     struct msghdr message = {.msg_iov = &payload, .msg_iovlen = 1};
-    struct io_uring_sqe *request = io_uring_get_sqe(ring);
+    struct io_uring_sqe *request = NULL;
     char reply[256] = "";
-    int fd;
+    const int fd = socket(peer->address.ss_family, stream ? SOCK_STREAM : SOCK_DGRAM, 0);
 
-    io_uring_prep_socket(request, peer->address.ss_family, stream ? SOCK_STREAM : SOCK_DGRAM, 0, 0);
-    fd = complete(ring, request);
     require("open", fd);
 
     if (stream) {
@@ -56,7 +54,8 @@ int main(int argc, char **argv)
 
     require("usage", argc == 5 ? 0 : -EINVAL);
     peer = endpoint_of(argv[2], argv[3]);
-    require("io_uring", io_uring_queue_init(4, &ring, 0));
+    require("io_uring",
+            io_uring_queue_init(4, &ring, IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN));
     exchange(&ring, strcmp(argv[1], "tcp") == 0, &peer, argv[4]);
     io_uring_queue_exit(&ring);
     return EXIT_SUCCESS;

@@ -95,6 +95,7 @@ daemons() {
         assert [ ! -e "$path" ]
     done
 
+    chmod 755 .
     SECOND=$WORK/a/new/directory
     EGRESSCTL_DIR=a/new/directory run_egressctl list --json
     assert_output '[]'

@@ -22,7 +22,7 @@ serve() {
 
 reload_with() {
     policy "$@"
-    run_egressctl reload job --json
+    run_egressctl reload job --json --yes
 }
 
 assert_host_answered() {

@@ -16,7 +16,6 @@ teardown() {
 
     lab_teardown || result=$?
     rm -rf /run/{docker.sock,containerd,systemd,dbus,nscd,user,database} /tmp/{tmux,*-daemon}-*
-    chown root /run
     [[ ! -L /etc/resolv.conf ]] || rm /etc/resolv.conf
     return "$result"
 }
@@ -133,6 +132,8 @@ END
         assert_reached 3 "$WORK/$target"
         assert_refused "$WORK/$target"
     done
+    ! kernel_is_at_least 6.7 ||
+        assert_event '.reason == "unix-socket" and .comm == "sidestep" and .socket == null'
 }
 
 # bats test_tags=race
@@ -141,12 +142,11 @@ END
 
     serve "$WORK/service"
     run_command as_user sidestep swap-address service
-    start_script '! sidestep swap-address service && ready; await go' "${BY_ROOT[@]}" --name job
+    start_script '! sidestep swap-address service && ready; await go' "${BY_ROOT[@]}" --quiet --name job
     assert_reached 1 "$WORK/service"
     run_egressctl status job --json
     if kernel_is_at_least 6.7; then
         assert_json "$gap | not"
-        assert_event '.reason == "unix-socket" and .comm == "sidestep" and .socket == null'
     else
         assert_json "$gap"
         run_egressctl doctor
@@ -247,6 +247,7 @@ END
     done
     run_command as_user sidestep uring-socket "$VSOCK"
     run_command 1 "${BY_ROOT[@]}" -- sidestep uring-socket "$VSOCK"
+    assert_output EACCES
     run_command "${BY_ROOT[@]}" -- sh -c 'for family in 21 29 31; do ! sidestep socket $family; done
         ! sidestep socketpair 30'
     for way in rds can bluetooth tipc; do

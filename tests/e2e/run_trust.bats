@@ -100,6 +100,15 @@ make_checkout() {
     run_command 1 env EGRESSCTL_DIR="$WORK/instance" egressctl doctor
     assert_line --regexp '^failed +directories '
 
+    mount -t tmpfs --mkdir lab "$EGRESSCTL_DIR"
+    as_user touch "$EGRESSCTL_DIR/daemon.conf"
+    run_egressctl 1 list
+    rm "$EGRESSCTL_DIR/daemon.conf"
+    run_command "${BY_USER[@]}" -- true
+    run_command '!' as_user touch "$EGRESSCTL_DIR/daemon.conf"
+    run_egressctl daemon --stop
+    umount --lazy "$EGRESSCTL_DIR"
+
     # No one else can move what is root's in a sticky directory.
     EGRESSCTL_DIR=/tmp/instance-$$
     run_command "${BY_USER[@]}" -- sh -c "$TRY" sh "mv $EGRESSCTL_DIR /tmp/moved"

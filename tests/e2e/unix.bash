@@ -3,12 +3,17 @@
 
 declare -gA _witnesses=() _types=()
 
-# serve NAME [TYPE [PREFIX...]]: a socket of the test user's, at a path or at @NAME.
+# serve NAME [TYPE [PREFIX...]]: a socket at a path or at @NAME. It is the test user's, but in /run.
 serve() {
     local -r log=$BATS_TEST_TMPDIR/witness-$((++_served))
+    local owner=as_user
 
-    [[ $1 != /* ]] || install -d -o "$LAB_USER" "${1%/*}"
-    spawn "${@:3}" as_user unixpeer serve "${2:-stream}" "$1" >"$log"
+    if [[ ${1%/*} == /run ]]; then
+        owner=env
+    elif [[ $1 == /* ]]; then
+        install -d -o "$LAB_USER" "${1%/*}"
+    fi
+    spawn "${@:3}" "$owner" unixpeer serve "${2:-stream}" "$1" >"$log"
     wait_until grep -q ready "$log"
     _witnesses[$1]=$log _types[$1]=${2:-stream}
 }

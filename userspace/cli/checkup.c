@@ -13,7 +13,6 @@
 #include "kernel/kernel.h"
 #include "kernel/sockets.h"
 #include "run/broker/broker.h"
-#include "run/filter.h"
 #include "util/alloc.h"
 #include "util/cleanup.h"
 #include "util/file.h"
@@ -87,12 +86,12 @@ static int check_writable(const char *directory, struct error *detail)
 static int check_directories(struct error *detail)
 {
     const struct paths *paths = paths_get();
-    int result = instance_check(detail);
+    int result = check_writable(paths->runtime, detail);
 
     if (result == 0)
-        result = check_writable(paths->runtime, detail);
-    if (result == 0)
         result = check_writable(paths->logs, detail);
+    if (result == 0)
+        result = instance_check(detail);
     return result < 0 ? result : error_set(detail, 0, "events go in %s", paths->events);
 }
 
@@ -140,16 +139,8 @@ static int check_unix_sockets(struct error *detail)
     if (!kernel_has_unix_hooks())
         return error_set(
             detail, -ENOTSUP,
-            "under run, a program that races its own threads can reach abstract Unix sockets, and those that appear later: boot Linux 6.7 or later");
+            "under run, a program that uses io_uring or races its own threads can reach abstract Unix sockets, and those that appear later: boot Linux 6.7 or later");
     return error_set(detail, 0, "run closes those that are not the sandbox's own");
-}
-
-static int check_io_uring(struct error *detail)
-{
-    if (!filter_keeps_io_uring())
-        return error_set(detail, 0,
-                         "off under run, since only Linux 7.0 and later can keep it from vsock");
-    return error_set(detail, 0, "under run, it cannot create sockets that bypass IP");
 }
 
 static int check_settings(struct error *detail)
@@ -190,7 +181,6 @@ static const struct check {
     {"resolver", check_resolver, CHECKUP_WARNING, false},
     {"socket-destroy", check_socket_destroy, CHECKUP_WARNING, true},
     {"unix-sockets", check_unix_sockets, CHECKUP_WARNING, true},
-    {"io-uring", check_io_uring, CHECKUP_WARNING, true},
     {"settings", check_settings, CHECKUP_WARNING, true},
     {"daemon", check_daemon, CHECKUP_WARNING, true},
 };

@@ -4,6 +4,7 @@
  */
 #include "daemon/instance.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
@@ -27,10 +28,45 @@ static bool is_the_systems(const char *weak, const char *directory)
            status.st_uid == 0 && !(status.st_mode & S_IWOTH);
 }
 
+/* A tmpfs that root has mounted for the instance starts open to all. Closing it is enough. */
+static bool is_fresh_mount(const char *directory)
+{
+    static const char *const shared[] = {"/tmp", "/var/tmp", "/dev/shm", "/run/lock"};
+    AUTO_FREE char *real = realpath(directory, NULL);
+    CLEANUP(closedirp) DIR *entries = real ? opendir(real) : NULL;
+    struct statx status;
+
+    if (!entries || statx(dirfd(entries), "", AT_EMPTY_PATH, STATX_MODE, &status) < 0 ||
+        !(status.stx_attributes & STATX_ATTR_MOUNT_ROOT) || !(status.stx_mode & S_ISVTX))
+        return false;
+    for (size_t i = 0; i < ARRAY_SIZE(shared); i++)
+        if (strcmp(real, shared[i]) == 0)
+            return false;
+    for (const struct dirent *entry; (entry = readdir(entries));)
+        if (statx(dirfd(entries), entry->d_name, AT_SYMLINK_NOFOLLOW, STATX_UID, &status) < 0 ||
+            status.stx_uid != 0)
+            return false;
+    return true;
+}
+
+/* The sticky bit goes last, so that a second look can find what another user added meanwhile. */
+static int close_fresh_mount(const char *directory)
+{
+    if (chmod(directory, S_ISVTX | 0755) < 0)
+        return -errno;
+    if (is_fresh_mount(directory))
+        return chmod(directory, 0755) < 0 ? -errno : 0;
+    chmod(directory, S_ISVTX | 0777);
+    return -EPERM;
+}
+
 static int check_directory(const char *directory, struct error *error)
 {
     AUTO_FREE char *weak = path_weak_part(directory, NULL);
     struct stat status;
+
+    if (weak && strcmp(weak, directory) == 0 && is_fresh_mount(directory))
+        return 0;
 
     /* In a place like /tmp, what matters is who creates it. */
     if (!weak || is_the_systems(weak, directory) ||
@@ -63,6 +99,8 @@ int instance_make_directories(struct error *error)
 
         result = file_make_directory(directories[i], 0755);
         umask(mask);
+        if (result == 0 && is_fresh_mount(directories[i]))
+            result = close_fresh_mount(directories[i]);
         if (result < 0)
             return error_errno(error, result, "cannot create %s", directories[i]);
     }

@@ -18,8 +18,6 @@
 #define KILL_WAIT_MS 200
 #define MAX_CENSUS 1024 /* processes, so that a fork bomb cannot stall the daemon */
 
-DEFINE_CLEANUP(DIR *, closedir)
-
 int cgroup_open(const char *path, struct error *error)
 {
     AUTO_CLOSE int fd = open(path, DIRECTORY_FLAGS);

@@ -13,8 +13,6 @@
 #define PREFIX "run-"
 #define FILE_LIMIT (1 << 20)
 
-DEFINE_CLEANUP(DIR *, closedir)
-
 /* The file is one line: the user, the group, and the further groups. */
 int writers_add(int directory, const struct path_user *user)
 {

@@ -62,8 +62,10 @@ static void take_denial(struct denials *denials, json_t *event)
 
     /* One entry stands for the lookups of every type. */
     json_object_del(event, "query_type");
-    json_decref(denial->event);
-    denial->event = json_incref(event);
+    if (!denial->event || denial->state != state_of(event)) {
+        json_decref(denial->event);
+        denial->event = json_incref(event);
+    }
     denial->count += MAX(json_number_at(event, "count"), 1);
     denial->is_quiet = json_has_text(event, "incidental", "quiet");
     note_news(denials, denial, state_of(event));

@@ -16,7 +16,7 @@ enum denial_state {
 
 struct denial {
     char *identity;
-    json_t *event; /* the latest */
+    json_t *event; /* the first in its present state */
     enum denial_state state;
     json_int_t count;
     uint64_t news;   /* when it last happened or was answered, in the order of `denials.news` */

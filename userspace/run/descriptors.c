@@ -14,8 +14,6 @@
 
 #define FIRST_PASSED (STDERR_FILENO + 1)
 
-DEFINE_CLEANUP(DIR *, closedir)
-
 /* Their files look ordinary, and are handles on cgroups, namespaces, processes and the like. */
 static const unsigned kernel_interfaces[] = {
     CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC, PROC_SUPER_MAGIC,    SYSFS_MAGIC,

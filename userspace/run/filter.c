@@ -1,7 +1,6 @@
 #include "run/filter.h"
 
 #include <linux/filter.h>
-#include <linux/io_uring.h>
 #include <linux/net.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
@@ -29,62 +28,12 @@ static const struct {
 /* In ascending order. AF_PACKET needs a capability, and so a network namespace with no way out. */
 static const int families[] = {AF_UNIX, AF_INET, AF_INET6, AF_NETLINK, AF_PACKET, AF_ALG};
 
-/* Linux 7.0's IORING_REGISTER_BPF_FILTER, from <linux/io_uring/bpf_filter.h>. */
-#define URING_REGISTER_FILTER 37
-#define URING_COMMAND_FILTER 1
-#define URING_FAMILY_OFFSET 16
-#define URING_SOCKET_FIELDS_SIZE 12
-
-struct uring_filter {
-    uint16_t command, command_flags;
-    uint32_t reserved;
-    uint32_t opcode, flags, length;
-    uint8_t fields_size, padding[3];
-    uint64_t program;
-    uint64_t spare[5];
-};
-
 bool filter_allows_family(int family)
 {
     for (size_t i = 0; i < ARRAY_SIZE(families); i++)
         if (families[i] == family)
             return true;
     return false;
-}
-
-static int register_uring_filter(struct uring_filter *filter)
-{
-    return syscall(SYS_io_uring_register, -1, URING_REGISTER_FILTER, filter, 1) < 0 ? -errno : 0;
-}
-
-bool filter_keeps_io_uring(void)
-{
-    /* A kernel that knows the request goes on to read it, or wants no_new_privs first. */
-    const int result = register_uring_filter(NULL);
-
-    return result == -EFAULT || result == -EACCES;
-}
-
-/* io_uring creates sockets with no system call for seccomp to see. */
-static int filter_uring_families(void)
-{
-    enum {
-        COUNT = ARRAY_SIZE(families)
-    };
-    struct sock_filter program[COUNT + 3] = {
-        [0] = BPF_STMT(BPF_LD | BPF_W | BPF_ABS, URING_FAMILY_OFFSET),
-        [COUNT + 1] = BPF_STMT(BPF_RET | BPF_K, false),
-        [COUNT + 2] = BPF_STMT(BPF_RET | BPF_K, true),
-    };
-
-    for (size_t i = 0; i < COUNT; i++)
-        program[i + 1] =
-            (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, families[i], COUNT - i, 0);
-    return register_uring_filter(&(struct uring_filter){.command = URING_COMMAND_FILTER,
-                                                        .opcode = IORING_OP_SOCKET,
-                                                        .length = ARRAY_SIZE(program),
-                                                        .fields_size = URING_SOCKET_FIELDS_SIZE,
-                                                        .program = (uintptr_t)program});
 }
 
 struct rules {
@@ -107,8 +56,6 @@ static void add_refusals(struct rules *rules)
 
     /* CLONE_INTO_CGROUP works through a read-only mount. On ENOSYS, programs call clone(). */
     add_rule(rules, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0, NULL);
-    if (filter_uring_families() < 0)
-        add_rule(rules, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(io_uring_setup), 0, NULL);
 }
 
 static void add_families(struct rules *rules, uint32_t action, int call)
@@ -170,6 +117,8 @@ int filter_install(int *listener, struct error *error)
     add_refusals(&rules);
     add_families(&rules, on_family, SCMP_SYS(socket));
     add_families(&rules, on_family, SCMP_SYS(socketpair));
+    add_rule(&rules, listener ? SCMP_ACT_NOTIFY : SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(io_uring_setup),
+             0, NULL);
     if (listener)
         add_brokered_calls(&rules);
 

@@ -10,9 +10,7 @@ bool filter_allows_family(int family);
 
 /*
  * Filters the calling process and all that it starts. With `listener`, the calls that need the
- * broker wait for whoever reads that descriptor. With NULL they pass, but for a forbidden family.
+ * broker wait for whoever reads that descriptor. With NULL they pass, but for a forbidden family
+ * and io_uring.
  */
 int filter_install(int *listener, struct error *error);
-
-/* Whether the kernel can filter io_uring, which it must for the workload to have it. */
-bool filter_keeps_io_uring(void);

@@ -13,8 +13,6 @@
 
 #define PERMISSIONS 07777
 
-DEFINE_CLEANUP(DIR *, closedir)
-
 /* A directory becomes an empty one of the same owner, where the command may start its own server.
  */
 static int cover(const char *path)

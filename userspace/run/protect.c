@@ -10,8 +10,6 @@
 #include "util/path.h"
 #include "util/paths.h"
 
-DEFINE_CLEANUP(DIR *, closedir)
-
 static void find(const struct job *job, const char *link, struct protected_file *file)
 {
     const struct path_user user = user_for_paths(&job->user);

@@ -8,8 +8,6 @@
 #include "util/file.h"
 #include "util/paths.h"
 
-DEFINE_CLEANUP(DIR *, closedir)
-
 static char *sandbox_path(const char *id)
 {
     return xasprintf("%s/%s.json", paths_get()->state, id);

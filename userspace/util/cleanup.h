@@ -1,6 +1,7 @@
 /* Scope-bound ownership. TAKE_PTR and TAKE_FD move it out, on success only. */
 #pragma once
 
+#include <dirent.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -33,6 +34,7 @@ static inline void closep(const int *fd)
 }
 
 DEFINE_CLEANUP(FILE *, fclose)
+DEFINE_CLEANUP(DIR *, closedir)
 
 #define AUTO_FREE CLEANUP(freep)
 #define AUTO_CLOSE CLEANUP(closep)

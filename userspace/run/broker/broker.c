@@ -16,6 +16,7 @@
 #include "run/broker/credentials.h"
 #include "run/broker/families.h"
 #include "run/broker/unix_calls.h"
+#include "run/broker/uring.h"
 #include "run/filter.h"
 #include "run/relay.h"
 #include "util/alloc.h"
@@ -52,6 +53,8 @@ static int64_t answer(const struct task *task)
         return families_answer(task->context, &caller);
     case CALL_GETSOCKOPT:
         return credentials_answer(&caller);
+    case CALL_IO_URING_SETUP:
+        return uring_set_up(task->context, &caller);
     default:
         return unix_calls_make(task->context, &caller);
     }
@@ -88,6 +91,7 @@ static bool needs_task(const struct call *call)
         return false;
     case CALL_SOCKET:
     case CALL_SOCKETPAIR:
+    case CALL_IO_URING_SETUP:
         return true;
     case CALL_GETSOCKOPT:
         return (int)call->arguments[1] == SOL_SOCKET && (int)call->arguments[2] == SO_PEERCRED;

@@ -25,6 +25,7 @@ static const struct {
     [CALL_SENDMSG] = {"sendmsg", SYS_sendmsg, SYS_SENDMSG, 3},
     [CALL_SENDMMSG] = {"sendmmsg", SYS_sendmmsg, SYS_SENDMMSG, 4},
     [CALL_GETSOCKOPT] = {"getsockopt", SYS_getsockopt, SYS_GETSOCKOPT, 5},
+    [CALL_IO_URING_SETUP] = {"io_uring_setup", SYS_io_uring_setup, UINT32_MAX, 0},
 };
 
 static int decode_32_bit(struct call *call, uint32_t architecture, int number)

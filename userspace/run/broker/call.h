@@ -15,6 +15,7 @@ enum call_kind {
     CALL_SENDMSG,
     CALL_SENDMMSG,
     CALL_GETSOCKOPT,
+    CALL_IO_URING_SETUP,
 };
 
 struct call {

@@ -20,8 +20,6 @@
 /* A server that is passing its socket to another process can slip through one search. */
 #define SEARCHES 3
 
-DEFINE_CLEANUP(DIR *, closedir)
-
 /* Where the last few were found. Each is checked again before it is used. */
 static struct place {
     pid_t pid;

@@ -72,7 +72,7 @@ json_t *coverage_gaps(const struct sandbox *sandbox)
     if (json_is_true(json_object_get(sandbox->spec.json, "brokered")) &&
         !hooks_have_unix(sandbox->cgroup))
         coverage_add_gap(gaps, "abstract Unix sockets, and those that appear during the run",
-                         "before Linux 6.7, a program that races its own threads can reach them");
+                         "before Linux 6.7, io_uring or a race between threads can reach them");
     json_array_foreach(json_object_get(sandbox->spec.json, "exposed"), index, path)
         coverage_add_gap(
             gaps, json_string_value(path),

@@ -8,8 +8,6 @@
 
 #define SHORT_ID_LENGTH 12
 
-DEFINE_CLEANUP(DIR *, closedir)
-
 /* A runtime names the cgroup ID, or something like cri-containerd-ID.scope. */
 char *pod_container(int pod_cgroup, uint32_t id)
 {
