@@ -11,7 +11,12 @@ from report import BRIEF, FULL, Report
 from traffic import Traffic
 
 # Those that leave nothing running come first.
-LIFECYCLE_ROWS = {"start": Lifecycle.start, "rules": Lifecycle.rules, "fleet": Lifecycle.fleet}
+LIFECYCLE_ROWS = {
+    "start": Lifecycle.start,
+    "broker": Lifecycle.broker,
+    "rules": Lifecycle.rules,
+    "fleet": Lifecycle.fleet,
+}
 TRAFFIC_ROWS = {
     "connections": Traffic.connections,
     "round-trips": Traffic.round_trips,

@@ -4,16 +4,18 @@ import ctypes
 import json
 import os
 import re
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from contenders import Instance, attach_arguments, make_boxes, policy_file
-from network import Namespace, run
+from network import PROGRAMS, Namespace, run
 from report import Report, Scale, Spread
 
 CLONE_NEWNET = 0x40000000
+BROKERED_CALLS = "a TCP connection", "a UDP `sendto`", "a Unix connection", "a Unix `sendto`"
 
 
 def enter(netns: int) -> None:
@@ -101,6 +103,20 @@ class Lifecycle:
             "30 MB",
             maps + processes <= 30,
         )
+
+    def broker(self) -> None:
+        command = (shutil.copy(PROGRAMS / "calls", "/tmp"), str(self.scale.seconds))
+        with new_instance("broker"):
+            turns = [
+                (run(*command).split(), run("egressctl", "run", "--", *command).split())
+                for _ in range(self.few)
+            ]
+        for number, title in enumerate(BROKERED_CALLS):
+            bare, ours = (Spread.of([float(t[side][number]) for t in turns]) for side in (0, 1))
+            self.report.add(
+                f"Under `run`, {title}",
+                f"**{ours.text(0, ' µs')}**, against {bare.median:.0f} µs with no firewall",
+            )
 
     def time_rules(self, rules: int, repeats: int) -> tuple[list[float], list[float]]:
         loads, reloads = [], []
