@@ -44,6 +44,21 @@ server_state() {
 
 @test "Claude Code keeps to each policy in two sandboxes, and to none beside them" {
     check_two_sandboxes
+    # The user's session can send no message to theirs, which have the same pid.
+    assert_equal "$(find /tmp/cc-socks -type s | wc -l)" 1
+    assert_equal "$(find "$AGENT_HOME/.claude/sessions" -name '*.json' | wc -l)" 1
+}
+
+@test "Claude Code's settings stop its update check" {
+    export npm_config_registry=https://registry.test/
+    sandbox agent
+    open_agent agent "${RUN[@]}"
+
+    # The check comes some seconds after the start, so a later start without them ends the wait.
+    FULL_SCREEN=(claude)
+    open_agent own
+    wait_until far_queries name=registry.test
+    refute_event '.name == "registry.test"'
 }
 
 @test "Claude Code's own sandbox works inside run" {

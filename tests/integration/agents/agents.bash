@@ -227,6 +227,7 @@ check_full_screen() {
     new_task
     perform agent
     assert_confined agent
+    assert_output --partial 'with --allow denied.test'
     quit agent 0
     # The preset is quiet about all that the agent does unasked.
     assert_equal "$(screen agent | grep 'egressctl: denied' | grep -v denied.test)" ''
