@@ -67,3 +67,23 @@ assert_private() {
     assert_output ''
     assert_stderr ''
 }
+
+@test "Codex's queue is private, with the logs that SQLite keeps beside it" {
+    local -r add='import sqlite3, sys
+queue = sqlite3.connect(sys.argv[1], isolation_level=None)
+queue.executescript("pragma journal_mode=wal; create table if not exists t(x); insert into t values(1)")
+print(*queue.execute("select count(*) from t").fetchone())'
+    local place
+
+    as_user mkdir .codex elsewhere
+    for place in .codex elsewhere; do
+        [[ $place == .codex ]] || export CODEX_SQLITE_HOME=$place
+        # The first run finds no database, and the second finds the user's.
+        for count in 1 2; do
+            in_home egressctl run -- python3 -c "$add" "$place/queue_1.sqlite"
+            assert_output 1
+            in_home python3 -c "$add" "$place/queue_1.sqlite"
+            assert_output "$count"
+        done
+    done
+}

@@ -56,3 +56,29 @@ server_state() {
     headless "${RUN[@]}"
     assert_nested agent
 }
+
+# queue THREAD [PREFIX...]: leaves the task in a database, which the thread's server polls.
+queue() {
+    run_command "${AS_USER[@]}" "${@:2}" codex queue --thread "$1" --message "$PROMPT"
+}
+
+@test "the user's own server does not take a task that Codex queues in a sandbox" {
+    local thread queued
+
+    open_agent own
+    new_task
+    perform own
+    thread=$(jq -r 'select(.type == "session_meta").payload.id' "$AGENT_HOME"/.codex/sessions/*/*/*/*)
+
+    new_task 'curl -sS https://other.test/'
+    queued=$TASK
+    sandbox agent
+    queue "$thread" "${RUN[@]}"
+
+    # A queue is served in order, so this is the control and also ends the wait.
+    new_task
+    queue "$thread"
+    assert_unconfined
+    TASK=$queued not tool_call .command
+    not far_queries name=other.test
+}

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "run/mount_tree.h"
+#include "run/private.h"
 #include "util/alloc.h"
 #include "util/file.h"
 
@@ -163,6 +164,8 @@ int mounts_prepare(const struct job *job, const struct mount_plan *plan, struct 
     int result = show_cgroups(plan, error);
     if (result == 0)
         result = apply(hidden, job->user.uid, error);
+    if (result == 0)
+        result = private_mount_files(job, &hidden->private, error);
     if (result == 0)
         result = protect_mount(job, &plan->protected, error);
     if (result < 0)
