@@ -9,7 +9,7 @@ serve() {
     local owner=as_user
 
     if [[ ${1%/*} == /run ]]; then
-        owner=env
+        owner='env'
     elif [[ $1 == /* ]]; then
         install -d -o "$LAB_USER" "${1%/*}"
     fi

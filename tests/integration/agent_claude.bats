@@ -116,6 +116,8 @@ background_unconfined() {
     end_sandbox agent
 
     assert_equal "$(daemon_state)" "$before"
+    run_command "${AS_USER[@]}" claude daemon status
+    assert_output --partial "$(jq .supervisorPid "$AGENT_HOME/.claude/daemon/roster.json")"
     run_command "${AS_USER[@]}" claude agents --json
     assert_json 'length == 1 and .[0].state != "failed"'
     background_unconfined

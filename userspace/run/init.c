@@ -7,8 +7,8 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "run/confine.h"
 #include "run/filter.h"
+#include "run/privileges.h"
 #include "run/relay.h"
 #include "util/clock.h"
 
@@ -82,7 +82,7 @@ static int init_main(const struct init_setup *setup, int channel, struct error *
 
     int listener = -1, result = mounts_prepare(setup->job, setup->mounts, error);
     if (result == 0)
-        result = confine_process(setup->job, error);
+        result = privileges_drop(setup->job, error);
     if (result == 0)
         result = filter_install(setup->broker < 0 ? NULL : &listener, error);
     if (result < 0)

@@ -103,6 +103,15 @@ void job_setenv(struct job *job, const char *name, const char *value)
     job->environment[index] = xasprintf("%s=%s", name, value);
 }
 
+char *job_home_directory(const struct job *job, const char *variable, const char *usual)
+{
+    const char *given = job_getenv(job, variable), *home = job_getenv(job, "HOME");
+
+    if (given && *given)
+        return path_absolute(given);
+    return home && *home == '/' ? xasprintf("%s%s", home, usual) : NULL;
+}
+
 /* execvp() also says EACCES for a directory of PATH that the user cannot search. */
 static bool is_on_path(const char *program)
 {

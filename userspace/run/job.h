@@ -54,5 +54,8 @@ void job_capture(struct job *job);
 const char *job_getenv(const struct job *job, const char *name);
 void job_setenv(struct job *job, const char *name, const char *value);
 
+/* The directory that `variable` names, or else `usual` in the home directory; or NULL. */
+char *job_home_directory(const struct job *job, const char *variable, const char *usual);
+
 /* Replaces the calling process with the command, or ends it as a shell would. */
 void job_exec(const struct job *job) __attribute__((noreturn));

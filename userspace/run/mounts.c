@@ -7,8 +7,8 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
+#include "run/agent_files.h"
 #include "run/mount_tree.h"
-#include "run/private.h"
 #include "util/alloc.h"
 #include "util/file.h"
 
@@ -165,7 +165,7 @@ int mounts_prepare(const struct job *job, const struct mount_plan *plan, struct 
     if (result == 0)
         result = apply(hidden, job->user.uid, error);
     if (result == 0)
-        result = private_mount_files(job, &hidden->private, error);
+        result = agent_files_divert(job, &hidden->private, error);
     if (result == 0)
         result = protect_mount(job, &plan->protected, error);
     if (result < 0)

@@ -7,8 +7,7 @@
 #include "run/job.h"
 #include "util/path.h"
 
+#define CODEX_CONTROL "app-server-control"
+
 /* Creates those that are missing, because a server may start outside later. */
 void private_find(const struct job *job, struct pathlist *list);
-
-/* The same for single files. For the sandbox's mount namespace, once `list` is covered. */
-int private_mount_files(const struct job *job, const struct pathlist *list, struct error *error);

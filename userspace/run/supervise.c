@@ -1,17 +1,14 @@
 #include "run/supervise.h"
 
 #include <poll.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "daemon/client.h"
 #include "kernel/cgroup.h"
-#include "kernel/hooks.h"
 #include "kernel/host.h"
-#include "review/review.h"
 #include "run/broker/broker.h"
-#include "run/init.h"
+#include "run/confinement.h"
 #include "run/relay.h"
 #include "run/report.h"
 #include "run/survivors.h"
@@ -21,30 +18,18 @@
 #include "util/paths.h"
 
 struct supervisor {
-    struct job *job;
+    const struct job *job;
     struct report report;
-    struct exposed exposed;
-    struct mount_plan mounts;
+    struct confinement confinement;
     char *name;
-    int cgroup;
     int caller;
-    int why, why_file;
-    bool is_brokered;
-    pid_t init, broker;
-    pid_t group; /* the sandbox's process group, if it has its own */
 };
 
 static void supervisor_clear(struct supervisor *supervisor)
 {
     report_clear(&supervisor->report);
-    exposed_clear(&supervisor->exposed);
-    hidden_clear(&supervisor->mounts.hidden);
-    protect_clear(&supervisor->mounts.protected);
-    free(supervisor->mounts.cgroup);
+    confinement_clear(&supervisor->confinement);
     free(supervisor->name);
-    closep(&supervisor->cgroup);
-    closep(&supervisor->why);
-    closep(&supervisor->why_file);
 }
 
 static int call_daemon(const char *command, struct error *error)
@@ -61,9 +46,10 @@ static int request_attach(struct supervisor *supervisor, const char *cgroup, str
     json_t *spec = json_object_get(job->request, "spec");
     AUTO_JSON json_t *summary = NULL;
 
-    supervisor->is_brokered = broker_check(error) == 0;
-    json_object_set_new(spec, supervisor->is_brokered ? "brokered" : "unbrokered",
-                        supervisor->is_brokered ? json_true() : json_string(error->text));
+    supervisor->confinement.is_brokered = broker_check(error) == 0;
+    json_object_set_new(spec, supervisor->confinement.is_brokered ? "brokered" : "unbrokered",
+                        supervisor->confinement.is_brokered ? json_true()
+                                                            : json_string(error->text));
     if (json_object_update_new(spec, json_pack("{s:s, s:o, s:i}", "cgroup", cgroup, "netns",
                                                json_sprintf("/proc/%d/ns/net", getpid()), "owner",
                                                getpid())) < 0)
@@ -91,13 +77,15 @@ static int create_sandbox(struct supervisor *supervisor, struct error *error)
     if (result < 0)
         return result;
 
-    char *path = supervisor->mounts.cgroup = xasprintf("%s/egressctl-run-XXXXXX", parent);
+    char *path = supervisor->confinement.mounts.cgroup =
+        xasprintf("%s/egressctl-run-XXXXXX", parent);
     if (!mkdtemp(path))
         return error_errno(error, -errno, "cannot create a cgroup in %s", parent);
     chmod(path, 0755);
 
-    supervisor->cgroup = cgroup_open(path, error);
-    result = supervisor->cgroup < 0 ? supervisor->cgroup : request_attach(supervisor, path, error);
+    supervisor->confinement.cgroup = cgroup_open(path, error);
+    result = supervisor->confinement.cgroup < 0 ? supervisor->confinement.cgroup
+                                                : request_attach(supervisor, path, error);
     if (result < 0)
         rmdir(path);
     return result;
@@ -121,11 +109,11 @@ static int create_sandbox_undisturbed(struct supervisor *supervisor, struct erro
 static void share_stop(const struct supervisor *supervisor, int status, int channel)
 {
     relay_stop(status, channel);
-    if (!supervisor->group)
+    if (!supervisor->confinement.group)
         return;
 
     /* With no shell above to continue it, this process has not stopped, nor should the command. */
-    terminal_lend(supervisor->group);
+    terminal_lend(supervisor->confinement.group);
     relay_send(channel, SIGCONT);
 }
 
@@ -133,20 +121,7 @@ static void answer_why(struct supervisor *supervisor)
 {
     while (report_update(&supervisor->report))
         continue;
-    why_serve(supervisor->why, supervisor->name, &supervisor->report.denials);
-}
-
-/* With no broker every connect() fails, so the command is of no more use. */
-static bool broker_has_failed(const struct supervisor *supervisor)
-{
-    siginfo_t end = {0};
-
-    if (supervisor->broker <= 0 ||
-        waitid(P_PID, (id_t)supervisor->broker, &end, WEXITED | WNOHANG | WNOWAIT) < 0 ||
-        !end.si_pid || (end.si_code == CLD_EXITED && end.si_status == EXIT_SUCCESS))
-        return false;
-    log_message("the broker of Unix sockets has ended, so the command is killed");
-    return true;
+    why_serve(supervisor->confinement.why, supervisor->name, &supervisor->report.denials);
 }
 
 /* Returns the command's wait status. */
@@ -164,7 +139,7 @@ static int await_command(struct supervisor *supervisor, int channel, int signals
         [CALLER] = {.fd = supervisor->caller, .events = POLLIN},
         [SIGNALS] = {.fd = signals, .events = POLLIN},
         [EVENTS] = {.fd = eventreader_fd(supervisor->report.reader), .events = POLLIN},
-        [WHY] = {.fd = supervisor->why, .events = POLLIN},
+        [WHY] = {.fd = supervisor->confinement.why, .events = POLLIN},
     };
 
     for (;;) {
@@ -173,8 +148,8 @@ static int await_command(struct supervisor *supervisor, int channel, int signals
         if (poll(fds, ARRAY_SIZE(fds), report_update(&supervisor->report) ? 0 : -1) < 0)
             continue;
         /* At every turn, because a shell's `fg` sends no signal to a job that is running. */
-        if (supervisor->group)
-            terminal_lend(supervisor->group);
+        if (supervisor->confinement.group)
+            terminal_lend(supervisor->confinement.group);
         for (struct signalfd_siginfo info; relay_next_signal(signals, &info);)
             if (relay_is_for_command(&info))
                 relay_send(channel, (int)info.ssi_signo);
@@ -185,15 +160,18 @@ static int await_command(struct supervisor *supervisor, int channel, int signals
         }
         if (fds[WHY].revents)
             answer_why(supervisor);
-        if (fds[SIGNALS].revents && !fds[INIT].revents && broker_has_failed(supervisor))
+        if (fds[SIGNALS].revents && !fds[INIT].revents &&
+            confinement_has_lost_broker(&supervisor->confinement)) {
+            log_message("the broker of Unix sockets has ended, so the command is killed");
             return W_EXITCODE(0, SIGKILL);
+        }
         if (!fds[INIT].revents)
             continue;
         if (!relay_receive(channel, &value))
             return W_EXITCODE(0, SIGKILL);
         if (WIFEXITED(value) || WIFSIGNALED(value)) {
             if (!supervisor->job->quiet)
-                survivors_announce(supervisor->cgroup, supervisor->init);
+                survivors_announce(supervisor->confinement.cgroup, supervisor->confinement.init);
             return value;
         }
         if (WIFSTOPPED(value))
@@ -201,90 +179,20 @@ static int await_command(struct supervisor *supervisor, int channel, int signals
     }
 }
 
-static int plan_confinement(struct supervisor *supervisor, struct error *error)
-{
-    struct job *job = supervisor->job;
-
-    job_setenv(job, SANDBOX_VARIABLE, supervisor->name);
-    descriptors_share_pipes(&job->passed, job->user.uid);
-    exposed_find(job, &supervisor->exposed);
-    protect_find(job, &supervisor->mounts.protected);
-    supervisor->why = why_listen(supervisor->report.sandbox_id, &supervisor->why_file, error);
-    if (supervisor->why < 0)
-        return supervisor->why;
-    return hidden_find(job, &supervisor->exposed, !hooks_have_unix(supervisor->cgroup),
-                       &supervisor->mounts.hidden, error);
-}
-
-static int start_processes(struct supervisor *supervisor, int *channel, struct error *error)
-{
-    int ends[2] = {-1, -1};
-
-    if (supervisor->is_brokered && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return error_errno(error, -errno, "cannot create a socket");
-
-    AUTO_CLOSE const int brokers_end = ends[1];
-    const struct init_setup setup = {.job = supervisor->job,
-                                     .mounts = &supervisor->mounts,
-                                     .cgroup = supervisor->cgroup,
-                                     .broker = ends[0],
-                                     .brokers_end = brokers_end,
-                                     .own_group = terminal_is_ours_alone()};
-    const struct broker_context context = {.sandbox_id = supervisor->report.sandbox_id,
-                                           .user = &supervisor->job->user,
-                                           .cgroup = supervisor->cgroup,
-                                           .why = supervisor->why_file,
-                                           .exposed = &supervisor->exposed,
-                                           .hidden = &supervisor->mounts.hidden};
-
-    supervisor->init = init_start(&setup, channel, error);
-    closep(&ends[0]);
-    descriptors_close(&supervisor->job->passed);
-    if (supervisor->init < 0)
-        return supervisor->init;
-    supervisor->group = setup.own_group ? supervisor->init : 0;
-    if (supervisor->is_brokered)
-        supervisor->broker = broker_start(&context, supervisor->init, brokers_end, error);
-    return supervisor->broker < 0 ? supervisor->broker : 0;
-}
-
-static void end_processes(const struct supervisor *supervisor)
-{
-    if (supervisor->init > 0)
-        kill(supervisor->init, SIGKILL);
-    if (supervisor->broker > 0) {
-        kill(supervisor->broker, SIGKILL);
-        kill(-supervisor->broker, SIGKILL);
-        waitpid(supervisor->broker, NULL, 0);
-    }
-    if (supervisor->init > 0)
-        waitpid(supervisor->init, NULL, 0);
-}
-
 static int run_command(struct supervisor *supervisor, struct error *error)
 {
-    AUTO_CLOSE int channel = -1;
+    struct confinement *confinement = &supervisor->confinement;
     AUTO_CLOSE const int signals = relay_open_signals();
     if (signals < 0)
         return error_errno(error, signals, "cannot watch for signals");
 
-    const struct path_user user = user_for_paths(&supervisor->job->user);
-    const int writer = review_begin_sandbox(&user, error);
-    if (writer < 0)
-        return writer;
+    confinement->sandbox_id = supervisor->report.sandbox_id;
+    confinement->name = supervisor->name;
 
-    int status = plan_confinement(supervisor, error);
+    int status = confinement_start(confinement, error);
     if (status == 0)
-        status = start_processes(supervisor, &channel, error);
-    if (status == 0)
-        status = await_command(supervisor, channel, signals);
-    end_processes(supervisor);
-    review_end_sandbox(writer);
-    terminal_reclaim();
-    if (protect_was_replaced(&supervisor->mounts.protected.program))
-        log_message("warning: %s was replaced while the command ran. Unless you did that, build it "
-                    "again before root runs it",
-                    supervisor->mounts.protected.program.path);
+        status = await_command(supervisor, confinement->channel, signals);
+    confinement_end(confinement);
     return status;
 }
 
@@ -299,7 +207,7 @@ static long long remove_sandbox(struct supervisor *supervisor, struct error *err
     int result = client_call(request, &reply, error);
 
     if (result < 0)
-        cgroup_destroy(supervisor->cgroup);
+        cgroup_destroy(supervisor->confinement.cgroup);
     else if (call_daemon("flush", error) < 0)
         log_message("%s", error->text);
 
@@ -308,7 +216,7 @@ static long long remove_sandbox(struct supervisor *supervisor, struct error *err
         return result;
     if (copied < 0)
         return error_set(error, copied, "%s", copy_error.text);
-    if (protect_was_replaced(&supervisor->mounts.protected.events))
+    if (protect_was_replaced(&supervisor->confinement.mounts.protected.events))
         return error_set(error, -EIO, "the file of --events was replaced; %s has the true events",
                          paths_get()->events);
 
@@ -324,9 +232,10 @@ static long long remove_sandbox(struct supervisor *supervisor, struct error *err
 int supervise_job(struct job *job, int caller, struct error *error)
 {
     CLEANUP(supervisor_clear)
-    struct supervisor supervisor = {
-        .job = job, .cgroup = -1, .caller = caller, .why = -1, .why_file = -1};
+    struct supervisor supervisor = {.job = job, .confinement = CONFINEMENT_EMPTY, .caller = caller};
     int result = host_check_privilege(error);
+
+    supervisor.confinement.job = job;
 
     /* Starting the daemon takes a while, and signals should end that wait. */
     if (result == 0)

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
+#include <sys/fsuid.h>
 #include <sys/socket.h>
 
 #include "util/alloc.h"
@@ -74,6 +75,19 @@ int user_of_peer(int connection, struct user *user, struct error *error)
                           .groups = TAKE_PTR(groups),
                           .group_count = size / sizeof(gid_t)};
     return 0;
+}
+
+struct file_identity user_assume(const struct user *user)
+{
+    const gid_t gid = (gid_t)setfsgid(user->gid);
+
+    return (struct file_identity){.uid = (uid_t)setfsuid(user->uid), .gid = gid};
+}
+
+void user_resume(const struct file_identity *identity)
+{
+    setfsuid(identity->uid);
+    setfsgid(identity->gid);
 }
 
 void user_clear(struct user *user)

@@ -26,4 +26,16 @@ static inline struct path_user user_for_paths(const struct user *user)
     return (struct path_user){user->uid, user->gid, user->groups, user->group_count};
 }
 
+struct file_identity {
+    uid_t uid;
+    gid_t gid;
+};
+
+/*
+ * Has root use files with the user's rights, where an earlier workload may have put links on the
+ * way. Returns what to resume with.
+ */
+struct file_identity user_assume(const struct user *user);
+void user_resume(const struct file_identity *identity);
+
 void user_clear(struct user *user);

@@ -3,12 +3,12 @@
 #include <glob.h>
 
 #include "sandbox/controls/grants.h"
-#include "sandbox/enforcement/watch.h"
 #include "targets/docker_api.h"
 #include "util/alloc.h"
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/paths.h"
+#include "util/process.h"
 
 static char *stored_path(const char *id)
 {
@@ -100,7 +100,7 @@ static int enforce_again(const json_t *entry, struct sandboxes *all, const json_
 {
     AUTO_JSON json_t *spec = json_copy(json_object_get(entry, "spec"));
     AUTO_JSON json_t *summary = NULL;
-    const uint64_t ticks = watch_start_time(docker_running_pid(details));
+    const uint64_t ticks = process_start_time(docker_running_pid(details));
     const uint64_t born_ms = ticks * 1000 / (uint64_t)sysconf(_SC_CLK_TCK);
 
     if (!ticks)

@@ -126,12 +126,11 @@ struct weakness {
 static bool find_weakness(const struct path_step *step, void *context)
 {
     struct weakness *weakness = context;
+    const bool is_owned = step->status && is_owner(step->status, weakness->user);
 
-    if (step->status && is_owner(step->status, weakness->user))
-        weakness->part = xstrdup(step->path);
-    else if (path_step_is_replaceable(step, weakness->user))
+    if (!is_owned && path_step_is_replaceable(step, weakness->user))
         weakness->part = xstrdup(step->directory);
-    else if (step->is_last && can_write(step->path, step->status, weakness->user))
+    else if (is_owned || (step->is_last && can_write(step->path, step->status, weakness->user)))
         weakness->part = xstrdup(step->path);
     return weakness->part;
 }

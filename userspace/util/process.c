@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <spawn.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 
@@ -9,6 +10,7 @@
 #include "util/cleanup.h"
 #include "util/file.h"
 
+#define START_TIME_FIELD 22 /* of /proc/PID/stat */
 #define MAX_OUTPUT_BYTES ((size_t)16 << 20)
 
 int process_run(const char *const *arguments, char **output)
@@ -37,4 +39,19 @@ int process_run(const char *const *arguments, char **output)
     if (result < 0)
         return result;
     return WIFEXITED(status) ? WEXITSTATUS(status) : -EINTR;
+}
+
+uint64_t process_start_time(pid_t pid)
+{
+    AUTO_FREE char *path = xasprintf("/proc/%d/stat", pid);
+    AUTO_FREE char *text = NULL;
+
+    if (file_read_at(AT_FDCWD, path, 4096, &text, NULL) < 0)
+        return 0;
+
+    /* The second field is the command's name, which may hold spaces and brackets. */
+    const char *field = strrchr(text, ')');
+    for (int number = 2; field && number < START_TIME_FIELD; number++)
+        field = strchr(field + 1, ' ');
+    return field ? strtoull(field, NULL, 10) : 0;
 }

@@ -136,14 +136,13 @@ static int open_file(const struct broker_context *context, const struct caller *
         return explain_absence(context, caller, path, destination->file);
     if (fstat(destination->file, &status) < 0)
         return -errno;
-    if (!S_ISSOCK(status.st_mode))
-        return explain_absence(context, caller, path, -ECONNREFUSED);
-
     destination->address = address_of_file(destination->file);
-    if (exposed_has_file(context->exposed, &status, context->user->uid))
-        return 0;
     if (readlink(destination->address.un.sun_path, real, sizeof(real) - 1) < 0)
         return -errno;
+    if (!S_ISSOCK(status.st_mode))
+        return explain_absence(context, caller, real, -ECONNREFUSED);
+    if (exposed_has_file(context->exposed, &status, context->user->uid))
+        return 0;
     if (!is_bound(destination->file))
         return -ECONNREFUSED;
     if (matches_any(real, resolvers, ARRAY_SIZE(resolvers)))

@@ -6,9 +6,7 @@
 
 #include "sandbox/enforcement/target.h"
 #include "util/alloc.h"
-#include "util/file.h"
-
-#define START_TIME_FIELD 22 /* of /proc/PID/stat */
+#include "util/process.h"
 
 struct watcher {
     int inotify;
@@ -79,21 +77,6 @@ static void on_owner_exit(evutil_socket_t fd, short what, void *context)
     evtimer_add(sandbox->owner_exit, &(struct timeval){.tv_sec = 1});
 }
 
-uint64_t watch_start_time(pid_t pid)
-{
-    AUTO_FREE char *path = xasprintf("/proc/%d/stat", pid);
-    AUTO_FREE char *text = NULL;
-
-    if (file_read_at(AT_FDCWD, path, 4096, &text, NULL) < 0)
-        return 0;
-
-    /* The second field is the command's name, which may hold spaces and brackets. */
-    const char *field = strrchr(text, ')');
-    for (int number = 2; field && number < START_TIME_FIELD; number++)
-        field = strchr(field + 1, ' ');
-    return field ? strtoull(field, NULL, 10) : 0;
-}
-
 static int watch_owner(struct sandbox *sandbox, struct error *error)
 {
     AUTO_CLOSE int owner = pidfd_open(sandbox->spec.owner, 0);
@@ -101,7 +84,7 @@ static int watch_owner(struct sandbox *sandbox, struct error *error)
     if (owner < 0 && errno != ESRCH && errno != EINVAL && errno != ENOENT)
         return error_errno(error, -errno, "cannot watch the process %d", sandbox->spec.owner);
 
-    const uint64_t started = watch_start_time(sandbox->spec.owner);
+    const uint64_t started = process_start_time(sandbox->spec.owner);
     if (!sandbox->owner_started)
         sandbox->owner_started = started;
     if (owner >= 0 && started == sandbox->owner_started) {

@@ -15,6 +15,3 @@ void watch_check_all(struct sandboxes *all);
 /* When `owner_started` is set already, a process that started at another time is not the owner. */
 int watch_start(struct sandbox *sandbox, struct error *error);
 void watch_stop(struct sandbox *sandbox);
-
-/* When the process began, in clock ticks since boot, or 0 if there is none. */
-uint64_t watch_start_time(pid_t pid);

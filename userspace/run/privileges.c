@@ -1,4 +1,4 @@
-#include "run/confine.h"
+#include "run/privileges.h"
 
 #include <grp.h>
 #include <sys/capability.h>
@@ -26,7 +26,7 @@ static int become(const struct user *user)
     return 0;
 }
 
-int confine_process(const struct job *job, struct error *error)
+int privileges_drop(const struct job *job, struct error *error)
 {
     /* Where root may not raise a limit that sudo lowered, the lower one stays. */
     for (int resource = 0; resource < RLIM_NLIMITS; resource++)

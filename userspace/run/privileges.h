@@ -4,4 +4,4 @@
 #include "run/job.h"
 
 /* Takes on the job's limits and user, with no capability and no way to gain one. */
-int confine_process(const struct job *job, struct error *error);
+int privileges_drop(const struct job *job, struct error *error);

@@ -1,0 +1,36 @@
+/* What surrounds the command of an attached sandbox: its mounts, init and the broker. */
+#pragma once
+
+#include "run/mounts.h"
+
+/* Starts as CONFINEMENT_EMPTY. The caller fills in the first part. */
+struct confinement {
+    struct job *job;
+    const char *sandbox_id, *name;
+    int cgroup;
+    bool is_brokered;
+    struct mount_plan mounts; /* of which `cgroup` */
+
+    int channel; /* to init, as run/relay.h describes */
+    int why;     /* the listener of run/why.h */
+    pid_t init, broker;
+    pid_t group; /* the sandbox's process group, if it has its own */
+
+    struct exposed exposed;
+    int why_file, writer;
+    char *agents_lock;
+};
+
+#define CONFINEMENT_EMPTY                                                                          \
+    ((struct confinement){.cgroup = -1, .channel = -1, .why = -1, .why_file = -1, .writer = -1})
+
+/* Call it with every signal blocked, and confinement_end() whether or not it succeeds. */
+int confinement_start(struct confinement *confinement, struct error *error);
+
+/* With no broker every connect() fails, so the command is then of no more use. */
+bool confinement_has_lost_broker(const struct confinement *confinement);
+
+/* Kills all of its processes, and looks at what they left behind. */
+void confinement_end(struct confinement *confinement);
+
+void confinement_clear(struct confinement *confinement);
