@@ -82,7 +82,7 @@ static int receive(int fd, json_t **reply)
  * -ECONNRESET and -EPIPE mean that the daemon went away before it had read the whole request, which
  * is therefore safe to repeat. -ENODATA means that it went away afterwards.
  */
-static int exchange(struct evbuffer *request, json_t **reply)
+static int exchange(struct evbuffer *request, struct client_errand *errand, json_t **reply)
 {
     AUTO_CLOSE const int fd = connect_to_daemon();
     if (fd < 0)
@@ -91,6 +91,8 @@ static int exchange(struct evbuffer *request, json_t **reply)
     const int sent = send_all(fd, request);
     if (sent == -EAGAIN)
         return sent;
+    if (errand && errand->run)
+        TAKE(errand->run, NULL)(errand->context);
 
     /* Also after a failed send: the daemon refuses a stranger without reading. */
     const int received = receive(fd, reply);
@@ -142,7 +144,8 @@ static int explain_failure(int code, struct error *error)
     return error_errno(error, code, "cannot reach the daemon at %s", paths->socket);
 }
 
-int client_call(const json_t *request, json_t **result, struct error *error)
+static int call(const json_t *request, struct client_errand *errand, json_t **result,
+                struct error *error)
 {
     int status = client_check_root(error);
     if (status == 0)
@@ -158,7 +161,7 @@ int client_call(const json_t *request, json_t **result, struct error *error)
     do {
         AUTO_JSON json_t *reply = NULL;
 
-        status = exchange(encoded, &reply);
+        status = exchange(encoded, errand, &reply);
         if (status == 0)
             return decode(reply, result, error);
         if (status == -ENOENT || status == -ECONNREFUSED) {
@@ -177,11 +180,26 @@ int client_call(const json_t *request, json_t **result, struct error *error)
     return explain_failure(status, error);
 }
 
+int client_call(const json_t *request, json_t **result, struct error *error)
+{
+    return call(request, NULL, result, error);
+}
+
+int client_call_meanwhile(const json_t *request, struct client_errand errand, json_t **result,
+                          struct error *error)
+{
+    const int status = call(request, &errand, result, error);
+
+    if (errand.run)
+        errand.run(errand.context);
+    return status;
+}
+
 int client_call_running(const json_t *request, json_t **result, struct error *error)
 {
     CLEANUP(evbuffer_freep) struct evbuffer *encoded = encode(request);
     AUTO_JSON json_t *reply = NULL;
-    const int status = encoded ? exchange(encoded, &reply) : -EINVAL;
+    const int status = encoded ? exchange(encoded, NULL, &reply) : -EINVAL;
 
     return status == 0 ? decode(reply, result, error) : explain_failure(status, error);
 }

@@ -29,6 +29,15 @@
 /* Starts the daemon if none runs. Returns 0 and the result, or a negative errno and its message. */
 int client_call(const json_t *request, json_t **result, struct error *error);
 
+struct client_errand {
+    void (*run)(void *context);
+    void *context;
+};
+
+/* The same, and runs the errand once: while the daemon works, if the request reaches it. */
+int client_call_meanwhile(const json_t *request, struct client_errand errand, json_t **result,
+                          struct error *error);
+
 /* The same for a caller that starts the daemon itself: fails if none runs. */
 int client_call_running(const json_t *request, json_t **result, struct error *error);
 

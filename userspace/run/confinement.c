@@ -11,7 +11,20 @@
 #include "run/terminal.h"
 #include "run/why.h"
 
-static int plan(struct confinement *confinement, struct error *error)
+int confinement_plan(struct confinement *confinement, struct error *error)
+{
+    const struct job *job = confinement->job;
+    const int result = filter_compile(confinement->is_brokered, &confinement->filter, error);
+    if (result < 0)
+        return result;
+
+    confinement->agents_lock = agent_files_read_lock(job);
+    exposed_find(job, &confinement->exposed);
+    protect_find(job, &confinement->mounts.protected);
+    return hidden_find(job, &confinement->mounts.hidden, error);
+}
+
+static int prepare(struct confinement *confinement, struct error *error)
 {
     struct job *job = confinement->job;
     const struct path_user user = user_for_paths(&job->user);
@@ -23,13 +36,12 @@ static int plan(struct confinement *confinement, struct error *error)
     if (confinement->why < 0)
         return confinement->why;
 
-    confinement->agents_lock = agent_files_read_lock(job);
     job_setenv(job, SANDBOX_VARIABLE, confinement->name);
     descriptors_share_pipes(&job->passed, job->user.uid);
-    exposed_find(job, &confinement->exposed);
-    protect_find(job, &confinement->mounts.protected);
-    return hidden_find(job, &confinement->exposed, !hooks_have_unix(confinement->cgroup),
-                       &confinement->mounts.hidden, error);
+    if (!hooks_have_unix(confinement->cgroup))
+        hidden_add_sockets(job, &confinement->mounts.hidden);
+    hidden_keep_exposed(&confinement->exposed, &confinement->mounts.hidden);
+    return 0;
 }
 
 static int start_processes(struct confinement *confinement, struct error *error)
@@ -42,6 +54,7 @@ static int start_processes(struct confinement *confinement, struct error *error)
     AUTO_CLOSE const int brokers_end = ends[1];
     const struct init_setup setup = {.job = confinement->job,
                                      .mounts = &confinement->mounts,
+                                     .filter = &confinement->filter,
                                      .cgroup = confinement->cgroup,
                                      .broker = ends[0],
                                      .brokers_end = brokers_end,
@@ -66,7 +79,7 @@ static int start_processes(struct confinement *confinement, struct error *error)
 
 int confinement_start(struct confinement *confinement, struct error *error)
 {
-    const int result = plan(confinement, error);
+    const int result = prepare(confinement, error);
 
     return result < 0 ? result : start_processes(confinement, error);
 }
@@ -80,10 +93,8 @@ bool confinement_has_lost_broker(const struct confinement *confinement)
            end.si_pid && (end.si_code != CLD_EXITED || end.si_status != EXIT_SUCCESS);
 }
 
-void confinement_end(struct confinement *confinement)
+void confinement_kill(const struct confinement *confinement)
 {
-    const struct protected_file *program = &confinement->mounts.protected.program;
-
     if (confinement->init > 0)
         kill(confinement->init, SIGKILL);
     if (confinement->broker > 0) {
@@ -95,6 +106,11 @@ void confinement_end(struct confinement *confinement)
     if (confinement->init > 0)
         waitpid(confinement->init, NULL, 0);
     terminal_reclaim();
+}
+
+void confinement_tidy(struct confinement *confinement)
+{
+    const struct protected_file *program = &confinement->mounts.protected.program;
 
     agent_files_restore_lock(confinement->job, confinement->agents_lock);
     if (confinement->writer >= 0)
@@ -107,6 +123,7 @@ void confinement_end(struct confinement *confinement)
 
 void confinement_clear(struct confinement *confinement)
 {
+    filter_clear(&confinement->filter);
     exposed_clear(&confinement->exposed);
     hidden_clear(&confinement->mounts.hidden);
     protect_clear(&confinement->mounts.protected);

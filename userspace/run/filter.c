@@ -5,8 +5,10 @@
 #include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include "util/alloc.h"
 #include "util/cleanup.h"
@@ -58,14 +60,15 @@ static void add_refusals(struct rules *rules)
     add_rule(rules, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0, NULL);
 }
 
-static void add_families(struct rules *rules, uint32_t action, int call)
+static void add_families(struct rules *rules, uint32_t action)
 {
     const int last = families[ARRAY_SIZE(families) - 1];
 
-    add_rule(rules, action, call, 1, &SCMP_A0(SCMP_CMP_GT, last));
+    add_rule(rules, action, SCMP_SYS(socketpair), 1, &SCMP_A0(SCMP_CMP_NE, AF_UNIX));
+    add_rule(rules, action, SCMP_SYS(socket), 1, &SCMP_A0(SCMP_CMP_GT, last));
     for (int family = AF_UNIX; family < last; family++)
         if (!filter_allows_family(family))
-            add_rule(rules, action, call, 1, &SCMP_A0(SCMP_CMP_EQ, family));
+            add_rule(rules, action, SCMP_SYS(socket), 1, &SCMP_A0(SCMP_CMP_EQ, family));
 }
 
 /* A filter cannot read an address or tell a descriptor's family, so these take IP's calls too. */
@@ -83,49 +86,72 @@ static void add_brokered_calls(struct rules *rules)
     add_rule(rules, SCMP_ACT_NOTIFY, SCMP_SYS(getsockopt), 2, peer_credentials);
 }
 
-/* seccomp_load() of libseccomp 2.5 cannot pass WAIT_KILLABLE_RECV. Returns the listener. */
-static int load_with_listener(scmp_filter_ctx filter)
+static int export(scmp_filter_ctx rules, struct filter *filter)
 {
-    AUTO_FREE struct sock_filter *code = xcalloc(BPF_MAXINSNS, sizeof(*code));
     AUTO_CLOSE const int file = memfd_create("filter", MFD_CLOEXEC);
-    const int result = file < 0 ? -errno : seccomp_export_bpf(filter, file);
+    const int result = file < 0 ? -errno : seccomp_export_bpf(rules, file);
     if (result < 0)
         return result;
 
-    const ssize_t size = pread(file, code, BPF_MAXINSNS * sizeof(*code), 0);
+    filter->code = xcalloc(BPF_MAXINSNS, sizeof(*filter->code));
+
+    const ssize_t size = pread(file, filter->code, BPF_MAXINSNS * sizeof(*filter->code), 0);
     if (size < 0)
         return -errno;
-
-    /* A signal must not restart a call that the broker has made already. */
-    const struct sock_fprog program = {(unsigned short)(size / sizeof(*code)), code};
-    const long listener = syscall(
-        SYS_seccomp, SECCOMP_SET_MODE_FILTER,
-        SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, &program);
-
-    return listener < 0 ? -errno : (int)listener;
+    filter->length = (unsigned short)((size_t)size / sizeof(*filter->code));
+    return 0;
 }
 
-int filter_install(int *listener, struct error *error)
+int filter_compile(bool is_brokered, struct filter *filter, struct error *error)
 {
-    CLEANUP(seccomp_releasep) scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
-    struct rules rules = {filter, filter ? 0 : -ENOMEM};
-    const uint32_t on_family = listener ? SCMP_ACT_NOTIFY : SCMP_ACT_ERRNO(EAFNOSUPPORT);
+    CLEANUP(seccomp_releasep) scmp_filter_ctx context = seccomp_init(SCMP_ACT_ALLOW);
+    struct rules rules = {context, context ? 0 : -ENOMEM};
+    const uint32_t on_family = is_brokered ? SCMP_ACT_NOTIFY : SCMP_ACT_ERRNO(EAFNOSUPPORT);
 
+    filter->is_brokered = is_brokered;
     for (size_t i = 0; rules.result == 0 && i < ARRAY_SIZE(architectures); i++)
         if (architectures[i].native == seccomp_arch_native())
-            rules.result = seccomp_arch_add(filter, architectures[i].other);
+            rules.result = seccomp_arch_add(context, architectures[i].other);
     add_refusals(&rules);
-    add_families(&rules, on_family, SCMP_SYS(socket));
-    add_families(&rules, on_family, SCMP_SYS(socketpair));
-    add_rule(&rules, listener ? SCMP_ACT_NOTIFY : SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(io_uring_setup),
-             0, NULL);
-    if (listener)
+    add_families(&rules, on_family);
+    add_rule(&rules, is_brokered ? SCMP_ACT_NOTIFY : SCMP_ACT_ERRNO(ENOSYS),
+             SCMP_SYS(io_uring_setup), 0, NULL);
+    if (is_brokered)
         add_brokered_calls(&rules);
 
-    int result = rules.result;
-    if (result == 0 && listener)
-        result = *listener = load_with_listener(filter);
-    else if (result == 0)
-        result = seccomp_load(filter);
-    return result < 0 ? error_errno(error, result, "cannot install a seccomp filter") : 0;
+    const int result = rules.result < 0 ? rules.result : export(context, filter);
+    return result < 0 ? error_errno(error, result, "cannot make a seccomp filter") : 0;
+}
+
+/* seccomp_load() of libseccomp 2.5 cannot pass WAIT_KILLABLE_RECV. */
+int filter_install(const struct filter *filter)
+{
+    /* A signal must not restart a call that the broker has made already. */
+    const unsigned flags = filter->is_brokered ? SECCOMP_FILTER_FLAG_NEW_LISTENER |
+                                                     SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
+                                               : 0;
+    const struct sock_fprog program = {filter->length, filter->code};
+    const long result = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);
+
+    return result < 0 ? -errno : (int)result;
+}
+
+bool filter_is_listener_taken(void)
+{
+    struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+    int status = 0;
+
+    if (prctl(PR_GET_SECCOMP) != SECCOMP_MODE_FILTER)
+        return false;
+
+    const pid_t probe = fork();
+    if (probe == 0)
+        _exit(filter_install(&(struct filter){&allow, 1, .is_brokered = true}) == -EBUSY);
+    return probe > 0 && waitpid(probe, &status, 0) == probe && status == W_EXITCODE(1, 0);
+}
+
+void filter_clear(struct filter *filter)
+{
+    free(filter->code);
+    *filter = (struct filter){0};
 }

@@ -91,7 +91,24 @@ static void hide_bound(const struct unix_socket *socket, void *context)
         pathlist_add_real(&hidden->sockets, socket->name);
 }
 
-static void find_sockets(const struct job *job, struct hidden *hidden)
+static void keep(struct hidden *hidden, const char *path)
+{
+    AUTO_FREE char *real = path ? realpath(path, NULL) : NULL;
+
+    if (real && hidden_covering(hidden, real))
+        pathlist_add_real(&hidden->kept, real);
+}
+
+int hidden_find(const struct job *job, struct hidden *hidden, struct error *error)
+{
+    pathlist_add_real(&hidden->system, paths_get()->runtime);
+    pathlist_add_real(&hidden->system, paths_get()->logs);
+    pathlist_add_real(&hidden->system, "/run/egressctl");
+    private_find(job, &hidden->private);
+    return find_file_systems(hidden, error);
+}
+
+void hidden_add_sockets(const struct job *job, struct hidden *hidden)
 {
     for (size_t i = 0; i < ARRAY_SIZE(services); i++)
         pathlist_add_real(&hidden->sockets, services[i]);
@@ -101,33 +118,14 @@ static void find_sockets(const struct job *job, struct hidden *hidden)
         pathlist_add_real(&hidden->sockets, path);
     }
     unix_sockets_visit(hide_bound, hidden);
-}
-
-static void keep(struct hidden *hidden, const char *path)
-{
-    AUTO_FREE char *real = path ? realpath(path, NULL) : NULL;
-
-    if (real && hidden_covering(hidden, real))
-        pathlist_add_real(&hidden->kept, real);
-}
-
-int hidden_find(const struct job *job, const struct exposed *exposed, bool hide_sockets,
-                struct hidden *hidden, struct error *error)
-{
-    pathlist_add_real(&hidden->system, paths_get()->runtime);
-    pathlist_add_real(&hidden->system, paths_get()->logs);
-    pathlist_add_real(&hidden->system, "/run/egressctl");
-    private_find(job, &hidden->private);
-    if (hide_sockets)
-        find_sockets(job, hidden);
-
-    const int result = find_file_systems(hidden, error);
-
-    for (size_t i = 0; hide_sockets && i < ARRAY_SIZE(harmless_paths); i++)
+    for (size_t i = 0; i < ARRAY_SIZE(harmless_paths); i++)
         keep(hidden, harmless_paths[i]);
+}
+
+void hidden_keep_exposed(const struct exposed *exposed, struct hidden *hidden)
+{
     for (size_t i = 0; i < exposed->count; i++)
         keep(hidden, exposed->sockets[i].path);
-    return result;
 }
 
 void hidden_clear(struct hidden *hidden)

@@ -13,12 +13,17 @@ struct hidden {
     struct pathlist cgroups; /* mounts that become read-only */
 };
 
+int hidden_find(const struct job *job, struct hidden *hidden, struct error *error);
+
 /*
  * A determined workload can get past the broker where the kernel has no hooks for Unix sockets.
- * `hide_sockets` then hides those that exist, and the usual places of the most powerful ones.
+ * This hides those that exist, and the usual places of the most powerful ones.
  */
-int hidden_find(const struct job *job, const struct exposed *exposed, bool hide_sockets,
-                struct hidden *hidden, struct error *error);
+void hidden_add_sockets(const struct job *job, struct hidden *hidden);
+
+/* Call it last. */
+void hidden_keep_exposed(const struct exposed *exposed, struct hidden *hidden);
+
 void hidden_clear(struct hidden *hidden);
 
 /* The path of the first three lists that is `path` or lies above it, or NULL. */

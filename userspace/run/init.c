@@ -7,7 +7,6 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "run/filter.h"
 #include "run/privileges.h"
 #include "run/relay.h"
 #include "util/clock.h"
@@ -80,15 +79,17 @@ static int init_main(const struct init_setup *setup, int channel, struct error *
     if (init.signals < 0)
         return error_errno(error, init.signals, "cannot watch for signals");
 
-    int listener = -1, result = mounts_prepare(setup->job, setup->mounts, error);
+    int result = mounts_prepare(setup->job, setup->mounts, error);
     if (result == 0)
         result = privileges_drop(setup->job, error);
-    if (result == 0)
-        result = filter_install(setup->broker < 0 ? NULL : &listener, error);
     if (result < 0)
         return result;
-    if (listener >= 0 && !(relay_send(setup->broker, listener) &&
-                           relay_receive(setup->broker, &result) && result >= 0))
+
+    const int listener = filter_install(setup->filter);
+    if (listener < 0)
+        return error_errno(error, listener, "cannot install a seccomp filter");
+    if (setup->filter->is_brokered && !(relay_send(setup->broker, listener) &&
+                                        relay_receive(setup->broker, &result) && result >= 0))
         return error_set(error, -EIO, "the broker of Unix sockets did not start");
 
     init.command = fork();

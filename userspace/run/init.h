@@ -1,11 +1,13 @@
 /* The first process of the sandbox. When it ends, the kernel kills all the others. */
 #pragma once
 
+#include "run/filter.h"
 #include "run/mounts.h"
 
 struct init_setup {
     const struct job *job;
     const struct mount_plan *mounts;
+    const struct filter *filter;
     int cgroup;
     int broker;      /* the channel that run/broker/broker.h describes, or -1 */
     int brokers_end; /* its other end, which init must not keep open */

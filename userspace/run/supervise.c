@@ -23,6 +23,8 @@ struct supervisor {
     struct confinement confinement;
     char *name;
     int caller;
+    int planned; /* the result of confinement_plan() */
+    struct error plan_error;
 };
 
 static void supervisor_clear(struct supervisor *supervisor)
@@ -40,6 +42,13 @@ static int call_daemon(const char *command, struct error *error)
     return client_call(request, &result, error);
 }
 
+static void plan(void *context)
+{
+    struct supervisor *supervisor = context;
+
+    supervisor->planned = confinement_plan(&supervisor->confinement, &supervisor->plan_error);
+}
+
 static int request_attach(struct supervisor *supervisor, const char *cgroup, struct error *error)
 {
     const struct job *job = supervisor->job;
@@ -55,7 +64,8 @@ static int request_attach(struct supervisor *supervisor, const char *cgroup, str
                                                getpid())) < 0)
         return error_set(error, -EINVAL, "the path of the cgroup is not UTF-8");
 
-    const int result = client_call(job->request, &summary, error);
+    const int result = client_call_meanwhile(job->request, (struct client_errand){plan, supervisor},
+                                             &summary, error);
     if (result < 0)
         return result;
     if (!json_text(summary, "id") || !json_text(summary, "name"))
@@ -182,6 +192,9 @@ static int await_command(struct supervisor *supervisor, int channel, int signals
 static int run_command(struct supervisor *supervisor, struct error *error)
 {
     struct confinement *confinement = &supervisor->confinement;
+    if (supervisor->planned < 0)
+        return error_set(error, supervisor->planned, "%s", supervisor->plan_error.text);
+
     AUTO_CLOSE const int signals = relay_open_signals();
     if (signals < 0)
         return error_errno(error, signals, "cannot watch for signals");
@@ -192,8 +205,13 @@ static int run_command(struct supervisor *supervisor, struct error *error)
     int status = confinement_start(confinement, error);
     if (status == 0)
         status = await_command(supervisor, confinement->channel, signals);
-    confinement_end(confinement);
+    confinement_kill(confinement);
     return status;
+}
+
+static void tidy(void *confinement)
+{
+    confinement_tidy(confinement);
 }
 
 /* Returns how many denials point to a missing rule. */
@@ -204,7 +222,8 @@ static long long remove_sandbox(struct supervisor *supervisor, struct error *err
         json_pack("{s:s, s:s}", "command", "detach", "name", report->sandbox_id);
     AUTO_JSON json_t *reply = NULL;
     struct error copy_error;
-    int result = client_call(request, &reply, error);
+    int result = client_call_meanwhile(
+        request, (struct client_errand){tidy, &supervisor->confinement}, &reply, error);
 
     if (result < 0)
         cgroup_destroy(supervisor->confinement.cgroup);

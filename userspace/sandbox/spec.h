@@ -18,6 +18,7 @@
  *   "docker_socket"   the engine that knows the container's neighbours and restarts
  *   "docker_started"  its word for when the container last started
  *   "exposed"   the paths given to --expose-socket
+ *   "brokered"  true if `run` has a broker of Unix sockets; else "unbrokered" says why it has none
  *
  * Only a target is required.
  */

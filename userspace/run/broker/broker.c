@@ -10,7 +10,6 @@
 #include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 
 #include "run/broker/as_user.h"
 #include "run/broker/credentials.h"
@@ -171,20 +170,6 @@ pid_t broker_start(const struct broker_context *context, pid_t init, int channel
     _exit(listener >= 0 && has_no_callers(listener) ? EXIT_SUCCESS : EXIT_FAILURE);
 }
 
-/* A process can be under only one listener, and WSL and LXC may have put it under theirs. */
-static bool is_listener_taken(void)
-{
-    int status = 0, listener;
-
-    if (prctl(PR_GET_SECCOMP) != SECCOMP_MODE_FILTER)
-        return false;
-
-    const pid_t probe = fork();
-    if (probe == 0)
-        _exit(filter_install(&listener, &(struct error){0}) == -EBUSY);
-    return probe > 0 && waitpid(probe, &status, 0) == probe && status == W_EXITCODE(1, 0);
-}
-
 static bool has_capability(cap_value_t value)
 {
     CLEANUP(cap_freep) cap_t held = cap_get_proc();
@@ -203,7 +188,7 @@ int broker_check(struct error *error)
                          "kernel.yama.ptrace_scope is 3, so root cannot read the workload's calls");
     if (!has_capability(CAP_SYS_PTRACE) || !has_capability(CAP_SYS_CHROOT))
         return error_set(error, -EPERM, "root lacks CAP_SYS_PTRACE or CAP_SYS_CHROOT here");
-    if (is_listener_taken())
+    if (filter_is_listener_taken())
         return error_set(error, -EBUSY,
                          "another program, such as WSL or LXC, has the one seccomp listener");
     return 0;
