@@ -87,6 +87,18 @@ assert_held() {
     done
 }
 
+@test "so is one whose directory the workload renamed under the operator's shell" {
+    local script
+
+    cd rules
+    for script in 'mv rules one; ln -s one rules' 'mv one two; cp -r two one'; do
+        as_user sh -c 'echo "allow allowed.test" >agent.policy'
+        run_command "${BY_USER[@]}" --policy agent.policy -- sh -ec \
+            "(cd ..; $script); echo 'allow denied.test' >>agent.policy"
+        assert_held agent.policy '+ allow denied.test tcp 443'
+    done
+}
+
 @test "a sandbox with another policy, or one that was killed, counts as a writer too" {
     run_command "${BY_USER[@]}" --policy rules/agent.policy -- true
     start_script 'echo "allow denied.test" >>rules/agent.policy; ready; await go' "${BY_ROOT[@]}"

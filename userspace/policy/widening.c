@@ -100,9 +100,14 @@ static bool holds_back_as_much(const struct rule *wider, const struct rule *rule
            portmap_covers(&wider->ports, &rule->ports);
 }
 
-static bool allows_more_widely(const struct rule *wider, const struct rule *rule)
+static bool limits_as_much(const struct rule *kept, const struct rule *rule)
 {
-    return wider->action == ACTION_ALLOW && !has_same_destination(wider, rule);
+    const unsigned limits = rule->flags & (RULE_FLAG_UPLOAD | RULE_FLAG_ZONE);
+
+    return kept->action == ACTION_ALLOW && has_same_destination(kept, rule) &&
+           portmap_covers(&kept->ports, &rule->ports) && (kept->flags & limits) == limits &&
+           (!(limits & RULE_FLAG_UPLOAD) || kept->upload <= rule->upload) &&
+           (!rule->zone || strcmp(kept->zone, rule->zone) == 0);
 }
 
 static bool is_about_destinations(const struct rule *rule)
@@ -127,9 +132,9 @@ static bool removing_widens(const struct policy *after, const struct rule *rule)
     if (rule->action != ACTION_ALLOW)
         return !has_cover(after, rule, holds_back_as_much);
 
-    /* Its cap or zone may have bound what a wider rule allows too. */
+    /* Its cap or zone may have bound what another rule allows too, in any file. */
     return rule->flags & (RULE_FLAG_UPLOAD | RULE_FLAG_ZONE) &&
-           has_cover(after, rule, allows_more_widely);
+           !has_cover(after, rule, limits_as_much);
 }
 
 /* Both have their rules in the order of their texts. */

@@ -63,13 +63,16 @@ static int load(struct baselines *baselines, struct error *error)
     for (size_t i = 0; is_whole && i < json_array_size(files); i++) {
         struct baseline baseline = {0};
         const char *hex, *stamp, *digest;
+        json_t *routes;
         int is_suspect;
 
-        is_whole = json_unpack(json_array_get(files, i), "{s:s, s:s, s:s, s:b}", "path", &hex,
-                               "stamp", &stamp, "digest", &digest, "suspect", &is_suspect) == 0;
+        is_whole = json_unpack(json_array_get(files, i), "{s:s, s:s, s:o, s:s, s:b}", "path", &hex,
+                               "stamp", &stamp, "routes", &routes, "digest", &digest, "suspect",
+                               &is_suspect) == 0;
         if (!is_whole)
             break;
-        baseline = (struct baseline){path_from_hex(hex), xstrdup(stamp), .is_suspect = is_suspect};
+        baseline = (struct baseline){path_from_hex(hex), xstrdup(stamp), json_incref(routes),
+                                     .is_suspect = is_suspect};
         snprintf(baseline.digest, sizeof(baseline.digest), "%s", digest);
         APPEND(baselines->all, baselines->count, baseline);
     }
@@ -91,10 +94,10 @@ int baselines_save(struct baselines *baselines, struct error *error)
         const struct baseline *baseline = &baselines->all[i];
 
         json_array_append_new(json_object_get(index, "files"),
-                              json_pack("{s:o, s:s, s:s, s:b}", "path",
+                              json_pack("{s:o, s:s, s:O, s:s, s:b}", "path",
                                         path_to_json(baseline->path), "stamp", baseline->stamp,
-                                        "digest", baseline->digest, "suspect",
-                                        baseline->is_suspect));
+                                        "routes", baseline->routes, "digest", baseline->digest,
+                                        "suspect", baseline->is_suspect));
     }
 
     AUTO_FREE char *place = place_of(INDEX);
@@ -144,6 +147,43 @@ static struct baseline *find(const struct baselines *baselines, const char *path
     return NULL;
 }
 
+/* The set of each directory on the way, by what it is and not its name, with the rest of the path.
+ */
+static json_t *routes_of(const char *path)
+{
+    json_t *routes = json_object();
+
+    for (const char *rest = path; rest; rest = strchr(rest + 1, '/')) {
+        AUTO_FREE char *directory = xasprintf("%.*s/", (int)(rest - path), path);
+        struct statx status = {0};
+        char digest[SHA256_DIGEST_STRING_LENGTH];
+
+        if (statx(AT_FDCWD, directory, 0, STATX_INO | STATX_BTIME, &status) < 0)
+            continue;
+
+        AUTO_FREE char *route =
+            xasprintf("%x:%x:%llx:%lld.%u%s", status.stx_dev_major, status.stx_dev_minor,
+                      status.stx_ino, status.stx_btime.tv_sec, status.stx_btime.tv_nsec, rest);
+        json_object_set_new(routes, SHA256Data((const uint8_t *)route, strlen(route), digest),
+                            json_true());
+    }
+    return routes;
+}
+
+/* A shell stays in its directory when a workload renames that, and so finds a new path. */
+static const struct baseline *find_moved(const struct baselines *baselines, const char *path)
+{
+    AUTO_JSON json_t *routes = routes_of(path);
+    const json_t *unused;
+    const char *route;
+
+    for (size_t i = baselines->count; i-- > 0;)
+        json_object_foreach(routes, route, unused)
+            if (json_object_get(baselines->all[i].routes, route))
+                return &baselines->all[i];
+    return NULL;
+}
+
 static void drop_text(const struct baselines *baselines, const char *digest)
 {
     for (size_t i = 0; i < baselines->count; i++)
@@ -161,6 +201,7 @@ static void remove_one(struct baselines *baselines, struct baseline *baseline)
     drop_text(baselines, gone.digest);
     free(gone.path);
     free(gone.stamp);
+    json_decref(gone.routes);
     baselines->has_changed = true;
 }
 
@@ -246,6 +287,7 @@ void baselines_close(struct baselines *baselines)
     for (size_t i = 0; i < baselines->count; i++) {
         free(baselines->all[i].path);
         free(baselines->all[i].stamp);
+        json_decref(baselines->all[i].routes);
     }
     free(baselines->all);
     closep(&baselines->directory);
@@ -254,7 +296,7 @@ void baselines_close(struct baselines *baselines)
 
 char *baselines_text(const struct baselines *baselines, const char *path)
 {
-    const struct baseline *baseline = find(baselines, path);
+    const struct baseline *baseline = find(baselines, path) ?: find_moved(baselines, path);
     char *text = NULL;
 
     if (baseline &&
@@ -286,6 +328,10 @@ int baselines_accept(struct baselines *baselines, const char *path, const char *
         *baseline = (struct baseline){.path = xstrdup(path), .stamp = xstrdup("")};
     }
 
+    json_t *routes = routes_of(path);
+
+    baselines->has_changed |= !json_equal(routes, baseline->routes);
+    json_decref(TAKE(baseline->routes, routes));
     if (baseline->is_suspect || !has_text(baseline, text)) {
         /* The file may have changed again since `text` was read. */
         AUTO_FREE char *stamp = stamp_of(path, &(struct stat){0});

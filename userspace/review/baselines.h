@@ -12,13 +12,15 @@
 #include <stdbool.h>
 
 #include "util/error.h"
+#include "util/json.h"
 
 /* Starts as BASELINES_EMPTY. */
 struct baselines {
     int directory; /* locked */
     struct baseline {
         char *path;
-        char *stamp; /* changes whenever the file does */
+        char *stamp;    /* changes whenever the file does */
+        json_t *routes; /* by which it is known after a directory above it was renamed */
         char digest[SHA256_DIGEST_STRING_LENGTH];
         bool is_suspect; /* it has changed while a sandbox could write it */
     } * all;             /* the least recently used first */
