@@ -23,7 +23,7 @@ start_fetch() {
     await_request allowed.test
     wait_until grep -q "egressctl approve $ID" run.log
     not far_queries
-    run_egressctl approve "$ID"
+    run_command as_user env -i sh -c "$(grep -oP 'to permit it: \K.*' run.log)"
     wait "$SPAWNED"
     run cat run.log
     assert_line 'hello from allowed.test'

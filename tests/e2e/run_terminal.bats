@@ -178,7 +178,8 @@ echo leaving
 END
     open_terminal root
     press "\$run --ask '*' -- sh job\n"
-    expect $'drawn\n\a\e]9;egressctl: waiting: lookup of other.test. To permit it: egressctl approve '
+    expect $'drawn\n\a\e]9;egressctl: waiting: lookup of other.test. To permit it: sudo '
+    expect 'egressctl approve '
     expect $'\a'
     press q
     expect leaving

@@ -60,7 +60,7 @@ load unix.bash
 @test "the grant that why suggests works, and why then allows a retry" {
     start_script 'curl -s https://allowed.test/; egressctl why >advice; ready; await go
         egressctl why; curl -sS https://allowed.test/' "${BY_ROOT[@]}"
-    run_command sh -c "$(grep -oP "sudo \Kegressctl grant \S+ '[^']*'" advice)"
+    run_command as_user env -i sh -c "$(grep -oP "sudo .* grant \S+ '[^']*'" advice)"
     : >go
     assert_ends 0
     grep 'one more try may work' out

@@ -39,10 +39,11 @@ static int ask(unsigned char flags, json_t **reply, struct error *error)
 static void print_advice(FILE *out, const json_t *denial, const char *sandbox)
 {
     AUTO_FREE char *rule = describe_allowing_rule(denial);
+    AUTO_FREE char *egressctl = describe_sudo_egressctl();
     const char *remedy = json_text(denial, "remedy");
 
     if (json_has_text(denial, "state", "waiting"))
-        fprintf(out, "Ask the user to run, in another terminal: sudo egressctl approve %s",
+        fprintf(out, "Ask the user to run, in another terminal: %s approve %s", egressctl,
                 json_text(denial, "request_id"));
     else if (json_has_text(denial, "state", "approved"))
         fputs("The user has approved it since, so try again.", out);
@@ -51,8 +52,8 @@ static void print_advice(FILE *out, const json_t *denial, const char *sandbox)
     else if (rule && remedy)
         fprintf(out,
                 "If you need it, ask the user to run, in another terminal: "
-                "sudo egressctl grant %s '%s' (or to start you again with %s)",
-                sandbox, rule, remedy);
+                "%s grant %s '%s' (or to start you again with %s)",
+                egressctl, sandbox, rule, remedy);
     else if (remedy)
         fprintf(out, "If you need it, ask the user to start you again with %s", remedy);
     else

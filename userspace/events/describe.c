@@ -6,6 +6,7 @@
 #include "events/text.h"
 #include "util/alloc.h"
 #include "util/inet.h"
+#include "util/paths.h"
 
 #define HTTP_PORT 80
 #define HTTPS_PORT 443
@@ -164,10 +165,10 @@ char *describe_allowing_rule(const json_t *event)
 }
 
 /*
- * Whether single quotes keep the path whole in every shell, and it names the same socket from any
+ * Whether single quotes keep the path whole in every shell, and it names the same file from any
  * directory. A backslash is special inside them in fish, and '!' in csh.
  */
-static bool is_pasteable_socket(const char *path)
+static bool is_pasteable_path(const char *path)
 {
     if (!path || (*path != '/' && *path != '@') || !path[1])
         return false;
@@ -187,7 +188,7 @@ char *describe_permitting_option(const json_t *event)
     const char *path = json_text(event, "socket");
     AUTO_FREE char *rule = describe_allowing_rule(event);
 
-    if (explain(event).remedy == REMEDY_EXPOSE_SOCKET && is_pasteable_socket(path))
+    if (explain(event).remedy == REMEDY_EXPOSE_SOCKET && is_pasteable_path(path))
         return quoted_option("--expose-socket", path, PATH_SAFE);
     return rule ? quoted_option("--allow", rule, SHELL_SAFE) : NULL;
 }
@@ -304,24 +305,25 @@ static bool has_open_request(const json_t *event)
              json_has_text(event, "layer", layer_name(LAYER_DNS)));
 }
 
-static void print_remedy(FILE *out, const json_t *event, bool has_ended)
+/* `egressctl` is how to call this program, or NULL once the sandbox has ended. */
+static void print_remedy(FILE *out, const json_t *event, const char *egressctl)
 {
     AUTO_FREE char *remedy = describe_remedy(event);
 
-    if (!has_ended && has_open_request(event))
-        fprintf(out, "; to permit it: egressctl approve %s", json_text(event, "request_id"));
+    if (egressctl && has_open_request(event))
+        fprintf(out, "; to permit it: %s approve %s", egressctl, json_text(event, "request_id"));
     else if (remedy)
         fprintf(out, "; to permit it: %s", remedy);
 }
 
-static void print_decision(FILE *out, const json_t *event, bool has_ended)
+static void print_decision(FILE *out, const json_t *event, const char *egressctl)
 {
     const char *why = explain(event).text ?: json_text(event, "reason");
 
     if (json_has_text(event, "verdict", "allow"))
         fputs("allowed", out);
     else if (json_has_text(event, "verdict", "ask"))
-        fputs(has_ended ? "held" : "waiting", out);
+        fputs(egressctl ? "waiting" : "held", out);
     else
         fputs(json_has_text(event, "verdict", "audit") ? "would deny" : "denied", out);
     print_program(out, event);
@@ -332,7 +334,7 @@ static void print_decision(FILE *out, const json_t *event, bool has_ended)
         fprintf(out, ", %s", why);
     if (json_text(event, "rule"))
         fprintf(out, " (%s)", json_text(event, "rule"));
-    print_remedy(out, event, has_ended);
+    print_remedy(out, event, egressctl);
 }
 
 static void print_change(FILE *out, const json_t *event, const char *type)
@@ -366,14 +368,14 @@ static void print_change(FILE *out, const json_t *event, const char *type)
         fprintf(out, ", on %s", json_text(event, "target"));
 }
 
-static char *describe(const json_t *event, bool has_ended)
+static char *describe(const json_t *event, const char *egressctl)
 {
     const char *type = json_text(event, "type");
     struct text_stream stream;
     FILE *out = text_stream_open(&stream);
 
     if (json_has_text(event, "type", "decision"))
-        print_decision(out, event, has_ended);
+        print_decision(out, event, egressctl);
     else if (json_has_text(event, "type", "lost"))
         fprintf(out, "lost %lld events", json_number_at(event, "count"));
     else if (json_has_text(event, "type", "gap") && json_text(event, "why"))
@@ -391,10 +393,32 @@ static char *describe(const json_t *event, bool has_ended)
 
 char *describe_event(const json_t *event)
 {
-    return describe(event, false);
+    return describe(event, "egressctl");
 }
 
 char *describe_ended_event(const json_t *event)
 {
-    return describe(event, true);
+    return describe(event, NULL);
+}
+
+char *describe_event_to_user(const json_t *event)
+{
+    AUTO_FREE char *egressctl = describe_sudo_egressctl();
+
+    return describe(event, egressctl);
+}
+
+char *describe_sudo_egressctl(void)
+{
+    const struct paths *paths = paths_get();
+    AUTO_FREE char *own = realpath("/proc/self/exe", NULL);
+    AUTO_FREE char *variable = xasprintf("EGRESSCTL_DIR=%s", paths->runtime);
+    AUTO_FREE char *sudo = paths->is_private && is_pasteable_path(paths->runtime)
+                               ? quoted_option("sudo env", variable, PATH_SAFE "=")
+                               : xstrdup("sudo");
+    const bool is_installed = own && (strcmp(own, "/usr/bin/egressctl") == 0 ||
+                                      strcmp(own, "/usr/local/bin/egressctl") == 0);
+
+    return quoted_option(sudo, !is_installed && is_pasteable_path(own) ? own : "egressctl",
+                         PATH_SAFE);
 }

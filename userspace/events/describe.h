@@ -6,7 +6,13 @@
 /* One line with no time, sandbox or newline: "denied curl (pid 42): tcp 203.0.113.9:443, ...". */
 char *describe_event(const json_t *event);
 
-/* The same for a sandbox that has ended, in which nothing waits and nothing can be approved. */
+/* The same for someone who is not root: its command begins with describe_sudo_egressctl(). */
+char *describe_event_to_user(const json_t *event);
+
+/* What calls this program and instance as root, from any terminal of the user's. */
+char *describe_sudo_egressctl(void);
+
+/* The line for a sandbox that has ended, in which nothing waits and nothing can be approved. */
 char *describe_ended_event(const json_t *event);
 
 /* That part of a decision's line: "tcp 203.0.113.9:443 (example.net)". */

@@ -58,7 +58,7 @@ static void print_news(struct report *report)
 
         const bool is_open = denial->state == DENIAL_WAITING && !report->has_ended;
         AUTO_FREE char *line =
-            is_open ? describe_event(denial->event) : describe_ended_event(denial->event);
+            is_open ? describe_event_to_user(denial->event) : describe_ended_event(denial->event);
 
         log_message("%s", line);
         denial->is_printed = true;
@@ -79,8 +79,9 @@ static void signal_news(struct report *report)
         return;
 
     AUTO_FREE char *destination = describe_destination(latest->event);
-    AUTO_FREE char *text =
-        xasprintf("waiting: %s. To permit it: egressctl approve %s", destination, latest->identity);
+    AUTO_FREE char *egressctl = describe_sudo_egressctl();
+    AUTO_FREE char *text = xasprintf("waiting: %s. To permit it: %s approve %s", destination,
+                                     egressctl, latest->identity);
 
     terminal_notify(report->job, text);
 }
