@@ -4,7 +4,7 @@ LINT_ROOTS = $(wildcard .ci bpf cni include packaging policies tests userspace)
 LINT_C = $(shell find $(LINT_ROOTS) -name '*.[ch]')
 LINT_SHELL = $(sort $(shell find $(LINT_ROOTS) -name '*.bats' -o -name '*.bash' -o -name '*.sh') \
 	$(shell grep -rlE '^\#!/bin/(ba)?sh' $(LINT_ROOTS) --exclude='*.*'))
-LINT_PYTHON = tests/bench/compare tests/bench/events tests/lab/check_events.py tests/lab/farside tests/integration/sinks
+LINT_PYTHON = tests/bench/compare tests/bench/events tests/lab/bin/owners-fuse tests/lab/check_events.py tests/lab/farside tests/integration/sinks
 TIDY = clang-tidy --quiet --extra-arg=-fno-caret-diagnostics
 
 .PHONY: lint lint-all lint-build lint-format lint-python lint-shell lint-tidy

@@ -41,7 +41,7 @@ assert_private() {
 }
 
 @test "they are private on an agent's first run, and no other command gets an agent's home" {
-    in_home egressctl run -- true
+    in_home "TMPDIR=$WORK" egressctl run -- true
     assert_equal "$(ls -A)" ''
 
     install /dev/stdin claude <<<$'#!/bin/sh\nmkdir -p "$1" && touch "$1/inside" .claude/shared'

@@ -31,7 +31,8 @@ directory = os.open("deep", os.O_PATH)
 for kind in SOCK_STREAM, SOCK_SEQPACKET, SOCK_DGRAM:
     name = f"own-{kind}"
     ways = [f"deep/{name}", f"link/{name}", os.path.abspath(f"deep/{name}"),
-            f"/proc/self/fd/{directory}/{name}", f"/dev/fd/{directory}/{name}"]
+            f"/proc/self/fd/{directory}/{name}", f"/dev/fd/{directory}/{name}",
+            f"/proc/self/cwd/deep/{name}", f"/proc/self/root{os.getcwd()}/deep/{name}"]
     for ways in ways, [f"\0{name}"]:
         server = socket(AF_UNIX, kind); server.bind(ways[0])
         if kind != SOCK_DGRAM:
@@ -118,6 +119,37 @@ print(attempt(socket(AF_UNIX).connect, "full"))
 threading.Timer(0.2, server.accept).start()
 print(attempt(socket(AF_UNIX).connect, "full"))
 END
+}
+
+@test "a blocked call goes on after a signal whose handler asks for that, with or without threads" {
+    assert_as_outside <<'END'
+import ctypes
+libc = ctypes.CDLL(None, use_errno=True)
+server = socket(AF_UNIX); server.bind("full"); server.listen(0)
+socket(AF_UNIX).connect("full")
+woken, wake = os.pipe(); os.set_blocking(wake, False); signal.set_wakeup_fd(wake)
+signal.signal(signal.SIGUSR1, lambda *_: None); signal.siginterrupt(signal.SIGUSR1, False)
+for has_thread in False, True:
+    if has_thread:
+        threading.Thread(target=signal.pause, daemon=True).start()
+    if not os.fork():
+        while open(f"/proc/{os.getppid()}/stat").read().split()[2] == "R": time.sleep(0.01)
+        time.sleep(0.1); os.kill(os.getppid(), signal.SIGUSR1); os.read(woken, 1)
+        server.accept(); os._exit(0)
+    client = socket(AF_UNIX)
+    print(libc.connect(client.fileno(), struct.pack("H4s", AF_UNIX, b"full"), 6), ctypes.get_errno())
+    os.wait()
+END
+}
+
+@test "they work from a directory that admits only its user, as on FUSE or NFS" {
+    mkdir private
+    spawn owners-fuse private "$LAB_UID"
+    wait_until grep -q "$WORK/private fuse" /proc/self/mounts
+    run as_user env -C private egressctl run -- bash -c \
+        'read -r < <(unixpeer serve stream "$1"); unixpeer send stream "$1"' bash "$WORK/own"
+    umount --lazy private
+    assert_output "$WORK/own"
 }
 
 # bats test_tags=race

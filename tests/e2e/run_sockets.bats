@@ -215,6 +215,63 @@ END
     assert_reached 0 "$WORK/other" exposed
 }
 
+@test "a workload cannot link or move a socket to a name that the next run opens" {
+    local -r session=(env SSH_AUTH_SOCK="$WORK/agent" XDG_RUNTIME_DIR="$WORK" WAYLAND_DISPLAY=wayland-1)
+    local name plant
+
+    serve "$WORK/service"
+    for name in agent wayland-1 given; do
+        for plant in 'ln -s' ln; do
+            run_command "${BY_USER[@]}" -- sh -c "$plant service $name"
+            if [[ $name == given ]]; then
+                run_command 125 "${BY_USER[@]}" --expose-socket given -- unixpeer send stream given
+                assert_stderr --regexp 'cannot expose .*given: .*a workload could have'
+            else
+                run_command "${session[@]}" "${BY_USER[@]}" -- sh -c "! unixpeer send stream $name"
+                assert_stderr --partial 'it is outside the sandbox'
+            fi
+            rm "$name"
+        done
+    done
+    assert_reached 0 "$WORK/service"
+}
+
+@test "SSH_AUTH_SOCK may be a link to an SSH agent, and Wayland is closed if no variable names it" {
+    serve "$WORK/ssh-XXXXabcd/agent.42"
+    serve "$WORK/wayland-0"
+    as_user ln -s ssh-XXXXabcd/agent.42 latest
+    run_command env SSH_AUTH_SOCK="$WORK/latest" XDG_RUNTIME_DIR="$WORK" "${BY_USER[@]}" -- \
+        sh -c '! unixpeer send stream latest wayland-0'
+    assert_output latest
+    assert_reached 0 "$WORK/wayland-0"
+}
+
+@test "--expose-socket takes a socket that its server bound through a link, or under a draft name" {
+    as_user sh -c 'mkdir real; ln -s real link'
+    serve "$WORK/link/first"
+    serve "$WORK/second.Xa81"
+    mv second.Xa81 second
+    run_command "${BY_USER[@]}" --expose-socket real/first --expose-socket second -- \
+        unixpeer send stream link/first second
+    assert_output $'link/first\nsecond'
+}
+
+@test "gpg starts an agent of its own, with or without a runtime directory" {
+    local -r ask=(gpg-connect-agent 'getinfo socket_name' /bye) home=(env "GNUPGHOME=$WORK/keys")
+
+    install -d -m 700 -o "$LAB_USER" keys
+    serve "$WORK/keys/S.gpg-agent"
+    run_command "${home[@]}" "${BY_USER[@]}" --fail-on-deny -- "${ask[@]}"
+    assert_output --partial "D $RUNTIME/gnupg/"
+    assert_reached 0 "$WORK/keys/S.gpg-agent"
+    assert [ ! -e "$RUNTIME" ]
+
+    install -d -m 700 -o "$LAB_USER" "$RUNTIME"
+    run_command "${home[@]}" "${BY_USER[@]}" --fail-on-deny -- "${ask[@]}"
+    assert_output --partial "D $RUNTIME/gnupg/"
+    assert_equal "$(ls -A "$RUNTIME/gnupg")" ''
+}
+
 @test "a background server's directory is private, so the user's own is left alone" {
     local -r socket=/tmp/codex-daemon-$LAB_UID/socket
 

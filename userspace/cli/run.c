@@ -91,22 +91,22 @@ static int list_exposed(const struct options *options, json_t *target, struct er
     for (size_t i = 0; i < options->exposed_count; i++) {
         const char *given = options->exposed[i];
         AUTO_FREE char *name = *given == '@' ? xstrdup(given) : realpath(given, NULL);
+        AUTO_FREE char *absolute = path_absolute(given);
         struct stat status;
 
         if (!name || (*name != '@' && stat(name, &status) < 0))
             return error_errno(error, -errno, "cannot expose %s", given);
         if (*name != '@' && !S_ISSOCK(status.st_mode))
             return error_set(error, -ENOTSOCK, "cannot expose %s: it is not a socket", given);
+        if (*name != '@' && path_has_users_link(absolute))
+            return error_set(
+                error, -EPERM,
+                "cannot expose %s: a workload could have changed a symbolic link on the way. It leads to %s; give that if you mean it",
+                given, name);
         if (json_array_append_new(list, json_string(name)) < 0)
             return error_set(error, -EINVAL, "cannot expose %s: its name is not UTF-8", given);
     }
     return 0;
-}
-
-static bool is_planted_link(const struct path_step *step, void *context)
-{
-    (void)context;
-    return step->status && S_ISLNK(step->status->st_mode) && step->status->st_uid != 0;
 }
 
 /* Root must not overwrite whatever an earlier workload has pointed the name at. */
@@ -114,7 +114,7 @@ static int open_events(const char *given, struct error *error)
 {
     AUTO_FREE char *path = path_absolute(given);
 
-    if (geteuid() == 0 && path_walk(path, is_planted_link, NULL) > 0)
+    if (geteuid() == 0 && path_has_users_link(path))
         return error_set(
             error, -EPERM,
             "%s goes through another user's symbolic link, which root does not follow: give the file's real path",

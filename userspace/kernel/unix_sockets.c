@@ -4,15 +4,27 @@
 #include <linux/unix_diag.h>
 #include <netinet/tcp.h>
 #include <string.h>
+#include <sys/sysmacros.h>
 #include <sys/un.h>
 
 #include "kernel/netlink.h"
+#include "util/alloc.h"
 #include "util/netns.h"
+
+#define MINOR_BITS 20
 
 struct visitor {
     void (*visit)(const struct unix_socket *socket, void *context);
     void *context;
 };
+
+/* The device's number is in the kernel's own form. */
+static void take_file(const struct unix_diag_vfs *file, struct unix_socket *socket)
+{
+    socket->file_inode = file->udiag_vfs_ino;
+    socket->file_device =
+        makedev(file->udiag_vfs_dev >> MINOR_BITS, file->udiag_vfs_dev & ((1U << MINOR_BITS) - 1));
+}
 
 static int on_socket(const struct nlmsghdr *message, void *context)
 {
@@ -32,7 +44,7 @@ static int on_socket(const struct nlmsghdr *message, void *context)
         if (mnl_attr_get_type(attribute) == UNIX_DIAG_NAME && size < sizeof(name))
             memcpy(name, payload, socket.name_length = size);
         else if (mnl_attr_get_type(attribute) == UNIX_DIAG_VFS)
-            socket.file_inode = ((const struct unix_diag_vfs *)payload)->udiag_vfs_ino;
+            take_file(payload, &socket);
     }
     if (socket.name_length > 0)
         visitor->visit(&socket, visitor->context);
@@ -57,4 +69,30 @@ int unix_sockets_visit(void (*visit)(const struct unix_socket *socket, void *con
                                     .udiag_states = UINT32_MAX,
                                     .udiag_show = UDIAG_SHOW_NAME | UDIAG_SHOW_VFS};
     return netlink_request(netlink, request, on_socket, &(struct visitor){visit, context});
+}
+
+struct file_search {
+    const struct stat *file;
+    char *name;
+    bool is_on_device;
+};
+
+static void match_file(const struct unix_socket *socket, void *context)
+{
+    struct file_search *search = context;
+
+    if (!*socket->name || socket->file_inode != (uint32_t)search->file->st_ino ||
+        search->is_on_device)
+        return;
+    free(search->name);
+    search->name = xstrdup(socket->name);
+    search->is_on_device = socket->file_device == search->file->st_dev;
+}
+
+char *unix_sockets_name_of(const struct stat *file)
+{
+    struct file_search search = {.file = file};
+
+    unix_sockets_visit(match_file, &search);
+    return search.name;
 }

@@ -3,6 +3,7 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/stat.h>
 
 struct unix_socket {
     const char
@@ -10,8 +11,12 @@ struct unix_socket {
     size_t name_length;
     int type;
     uint32_t file_inode; /* the low half of the number, or 0 for an abstract name */
+    dev_t file_device;   /* on btrfs and overlayfs, stat() gives another */
 };
 
 /* Returns 0 or a negative errno. */
 int unix_sockets_visit(void (*visit)(const struct unix_socket *socket, void *context),
                        void *context);
+
+/* The name that a server bound this file as, or NULL if none is known. The caller frees it. */
+char *unix_sockets_name_of(const struct stat *file);

@@ -14,12 +14,13 @@
 int confinement_plan(struct confinement *confinement, struct error *error)
 {
     const struct job *job = confinement->job;
-    const int result = filter_compile(confinement->is_brokered, &confinement->filter, error);
+    int result = filter_compile(confinement->is_brokered, &confinement->filter, error);
+    if (result == 0)
+        result = exposed_find(job, &confinement->exposed, error);
     if (result < 0)
         return result;
 
     confinement->agents_lock = agent_files_read_lock(job);
-    exposed_find(job, &confinement->exposed);
     protect_find(job, &confinement->mounts.protected);
     return hidden_find(job, &confinement->mounts.hidden, error);
 }

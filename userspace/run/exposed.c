@@ -1,7 +1,9 @@
 #include "run/exposed.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <glob.h>
+#include <libgen.h>
 #include <linux/openat2.h>
 #include <sys/syscall.h>
 
@@ -19,6 +21,12 @@ static const char *const harmless[] = {
 };
 #define USER_DATABASES "/run/systemd/userdb/*"
 
+/* Where a link in SSH_AUTH_SOCK may lead: to OpenSSH's, GnuPG's, GNOME's or 1Password's agent. */
+static const char *const ssh_agents[] = {
+    "*/ssh-*/agent.*", "*/.ssh/agent/s.*",        "*/ssh-agent.socket",
+    "*/openssh_agent", "*/S.gpg-agent.ssh",       "*/keyring/ssh",
+    "*/gcr/ssh",       "*/.1password/agent.sock", NULL};
+
 static int open_without_links(const char *path)
 {
     const struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
@@ -26,22 +34,71 @@ static int open_without_links(const char *path)
     return (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
 }
 
-static void expose(struct exposed *exposed, const char *name)
+/* A server may bind a relative name, or a longer one that it then renames. */
+static bool is_bound_as(const char *bound, const char *path)
 {
-    if (!name)
-        return;
+    const size_t length = strlen(bound), whole = strlen(path);
 
-    AUTO_FREE char *path = *name == '/' ? realpath(name, NULL) : NULL;
+    return (strncmp(bound, path, whole) == 0 && (!bound[whole] || bound[whole] == '.')) ||
+           (length < whole && path[whole - length - 1] == '/' &&
+            strcmp(path + whole - length, bound) == 0);
+}
+
+/* The same, where the server went through a link in the directories above. */
+static bool is_bound_there(const char *bound, const char *path)
+{
+    AUTO_FREE char *above = xstrdup(bound);
+    AUTO_FREE char *directory = *bound == '/' ? realpath(dirname(above), NULL) : NULL;
+    AUTO_FREE char *real = directory ? xasprintf("%s%s", directory, strrchr(bound, '/')) : NULL;
+
+    return is_bound_as(bound, path) || (real && is_bound_as(real, path));
+}
+
+static bool is_replaceable(const struct path_step *step, void *user)
+{
+    return path_step_is_replaceable(step, user);
+}
+
+/*
+ * An earlier workload may have linked or moved another socket to this name. It cannot change the
+ * name that the server bound, which may also be one of `aliases`.
+ */
+static bool is_genuine(const char *name, const char *path, const struct stat *file,
+                       const struct job *job, const char *const *aliases)
+{
+    struct path_user user = user_for_paths(&job->user);
+    if (path_walk(name, is_replaceable, &user) == 0)
+        return true;
+
+    AUTO_FREE char *bound = unix_sockets_name_of(file);
+
+    for (; bound && aliases && *aliases; aliases++)
+        if (fnmatch(*aliases, bound, 0) == 0)
+            return true;
+    if (path_has_users_link(name))
+        return bound && strcmp(bound, name) == 0;
+    return file->st_uid != user.uid || !bound || is_bound_there(bound, path);
+}
+
+/* Returns false if another socket may have been put in its place. */
+static bool expose(const struct job *job, const char *name, const char *const *aliases,
+                   struct exposed *exposed)
+{
+    AUTO_FREE char *path = name && *name == '/' ? realpath(name, NULL) : NULL;
     AUTO_CLOSE int file = path ? open_without_links(path) : -1;
     struct stat status;
+    const bool is_socket = file >= 0 && fstat(file, &status) == 0 && S_ISSOCK(status.st_mode);
 
-    if (*name == '@' || (file >= 0 && fstat(file, &status) == 0 && S_ISSOCK(status.st_mode)))
+    if (is_socket && !is_genuine(name, path, &status, job, aliases))
+        return false;
+    if (is_socket || (name && *name == '@'))
         APPEND(exposed->sockets, exposed->count,
                (struct exposed_socket){xstrdup(name), TAKE_PTR(path), TAKE_FD(file)});
+    return true;
 }
 
 /* A link there leads to a service that does more, such as handing out network interfaces. */
-static void expose_user_databases(struct exposed *exposed)
+static void expose_user_databases(const struct job *job, struct exposed *exposed)
 {
     glob_t found = {0};
     struct stat status;
@@ -49,31 +106,38 @@ static void expose_user_databases(struct exposed *exposed)
     if (glob(USER_DATABASES, GLOB_NOSORT, NULL, &found) == 0)
         for (size_t i = 0; i < found.gl_pathc; i++)
             if (lstat(found.gl_pathv[i], &status) == 0 && S_ISSOCK(status.st_mode))
-                expose(exposed, found.gl_pathv[i]);
+                expose(job, found.gl_pathv[i], NULL, exposed);
     globfree(&found);
 }
 
-static void expose_wayland(struct exposed *exposed, const struct job *job)
+static void expose_wayland(const struct job *job, struct exposed *exposed)
 {
     const char *display = job_getenv(job, "WAYLAND_DISPLAY");
     const char *runtime = job_getenv(job, "XDG_RUNTIME_DIR");
-    AUTO_FREE char *path =
-        runtime ? xasprintf("%s/%s", runtime, display ? display : "wayland-0") : NULL;
+    AUTO_FREE char *path = display && runtime ? xasprintf("%s/%s", runtime, display) : NULL;
 
-    expose(exposed, display && *display == '/' ? display : path);
+    expose(job, display && *display == '/' ? display : path, NULL, exposed);
 }
 
-void exposed_find(const struct job *job, struct exposed *exposed)
+int exposed_find(const struct job *job, struct exposed *exposed, struct error *error)
 {
     const json_t *given = json_object_get(json_object_get(job->request, "spec"), "exposed");
 
-    for (size_t i = 0; i < json_array_size(given); i++)
-        expose(exposed, json_string_value(json_array_get(given, i)));
+    for (size_t i = 0; i < json_array_size(given); i++) {
+        const char *name = json_string_value(json_array_get(given, i));
+
+        if (!expose(job, name, NULL, exposed))
+            return error_set(
+                error, -EPERM,
+                "cannot expose %s: its server bound it elsewhere, as 'ss -xl' shows, and a workload could have moved it here",
+                name);
+    }
     for (size_t i = 0; i < ARRAY_SIZE(harmless); i++)
-        expose(exposed, harmless[i]);
-    expose_user_databases(exposed);
-    expose_wayland(exposed, job);
-    expose(exposed, job_getenv(job, "SSH_AUTH_SOCK"));
+        expose(job, harmless[i], NULL, exposed);
+    expose_user_databases(job, exposed);
+    expose_wayland(job, exposed);
+    expose(job, job_getenv(job, "SSH_AUTH_SOCK"), ssh_agents, exposed);
+    return 0;
 }
 
 void exposed_clear(struct exposed *exposed)
@@ -95,27 +159,6 @@ static bool is_file(int fd, const struct stat *file)
            status.st_ino == file->st_ino;
 }
 
-struct binding {
-    const struct exposed_socket *exposed;
-    uint32_t inode;
-    bool found;
-};
-
-/* The name is the one that the server gave, which may be relative or go through a link. */
-static void match_binding(const struct unix_socket *socket, void *context)
-{
-    struct binding *binding = context;
-    const struct exposed_socket *exposed = binding->exposed;
-    const size_t length = strlen(socket->name), whole = strlen(exposed->path);
-
-    if (socket->file_inode != binding->inode || length == 0)
-        return;
-    if (strcmp(socket->name, exposed->name) == 0 || strcmp(socket->name, exposed->path) == 0 ||
-        (length < whole && exposed->path[whole - length - 1] == '/' &&
-         strcmp(exposed->path + whole - length, socket->name) == 0))
-        binding->found = true;
-}
-
 /*
  * Whether the service has made its socket anew. The workload can link or move any socket of its own
  * user's to that path, so such a one counts only if its server bound it there.
@@ -124,12 +167,14 @@ static bool is_successor(const struct exposed_socket *socket, const struct stat 
                          uid_t workload)
 {
     AUTO_CLOSE const int now = open_without_links(socket->path);
-    struct binding binding = {.exposed = socket, .inode = (uint32_t)file->st_ino};
 
     if (!is_file(now, file))
         return false;
-    return file->st_uid != workload ||
-           (unix_sockets_visit(match_binding, &binding) == 0 && binding.found);
+    if (file->st_uid != workload)
+        return true;
+
+    AUTO_FREE char *bound = unix_sockets_name_of(file);
+    return bound && (strcmp(bound, socket->name) == 0 || is_bound_there(bound, socket->path));
 }
 
 bool exposed_has_file(const struct exposed *exposed, const struct stat *file, uid_t workload)

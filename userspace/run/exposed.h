@@ -16,7 +16,7 @@ struct exposed {
 };
 
 /* Those of --expose-socket, and the ones that act for no one on the network. */
-void exposed_find(const struct job *job, struct exposed *exposed);
+int exposed_find(const struct job *job, struct exposed *exposed, struct error *error);
 void exposed_clear(struct exposed *exposed);
 
 /* `file` is a socket's. Call it as root, with the host's view of the file system. */

@@ -9,6 +9,7 @@
 
 #include "run/agent_files.h"
 #include "run/mount_tree.h"
+#include "run/private.h"
 #include "util/alloc.h"
 #include "util/file.h"
 
@@ -77,8 +78,8 @@ static int freeze(const struct hidden *hidden, const char *directory)
 
 static int hide_all(const struct hidden *hidden, uid_t uid, struct error *error)
 {
-    AUTO_FREE char *runtime = xasprintf("/run/user/%u", uid);
-    const char *const frozen[] = {"/run", "/run/user", runtime};
+    AUTO_FREE char *runtime = xasprintf(USERS_RUNTIME "/%u", uid);
+    const char *const frozen[] = {"/run", USERS_RUNTIME, runtime};
     const struct pathlist *const lists[] = {&hidden->system, &hidden->private, &hidden->sockets};
 
     for (size_t i = 0; hidden->sockets.count > 0 && i < ARRAY_SIZE(frozen); i++) {
@@ -95,6 +96,9 @@ static int hide_all(const struct hidden *hidden, uid_t uid, struct error *error)
                 return error_errno(error, result, "cannot hide %s", lists[list]->paths[i]);
         }
     }
+    if (pathlist_covering(&hidden->private, USERS_RUNTIME) &&
+        (mkdir(runtime, 0700) < 0 || chown(runtime, uid, (gid_t)-1) < 0))
+        return error_errno(error, -errno, "cannot create %s", runtime);
     return 0;
 }
 

@@ -9,5 +9,8 @@
 
 #define CODEX_CONTROL "app-server-control"
 
+/* If it is private, the user needs a new directory in it. */
+#define USERS_RUNTIME "/run/user"
+
 /* Creates those that are missing, because a server may start outside later. */
 void private_find(const struct job *job, struct pathlist *list);

@@ -142,6 +142,17 @@ char *path_weak_part(const char *path, const struct path_user *user)
     return path_walk(path, find_weakness, &weakness) < 0 ? xstrdup(path) : weakness.part;
 }
 
+static bool is_users_link(const struct path_step *step, void *context)
+{
+    (void)context;
+    return step->status && S_ISLNK(step->status->st_mode) && step->status->st_uid != 0;
+}
+
+bool path_has_users_link(const char *path)
+{
+    return path_walk(path, is_users_link, NULL) > 0;
+}
+
 bool path_is_within(const char *path, const char *directory)
 {
     const size_t length = strlen(directory);

@@ -37,6 +37,9 @@ bool path_step_is_replaceable(const struct path_step *step, const struct path_us
  */
 char *path_weak_part(const char *path, const struct path_user *user);
 
+/* Whether it goes through a symbolic link that is not root's, as one of a workload's would be. */
+bool path_has_users_link(const char *path);
+
 bool path_is_within(const char *path, const char *directory);
 
 /* `path` from the root, with its symbolic links kept. The caller frees it. */

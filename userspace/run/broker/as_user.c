@@ -49,8 +49,7 @@ static long act(const struct as_user *action)
     if (action->cgroup && (file_write_at(action->cgroup, "cgroup.procs", "0") < 0 ||
                            setns(action->network, CLONE_NEWNET) < 0))
         return -EPERM;
-    if (action->root &&
-        (fchdir(action->root) < 0 || chroot(".") < 0 || fchdir(action->directory) < 0))
+    if (action->root && (fchdir(action->root) < 0 || chroot(".") < 0))
         return -errno;
 
     const int result = become(action->user, action->may_name_process);

@@ -9,7 +9,7 @@
 
 struct as_user {
     const struct user *user;
-    int root, directory;        /* to resolve paths from, or 0 for the broker's own */
+    int root;                   /* to resolve paths from, or 0 for the broker's own */
     int cgroup, network;        /* for a new socket to belong to, or 0 */
     bool may_name_process;      /* keeps the capability to send another's SCM_CREDENTIALS */
     bool is_interruptible;      /* a call that blocks returns -EINTR after a moment */

@@ -69,10 +69,15 @@ int caller_get_fd(const struct caller *caller, uint64_t number)
     return fd < 0 ? -errno : fd;
 }
 
-bool caller_is_interrupted(const struct caller *caller)
+/* A signal turns the wait for the broker into one that only a fatal signal ends: the state D. */
+enum caller_signal caller_pending_signal(const struct caller *caller)
 {
-    const uint64_t pending =
-        status_number(caller, "SigPnd", 16) | status_number(caller, "ShdPnd", 16);
+    const uint64_t unblocked = ~status_number(caller, "SigBlk", 16);
+    AUTO_FREE char *state = caller_status(caller, "State");
 
-    return (pending & ~status_number(caller, "SigBlk", 16)) || !call_is_waiting(caller->call);
+    if (status_number(caller, "SigPnd", 16) & unblocked)
+        return SIGNAL_OWN;
+    if (!(status_number(caller, "ShdPnd", 16) & unblocked) || !state || !strchr(state, 'D'))
+        return SIGNAL_NONE;
+    return status_number(caller, "Threads", 10) == 1 ? SIGNAL_OWN : SIGNAL_SHARED;
 }

@@ -22,5 +22,11 @@ int caller_get_fd(const struct caller *caller, uint64_t number);
 /* What follows "NAME:" in its status file, or NULL. The caller frees it. */
 char *caller_status(const struct caller *caller, const char *name);
 
-/* Whether it has gone, or has a signal that would end a blocking call. */
-bool caller_is_interrupted(const struct caller *caller);
+enum caller_signal {
+    SIGNAL_NONE,
+    SIGNAL_SHARED, /* another thread may be about to take it */
+    SIGNAL_OWN,
+};
+
+/* Whether it has a signal that would end a blocking call. */
+enum caller_signal caller_pending_signal(const struct caller *caller);

@@ -25,6 +25,7 @@ static const char *const buses[] = {"/run/dbus/system_bus_socket", "/run/user/*/
 static const char *const descriptor_directories[] = {"/proc/self/fd/", "/proc/thread-self/fd/",
                                                      "/dev/fd/"};
 #define OWN_DIRECTORY "/proc/self/cwd/"
+#define OWN_ROOT "/proc/self/root/"
 
 static bool matches_any(const char *path, const char *const *patterns, size_t count)
 {
@@ -91,6 +92,8 @@ static int resolve(const struct broker_context *context, const struct caller *ca
         return -errno;
     if (strncmp(path, OWN_DIRECTORY, strlen(OWN_DIRECTORY)) == 0)
         path += strlen(OWN_DIRECTORY);
+    else if (strncmp(path, OWN_ROOT, strlen(OWN_ROOT)) == 0)
+        path += strlen(OWN_ROOT) - 1;
     for (size_t i = 0; base < 0 && i < ARRAY_SIZE(descriptor_directories); i++) {
         const size_t length = strlen(descriptor_directories[i]);
         char *rest;
@@ -105,7 +108,6 @@ static int resolve(const struct broker_context *context, const struct caller *ca
     return (int)as_user_run(
         &(struct as_user){.user = context->user,
                           .root = root,
-                          .directory = directory,
                           .act = open_path,
                           .context = &(struct lookup){base < 0 ? directory : base, path}});
 }

@@ -11,6 +11,9 @@
 #include "util/alloc.h"
 #include "util/clock.h"
 
+/* With a signal pending, the kernel turns this into a restart or EINTR, as the handler asks. */
+#define ERESTARTSYS 512
+
 /* A connect() or the sending of one datagram. */
 struct operation {
     const struct broker_context *context;
@@ -115,11 +118,14 @@ static long perform(struct operation *operation)
     const uint64_t start = clock_ns(CLOCK_MONOTONIC);
     const uint64_t limit_ns = (uint64_t)limit.tv_sec * NS_PER_SECOND + limit.tv_usec * 1000ULL;
 
-    for (;;) {
+    for (enum caller_signal pending = SIGNAL_NONE;;) {
         const long result = attempt(operation);
-
-        if (result != -EINTR || caller_is_interrupted(operation->caller))
+        if (result != -EINTR)
             return result;
+
+        const enum caller_signal before = TAKE(pending, caller_pending_signal(operation->caller));
+        if (pending == SIGNAL_OWN || (pending == SIGNAL_SHARED && before == SIGNAL_SHARED))
+            return limit_ns ? -EINTR : -ERESTARTSYS;
         if (limit_ns && clock_ns(CLOCK_MONOTONIC) - start >= limit_ns)
             return -EAGAIN;
     }
