@@ -416,9 +416,9 @@ char *describe_sudo_egressctl(void)
     AUTO_FREE char *sudo = paths->is_private && is_pasteable_path(paths->runtime)
                                ? quoted_option("sudo env", variable, PATH_SAFE "=")
                                : xstrdup("sudo");
-    const bool is_installed = own && (strcmp(own, "/usr/bin/egressctl") == 0 ||
-                                      strcmp(own, "/usr/local/bin/egressctl") == 0);
 
-    return quoted_option(sudo, !is_installed && is_pasteable_path(own) ? own : "egressctl",
-                         PATH_SAFE);
+    if (!own || strcmp(own, "/usr/bin/egressctl") == 0 ||
+        strcmp(own, "/usr/local/bin/egressctl") == 0 || !is_pasteable_path(own))
+        return xasprintf("%s egressctl", sudo);
+    return quoted_option(sudo, own, PATH_SAFE);
 }
