@@ -22,7 +22,7 @@ lint-format:
 
 lint-python:
 	black --quiet --check --diff --line-length=100 $(LINT_PYTHON)
-	mypy --strict --no-error-summary --cache-dir=$(BUILD)/mypy $(LINT_PYTHON)
+	mypy --strict --scripts-are-modules --no-error-summary --cache-dir=$(BUILD)/mypy $(LINT_PYTHON)
 
 lint-shell:
 	shellcheck $(LINT_SHELL)
