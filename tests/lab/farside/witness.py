@@ -120,13 +120,16 @@ class Witness:
             print(f"ether={ether_type:#06x} length={length}", file=self.log)
 
     def drain(self) -> None:
+        """Only what has come by now, since a steady sender may be faster than this."""
+        seen, missed = struct.unpack(
+            "II", self.capture.getsockopt(SOL_PACKET, PACKET_STATISTICS, 8)
+        )
         buffer = bytearray(SNAP_LENGTH)
-        while True:
-            try:
-                length = self.capture.recv_into(buffer, SNAP_LENGTH, socket.MSG_TRUNC)
-            except BlockingIOError:
-                return
+        for _ in range(seen - missed):
+            length = self.capture.recv_into(buffer, SNAP_LENGTH, socket.MSG_TRUNC)
             self.record(bytes(buffer[:length]), length)
+        if missed:
+            print(f"missed={missed}", file=self.log)
 
     def sync(self) -> None:
         """veth and loopback share one queue for each CPU: a marker through each flushes them."""
@@ -137,9 +140,6 @@ class Witness:
             self.marker.recv(1)
         os.sched_setaffinity(0, cpus)
         self.drain()
-        _, missed = struct.unpack("II", self.capture.getsockopt(SOL_PACKET, PACKET_STATISTICS, 8))
-        if missed:
-            print(f"missed={missed}", file=self.log)
         self.log.flush()
 
     def forget(self) -> None:
