@@ -99,6 +99,12 @@ int sandbox_move(struct sandbox *sandbox, const char *netns, json_t *labels, str
     return netns ? 0 : error_set(error, -EINVAL, "no namespace");
 }
 
+int sandbox_report_refusal(struct sandbox *sandbox, const json_t *request, struct error *error)
+{
+    (void)sandbox;
+    return json_text(request, "reason") ? 0 : error_set(error, -EINVAL, "no reason");
+}
+
 void docker_service_detach(struct docker_service *service, const char *name, json_t *detached)
 {
     (void)service, (void)name, (void)detached;
