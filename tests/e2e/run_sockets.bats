@@ -215,14 +215,14 @@ END
     assert_reached 0 "$WORK/other" exposed
 }
 
-@test "a workload cannot link or move a socket to a name that the next run opens" {
+@test "a socket that was linked or moved to a name that run opens stays closed" {
     local -r session=(env SSH_AUTH_SOCK="$WORK/agent" XDG_RUNTIME_DIR="$WORK" WAYLAND_DISPLAY=wayland-1)
     local name plant
 
     serve "$WORK/service"
     for name in agent wayland-1 given; do
         for plant in 'ln -s' ln; do
-            run_command "${BY_USER[@]}" -- sh -c "$plant service $name"
+            as_user sh -c "$plant service $name"
             if [[ $name == given ]]; then
                 run_command 125 "${BY_USER[@]}" --expose-socket given -- unixpeer send stream given
                 assert_stderr --regexp 'cannot expose .*given: .*a workload could have'
