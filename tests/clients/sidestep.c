@@ -5,6 +5,7 @@
  *   uring-connect PATH, uring-send PATH    through io_uring
  *   swap-address PATH, swap-link PATH      while another thread changes where the call leads
  *   sendmmsg PATH                          as the second message of a batch
+ *   veiled-connect @NAME, veiled-send @NAME   from memory that only the kernel can read
  *   narrow-connect PATH, narrow-send PATH  through the 32-bit socketcall()
  *   socket N, socketpair N, wide-socket N, uring-socket N, narrow-socket N
  *                                          only creates a socket of the family N
@@ -120,6 +121,21 @@ static long send_batch(void)
     return sendmmsg(ends[0], batch, 2, 0) == 2 && batch[1].msg_len == part.iov_len ? 0 : -EPERM;
 }
 
+static void *veiled(const void *data, size_t size)
+{
+    return memcpy(mmap(NULL, size, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), data, size);
+}
+
+static long from_veiled_memory(const char *way)
+{
+    message.msg_namelen = SUN_LEN(&address);
+    address.sun_path[0] = '\0';
+    if (strcmp(way, "connect") == 0)
+        return checked(connect(socket(AF_UNIX, SOCK_STREAM, 0), veiled(&address, sizeof(address)),
+                               message.msg_namelen));
+    return checked(sendmsg(socket(AF_UNIX, SOCK_DGRAM, 0), veiled(&message, sizeof(message)), 0));
+}
+
 #ifdef __x86_64__
 /* A copy where a 32-bit call can find it. */
 static uint32_t low(const void *data, size_t size)
@@ -167,6 +183,8 @@ static long take(const char *way, const char *argument)
     snprintf(address.sun_path, sizeof(address.sun_path), "%s", argument);
     if (strncmp(way, "uring-", strlen("uring-")) == 0)
         return through_uring(way + strlen("uring-"), family);
+    if (strncmp(way, "veiled-", strlen("veiled-")) == 0)
+        return from_veiled_memory(way + strlen("veiled-"));
 #ifdef __x86_64__
     if (strncmp(way, "narrow-", strlen("narrow-")) == 0)
         return through_socketcall(way + strlen("narrow-"), family);

@@ -136,6 +136,19 @@ END
         assert_event '.reason == "unix-socket" and .comm == "sidestep" and .socket == null'
 }
 
+@test "a call whose address the broker cannot read is refused" {
+    local way
+
+    serve @connect
+    serve @send dgram
+    for way in connect send; do
+        run_command as_user sidestep "veiled-$way" "@$way"
+        run_command 1 "${BY_ROOT[@]}" -- sidestep "veiled-$way" "@$way"
+        assert_output EFAULT
+        assert_reached 1 "@$way"
+    done
+}
+
 # bats test_tags=race
 @test "the kernel stops a call that changes after the check, or status and doctor say that it cannot" {
     local -r gap='any(.not_covered[]; .why | contains("Linux 6.7"))'
