@@ -89,10 +89,13 @@ static void match_file(const struct unix_socket *socket, void *context)
     search->is_on_device = socket->file_device == search->file->st_dev;
 }
 
-char *unix_sockets_name_of(const struct stat *file)
+int unix_sockets_name_of(const struct stat *file, char **name)
 {
     struct file_search search = {.file = file};
+    const int result = unix_sockets_visit(match_file, &search);
 
-    unix_sockets_visit(match_file, &search);
-    return search.name;
+    if (result < 0)
+        free(TAKE_PTR(search.name));
+    *name = search.name;
+    return result;
 }

@@ -18,5 +18,5 @@ struct unix_socket {
 int unix_sockets_visit(void (*visit)(const struct unix_socket *socket, void *context),
                        void *context);
 
-/* The name that a server bound this file as, or NULL if none is known. The caller frees it. */
-char *unix_sockets_name_of(const struct stat *file);
+/* The name that a server bound this file as, or NULL if none did here. The caller frees it. */
+int unix_sockets_name_of(const struct stat *file, char **name);

@@ -70,14 +70,15 @@ static bool is_genuine(const char *name, const char *path, const struct stat *fi
     if (path_walk(name, is_replaceable, &user) == 0)
         return true;
 
-    AUTO_FREE char *bound = unix_sockets_name_of(file);
+    AUTO_FREE char *bound = NULL;
+    const bool has_looked = unix_sockets_name_of(file, &bound) == 0;
 
     for (; bound && aliases && *aliases; aliases++)
         if (fnmatch(*aliases, bound, 0) == 0)
             return true;
     if (path_has_users_link(name))
         return bound && strcmp(bound, name) == 0;
-    return file->st_uid != user.uid || !bound || is_bound_there(bound, path);
+    return file->st_uid != user.uid || (bound ? is_bound_there(bound, path) : has_looked);
 }
 
 /* Returns false if another socket may have been put in its place. */
@@ -129,7 +130,7 @@ int exposed_find(const struct job *job, struct exposed *exposed, struct error *e
         if (!expose(job, name, NULL, exposed))
             return error_set(
                 error, -EPERM,
-                "cannot expose %s: its server bound it elsewhere, as 'ss -xl' shows, and a workload could have moved it here",
+                "cannot expose %s: 'ss -xl' does not show its server bound there, and a workload could have moved it here",
                 name);
     }
     for (size_t i = 0; i < ARRAY_SIZE(harmless); i++)
@@ -173,7 +174,9 @@ static bool is_successor(const struct exposed_socket *socket, const struct stat 
     if (file->st_uid != workload)
         return true;
 
-    AUTO_FREE char *bound = unix_sockets_name_of(file);
+    AUTO_FREE char *bound = NULL;
+
+    unix_sockets_name_of(file, &bound);
     return bound && (strcmp(bound, socket->name) == 0 || is_bound_there(bound, socket->path));
 }
 

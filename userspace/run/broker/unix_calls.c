@@ -26,11 +26,12 @@ struct operation {
     struct destination_socket destination;
 };
 
-static bool is_unix_address(const struct call *call, uint64_t address)
+/* The kernel can read memory that the broker cannot, such as a page that is only writable. */
+static bool may_be_unix_address(const struct call *call, uint64_t address)
 {
     sa_family_t family;
 
-    return address && call_read(call, address, &family, sizeof(family)) == 0 && family == AF_UNIX;
+    return address && (call_read(call, address, &family, sizeof(family)) < 0 || family == AF_UNIX);
 }
 
 static size_t message_count(const struct call *call)
@@ -46,14 +47,13 @@ static uint64_t header_address(const struct call *call, size_t index, enum heade
 bool unix_calls_match(const struct call *call)
 {
     if (call->kind == CALL_CONNECT || call->kind == CALL_SENDTO)
-        return is_unix_address(call, call->arguments[call->kind == CALL_CONNECT ? 1 : 4]);
+        return may_be_unix_address(call, call->arguments[call->kind == CALL_CONNECT ? 1 : 4]);
 
     for (size_t i = 0; i < message_count(call); i++) {
         uint64_t name;
 
-        if (call_read_words(call, header_address(call, i, HEADER_NAME), &name, 1) < 0)
-            return false;
-        if (is_unix_address(call, name))
+        if (call_read_words(call, header_address(call, i, HEADER_NAME), &name, 1) < 0 ||
+            may_be_unix_address(call, name))
             return true;
     }
     return false;

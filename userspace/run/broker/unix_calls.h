@@ -7,7 +7,7 @@
 #include "run/broker/caller.h"
 #include "run/broker/context.h"
 
-/* Whether a connect() or a send has a Unix address. It is quick, since IP's calls come here too. */
+/* Whether a connect() or a send may have a Unix address. It is quick, as IP's calls come too. */
 bool unix_calls_match(const struct call *call);
 
 int64_t unix_calls_make(const struct broker_context *context, const struct caller *caller);
