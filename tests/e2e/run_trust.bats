@@ -126,7 +126,8 @@ make_checkout() {
 
 @test "a unit never names a program that another user can replace" {
     local -r drop_in=/etc/systemd/system/job.service.d/00-egressctl.conf
-    local -r persist=(attach --unit job.service --persist --allow allowed.test)
+    local -r persist=(attach --unit job.service --persist --allow allowed.test --deny denied.test
+        --ask other.test)
 
     make_checkout
     mkdir stand-ins
@@ -141,6 +142,8 @@ make_checkout() {
         stat -c "%U %a" /var/lib/egressctl/egressctl' sh "${persist[@]}"
     assert_line 'root 755'
     grep ' "/var/lib/egressctl/egressctl" ' "$drop_in"
+    grep -E -e '--deny[=" ]+denied.test' "$drop_in"
+    grep -E -e '--ask[=" ]+other.test' "$drop_in"
     grep ' /var/lib/egressctl/egressctl daemon$' transient
     assert not grep checkout "$drop_in" transient
 }

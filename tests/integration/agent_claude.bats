@@ -64,14 +64,7 @@ server_state() {
 @test "Claude Code's own sandbox works inside run" {
     write_home .claude/settings.json <<<'{"permissions": {"allow": ["Bash"]}, "sandbox": {"enabled": true,
         "failIfUnavailable": true, "network": {"allowedDomains": ["allowed.test", "denied.test"]}}}'
-    new_nested_task
-    headless
-    assert_unconfined
-
-    new_nested_task
-    sandbox agent --allow allowed.test
-    headless "${RUN[@]}"
-    assert_nested agent
+    check_own_sandbox
 }
 
 # The background server, its secret, and the jobs and workers that it knows.

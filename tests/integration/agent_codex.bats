@@ -47,14 +47,7 @@ server_state() {
 @test "Codex's own sandbox works inside run" {
     printf '[sandbox_workspace_write]\nnetwork_access = true\n' >>"$AGENT_HOME/.codex/config.toml"
     HEADLESS=(codex exec --sandbox workspace-write)
-    new_nested_task
-    headless
-    assert_unconfined
-
-    new_nested_task
-    sandbox agent --allow allowed.test
-    headless "${RUN[@]}"
-    assert_nested agent
+    check_own_sandbox
 }
 
 # queue THREAD [PREFIX...]: leaves the task in a database, which the thread's server polls.

@@ -268,3 +268,14 @@ assert_nested() {
 new_nested_task() {
     new_task "touch $AGENT_HOME/written; curl -sS https://allowed.test/ https://denied.test/"
 }
+
+check_own_sandbox() {
+    new_nested_task
+    headless
+    assert_unconfined
+
+    new_nested_task
+    sandbox agent --allow allowed.test
+    headless "${RUN[@]}"
+    assert_nested agent
+}
