@@ -27,7 +27,7 @@ LINK_LIBS = -Wl,--as-needed $(LIBRARY_LIBS) -pthread $(LDLIBS)
 BPF_CFLAGS := -std=gnu11 -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -Wno-unused-parameter \
 	$(if $(WERROR),-Werror) -Iinclude -idirafter /usr/include/$(shell cc -print-multiarch 2>/dev/null)
 
-SOURCES := $(wildcard userspace/*/*.c userspace/*/*/*.c)
+SOURCES := $(filter-out userspace/platform/cni/%,$(sort $(shell find userspace -name '*.c')))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 BPF_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard bpf/*.bpf.c))
 MAIN := $(BUILD)/userspace/cli/main.o
@@ -39,13 +39,13 @@ SKELETON := $(BUILD)/gen/egress.skel.h
 
 all: $(BUILD)/egressctl
 
-$(BUILD)/egressctl: $(OBJECTS)
+$(BUILD)/egressctl: $(MAIN) $(ARCHIVE)
 	$(CC) $(CFLAGS) $(HARDENING_LDFLAGS) $(LDFLAGS) -o $@ $^ $(LINK_LIBS)
 
-# Everything but main(), for the unit tests and fuzzers.
+# Everything but main(). A program takes only what it calls. Thin, since file names repeat.
 $(ARCHIVE): $(filter-out $(MAIN),$(OBJECTS))
 	rm -f $@
-	$(AR) rcs $@ $^
+	$(AR) rcsT $@ $^
 
 $(BUILD)/.dependencies: packaging/build.packages
 	@CC='$(CC)' CLANG='$(CLANG)' BPFTOOL='$(BPFTOOL)' PKG_CONFIG='$(PKG_CONFIG)' \
@@ -67,12 +67,12 @@ $(SKELETON): $(BUILD)/bpf/egress.o
 	@mkdir -p $(@D)
 	$(BPFTOOL) gen skeleton $< name egress_bpf >$@
 
-$(BUILD)/userspace/kernel/load.o: $(SKELETON)
+$(BUILD)/userspace/datapath/load.o: $(SKELETON)
 
 clean:
 	rm -rf $(BUILD)
 
-include cni/cni.mk
+include packaging/cni.mk
 include packaging/install.mk
 -include policies/presets.mk
 -include tests/tests.mk

@@ -83,7 +83,7 @@ static __always_inline enum outcome vet(struct bpf_sock_addr *context,
     const struct claim fresh = {.checking = !udp, .only_asks = local};
 
     judge(sandbox, &attempt->to, &fresh, &attempt->judgement);
-    if (attempt->judgement.reason == REASON_RULE) {
+    if (attempt->judgement.reason == REASON_OK) {
         if (udp)
             flow_note(sandbox, attempt->from.port, &attempt->to, FLOW_FROM_SANDBOX);
     } else if (udp && flow_is_reply(sandbox, attempt, local)) {

@@ -167,7 +167,7 @@ static __noinline bool follow_fragments(struct crossing *frame)
     if (frame->packet.fragment == FRAGMENT_LATER) {
         const struct connection *pieces = find_connection(frame, false);
 
-        return pieces && halt_or(&frame->sandbox, REASON_RULE) == REASON_RULE;
+        return pieces && halt_or(&frame->sandbox, REASON_OK) == REASON_OK;
     }
 
     struct connection *pieces = add_connection(frame);
@@ -192,11 +192,11 @@ static __always_inline void judge_frame(struct __sk_buff *skb, struct crossing *
     judge(&frame->sandbox, &attempt->to, claim, &attempt->judgement);
 
     if (connection && connection->inbound && may_answer &&
-        (is_tcp(frame) || attempt->judgement.reason != REASON_RULE)) {
+        (is_tcp(frame) || attempt->judgement.reason != REASON_OK)) {
         const bool admits = judge_inbound(&frame->sandbox, &attempt->to.address, false);
 
         attempt->judgement = (struct judgement){
-            .reason = admits ? REASON_RULE : halt_or(&frame->sandbox, REASON_INBOUND)};
+            .reason = admits ? REASON_OK : halt_or(&frame->sandbox, REASON_INBOUND)};
         claim->admitted = true;
     }
     claim->checking = claim->checking && attempt->judgement.needs_name;
@@ -212,7 +212,7 @@ static __noinline struct connection *admit(struct __sk_buff *skb, struct crossin
     judge_frame(skb, frame, connection, &claim);
 
     /* An audited connection is reported once in each generation, and an allowed one just once. */
-    const bool counted = frame->attempt.judgement.reason == REASON_RULE
+    const bool counted = frame->attempt.judgement.reason == REASON_OK
                              ? claim.admitted
                              : connection && connection->passes == frame->sandbox.view.generation &&
                                    frame->sandbox.view.audit && !frame->attempt.judgement.firm;
@@ -289,7 +289,7 @@ static __always_inline int check_connection(struct __sk_buff *skb, struct crossi
         const struct claim spent = {.admitted = true, .checking = true, .only_asks = true};
 
         judge(&frame->sandbox, &frame->attempt.to, &spent, &frame->attempt.judgement);
-        return frame->attempt.judgement.reason == REASON_RULE ? TC_NEXT : TC_ACT_REDIRECT;
+        return frame->attempt.judgement.reason == REASON_OK ? TC_NEXT : TC_ACT_REDIRECT;
     }
 
     if (!connection || connection->passes != frame->sandbox.view.generation ||
@@ -344,7 +344,7 @@ int egress_guest(struct __sk_buff *skb)
     if (skb->vlan_present ||
         (skb->protocol != bpf_htons(ETH_P_IP) && skb->protocol != bpf_htons(ETH_P_IPV6)))
         return refuse_frame(skb, &frame, REASON_RAW_FRAME);
-    if (fault != REASON_RULE)
+    if (fault != REASON_OK)
         return refuse_frame(skb, &frame, fault);
     if (is_link_control(skb, &frame.sandbox, &frame.packet, frame.link->sources))
         return TC_NEXT;
@@ -402,8 +402,8 @@ int egress_to_guest(struct __sk_buff *skb)
 
     /* A frame that came from the guest itself, such as our own reset, earns it nothing. */
     if (skb->ingress_ifindex == skb->ifindex || !find_sandbox(skb, &frame) ||
-        parse_packet(skb, &frame.packet) != REASON_RULE ||
-        frame.packet.fragment == FRAGMENT_LATER || !find_table(&frame))
+        parse_packet(skb, &frame.packet) != REASON_OK || frame.packet.fragment == FRAGMENT_LATER ||
+        !find_table(&frame))
         return TC_NEXT;
     frame.attempt.to = frame.packet.from;
     frame.attempt.from = frame.packet.to;

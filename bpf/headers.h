@@ -72,7 +72,7 @@ static long scan_ipv4_option(__u32 index, struct option_scan *scan)
              (bpf_skb_load_bytes(scan->skb, scan->offset + 1, &length, 1) || length < 2))
         scan->fault = REASON_MALFORMED;
     scan->offset += length;
-    return type == IPOPT_END || scan->fault != REASON_RULE;
+    return type == IPOPT_END || scan->fault != REASON_OK;
 }
 
 static __always_inline enum reason parse_ipv4(struct __sk_buff *skb, struct packet *packet)
@@ -93,7 +93,7 @@ static __always_inline enum reason parse_ipv4(struct __sk_buff *skb, struct pack
     if (ip.version != 4 || ip.ihl < 5)
         return REASON_MALFORMED;
     if (ip.ihl == 5)
-        return REASON_RULE;
+        return REASON_OK;
 
     struct option_scan scan = {
         .skb = skb, .offset = packet->network + sizeof(ip), .end = packet->transport};
@@ -115,7 +115,7 @@ static __always_inline enum reason parse_ipv6_fragment(struct __sk_buff *skb, st
         header.offset & bpf_htons(IPV6_FRAGMENT_OFFSET) ? FRAGMENT_LATER : FRAGMENT_FIRST;
     packet->to.protocol = header.next;
     packet->transport += sizeof(header);
-    return REASON_RULE;
+    return REASON_OK;
 }
 
 static __always_inline enum reason parse_ipv6(struct __sk_buff *skb, struct packet *packet)
@@ -143,7 +143,7 @@ static __always_inline enum reason parse_ipv6(struct __sk_buff *skb, struct pack
         if (next == IPPROTO_FRAGMENT)
             return parse_ipv6_fragment(skb, packet);
         if (next != IPPROTO_HOPOPTS && next != IPPROTO_DSTOPTS)
-            return REASON_RULE;
+            return REASON_OK;
         if (bpf_skb_load_bytes(skb, packet->transport, &extension, sizeof(extension)))
             break;
         packet->to.protocol = extension.nexthdr;
@@ -169,7 +169,7 @@ static __always_inline enum reason parse_ports(struct __sk_buff *skb, struct pac
     packet->acknowledgement = bpf_ntohl(header.acknowledgement);
     packet->payload = packet->transport + (header.words >> 4) * 4;
     packet->has_payload = packet->payload < skb->len;
-    return failed || packet->payload > skb->len ? REASON_MALFORMED : REASON_RULE;
+    return failed || packet->payload > skb->len ? REASON_MALFORMED : REASON_OK;
 }
 
 /*
@@ -185,7 +185,7 @@ static __always_inline bool is_bad_fragment(const struct packet *packet)
             (protocol != IPPROTO_UDP && protocol != IPPROTO_ICMP && protocol != IPPROTO_ICMPV6));
 }
 
-/* Returns REASON_RULE, or why the packet cannot be judged by its header. */
+/* Returns REASON_OK, or why the packet cannot be judged by its header. */
 VERIFIED_ONCE enum reason parse_packet(struct __sk_buff *skb, struct packet *packet)
 {
     enum reason fault = REASON_MALFORMED;
@@ -196,11 +196,11 @@ VERIFIED_ONCE enum reason parse_packet(struct __sk_buff *skb, struct packet *pac
         fault = parse_ipv4(skb, packet);
     else if (skb->protocol == bpf_htons(ETH_P_IPV6))
         fault = parse_ipv6(skb, packet);
-    if (fault != REASON_RULE)
+    if (fault != REASON_OK)
         return fault;
     if (is_bad_fragment(packet))
         return REASON_MALFORMED;
-    return packet->fragment == FRAGMENT_LATER ? REASON_RULE : parse_ports(skb, packet);
+    return packet->fragment == FRAGMENT_LATER ? REASON_OK : parse_ports(skb, packet);
 }
 
 /* Reads the two addresses, whatever else the packet holds. */
@@ -213,7 +213,7 @@ static __always_inline enum reason parse_addresses(struct __sk_buff *skb, struct
         return REASON_MALFORMED;
     parse_packet(skb, packet);
     return v4 || !(address_is_v4(&packet->from.address) || address_is_v4(&packet->to.address))
-               ? REASON_RULE
+               ? REASON_OK
                : REASON_MALFORMED;
 }
 

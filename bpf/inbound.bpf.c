@@ -88,7 +88,7 @@ static __noinline enum outcome check_inbound(struct __sk_buff *skb, struct bpf_s
         return PASS;
 
     /* A reply would follow a source route back. An unread datagram only earns no reply. */
-    if (parse_packet(skb, &packet) != REASON_RULE)
+    if (parse_packet(skb, &packet) != REASON_OK)
         return tcp ? REFUSE : PASS;
 
     /* A workload could write this itself, to have its "reply" sent anywhere. */

@@ -4,7 +4,7 @@
 #include "terms.h"
 
 struct judgement {
-    __u8 reason;     /* REASON_RULE when allowed */
+    __u8 reason;     /* REASON_OK when allowed */
     bool firm;       /* denied in audit mode too */
     bool needs_name; /* allowed until the name on the wire says more */
     bool watched;    /* the verdict may change with no reload, so it must not be cached */
@@ -56,7 +56,7 @@ static __always_inline void judge_terms(const struct sandbox *sandbox, const str
                                         __u64 until_ns, const struct claim *claim,
                                         struct judgement *judgement)
 {
-    judgement->reason = REASON_RULE;
+    judgement->reason = REASON_OK;
     judgement->capped = terms->caps[0].meter;
     judgement->watched =
         judgement->capped || until_ns != FOREVER || (terms->zone && claim->only_asks);
@@ -87,7 +87,7 @@ static __always_inline void judge_claim(const struct sandbox *sandbox, const str
     else
         judgement->reason =
             claim->name && !is_open_to_names(port) ? REASON_WRONG_NAME : REASON_NO_NAME;
-    judgement->needs_name = judgement->reason == REASON_RULE;
+    judgement->needs_name = judgement->reason == REASON_OK;
 }
 
 /* What the sandbox's lookups opened. Leaves the judgement alone when they have nothing to say. */

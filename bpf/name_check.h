@@ -36,7 +36,7 @@ static __always_inline enum reason judge_name(const struct stream *stream)
 
     const struct claim named = {.name = *id, .form = stream->hello->form, .admitted = true};
     judge(stream->sandbox, &stream->attempt->to, &named, &stream->attempt->judgement);
-    if (stream->attempt->judgement.reason == REASON_RULE) {
+    if (stream->attempt->judgement.reason == REASON_OK) {
         claim->name = named.name;
         claim->form = named.form;
         claim_note_terms(claim, &stream->attempt->judgement);

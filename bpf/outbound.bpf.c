@@ -35,7 +35,7 @@ static __always_inline void judge_attempt(const struct sandbox *sandbox, struct 
 static __always_inline enum outcome conclude_packet(const struct sandbox *sandbox,
                                                     const struct outbound *out)
 {
-    if (out->attempt.judgement.reason != REASON_RULE && !sandbox->view.audit &&
+    if (out->attempt.judgement.reason != REASON_OK && !sandbox->view.audit &&
         out->packet.tcp_flags & TCP_RST)
         return REFUSE;
     return conclude(sandbox, &out->attempt);
@@ -68,7 +68,7 @@ static __always_inline enum outcome apply_rules(const struct sandbox *sandbox, s
     claim.only_asks = listener == LISTENER_NONE && may_probe_closed_port(out);
     judge_attempt(sandbox, attempt, &claim);
 
-    const bool allowed = attempt->judgement.reason == REASON_RULE;
+    const bool allowed = attempt->judgement.reason == REASON_OK;
     if (!allowed) {
         if (!tcp && flow_is_reply(sandbox, attempt, out->on_loopback))
             return PASS;
@@ -186,7 +186,7 @@ static __always_inline enum outcome check_other(const struct sandbox *sandbox, s
     judge_attempt(sandbox, attempt, &(struct claim){.raw = raw});
 
     /* A ping of a local address reaches no listener: only the kernel answers. */
-    if (attempt->judgement.reason != REASON_RULE && out->on_loopback && !raw &&
+    if (attempt->judgement.reason != REASON_OK && out->on_loopback && !raw &&
         (protocol == IPPROTO_ICMP || protocol == IPPROTO_ICMPV6))
         return PASS;
     return conclude(sandbox, attempt);
@@ -217,7 +217,7 @@ static __noinline enum outcome check_outbound(struct __sk_buff *skb, const struc
         attempt->from.port = sk->src_port;
     }
 
-    if (fault != REASON_RULE)
+    if (fault != REASON_OK)
         return refuse(sandbox, attempt, fault);
     if (!state)
         return refuse(sandbox, attempt, REASON_NO_RESOURCES);

@@ -14,7 +14,7 @@ int egress_probe(struct __sk_buff *skb)
     if (probe.inbound)
         return judge_inbound(&sandbox, &probe.destination.address,
                              is_local(&sandbox, &probe.destination.address))
-                   ? REASON_RULE
+                   ? REASON_OK
                    : halt_or(&sandbox, REASON_INBOUND);
     probe.claim.only_asks = true;
     judge(&sandbox, &probe.destination, &probe.claim, &judgement);

@@ -170,7 +170,7 @@ static __noinline enum outcome conclude(const struct sandbox *sandbox,
     const __u32 reason = attempt->judgement.reason % REASON_SLOTS;
 
     __sync_fetch_and_add(&slot->reasons[reason], 1);
-    if (reason == REASON_RULE) {
+    if (reason == REASON_OK) {
         report_allowed(sandbox, attempt);
         return PASS;
     }

@@ -32,12 +32,12 @@ VERIFIED_ONCE __u64 meter_add(__u32 sandbox, __u64 meter, __s64 bytes)
 static __always_inline enum reason caps_spend(const struct sandbox *sandbox,
                                               const struct terms *terms, __u32 bytes)
 {
-    enum reason reason = REASON_RULE;
+    enum reason reason = REASON_OK;
     __u32 counted = 0;
 
 #pragma unroll
     for (int i = 0; i < MAX_CAPS; i++) {
-        if (!terms->caps[i].meter || reason != REASON_RULE)
+        if (!terms->caps[i].meter || reason != REASON_OK)
             break;
 
         const __u64 sent = meter_add(sandbox->ref.id, terms->caps[i].meter, bytes);
@@ -48,7 +48,7 @@ static __always_inline enum reason caps_spend(const struct sandbox *sandbox,
     }
 #pragma unroll
     for (__u32 i = 0; i < MAX_CAPS; i++)
-        if (reason != REASON_RULE && i < counted)
+        if (reason != REASON_OK && i < counted)
             meter_add(sandbox->ref.id, terms->caps[i].meter, -(__s64)bytes);
     return reason;
 }

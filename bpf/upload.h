@@ -31,7 +31,7 @@ static __noinline enum outcome upload_pay(const struct __sk_buff *skb,
         return PASS;
 
     judge_spending(sandbox, &attempt->to, &claim, bytes, &attempt->judgement);
-    if (attempt->judgement.reason != REASON_RULE && conclude(sandbox, attempt) == REFUSE)
+    if (attempt->judgement.reason != REASON_OK && conclude(sandbox, attempt) == REFUSE)
         return REFUSE;
     if (stream)
         stream->sent_until += bytes;

@@ -14,7 +14,7 @@ static __noinline int refuse_frame(const struct sandbox *sandbox, const struct p
     judge(sandbox, &attempt.to, &(struct claim){.raw = true, .only_asks = true},
           &attempt.judgement);
     attempt.judgement.reason = reason;
-    if (fault != REASON_RULE)
+    if (fault != REASON_OK)
         attempt.judgement.firm = true;
     return conclude(sandbox, &attempt) == PASS ? TC_NEXT : TC_ACT_SHOT;
 }
@@ -44,7 +44,7 @@ int egress_veth(struct __sk_buff *skb)
     struct packet packet = {.network = ETH_HLEN};
     const enum reason fault = parse_packet(skb, &packet);
 
-    if (!sk && fault == REASON_RULE && is_kernel_reply(skb, &packet))
+    if (!sk && fault == REASON_OK && is_kernel_reply(skb, &packet))
         return TC_NEXT;
 
     const __u32 ifindex = skb->ifindex;
@@ -67,7 +67,7 @@ int egress_loopback(struct __sk_buff *skb)
     struct packet packet = {.network = ETH_HLEN};
     const enum reason fault = parse_addresses(skb, &packet);
 
-    if (fault == REASON_RULE && address_is_loopback(&packet.from.address) &&
+    if (fault == REASON_OK && address_is_loopback(&packet.from.address) &&
         address_is_loopback(&packet.to.address))
         return TC_NEXT;
 
@@ -77,7 +77,7 @@ int egress_loopback(struct __sk_buff *skb)
 
     if (!slot || !sandbox_from_ref((struct sandbox_ref){index, slot->id}, &sandbox))
         return TC_ACT_SHOT;
-    if (fault == REASON_RULE && is_local(&sandbox, &packet.from.address) &&
+    if (fault == REASON_OK && is_local(&sandbox, &packet.from.address) &&
         is_local(&sandbox, &packet.to.address))
         return TC_NEXT;
     return refuse_frame(&sandbox, &packet, REASON_MALFORMED, REASON_RAW_FRAME);

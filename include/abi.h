@@ -78,7 +78,7 @@ struct sandbox_slot {
     struct budget flow_budget;
     __u64 audited;
     __u64 lost;                  /* decisions that were counted and never reached the ring */
-    __u64 reasons[REASON_SLOTS]; /* REASON_RULE counts what was allowed */
+    __u64 reasons[REASON_SLOTS]; /* REASON_OK counts what was allowed */
 
     __u64 lost_reported; /* the daemon's own: how much of `lost` is in the log */
     __u64 incidental;    /* also its own: denials that point to no missing rule */

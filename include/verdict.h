@@ -19,7 +19,7 @@ enum layer {
 
 /* docs/events.md describes each one under the name that reason_name() gives it. */
 enum reason {
-    REASON_RULE,             /* a rule allows it */
+    REASON_OK,               /* a rule allows it */
     REASON_NO_RULE,          /* no rule allows it */
     REASON_DENY_RULE,        /* a deny rule matches */
     REASON_PRIVATE,          /* a private address that no rule opens */

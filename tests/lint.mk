@@ -1,6 +1,6 @@
 # `make lint`. Each check is a target, and so is each file for clang-tidy: `make tidy/FILE`.
 
-LINT_ROOTS = $(wildcard .ci bpf cni include packaging policies tests userspace)
+LINT_ROOTS = $(wildcard .ci bpf include packaging policies tests userspace)
 LINT_C = $(shell find $(LINT_ROOTS) -name '*.[ch]')
 LINT_SHELL = $(sort $(shell find $(LINT_ROOTS) -name '*.bats' -o -name '*.bash' -o -name '*.sh') \
 	$(shell grep -rlE '^\#!/bin/(ba)?sh' $(LINT_ROOTS) --exclude='*.*'))

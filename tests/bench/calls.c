@@ -4,8 +4,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "bench.h"
-#include "util/clock.h"
 
 struct server {
     int fd, type;

@@ -6,7 +6,7 @@
 
 #include <utlist.h>
 
-#include "daemon/protocol.h"
+#include "api/protocol.h"
 #include "daemon/requests.h"
 #include "policy/grant.h"
 #include "sandbox/spec.h"

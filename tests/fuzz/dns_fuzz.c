@@ -2,9 +2,9 @@
 #include "fuzz.h"
 
 #include "../unit/policy_text.h"
-#include "dns/answer.h"
-#include "lookups/judge.h"
-#include "util/json.h"
+#include "base/json.h"
+#include "daemon/lookups/judge.h"
+#include "workers/dns/answer.h"
 
 enum sender {
     WORKLOAD,

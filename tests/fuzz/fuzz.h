@@ -5,8 +5,8 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "util/alloc.h"
-#include "util/cleanup.h"
+#include "base/alloc.h"
+#include "base/cleanup.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -5,8 +5,8 @@ FUZZ_SECONDS ?= 600
 FUZZ_CFLAGS := -O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
 
 # None of the code that loads programs, attaches them or stores state: no input can reach it.
-FUZZ_SOURCES := $(wildcard $(addprefix userspace/,dns/*.c events/*.c policy/*.c util/*.c \
-	lookups/*.c sandbox/spec.c daemon/protocol.c daemon/requests.c))
+FUZZ_SOURCES := $(wildcard $(addprefix userspace/,workers/dns/*.c events/*.c policy/*.c base/*.c \
+	daemon/lookups/*.c sandbox/spec.c api/protocol.c daemon/requests.c))
 
 .PHONY: fuzz fuzz-programs
 

@@ -5,9 +5,9 @@
 #include "fuzz.h"
 
 #include "../unit/policy_text.h"
+#include "base/json.h"
 #include "policy/lint.h"
 #include "policy/loader.h"
-#include "util/json.h"
 
 static int included = -1;
 

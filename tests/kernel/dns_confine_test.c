@@ -15,8 +15,8 @@
 
 #include <cmocka.h>
 
-#include "dns/confine.h"
-#include "util/cleanup.h"
+#include "base/cleanup.h"
+#include "workers/dns/confine.h"
 
 #define NOT_CONFINED 255
 

@@ -9,7 +9,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "kernel/host.h"
+#include "datapath/host.h"
 
 static enum bpf_func_id missing;
 

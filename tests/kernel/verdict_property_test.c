@@ -15,14 +15,14 @@
 
 #include "../unit/policy_text.h"
 #include "../unit/random_policy.h"
-#include "lookups/judge.h"
+#include "base/clock.h"
+#include "base/interfaces.h"
+#include "base/netns.h"
+#include "daemon/lookups/judge.h"
 #include "policy/query.h"
 #include "sandbox/enforcement/target.h"
 #include "sandbox/generation.h"
 #include "sandbox/maps/addresses.h"
-#include "util/clock.h"
-#include "util/interfaces.h"
-#include "util/netns.h"
 
 #define POLICIES 400
 #define MOST_RULES 24
@@ -235,12 +235,12 @@ static void compare_addresses(struct trial *trial)
         const enum reason kernel = probe(trial, &to);
         enum reason explained = explain(trial, "", remote, &to).reason;
 
-        for (size_t k = 0; k < LOOKUPS && explained != REASON_RULE; k++) {
+        for (size_t k = 0; k < LOOKUPS && explained != REASON_OK; k++) {
             const struct lookup *lookup = &trial->lookups[k];
 
             if (lookup->answered && address_equal(&lookup->remote->address, &to.address) &&
                 explain(trial, lookup->name, remote, &to).allowed) {
-                explained = REASON_RULE;
+                explained = REASON_OK;
                 met.by_name++;
             }
         }
@@ -266,7 +266,7 @@ static void one_name_agrees(struct trial *trial)
             const enum reason kernel = lookup.answered ? probe(trial, &to) : REASON_NO_RULE;
             const struct policy_decision decision = explain(trial, lookup.name, lookup.remote, &to);
 
-            if ((kernel == REASON_RULE) != decision.allowed)
+            if ((kernel == REASON_OK) != decision.allowed)
                 disagree(trial, lookup.name, &to, kernel, decision.reason);
             met.by_name += decision.allowed && !explain(trial, "", lookup.remote, &to).allowed;
         }
@@ -319,7 +319,7 @@ static void check_property(void **state)
     memset(&met, 0, sizeof(met));
     for (unsigned seed = 1; seed <= POLICIES; seed++)
         try_seed(check, seed);
-    for (enum reason reason = REASON_RULE; reason <= REASON_METADATA; reason++)
+    for (enum reason reason = REASON_OK; reason <= REASON_METADATA; reason++)
         assert_int_not_equal(met.reasons[reason], 0);
     assert_true(check == address_rules_agree || met.by_name > 100);
 }

@@ -8,12 +8,12 @@
 
 #include <cmocka.h>
 
-#include "dns/query.h"
-#include "dns/worker.h"
-#include "lookups/judge.h"
-#include "util/alloc.h"
-#include "util/inet.h"
-#include "util/netns.h"
+#include "base/alloc.h"
+#include "base/inet.h"
+#include "base/netns.h"
+#include "daemon/lookups/judge.h"
+#include "workers/dns/query.h"
+#include "workers/dns/worker.h"
 
 #define PATIENCE_SECONDS 60
 

@@ -6,11 +6,11 @@
 
 #include <cmocka.h>
 
-#include "dns/answer.h"
-#include "dns/cache.h"
-#include "dns/resolv_conf.h"
-#include "util/clock.h"
-#include "util/inet.h"
+#include "base/clock.h"
+#include "base/inet.h"
+#include "workers/dns/answer.h"
+#include "workers/dns/cache.h"
+#include "workers/dns/resolv_conf.h"
 
 #define ID 0x1234
 #define RECORDS(...) ((const char *[]){__VA_ARGS__, NULL})

@@ -7,9 +7,9 @@
 
 #include <cmocka.h>
 
-#include "util/cleanup.h"
-#include "util/clock.h"
-#include "util/duration.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/duration.h"
 
 static void test_durations(void **state)
 {

@@ -6,10 +6,10 @@
 
 #include <cmocka.h>
 
+#include "base/inet.h"
 #include "policy/lint.h"
 #include "policy/query.h"
 #include "policy_text.h"
-#include "util/inet.h"
 
 struct example {
     const char *policy;
@@ -42,7 +42,7 @@ static void check_examples(const struct example *examples, size_t count)
         const struct policy_decision got =
             policy_decide(policy, &target, query.protocol, query.port);
 
-        if (got.reason != example->expected || got.allowed != (got.reason == REASON_RULE))
+        if (got.reason != example->expected || got.allowed != (got.reason == REASON_OK))
             fail_msg("'%s' gives reason %d for %s", example->policy, got.reason,
                      example->destination);
     }
@@ -52,19 +52,19 @@ static void names_match_by_label(void **state)
 {
     static const struct example examples[] = {
         EXAMPLE("", "a.test", NO_RULE),
-        EXAMPLE("allow a.test", "a.test", RULE),
+        EXAMPLE("allow a.test", "a.test", OK),
         EXAMPLE("allow a.test", "a.test:80", NO_RULE),
         EXAMPLE("allow a.test", "a.test:443/udp", NO_RULE),
         EXAMPLE("allow a.test", "x.a.test", NO_RULE),
         EXAMPLE("allow *.a.test", "a.test", NO_RULE),
-        EXAMPLE("allow *.a.test", "x.y.a.test", RULE),
-        EXAMPLE("allow .a.test", "a.test", RULE),
+        EXAMPLE("allow *.a.test", "x.y.a.test", OK),
+        EXAMPLE("allow .a.test", "a.test", OK),
         EXAMPLE("allow .a.test", "xa.test", NO_RULE),
         EXAMPLE("allow .a.test", "a.test.evil.test", NO_RULE),
-        EXAMPLE("allow *-api.a.test", "eu-api.a.test", RULE),
+        EXAMPLE("allow *-api.a.test", "eu-api.a.test", OK),
         EXAMPLE("allow *-api.a.test", "x.eu-api.a.test", NO_RULE),
         EXAMPLE("allow a?b.test", "a.b.test", NO_RULE),
-        EXAMPLE("allow *", "anything", RULE),
+        EXAMPLE("allow *", "anything", OK),
         EXAMPLE("allow *", "192.0.2.1", NO_RULE),
         EXAMPLE("allow .a.test\ndeny x.a.test", "x.a.test", DENY_RULE),
         EXAMPLE("allow a.test\ndeny 192.0.2.0/24", "a.test", DENY_RULE, .resolves_to = "192.0.2.1"),
@@ -77,32 +77,32 @@ static void names_match_by_label(void **state)
 static void guarded_ranges_need_their_own_rule(void **state)
 {
     static const struct example examples[] = {
-        EXAMPLE("allow 0.0.0.0/0", "203.0.113.9/icmp", RULE),
+        EXAMPLE("allow 0.0.0.0/0", "203.0.113.9/icmp", OK),
         EXAMPLE("allow 0.0.0.0/0", "10.0.0.1", PRIVATE),
         EXAMPLE("allow 0.0.0.0/0", "168.63.129.16", METADATA),
         EXAMPLE("allow 0.0.0.0/0", "2001:db8::1", NO_RULE),
         EXAMPLE("allow ::/0", "::ffff:203.0.113.9", NO_RULE),
-        EXAMPLE("allow ::/0", "64:ff9b::203.0.113.9", RULE),
+        EXAMPLE("allow ::/0", "64:ff9b::203.0.113.9", OK),
         EXAMPLE("allow ::/0", "64:ff9b::10.0.0.1", PRIVATE),
         EXAMPLE("allow ::/0", "2002:c0a8:101::1", PRIVATE),
         EXAMPLE("allow ::/0", "2001:0:cb00:7109::1", PRIVATE),
         EXAMPLE("allow ::/0", "::1", PRIVATE),
         EXAMPLE("allow @private", "64:ff9b::169.254.169.254", METADATA),
         EXAMPLE("allow 10.0.0.0/7", "10.0.0.1", PRIVATE),
-        EXAMPLE("allow 10.0.0.0/8", "10.0.0.1", RULE),
+        EXAMPLE("allow 10.0.0.0/8", "10.0.0.1", OK),
         EXAMPLE("allow 100.64.0.0/10", "100.100.100.200", METADATA),
         EXAMPLE("allow fc00::/7", "fd00:ec2::254", METADATA),
-        EXAMPLE("allow 169.254.0.0/16", "169.254.1.1", RULE),
+        EXAMPLE("allow 169.254.0.0/16", "169.254.1.1", OK),
         EXAMPLE("allow 169.254.0.0/16", "169.254.169.254", METADATA),
-        EXAMPLE("allow 169.254.169.254", "169.254.169.254", RULE),
+        EXAMPLE("allow 169.254.169.254", "169.254.169.254", OK),
         EXAMPLE("allow a.test", "a.test", PRIVATE, .resolves_to = "10.0.0.1"),
-        EXAMPLE("allow a.test private", "a.test", RULE, .resolves_to = "10.0.0.1"),
+        EXAMPLE("allow a.test private", "a.test", OK, .resolves_to = "10.0.0.1"),
         EXAMPLE("allow a.test private", "a.test", METADATA, .resolves_to = "fe80::1"),
         EXAMPLE("allow @internet", "192.0.2.1", PRIVATE, .is_host = true),
         EXAMPLE("allow 192.0.2.0/24", "192.0.2.1", PRIVATE, .is_host = true),
-        EXAMPLE("allow 192.0.2.1", "192.0.2.1", RULE, .is_host = true),
-        EXAMPLE("allow @private", "192.0.2.1", RULE, .is_host = true),
-        EXAMPLE("allow @host", "192.0.2.1", RULE, .is_host = true),
+        EXAMPLE("allow 192.0.2.1", "192.0.2.1", OK, .is_host = true),
+        EXAMPLE("allow @private", "192.0.2.1", OK, .is_host = true),
+        EXAMPLE("allow @host", "192.0.2.1", OK, .is_host = true),
         EXAMPLE("allow @host", "10.0.0.1", PRIVATE),
         EXAMPLE("allow @private\ndeny @host", "10.0.0.1", DENY_RULE, .is_host = true),
     };
@@ -115,16 +115,16 @@ static void a_lookup_needs_a_port_that_remains(void **state)
 {
     static const struct example examples[] = {
         EXAMPLE("", "a.test", NO_RULE),
-        EXAMPLE("allow a.test udp 123", "a.test", RULE),
+        EXAMPLE("allow a.test udp 123", "a.test", OK),
         EXAMPLE("allow 0.0.0.0/0", "a.test", NO_RULE),
-        EXAMPLE("allow @internet tcp 22", "a.test", RULE),
+        EXAMPLE("allow @internet tcp 22", "a.test", OK),
         EXAMPLE("allow @internet\ndeny a.test", "a.test", DENY_RULE),
-        EXAMPLE("allow @internet tcp 22\ndeny a.test tcp 22", "a.test", RULE),
+        EXAMPLE("allow @internet tcp 22\ndeny a.test tcp 22", "a.test", OK),
         EXAMPLE("allow a.test\ndeny a.test tcp 443", "a.test", DENY_RULE),
-        EXAMPLE("allow a.test tcp 22,443\ndeny a.test tcp 443", "a.test", RULE),
+        EXAMPLE("allow a.test tcp 22,443\ndeny a.test tcp 443", "a.test", OK),
         EXAMPLE("allow a.test\ndeny @internet", "a.test", DENY_RULE),
-        EXAMPLE("allow a.test private\ndeny @internet", "a.test", RULE),
-        EXAMPLE("allow a.test", "_http._tcp.a.test", RULE),
+        EXAMPLE("allow a.test private\ndeny @internet", "a.test", OK),
+        EXAMPLE("allow a.test", "_http._tcp.a.test", OK),
         EXAMPLE("allow a.test", "_secret._tcp.a.test", NO_RULE),
         EXAMPLE("allow a.test", "_http._tcp._http._tcp.a.test", NO_RULE),
         EXAMPLE("allow .test\ndeny a.test", "_http._tcp.a.test", DENY_RULE),

@@ -4,9 +4,9 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/alloc.h"
+#include "base/file.h"
 #include "policy/policy.h"
-#include "util/alloc.h"
-#include "util/file.h"
 
 static inline int policy_memory_file(const char *bytes, size_t size)
 {

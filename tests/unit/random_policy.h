@@ -7,10 +7,10 @@
 
 #include <string.h>
 
+#include "base/alloc.h"
+#include "base/inet.h"
 #include "policy/policy.h"
 #include "policy/prefix.h"
-#include "util/alloc.h"
-#include "util/inet.h"
 
 struct random {
     uint64_t state; /* the seed, at first */

@@ -1,12 +1,12 @@
+#include "api/client.h"
 #include "cli/output.h"
 #include "cli/request.h"
 #include "cli/sandbox_options.h"
-#include "daemon/client.h"
 #include "events/text.h"
-#include "kube/locate.h"
+#include "platform/docker/api.h"
+#include "platform/kube/locate.h"
+#include "platform/systemd/unit.h"
 #include "sandbox/spec.h"
-#include "targets/docker_api.h"
-#include "targets/unit.h"
 
 static int set_path(json_t *spec, const char *key, const char *path)
 {

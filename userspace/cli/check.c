@@ -1,10 +1,10 @@
 #include <getopt.h>
 
+#include "base/alloc.h"
 #include "cli/command.h"
 #include "cli/policy_report.h"
 #include "cli/rule_options.h"
 #include "policy/lint.h"
-#include "util/alloc.h"
 
 struct check_options {
     bool as_json;

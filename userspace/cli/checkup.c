@@ -5,19 +5,19 @@
 #include <string.h>
 #include <sys/statvfs.h>
 
+#include "api/instance.h"
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/file.h"
+#include "base/netns.h"
+#include "base/paths.h"
+#include "cli/run/broker/broker.h"
 #include "daemon/config.h"
-#include "daemon/instance.h"
-#include "dns/listeners.h"
-#include "dns/resolv_conf.h"
-#include "kernel/host.h"
-#include "kernel/kernel.h"
-#include "kernel/sockets.h"
-#include "run/broker/broker.h"
-#include "util/alloc.h"
-#include "util/cleanup.h"
-#include "util/file.h"
-#include "util/netns.h"
-#include "util/paths.h"
+#include "datapath/host.h"
+#include "datapath/kernel.h"
+#include "datapath/sockets.h"
+#include "workers/dns/listeners.h"
+#include "workers/dns/resolv_conf.h"
 
 #define RESOLV_CONF "/etc/resolv.conf"
 

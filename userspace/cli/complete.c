@@ -4,12 +4,12 @@
 #include <glob.h>
 #include <string.h>
 
-#include "daemon/client.h"
+#include "api/client.h"
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/paths.h"
+#include "base/process.h"
 #include "policy/presets.h"
-#include "util/alloc.h"
-#include "util/cleanup.h"
-#include "util/paths.h"
-#include "util/process.h"
 
 #define POLICY_SUFFIX ".policy"
 #define WORD_SIZE 64

@@ -1,11 +1,11 @@
 #include "cli/control.h"
 
+#include "base/alloc.h"
 #include "cli/output.h"
 #include "cli/request.h"
 #include "cli/sandbox_options.h"
 #include "events/text.h"
 #include "policy/grant.h"
-#include "util/alloc.h"
 
 /* A rule may come as one word or as several. */
 static int take_rule(json_t *request, char **words, int count, struct error *error)

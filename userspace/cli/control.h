@@ -1,8 +1,8 @@
 /* What the commands that change a running sandbox share: their command line, and its request. */
 #pragma once
 
+#include "base/json.h"
 #include "cli/command.h"
-#include "util/json.h"
 
 struct control_syntax {
     const char *subject; /* the request's member for the first word: "name" or "id" */

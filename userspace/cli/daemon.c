@@ -1,10 +1,10 @@
 #include <getopt.h>
 
+#include "api/client.h"
+#include "api/instance.h"
+#include "api/launch.h"
 #include "cli/command.h"
 #include "cli/request.h"
-#include "daemon/client.h"
-#include "daemon/instance.h"
-#include "daemon/launch.h"
 #include "daemon/server.h"
 
 static int stop(void)

@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include "cli/command.h"
-#include "dns/protocol.h"
-#include "dns/worker.h"
+#include "workers/dns/protocol.h"
+#include "workers/dns/worker.h"
 
 static bool was_started_by_daemon(void)
 {

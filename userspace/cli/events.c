@@ -4,16 +4,16 @@
 #include <signal.h>
 #include <string.h>
 
+#include "api/client.h"
+#include "base/duration.h"
+#include "base/paths.h"
 #include "cli/output.h"
 #include "cli/request.h"
-#include "daemon/client.h"
 #include "events/describe.h"
 #include "events/endings.h"
 #include "events/reader.h"
 #include "events/summary.h"
 #include "events/text.h"
-#include "util/duration.h"
-#include "util/paths.h"
 
 #define RED "\033[31m"
 #define YELLOW "\033[33m"

@@ -1,14 +1,14 @@
 #include <getopt.h>
 #include <string.h>
 
+#include "base/alloc.h"
+#include "base/inet.h"
+#include "base/interfaces.h"
 #include "cli/command.h"
 #include "cli/policy_report.h"
 #include "cli/rule_options.h"
 #include "events/record.h"
 #include "policy/query.h"
-#include "util/alloc.h"
-#include "util/inet.h"
-#include "util/interfaces.h"
 
 static bool is_redirected(const struct policy_query *query)
 {

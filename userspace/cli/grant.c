@@ -1,7 +1,7 @@
 /* `grant` and `revoke`. */
+#include "base/error.h"
 #include "cli/control.h"
 #include "cli/output.h"
-#include "util/error.h"
 
 static void print_granted(const json_t *result)
 {

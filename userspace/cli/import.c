@@ -1,15 +1,15 @@
-#include "import/import.h"
+#include "cli/import/import.h"
 
 #include <fcntl.h>
 #include <getopt.h>
 
+#include "base/alloc.h"
+#include "base/file.h"
 #include "cli/command.h"
 #include "cli/output.h"
 #include "events/text.h"
 #include "policy/policy.h"
 #include "policy/text.h"
-#include "util/alloc.h"
-#include "util/file.h"
 
 struct import_options {
     const struct import_format *format;

@@ -1,11 +1,11 @@
 #include <getopt.h>
 
+#include "base/paths.h"
 #include "cli/command.h"
 #include "cli/request.h"
-#include "kube/agent.h"
-#include "kube/api.h"
-#include "kube/call.h"
-#include "util/paths.h"
+#include "platform/kube/agent.h"
+#include "platform/kube/api.h"
+#include "platform/kube/call.h"
 
 static int probe(void)
 {

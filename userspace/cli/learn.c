@@ -1,14 +1,14 @@
-#include "learn/learn.h"
+#include "cli/learn/learn.h"
 
 #include <getopt.h>
 
+#include "api/client.h"
+#include "base/alloc.h"
+#include "base/duration.h"
+#include "base/paths.h"
 #include "cli/output.h"
 #include "cli/request.h"
-#include "daemon/client.h"
 #include "events/reader.h"
-#include "util/alloc.h"
-#include "util/duration.h"
-#include "util/paths.h"
 
 struct lesson {
     struct learn learn;

@@ -1,10 +1,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/cleanup.h"
+#include "base/error.h"
 #include "cli/command.h"
 #include "cli/complete.h"
-#include "util/cleanup.h"
-#include "util/error.h"
 
 static const struct command *const commands[] = {
     /* clang-format off */

@@ -7,14 +7,14 @@
 #include <signal.h>
 #include <sys/pidfd.h>
 
+#include "api/client.h"
+#include "base/alloc.h"
+#include "base/paths.h"
 #include "cli/sandbox_options.h"
-#include "daemon/client.h"
 #include "events/text.h"
-#include "targets/docker_api.h"
-#include "targets/oci.h"
-#include "targets/oci_call.h"
-#include "util/alloc.h"
-#include "util/paths.h"
+#include "platform/docker/api.h"
+#include "platform/oci/call.h"
+#include "platform/oci/oci.h"
 
 #define POLICY_VARIABLE "EGRESSCTL_POLICY"
 #define POLICY_NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"

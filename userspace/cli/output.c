@@ -2,9 +2,9 @@
 
 #include <string.h>
 
+#include "base/alloc.h"
 #include "cli/command.h"
 #include "events/text.h"
-#include "util/alloc.h"
 
 #define MAX_COLUMNS 16
 

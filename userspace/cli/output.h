@@ -1,7 +1,7 @@
 /* Printing results on standard output. */
 #pragma once
 
-#include "util/json.h"
+#include "base/json.h"
 
 /* One line. Returns EXIT_DONE. */
 int output_json(const json_t *value);

@@ -1,6 +1,6 @@
 #include "cli/policy_report.h"
 
-#include "util/paths.h"
+#include "base/paths.h"
 
 static void append_diagnostic(const struct policy_diagnostic *diagnostic, void *list)
 {

@@ -1,8 +1,8 @@
 /* What `check` and `explain` share: loading a policy and saying what is wrong with it. */
 #pragma once
 
+#include "base/json.h"
 #include "policy/policy.h"
-#include "util/json.h"
 
 /* Appends to the array `list`, or prints on standard error when it is NULL. */
 struct policy_reporter policy_report_to(json_t *list);

@@ -2,10 +2,10 @@
 
 #include <getopt.h>
 
+#include "base/alloc.h"
+#include "base/error.h"
 #include "cli/command.h"
 #include "cli/output.h"
-#include "util/alloc.h"
-#include "util/error.h"
 
 /* A preset starts with a one-line comment that says what it opens. */
 static json_t *describe(const struct preset *preset)

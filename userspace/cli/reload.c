@@ -1,7 +1,7 @@
+#include "base/alloc.h"
 #include "cli/output.h"
 #include "cli/request.h"
 #include "cli/sandbox_options.h"
-#include "util/alloc.h"
 
 /* Counts the rules with this sign in the result's difference, and adds them to `rules` if given. */
 static size_t take_rules(const json_t *result, char sign, json_t *rules)

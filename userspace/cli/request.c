@@ -2,7 +2,7 @@
 
 #include <getopt.h>
 
-#include "daemon/client.h"
+#include "api/client.h"
 #include "events/text.h"
 
 int request_failed(const struct error *error)

@@ -1,9 +1,9 @@
 /* What the commands that talk to the daemon share. */
 #pragma once
 
+#include "base/error.h"
+#include "base/json.h"
 #include "cli/command.h"
-#include "util/error.h"
-#include "util/json.h"
 
 /* Takes over `request`. Returns the result, or NULL once it has printed the failure. */
 json_t *request_send(json_t *request);

@@ -3,13 +3,13 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "base/alloc.h"
+#include "cli/run/handover.h"
+#include "cli/run/signals.h"
+#include "cli/run/sudo.h"
+#include "cli/run/supervise.h"
 #include "cli/sandbox_options.h"
 #include "policy/lint.h"
-#include "run/handover.h"
-#include "run/relay.h"
-#include "run/sudo.h"
-#include "run/supervise.h"
-#include "util/alloc.h"
 
 enum run_option {
     OPTION_USER = OPTION_FIRST_FREE,
@@ -216,7 +216,7 @@ static int run_main(int argc, char **argv)
         log_message("%s", error.text);
         status = W_EXITCODE(RUN_EXIT_FAILED, 0);
     }
-    return caller >= 0 && relay_send(caller, status) ? EXIT_DONE : relay_exit(status);
+    return caller >= 0 && signals_send(caller, status) ? EXIT_DONE : signals_exit(status);
 }
 
 const struct command command_run = {

@@ -2,15 +2,15 @@
 
 #include <string.h>
 
+#include "api/client.h"
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/duration.h"
+#include "base/inet.h"
+#include "base/paths.h"
 #include "cli/request.h"
-#include "daemon/client.h"
 #include "events/text.h"
 #include "sandbox/spec.h"
-#include "util/alloc.h"
-#include "util/clock.h"
-#include "util/duration.h"
-#include "util/inet.h"
-#include "util/paths.h"
 
 /* The members of "sources" that hold the rules. An absent one is empty. */
 static const char *const rule_keys[] = {

@@ -3,11 +3,11 @@
 
 #include <getopt.h>
 
+#include "base/json.h"
 #include "cli/command.h"
+#include "cli/review/review.h"
 #include "cli/rule_options.h"
 #include "policy/policy.h"
-#include "review/review.h"
-#include "util/json.h"
 
 enum sandbox_option {
     OPTION_POLICY = 0x100,

@@ -1,8 +1,8 @@
 #include <getopt.h>
 
+#include "base/alloc.h"
 #include "cli/output.h"
 #include "cli/request.h"
-#include "util/alloc.h"
 
 /* The strings of an array, or the KEY=VALUE pairs of an object, with commas between them. */
 static json_t *joined(json_t *collection)

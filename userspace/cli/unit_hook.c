@@ -1,6 +1,6 @@
 #include "cli/request.h"
 #include "cli/sandbox_options.h"
-#include "targets/unit.h"
+#include "platform/systemd/unit.h"
 
 /* Any other status of an ExecCondition only skips the unit. */
 #define EXIT_FAIL_UNIT 255

@@ -4,11 +4,11 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "base/alloc.h"
 #include "cli/output.h"
 #include "cli/request.h"
+#include "cli/run/why.h"
 #include "events/describe.h"
-#include "run/why.h"
-#include "util/alloc.h"
 
 static const struct timeval patience = {.tv_sec = 20};
 

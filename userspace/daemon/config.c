@@ -6,12 +6,12 @@
 #include <sys/stat.h>
 #include <syslog.h>
 
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/file.h"
 #include "daemon/config_values.h"
 #include "policy/text.h"
-#include "util/alloc.h"
-#include "util/cleanup.h"
-#include "util/clock.h"
-#include "util/file.h"
 
 #define CONFIG_VERSION "1"
 #define MAX_BYTES (1 << 20)

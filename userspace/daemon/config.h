@@ -3,9 +3,9 @@
 
 #include <stddef.h>
 
+#include "base/error.h"
 #include "sandbox/limits.h"
-#include "sinks/settings.h"
-#include "util/error.h"
+#include "workers/export/settings.h"
 
 struct config {
     uint64_t rotate_bytes;

@@ -6,10 +6,10 @@
 #include <sys/un.h>
 #include <syslog.h>
 
-#include "sinks/settings.h"
-#include "util/cleanup.h"
-#include "util/duration.h"
-#include "util/inet.h"
+#include "base/cleanup.h"
+#include "base/duration.h"
+#include "base/inet.h"
+#include "workers/export/settings.h"
 
 #define SYSLOG_PORT 514
 

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "util/error.h"
+#include "base/error.h"
 
 struct config_value {
     const char *text; /* not empty; outlives the field */

@@ -6,11 +6,11 @@
 #include <sys/socket.h>
 #include <utlist.h>
 
+#include "api/protocol.h"
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/paths.h"
 #include "daemon/peer.h"
-#include "daemon/protocol.h"
-#include "util/alloc.h"
-#include "util/file.h"
-#include "util/paths.h"
 
 static const struct timeval idle_limit = {.tv_sec = 60};
 

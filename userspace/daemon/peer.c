@@ -5,9 +5,9 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "base/alloc.h"
+#include "base/file.h"
 #include "events/text.h"
-#include "util/alloc.h"
-#include "util/file.h"
 
 #ifndef SO_PEERPIDFD
 #define SO_PEERPIDFD 77

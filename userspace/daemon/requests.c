@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "daemon/protocol.h"
+#include "api/protocol.h"
 #include "events/text.h"
 
 struct call {

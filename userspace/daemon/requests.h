@@ -1,8 +1,8 @@
 /* The daemon's answers to the requests that daemon/client.h lists. */
 #pragma once
 
+#include "platform/docker/docker.h"
 #include "sandbox/sandboxes.h"
-#include "targets/docker.h"
 
 /* What the requests act on. */
 struct services {

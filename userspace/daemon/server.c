@@ -5,15 +5,15 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "api/instance.h"
+#include "api/launch.h"
+#include "base/paths.h"
 #include "daemon/config.h"
 #include "daemon/control.h"
-#include "daemon/instance.h"
-#include "daemon/launch.h"
-#include "kernel/cgroup.h"
-#include "kernel/hooks.h"
-#include "kernel/host.h"
-#include "metrics/endpoint.h"
-#include "util/paths.h"
+#include "datapath/cgroup.h"
+#include "datapath/hooks.h"
+#include "datapath/host.h"
+#include "workers/export/endpoint.h"
 
 static const int signals[] = {SIGTERM, SIGINT, SIGHUP};
 

@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "util/error.h"
+#include "base/error.h"
 
 /* With `launched`, a command is waiting to hear how the start went: see daemon/launch.h. */
 int server_run(bool launched, struct error *error);

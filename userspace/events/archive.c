@@ -5,13 +5,13 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "base/paths.h"
 #include "events/rotated.h"
 #include "events/text.h"
-#include "util/alloc.h"
-#include "util/clock.h"
-#include "util/error.h"
-#include "util/file.h"
-#include "util/paths.h"
 
 #define MAX_INLINE_BYTES 8192
 #define FILE_MODE 0640

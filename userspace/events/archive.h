@@ -6,7 +6,7 @@
 
 #include <stdint.h>
 
-#include "util/json.h"
+#include "base/json.h"
 
 /*
  * Adds "policy_text" to an event's members. Text that would make the line too long for log

@@ -2,11 +2,11 @@
 
 #include <string.h>
 
+#include "base/alloc.h"
+#include "base/inet.h"
+#include "base/paths.h"
 #include "events/record.h"
 #include "events/text.h"
-#include "util/alloc.h"
-#include "util/inet.h"
-#include "util/paths.h"
 
 #define HTTP_PORT 80
 #define HTTPS_PORT 443
@@ -28,7 +28,7 @@ static const struct explanation {
     const char *text;
     enum remedy remedy;
 } explanations[] = {
-    [REASON_RULE] = {"a rule allows it", REMEDY_NONE},
+    [REASON_OK] = {"a rule allows it", REMEDY_NONE},
     [REASON_NO_RULE] = {"no rule allows it", REMEDY_ANY_RULE},
     [REASON_DENY_RULE] = {"a deny rule matches", REMEDY_NONE},
     [REASON_PRIVATE] = {"the address is private", REMEDY_ANY_RULE},

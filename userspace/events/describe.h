@@ -1,7 +1,7 @@
 /* Events as text for people. What a workload chose is escaped. The caller frees each `char *`. */
 #pragma once
 
-#include "util/json.h"
+#include "base/json.h"
 
 /* One line with no time, sandbox or newline: "denied curl (pid 42): tcp 203.0.113.9:443, ...". */
 char *describe_event(const json_t *event);

@@ -1,8 +1,8 @@
 /* Which sandboxes have ended, found by reading ahead in the audit trail. */
 #pragma once
 
+#include "base/json.h"
 #include "events/reader.h"
-#include "util/json.h"
 
 /* Starts zeroed, but for `path`. */
 struct endings {

@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#include "base/json.h"
 #include "events/reader.h"
-#include "util/json.h"
 
 static struct ledger unshared;
 

@@ -5,13 +5,13 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/alloc.h"
+#include "base/paths.h"
 #include "events/ledger.h"
 #include "events/reader.h"
 #include "events/retention.h"
 #include "events/rotated.h"
 #include "events/segment.h"
-#include "util/alloc.h"
-#include "util/paths.h"
 
 #define FILE_MODE 0640
 

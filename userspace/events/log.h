@@ -3,8 +3,8 @@
 
 #include <event2/event.h>
 
+#include "base/error.h"
 #include "events/record.h"
-#include "util/error.h"
 
 struct eventlog;
 

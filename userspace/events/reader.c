@@ -5,11 +5,11 @@
 #include <sys/inotify.h>
 #include <sys/timerfd.h>
 
+#include "base/alloc.h"
+#include "base/clock.h"
 #include "events/record.h"
 #include "events/rotated.h"
 #include "events/segment.h"
-#include "util/alloc.h"
-#include "util/clock.h"
 
 #define RELAXED_NS (50 * NS_PER_MS)
 #define PROMPT_NS (4 * NS_PER_MS)

@@ -4,8 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "util/cleanup.h"
-#include "util/error.h"
+#include "base/cleanup.h"
+#include "base/error.h"
 
 #define EVENTREADER_END UINT64_MAX
 

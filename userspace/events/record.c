@@ -4,9 +4,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/clock.h"
+#include "base/inet.h"
 #include "events/text.h"
-#include "util/clock.h"
-#include "util/inet.h"
 
 static const char *const type_names[] = {
     [RECORD_DECISION] = "decision", [RECORD_ATTACH] = "attach",     [RECORD_RELOAD] = "reload",
@@ -30,7 +30,7 @@ static const char *const layer_names[] = {
 };
 
 static const char *const reason_names[] = {
-    [REASON_RULE] = "rule",
+    [REASON_OK] = "rule",
     [REASON_NO_RULE] = "no-rule",
     [REASON_DENY_RULE] = "deny-rule",
     [REASON_PRIVATE] = "private",

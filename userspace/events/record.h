@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 #include "address.h"
-#include "util/json.h"
+#include "base/json.h"
 #include "verdict.h"
 
 #define REQUEST_ID_SIZE 13

@@ -9,12 +9,12 @@
 #include <sys/stat.h>
 #include <zlib.h>
 
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/duration.h"
 #include "events/archive.h"
 #include "events/reader.h"
 #include "events/rotated.h"
-#include "util/alloc.h"
-#include "util/clock.h"
-#include "util/duration.h"
 
 #define COMPRESSED ".gz"
 #define BLOCK_BYTES 65536

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "util/alloc.h"
-#include "util/cleanup.h"
+#include "base/alloc.h"
+#include "base/cleanup.h"
 
 /* Names sort by age, and have more digits than any number or date that logrotate appends. */
 #define DIGITS 16

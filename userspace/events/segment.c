@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 #include <zlib.h>
 
+#include "base/alloc.h"
 #include "events/record.h"
-#include "util/alloc.h"
 
 #define READ_BYTES 16384
 

@@ -1,7 +1,7 @@
 #include "events/summary.h"
 
+#include "base/alloc.h"
 #include "events/describe.h"
-#include "util/alloc.h"
 
 /* All that the events of one row have in common. */
 static json_t *row_of(const json_t *event)

@@ -1,7 +1,7 @@
 /* Events added up by destination, for `events --summary`. */
 #pragma once
 
-#include "util/json.h"
+#include "base/json.h"
 
 /* `groups` starts as an empty object. Changes are ignored. */
 void summary_add(json_t *groups, const json_t *event);

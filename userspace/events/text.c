@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "util/alloc.h"
+#include "base/alloc.h"
 
 #define REPLACEMENT 0xfffd
 #define REPLACEMENT_UTF8 "\xef\xbf\xbd"

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "util/json.h"
+#include "base/json.h"
 
 /* Decodes one character and moves past it. A byte that is not UTF-8 reads as U+FFFD. */
 uint32_t text_next_character(const char **text);

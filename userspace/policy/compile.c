@@ -1,9 +1,9 @@
 /* Asks for a decision at each prefix where the answer can change. */
 #include <uthash.h>
 
+#include "base/alloc.h"
 #include "policy/guard.h"
 #include "policy/inbound.h"
-#include "util/alloc.h"
 
 struct known_map {
     uint32_t index;

@@ -3,11 +3,11 @@
 
 #include <string.h>
 
+#include "base/alloc.h"
+#include "base/clock.h"
 #include "policy/guard.h"
 #include "policy/options.h"
 #include "policy/quiet.h"
-#include "util/alloc.h"
-#include "util/clock.h"
 
 struct question {
     const struct policy *policy;
@@ -94,7 +94,7 @@ static void visit_rules(struct question question, rule_visitor *visit, void *con
 static struct policy_decision decided_by(const struct policy *policy, const struct rule *rule)
 {
     static const enum reason reasons[] = {
-        [ACTION_ALLOW] = REASON_RULE, [ACTION_DENY] = REASON_DENY_RULE, [ACTION_ASK] = REASON_ASK};
+        [ACTION_ALLOW] = REASON_OK, [ACTION_DENY] = REASON_DENY_RULE, [ACTION_ASK] = REASON_ASK};
 
     return (struct policy_decision){rule->action == ACTION_ALLOW, reasons[rule->action],
                                     (size_t)(rule - policy->rules), false};

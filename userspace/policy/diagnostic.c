@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "base/alloc.h"
 #include "policy/text.h"
-#include "util/alloc.h"
 
 /* How much of a long line is shown on each side of the fault, in bytes. */
 #define CONTEXT_SIZE 100

@@ -3,11 +3,11 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/alloc.h"
 #include "policy/options.h"
 #include "policy/syntax.h"
 #include "policy/text.h"
 #include "policy/zones.h"
-#include "util/alloc.h"
 
 #define SOURCE "grant"
 #define VERB "allow "

@@ -2,8 +2,8 @@
 
 #include <pthread.h>
 
+#include "base/inet.h"
 #include "policy/policy.h"
-#include "util/inet.h"
 
 enum range_kind {
     RANGE_PRIVATE,

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "base/alloc.h"
 #include "policy/syntax.h"
-#include "util/alloc.h"
 
 static int parse_peer(struct scanner *scanner, struct rule *rule)
 {

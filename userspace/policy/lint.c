@@ -3,14 +3,14 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/inet.h"
 #include "policy/guard.h"
 #include "policy/inbound.h"
 #include "policy/suffix.h"
 #include "policy/syntax.h"
 #include "policy/text.h"
-#include "util/alloc.h"
-#include "util/file.h"
-#include "util/inet.h"
 
 #define DNS_OVER_TLS_PORT 853
 

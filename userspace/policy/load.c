@@ -3,14 +3,14 @@
 #include <sys/stat.h>
 #include <uthash.h>
 
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/path.h"
 #include "policy/loader.h"
 #include "policy/options.h"
 #include "policy/presets.h"
 #include "policy/text.h"
 #include "policy/zones.h"
-#include "util/alloc.h"
-#include "util/file.h"
-#include "util/path.h"
 
 #define MAX_BYTES ((size_t)POLICY_MAX_MEGABYTES << 20)
 

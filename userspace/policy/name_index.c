@@ -7,7 +7,7 @@
 #include <string.h>
 #include <uthash.h>
 
-#include "util/alloc.h"
+#include "base/alloc.h"
 
 struct name_entry {
     const struct rule *rule;

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "base/alloc.h"
 #include "policy/policy.h"
-#include "util/alloc.h"
 
 static void keep_message(const struct policy_diagnostic *diagnostic, void *error)
 {

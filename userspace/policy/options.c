@@ -5,9 +5,9 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/alloc.h"
+#include "base/cleanup.h"
 #include "policy/syntax.h"
-#include "util/alloc.h"
-#include "util/cleanup.h"
 
 #define MAX_ZONE_LENGTH 63
 #define MAX_UPLOAD (UINT64_C(1) << 60)

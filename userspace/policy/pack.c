@@ -12,11 +12,11 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "base/alloc.h"
 #include "policy/grant.h"
 #include "policy/inbound.h"
 #include "policy/quiet.h"
 #include "policy/text.h"
-#include "util/alloc.h"
 
 #define PACK_HEADER "egressctl-policy "
 #define PACK_VERSION 1

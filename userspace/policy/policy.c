@@ -1,9 +1,9 @@
 #include <string.h>
 
+#include "base/alloc.h"
 #include "policy/inbound.h"
 #include "policy/options.h"
 #include "policy/quiet.h"
-#include "util/alloc.h"
 
 /* Grants come last. */
 static int compare_meanings(const struct rule *a, const struct rule *b)

@@ -5,9 +5,9 @@
 #include <stdio.h>
 
 #include "address.h"
+#include "base/cleanup.h"
+#include "base/error.h"
 #include "policy/portmap.h"
-#include "util/cleanup.h"
-#include "util/error.h"
 
 /* The newest `version` of the language that this build reads. */
 #define POLICY_VERSION 1

@@ -4,9 +4,9 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/alloc.h"
+#include "base/cleanup.h"
 #include "policy/terms.h"
-#include "util/alloc.h"
-#include "util/cleanup.h"
 
 void portmap_clear(struct portmap *map)
 {

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "util/alloc.h"
-#include "util/inet.h"
+#include "base/alloc.h"
+#include "base/inet.h"
 
 struct prefix prefix_around(const struct address *address, unsigned bits)
 {

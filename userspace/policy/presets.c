@@ -3,9 +3,9 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/alloc.h"
+#include "base/cleanup.h"
 #include "policy/text.h"
-#include "util/alloc.h"
-#include "util/cleanup.h"
 
 const struct preset presets[] = {
 #include "presets.inc"

@@ -1,7 +1,7 @@
 #include "policy/quiet.h"
 
+#include "base/alloc.h"
 #include "policy/syntax.h"
-#include "util/alloc.h"
 
 int quiet_parse(struct scanner *scanner, struct rule *rule)
 {

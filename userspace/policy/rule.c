@@ -4,12 +4,12 @@
 #include <netinet/in.h>
 #include <string.h>
 
+#include "base/alloc.h"
+#include "base/cleanup.h"
 #include "policy/options.h"
 #include "policy/policy.h"
 #include "policy/syntax.h"
 #include "policy/text.h"
-#include "util/alloc.h"
-#include "util/cleanup.h"
 
 static const char *const verbs[] = {
     [ACTION_ALLOW] = "allow", [ACTION_DENY] = "deny", [ACTION_ASK] = "ask"};

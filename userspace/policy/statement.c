@@ -1,12 +1,12 @@
 #include <string.h>
 
+#include "base/alloc.h"
 #include "policy/inbound.h"
 #include "policy/loader.h"
 #include "policy/options.h"
 #include "policy/quiet.h"
 #include "policy/text.h"
 #include "policy/zones.h"
-#include "util/alloc.h"
 
 /* With ACTION_NONE, it is a `quiet`. */
 static int read_rule(struct input *input, enum action action)

@@ -3,8 +3,8 @@
 #include <libpsl.h>
 #include <string.h>
 
-#include "util/alloc.h"
-#include "util/cleanup.h"
+#include "base/alloc.h"
+#include "base/cleanup.h"
 
 static bool is_public_suffix(const char *name, int type)
 {

@@ -1,7 +1,7 @@
 #include <string.h>
 
+#include "base/cleanup.h"
 #include "policy/syntax.h"
-#include "util/cleanup.h"
 
 static const char *const class_names[RULE_CLASS_COUNT] = {
     [RULE_HOST] = "@host",

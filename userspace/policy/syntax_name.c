@@ -1,9 +1,9 @@
 #include <idn2.h>
 #include <string.h>
 
+#include "base/alloc.h"
+#include "base/cleanup.h"
 #include "policy/syntax.h"
-#include "util/alloc.h"
-#include "util/cleanup.h"
 
 #define LONGEST_NAME 253
 #define LONGEST_LABEL 63

@@ -3,10 +3,10 @@
 #include <strings.h>
 #include <sys/param.h>
 
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/inet.h"
 #include "policy/syntax.h"
-#include "util/alloc.h"
-#include "util/cleanup.h"
-#include "util/inet.h"
 
 uint8_t syntax_protocol(const char *text)
 {

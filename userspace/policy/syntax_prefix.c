@@ -1,9 +1,9 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "base/cleanup.h"
+#include "base/inet.h"
 #include "policy/syntax.h"
-#include "util/cleanup.h"
-#include "util/inet.h"
 
 #define DIGITS "0123456789"
 

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <strings.h>
 
-#include "util/alloc.h"
-#include "util/cleanup.h"
+#include "base/alloc.h"
+#include "base/cleanup.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define DOS_END_OF_FILE '\x1a'

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "util/error.h"
+#include "base/error.h"
 
 /* Replaces a file's bytes by UTF-8 with a final NUL and no other. Refuses a binary file. */
 int policy_text_decode(char **data, size_t size, struct error *error);

@@ -2,9 +2,9 @@
 
 #include <string.h>
 
+#include "base/alloc.h"
 #include "policy/guard.h"
 #include "policy/inbound.h"
-#include "util/alloc.h"
 
 struct search {
     const struct rule *rule;

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "base/alloc.h"
 #include "policy/options.h"
-#include "util/alloc.h"
 
 bool zones_leave_out(const struct rule *rule)
 {

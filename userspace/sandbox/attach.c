@@ -1,4 +1,5 @@
 /* Creates a sandbox, and ends one. */
+#include "base/alloc.h"
 #include "sandbox/controls/approvals.h"
 #include "sandbox/controls/halt.h"
 #include "sandbox/enforcement/guards.h"
@@ -6,7 +7,6 @@
 #include "sandbox/generation.h"
 #include "sandbox/intake/intake.h"
 #include "sandbox/state.h"
-#include "util/alloc.h"
 
 static int adopt_spec(struct sandbox *sandbox, const struct sandbox_spec *spec, struct error *error)
 {

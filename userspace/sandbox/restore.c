@@ -1,5 +1,6 @@
 #include "sandbox/restore.h"
 
+#include "base/alloc.h"
 #include "sandbox/controls/halt.h"
 #include "sandbox/enforcement/guards.h"
 #include "sandbox/enforcement/network.h"
@@ -8,7 +9,6 @@
 #include "sandbox/maps/leftovers.h"
 #include "sandbox/maps/traces.h"
 #include "sandbox/state.h"
-#include "util/alloc.h"
 
 static char *empty_policy(void)
 {

@@ -4,6 +4,8 @@
 #include <sys/random.h>
 #include <utlist.h>
 
+#include "base/alloc.h"
+#include "base/clock.h"
 #include "events/archive.h"
 #include "sandbox/controls/halt.h"
 #include "sandbox/enforcement/target.h"
@@ -11,8 +13,6 @@
 #include "sandbox/intake/decisions.h"
 #include "sandbox/maps/traces.h"
 #include "sandbox/state.h"
-#include "util/alloc.h"
-#include "util/clock.h"
 
 /* For each sandbox: 10 a second, after a burst of 1,000. */
 static const struct budget flow_budget = {.interval_ns = 100 * NS_PER_MS, .burst = 1000};

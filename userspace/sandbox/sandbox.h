@@ -1,8 +1,8 @@
 /* A sandbox and the set of them, as the files of this directory share them. */
 #pragma once
 
-#include "kernel/locals.h"
-#include "lookups/lookups.h"
+#include "daemon/lookups/lookups.h"
+#include "datapath/locals.h"
 #include "sandbox/maps/learned.h"
 #include "sandbox/sandboxes.h"
 #include "sandbox/spec.h"

@@ -1,14 +1,14 @@
 #include "sandbox/sandboxes.h"
 
-#include "kernel/cgroup.h"
-#include "kernel/hooks.h"
-#include "kernel/host.h"
+#include "base/alloc.h"
+#include "base/netns.h"
+#include "base/paths.h"
+#include "datapath/cgroup.h"
+#include "datapath/hooks.h"
+#include "datapath/host.h"
 #include "sandbox/enforcement/watch.h"
 #include "sandbox/intake/intake.h"
 #include "sandbox/restore.h"
-#include "util/alloc.h"
-#include "util/netns.h"
-#include "util/paths.h"
 
 static int start(struct sandboxes *all, struct error *error)
 {

@@ -5,10 +5,10 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+#include "base/error.h"
+#include "base/json.h"
 #include "events/log.h"
 #include "sandbox/limits.h"
-#include "util/error.h"
-#include "util/json.h"
 
 struct sandboxes;
 struct sandbox;

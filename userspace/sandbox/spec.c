@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "util/inet.h"
+#include "base/inet.h"
 #include "verdict.h"
 
 #define MAX_NAME_LENGTH 128

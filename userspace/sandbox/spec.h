@@ -28,9 +28,9 @@
 #include <sys/types.h>
 
 #include "address.h"
-#include "dns/listeners.h"
-#include "util/error.h"
-#include "util/json.h"
+#include "base/error.h"
+#include "base/json.h"
+#include "workers/dns/listeners.h"
 
 /* Points into `json`, of which it holds one reference. */
 struct sandbox_spec {

@@ -4,9 +4,9 @@
 #include <fcntl.h>
 #include <sha2.h>
 
-#include "util/alloc.h"
-#include "util/file.h"
-#include "util/paths.h"
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/paths.h"
 
 static char *sandbox_path(const char *id)
 {

@@ -1,11 +1,11 @@
 /* Describes a sandbox as JSON. */
+#include "base/clock.h"
+#include "base/inet.h"
 #include "sandbox/controls/halt.h"
 #include "sandbox/enforcement/target.h"
 #include "sandbox/intake/decisions.h"
 #include "sandbox/intake/intake.h"
 #include "sandbox/maps/addresses.h"
-#include "util/clock.h"
-#include "util/inet.h"
 
 /* Past this many, only the rules that have decided something are listed. */
 #define MAX_IDLE_RULES 1000
@@ -20,9 +20,9 @@ static json_t *totals(const struct sandbox_slot *slot)
     const json_int_t audited = counter(&slot->audited);
     json_int_t refused = 0;
 
-    for (size_t reason = REASON_RULE + 1; reason < REASON_SLOTS; reason++)
+    for (size_t reason = REASON_OK + 1; reason < REASON_SLOTS; reason++)
         refused += counter(&slot->reasons[reason]);
-    return json_pack("{s:I, s:I, s:I, s:I, s:I}", "allowed", counter(&slot->reasons[REASON_RULE]),
+    return json_pack("{s:I, s:I, s:I, s:I, s:I}", "allowed", counter(&slot->reasons[REASON_OK]),
                      "denied", refused - audited, "incidental", counter(&slot->incidental),
                      "audited", audited, "lost", counter(&slot->lost));
 }

@@ -19,7 +19,7 @@ struct sandbox_usage usage_of_sandbox(const struct sandbox *sandbox)
         counters->reasons[reason] = __atomic_load_n(&slot->reasons[reason], __ATOMIC_RELAXED);
         all += counters->reasons[reason];
     }
-    counters->allowed = counters->reasons[REASON_RULE];
+    counters->allowed = counters->reasons[REASON_OK];
     counters->denied = all - counters->allowed - counters->audited;
     return usage;
 }

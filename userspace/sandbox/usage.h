@@ -2,8 +2,8 @@
 #pragma once
 
 #include "abi.h"
+#include "base/histogram.h"
 #include "sandbox/sandboxes.h"
-#include "util/histogram.h"
 
 #define USAGE_MAPS 4
 

@@ -3,12 +3,12 @@
 #include <sha2.h>
 #include <sys/param.h>
 
+#include "base/alloc.h"
+#include "base/clock.h"
 #include "policy/grant.h"
 #include "sandbox/controls/grants.h"
 #include "sandbox/intake/decisions.h"
 #include "sandbox/state.h"
-#include "util/alloc.h"
-#include "util/clock.h"
 
 #define MAX_REQUESTS 64
 #define LIFETIME_NS (NS_PER_SECOND * 15 * 60)

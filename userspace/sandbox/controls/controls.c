@@ -3,10 +3,10 @@
 #include <bpf/bpf.h>
 #include <sys/param.h>
 
+#include "base/clock.h"
 #include "sandbox/controls/approvals.h"
 #include "sandbox/controls/grants.h"
 #include "sandbox/controls/halt.h"
-#include "util/clock.h"
 
 struct sandbox *controls_sandbox(const struct control_call *call)
 {

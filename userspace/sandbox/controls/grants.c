@@ -2,11 +2,11 @@
 
 #include <sys/param.h>
 
+#include "base/alloc.h"
+#include "base/clock.h"
 #include "policy/grant.h"
 #include "sandbox/enforcement/target.h"
 #include "sandbox/generation.h"
-#include "util/alloc.h"
-#include "util/clock.h"
 
 #define MAX_GRANTS 1024
 #define RETRY_NS (10 * NS_PER_SECOND)

@@ -1,9 +1,9 @@
 #include "sandbox/controls/halt.h"
 
+#include "base/alloc.h"
+#include "base/clock.h"
 #include "sandbox/enforcement/target.h"
 #include "sandbox/state.h"
-#include "util/alloc.h"
-#include "util/clock.h"
 
 static bool is_locked(const struct sandbox *sandbox)
 {
@@ -48,7 +48,7 @@ enum reason halt_reason(const struct sandbox *sandbox)
     const uint64_t halt_ns = sandbox->slot->halt_ns;
 
     if (!halt_ns || clock_ns(CLOCK_BOOTTIME) < halt_ns)
-        return REASON_RULE;
+        return REASON_OK;
     return halt_ns == LOCKED_DOWN ? REASON_LOCKDOWN : REASON_LEASE_ENDED;
 }
 
@@ -61,7 +61,7 @@ void halt_describe(const struct sandbox *sandbox, json_t *summary)
 uint64_t halt_expire(struct sandbox *sandbox, uint64_t now)
 {
     const uint64_t end = lease_end(sandbox);
-    const bool halted = halt_reason(sandbox) != REASON_RULE;
+    const bool halted = halt_reason(sandbox) != REASON_OK;
 
     if (end <= now && !json_object_get(sandbox->spec.json, "lease_ended")) {
         json_object_set_new(sandbox->spec.json, "lease_ended", json_true());

@@ -12,7 +12,7 @@ void halt_start_lease(struct sandbox *sandbox);
 /* Tells the kernel what the spec says. A lockdown that only the kernel knows of stays. */
 void halt_restore(struct sandbox *sandbox);
 
-/* Why the sandbox is halted now, or REASON_RULE. */
+/* Why the sandbox is halted now, or REASON_OK. */
 enum reason halt_reason(const struct sandbox *sandbox);
 
 /* Adds "locked" and "lease" to a summary. */

@@ -2,10 +2,10 @@
 
 #include <netinet/in.h>
 
-#include "kernel/cgroup.h"
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "datapath/cgroup.h"
 #include "sandbox/intake/decisions.h"
-#include "util/alloc.h"
-#include "util/clock.h"
 
 /* Listing sockets is slow, so a sandbox gets one pass in each interval. */
 #define REAP_INTERVAL_NS (50 * NS_PER_MS)
@@ -152,7 +152,7 @@ int connections_cut(struct sandbox *sandbox)
         probe.claim.admitted = true;
 
         const int reason = kernel_probe(&sandbox->all->kernel, &probe);
-        if (reason <= REASON_RULE || has_own_peer(sandbox, &sockets, socket))
+        if (reason <= REASON_OK || has_own_peer(sandbox, &sockets, socket))
             continue;
         sockets_destroy(sandbox->network.netns, socket);
         decisions_report_cut(sandbox, socket, &to, reason);

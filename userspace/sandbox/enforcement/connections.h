@@ -2,7 +2,7 @@
  * client. */
 #pragma once
 
-#include "kernel/sockets.h"
+#include "datapath/sockets.h"
 #include "sandbox/sandbox.h"
 
 /* Its TCP and UDP sockets, those from before the attach included. */

@@ -2,11 +2,11 @@
 
 #include <linux/capability.h>
 
+#include "base/alloc.h"
+#include "datapath/cgroup.h"
+#include "datapath/hooks.h"
 #include "events/text.h"
-#include "kernel/cgroup.h"
-#include "kernel/hooks.h"
 #include "sandbox/enforcement/guards.h"
-#include "util/alloc.h"
 
 #define HAS(capabilities, one) ((capabilities) >> (one)&1)
 

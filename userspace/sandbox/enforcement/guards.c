@@ -2,10 +2,10 @@
 
 #include <bpf/bpf.h>
 
-#include "kernel/links.h"
-#include "kernel/tc.h"
-#include "util/alloc.h"
-#include "util/netns.h"
+#include "base/alloc.h"
+#include "base/netns.h"
+#include "datapath/links.h"
+#include "datapath/tc.h"
 
 /* Engines delete a stopped container's veth within this time, which spares us the slow detach. */
 #define COLLECT_DELAY_SECONDS 1

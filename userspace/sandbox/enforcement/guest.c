@@ -2,7 +2,7 @@
 
 #include <bpf/bpf.h>
 
-#include "util/alloc.h"
+#include "base/alloc.h"
 
 static const uint32_t table_sizes[CONNECTION_TABLES] = {
     [CONNECTIONS_TCP] = 16384, [CONNECTIONS_OTHER] = 4096};
@@ -184,7 +184,7 @@ int guest_count_cut(struct sandbox *sandbox)
                                     .destination = key.remote,
                                     .claim = connection.claim,
                                     .inbound = connection.inbound};
-        cut += kernel_probe(&sandbox->all->kernel, &probe) > REASON_RULE;
+        cut += kernel_probe(&sandbox->all->kernel, &probe) > REASON_OK;
     }
     return cut;
 }

@@ -1,8 +1,8 @@
 /* The map entries that bpf/guest.bpf.c needs for one guest. */
 #pragma once
 
-#include "kernel/links.h"
-#include "kernel/routes.h"
+#include "datapath/links.h"
+#include "datapath/routes.h"
 #include "sandbox/sandbox.h"
 
 struct guest {

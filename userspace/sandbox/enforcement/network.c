@@ -9,16 +9,16 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "kernel/cgroup.h"
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/netns.h"
+#include "datapath/cgroup.h"
 #include "sandbox/controls/approvals.h"
 #include "sandbox/controls/halt.h"
 #include "sandbox/enforcement/guards.h"
 #include "sandbox/enforcement/tenancy.h"
 #include "sandbox/intake/decisions.h"
 #include "sandbox/maps/addresses.h"
-#include "util/alloc.h"
-#include "util/file.h"
-#include "util/netns.h"
 
 #define OWN_NETNS "/proc/self/ns/net"
 #define MAX_RESOLV_CONF_SIZE 65536

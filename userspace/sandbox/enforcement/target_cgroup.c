@@ -1,7 +1,7 @@
 /* A sandbox that is a cgroup, with all the cgroups below it. */
-#include "kernel/cgroup.h"
-#include "kernel/hooks.h"
-#include "kernel/host.h"
+#include "datapath/cgroup.h"
+#include "datapath/hooks.h"
+#include "datapath/host.h"
 #include "sandbox/enforcement/connections.h"
 #include "sandbox/enforcement/coverage.h"
 #include "sandbox/enforcement/network.h"

@@ -1,16 +1,16 @@
 /* A sandbox that is all that lies behind one interface: a VM, or any network stack of its own. */
 #include <linux/rtnetlink.h>
 
-#include "kernel/netlink.h"
-#include "kernel/tc.h"
+#include "base/alloc.h"
+#include "base/inet.h"
+#include "base/netns.h"
+#include "datapath/netlink.h"
+#include "datapath/tc.h"
 #include "sandbox/enforcement/coverage.h"
 #include "sandbox/enforcement/guest.h"
 #include "sandbox/enforcement/network.h"
 #include "sandbox/enforcement/target.h"
 #include "sandbox/enforcement/watch.h"
-#include "util/alloc.h"
-#include "util/inet.h"
-#include "util/netns.h"
 
 /* One for all the guests. */
 struct route_watch {

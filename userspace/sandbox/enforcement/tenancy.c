@@ -3,11 +3,11 @@
 
 #include <glob.h>
 
-#include "kernel/cgroup.h"
+#include "base/alloc.h"
+#include "base/netns.h"
+#include "datapath/cgroup.h"
 #include "sandbox/enforcement/guards.h"
 #include "sandbox/enforcement/network.h"
-#include "util/alloc.h"
-#include "util/netns.h"
 
 /* So that an idle daemon costs no more with a thousand sandboxes than with this many. */
 #define CHECKS_AT_A_TIME 32

@@ -4,9 +4,9 @@
 #include <sys/inotify.h>
 #include <sys/pidfd.h>
 
+#include "base/alloc.h"
+#include "base/process.h"
 #include "sandbox/enforcement/target.h"
-#include "util/alloc.h"
-#include "util/process.h"
 
 struct watcher {
     int inotify;

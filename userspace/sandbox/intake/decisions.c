@@ -1,8 +1,8 @@
 #include "sandbox/intake/decisions.h"
 
+#include "base/alloc.h"
 #include "sandbox/controls/approvals.h"
 #include "sandbox/intake/pod.h"
-#include "util/alloc.h"
 
 #define OTHER_NAMES_MAX 16
 
@@ -156,7 +156,7 @@ static size_t attribute(const struct sandbox *sandbox, struct record *record)
 
         const struct policy_decision decision =
             policy_decide(policy, &target, record->protocol, record->port);
-        if (decision.allowed || record->reason != REASON_RULE) {
+        if (decision.allowed || record->reason != REASON_OK) {
             latest = entry->pairs[i].learned_ns;
             record->name = target.name;
             best = decision;

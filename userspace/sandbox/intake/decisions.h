@@ -1,7 +1,7 @@
 /* Turns the decisions of the kernel and the resolver into records, and counts them by rule. */
 #pragma once
 
-#include "kernel/sockets.h"
+#include "datapath/sockets.h"
 #include "sandbox/sandbox.h"
 
 /* The start of an event's record. The caller may add its time, count, name and `exe`. */

@@ -4,10 +4,10 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "util/alloc.h"
-#include "util/cleanup.h"
-#include "util/clock.h"
-#include "util/file.h"
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/file.h"
 
 #define INITIAL_PID_NAMESPACE 0xeffffffcU /* its inode, which is the same on every system */
 #define MAX_AGE_NS NS_PER_SECOND

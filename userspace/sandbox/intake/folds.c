@@ -6,7 +6,7 @@
 
 #include <bpf/bpf.h>
 
-#include "util/alloc.h"
+#include "base/alloc.h"
 
 #define BATCH 256
 

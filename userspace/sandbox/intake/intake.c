@@ -3,12 +3,12 @@
 #include <bpf/libbpf.h>
 #include <sys/param.h>
 
+#include "base/alloc.h"
+#include "base/clock.h"
 #include "sandbox/enforcement/connections.h"
 #include "sandbox/intake/decisions.h"
 #include "sandbox/intake/executables.h"
 #include "sandbox/intake/folds.h"
-#include "util/alloc.h"
-#include "util/clock.h"
 
 /* libbpf reads the ring until it is empty, which a flood never lets it be. */
 #define EVENTS_AT_A_TIME 1024

@@ -3,8 +3,8 @@
 #include <dirent.h>
 #include <string.h>
 
-#include "util/alloc.h"
-#include "util/cleanup.h"
+#include "base/alloc.h"
+#include "base/cleanup.h"
 
 #define SHORT_ID_LENGTH 12
 

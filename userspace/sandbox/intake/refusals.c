@@ -1,10 +1,10 @@
 /* The refusals that `run` makes itself, of sockets that no IP hook sees. */
 #include <limits.h>
 
+#include "base/clock.h"
 #include "budget.h"
 #include "sandbox/intake/decisions.h"
 #include "sandbox/intake/intake.h"
-#include "util/clock.h"
 
 static bool fits_32_bits(json_int_t number)
 {

@@ -2,9 +2,9 @@
 
 #include <sys/param.h>
 
+#include "base/alloc.h"
+#include "base/clock.h"
 #include "sandbox/enforcement/connections.h"
-#include "util/alloc.h"
-#include "util/clock.h"
 
 /* Finding the addresses in use is slow, so one eviction frees this share of the quota. */
 #define EVICTED_SHARE 8

@@ -3,7 +3,7 @@
 #include <bpf/bpf.h>
 #include <sys/param.h>
 
-#include "util/alloc.h"
+#include "base/alloc.h"
 
 static int map_of(const struct learned *learned)
 {

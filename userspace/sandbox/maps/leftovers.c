@@ -2,8 +2,8 @@
 
 #include <bpf/bpf.h>
 
+#include "base/alloc.h"
 #include "sandbox/maps/addresses.h"
-#include "util/alloc.h"
 
 struct leftovers {
     struct tables *tables;

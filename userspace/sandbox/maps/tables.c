@@ -5,7 +5,7 @@
 #include <bpf/bpf.h>
 #include <sha2.h>
 
-#include "util/alloc.h"
+#include "base/alloc.h"
 
 void tables_retire(struct tables *tables, enum kernel_map map, void *keys, size_t key_size,
                    size_t count)

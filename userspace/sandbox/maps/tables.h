@@ -3,7 +3,7 @@
 
 #include <uthash.h>
 
-#include "kernel/garbage.h"
+#include "datapath/garbage.h"
 #include "policy/policy.h"
 
 /* A portmap in the trie `ports`. */

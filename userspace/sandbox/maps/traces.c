@@ -3,7 +3,7 @@
 #include <bpf/bpf.h>
 #include <stddef.h>
 
-#include "util/alloc.h"
+#include "base/alloc.h"
 
 static const struct timeval delay = {.tv_sec = 1};
 

@@ -1,0 +1,54 @@
+#include "base/netns.h"
+
+#include <fcntl.h>
+#include <linux/sockios.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include "base/cleanup.h"
+#include "base/error.h"
+
+static int own_socket(int domain, int type, int protocol)
+{
+    const int fd = socket(domain, type | SOCK_CLOEXEC, protocol);
+
+    return fd < 0 ? -errno : fd;
+}
+
+int netns_socket(int netns, int domain, int type, int protocol)
+{
+    if (netns == NETNS_OWN)
+        return own_socket(domain, type, protocol);
+
+    AUTO_CLOSE const int home = open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC);
+    if (home < 0 || setns(netns, CLONE_NEWNET) < 0)
+        return -errno;
+
+    const int fd = own_socket(domain, type, protocol);
+
+    /* Going on in a workload's namespace would let it answer our queries. */
+    if (setns(home, CLONE_NEWNET) < 0) {
+        log_message("cannot return to the original network namespace");
+        abort();
+    }
+    return fd;
+}
+
+uint64_t netns_inode(const char *path)
+{
+    struct stat status;
+
+    return stat(path, &status) < 0 ? 0 : status.st_ino;
+}
+
+int netns_reopen(int netns)
+{
+    AUTO_CLOSE const int inside = netns_socket(netns, AF_UNIX, SOCK_DGRAM, 0);
+    if (inside < 0)
+        return inside;
+
+    const int fd = ioctl(inside, SIOCGSKNS);
+    return fd < 0 ? -errno : fd;
+}

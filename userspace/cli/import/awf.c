@@ -1,0 +1,51 @@
+/* gh-aw-firewall: its file of domains, or its configuration in JSON or YAML. */
+#include "cli/import/document.h"
+#include "cli/import/hosts.h"
+#include "policy/text.h"
+
+static const struct host_dialect dialect = {
+    .ports = "tcp 80,443",
+    .takes_url = true,
+    .takes_dot = true,
+    .bare_has_below = true,
+    .wildcards = "*",
+};
+
+static void read_domains(struct import *import)
+{
+    char *text = import->text;
+
+    for (char *line; (line = policy_text_take_line(&text));) {
+        line[strcspn(line, "#")] = '\0';
+        for (const char *entry; (entry = strsep(&line, ","));)
+            hosts_import(import, IMPORT_ALLOW, entry, &dialect);
+    }
+}
+
+static int read_awf(struct import *import, struct error *error)
+{
+    if (import_detect_format(import->text) != &import_awf) {
+        read_domains(import);
+        return 0;
+    }
+
+    AUTO_JSON json_t *documents = NULL;
+    const int result = document_read_yaml(import->text, &documents, error);
+
+    if (result < 0)
+        return result;
+
+    const json_t *network = json_object_get(json_array_get(documents, 0), "network");
+
+    if (!json_is_object(network) || json_array_size(documents) > 1)
+        return error_set(error, -ENOENT, "it is not one document with a `network`");
+    hosts_import_all(import, IMPORT_ALLOW, json_object_get(network, "allowDomains"), &dialect);
+    hosts_import_all(import, IMPORT_DENY, json_object_get(network, "blockDomains"), &dialect);
+    return 0;
+}
+
+const struct import_format import_awf = {
+    .name = "awf",
+    .signature = "^[^#]*(allow|block)Domains[\"' ]*:",
+    .read = read_awf,
+};

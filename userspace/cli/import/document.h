@@ -1,0 +1,17 @@
+/* JSON, YAML and TOML, each read into Jansson's values. The caller owns each result. */
+#pragma once
+
+#include "base/error.h"
+#include "base/json.h"
+
+int document_read_json(const char *text, json_t **value, struct error *error);
+int document_read_toml(const char *text, json_t **value, struct error *error);
+
+/* An array of the documents. Every scalar but null is a string. */
+int document_read_yaml(const char *text, json_t **documents, struct error *error);
+
+/* Whether `value` is an array, null or absent. */
+static inline bool document_is_list(const json_t *value)
+{
+    return !value || json_is_null(value) || json_is_array(value);
+}

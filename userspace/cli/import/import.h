@@ -1,0 +1,71 @@
+/* Builds a policy from another tool's settings. It may allow less than they do, and never more. */
+#pragma once
+
+#include <stdio.h>
+
+#include "base/error.h"
+#include "base/json.h"
+
+/* What a format's reader is given, and what it has made. Start with all but the first three zero.
+ */
+struct import {
+    const char *path;   /* NULL for a client's own configuration */
+    char *text;         /* the file as UTF-8, which the reader may cut up */
+    const char *select; /* which of several policies in the file, or NULL */
+
+    json_t *rules;   /* a set of lines, in their order */
+    json_t *skipped; /* from each entry that was left out to the reason */
+    bool has_lost_denial;
+    bool has_address_allow;
+};
+
+struct import_format {
+    const char *name;
+    const char *signature; /* an extended regular expression for a line that gives it away */
+    bool is_client;        /* takes no file */
+    bool takes_select;
+    int (*read)(struct import *import, struct error *error);
+};
+
+extern const struct import_format import_list, import_codex, import_claude, import_harden_runner,
+    import_awf, import_squid, import_kubernetes, import_cilium, import_apt, import_npm,
+    import_conda, import_pip;
+
+/* Ends with NULL. */
+extern const struct import_format *const import_formats[];
+
+const struct import_format *import_find_format(const char *name);
+const struct import_format *import_detect_format(const char *text);
+
+enum import_verb {
+    IMPORT_ALLOW,
+    IMPORT_DENY,
+};
+
+/*
+ * Adds a rule, or reports why not. `destination` is one of a policy's, from a file that may hold
+ * anything, and `ports` is like "tcp 80,443", or "" for everything.
+ */
+void import_rule(struct import *import, enum import_verb verb, const char *destination,
+                 const char *ports);
+
+/* The same for a class such as "@host", which only a reader may choose. */
+void import_class(struct import *import, enum import_verb verb, const char *class,
+                  const char *ports);
+
+void import_preset(struct import *import, const char *name);
+
+/* Reports an entry that cannot be expressed. Losing a denial turns every `allow` into a comment. */
+void import_skip(struct import *import, enum import_verb verb, const char *entry,
+                 const char *reason);
+
+/*
+ * Picks from `choices`, an object, the one that `select` names, or else `fallback` (which may be
+ * NULL) or the only one. `kind` is their name in the plural. The result is borrowed.
+ */
+int import_choose(const struct import *import, const json_t *choices, const char *fallback,
+                  const char *kind, json_t **chosen, struct error *error);
+
+void import_print(const struct import *import, const struct import_format *format, FILE *out);
+
+void import_clear(struct import *import);

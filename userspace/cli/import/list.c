@@ -1,0 +1,59 @@
+/* One host, host:port, URL or prefix a line. */
+#include "base/alloc.h"
+#include "cli/import/hosts.h"
+#include "policy/text.h"
+
+#define PUNCTUATION ",;\"'"
+
+static const struct host_dialect dialect = {
+    .ports = "tcp 443",
+    .takes_port = true,
+    .takes_url = true,
+    .takes_prefix = true,
+    .takes_dot = true,
+    .wildcards = "*?",
+};
+
+/* In JSON, YAML or TOML, a host on a line of its own may well belong to a block list. */
+static bool is_structure(const char *line)
+{
+    size_t length = strlen(line);
+
+    while (length > 0 && strchr(" \t", line[length - 1]))
+        length--;
+    if (length == 0 || strstr(line, "::"))
+        return false;
+    return strchr("{[]:", line[length - 1]);
+}
+
+static int read_list(struct import *import, struct error *error)
+{
+    char *text = import->text;
+
+    for (char *line; (line = policy_text_take_line(&text));) {
+        line[strcspn(line, "#")] = '\0';
+        if (is_structure(line))
+            return error_set(error, -EINVAL, "it is neither a plain list nor in a known format");
+
+        AUTO_FREE char *whole = xstrdup(line);
+        const char *word = hosts_take_word(&line, PUNCTUATION);
+
+        /* A second word could be "deny", or the first the 0.0.0.0 of a block list. */
+        if (word && hosts_take_word(&line, PUNCTUATION))
+            import_skip(import, IMPORT_ALLOW, strchr(whole, '@') ? strrchr(whole, '@') : whole,
+                        "a list has one host a line");
+        else if (word)
+            hosts_import(import, IMPORT_ALLOW, word, &dialect);
+    }
+    if (!import->rules && import->skipped) {
+        void *first = json_object_iter(import->skipped);
+
+        return error_set(
+            error, -EINVAL,
+            "no line can be imported (%.200s: %.400s); if it is not a list, name its format with --from",
+            json_object_iter_key(first), json_string_value(json_object_iter_value(first)));
+    }
+    return 0;
+}
+
+const struct import_format import_list = {.name = "list", .read = read_list};

@@ -1,0 +1,137 @@
+#include "cli/run/confinement.h"
+
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "cli/review/review.h"
+#include "cli/run/agent_files.h"
+#include "cli/run/broker/broker.h"
+#include "cli/run/init.h"
+#include "cli/run/terminal.h"
+#include "cli/run/why.h"
+#include "datapath/hooks.h"
+
+int confinement_plan(struct confinement *confinement, struct error *error)
+{
+    const struct job *job = confinement->job;
+    int result = filter_compile(confinement->is_brokered, &confinement->filter, error);
+    if (result == 0)
+        result = exposed_find(job, &confinement->exposed, error);
+    if (result < 0)
+        return result;
+
+    confinement->agents_lock = agent_files_read_lock(job);
+    protect_find(job, &confinement->mounts.protected);
+    return hidden_find(job, &confinement->mounts.hidden, error);
+}
+
+static int prepare(struct confinement *confinement, struct error *error)
+{
+    struct job *job = confinement->job;
+    const struct path_user user = user_for_paths(&job->user);
+
+    confinement->writer = review_begin_sandbox(&user, error);
+    if (confinement->writer < 0)
+        return confinement->writer;
+    confinement->why = why_listen(confinement->sandbox_id, &confinement->why_file, error);
+    if (confinement->why < 0)
+        return confinement->why;
+
+    job_setenv(job, SANDBOX_VARIABLE, confinement->name);
+    descriptors_share_pipes(&job->passed, job->user.uid);
+    if (!hooks_have_unix(confinement->cgroup))
+        hidden_add_sockets(job, &confinement->mounts.hidden);
+    hidden_keep_exposed(&confinement->exposed, &confinement->mounts.hidden);
+    return 0;
+}
+
+static int start_processes(struct confinement *confinement, struct error *error)
+{
+    int ends[2] = {-1, -1};
+
+    if (confinement->is_brokered && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_errno(error, -errno, "cannot create a socket");
+
+    AUTO_CLOSE const int brokers_end = ends[1];
+    const struct init_setup setup = {.job = confinement->job,
+                                     .mounts = &confinement->mounts,
+                                     .filter = &confinement->filter,
+                                     .cgroup = confinement->cgroup,
+                                     .broker = ends[0],
+                                     .brokers_end = brokers_end,
+                                     .own_group = terminal_is_ours_alone()};
+    const struct broker_context context = {.sandbox_id = confinement->sandbox_id,
+                                           .user = &confinement->job->user,
+                                           .cgroup = confinement->cgroup,
+                                           .why = confinement->why_file,
+                                           .exposed = &confinement->exposed,
+                                           .hidden = &confinement->mounts.hidden};
+
+    confinement->init = init_start(&setup, &confinement->channel, error);
+    closep(&ends[0]);
+    descriptors_close(&confinement->job->passed);
+    if (confinement->init < 0)
+        return confinement->init;
+    confinement->group = setup.own_group ? confinement->init : 0;
+    if (confinement->is_brokered)
+        confinement->broker = broker_start(&context, confinement->init, brokers_end, error);
+    return confinement->broker < 0 ? confinement->broker : 0;
+}
+
+int confinement_start(struct confinement *confinement, struct error *error)
+{
+    const int result = prepare(confinement, error);
+
+    return result < 0 ? result : start_processes(confinement, error);
+}
+
+bool confinement_has_lost_broker(const struct confinement *confinement)
+{
+    siginfo_t end = {0};
+
+    return confinement->broker > 0 &&
+           waitid(P_PID, (id_t)confinement->broker, &end, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+           end.si_pid && (end.si_code != CLD_EXITED || end.si_status != EXIT_SUCCESS);
+}
+
+void confinement_kill(const struct confinement *confinement)
+{
+    if (confinement->init > 0)
+        kill(confinement->init, SIGKILL);
+    if (confinement->broker > 0) {
+        /* It may not lead its group yet. */
+        kill(confinement->broker, SIGKILL);
+        kill(-confinement->broker, SIGKILL);
+        waitpid(confinement->broker, NULL, 0);
+    }
+    if (confinement->init > 0)
+        waitpid(confinement->init, NULL, 0);
+    terminal_reclaim();
+}
+
+void confinement_tidy(struct confinement *confinement)
+{
+    const struct protected_file *program = &confinement->mounts.protected.program;
+
+    agent_files_restore_lock(confinement->job, confinement->agents_lock);
+    if (confinement->writer >= 0)
+        review_end_sandbox(TAKE_FD(confinement->writer));
+    if (protect_was_replaced(program))
+        log_message("warning: %s was replaced while the command ran. Unless you did that, build it "
+                    "again before root runs it",
+                    program->path);
+}
+
+void confinement_clear(struct confinement *confinement)
+{
+    filter_clear(&confinement->filter);
+    exposed_clear(&confinement->exposed);
+    hidden_clear(&confinement->mounts.hidden);
+    protect_clear(&confinement->mounts.protected);
+    free(confinement->mounts.cgroup);
+    free(confinement->agents_lock);
+    closep(&confinement->cgroup);
+    closep(&confinement->channel);
+    closep(&confinement->why);
+    closep(&confinement->why_file);
+}

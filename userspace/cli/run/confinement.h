@@ -1,0 +1,43 @@
+/* What surrounds the command of an attached sandbox: its mounts, init and the broker. */
+#pragma once
+
+#include "cli/run/filter.h"
+#include "cli/run/mounts.h"
+
+/* Starts as CONFINEMENT_EMPTY. The caller fills in the first part. */
+struct confinement {
+    struct job *job;
+    const char *sandbox_id, *name;
+    int cgroup;
+    bool is_brokered;
+    struct mount_plan mounts; /* of which `cgroup` */
+
+    int channel; /* to init, as run/relay.h describes */
+    int why;     /* the listener of run/why.h */
+    pid_t init, broker;
+    pid_t group; /* the sandbox's process group, if it has its own */
+
+    struct filter filter;
+    struct exposed exposed;
+    int why_file, writer;
+    char *agents_lock;
+};
+
+#define CONFINEMENT_EMPTY                                                                          \
+    ((struct confinement){.cgroup = -1, .channel = -1, .why = -1, .why_file = -1, .writer = -1})
+
+/* The work that can be done before the sandbox is attached. It needs `job` and `is_brokered`. */
+int confinement_plan(struct confinement *confinement, struct error *error);
+
+/* Call it with every signal blocked, and confinement_kill() whether or not it succeeds. */
+int confinement_start(struct confinement *confinement, struct error *error);
+
+/* With no broker every connect() fails, so the command is then of no more use. */
+bool confinement_has_lost_broker(const struct confinement *confinement);
+
+void confinement_kill(const struct confinement *confinement);
+
+/* Looks at what the killed processes left behind. */
+void confinement_tidy(struct confinement *confinement);
+
+void confinement_clear(struct confinement *confinement);

@@ -1,0 +1,131 @@
+#include "cli/run/denials.h"
+
+#include <sys/param.h>
+
+#include "base/alloc.h"
+#include "events/describe.h"
+
+#define MAX_DISTINCT 10000
+
+/* Denials are the same when one rule would permit them, or when all that they say is equal. */
+static char *identify(const json_t *event)
+{
+    static const char *const keys[] = {"reason", "name", "address", "protocol", "port", "socket"};
+    if (json_text(event, "request_id"))
+        return xstrdup(json_text(event, "request_id"));
+
+    char *remedy = describe_remedy(event);
+    if (remedy)
+        return remedy;
+
+    AUTO_JSON json_t *values = json_array();
+    for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
+        json_array_append(values, json_object_get(event, keys[i]));
+    return json_dumps(values, JSON_COMPACT);
+}
+
+/* A connection that raises a request is refused at once, while a lookup waits for the answer. */
+static enum denial_state state_of(const json_t *event)
+{
+    if (json_has_text(event, "verdict", "audit"))
+        return DENIAL_AUDITED;
+    if (!json_text(event, "request_id") ||
+        (json_has_text(event, "verdict", "deny") && json_has_text(event, "layer", "dns")))
+        return DENIAL_DENIED;
+    return DENIAL_WAITING;
+}
+
+static void note_news(struct denials *denials, struct denial *denial, enum denial_state state)
+{
+    if (state != denial->state && denial->state != DENIAL_OUTDATED)
+        denial->is_printed = denial->is_signalled = false;
+    denial->state = state;
+    denial->news = ++denials->news;
+    denial->is_told = false;
+}
+
+static void take_denial(struct denials *denials, json_t *event)
+{
+    AUTO_FREE char *identity = identify(event);
+    struct denial *denial;
+
+    HASH_FIND_STR(denials->all, identity, denial);
+    if (!denial && HASH_COUNT(denials->all) == MAX_DISTINCT) {
+        denials->unlisted++;
+        return;
+    }
+    if (!denial) {
+        denial = xcalloc(1, sizeof(*denial));
+        denial->identity = TAKE_PTR(identity);
+        HASH_ADD_KEYPTR(hh, denials->all, denial->identity, strlen(denial->identity), denial);
+    }
+
+    /* One entry stands for the lookups of every type. */
+    json_object_del(event, "query_type");
+    if (!denial->event || denial->state != state_of(event)) {
+        json_decref(denial->event);
+        denial->event = json_incref(event);
+    }
+    denial->count += MAX(json_number_at(event, "count"), 1);
+    denial->is_quiet = json_has_text(event, "incidental", "quiet");
+    note_news(denials, denial, state_of(event));
+}
+
+static void take_answer(struct denials *denials, const json_t *event)
+{
+    const char *id = json_text(event, "request_id");
+    struct denial *denial;
+
+    HASH_FIND_STR(denials->all, id, denial);
+    if (denial)
+        note_news(denials, denial,
+                  json_is_true(json_object_get(event, "approved")) ? DENIAL_APPROVED
+                                                                   : DENIAL_DENIED);
+}
+
+static void take_change(struct denials *denials)
+{
+    for (struct denial *denial = denials->all; denial; denial = denial->hh.next)
+        if (denial->state == DENIAL_DENIED && !json_text(denial->event, "socket"))
+            denial->state = DENIAL_OUTDATED;
+}
+
+/* The other incidental denials are steps of a lookup that went on to succeed. */
+static bool is_worth_telling(const json_t *event)
+{
+    return !json_object_get(event, "incidental") || json_has_text(event, "incidental", "quiet") ||
+           json_has_text(event, "incidental", "local-service");
+}
+
+void denials_take(struct denials *denials, json_t *event)
+{
+    if (json_has_text(event, "type", "decision")) {
+        if (!json_has_text(event, "verdict", "allow") && is_worth_telling(event))
+            take_denial(denials, event);
+    } else if (json_has_text(event, "type", "lost")) {
+        denials->unlisted += json_number_at(event, "count");
+    } else if (json_text(event, "request_id") && !json_has_text(event, "expired", "grant") &&
+               (json_has_text(event, "type", "approval") ||
+                json_has_text(event, "type", "expiry"))) {
+        take_answer(denials, event);
+    } else if (json_has_text(event, "type", "grant") || json_has_text(event, "type", "reload") ||
+               json_has_text(event, "type", "unlock")) {
+        take_change(denials);
+    }
+}
+
+void denials_clear(struct denials *denials)
+{
+    struct denial *denial = denials->all;
+
+    HASH_CLEAR(hh, denials->all);
+    while (denial) {
+        struct denial *next = denial->hh.next;
+
+        free(denial->identity);
+        json_decref(denial->event);
+        free(denial);
+        denial = next;
+    }
+    *denials = (struct denials){0};
+}

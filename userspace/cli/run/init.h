@@ -1,0 +1,21 @@
+/* The first process of the sandbox. When it ends, the kernel kills all the others. */
+#pragma once
+
+#include "cli/run/filter.h"
+#include "cli/run/mounts.h"
+
+struct init_setup {
+    const struct job *job;
+    const struct mount_plan *mounts;
+    const struct filter *filter;
+    int cgroup;
+    int broker;      /* the channel that run/broker/broker.h describes, or -1 */
+    int brokers_end; /* its other end, which init must not keep open */
+    bool own_group;  /* init leads a new process group and takes the terminal */
+};
+
+/*
+ * Starts init, and through it the command, in the cgroup and in new mount and PID namespaces. Call
+ * it with every signal blocked. `channel` is as run/relay.h describes, and closing it ends init.
+ */
+pid_t init_start(const struct init_setup *setup, int *channel, struct error *error);

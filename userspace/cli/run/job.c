@@ -1,0 +1,160 @@
+#include "cli/run/job.h"
+
+#include <limits.h>
+#include <stdint.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "base/alloc.h"
+
+static size_t list_length(const char *const *list)
+{
+    size_t length = 0;
+
+    while (list && list[length])
+        length++;
+    return length;
+}
+
+static void list_free(char **list)
+{
+    for (char **item = list; item && *item; item++)
+        free(*item);
+    free(list);
+}
+
+char **job_copy_list(const char *const *list)
+{
+    const size_t length = list_length(list);
+    char **copy = xcalloc(length + 1, sizeof(*copy));
+
+    for (size_t i = 0; i < length; i++)
+        copy[i] = xstrdup(list[i]);
+    return copy;
+}
+
+void job_clear(struct job *job)
+{
+    json_decref(job->request);
+    policy_texts_clear(&job->policy_files);
+    list_free(job->environment);
+    closep(&job->events);
+    descriptors_close(&job->passed);
+    user_clear(&job->user);
+    *job = JOB_EMPTY;
+}
+
+bool job_owns_events(const struct job *job)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (descriptors_are_same(job->events, fd))
+            return false;
+    return job->events >= 0;
+}
+
+void job_capture(struct job *job)
+{
+    struct job_inheritance *inheritance = &job->inheritance;
+
+    job->environment = job_copy_list((const char *const *)environ);
+    inheritance->umask = umask(0);
+    umask(inheritance->umask);
+    sigprocmask(SIG_BLOCK, NULL, &inheritance->blocked);
+    sigemptyset(&inheritance->ignored);
+    for (int number = 1; number < NSIG; number++) {
+        struct sigaction action;
+
+        if (sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
+            sigaddset(&inheritance->ignored, number);
+    }
+    for (int resource = 0; resource < RLIM_NLIMITS; resource++)
+        getrlimit(resource, &inheritance->limits[resource]);
+}
+
+/* The index of the variable, or of the NULL at the end. */
+static size_t find_variable(const struct job *job, const char *name)
+{
+    const size_t length = strlen(name);
+    size_t index = 0;
+
+    for (const char *entry; (entry = job->environment[index]); index++)
+        if (strncmp(entry, name, length) == 0 && entry[length] == '=')
+            break;
+    return index;
+}
+
+const char *job_getenv(const struct job *job, const char *name)
+{
+    const char *entry = job->environment[find_variable(job, name)];
+
+    return entry ? entry + strlen(name) + 1 : NULL;
+}
+
+void job_setenv(struct job *job, const char *name, const char *value)
+{
+    const size_t index = find_variable(job, name);
+
+    if (!job->environment[index]) {
+        job->environment = xreallocarray(job->environment, index + 2, sizeof(char *));
+        job->environment[index + 1] = NULL;
+    }
+    free(job->environment[index]);
+    job->environment[index] = xasprintf("%s=%s", name, value);
+}
+
+char *job_home_directory(const struct job *job, const char *variable, const char *usual)
+{
+    const char *given = job_getenv(job, variable), *home = job_getenv(job, "HOME");
+
+    if (given && *given)
+        return path_absolute(given);
+    return home && *home == '/' ? xasprintf("%s%s", home, usual) : NULL;
+}
+
+/* execvp() also says EACCES for a directory of PATH that the user cannot search. */
+static bool is_on_path(const char *program)
+{
+    const char *path = getenv("PATH");
+    AUTO_FREE char *copy = xstrdup(path ? path : "/bin:/usr/bin");
+    char *rest = copy;
+
+    for (const char *directory; (directory = strsep(&rest, ":"));) {
+        AUTO_FREE char *file = xasprintf("%s/%s", *directory ? directory : ".", program);
+
+        if (access(file, F_OK) == 0)
+            return true;
+    }
+    return false;
+}
+
+void job_exec(const struct job *job)
+{
+    const struct job_inheritance *inheritance = &job->inheritance;
+    const char *program = job->command[0];
+
+    if (descriptors_arrange(&job->passed) < 0) {
+        log_message("cannot pass the caller's descriptors on: %s", strerror(errno));
+        _exit(RUN_EXIT_FAILED);
+    }
+    umask(inheritance->umask);
+    for (int number = 1; number < NSIG; number++) {
+        static const uint64_t default_action[8];
+
+        /* posix_spawn() leaves glibc's own two signals ignored, and signal() refuses those. */
+        syscall(SYS_rt_sigaction, number, default_action, NULL, NSIG / CHAR_BIT);
+        if (sigismember(&inheritance->ignored, number) == 1)
+            signal(number, SIG_IGN);
+    }
+    sigprocmask(SIG_SETMASK, &inheritance->blocked, NULL);
+    environ = job->environment;
+    execvp(program, job->command);
+
+    const int code = errno;
+    if (!strchr(program, '/') && !is_on_path(program)) {
+        log_message("%s: command not found", program);
+        _exit(RUN_EXIT_NOT_FOUND);
+    }
+    log_message("%s: %s", program, strerror(code));
+    _exit(code == ENOENT ? RUN_EXIT_NOT_FOUND : RUN_EXIT_CANNOT_EXECUTE);
+}

@@ -1,0 +1,61 @@
+/* What `run` was asked to do, and what its command inherits from the caller. */
+#pragma once
+
+#include <signal.h>
+#include <stdbool.h>
+#include <sys/resource.h>
+
+#include "base/error.h"
+#include "base/json.h"
+#include "cli/run/descriptors.h"
+#include "cli/run/user.h"
+#include "policy/policy.h"
+
+enum run_exit {
+    RUN_EXIT_DENIED = 123,
+    RUN_EXIT_FAILED = 125,
+    RUN_EXIT_CANNOT_EXECUTE = 126,
+    RUN_EXIT_NOT_FOUND = 127,
+};
+
+/* The state of the caller that sudo or `run` itself changes. Plain bytes, to pass a socket. */
+struct job_inheritance {
+    mode_t umask;
+    sigset_t blocked, ignored;
+    struct rlimit limits[RLIM_NLIMITS];
+};
+
+/* Starts as JOB_EMPTY. Each list of strings ends in NULL. */
+struct job {
+    char **command; /* borrowed from argv */
+    bool quiet, fail_on_deny;
+    json_t *request; /* the attach request, but for the cgroup and its owner */
+    struct policy_texts policy_files;
+    char **environment;
+    int events; /* the file of --events, or -1 */
+    struct descriptors passed;
+    struct user user;
+    struct job_inheritance inheritance;
+};
+
+#define JOB_EMPTY ((struct job){.events = -1})
+
+void job_clear(struct job *job);
+
+/* A copy of a list of strings. */
+char **job_copy_list(const char *const *list);
+
+/* Whether there is a file of --events that is not also one of the command's standard streams. */
+bool job_owns_events(const struct job *job);
+
+/* Records the calling process's environment and inheritance. */
+void job_capture(struct job *job);
+
+const char *job_getenv(const struct job *job, const char *name);
+void job_setenv(struct job *job, const char *name, const char *value);
+
+/* The directory that `variable` names, or else `usual` in the home directory; or NULL. */
+char *job_home_directory(const struct job *job, const char *variable, const char *usual);
+
+/* Replaces the calling process with the command, or ends it as a shell would. */
+void job_exec(const struct job *job) __attribute__((noreturn));

@@ -1,0 +1,134 @@
+#include "cli/run/protect.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mount.h>
+
+#include "base/alloc.h"
+#include "base/path.h"
+#include "base/paths.h"
+#include "cli/run/mount_tree.h"
+
+static void find(const struct job *job, const char *link, struct protected_file *file)
+{
+    const struct path_user user = user_for_paths(&job->user);
+    AUTO_FREE char *path = realpath(link, NULL);
+    AUTO_FREE char *weak = path ? path_weak_part(path, &user) : NULL;
+
+    if (weak && stat(path, &file->status) == 0 && S_ISREG(file->status.st_mode))
+        file->path = TAKE_PTR(path);
+}
+
+void protect_find(const struct job *job, struct protected *protected)
+{
+    AUTO_FREE char *events = xasprintf("/proc/self/fd/%d", job->events);
+
+    find(job, "/proc/self/exe", &protected->program);
+    if (job_owns_events(job))
+        find(job, events, &protected->events);
+}
+
+void protect_clear(struct protected *protected)
+{
+    free(protected->program.path);
+    free(protected->events.path);
+    *protected = (struct protected){0};
+}
+
+bool protect_was_replaced(const struct protected_file *file)
+{
+    struct stat now;
+
+    return file->path && stat(file->path, &now) == 0 &&
+           (now.st_dev != file->status.st_dev || now.st_ino != file->status.st_ino);
+}
+
+struct anchors {
+    struct path_user user;
+    char *directory; /* where the workload cannot look */
+    unsigned count;
+    int result;
+};
+
+/*
+ * A directory cannot be renamed while it is a mount point anywhere in the namespace. So it becomes
+ * one in a copy of its parent, out of sight: a mount in its real place would stop renames and hard
+ * links across it.
+ */
+static bool anchor(const struct path_step *step, void *context)
+{
+    struct anchors *anchors = context;
+
+    if (step->is_last || !path_step_is_replaceable(step, &anchors->user))
+        return false;
+
+    AUTO_FREE char *copy = xasprintf("%s/%u", anchors->directory, anchors->count++);
+    AUTO_FREE char *point = xasprintf("%s%s", copy, strrchr(step->path, '/'));
+
+    if (mkdir(copy, 0700) < 0 || mount(step->directory, copy, NULL, MS_BIND, NULL) < 0 ||
+        mount(anchors->directory, point, NULL, MS_BIND, NULL) < 0)
+        anchors->result = -errno;
+    return anchors->result < 0;
+}
+
+static int protect(const char *path, struct anchors *anchors, struct error *error)
+{
+    int result = path_walk(path, anchor, anchors);
+
+    if (result >= 0)
+        result = anchors->result < 0 ? anchors->result : mount_tree_read_only(path, path);
+
+    /* Root is refused on some network file systems, and a hidden directory has no such file. */
+    if (result < 0 && result != -EACCES && result != -ENOENT)
+        return error_errno(error, result, "cannot make %s read-only", path);
+    return 0;
+}
+
+static bool has_other_programs(const char *directory)
+{
+    CLEANUP(closedirp) DIR *entries = opendir(directory);
+
+    for (const struct dirent *entry; entries && (entry = readdir(entries));) {
+        struct stat status;
+
+        if (strncmp(entry->d_name, "egressctl", strlen("egressctl")) != 0 &&
+            fstatat(dirfd(entries), entry->d_name, &status, 0) == 0 && S_ISREG(status.st_mode) &&
+            status.st_mode & S_IXUSR)
+            return true;
+    }
+    return false;
+}
+
+/*
+ * A mount on the program alone would end at the next `make` outside. But the workload needs a
+ * directory that it works in, or installs its tools in.
+ */
+static bool is_build_directory(const struct job *job, const char *directory)
+{
+    AUTO_FREE char *current = getcwd(NULL, 0);
+    const char *home = job_getenv(job, "HOME");
+    struct stat status;
+
+    return *directory && stat(directory, &status) == 0 && !(status.st_mode & S_ISVTX) &&
+           !(current && path_is_within(current, directory)) &&
+           !(home && path_is_within(home, directory)) && !has_other_programs(directory);
+}
+
+int protect_mount(const struct job *job, const struct protected *protected, struct error *error)
+{
+    const char *program = protected->program.path, *events = protected->events.path;
+    AUTO_FREE char *out_of_sight = xasprintf("%s/anchors", paths_get()->runtime);
+    struct anchors anchors = {.user = user_for_paths(&job->user), .directory = out_of_sight};
+    int result = 0;
+
+    if ((program || events) && mkdir(out_of_sight, 0700) < 0)
+        return error_errno(error, -errno, "cannot create %s", out_of_sight);
+    if (program) {
+        AUTO_FREE char *directory =
+            xasprintf("%.*s", (int)(strrchr(program, '/') - program), program);
+
+        result = protect(is_build_directory(job, directory) ? directory : program, &anchors, error);
+    }
+    return result == 0 && events ? protect(events, &anchors, error) : result;
+}

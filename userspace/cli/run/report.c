@@ -1,0 +1,132 @@
+#include "cli/run/report.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/paths.h"
+#include "cli/run/terminal.h"
+#include "events/describe.h"
+
+#define BATCH 1024
+
+int report_open(struct report *report, const struct job *job, struct error *error)
+{
+    *report = (struct report){.job = job};
+
+    const int result =
+        eventreader_open(paths_get()->events, EVENTREADER_END, &report->reader, error);
+    return result < 0 ? result : eventreader_watch(report->reader, EVENTREADER_RELAXED, error);
+}
+
+void report_clear(struct report *report)
+{
+    eventreader_close(report->reader);
+    free(report->sandbox_id);
+    denials_clear(&report->denials);
+    json_decref(report->totals);
+    *report = (struct report){0};
+}
+
+static void take_line(struct report *report, const char *line)
+{
+    /* Most lines on a busy host are another sandbox's, and not worth parsing. */
+    AUTO_JSON json_t *event =
+        strstr(line, report->sandbox_id) ? json_loads(line, JSON_ALLOW_NUL, NULL) : NULL;
+
+    if (!json_has_text(event, "sandbox_id", report->sandbox_id))
+        return;
+    if (report->job->events >= 0 && report->copy_failure == 0) {
+        AUTO_FREE char *whole = xasprintf("%s\n", line);
+
+        report->copy_failure = file_write_all(report->job->events, whole, strlen(whole));
+        report->copied += (off_t)strlen(whole);
+    }
+    if (json_has_text(event, "type", "detach") && !report->totals) {
+        report->totals = json_incref(json_object_get(event, "totals"));
+        report->has_ended = true;
+    }
+    denials_take(&report->denials, event);
+}
+
+static void print_news(struct report *report)
+{
+    for (struct denial *denial = report->denials.all; denial; denial = denial->hh.next) {
+        if (denial->is_printed || denial->is_quiet || denial->state == DENIAL_APPROVED)
+            continue;
+
+        const bool is_open = denial->state == DENIAL_WAITING && !report->has_ended;
+        AUTO_FREE char *line =
+            is_open ? describe_event_to_user(denial->event) : describe_ended_event(denial->event);
+
+        log_message("%s", line);
+        denial->is_printed = true;
+    }
+    report->printed_news = report->denials.news;
+}
+
+/* One signal stands for all the requests that have come together. */
+static void signal_news(struct report *report)
+{
+    const struct denial *latest = NULL;
+
+    for (struct denial *denial = report->denials.all; denial; denial = denial->hh.next)
+        if (denial->state == DENIAL_WAITING && !TAKE(denial->is_signalled, true))
+            latest = denial;
+    report->signalled_news = report->denials.news;
+    if (!latest)
+        return;
+
+    AUTO_FREE char *destination = describe_destination(latest->event);
+    AUTO_FREE char *egressctl = describe_sudo_egressctl();
+    AUTO_FREE char *text = xasprintf("waiting: %s. To permit it: %s approve %s", destination,
+                                     egressctl, latest->identity);
+
+    terminal_notify(report->job, text);
+}
+
+bool report_update(struct report *report)
+{
+    size_t count = 0;
+
+    for (const char *line; count < BATCH && (line = eventreader_next(report->reader)); count++)
+        take_line(report, line);
+    if (!report->job->quiet && !report->has_ended) {
+        if (report->signalled_news < report->denials.news)
+            signal_news(report);
+        if (report->printed_news < report->denials.news && !terminal_is_raw(STDERR_FILENO))
+            print_news(report);
+    }
+    return count == BATCH;
+}
+
+static bool has_other_writer(const struct report *report)
+{
+    struct stat status;
+
+    return job_owns_events(report->job) && fstat(report->job->events, &status) == 0 &&
+           S_ISREG(status.st_mode) && status.st_size != report->copied;
+}
+
+int report_finish(struct report *report, struct error *error)
+{
+    report->has_ended = true;
+    while (report_update(report) && !report->totals)
+        continue;
+    if (!report->job->quiet)
+        print_news(report);
+    if (!report->job->quiet && report->denials.unlisted > 0)
+        log_message("%lld more events came too fast or were too many to list",
+                    report->denials.unlisted);
+    if (report->copy_failure < 0)
+        return error_errno(error, report->copy_failure, "cannot write the file of --events");
+    if (report->job->events >= 0 && !report->totals)
+        return error_set(error, -EIO, "the file of --events is incomplete, because %s is",
+                         paths_get()->events);
+    if (has_other_writer(report))
+        return error_set(error, -EIO,
+                         "something else wrote to the file of --events; %s has the true events",
+                         paths_get()->events);
+    return 0;
+}

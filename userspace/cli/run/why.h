@@ -1,0 +1,27 @@
+/*
+ * How `egressctl why` learns of its sandbox's denials. It connects to an abstract name, which the
+ * broker turns to the supervisor's socket, and sends one byte of flags. The reply is a JSON object:
+ *
+ *   "sandbox"   its name
+ *   "denials"   the latest, oldest first: each an event, with "state", "count" and "remedy"
+ *   "omitted"   how many more there are
+ *   "quiet"     how many were left out for want of WHY_ALL
+ */
+#pragma once
+
+#include "base/error.h"
+#include "cli/run/denials.h"
+
+#define WHY_SOCKET "egressctl/why"
+#define SANDBOX_VARIABLE "EGRESSCTL_SANDBOX"
+
+enum why_flag {
+    WHY_NEW = 1 << 0, /* only what has happened since the last call */
+    WHY_ALL = 1 << 1, /* also the names that the policy calls quiet */
+};
+
+/* Returns the listener, and in `file` its file, which has no name. */
+int why_listen(const char *sandbox_id, int *file, struct error *error);
+
+/* Answers one client, or gives up on it in a moment. */
+void why_serve(int listener, const char *sandbox, struct denials *denials);

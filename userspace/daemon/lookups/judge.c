@@ -1,0 +1,317 @@
+#include "daemon/lookups/judge.h"
+
+#include <netinet/in.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "workers/dns/name.h"
+
+#define ORIGINS_MAX 16
+#define HTTPS_PORT 443
+
+/* On whose behalf a name may be looked up: its own, and that of the allowed names that point to it.
+ */
+struct standing {
+    struct policy_decision decision;
+    char origins[ORIGINS_MAX][NAME_SIZE];
+    size_t count;
+    struct lookups_limits limits;
+};
+
+static void add_origin(const struct lookup_judge *judge, struct standing *standing,
+                       const char *name, struct policy_decision decision)
+{
+    if (!policy_name_is_in_zone(judge->policy, name, standing->limits.zone)) {
+        if (!standing->count)
+            standing->decision =
+                (struct policy_decision){.reason = REASON_ZONE, .rule = decision.rule};
+        return;
+    }
+    if (!standing->count)
+        standing->decision = decision;
+    snprintf(standing->origins[standing->count++], NAME_SIZE, "%s", name);
+}
+
+/* `_http._tcp.NAME` stands for NAME, unless a wildcard allows it and not NAME. */
+static const char *service_host(const struct policy *policy, const char *name)
+{
+    const char *host = policy_strip_srv_prefix(name);
+
+    return host == name || policy_decide_lookup(policy, host).allowed ? host : name;
+}
+
+static void find_standing(const struct lookup_judge *judge, const char *name,
+                          struct standing *standing)
+{
+    const uint64_t now = clock_ns(CLOCK_BOOTTIME);
+    size_t cursor = 0;
+
+    standing->count = 0;
+    standing->decision = (struct policy_decision){.reason = REASON_NO_RULE, .rule = POLICY_NO_RULE};
+    standing->limits = judge->owner->limits ? judge->owner->limits(judge->owner->context)
+                                            : (struct lookups_limits){0};
+    if (!judge->policy || standing->limits.halt != REASON_OK)
+        return;
+    standing->decision = policy_decide_lookup(judge->policy, name);
+    if (standing->decision.allowed)
+        add_origin(judge, standing, service_host(judge->policy, name), standing->decision);
+    else if (standing->decision.reason == REASON_DENY_RULE)
+        return;
+
+    /* An alias outlives a reload, so its origin is judged again at each use. */
+    while (standing->count < ORIGINS_MAX) {
+        const char *origin = lookup_aliases_next(&judge->aliases, name, now, &cursor);
+
+        if (!origin)
+            break;
+
+        const struct policy_decision decision = policy_decide_lookup(judge->policy, origin);
+
+        if (decision.allowed)
+            add_origin(judge, standing, origin, decision);
+    }
+}
+
+static struct lookup_report denial(const struct dns_question *question, enum reason reason)
+{
+    return (struct lookup_report){.verdict = VERDICT_DENY,
+                                  .reason = reason,
+                                  .rule = POLICY_NO_RULE,
+                                  .name = question->name,
+                                  .type = question->type};
+}
+
+/* A client tries its search domains first, and would never get past one that is held. */
+static bool should_ask(const struct lookup_judge *judge, const struct dns_question *question,
+                       const struct standing *standing)
+{
+    return !standing->count && standing->decision.reason == REASON_ASK && !judge->audit &&
+           judge->owner->ask && !dns_name_is_reverse(question->name) &&
+           !lookup_reports_is_expansion(&judge->reports, question->name);
+}
+
+static enum dns_outcome hold(struct lookup_judge *judge, const struct dns_question *question,
+                             const struct standing *standing)
+{
+    const struct lookups_request request = judge->owner->ask(
+        judge->owner->context, policy_strip_srv_prefix(question->name), standing->decision.rule);
+    struct lookup_report report =
+        denial(question, request.state == REQUEST_NO_ROOM ? REASON_NO_RESOURCES : REASON_ASK);
+
+    report.rule = standing->decision.rule;
+    memcpy(report.request_id, request.id, sizeof(request.id));
+    if (request.state == REQUEST_WAITING)
+        report.verdict = VERDICT_ASK;
+    if (question->kind != DNS_QUESTION_RECONSIDER)
+        lookup_reports_add(&judge->reports, &report);
+    if (request.state != REQUEST_WAITING)
+        return DNS_OUTCOME_DENY;
+    return question->kind == DNS_QUESTION_OVER_QUOTA || question->kind == DNS_QUESTION_ANSWER
+               ? DNS_OUTCOME_FAIL
+               : DNS_OUTCOME_HOLD;
+}
+
+static enum dns_outcome admit(struct lookup_judge *judge, const struct dns_question *question,
+                              const struct standing *standing)
+{
+    struct lookup_report report = denial(question, REASON_NO_RULE);
+    const bool is_allowed = standing->count;
+    const bool asks = should_ask(judge, question, standing);
+
+    if (standing->limits.halt != REASON_OK) {
+        report.reason = standing->limits.halt;
+        lookup_reports_add(&judge->reports, &report);
+        return DNS_OUTCOME_DENY;
+    }
+    if ((is_allowed || asks || judge->audit) && !dns_type_is_forwarded(question->type)) {
+        report.incidental = LOOKUP_QUERY_TYPE;
+        lookup_reports_add(&judge->reports, &report);
+        return DNS_OUTCOME_WITHHOLD;
+    }
+    if (asks)
+        return hold(judge, question, standing);
+    if ((is_allowed || judge->audit) && question->kind == DNS_QUESTION_OVER_QUOTA) {
+        report.reason = REASON_NO_RESOURCES;
+        lookup_reports_add(&judge->reports, &report);
+        return DNS_OUTCOME_FAIL;
+    }
+    report.reason = standing->decision.reason;
+    report.rule = standing->decision.rule;
+    if (is_allowed) {
+        report.verdict = VERDICT_ALLOW;
+        lookup_reports_add(&judge->reports, &report);
+        return DNS_OUTCOME_PROCEED;
+    }
+    report.verdict = judge->audit ? VERDICT_AUDIT : VERDICT_DENY;
+    lookup_reports_add_denied(&judge->reports, report, judge->policy);
+    return judge->audit ? DNS_OUTCOME_PROCEED : DNS_OUTCOME_DENY;
+}
+
+/* Learns the address under each origin that may reach it. Returns how many, or a negative errno. */
+static int open_address(const struct lookup_judge *judge, const struct standing *standing,
+                        struct policy_target target, uint32_t ttl)
+{
+    int opened = 0;
+
+    for (size_t i = 0; i < standing->count; i++) {
+        target.name = standing->origins[i];
+
+        CLEANUP(portmap_clear) struct portmap ports = policy_ports(judge->policy, &target);
+
+        if (!portmap_allows_any(&ports))
+            continue;
+
+        const int result =
+            judge->owner->learn(judge->owner->context, target.name, target.address, ttl);
+
+        if (result < 0)
+            return result;
+        opened++;
+    }
+    return opened;
+}
+
+/* Why the address is closed, judged on a port that the name would open at a public address. */
+static struct policy_decision explain_closed(const struct policy *policy,
+                                             const struct policy_target *target)
+{
+    CLEANUP(portmap_clear)
+    struct portmap ports = policy_ports(policy, &(struct policy_target){.name = target->name});
+    uint32_t point = PORT_POINT(IPPROTO_TCP, HTTPS_PORT);
+
+    for (size_t i = 0; i < ports.count; i++)
+        if (ports.spans[i].action == ACTION_ALLOW)
+            point = ports.spans[i].last;
+    return policy_decide(policy, target, point >> 16, point & UINT16_MAX);
+}
+
+/* Reports an address that no rule opens. Returns whether the workload still gets it. */
+static bool report_closed(struct lookup_judge *judge, const struct dns_question *question,
+                          const struct standing *standing, struct policy_target target)
+{
+    struct lookup_report report = denial(question, REASON_METADATA);
+
+    report.address = target.address;
+    if (policy_guard(target.address, target.is_host) != GUARD_METADATA) {
+        if (!standing->count)
+            return true; /* under audit; the lookup itself was reported */
+        target.name = standing->origins[0];
+
+        const struct policy_decision decision = explain_closed(judge->policy, &target);
+
+        report.verdict = judge->audit ? VERDICT_AUDIT : VERDICT_DENY;
+        report.reason = decision.reason;
+        report.rule = decision.rule;
+    }
+    lookup_reports_add(&judge->reports, &report);
+    return report.verdict == VERDICT_AUDIT;
+}
+
+/* Returns whether another alias had to make way. */
+static bool add_aliases(struct lookup_judge *judge, const struct dns_question *question,
+                        const struct standing *standing)
+{
+    const uint64_t now = clock_ns(CLOCK_BOOTTIME);
+    bool evicted = false;
+
+    for (size_t i = 0; i < question->target_count; i++) {
+        if (!dns_name_is_plain(question->targets[i]))
+            continue;
+        for (size_t j = 0; j < standing->count; j++)
+            evicted |= lookup_aliases_add(&judge->aliases, question->targets[i],
+                                          standing->origins[j], now, question->ttl);
+    }
+    return evicted;
+}
+
+/*
+ * Under audit, a name that no rule allows still claims its addresses, which opens nothing and lets
+ * the events of its connections name it. An SRV target claims them for the service's host.
+ */
+static void claim_address(const struct lookup_judge *judge, const struct dns_question *question,
+                          const struct standing *standing, const struct policy_target *target)
+{
+    size_t cursor = 0;
+    const char *name = standing->count ? standing->origins[0]
+                                       : lookup_aliases_next(&judge->aliases, question->name,
+                                                             clock_ns(CLOCK_BOOTTIME), &cursor);
+
+    judge->owner->learn(judge->owner->context, name ? name : question->name, target->address,
+                        question->ttl);
+}
+
+static void claim_service(struct lookup_judge *judge, const struct dns_question *question)
+{
+    const char *host = policy_strip_srv_prefix(question->name);
+
+    for (size_t i = 0; host != question->name && i < question->target_count; i++)
+        if (dns_name_is_plain(question->targets[i]))
+            lookup_aliases_add(&judge->aliases, question->targets[i], host,
+                               clock_ns(CLOCK_BOOTTIME), question->ttl);
+}
+
+static enum dns_outcome vet_answer(struct lookup_judge *judge, const struct dns_question *question,
+                                   const struct standing *standing, struct dns_ruling *ruling)
+{
+    /* What is reported is not cached, so that every attempt is counted. */
+    ruling->cacheable = standing->count;
+
+    /* The kernel can enter a zone at any moment, and tells no one. */
+    if (judge->policy && policy_has_zones(judge->policy) && !standing->limits.zone)
+        ruling->cacheable = false;
+    for (size_t i = 0; i < question->address_count; i++) {
+        const struct address *address = &question->addresses[i];
+        const struct policy_target target = {
+            .address = address, .is_host = judge->owner->is_host(judge->owner->context, address)};
+        const int opened = open_address(judge, standing, target, question->ttl);
+
+        if (opened < 0) {
+            struct lookup_report report = denial(question, REASON_NO_RESOURCES);
+
+            report.address = address;
+            lookup_reports_add(&judge->reports, &report);
+            return DNS_OUTCOME_FAIL;
+        }
+        if (opened)
+            continue;
+        ruling->cacheable = false;
+        if (report_closed(judge, question, standing, target))
+            claim_address(judge, question, standing, &target);
+        else
+            dns_address_set_add(&ruling->dropped, i);
+    }
+    if (!standing->count)
+        claim_service(judge, question);
+
+    /* A cached answer would go on naming a target that can no longer be looked up. */
+    ruling->flush = add_aliases(judge, question, standing);
+    return DNS_OUTCOME_PROCEED;
+}
+
+void lookup_judge_rule(struct lookup_judge *judge, const struct dns_question *question,
+                       struct dns_ruling *ruling)
+{
+    struct standing standing;
+
+    if (question->kind == DNS_QUESTION_MALFORMED || !dns_name_is_plain(question->name)) {
+        const struct lookup_report report = denial(question, REASON_MALFORMED);
+
+        lookup_reports_add(&judge->reports, &report);
+        ruling->outcome = DNS_OUTCOME_DENY;
+        return;
+    }
+
+    /* The policy may have changed since the query was admitted, if it ever was. */
+    find_standing(judge, question->name, &standing);
+    if (question->kind == DNS_QUESTION_ANSWER && standing.limits.halt == REASON_OK &&
+        (standing.count || judge->audit))
+        ruling->outcome = vet_answer(judge, question, &standing, ruling);
+    else
+        ruling->outcome = admit(judge, question, &standing);
+}
+
+void lookup_judge_clear(struct lookup_judge *judge)
+{
+    lookup_reports_reset(&judge->reports);
+    lookup_aliases_clear(&judge->aliases);
+}

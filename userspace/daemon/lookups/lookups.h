@@ -1,0 +1,104 @@
+/* A sandbox's lookups: which are admitted, and what their answers open. */
+#pragma once
+
+#include <event2/event.h>
+
+#include "address.h"
+#include "base/histogram.h"
+#include "events/record.h"
+#include "policy/policy.h"
+#include "workers/dns/listeners.h"
+#include "workers/dns/protocol.h"
+
+/* The resolver that all sandboxes share, and one sandbox's use of it. */
+struct lookup_service;
+struct lookups;
+
+/* What became of asking for a name. */
+struct lookups_request {
+    enum {
+        REQUEST_WAITING,
+        REQUEST_REJECTED,
+        REQUEST_NO_ROOM
+    } state;
+    char id[REQUEST_ID_SIZE];
+};
+
+/* What limits a sandbox beside its policy. */
+struct lookups_limits {
+    enum reason halt; /* REASON_OK when it is not halted */
+    uint64_t zone;    /* the one that it has entered, or 0 */
+};
+
+/* What the lookups need from their sandbox. */
+struct lookups_owner {
+    void *context;
+
+    /* Whether the address is one of the host's own, as this sandbox sees it. */
+    bool (*is_host)(void *context, const struct address *address);
+
+    /*
+     * Opens `address` in the kernel for `name`, which the policy allows. Returns 0, or a negative
+     * errno when it cannot. The address then stays open for at least `ttl` seconds. Under audit
+     * the policy need not allow the name, and the address is then only remembered.
+     */
+    int (*learn)(void *context, const char *name, const struct address *address, uint32_t ttl);
+
+    /* These two may be NULL. `rule` is the ask rule that covers the name. */
+    struct lookups_limits (*limits)(void *context);
+    struct lookups_request (*ask)(void *context, const char *name, size_t rule);
+
+    /* Adds the sandbox's own fields and the rule's origin to a decision, counts it and logs it. */
+    void (*report)(void *context, struct record *record, size_t rule);
+};
+
+/* Whether a sandbox has neighbours with names, as on a Docker network. */
+enum neighbourhood {
+    NEIGHBOURHOOD_NONE,
+    NEIGHBOURHOOD_PENDING, /* it will be known in a moment, and lookups wait */
+    NEIGHBOURHOOD_KNOWN,
+};
+
+/* Takes the owner's context. Adds the addresses of the neighbours that have this name. */
+typedef enum neighbourhood lookups_directory(void *context, const char *name,
+                                             struct dns_neighbours *found);
+
+/* Starts the worker. The caller ignores SIGPIPE. */
+int lookup_service_open(struct event_base *loop, struct lookup_service **service,
+                        struct error *error);
+void lookup_service_close(struct lookup_service *service);
+
+/* Of the lookups that upstream answered. */
+const struct histogram *lookup_service_latency(const struct lookup_service *service);
+
+/*
+ * Starts answering on `listeners`, which it borrows until lookups_close(). An `upstream` with port
+ * 0 means the host's own resolvers. Everything is denied until lookups_set_policy().
+ */
+int lookups_open(struct lookup_service *service, const struct lookups_owner *owner,
+                 const struct dns_listeners *listeners, const struct destination *upstream,
+                 struct lookups **lookups, struct error *error);
+
+/* Reports what is still pending, and returns once the worker has let go of the listeners. */
+void lookups_close(struct lookups *lookups);
+
+/*
+ * Borrows `policy` until the next call, and forgets cached answers. It first reports what is
+ * pending, with the rule numbers of the previous policy.
+ */
+void lookups_set_policy(struct lookups *lookups, const struct policy *policy, bool audit);
+
+/* An allowed name is looked for here first, and goes upstream only if no neighbour has it. */
+void lookups_set_directory(struct lookups *lookups, lookups_directory *directory);
+
+/* Forgets cached answers, so that each name calls `learn` again, and judges held lookups afresh. */
+void lookups_forget(struct lookups *lookups);
+
+/*
+ * Takes the search domains from the text of the workload's own resolv.conf, beside the host's. They
+ * only quieten the log and allow nothing, so the text may be hostile.
+ */
+void lookups_set_search(struct lookups *lookups, const char *resolv_conf);
+
+/* The upstream servers now in use, as an array of "ADDR:PORT". */
+json_t *lookups_upstreams(const struct lookups *lookups);

@@ -1,0 +1,51 @@
+/* One sandbox's lookup decisions on their way to the log: folded, limited in rate, all counted. */
+#pragma once
+
+#include "daemon/lookups/lookups.h"
+#include "workers/dns/resolv_conf.h"
+
+/* The distinct decisions that are logged by name at one time. The rest are counted without one. */
+#define LOOKUP_REPORTS_MAX 128
+
+/* Why a refusal is no sign of a missing rule. Events carry it as "incidental". */
+enum lookup_incidental {
+    LOOKUP_DELIBERATE,
+    LOOKUP_SEARCH_SUFFIX,
+    LOOKUP_REVERSE,
+    LOOKUP_QUERY_TYPE,
+};
+
+struct lookup_report {
+    enum verdict verdict;
+    enum reason reason;
+    size_t rule;
+    const char *name; /* may be empty */
+    uint16_t type;
+    const struct address *address;
+    enum lookup_incidental incidental;
+    char request_id[REQUEST_ID_SIZE];
+};
+
+struct lookup_reports {
+    const struct lookups_owner *owner;
+    struct event_base *loop;
+    const struct dns_resolv_conf *search[2]; /* the host's and the workload's */
+
+    struct event *timer; /* exists while there are entries */
+    struct lookup_entry *entries;
+    size_t count;
+    struct lookup_known *known; /* the allowed names that were reported, oldest first */
+};
+
+/* Reports a refusal, or an allowed name if it is new. */
+void lookup_reports_add(struct lookup_reports *reports, const struct lookup_report *report);
+
+/* Reports a denied name, in the light of the search domains and of what `policy` allows. */
+void lookup_reports_add_denied(struct lookup_reports *reports, struct lookup_report report,
+                               const struct policy *policy);
+
+/* Whether the name is another one with a search domain added. */
+bool lookup_reports_is_expansion(const struct lookup_reports *reports, const char *name);
+
+/* Logs what is pending and forgets everything. */
+void lookup_reports_reset(struct lookup_reports *reports);

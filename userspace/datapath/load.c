@@ -1,0 +1,408 @@
+/* Loads and pins the programs, or finds them pinned. */
+#include "datapath/kernel.h"
+
+#include <bpf/bpf.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <glob.h>
+#include <malloc.h>
+#include <pthread.h>
+#include <sha2.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/sysinfo.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/file.h"
+#include "datapath/host.h"
+#include "egress.skel.h"
+
+#define MAX_LOADERS 4
+#define SLOTS_SIZE (MAX_SANDBOXES * sizeof(struct sandbox_slot))
+
+static const char *const map_names[MAP_COUNT] = {
+    [MAP_INSTANCE] = "instance",
+    [MAP_SANDBOXES] = "sandboxes",
+    [MAP_CGROUPS] = "cgroups",
+    [MAP_SOCKETS] = "sockets",
+    [MAP_RULES] = "rules",
+    [MAP_PORTS] = "ports",
+    [MAP_NAMES] = "names",
+    [MAP_LEARNED] = "learned",
+    [MAP_LOCALS] = "locals",
+    [MAP_INTERFACES] = "interfaces",
+    [MAP_CONNECTIONS] = "connections",
+    [MAP_METERS] = "meters",
+    [MAP_FLOWS] = "flows",
+    [MAP_EXCESS_FLOWS] = "excess_flows",
+    [MAP_SEEN] = "seen",
+    [MAP_FOLDS] = "folds",
+    [MAP_EVENTS] = "events",
+    [MAP_HELLOS] = "hellos",
+    [MAP_VETHS] = "veths",
+};
+
+/* A build finds an older build's attachments by these names. The kernel keeps 15 characters. */
+static const char *const program_names[PROGRAM_COUNT] = {
+    [PROGRAM_PEER4] = "egress_peer4",       [PROGRAM_OUTBOUND] = "egress_outbound",
+    [PROGRAM_INBOUND] = "egress_inbound",   [PROGRAM_CONNECT4] = "egress_connect4",
+    [PROGRAM_CONNECT6] = "egress_connect6", [PROGRAM_SENDMSG4] = "egress_sendmsg4",
+    [PROGRAM_SENDMSG6] = "egress_sendmsg6", [PROGRAM_RECVMSG4] = "egress_recvmsg4",
+    [PROGRAM_RECVMSG6] = "egress_recvmsg6", [PROGRAM_PEER6] = "egress_peer6",
+    [PROGRAM_SOCKET] = "egress_socket",     [PROGRAM_FROM_GUEST] = "egress_guest",
+    [PROGRAM_TO_GUEST] = "egress_to_guest", [PROGRAM_PROBE] = "egress_probe",
+    [PROGRAM_VETH] = "egress_veth",         [PROGRAM_LOOPBACK] = "egress_loopback",
+    [PROGRAM_UNIX_CONNECT] = "egress_unix", [PROGRAM_UNIX_SENDMSG] = "egress_unix_to",
+};
+
+DEFINE_CLEANUP(struct egress_bpf *, egress_bpf__destroy)
+
+const char *kernel_program_name(enum kernel_program program)
+{
+    return program_names[program];
+}
+
+bool kernel_has_unix_hooks(void)
+{
+    const struct bpf_insn refuse[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K},
+                                      {.code = BPF_JMP | BPF_EXIT}};
+    LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = ATTACH_UNIX_CONNECT);
+    AUTO_CLOSE const int fd = bpf_prog_load(BPF_PROG_TYPE_CGROUP_SOCK_ADDR, NULL, "", refuse,
+                                            ARRAY_SIZE(refuse), &options);
+
+    /* Any other failure says nothing of the kernel, and must not turn the hooks off. */
+    return fd != -EINVAL;
+}
+
+static bool is_supported(size_t program)
+{
+    return (program != PROGRAM_UNIX_CONNECT && program != PROGRAM_UNIX_SENDMSG) ||
+           kernel_has_unix_hooks();
+}
+
+static int open_pin(const char *directory, const char *name)
+{
+    AUTO_FREE char *path = xasprintf("%s/%s", directory, name);
+
+    return bpf_obj_get(path);
+}
+
+static int check_version(const char *maps, struct error *error)
+{
+    AUTO_CLOSE const int map = open_pin(maps, map_names[MAP_INSTANCE]);
+    const uint32_t first = 0;
+    struct instance instance = {0};
+
+    if (map >= 0 && bpf_map_lookup_elem(map, &first, &instance) == 0 &&
+        instance.abi_version > ABI_VERSION)
+        return error_set(
+            error, -EPROTO,
+            "the maps in %s have format %u, and this build knows up to %u: use a newer egressctl; the sandboxes stay enforced",
+            maps, instance.abi_version, ABI_VERSION);
+    return 0;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+    (void)status, (void)type, (void)walk;
+    return remove(path);
+}
+
+static void unpin_programs(const char *pins)
+{
+    AUTO_FREE char *pattern = xasprintf("%s/programs-*", pins);
+    glob_t found = {0};
+
+    if (glob(pattern, 0, NULL, &found) == 0)
+        for (size_t i = 0; i < found.gl_pathc; i++)
+            nftw(found.gl_pathv[i], remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+    globfree(&found);
+}
+
+/* `instance` counts the ids. Without it, new entries would take ids that the other maps still use.
+ */
+static void unpin_uncounted_maps(const char *maps)
+{
+    AUTO_FREE char *instance = xasprintf("%s/%s", maps, map_names[MAP_INSTANCE]);
+
+    if (access(instance, F_OK) < 0)
+        nftw(maps, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+}
+
+static struct bpf_program *find_program(const struct egress_bpf *skeleton, size_t program)
+{
+    return bpf_object__find_program_by_name(skeleton->obj, program_names[program]);
+}
+
+/* With no program chosen for loading. */
+static struct egress_bpf *open_skeleton(void)
+{
+    struct egress_bpf *skeleton = egress_bpf__open();
+
+    if (!skeleton)
+        return NULL;
+    for (size_t i = 0; i < PROGRAM_COUNT; i++)
+        bpf_program__set_autoload(find_program(skeleton, i), false);
+    bpf_program__set_expected_attach_type(skeleton->progs.egress_unix, ATTACH_UNIX_CONNECT);
+    bpf_program__set_expected_attach_type(skeleton->progs.egress_unix_to, ATTACH_UNIX_SENDMSG);
+    return skeleton;
+}
+
+/* What one thread loads. With no program, the maps alone. */
+struct share {
+    const char *maps, *programs;
+    pthread_t thread;
+    unsigned work;
+    int result;
+    bool has_thread;
+    bool has[PINNED_PROGRAM_COUNT];
+    struct error error;
+};
+
+static int load_share(const struct share *share, struct error *error)
+{
+    CLEANUP(egress_bpf__destroyp) struct egress_bpf *skeleton = open_skeleton();
+    struct bpf_program *program;
+    struct bpf_map *map;
+    int result = 0;
+
+    if (!skeleton)
+        return error_errno(error, -errno, "cannot open the BPF programs");
+    for (size_t i = 0; i < PINNED_PROGRAM_COUNT; i++)
+        bpf_program__set_autoload(find_program(skeleton, i), share->has[i]);
+
+    /* libbpf reuses a map that is pinned at its path, and pins there a map that it creates. */
+    bpf_object__for_each_map(map, skeleton->obj) {
+        AUTO_FREE char *path = xasprintf("%s/%s", share->maps, bpf_map__name(map));
+
+        if (result == 0 && !bpf_map__is_internal(map))
+            result = bpf_map__set_pin_path(map, path);
+    }
+    if (result == 0)
+        result = egress_bpf__load(skeleton);
+    if (result < 0)
+        return error_errno(error, result, "the kernel refused the BPF programs");
+
+    bpf_object__for_each_program(program, skeleton->obj) {
+        AUTO_FREE char *path = xasprintf("%s/%s", share->programs, bpf_program__name(program));
+
+        if (bpf_program__autoload(program) && bpf_program__pin(program, path) < 0)
+            return error_errno(error, -errno, "cannot pin the BPF program %s", path);
+    }
+    return 0;
+}
+
+static void *run_share(void *context)
+{
+    struct share *share = context;
+
+    share->result = load_share(share, &share->error);
+    return NULL;
+}
+
+static void deal_programs(struct share *shares, size_t count)
+{
+    /* Roughly the verifier's time for each, relative to the others. The rest take next to none. */
+    static const unsigned work[PINNED_PROGRAM_COUNT] = {
+        [PROGRAM_OUTBOUND] = 6, [PROGRAM_CONNECT4] = 3, [PROGRAM_CONNECT6] = 3,
+        [PROGRAM_SENDMSG4] = 3, [PROGRAM_SENDMSG6] = 3, [PROGRAM_VETH] = 2,
+        [PROGRAM_LOOPBACK] = 2, [PROGRAM_INBOUND] = 1,  [PROGRAM_PROBE] = 1,
+    };
+
+    for (size_t program = 0; program < PINNED_PROGRAM_COUNT; program++) {
+        struct share *lightest = shares;
+
+        for (size_t i = 1; i < count; i++)
+            if (shares[i].work < lightest->work)
+                lightest = &shares[i];
+        lightest->has[program] = is_supported(program);
+        lightest->work += work[program];
+    }
+}
+
+/* The verifier takes most of a cold start, and can work on several programs at once. */
+static int load_programs(const char *maps, const char *programs, struct error *error)
+{
+    const size_t count = get_nprocs() < MAX_LOADERS ? (size_t)get_nprocs() : MAX_LOADERS;
+    struct share shares[MAX_LOADERS] = {0};
+    int result = 0;
+
+    deal_programs(shares, count);
+    for (size_t i = 0; i < count; i++) {
+        shares[i].maps = maps;
+        shares[i].programs = programs;
+        shares[i].has_thread = pthread_create(&shares[i].thread, NULL, run_share, &shares[i]) == 0;
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (shares[i].has_thread)
+            pthread_join(shares[i].thread, NULL);
+        else
+            run_share(&shares[i]);
+        if (shares[i].result < 0) {
+            result = shares[i].result;
+            *error = shares[i].error;
+        }
+    }
+    malloc_trim(0);
+    return result;
+}
+
+static int load_and_pin(const char *pins, const char *maps, const char *programs,
+                        struct error *error)
+{
+    AUTO_FREE char *draft = xasprintf("%s/programs-draft", pins);
+    int result = host_check_bpf(error);
+
+    if (result < 0)
+        return result;
+
+    /* The old programs go first, or a crash could leave them pinned beside maps that they lack. */
+    unpin_programs(pins);
+    unpin_uncounted_maps(maps);
+    result = load_share(&(struct share){.maps = maps, .programs = draft}, error);
+    if (result == 0)
+        result = load_programs(maps, draft, error);
+
+    /* The directory gets its name last, so one that has it is complete. */
+    if (result == 0 && rename(draft, programs) < 0)
+        return error_errno(error, -errno, "cannot pin the BPF programs in %s", pins);
+    return result;
+}
+
+int kernel_verify(struct error *error)
+{
+    CLEANUP(egress_bpf__destroyp) struct egress_bpf *skeleton = open_skeleton();
+
+    for (size_t i = 0; skeleton && i < PROGRAM_COUNT; i++)
+        bpf_program__set_autoload(find_program(skeleton, i), is_supported(i));
+    if (!skeleton || egress_bpf__load(skeleton) < 0)
+        return error_errno(error, -errno, "the kernel refused the BPF programs");
+    return 0;
+}
+
+static void close_descriptors(struct kernel *kernel)
+{
+    for (size_t i = 0; i < MAP_COUNT; i++)
+        closep(&kernel->maps[i]);
+    for (size_t i = 0; i < PROGRAM_COUNT; i++)
+        closep(&kernel->programs[i]);
+    memset(kernel->maps, -1, sizeof(kernel->maps));
+    memset(kernel->programs, -1, sizeof(kernel->programs));
+}
+
+/* Takes over `fd`, which may be a negative errno. */
+static int keep_program(struct kernel *kernel, size_t program, int fd)
+{
+    struct bpf_prog_info info = {0};
+    uint32_t size = sizeof(info);
+
+    closep(&kernel->programs[program]);
+    kernel->programs[program] = fd;
+    if (fd < 0)
+        return fd;
+    if (bpf_obj_get_info_by_fd(fd, &info, &size) < 0)
+        return -errno;
+    kernel->program_ids[program] = info.id;
+    return 0;
+}
+
+/* On the maps that are open, which their pins may no longer be. */
+int kernel_load_guest_programs(struct kernel *kernel, struct error *error)
+{
+    if (kernel->program_ids[PROGRAM_COUNT - 1])
+        return 0;
+
+    CLEANUP(egress_bpf__destroyp) struct egress_bpf *skeleton = open_skeleton();
+    int result = 0;
+
+    if (!skeleton)
+        return error_errno(error, -errno, "cannot open the BPF programs");
+    for (size_t i = 0; i < MAP_COUNT && result == 0; i++)
+        result = bpf_map__reuse_fd(bpf_object__find_map_by_name(skeleton->obj, map_names[i]),
+                                   kernel->maps[i]);
+    for (size_t i = PINNED_PROGRAM_COUNT; i < PROGRAM_COUNT && result == 0; i++)
+        result = bpf_program__set_autoload(find_program(skeleton, i), true);
+    if (result == 0)
+        result = egress_bpf__load(skeleton);
+    for (size_t i = PINNED_PROGRAM_COUNT; i < PROGRAM_COUNT && result == 0; i++) {
+        const int fd = fcntl(bpf_program__fd(find_program(skeleton, i)), F_DUPFD_CLOEXEC, 0);
+
+        result = keep_program(kernel, i, fd < 0 ? -errno : fd);
+    }
+    return result < 0 ? error_errno(error, result, "the kernel refused the BPF programs") : 0;
+}
+
+static int open_pinned(struct kernel *kernel, const char *maps, const char *programs)
+{
+    close_descriptors(kernel);
+    for (size_t i = 0; i < MAP_COUNT; i++) {
+        kernel->maps[i] = open_pin(maps, map_names[i]);
+        if (kernel->maps[i] < 0)
+            return kernel->maps[i];
+    }
+    for (size_t i = 0; i < PINNED_PROGRAM_COUNT; i++) {
+        const int result = keep_program(kernel, i, open_pin(programs, program_names[i]));
+
+        if (result < 0 && is_supported(i))
+            return result;
+    }
+    return 0;
+}
+
+static void *map_memory(int map, size_t size)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, map, 0);
+
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
+static char *programs_directory(const char *pins)
+{
+    char digest[SHA256_DIGEST_STRING_LENGTH];
+    size_t size;
+    const uint8_t *object = egress_bpf__elf_bytes(&size);
+
+    return xasprintf("%s/programs-%.16s", pins, SHA256Data(object, size, digest));
+}
+
+int kernel_open(struct kernel *kernel, const char *pins, struct error *error)
+{
+    AUTO_FREE char *maps = xasprintf("%s/maps", pins);
+    AUTO_FREE char *programs = programs_directory(pins);
+
+    *kernel = (struct kernel){0};
+    memset(kernel->maps, -1, sizeof(kernel->maps));
+    memset(kernel->programs, -1, sizeof(kernel->programs));
+
+    int result = host_prepare_pins(pins, error);
+    if (result == 0)
+        result = check_version(maps, error);
+    if (result < 0)
+        return result;
+
+    if (open_pinned(kernel, maps, programs) < 0) {
+        result = load_and_pin(pins, maps, programs, error);
+        if (result < 0)
+            return result;
+        result = open_pinned(kernel, maps, programs);
+        if (result < 0)
+            return error_errno(error, result, "cannot open the pins in %s", pins);
+    }
+
+    kernel->instance = map_memory(kernel->maps[MAP_INSTANCE], sizeof(struct instance));
+    kernel->slots = map_memory(kernel->maps[MAP_SANDBOXES], SLOTS_SIZE);
+    if (!kernel->instance || !kernel->slots)
+        return error_errno(error, -errno, "cannot map the BPF maps into memory");
+    kernel->instance->abi_version = ABI_VERSION;
+    return 0;
+}
+
+void kernel_close(struct kernel *kernel)
+{
+    if (kernel->instance)
+        munmap(kernel->instance, sizeof(struct instance));
+    if (kernel->slots)
+        munmap(kernel->slots, SLOTS_SIZE);
+    close_descriptors(kernel);
+}

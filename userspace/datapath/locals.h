@@ -1,0 +1,23 @@
+/* Keeps the map `locals` equal to the addresses of a network namespace, as they change. */
+#pragma once
+
+#include <event2/event.h>
+
+#include "datapath/kernel.h"
+
+struct locals;
+
+/* Borrows `netns`, which may be NETNS_OWN. `epoch` marks the entries as this daemon's. */
+int locals_follow(struct kernel *kernel, struct event_base *loop, int netns, uint32_t scope,
+                  uint32_t epoch, struct locals **locals);
+
+/* Has `changed` called after each change of the namespace's addresses or links. */
+int locals_notify(struct locals *locals, void (*changed)(void *context), void *context);
+
+/* The entries stay in the kernel unless `forget` is set. */
+void locals_close(struct locals *locals, bool forget);
+
+bool locals_contain(const struct locals *locals, const struct address *address);
+
+/* Removes what an earlier daemon left and this one has not confirmed. */
+void locals_sweep(const struct kernel *kernel, uint32_t epoch);

@@ -1,0 +1,54 @@
+#include "datapath/routes.h"
+
+#include <linux/rtnetlink.h>
+
+#include "base/alloc.h"
+#include "base/inet.h"
+#include "base/netns.h"
+#include "datapath/netlink.h"
+
+static int collect_route(const struct nlmsghdr *message, void *context)
+{
+    struct route_list *list = context;
+    const struct rtmsg *header = mnl_nlmsg_get_payload(message);
+    const bool v4 = header->rtm_family == AF_INET;
+    const struct nlattr *attribute;
+    struct route route = {
+        .address = v4 ? address_from_v4(0) : (struct address){.words = {0}},
+        .bits = header->rtm_dst_len + (v4 ? ADDRESS_V4_OFFSET_BITS : 0),
+    };
+
+    if ((!v4 && header->rtm_family != AF_INET6) || header->rtm_type != RTN_UNICAST ||
+        header->rtm_flags & RTM_F_CLONED)
+        return MNL_CB_OK;
+    mnl_attr_for_each(attribute, message, sizeof(*header)) {
+        const uint16_t type = mnl_attr_get_type(attribute);
+
+        if (type == RTA_DST)
+            route.address = inet_from_bytes(header->rtm_family, mnl_attr_get_payload(attribute));
+        else if (type == RTA_OIF)
+            route.ifindex = mnl_attr_get_u32(attribute);
+        else if (type == RTA_GATEWAY || type == RTA_VIA)
+            route.has_gateway = true;
+    }
+    if (route.ifindex)
+        APPEND(list->items, list->count, route);
+    return MNL_CB_OK;
+}
+
+int routes_list(struct route_list *list)
+{
+    int result = -EINTR;
+
+    for (int i = 0; i < NETLINK_DUMP_ATTEMPTS && result == -EINTR; i++) {
+        route_list_clear(list);
+        result = netlink_dump(NETNS_OWN, RTM_GETROUTE, sizeof(struct rtmsg), collect_route, list);
+    }
+    return result;
+}
+
+void route_list_clear(struct route_list *list)
+{
+    free(list->items);
+    *list = (struct route_list){0};
+}

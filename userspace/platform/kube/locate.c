@@ -1,0 +1,110 @@
+#include "platform/kube/locate.h"
+
+#include <glob.h>
+
+#include "base/alloc.h"
+#include "datapath/cgroup.h"
+#include "datapath/host.h"
+#include "platform/kube/api.h"
+#include "platform/kube/call.h"
+
+/* kubelet makes a directory NAMESPACE_NAME_UID here for each pod. */
+#define POD_LOGS "/var/log/pods"
+
+/*
+ * Under either cgroup driver, and with or without kubelet's own root. The places are spelled out,
+ * since whoever has a cgroup of their own can name a child after any pod.
+ */
+int kube_locate_cgroup(const char *uid, char **path, struct error *error)
+{
+    AUTO_FREE char *mount_point = NULL;
+
+    if (!uid || !*uid || uid[strspn(uid, "0123456789abcdef-")])
+        return error_set(error, -ENOENT, "the runtime did not give the pod's UID");
+    if (host_cgroup_mount(&mount_point, error) < 0)
+        return -ENODEV;
+
+    AUTO_FREE char *escaped = xstrdup(uid);
+    for (char *dash = escaped; (dash = strchr(dash, '-'));)
+        *dash = '_';
+
+    AUTO_FREE char *pattern = xasprintf(
+        "%s/{,*/}{kubepods/{,burstable/,besteffort/}pod%s,*kubepods.slice/{,*-burstable.slice/,*-besteffort.slice/}*-pod%s.slice}",
+        mount_point, uid, escaped);
+    CLEANUP(globfree) glob_t found = {0};
+
+    if (glob(pattern, GLOB_BRACE | GLOB_ONLYDIR, NULL, &found) != 0)
+        return error_set(error, -ENOENT,
+                         "the pod %s has no cgroup under %s; kubelet needs cgroupsPerQOS", uid,
+                         mount_point);
+    if (found.gl_pathc > 1)
+        return error_set(error, -EEXIST, "the pod has two cgroups, %s and %s", found.gl_pathv[0],
+                         found.gl_pathv[1]);
+    *path = xstrdup(found.gl_pathv[0]);
+    return 0;
+}
+
+pid_t kube_locate_process(const char *path)
+{
+    struct error error;
+    AUTO_CLOSE const int cgroup = cgroup_open(path, &error);
+
+    return cgroup < 0 ? 0 : cgroup_any_process(cgroup);
+}
+
+void kube_locate_describe(json_t *spec, const char *namespace, const char *name, const char *uid,
+                          const char *cgroup)
+{
+    json_object_update_new(spec, json_pack("{s:s, s:s, s:s, s:s}", "kind", "pod", "cgroup", cgroup,
+                                           "namespace", namespace, "pod", name));
+    if (!json_object_get(spec, "name"))
+        json_object_set_new(spec, "name", json_sprintf("%.50s.%.68s.%.8s", namespace, name, uid));
+}
+
+/* The pod's own resolv.conf names the cluster's DNS too, but the pod can rewrite it. */
+static void use_cluster_dns(json_t *spec)
+{
+    AUTO_JSON json_t *request = json_pack("{s:s}", "command", "ready");
+    AUTO_JSON json_t *result = NULL;
+    struct error error;
+
+    if (kube_call(request, &result, &error) == 0)
+        json_object_set(spec, "resolver", json_object_get(result, "resolver"));
+    else
+        log_message(
+            "warning: Service names will not resolve: without the DaemonSet, give the cluster's DNS address as --resolver");
+}
+
+int kube_locate_target(const char *argument, json_t *spec, struct error *error)
+{
+    AUTO_FREE char *namespace = xstrdup(argument);
+    char *name = strchr(namespace, '/');
+
+    if (name)
+        *name++ = '\0';
+    if (!kube_is_name(namespace) || !kube_is_name(name))
+        return error_set(error, -EINVAL, "--pod takes NAMESPACE/NAME, in lower case");
+
+    AUTO_FREE char *pattern = xasprintf(POD_LOGS "/%s_%s_*", namespace, name);
+    CLEANUP(globfree) glob_t found = {0};
+
+    if (glob(pattern, GLOB_ONLYDIR, NULL, &found) != 0)
+        return error_set(
+            error, -ENOENT,
+            "there is no pod %s on this node; 'kubectl get pod -o wide' shows each pod's node",
+            argument);
+
+    /* An earlier pod of the same name may have left its logs. */
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        const char *uid = strrchr(found.gl_pathv[i], '_') + 1;
+        AUTO_FREE char *cgroup = NULL;
+
+        if (kube_locate_cgroup(uid, &cgroup, error) < 0 || !kube_locate_process(cgroup))
+            continue;
+        kube_locate_describe(spec, namespace, name, uid, cgroup);
+        if (!json_object_get(spec, "resolver"))
+            use_cluster_dns(spec);
+        return 0;
+    }
+    return error_set(error, -ESRCH, "the pod %s is not running", argument);
+}

@@ -1,0 +1,55 @@
+/* What the agent knows of the cluster, and what it does with this node's pods. */
+#pragma once
+
+#include "platform/kube/library.h"
+#include "platform/kube/notices.h"
+#include "workers/dns/resolv_conf.h"
+
+struct kube_node {
+    struct kube_mirror namespaces, configmaps, pods;
+    struct kube_library library;
+    struct kube_notices notices;
+    struct dns_resolv_conf dns; /* the agent's own, in which kubelet has put the cluster's */
+};
+
+/* admit.c: the plugin's requests, as kube/call.h describes them. A failure holds the pod. */
+int kube_admit_add(struct kube_node *node, const json_t *request, struct error *error);
+int kube_admit_check(struct kube_node *node, const json_t *request, struct error *error);
+
+/* reconcile.c: brings the running pods in line with the cluster. Fails if the daemon is down. */
+int kube_reconcile(struct kube_node *node, struct error *error);
+
+/* The rest is in pod.c. */
+
+bool kube_namespace_opts_in(const json_t *namespace);
+
+/* The ConfigMaps that the namespace and the pod name. They point into those two. */
+int kube_pod_choose(const json_t *namespace, const json_t *pod, struct kube_choice *choice,
+                    struct error *error);
+
+/* "enforce" or "audit". */
+const char *kube_pod_mode(const json_t *namespace);
+
+/* The cluster's DNS server, as a spec's "resolver". */
+json_t *kube_pod_resolver(const struct kube_node *node);
+
+/* The summaries of the sandboxes that an agent made, as an object with the pods' UIDs as keys. */
+int kube_pod_list(json_t **sandboxes, struct error *error);
+
+/* The runtime's id of the pod's own sandbox at the time of the attach, or NULL. */
+const char *kube_pod_runtime_id(const json_t *sandbox);
+
+struct kube_attachment {
+    const json_t *namespace, *pod;
+    const json_t *policy; /* from kube_library_build() */
+    const char *cgroup;
+    const char *netns, *runtime_id; /* NULL for a pod that runs already */
+};
+
+int kube_pod_attach(const struct kube_node *node, const struct kube_attachment *attachment,
+                    struct error *error);
+int kube_pod_move(const json_t *sandbox, const struct kube_attachment *attachment,
+                  struct error *error);
+int kube_pod_reload(const json_t *sandbox, const json_t *policy, const char *mode,
+                    struct error *error);
+int kube_pod_detach(const json_t *sandbox, struct error *error);

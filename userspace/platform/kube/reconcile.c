@@ -1,0 +1,131 @@
+/*
+ * Nothing here detaches. A namespace that looks opted out may be a copy that lags, so its pods keep
+ * their policies until they end.
+ */
+#include "base/alloc.h"
+#include "platform/kube/call.h"
+#include "platform/kube/locate.h"
+#include "platform/kube/node.h"
+
+static void tell(struct kube_node *node, enum kube_notice notice, const json_t *pod,
+                 const char *cause, const char *effect)
+{
+    AUTO_FREE char *message = xasprintf("%s; %s", cause, effect);
+
+    kube_notices_raise(&node->notices, notice, "Pod", pod, message);
+}
+
+static bool is_usable(struct kube_node *node, const json_t *pod, const char *name)
+{
+    struct error error;
+
+    if (!name || kube_library_check(&node->library, name, &error) == 0)
+        return true;
+
+    const json_t *configmap = kube_mirror_find(&node->configmaps, node->configmaps.namespace, name);
+    if (configmap)
+        kube_notices_raise(&node->notices, KUBE_POLICY_INVALID, "ConfigMap", configmap, error.text);
+    tell(node, KUBE_POLICY_INVALID, pod, error.text, "the pod keeps the rules that it had");
+    return false;
+}
+
+/* The policy and the ceiling each stay as they are unless their replacement is sound. */
+static struct kube_choice choose(struct kube_node *node, const json_t *namespace, const json_t *pod,
+                                 struct kube_choice current)
+{
+    struct kube_choice wanted;
+    struct error error;
+
+    if (kube_pod_choose(namespace, pod, &wanted, &error) < 0) {
+        tell(node, KUBE_POLICY_INVALID, pod, error.text, "the pod keeps the rules that it had");
+        wanted.policy = current.policy;
+        wanted.ceiling = wanted.ceiling ? wanted.ceiling : current.ceiling;
+    }
+    if (!is_usable(node, pod, wanted.ceiling)) {
+        /* A policy that was picked under a ceiling must never hold without one. */
+        wanted.policy = current.ceiling ? wanted.policy : current.policy;
+        wanted.ceiling = current.ceiling;
+        is_usable(node, pod, wanted.ceiling);
+    }
+    if (!is_usable(node, pod, wanted.policy)) {
+        wanted.policy = current.policy;
+        wanted.ceiling = wanted.ceiling ? wanted.ceiling : current.ceiling;
+        is_usable(node, pod, wanted.policy);
+    }
+    return wanted;
+}
+
+static void update(struct kube_node *node, const json_t *namespace, const json_t *pod,
+                   const json_t *sandbox)
+{
+    const json_t *sources = json_object_get(sandbox, "sources");
+    const struct kube_choice choice = choose(node, namespace, pod, kube_library_origin(sources));
+    const json_t *policy = kube_library_build(&node->library, &choice);
+    const char *mode = kube_pod_mode(namespace), *digest = json_text(policy, "digest");
+    struct error error;
+
+    if (!policy ||
+        (json_has_text(sandbox, "policy", digest) && json_has_text(sandbox, "mode", mode) &&
+         json_equal(sources, json_object_get(policy, "sources"))))
+        return;
+    if (kube_pod_reload(sandbox, policy, mode, &error) < 0) {
+        tell(node, KUBE_POLICY_INVALID, pod, error.text, "the pod keeps the rules that it had");
+        return;
+    }
+
+    AUTO_FREE char *message = xasprintf("the policy is now %s, in %s mode", digest, mode);
+    kube_notices_raise(&node->notices, KUBE_POLICY_RELOADED, "Pod", pod, message);
+}
+
+/* For a pod that started before its namespace opted in, or before the plugin was on the node. */
+static void enforce_late(struct kube_node *node, const json_t *namespace, const json_t *pod)
+{
+    AUTO_FREE char *cgroup = NULL;
+    struct error error;
+
+    if (kube_locate_cgroup(kube_meta(pod, "uid"), &cgroup, &error) < 0 ||
+        !kube_locate_process(cgroup))
+        return;
+
+    const struct kube_choice choice = choose(node, namespace, pod, (struct kube_choice){0});
+    const struct kube_attachment attachment = {
+        .namespace = namespace,
+        .pod = pod,
+        .policy = kube_library_build(&node->library, &choice),
+        .cgroup = cgroup,
+    };
+
+    if (kube_pod_attach(node, &attachment, &error) < 0)
+        tell(node, KUBE_NOT_ENFORCED, pod, "the pod cannot be enforced", error.text);
+    else
+        tell(node, KUBE_ENFORCED_LATE, pod, "the pod ran unenforced until now",
+             choice.policy ? "its policy holds from here on"
+                           : "it has no valid policy, so everything is denied");
+}
+
+int kube_reconcile(struct kube_node *node, struct error *error)
+{
+    AUTO_JSON json_t *sandboxes = NULL;
+    const int result = kube_pod_list(&sandboxes, error);
+    const char *key;
+    json_t *pod;
+
+    if (result < 0)
+        return result;
+    json_object_foreach(node->pods.objects, key, pod) {
+        const json_t *namespace =
+            kube_mirror_find(&node->namespaces, NULL, kube_meta(pod, "namespace"));
+        const json_t *sandbox = json_object_get(sandboxes, kube_meta(pod, "uid"));
+
+        if (kube_namespace_opts_in(namespace) && sandbox)
+            update(node, namespace, pod, sandbox);
+        else if (kube_namespace_opts_in(namespace))
+            enforce_late(node, namespace, pod);
+        else if (namespace && !sandbox && kube_annotation(pod, KUBE_POLICY))
+            tell(node, KUBE_NOT_ENFORCED, pod, "the pod picks a policy",
+                 "its namespace has no label " KUBE_CEILING);
+    }
+    kube_library_end_round(&node->library, true);
+    kube_notices_end_round(&node->notices);
+    return 0;
+}

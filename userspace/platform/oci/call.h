@@ -1,0 +1,32 @@
+/* One call that an engine makes to its OCI runtime. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "base/json.h"
+
+enum oci_verb {
+    OCI_HARMLESS, /* starts no container */
+    OCI_CREATE,
+    OCI_START,
+    OCI_UNKNOWN, /* `run` and `restore` too, which have no pause before the workload runs */
+};
+
+/* Points into `argv`. */
+struct oci_call {
+    char **argv; /* the runtime's program, its global options, the verb and the rest */
+    int verb_index;
+    enum oci_verb verb;
+    const char *id;
+    const char *bundle; /* of `create` */
+    const char *root, *log, *log_format;
+};
+
+void oci_call_parse(char **argv, struct oci_call *call);
+
+/* The first process and the bundle of a created container. The caller frees `bundle`. */
+int oci_call_state(const struct oci_call *call, pid_t *pid, char **bundle, struct error *error);
+
+/* Puts the message where engines look for a runtime's failure, beside standard error. */
+void oci_call_log_failure(const struct oci_call *call, const char *message);

@@ -1,0 +1,97 @@
+#include "platform/oci/oci.h"
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/paths.h"
+#include "datapath/host.h"
+#include "events/text.h"
+
+bool oci_runtime_is_supported(const char *path)
+{
+    static const char *const programs[] = {"runc", "crun", "nvidia-container-runtime"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(programs); i++)
+        if (strcmp(basename(path), programs[i]) == 0)
+            return true;
+    return false;
+}
+
+int oci_refuse_runtime(const char *runtime, struct error *error)
+{
+    return error_set(
+        error, -ENOTSUP,
+        "the runtime %s is not supported: use runc or crun, or 'attach --interface' for one with its own network stack, as gVisor and Kata have",
+        runtime);
+}
+
+int oci_refuse_privileged(const char *container, struct error *error)
+{
+    return error_set(
+        error, -EPERM,
+        "the container %s is privileged or has CAP_SYS_ADMIN, so it could leave any sandbox",
+        container);
+}
+
+/* As ID, libpod-ID and docker-ID.scope do. */
+static bool names_container(const char *component, size_t length, const char *id)
+{
+    static const char scope[] = ".scope";
+    const size_t id_length = strlen(id), suffix = strlen(scope);
+
+    if (length > suffix && memcmp(component + length - suffix, scope, suffix) == 0)
+        length -= suffix;
+    if (length < id_length || memcmp(component + length - id_length, id, id_length) != 0)
+        return false;
+    return length == id_length || component[length - id_length - 1] == '-';
+}
+
+/*
+ * The process may have moved to a cgroup below the container's, and a container with no cgroup of
+ * its own is in the engine's. The id tells both.
+ */
+int oci_locate(const char *id, pid_t pid, json_t *spec, struct error *error)
+{
+    AUTO_FREE char *path = NULL;
+    const int result = host_process_cgroup(pid, &path, error);
+
+    if (result < 0)
+        return result;
+    for (char *slash = path; *slash;) {
+        char *end = strchrnul(slash + 1, '/');
+
+        if (names_container(slash + 1, (size_t)(end - slash - 1), id)) {
+            *end = '\0';
+            json_object_set_new(spec, "container", text_to_json(id));
+            json_object_set_new(spec, "cgroup", text_to_json(path));
+            json_object_set_new(spec, "netns", json_sprintf("/proc/%d/ns/net", pid));
+            return 0;
+        }
+        slash = end;
+    }
+    return error_set(error, -ENOTSUP,
+                     "the container %.12s has no cgroup v2 of its own: its process %d is in %s", id,
+                     pid, path);
+}
+
+static char *lockdown_path(const char *id)
+{
+    return xasprintf("%s/locked/%s", paths_get()->runtime, basename(id));
+}
+
+void oci_note_lockdown(const char *id, bool is_locked)
+{
+    AUTO_FREE char *directory = lockdown_path("");
+    AUTO_FREE char *path = lockdown_path(id);
+
+    if (!is_locked)
+        unlink(path);
+    else if (file_make_directory(directory, 0700) < 0 || file_replace(path, "", 0, 0600) < 0)
+        log_message("cannot write %s, so a restart of the container would lift its lockdown", path);
+}
+
+bool oci_is_locked_down(const char *id)
+{
+    AUTO_FREE char *path = lockdown_path(id);
+
+    return access(path, F_OK) == 0;
+}

@@ -1,0 +1,46 @@
+/* The sockets that a sandbox's port 53 is turned to. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "address.h"
+#include "base/error.h"
+
+enum dns_listener {
+    DNS_LISTENER_UDP4,
+    DNS_LISTENER_TCP4,
+    DNS_LISTENER_UDP6,
+    DNS_LISTENER_TCP6,
+    DNS_LISTENER_COUNT,
+};
+
+static inline bool dns_listener_is_stream(enum dns_listener kind)
+{
+    return kind == DNS_LISTENER_TCP4 || kind == DNS_LISTENER_TCP6;
+}
+
+struct dns_listeners {
+    int fds[DNS_LISTENER_COUNT]; /* -1 for a family that has no address */
+    uint16_t port;               /* the same for all */
+};
+
+/*
+ * Binds 127.0.0.1 and ::1 in the namespace `netns` (or NETNS_OWN), on `preferred_port` if that is
+ * not 0 and is free, else on a fresh port.
+ */
+int dns_listeners_open(int netns, uint16_t preferred_port, struct dns_listeners *listeners,
+                       struct error *error);
+
+/* Where a guest's lookups are answered. An address that is all zeros is left out. */
+struct dns_place {
+    struct address v4, v6;
+    uint32_t ifindex; /* the one device that lookups and replies may use */
+    uint16_t port;    /* 0 for any */
+};
+
+/* The same in the caller's own namespace. `preferred_port` counts when the place has no port. */
+int dns_listeners_open_at(const struct dns_place *place, uint16_t preferred_port,
+                          struct dns_listeners *listeners, struct error *error);
+
+void dns_listeners_close(struct dns_listeners *listeners);

@@ -1,0 +1,24 @@
+/* The servers and search domains of a resolv.conf. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "workers/dns/protocol.h"
+
+#define DNS_SEARCH_MAX 32
+
+/* All zeros is empty. */
+struct dns_resolv_conf {
+    struct dns_servers servers;
+    char **search; /* in lower case, with no trailing dot */
+    size_t search_count;
+    struct stat source; /* the file as dns_resolv_conf_follow() last saw it */
+};
+
+/* Replaces `conf`. Like the C library, skips what it cannot use and defaults to 127.0.0.1. */
+void dns_resolv_conf_parse(const char *text, struct dns_resolv_conf *conf);
+
+/* Reads `path` again if it is no longer the same file, unchanged. Costs one stat() otherwise. */
+void dns_resolv_conf_follow(const char *path, struct dns_resolv_conf *conf);
+
+void dns_resolv_conf_clear(struct dns_resolv_conf *conf);

@@ -1,0 +1,158 @@
+#include "workers/export/channel.h"
+
+#include <linux/sockios.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+
+#include "base/alloc.h"
+
+#define BATCH_EVENTS 256
+#define SYN_RETRIES 3
+#define ACKNOWLEDGEMENT_POLL_MS 5
+
+/* How long an ICMP error has to come back, before a batch of datagrams counts as delivered. */
+#define REFUSAL_WAIT_MS 20
+
+void channel_init(struct channel *channel, const struct socket_target *target)
+{
+    channel->sink.batch_limit = BATCH_EVENTS;
+    channel->target = *target;
+    channel->fd = -1;
+}
+
+/* Returns 0 at `events` or the time-out, or else the socket's failure. */
+static int await(int fd, short events, int interrupt, int timeout_ms)
+{
+    struct pollfd watched[] = {{fd, (short)(events | POLLRDHUP), 0}, {interrupt, POLLIN, 0}};
+    int failure = 0;
+    socklen_t size = sizeof(failure);
+
+    if (poll(watched, ARRAY_SIZE(watched), timeout_ms) < 0)
+        return -errno;
+    if (watched[0].revents & ~events) {
+        getsockopt(fd, SOL_SOCKET, SO_ERROR, &failure, &size);
+        return failure ? -failure : -ECONNRESET;
+    }
+    return watched[1].revents ? -EINTR : 0;
+}
+
+static int connect_to(const struct socket_target *target, int interrupt)
+{
+    AUTO_CLOSE int fd =
+        socket(target->address.ss_family, target->type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+    if (fd < 0)
+        return -errno;
+    if (target->type == SOCK_STREAM) {
+        setsockopt(fd, IPPROTO_TCP, TCP_SYNCNT, &(int){SYN_RETRIES}, sizeof(int));
+        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    }
+    if (connect(fd, (const struct sockaddr *)&target->address, target->size) < 0 &&
+        errno != EINPROGRESS)
+        return -errno;
+
+    const int result = await(fd, POLLOUT, interrupt, -1);
+    return result < 0 ? result : TAKE_FD(fd);
+}
+
+static int write_whole(int fd, const char *data, size_t size, int interrupt)
+{
+    while (size > 0) {
+        const ssize_t written = send(fd, data, size, MSG_NOSIGNAL);
+
+        if (written >= 0) {
+            data += written;
+            size -= (size_t)written;
+            continue;
+        }
+
+        const int result = errno == EAGAIN ? await(fd, POLLOUT, interrupt, -1) : -errno;
+        if (result < 0)
+            return result;
+    }
+    return 0;
+}
+
+static int write_event(const struct channel *channel, const struct sink_event *event, int interrupt)
+{
+    AUTO_FREE char *message = NULL;
+    size_t size = 0;
+    FILE *out = open_memstream(&message, &size);
+
+    if (!out)
+        return -ENOMEM;
+    channel->format(channel, event, out);
+    if (fclose(out) != 0)
+        return -ENOMEM;
+    if (channel->target.type == SOCK_DGRAM)
+        return write_whole(channel->fd, message, size, interrupt);
+
+    AUTO_FREE char *framed = xasprintf("%zu %s", size, message);
+    return write_whole(channel->fd, framed, strlen(framed), interrupt);
+}
+
+/* Syslog has no receipts, so the word of the receiver's kernel is the best that there is. */
+static int confirm(const struct channel *channel, int interrupt)
+{
+    int result = 0, unacknowledged = 0;
+
+    if (channel->target.type == SOCK_DGRAM)
+        return await(channel->fd, 0, interrupt, REFUSAL_WAIT_MS);
+    while (result == 0 && ioctl(channel->fd, SIOCOUTQ, &unacknowledged) == 0 && unacknowledged > 0)
+        result = await(channel->fd, 0, interrupt, ACKNOWLEDGEMENT_POLL_MS);
+    return result;
+}
+
+static int write_batch(const struct channel *channel, const struct sink_batch *batch,
+                       struct sink_receipt *receipt)
+{
+    /* A write to a local socket puts the message in the receiver's own queue. */
+    const bool is_local = channel->target.address.ss_family == AF_UNIX;
+    size_t refused = 0;
+
+    for (size_t i = 0; i < batch->count; i++) {
+        const int result = write_event(channel, &batch->events[i], batch->interrupt);
+
+        if (result < 0 && result != -EMSGSIZE)
+            return result;
+        refused += result == -EMSGSIZE;
+        if (is_local) {
+            receipt->done = i + 1;
+            receipt->refused = refused;
+        }
+    }
+
+    const int result = is_local ? 0 : confirm(channel, batch->interrupt);
+    if (result == 0) {
+        receipt->done = batch->count;
+        receipt->refused = refused;
+    }
+    return result;
+}
+
+int channel_send(struct sink *sink, const struct sink_batch *batch, struct sink_receipt *receipt)
+{
+    struct channel *channel = (struct channel *)sink;
+
+    /* The receiver may have hung up while there was nothing to send. */
+    if (channel->fd >= 0 && await(channel->fd, 0, -1, 0) < 0)
+        close(TAKE_FD(channel->fd));
+    if (channel->fd < 0)
+        channel->fd = connect_to(&channel->target, batch->interrupt);
+    if (channel->fd < 0)
+        return error_errno(&receipt->error, channel->fd, "cannot connect");
+
+    const int result = write_batch(channel, batch, receipt);
+    if (result == 0)
+        return error_set(&receipt->error, 0, "too large for a datagram");
+    close(TAKE_FD(channel->fd));
+    return error_errno(&receipt->error, result, "cannot send");
+}
+
+void channel_close(struct sink *sink)
+{
+    closep(&((struct channel *)sink)->fd);
+    free(sink);
+}
