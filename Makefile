@@ -1,5 +1,5 @@
-# `make` builds build/egressctl and installs nothing. `install`, `uninstall` and `deb` are in
-# packaging/install.mk, and the test targets in tests/tests.mk.
+# `make` builds the programs in build/ and installs nothing. `install`, `uninstall` and `deb` are
+# in packaging/install.mk, and the test targets in tests/tests.mk.
 
 VERSION := 0.1.0
 BUILD ?= build
@@ -9,8 +9,13 @@ BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
 PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
 
-LIBRARIES := libbpf libelf zlib libmnl libevent_core ldns jansson libidn2 libpsl libseccomp \
-	libcap libmd
+# The programs that egressctl starts. A row names a directory of userspace/, whose main.c becomes
+# egressctl-NAME after the directory's last part. For example: PROGRAM_DIRECTORIES += workers/dns
+PROGRAM_DIRECTORIES :=
+
+# Each program is linked with only those of these that it calls.
+LIBRARIES := libbpf libelf zlib libmnl libevent_core libevent_extra ldns jansson libidn2 libpsl \
+	libseccomp libcap libmd libcurl
 
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wundef \
 	-Wvla -Wwrite-strings $(if $(WERROR),-Werror)
@@ -30,20 +35,25 @@ BPF_CFLAGS := -std=gnu11 -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -Wno-unused-p
 SOURCES := $(filter-out userspace/platform/cni/%,$(sort $(shell find userspace -name '*.c')))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 BPF_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard bpf/*.bpf.c))
-MAIN := $(BUILD)/userspace/cli/main.o
+SIBLINGS := $(addprefix $(BUILD)/egressctl-,$(notdir $(PROGRAM_DIRECTORIES)))
+PROGRAMS := $(BUILD)/egressctl $(SIBLINGS)
 ARCHIVE := $(BUILD)/libegressctl.a
 SKELETON := $(BUILD)/gen/egress.skel.h
 
 .PHONY: all clean
 .DELETE_ON_ERROR:
 
-all: $(BUILD)/egressctl
+all: $(PROGRAMS)
 
-$(BUILD)/egressctl: $(MAIN) $(ARCHIVE)
-	$(CC) $(CFLAGS) $(HARDENING_LDFLAGS) $(LDFLAGS) -o $@ $^ $(LINK_LIBS)
+$(BUILD)/egressctl: $(BUILD)/userspace/cli/main.o
+$(foreach directory,$(PROGRAM_DIRECTORIES),\
+	$(eval $(BUILD)/egressctl-$(notdir $(directory)): $(BUILD)/userspace/$(directory)/main.o))
+
+$(PROGRAMS): $(ARCHIVE)
+	$(CC) $(CFLAGS) $(HARDENING_LDFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(ARCHIVE) $(LINK_LIBS)
 
 # Everything but main(). A program takes only what it calls. Thin, since file names repeat.
-$(ARCHIVE): $(filter-out $(MAIN),$(OBJECTS))
+$(ARCHIVE): $(filter-out %/main.o,$(OBJECTS))
 	rm -f $@
 	$(AR) rcsT $@ $^
 

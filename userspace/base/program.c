@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 #include <libgen.h>
+#include <limits.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
@@ -48,4 +50,20 @@ int program_trusted_path(char **path, struct error *error)
     if (result == 0)
         *path = xstrdup(PROGRAM_COPY);
     return result;
+}
+
+char *program_sibling(const char *name)
+{
+    char own[PATH_MAX] = "";
+
+    /* Not realpath(), which fails once an upgrade has replaced the file. */
+    if (readlink(SELF, own, sizeof own - 1) < 0)
+        return xasprintf("/usr/libexec/egressctl/%s", name);
+
+    char *directory = dirname(own);
+    AUTO_FREE char *beside = xasprintf("%s/%s", directory, name);
+
+    if (access(beside, F_OK) == 0)
+        return TAKE_PTR(beside);
+    return xasprintf("%s/libexec/egressctl/%s", dirname(directory), name);
 }
