@@ -128,15 +128,28 @@ static __always_inline const struct terms *with_names(const struct sandbox *sand
     return named ? &named->terms : &port->terms;
 }
 
+/* A halted sandbox's generation is no id, and could equal the number of an inbound table. */
+static __always_inline const struct rule_value *
+rule_lookup(const struct sandbox *sandbox, const struct address *address, bool has_grants)
+{
+    struct rule_key key = {.bits = KEY_BITS(struct rule_key), .address = *address};
+
+    if (has_grants && sandbox->view.generation < HALTED) {
+        key.table = sandbox->view.generation;
+
+        const struct rule_value *granted = bpf_map_lookup_elem(&rules, &key);
+        if (granted)
+            return granted;
+    }
+    key.table = sandbox->view.table;
+    return bpf_map_lookup_elem(&rules, &key);
+}
+
 static __always_inline void judge_rules(const struct sandbox *sandbox, const struct destination *to,
                                         const struct claim *claim, struct judgement *judgement)
 {
-    const struct rule_key key = {
-        .bits = KEY_BITS(struct rule_key),
-        .table = sandbox->view.table,
-        .address = to->address,
-    };
-    const struct rule_value *rule = bpf_map_lookup_elem(&rules, &key);
+    const bool has_grants = *(volatile __u8 *)&sandbox->slot->has_grants;
+    const struct rule_value *rule = rule_lookup(sandbox, &to->address, has_grants);
 
     if (!rule) {
         judgement->reason = halt_or(sandbox, REASON_NO_RESOURCES);
@@ -158,7 +171,9 @@ static __always_inline void judge_rules(const struct sandbox *sandbox, const str
         return;
     }
     if (port && is_open(port, FORM_ANY)) {
-        judge_terms(sandbox, rule->names_add_terms ? with_names(sandbox, to, port) : &port->terms,
+        const bool names_add_terms = rule->names_add_terms || has_grants;
+
+        judge_terms(sandbox, names_add_terms ? with_names(sandbox, to, port) : &port->terms,
                     port->terms.until_ns[FORM_ANY], claim, judgement);
         return;
     }

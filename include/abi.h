@@ -69,7 +69,10 @@ struct sandbox_slot {
     __u64 halt_ns;          /* when everything is denied: LOCKED_DOWN, the end of a lease, or 0 */
     __u64 folded_reported;  /* the daemon's own: how much of `folded` is in the log or `lost` */
     __u8 inbound_closed;    /* it answers only this host and the peers that its own policy lists */
-    __u8 reserved[71];
+    __u8 has_grants;        /* `rules` has an overlay for it: see struct rule_key */
+    __u8 padding[2];
+    __u32 direct_uid, direct_pid; /* for userspace: who last changed the slot without the daemon */
+    __u8 reserved[60];
     __u64 peer_until_ns; /* the `spent_until_ns` of new peers' events, off the line that is read */
 
     /* The programs write what follows, so it starts a new cache line. Counters only grow. */
@@ -95,7 +98,10 @@ struct sandbox_slot {
 /* The keys of the tries start with the number of bits that count. */
 #define KEY_BITS(type) ((sizeof(type) - sizeof(__u32)) * 8)
 
-/* The trie `rules`. */
+/*
+ * The trie `rules`. A sandbox's grants are an overlay, whose `table` is the generation. An entry
+ * there is complete, and replaces that of the sandbox's own table for the addresses that it covers.
+ */
 struct rule_key {
     __u32 bits;
     __u32 table;
@@ -190,10 +196,15 @@ struct flow_value {
     __u8 reserved[6];
 };
 
-/* The map `meters`. Its value is the bytes that were sent. */
+enum meter_kind {
+    METER_UPLOAD,  /* the value is the bytes that were sent */
+    METER_REVOKED, /* userspace's mark for a revoked grant, which no program reads */
+};
+
+/* The map `meters`. */
 struct meter_key {
     __u32 sandbox;
-    __u32 padding;
+    __u32 kind;
     __u64 meter;
 };
 
