@@ -63,7 +63,8 @@ static void check_policy(const struct policy *policy)
     require_utf8(packed);
     REQUIRE(policy_unpack(packed, &unpacked, &error) == 0);
     REQUIRE(strcmp(policy_digest(unpacked), policy_digest(policy)) == 0);
-    policy_compile(policy, &table);
+    if (policy_compile(policy, &table, &(struct error){0}) < 0)
+        abort();
     REQUIRE(table.prefix_count > 0 && table.inbound_count > 0);
     policy_lint(policy, "/dev/null", &reporter);
 }

@@ -7,6 +7,7 @@
 
 #include <cmocka.h>
 
+#include "policy/grant.h"
 #include "policy/guard.h"
 #include "policy/internal.h"
 #include "policy_text.h"
@@ -116,7 +117,8 @@ static bool table_agrees(const struct policy *policy, struct random *random)
 {
     CLEANUP(policy_table_clear) struct policy_table table = {0};
 
-    policy_compile(policy, &table);
+    if (policy_compile(policy, &table, &(struct error){0}) < 0)
+        abort();
     for (unsigned i = 0; i < QUESTIONS; i++) {
         const struct question q = random_question(random);
         const struct policy_target target = {NULL, &q.to.address, q.is_host};
@@ -246,7 +248,7 @@ static bool naive_applies(const struct rule *rule, const struct question *q)
     case RULE_QUIET:
         return false;
     case RULE_NAME:
-        return naive_name_matches(rule, q->name) &&
+        return *q->name && naive_name_matches(rule, q->name) &&
                (denies || guarding.guard == GUARD_NONE ||
                 (guarding.guard == GUARD_PRIVATE && (rule->flags & RULE_FLAG_PRIVATE)));
     }
@@ -282,6 +284,80 @@ static bool reference_agrees(const struct policy *policy, struct random *random)
     return true;
 }
 
+/* Grants each allow rule of `rules`. */
+static struct policy *with_grants(const struct policy *base, const struct policy *rules)
+{
+    struct policy_grant grants[MOST_RULES];
+    struct policy *granted = NULL;
+    size_t count = 0;
+
+    for (size_t i = 0; i < rules->rule_count && rules->rules[i].action == ACTION_ALLOW; i++)
+        grants[count++] =
+            (struct policy_grant){rules->rules[i].text + strlen("allow "), FOREVER - i % 2};
+    assert_int_equal(policy_with_grants(base, grants, count, &granted, &(struct error){0}), 0);
+    for (size_t i = 0; i < count; i++) {
+        AUTO_FREE char *text =
+            policy_rule_text(granted, policy_find_rule(granted, rules->rules[i].text));
+
+        assert_string_equal(text, rules->rules[i].text);
+    }
+    return granted;
+}
+
+static enum action naive_decide_granted(const struct policy *granted, const struct policy *ceiling,
+                                        const struct question *q)
+{
+    const enum action own = naive_decide(granted, q);
+    const enum action limit = ceiling ? naive_decide(ceiling, q) : ACTION_ALLOW;
+
+    if (own == ACTION_DENY || limit == ACTION_DENY)
+        return ACTION_DENY;
+    if (limit == ACTION_NONE)
+        return ACTION_NONE;
+    return own == ACTION_NONE && granted->grants ? naive_decide(granted->grants, q) : own;
+}
+
+static bool overlay_agrees(const struct policy *policy, struct random *random)
+{
+    AUTO_FREE char *grant_text = random_policy_text(random, 5, RANDOM_PLAIN);
+    AUTO_FREE char *ceiling_text = random_policy_text(random, MOST_RULES, RANDOM_PLAIN);
+    AUTO_FREE char *text = policy_normal_form(policy);
+    CLEANUP(policy_freep) struct policy *rules = policy_from_text(grant_text);
+    CLEANUP(policy_freep) struct policy *limited = policy_from_text_under(text, ceiling_text);
+    CLEANUP(policy_freep) struct policy *base = policy_from_text(text);
+    CLEANUP(policy_table_clear) struct policy_table below = {0};
+    CLEANUP(policy_table_clear) struct policy_table overlay = {0};
+
+    if (random_below(random, 3) == 0) {
+        policy_copy_ceiling(base, limited);
+        assert_string_equal(policy_digest(base), policy_digest(limited));
+    }
+
+    CLEANUP(policy_freep) struct policy *granted = with_grants(base, rules);
+
+    assert_int_equal(policy_compile(base, &below, &(struct error){0}), 0);
+    assert_int_equal(policy_compile_grants(granted, &overlay, &(struct error){0}), 0);
+    for (unsigned i = 0; i < QUESTIONS; i++) {
+        struct question q = random_question(random);
+        const struct policy_table *table =
+            longest_match(&overlay, &q.to.address) ? &overlay : &below;
+        const struct policy_prefix *entry = longest_match(table, &q.to.address);
+        const struct portmap *ports =
+            &table->portmaps[q.is_host ? entry->host_ports : entry->ports];
+        const struct policy_target target = {q.name, &q.to.address, q.is_host};
+
+        if (policy_decide(granted, &target, q.to.protocol, q.to.port).allowed &&
+            naive_decide_granted(granted, base->ceiling, &q) != ACTION_ALLOW)
+            return false;
+        *q.name = '\0';
+        if (entry->guard != policy_guard(&q.to.address, false) ||
+            portmap_action(ports, PORT_POINT(q.to.protocol, q.to.port)) !=
+                naive_decide_granted(granted, base->ceiling, &q))
+            return false;
+    }
+    return overlay.inbound_count == 0;
+}
+
 static void check_property(void **state)
 {
     for_all_policies(*state, RANDOM_PLAIN);
@@ -302,13 +378,10 @@ static void controls_round_trip(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        PROPERTY(normal_form_loads_back),
-        PROPERTY(packing_round_trips),
-        PROPERTY(table_agrees),
-        PROPERTY(ports_agree),
-        PROPERTY(reference_agrees),
-        PROPERTY(ceiling_narrows),
-        cmocka_unit_test(controls_round_trip),
+        PROPERTY(normal_form_loads_back), PROPERTY(packing_round_trips),
+        PROPERTY(table_agrees),           PROPERTY(ports_agree),
+        PROPERTY(reference_agrees),       PROPERTY(ceiling_narrows),
+        PROPERTY(overlay_agrees),         cmocka_unit_test(controls_round_trip),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -25,7 +25,7 @@ struct policy_decision policy_decide(const struct policy *policy,
     size_t first_rule = 0;
 
     for (const struct policy *part = policy; part->ceiling; part = part->ceiling) {
-        first_rule += part->rule_count;
+        first_rule += policy_rule_count(part);
         lower(&decision, decide_point(part->ceiling, target, point), first_rule);
     }
 
@@ -45,7 +45,7 @@ struct policy_decision policy_decide_lookup(const struct policy *policy, const c
     size_t first_rule = 0;
 
     for (const struct policy *part = policy; part->ceiling; part = part->ceiling) {
-        first_rule += part->rule_count;
+        first_rule += policy_rule_count(part);
         lower(&decision, decide_lookup(part->ceiling, name), first_rule);
     }
     return decision;
@@ -53,7 +53,7 @@ struct policy_decision policy_decide_lookup(const struct policy *policy, const c
 
 bool policy_name_is_in_zone(const struct policy *policy, const char *name, uint64_t entered)
 {
-    for (; entered && policy && policy->has_zones; policy = policy->ceiling)
+    for (; entered && policy && policy_has_zones(policy); policy = policy->ceiling)
         if (!decide_zone(policy, name, entered))
             return false;
     return true;

@@ -64,10 +64,23 @@ static void offer(const struct rule *rule, void *context)
 
 static void offer_class(struct question *question, enum rule_kind kind)
 {
-    const struct rule_list *list = &question->policy->classes[kind];
+    for (const struct policy *part = question->policy; part; part = part->grants)
+        for (size_t i = 0; i < part->classes[kind].count; i++)
+            offer(&part->rules[part->classes[kind].rules[i]], question);
+}
 
-    for (size_t i = 0; i < list->count; i++)
-        offer(&question->policy->rules[list->rules[i]], question);
+static void offer_names(struct question *question)
+{
+    const char *suffix = question->name;
+
+    for (enum name_scope scope = SCOPE_SELF;; scope = SCOPE_BELOW) {
+        for (const struct policy *part = question->policy; part; part = part->grants)
+            name_index_visit_suffix(&part->names, suffix, scope, offer, question);
+        if (!*suffix)
+            return;
+        suffix = strchrnul(suffix, '.');
+        suffix += *suffix == '.';
+    }
 }
 
 /* Visits every rule that has a say, the most specific first. */
@@ -78,11 +91,11 @@ static void visit_rules(struct question question, rule_visitor *visit, void *con
     question.visit = visit;
     question.context = context;
     if (question.name)
-        name_index_visit(&policy->names, question.name, offer, &question);
-    if (question.prefix)
-        for (const struct prefix_node *node = prefix_set_find(&policy->prefixes, question.prefix);
+        offer_names(&question);
+    for (const struct policy *part = policy; part && question.prefix; part = part->grants)
+        for (const struct prefix_node *node = prefix_set_find(&part->prefixes, question.prefix);
              node; node = node->parent)
-            offer(&policy->rules[node->value], &question);
+            offer(&part->rules[node->value], &question);
     if (question.is_host)
         offer_class(&question, RULE_HOST);
     if (question.guarding.guard == GUARD_PRIVATE)
@@ -96,8 +109,12 @@ static struct policy_decision decided_by(const struct policy *policy, const stru
     static const enum reason reasons[] = {
         [ACTION_ALLOW] = REASON_OK, [ACTION_DENY] = REASON_DENY_RULE, [ACTION_ASK] = REASON_ASK};
 
-    return (struct policy_decision){rule->action == ACTION_ALLOW, reasons[rule->action],
-                                    (size_t)(rule - policy->rules), false};
+    const size_t number = rule->until_ns
+                              ? policy->rule_count + (size_t)(rule - policy->grants->rules)
+                              : (size_t)(rule - policy->rules);
+
+    return (struct policy_decision){rule->action == ACTION_ALLOW, reasons[rule->action], number,
+                                    false};
 }
 
 static struct policy_decision undecided(enum guard guard)

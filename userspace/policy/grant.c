@@ -80,7 +80,7 @@ int grant_check(const struct policy *policy, const char *text, struct host_test 
 
     if (result < 0)
         return result;
-    if (zones_are_used(policy) && zones_leave_out(&rule))
+    if (policy->zone_count && zones_leave_out(&rule))
         return error_set(error, -EINVAL,
                          "the policy has zones, so the rule needs 'zone NAME' or 'shared'");
     if (!is_narrow(&rule))
@@ -112,24 +112,50 @@ void grant_pack(FILE *out, const char *rule, uint64_t until_ns)
     fprintf(out, SOURCE " %" PRIu64 " %s\n", until_ns, rule);
 }
 
+static int add_grant(struct policy *policy, const struct policy_grant *grant, struct error *error)
+{
+    CLEANUP(rule_clear) struct rule rule = {.until_ns = grant->until_ns};
+
+    if (!grant->until_ns)
+        return error_set(error, -EINVAL, "a grant needs an end");
+    if (parse(grant->rule, &rule, error) < 0)
+        return -EINVAL;
+    if (!policy->grants) {
+        policy->grants = xcalloc(1, sizeof(*policy->grants));
+        APPEND(policy->grants->sources, policy->grants->source_count, xstrdup(SOURCE));
+    }
+    rule.line = (uint32_t)policy->grants->rule_count + 1;
+    if (policy->zone_count && zones_leave_out(&rule))
+        rule.flags |= RULE_FLAG_ZONELESS;
+    APPEND(policy->grants->rules, policy->grants->rule_count, TAKE(rule, (struct rule){0}));
+    return 0;
+}
+
+int policy_with_grants(const struct policy *base, const struct policy_grant *grants, size_t count,
+                       struct policy **out, struct error *error)
+{
+    CLEANUP(policy_freep) struct policy *granted = xcalloc(1, sizeof(*granted));
+
+    *granted = *base;
+    granted->is_borrowed = true;
+    granted->grants = NULL;
+    for (size_t i = 0; i < count; i++)
+        if (add_grant(granted, &grants[i], error) < 0)
+            return -EINVAL;
+    if (granted->grants)
+        policy_seal(granted->grants);
+    *out = TAKE_PTR(granted);
+    return 0;
+}
+
 int grant_unpack(struct policy *policy, const char *line)
 {
-    CLEANUP(rule_clear) struct rule rule = {0};
-    const struct rule *last = policy->rule_count ? &policy->rules[policy->rule_count - 1] : NULL;
     char *text;
 
     if (strncmp(line, SOURCE " ", strlen(SOURCE " ")) != 0)
         return -EINVAL;
-    rule.until_ns = strtoull(line + strlen(SOURCE " "), &text, 10);
-    if (!rule.until_ns || parse(text, &rule, &(struct error){0}) < 0)
-        return -EINVAL;
 
-    rule.line = last && last->until_ns ? last->line + 1 : 1;
-    if (rule.line == 1)
-        APPEND(policy->sources, policy->source_count, xstrdup(SOURCE));
-    rule.source = (uint32_t)policy->source_count - 1;
-    if (zones_leave_out(&rule) && zones_are_used(policy))
-        rule.flags |= RULE_FLAG_ZONELESS;
-    APPEND(policy->rules, policy->rule_count, TAKE(rule, (struct rule){0}));
-    return 0;
+    const uint64_t until_ns = strtoull(line + strlen(SOURCE " "), &text, 10);
+
+    return add_grant(policy, &(struct policy_grant){text, until_ns}, &(struct error){0});
 }

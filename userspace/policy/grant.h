@@ -6,6 +6,26 @@
 
 #include "policy/policy.h"
 
+struct policy_grant {
+    const char *rule;  /* in normal form, without "allow " */
+    uint64_t until_ns; /* on the boot-time clock, or FOREVER */
+};
+
+/*
+ * A policy that borrows `base` and adds the grants, at a cost that does not depend on the base.
+ * The base has no grants and must outlive the result. policy_free() leaves the base alone.
+ */
+int policy_with_grants(const struct policy *base, const struct policy_grant *grants, size_t count,
+                       struct policy **out, struct error *error);
+
+/*
+ * The overlay: complete entries for the addresses that the grants cover, and none for inbound. The
+ * longest match in it, or failing that in the base's table, decides as the whole policy does. A
+ * grant for a name covers no address. One for a class covers all, since any may become the host's.
+ */
+int policy_compile_grants(const struct policy *granted, struct policy_table *table,
+                          struct error *error);
+
 /* The normal form of `text`, which is what follows "allow". The caller frees it. */
 int grant_normalize(const char *text, char **normal, struct error *error);
 

@@ -81,7 +81,9 @@ static bool all_admit(const struct policy *policy, const struct prefix *prefix)
 /* The number of the first `inbound none` in the policy or its ceilings, or POLICY_NO_RULE. */
 static size_t closing_rule(const struct policy *policy)
 {
-    for (size_t first = 0; policy; first += policy->rule_count, policy = policy->ceiling)
+    for (size_t first = 0; policy;
+         first += policy->rule_count + (policy->grants ? policy->grants->rule_count : 0),
+                policy = policy->ceiling)
         if (inbound_is_closed(policy))
             return first + policy->inbound.rules[policy->inbound.count - 1];
     return POLICY_NO_RULE;

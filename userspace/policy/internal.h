@@ -11,6 +11,11 @@ struct rule_list {
     size_t count;
 };
 
+struct zone {
+    uint64_t id;
+    const char *name;
+};
+
 struct policy {
     struct rule *rules;
     size_t rule_count;
@@ -18,17 +23,32 @@ struct policy {
     size_t source_count;
 
     struct policy *ceiling; /* sealed, and may have one of its own */
+    struct policy *grants;  /* or NULL. Sealed, and numbered between `rules` and the ceiling. */
+    bool is_borrowed;       /* all but `grants` is another policy's */
 
     /* Made by policy_seal(). */
     struct name_index names;
     struct name_index quiet;
     struct prefix_set prefixes; /* each value is a rule's number */
     struct rule_list classes[RULE_CLASS_COUNT];
-    bool has_zones;
+    struct zone *zones; /* distinct, by id */
+    size_t zone_count;
+    struct rule_list capped;
+    struct rule_list by_text; /* of grants alone, whose `rules` go by their ends */
+    bool names_add_terms;
     struct rule_list inbound;
     struct prefix_set peers; /* of `inbound from` */
     char digest[sizeof("sha256:") + SHA256_DIGEST_STRING_LENGTH];
 };
+
+/* The parts of a policy, in the order of their rules' numbers: itself, its grants, its ceilings. */
+static inline const struct policy *policy_next_part(const struct policy *policy,
+                                                    const struct policy *part)
+{
+    if (part == policy->grants)
+        return policy->ceiling;
+    return part->grants ? part->grants : part->ceiling;
+}
 
 /* Sorts the rules, drops repeats and builds the indexes. Nothing may be added afterwards. */
 void policy_seal(struct policy *policy);

@@ -127,8 +127,10 @@ static void visit_key(const struct search *search, const char *key, const char *
             search->visit(entry->rule, search->context);
 }
 
-static void visit_suffix(const struct search *search, const char *suffix, enum name_scope scope)
+void name_index_visit_suffix(const struct name_index *index, const char *suffix,
+                             enum name_scope scope, rule_visitor *visit, void *context)
 {
+    const struct search *search = &(struct search){index, visit, context};
     const size_t length = strlen(suffix);
 
     visit_key(search, suffix, suffix, scope);
@@ -146,12 +148,10 @@ static void visit_suffix(const struct search *search, const char *suffix, enum n
 void name_index_visit(const struct name_index *index, const char *name, rule_visitor *visit,
                       void *context)
 {
-    const struct search search = {index, visit, context};
-
-    visit_suffix(&search, name, SCOPE_SELF);
+    name_index_visit_suffix(index, name, SCOPE_SELF, visit, context);
     while (*name) {
         name = strchrnul(name, '.');
         name += *name == '.';
-        visit_suffix(&search, name, SCOPE_BELOW);
+        name_index_visit_suffix(index, name, SCOPE_BELOW, visit, context);
     }
 }

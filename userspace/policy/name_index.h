@@ -18,6 +18,10 @@ void name_index_build(struct name_index *index, const struct rule *rules, size_t
                       enum rule_kind kind);
 void name_index_clear(struct name_index *index);
 
+/* Visits the rules for one suffix of a name. `scope` is SCOPE_SELF for the whole name. */
+void name_index_visit_suffix(const struct name_index *index, const char *suffix,
+                             enum name_scope scope, rule_visitor *visit, void *context);
+
 /* Visits the rules for the name itself, and then those for each shorter suffix. */
 void name_index_visit(const struct name_index *index, const char *name, rule_visitor *visit,
                       void *context);

@@ -38,10 +38,8 @@ static void put_texts(FILE *out, const char *tag, char *const *texts, size_t cou
 
 static void put_part(FILE *out, const struct policy *policy)
 {
-    const bool has_grants = policy->rule_count && policy->rules[policy->rule_count - 1].until_ns;
-
-    put_texts(out, "source ", policy->sources, policy->source_count - has_grants);
-    for (size_t i = 0; i < policy->rule_count && !policy->rules[i].until_ns; i++)
+    put_texts(out, "source ", policy->sources, policy->source_count);
+    for (size_t i = 0; i < policy->rule_count; i++)
         fprintf(out, "%u %u %s\n", policy->rules[i].source, policy->rules[i].line,
                 policy->rules[i].text);
 }
@@ -186,10 +184,12 @@ int policy_unpack(const char *packed, struct policy **policy, struct error *erro
                              "line %zu of the packed policy is damaged, or needs a newer egressctl",
                              number);
     }
+    policy_seal(unpacked);
     while (digest && (line = policy_text_take_line(&rest)))
         if (grant_unpack(unpacked, line) < 0)
             return error_set(error, -EINVAL, "a grant in the packed policy is damaged");
-    policy_seal(unpacked);
+    if (unpacked->grants)
+        policy_seal(unpacked->grants);
     if (!digest || strcmp(digest, unpacked->digest) != 0)
         return error_set(error, -EINVAL, "the packed policy is cut short or damaged");
     *policy = TAKE_PTR(unpacked);

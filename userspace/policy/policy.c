@@ -4,8 +4,9 @@
 #include "policy/inbound.h"
 #include "policy/options.h"
 #include "policy/quiet.h"
+#include "policy/zones.h"
 
-/* Grants come last. */
+/* Grants go by their ends. */
 static int compare_meanings(const struct rule *a, const struct rule *b)
 {
     if (a->until_ns != b->until_ns)
@@ -53,7 +54,7 @@ static void write_form(const struct policy *policy, void (*put)(const char *text
     for (const struct policy *part = policy; part; part = part->ceiling) {
         if (part != policy)
             put("# Under this ceiling:\n", context);
-        for (size_t i = 0; i < part->rule_count && !part->rules[i].until_ns; i++) {
+        for (size_t i = 0; i < part->rule_count; i++) {
             if (part != policy)
                 put("#   ", context);
             put(part->rules[i].text, context);
@@ -76,15 +77,28 @@ static void compute_digest(struct policy *policy)
     SHA256End(&hash, stpcpy(policy->digest, "sha256:"));
 }
 
+static int compare_texts(const void *left, const void *right, void *context)
+{
+    const uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+    const struct rule *rules = context;
+    const int order = strcmp(rules[a].text, rules[b].text);
+
+    return order ? order : (a > b) - (a < b);
+}
+
 void policy_seal(struct policy *policy)
 {
     normalize(policy);
-    policy->has_zones = policy->ceiling && policy->ceiling->has_zones;
     name_index_build(&policy->names, policy->rules, policy->rule_count, RULE_NAME);
     for (uint32_t i = 0; i < policy->rule_count; i++) {
         const struct rule *rule = &policy->rules[i];
 
-        policy->has_zones = policy->has_zones || rule->zone;
+        if (rule->until_ns)
+            APPEND(policy->by_text.rules, policy->by_text.count, i);
+        if (rule->flags & RULE_FLAG_UPLOAD)
+            APPEND(policy->capped.rules, policy->capped.count, i);
+        if (rule->kind == RULE_NAME && rule->flags & (RULE_FLAG_UPLOAD | RULE_FLAG_ZONE))
+            policy->names_add_terms = true;
         if (rule->kind == RULE_PREFIX)
             prefix_set_add(&policy->prefixes, &rule->prefix, i);
         else if (rule->kind == RULE_INBOUND)
@@ -93,6 +107,10 @@ void policy_seal(struct policy *policy)
             APPEND(policy->classes[rule->kind].rules, policy->classes[rule->kind].count, i);
     }
     prefix_set_seal(&policy->prefixes);
+    if (policy->by_text.rules)
+        qsort_r(policy->by_text.rules, policy->by_text.count, sizeof(uint32_t), compare_texts,
+                policy->rules);
+    zones_seal(policy);
     inbound_seal(policy);
     quiet_seal(policy);
     compute_digest(policy);
@@ -112,6 +130,9 @@ static void free_one(struct policy *policy)
     name_index_clear(&policy->quiet);
     prefix_set_clear(&policy->prefixes);
     free(policy->inbound.rules);
+    free(policy->capped.rules);
+    free(policy->by_text.rules);
+    free(policy->zones);
     for (size_t i = 0; i < RULE_CLASS_COUNT; i++)
         free(policy->classes[i].rules);
     for (size_t i = 0; i < policy->rule_count; i++)
@@ -123,13 +144,47 @@ static void free_one(struct policy *policy)
 
 void policy_free(struct policy *policy)
 {
+    if (policy && policy->grants)
+        free_one(policy->grants);
+    if (policy && policy->is_borrowed)
+        free(TAKE_PTR(policy));
     while (policy)
         free_one(TAKE(policy, policy->ceiling));
 }
 
+static struct policy *copy_under(const struct policy *from, struct policy *ceiling)
+{
+    struct policy *copy = xcalloc(1, sizeof(*copy));
+
+    for (size_t i = 0; i < from->source_count; i++)
+        APPEND(copy->sources, copy->source_count, xstrdup(from->sources[i]));
+    for (size_t i = 0; i < from->rule_count; i++)
+        APPEND(copy->rules, copy->rule_count, rule_copy(&from->rules[i]));
+    copy->ceiling = ceiling;
+    policy_seal(copy);
+    return copy;
+}
+
+void policy_copy_ceiling(struct policy *policy, const struct policy *from)
+{
+    struct policy *copy = NULL;
+
+    /* The outermost comes first, since a digest covers the ceilings. */
+    for (const struct policy *copied = NULL; copied != from->ceiling;) {
+        const struct policy *part = from->ceiling;
+
+        while (part->ceiling != copied)
+            part = part->ceiling;
+        copy = copy_under(part, copy);
+        copied = part;
+    }
+    policy_free(TAKE(policy->ceiling, copy));
+    compute_digest(policy);
+}
+
 size_t policy_rule_count(const struct policy *policy)
 {
-    return policy->rule_count;
+    return policy->rule_count + (policy->grants ? policy->grants->rule_count : 0);
 }
 
 bool policy_has_ceiling(const struct policy *policy)
@@ -185,9 +240,64 @@ const char *policy_digest(const struct policy *policy)
 /* The policy or ceiling that has the rule. `rule` becomes its number there. */
 static const struct policy *owner_of(const struct policy *policy, size_t *rule)
 {
-    for (; *rule >= policy->rule_count; policy = policy->ceiling)
-        *rule -= policy->rule_count;
-    return policy;
+    const struct policy *part = policy;
+
+    for (; *rule >= part->rule_count; part = policy_next_part(policy, part))
+        *rule -= part->rule_count;
+    return part;
+}
+
+static size_t find_in_part(const struct policy *part, const char *text)
+{
+    size_t low = 0, high = part->rule_count, found = POLICY_NO_RULE;
+
+    while (low < high) {
+        const size_t middle = low + (high - low) / 2;
+        const size_t rule = part->by_text.rules ? part->by_text.rules[middle] : middle;
+        const int order = strcmp(part->rules[rule].text, text);
+
+        if (order == 0)
+            found = rule;
+        if (order < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return found;
+}
+
+size_t policy_find_rule(const struct policy *policy, const char *text)
+{
+    const size_t own = find_in_part(policy, text);
+
+    if (own != POLICY_NO_RULE || !policy->grants)
+        return own;
+
+    const size_t grant = find_in_part(policy->grants, text);
+
+    return grant == POLICY_NO_RULE ? grant : policy->rule_count + grant;
+}
+
+size_t policy_next_capped_rule(const struct policy *policy, size_t from)
+{
+    size_t first = 0;
+
+    for (const struct policy *part = policy; part; part = policy_next_part(policy, part)) {
+        size_t low = 0, high = part->capped.count;
+
+        while (low < high) {
+            const size_t middle = low + (high - low) / 2;
+
+            if (first + part->capped.rules[middle] < from)
+                low = middle + 1;
+            else
+                high = middle;
+        }
+        if (low < part->capped.count)
+            return first + part->capped.rules[low];
+        first += part->rule_count;
+    }
+    return POLICY_NO_RULE;
 }
 
 char *policy_rule_text(const struct policy *policy, size_t rule)
@@ -201,7 +311,7 @@ size_t policy_total_rules(const struct policy *policy)
     size_t count = 0;
 
     for (; policy; policy = policy->ceiling)
-        count += policy->rule_count;
+        count += policy_rule_count(policy);
     return count;
 }
 

@@ -16,7 +16,7 @@
 #define POLICY_MAX_MEGABYTES 64 /* of all the files together */
 #define POLICY_MAX_INCLUDE_DEPTH 16
 
-/* Immutable once loaded. */
+/* Immutable once loaded, so any number of threads may ask it at once. */
 struct policy;
 
 /* An --allow, a --deny or an --ask. */
@@ -96,6 +96,9 @@ size_t policy_rule_count(const struct policy *policy);
 
 bool policy_has_ceiling(const struct policy *policy);
 
+/* Replaces the policy's ceilings with a copy of those of `from`, if any. Its digest changes. */
+void policy_copy_ceiling(struct policy *policy, const struct policy *from);
+
 /*
  * Sorted, one rule a line, and then each ceiling as comments. With no ceiling it loads back to
  * itself. The caller frees it.
@@ -125,6 +128,12 @@ char *policy_rule_text(const struct policy *policy, size_t rule);
 char *policy_rule_origin(const struct policy *policy, size_t rule); /* "file:line" */
 size_t policy_total_rules(const struct policy *policy);             /* with those of its ceilings */
 struct cap policy_rule_cap(const struct policy *policy, size_t rule); /* meter 0: it has none */
+
+/* The rule or grant with this whole normal form, or POLICY_NO_RULE. Ceilings are not searched. */
+size_t policy_find_rule(const struct policy *policy, const char *text);
+
+/* The first rule at or after `from` with an upload cap, ceilings included, or POLICY_NO_RULE. */
+size_t policy_next_capped_rule(const struct policy *policy, size_t from);
 
 bool policy_has_zones(const struct policy *policy); /* it, or one of its ceilings */
 
@@ -207,5 +216,6 @@ struct policy_table {
     bool admits_host; /* where only the host is answered by default: there is no `inbound none` */
 };
 
-void policy_compile(const struct policy *policy, struct policy_table *table);
+/* Fails with -E2BIG, and leaves the table empty, when it would pass the limit. */
+int policy_compile(const struct policy *policy, struct policy_table *table, struct error *error);
 void policy_table_clear(struct policy_table *table);

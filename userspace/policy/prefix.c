@@ -91,7 +91,8 @@ void prefix_set_clear(struct prefix_set *set)
     *set = (struct prefix_set){0};
 }
 
-const struct prefix_node *prefix_set_find(const struct prefix_set *set, const struct prefix *prefix)
+/* How many of the set sort before `prefix`, or equal it. */
+static size_t count_up_to(const struct prefix_set *set, const struct prefix *prefix)
 {
     size_t low = 0, high = set->count;
 
@@ -103,5 +104,20 @@ const struct prefix_node *prefix_set_find(const struct prefix_set *set, const st
         else
             high = middle;
     }
-    return low ? climb(&set->nodes[low - 1], prefix) : NULL;
+    return low;
+}
+
+void prefix_set_add_within(struct prefix_set *into, const struct prefix_set *set,
+                           const struct prefix *outer)
+{
+    for (size_t i = count_up_to(set, outer);
+         i < set->count && prefix_contains(outer, &set->nodes[i].prefix); i++)
+        prefix_set_add(into, &set->nodes[i].prefix, 0);
+}
+
+const struct prefix_node *prefix_set_find(const struct prefix_set *set, const struct prefix *prefix)
+{
+    const size_t count = count_up_to(set, prefix);
+
+    return count ? climb(&set->nodes[count - 1], prefix) : NULL;
 }

@@ -42,6 +42,10 @@ void prefix_set_add(struct prefix_set *set, const struct prefix *prefix, uint32_
 void prefix_set_seal(struct prefix_set *set);
 void prefix_set_clear(struct prefix_set *set);
 
+/* Adds to `into` each prefix of `set` that is inside `outer`, and longer. */
+void prefix_set_add_within(struct prefix_set *into, const struct prefix_set *set,
+                           const struct prefix *outer);
+
 /* The longest that contains `prefix`, or NULL. Its parents are all the others that do. */
 const struct prefix_node *prefix_set_find(const struct prefix_set *set,
                                           const struct prefix *prefix);

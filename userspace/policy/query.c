@@ -81,8 +81,10 @@ int policy_parse_query(const char *text, struct policy_query *query, struct erro
 
 static bool has_public_prefix_rule(const struct policy *policy, enum action action, uint32_t point)
 {
-    for (size_t i = 0; i < policy->rule_count; i++) {
-        const struct rule *rule = &policy->rules[i];
+    for (size_t i = 0; i < policy_rule_count(policy); i++) {
+        const struct rule *rule = i < policy->rule_count
+                                      ? &policy->rules[i]
+                                      : &policy->grants->rules[i - policy->rule_count];
 
         if (rule->kind == RULE_PREFIX && rule->action == action &&
             portmap_action(&rule->ports, point) != ACTION_NONE &&

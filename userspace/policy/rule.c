@@ -231,6 +231,18 @@ int rule_parse(struct scanner *scanner, enum action action, struct rule *rule)
     return 0;
 }
 
+struct rule rule_copy(const struct rule *rule)
+{
+    struct rule copy = *rule;
+
+    copy.text = xstrdup(rule->text);
+    copy.name = rule->name ? xstrdup(rule->name) : NULL;
+    copy.zone = rule->zone ? xstrdup(rule->zone) : NULL;
+    copy.ports = (struct portmap){0};
+    portmap_append_all(&copy.ports, &rule->ports);
+    return copy;
+}
+
 void rule_clear(struct rule *rule)
 {
     free(rule->text);

@@ -59,6 +59,7 @@ enum action rule_verb(const char *word);
 
 /* Parses what follows the verb into a zeroed rule. The caller clears it, also on failure. */
 int rule_parse(struct scanner *scanner, enum action action, struct rule *rule);
+struct rule rule_copy(const struct rule *rule);
 void rule_clear(struct rule *rule);
 
 /* Makes `text` again, after a change. */

@@ -11,10 +11,10 @@ bool zones_leave_out(const struct rule *rule)
            !(rule->flags & (RULE_FLAG_ZONE | RULE_FLAG_SHARED));
 }
 
-bool zones_are_used(const struct policy *policy)
+static bool zones_are_used(const struct policy *policy)
 {
     for (size_t i = 0; i < policy->rule_count; i++)
-        if (policy->rules[i].zone && !policy->rules[i].until_ns)
+        if (policy->rules[i].zone)
             return true;
     return false;
 }
@@ -57,16 +57,51 @@ bool zones_check(const struct policy *policy, const struct policy_reporter *repo
     return !reported;
 }
 
+static int compare_zones(const void *left, const void *right)
+{
+    const struct zone *a = left, *b = right;
+
+    return (a->id > b->id) - (a->id < b->id);
+}
+
+void zones_seal(struct policy *policy)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < policy->rule_count; i++) {
+        const char *name = policy->rules[i].zone;
+        const size_t count = policy->zone_count;
+
+        if (name && (!count || strcmp(name, policy->zones[count - 1].name) != 0))
+            APPEND(policy->zones, policy->zone_count, (struct zone){options_zone_id(name), name});
+    }
+    if (!policy->zones)
+        return;
+    qsort(policy->zones, policy->zone_count, sizeof(*policy->zones), compare_zones);
+    for (size_t i = 1; i < policy->zone_count; i++)
+        if (policy->zones[i].id != policy->zones[kept].id)
+            policy->zones[++kept] = policy->zones[i];
+    policy->zone_count = kept + 1;
+}
+
 bool policy_has_zones(const struct policy *policy)
 {
-    return policy->has_zones;
+    for (const struct policy *part = policy; part; part = policy_next_part(policy, part))
+        if (part->zone_count)
+            return true;
+    return false;
 }
 
 const char *policy_zone_name(const struct policy *policy, uint64_t zone)
 {
-    for (; policy; policy = policy->ceiling)
-        for (size_t i = 0; i < policy->rule_count; i++)
-            if (policy->rules[i].zone && options_zone_id(policy->rules[i].zone) == zone)
-                return policy->rules[i].zone;
+    for (const struct policy *part = policy; part; part = policy_next_part(policy, part)) {
+        const struct zone *found = part->zones
+                                       ? bsearch(&(struct zone){.id = zone}, part->zones,
+                                                 part->zone_count, sizeof(*found), compare_zones)
+                                       : NULL;
+
+        if (found)
+            return found->name;
+    }
     return NULL;
 }

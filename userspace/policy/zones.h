@@ -6,7 +6,8 @@
 /* Whether the rule needs a zone and has none. */
 bool zones_leave_out(const struct rule *rule);
 
-bool zones_are_used(const struct policy *policy);
+/* Makes the policy's `zones`. */
+void zones_seal(struct policy *policy);
 
 /* Gives such a rule the `zone` or `shared` of `from`, which may be NULL. */
 void zones_inherit(struct rule *rule, const struct rule *from);

@@ -136,9 +136,10 @@ void admitted_name_release(struct tables *tables, struct admitted_name *name)
 static int write_rules(struct tables *tables, struct ruleset *ruleset)
 {
     CLEANUP(policy_table_clear) struct policy_table table = {0};
-    int result = 0;
+    int result = policy_compile(ruleset->policy, &table, &(struct error){0});
 
-    policy_compile(ruleset->policy, &table);
+    if (result < 0)
+        return result;
 
     uint32_t count = (uint32_t)(table.prefix_count + table.inbound_count);
     AUTO_FREE struct rule_value *values = xcalloc(count, sizeof(*values));
