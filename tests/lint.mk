@@ -4,10 +4,10 @@ LINT_ROOTS = $(wildcard .ci bpf include packaging policies tests userspace)
 LINT_C = $(shell find $(LINT_ROOTS) -name '*.[ch]')
 LINT_SHELL = $(sort $(shell find $(LINT_ROOTS) -name '*.bats' -o -name '*.bash' -o -name '*.sh') \
 	$(shell grep -rlE '^\#!/bin/(ba)?sh' $(LINT_ROOTS) --exclude='*.*'))
-LINT_PYTHON = tests/bench/compare tests/bench/events tests/lab/bin/owners-fuse tests/lab/check_events.py tests/lab/farside tests/integration/sinks
+LINT_PYTHON = tests/bench/compare tests/bench/events tests/lab/bin/owners-fuse tests/lab/check_events.py tests/lab/farside tests/layers tests/integration/sinks
 TIDY = clang-tidy --quiet --extra-arg=-fno-caret-diagnostics
 
-.PHONY: lint lint-all lint-build lint-format lint-python lint-shell lint-tidy
+.PHONY: lint lint-all lint-build lint-format lint-layers lint-python lint-shell lint-tidy
 
 lint:
 	$(call prepare,lab test lint,--keep-going --output-sync lint-all)
@@ -19,6 +19,9 @@ lint-build:
 
 lint-format:
 	clang-format --dry-run --Werror $(LINT_C)
+
+lint-layers: $(OBJECTS) $(BUILD)/userspace/platform/cni/plugin.o
+	tests/layers userspace $(BUILD)/userspace tests
 
 lint-python:
 	black --quiet --check --diff --line-length=100 $(LINT_PYTHON)
