@@ -70,8 +70,16 @@ $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c | $(BUILD)/.dependencies
 	@mkdir -p $(@D)
 	$(CLANG) $(BPF_CFLAGS) -MMD -MP -c -o $@ $<
 
-$(BUILD)/bpf/egress.o: $(BPF_OBJECTS)
-	$(BPFTOOL) gen object $@ $^
+# The object is a prerequisite for the sake of its headers.
+$(BUILD)/bpf/%.bpf.s: bpf/%.bpf.c $(BUILD)/bpf/%.bpf.o
+	$(CLANG) $(BPF_CFLAGS) -S -o $@ $<
+
+# Frames differ with the compiler, so the margin binds only the one that CI uses, and WERROR builds.
+STACK_MARGIN = $(if $(WERROR)$(filter 14.%,$(shell $(CLANG) -dumpversion)),96,0)
+
+$(BUILD)/bpf/egress.o: $(BPF_OBJECTS) $(BPF_OBJECTS:.o=.s) bpf/check-stack
+	bpf/check-stack $(STACK_MARGIN) $(BPF_OBJECTS:.o=.s)
+	$(BPFTOOL) gen object $@ $(BPF_OBJECTS)
 
 $(SKELETON): $(BUILD)/bpf/egress.o
 	@mkdir -p $(@D)

@@ -29,8 +29,8 @@ static __always_inline const struct flow_value *flow_touch(const struct flow_key
  * Whether a datagram that no rule allows may pass as a reply. It may change the reason if not. An
  * address can move to or from this host, so the host's flow both came and goes over loopback.
  */
-static __always_inline bool flow_is_reply(const struct sandbox *sandbox, struct attempt *attempt,
-                                          bool stays_on_host)
+static OWN_FRAME bool flow_is_reply(const struct sandbox *sandbox, struct attempt *attempt,
+                                    bool stays_on_host)
 {
     const struct flow_key key = flow_key(sandbox, attempt->from.port, &attempt->to);
     const struct flow_value *flow = flow_touch(&key, bpf_ktime_get_boot_ns());
@@ -53,8 +53,8 @@ enum flow_origin {
  * An outbound flow is noted so that its answers do not pass for a new inbound one, which would
  * outlive the rule. Returns whether the flow is new.
  */
-static __always_inline bool flow_note(const struct sandbox *sandbox, __u16 local_port,
-                                      const struct destination *remote, enum flow_origin origin)
+static OWN_FRAME bool flow_note(const struct sandbox *sandbox, __u16 local_port,
+                                const struct destination *remote, enum flow_origin origin)
 {
     const struct flow_key key = flow_key(sandbox, local_port, remote);
     const __u64 now = bpf_ktime_get_boot_ns();

@@ -313,6 +313,13 @@ static __always_inline int check_connection(struct __sk_buff *skb, struct crossi
     return TC_NEXT;
 }
 
+/* Replies and errors go to the source, so a forged one would be a way out. */
+static __noinline bool has_forged_source(const struct crossing *frame)
+{
+    return !table_admits(frame->link->sources, &frame->packet.from.address) ||
+           is_host(&frame->sandbox, &frame->packet.from.address);
+}
+
 /* A device pads a short frame, and the padding is not part of the stream. */
 static __always_inline bool trim_padding(struct __sk_buff *skb)
 {
@@ -349,9 +356,7 @@ int egress_guest(struct __sk_buff *skb)
     if (is_link_control(skb, &frame.sandbox, &frame.packet, frame.link->sources))
         return TC_NEXT;
 
-    /* Replies and errors go to the source, so a forged one would be a way out. */
-    if (!table_admits(frame.link->sources, &frame.packet.from.address) ||
-        is_host(&frame.sandbox, &frame.packet.from.address))
+    if (has_forged_source(&frame))
         return refuse_frame(skb, &frame, REASON_FORGED_SOURCE);
     if (!find_table(&frame))
         return refuse_frame(skb, &frame, REASON_NO_RESOURCES);

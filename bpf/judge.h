@@ -1,15 +1,14 @@
 /* The verdict function. Every layer asks it, and nothing else reads the rules. */
 #pragma once
 
-#include "terms.h"
+#include "sandbox.h"
 
 struct judgement {
     __u8 reason;     /* REASON_OK when allowed */
     bool firm;       /* denied in audit mode too */
     bool needs_name; /* allowed until the name on the wire says more */
     bool watched;    /* the verdict may change with no reload, so it must not be cached */
-    bool capped;
-    __u32 spending; /* the bytes that the question asks to send under its caps */
+    __u32 capped;    /* the port class whose upload caps apply, or 0 */
 };
 
 static __always_inline const struct port_value *port_lookup(__u32 port_class,
@@ -51,37 +50,47 @@ static __always_inline bool is_open_to_names(const struct port_value *port)
     return is_open(port, FORM_TLS) || is_open(port, FORM_HTTP);
 }
 
-/* The rules allow it on these terms, for as long as `until_ns` says. */
-static __always_inline void judge_terms(const struct sandbox *sandbox, const struct terms *terms,
-                                        __u64 until_ns, const struct claim *claim,
-                                        struct judgement *judgement)
+/* Of connections that race for different zones, the exchange lets one win. */
+static __always_inline bool zone_enter(const struct sandbox *sandbox, __u64 zone, bool only_asks)
 {
-    judgement->reason = REASON_OK;
-    judgement->capped = terms->caps[0].meter;
+    __u64 current = *(volatile __u64 *)&sandbox->slot->zone;
+
+    if (!zone || zone == ZONE_CONFLICT)
+        return !zone;
+    if (!current && !only_asks)
+        current = __sync_val_compare_and_swap(&sandbox->slot->zone, 0, zone);
+    return !current || current == zone;
+}
+
+/* The rules allow it on these terms, those of `port_class`, for as long as `until_ns` says. */
+static __always_inline void judge_terms(const struct sandbox *sandbox, __u32 port_class,
+                                        const struct terms *terms, __u64 until_ns,
+                                        const struct claim *claim, struct judgement *judgement)
+{
+    judgement->capped = terms->caps[0].meter ? port_class : 0;
     judgement->watched =
-        judgement->capped || until_ns != FOREVER || (terms->zone && claim->only_asks);
-    if (!zone_enter(sandbox, terms->zone, claim->only_asks))
-        judgement->reason = REASON_ZONE;
-    else if (judgement->spending)
-        judgement->reason = caps_spend(sandbox, terms, judgement->spending);
+        terms->caps[0].meter || until_ns != FOREVER || (terms->zone && claim->only_asks);
+    judgement->reason =
+        zone_enter(sandbox, terms->zone, claim->only_asks) ? REASON_OK : REASON_ZONE;
 }
 
 /* For a port that is open only to a connection that names its server. */
 static __always_inline void judge_claim(const struct sandbox *sandbox, const struct destination *to,
-                                        const struct port_value *any, const struct claim *claim,
-                                        struct judgement *judgement)
+                                        __u32 any_class, const struct port_value *any,
+                                        const struct claim *claim, struct judgement *judgement)
 {
     const struct learned_value *entry =
         claim->name ? learned_lookup(sandbox, to, claim->name) : NULL;
-    const struct port_value *port = entry ? port_lookup(entry->ports, to) : NULL;
+    const __u32 port_class = entry ? entry->ports : 0;
+    const struct port_value *port = port_lookup(port_class, to);
     const bool is_tls = claim->form == FORM_TLS;
 
     if (!claim->name && claim->checking)
-        judge_terms(sandbox, &any->terms,
+        judge_terms(sandbox, any_class, &any->terms,
                     any->terms.until_ns[FORM_TLS] | any->terms.until_ns[FORM_HTTP], claim,
                     judgement);
     else if (port && (is_tls ? is_open(port, FORM_TLS) : is_open(port, FORM_HTTP)))
-        judge_terms(sandbox, &port->terms,
+        judge_terms(sandbox, port_class, &port->terms,
                     is_tls ? port->terms.until_ns[FORM_TLS] : port->terms.until_ns[FORM_HTTP],
                     claim, judgement);
     else
@@ -96,9 +105,10 @@ static __always_inline void judge_learned(const struct sandbox *sandbox,
                                           struct judgement *judgement)
 {
     struct learned_value *entry = learned_lookup(sandbox, to, ANY_NAME);
-    const struct port_value *port = entry ? port_lookup(entry->ports, to) : NULL;
+    const __u32 port_class = entry ? entry->ports : 0;
+    const struct port_value *port = port_lookup(port_class, to);
 
-    if (!port || !is_open_to_names(port))
+    if (!entry || !port || !is_open_to_names(port))
         return;
 
     const __u64 now = bpf_ktime_get_boot_ns();
@@ -111,21 +121,11 @@ static __always_inline void judge_learned(const struct sandbox *sandbox,
     } else {
         entry->used_ns = now;
         if (is_open(port, FORM_ANY))
-            judge_terms(sandbox, &port->terms, port->terms.until_ns[FORM_ANY], claim, judgement);
+            judge_terms(sandbox, port_class, &port->terms, port->terms.until_ns[FORM_ANY], claim,
+                        judgement);
         else
-            judge_claim(sandbox, to, port, claim, judgement);
+            judge_claim(sandbox, to, port_class, port, claim, judgement);
     }
-}
-
-/* Where an address rule and a name rule overlap, the name's entry has the terms of both. */
-static __always_inline const struct terms *with_names(const struct sandbox *sandbox,
-                                                      const struct destination *to,
-                                                      const struct port_value *port)
-{
-    const struct learned_value *entry = learned_lookup(sandbox, to, ANY_NAME);
-    const struct port_value *named = entry ? port_lookup(entry->ports, to) : NULL;
-
-    return named ? &named->terms : &port->terms;
 }
 
 /* A halted sandbox's generation is no id, and could equal the number of an inbound table. */
@@ -162,7 +162,8 @@ static __always_inline void judge_rules(const struct sandbox *sandbox, const str
         return;
     }
 
-    const struct port_value *port = port_lookup(host ? rule->host_ports : rule->ports, to);
+    const __u32 port_class = host ? rule->host_ports : rule->ports;
+    const struct port_value *port = port_lookup(port_class, to);
 
     judgement->reason = REASON_NO_RULE;
     judgement->firm = rule->guard == GUARD_METADATA;
@@ -171,9 +172,13 @@ static __always_inline void judge_rules(const struct sandbox *sandbox, const str
         return;
     }
     if (port && is_open(port, FORM_ANY)) {
-        const bool names_add_terms = rule->names_add_terms || has_grants;
+        /* Where an address rule and a name rule overlap, the name's entry has the terms of both. */
+        const struct learned_value *entry =
+            rule->names_add_terms || has_grants ? learned_lookup(sandbox, to, ANY_NAME) : NULL;
+        const __u32 named_class = entry ? entry->ports : 0;
+        const struct port_value *named = port_lookup(named_class, to);
 
-        judge_terms(sandbox, names_add_terms ? with_names(sandbox, to, port) : &port->terms,
+        judge_terms(sandbox, named ? named_class : port_class, named ? &named->terms : &port->terms,
                     port->terms.until_ns[FORM_ANY], claim, judgement);
         return;
     }
@@ -198,18 +203,11 @@ VERIFIED_ONCE bool judge_in_view(const struct sandbox_ref *ref, __u64 view,
     return true;
 }
 
-static __always_inline void judge_spending(const struct sandbox *sandbox,
-                                           const struct destination *to, const struct claim *claim,
-                                           __u32 bytes, struct judgement *judgement)
-{
-    *judgement = (struct judgement){.reason = REASON_NO_RESOURCES, .firm = true, .spending = bytes};
-    judge_in_view(&sandbox->ref, sandbox->view.word, to, claim, judgement);
-}
-
 static __always_inline void judge(const struct sandbox *sandbox, const struct destination *to,
                                   const struct claim *claim, struct judgement *judgement)
 {
-    judge_spending(sandbox, to, claim, 0, judgement);
+    *judgement = (struct judgement){.reason = REASON_NO_RESOURCES, .firm = true};
+    judge_in_view(&sandbox->ref, sandbox->view.word, to, claim, judgement);
 }
 
 /* What a connection must remember of a judgement that let it pass. */

@@ -103,10 +103,8 @@ static __always_inline bool is_own_discovery(struct __sk_buff *skb, const struct
 }
 
 /* For a guest. `sources` is the table of the link's own addresses. */
-static __noinline __attribute__((unused)) bool is_link_control(struct __sk_buff *skb,
-                                                               const struct sandbox *sandbox,
-                                                               const struct packet *packet,
-                                                               __u32 sources)
+static OWN_FRAME bool is_link_control(struct __sk_buff *skb, const struct sandbox *sandbox,
+                                      const struct packet *packet, __u32 sources)
 {
     const struct address *to = &packet->to.address, *from = &packet->from.address;
 

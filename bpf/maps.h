@@ -30,6 +30,9 @@
  */
 #define VERIFIED_ONCE __weak __noinline
 
+/* For a function in a header whose locals would deepen every other call from its caller. */
+#define OWN_FRAME __noinline __attribute__((unused))
+
 TRIE(struct rule_key, struct rule_value) rules MAP;
 TRIE(struct port_key, struct port_value) ports MAP;
 TRIE(struct name_key, __u32) names MAP;

@@ -54,7 +54,7 @@ static __always_inline bool fold_add(struct sandbox_slot *slot, const struct fol
 
 static __always_inline void fold_start(struct sandbox_slot *slot, const struct fold_key *key)
 {
-    const struct fold empty = {};
+    static const struct fold empty;
 
     if (slot->fold_entries < MAX_FOLDS && !bpf_map_update_elem(&folds, key, &empty, BPF_NOEXIST))
         __sync_fetch_and_add(&slot->fold_entries, 1);
@@ -80,23 +80,22 @@ choose_passage(const struct sandbox *sandbox, const struct attempt *attempt, enu
     if (attempt->state)
         key.process = attempt->state->process;
 
-    const bool has_name = attempt->hello, has_socket = attempt->socket && verdict == VERDICT_DENY;
     struct budget *budget = &slot->denial_budget;
     const __u64 now = bpf_ktime_get_boot_ns();
 
-    if (!has_name && fold_add(slot, &key, now))
-        return has_socket && !ring_is_crowded() &&
+    if (!attempt->hello && fold_add(slot, &key, now))
+        return attempt->socket && key.verdict == VERDICT_DENY && !ring_is_crowded() &&
                        budget_spend_from(&slot->repeat_until_ns, budget->interval_ns, budget->burst,
                                          now)
                    ? PASSAGE_FOLD_AND_RING
                    : PASSAGE_FOLD;
-    if (!budget_spend_from(has_name ? &slot->named_until_ns : &budget->spent_until_ns,
+    if (!budget_spend_from(attempt->hello ? &slot->named_until_ns : &budget->spent_until_ns,
                            budget->interval_ns, budget->burst, now))
         return PASSAGE_LOST;
     if (ring_is_crowded() &&
         !budget_spend_from(&slot->crowded_until_ns, CROWDED_INTERVAL_NS, CROWDED_BURST, now))
         return PASSAGE_LOST;
-    if (!has_name)
+    if (!attempt->hello)
         fold_start(slot, &key);
     return PASSAGE_RING;
 }

@@ -6,12 +6,54 @@
 
 #define UDP_HEADER_SIZE 8
 
+/* Adds `bytes`, which may be negative. Returns the sum, or FOREVER when the map is full. */
+VERIFIED_ONCE __u64 meter_add(__u32 sandbox, __u64 meter, __s64 bytes)
+{
+    const struct meter_key key = {.sandbox = sandbox, .meter = meter};
+    __u64 *sent = bpf_map_lookup_elem(&meters, &key);
+
+    if (!sent) {
+        bpf_map_update_elem(&meters, &key, &(__u64){0}, BPF_NOEXIST);
+        sent = bpf_map_lookup_elem(&meters, &key);
+    }
+    return sent ? __sync_fetch_and_add(sent, bytes) + bytes : FOREVER;
+}
+
+/* Adds first and takes back on failure, so that parallel senders cannot overrun a cap. */
+VERIFIED_ONCE enum reason caps_spend(__u32 sandbox, __u32 port_class, const struct destination *to,
+                                     __u32 bytes)
+{
+    const struct port_value *port = to ? port_lookup(port_class, to) : NULL;
+    if (!port)
+        return REASON_NO_RESOURCES;
+
+    const struct terms *terms = &port->terms;
+    enum reason reason = REASON_OK;
+    __u32 counted = 0;
+
+#pragma unroll
+    for (int i = 0; i < MAX_CAPS; i++) {
+        if (!terms->caps[i].meter || reason != REASON_OK)
+            break;
+
+        const __u64 sent = meter_add(sandbox, terms->caps[i].meter, bytes);
+        if (sent > terms->caps[i].limit)
+            reason = sent == FOREVER ? REASON_NO_RESOURCES : REASON_UPLOAD_CAP;
+        if (sent != FOREVER)
+            counted = i + 1;
+    }
+#pragma unroll
+    for (__u32 i = 0; i < MAX_CAPS; i++)
+        if (reason != REASON_OK && i < counted)
+            meter_add(sandbox, terms->caps[i].meter, -(__s64)bytes);
+    return reason;
+}
+
 /* `stream` is the claim of a TCP connection, whose retransmissions are free. Else it is NULL. */
 static __noinline enum outcome upload_pay(const struct __sk_buff *skb,
                                           const struct sandbox *sandbox, struct attempt *attempt,
                                           const struct packet *packet, struct claim *stream)
 {
-    struct claim claim = {.admitted = true};
     __s32 bytes = (__s32)(skb->len - packet->transport);
 
     if (stream) {
@@ -23,14 +65,14 @@ static __noinline enum outcome upload_pay(const struct __sk_buff *skb,
         bytes = packet->has_payload
                     ? (__s32)(first + skb->len - packet->payload - stream->sent_until)
                     : 0;
-        claim = *stream;
     } else if (packet->to.protocol == IPPROTO_UDP) {
         bytes -= UDP_HEADER_SIZE;
     }
     if (bytes <= 0)
         return PASS;
 
-    judge_spending(sandbox, &attempt->to, &claim, bytes, &attempt->judgement);
+    attempt->judgement.reason =
+        caps_spend(sandbox->ref.id, attempt->judgement.capped, &attempt->to, bytes);
     if (attempt->judgement.reason != REASON_OK && conclude(sandbox, attempt) == REFUSE)
         return REFUSE;
     if (stream)
