@@ -22,6 +22,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prot
 HARDENING_CFLAGS := -fPIE -fstack-protector-strong -fstack-clash-protection
 HARDENING_LDFLAGS := -pie -Wl,-z,relro,-z,now
 PROJECT_CPPFLAGS = -D_GNU_SOURCE -DEGRESSCTL_VERSION='"$(VERSION)"' -Iinclude -Iuserspace \
+	-DEGRESSCTL_SIBLINGS='$(patsubst $(BUILD)/%,"%"$(COMMA),$(SIBLINGS))' -DEGRESSCTL_STAMP='"$(STAMP)"' \
 	-isystem $(BUILD)/gen $(LIBRARY_CFLAGS)
 LIBRARY_CFLAGS := $(shell $(PKG_CONFIG) --cflags $(LIBRARIES) 2>/dev/null)
 LIBRARY_LIBS := $(shell $(PKG_CONFIG) --libs $(LIBRARIES) 2>/dev/null)
@@ -38,6 +39,7 @@ BPF_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard bpf/*.bpf.c))
 SIBLINGS := $(addprefix $(BUILD)/egressctl-,$(notdir $(PROGRAM_DIRECTORIES)))
 PROGRAMS := $(BUILD)/egressctl $(SIBLINGS)
 ARCHIVE := $(BUILD)/libegressctl.a
+COMMA := ,
 SKELETON := $(BUILD)/gen/egress.skel.h
 
 .PHONY: all clean
@@ -49,7 +51,7 @@ $(BUILD)/egressctl: $(BUILD)/userspace/cli/main.o
 $(foreach directory,$(PROGRAM_DIRECTORIES),\
 	$(eval $(BUILD)/egressctl-$(notdir $(directory)): $(BUILD)/userspace/$(directory)/main.o))
 
-$(PROGRAMS): $(ARCHIVE)
+$(PROGRAMS): $(BUILD)/userspace/base/stamp.o $(ARCHIVE)
 	$(CC) $(CFLAGS) $(HARDENING_LDFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(ARCHIVE) $(LINK_LIBS)
 
 # Everything but main(). A program takes only what it calls. Thin, since file names repeat.
@@ -84,6 +86,12 @@ $(BUILD)/bpf/egress.o: $(BPF_OBJECTS) $(BPF_OBJECTS:.o=.s) bpf/check-stack
 $(SKELETON): $(BUILD)/bpf/egress.o
 	@mkdir -p $(@D)
 	$(BPFTOOL) gen skeleton $< name egress_bpf >$@
+
+# See base/stamp.h.
+STAMP_INPUTS := Makefile $(sort $(wildcard include/*.h userspace/api/*.h userspace/base/*.h))
+$(BUILD)/userspace/base/stamp.o: STAMP = $(VERSION) $(shell cat $(STAMP_INPUTS) | sha256sum | cut -c -32)
+$(BUILD)/userspace/base/stamp.o: $(STAMP_INPUTS)
+$(BUILD)/userspace/base/program.o: Makefile
 
 $(BUILD)/userspace/datapath/load.o: $(SKELETON)
 

@@ -46,6 +46,7 @@ fails_to_connect() {
 kill_daemon() {
     local -r pid=$(daemon_pid)
 
+    kill_supervisor
     kill -KILL "$pid"
     wait_until not is_running "$pid"
 }

@@ -55,6 +55,7 @@ daemons() {
     make_cgroup job
     attach_cgroup job --allow allowed.test --allow "$OTHER4"
     local -r killed=$(daemon_pid)
+    kill_supervisor
     kill -KILL "$killed"
     wait_until not is_running "$killed"
 

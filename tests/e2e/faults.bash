@@ -1,11 +1,12 @@
 # shellcheck shell=bash disable=SC2034,SC2154  # Shares variables with the lab and the tests.
 # Helpers for the tests that break the daemon, or look at what it keeps.
 
-# kill_daemon: with SIGKILL, and waits until its worker is gone too.
+# kill_daemon: for good, with SIGKILL, and waits until its worker is gone too.
 kill_daemon() {
     local -r daemon=$(daemon_pid)
     local -r worker=$(pgrep --parent "$daemon")
 
+    kill_supervisor
     kill -KILL "$daemon"
     wait_until not is_running "$daemon"
     wait_until not is_running "$worker"

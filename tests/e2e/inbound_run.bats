@@ -92,6 +92,7 @@ assert_host_answered() {
     assert_unanswered "$OTHER4"
 
     local -r daemon=$(daemon_pid)
+    kill_supervisor
     kill -KILL "$daemon"
     wait_until not is_running "$daemon"
     assert_host_answered 127.0.0.1

@@ -154,6 +154,7 @@ assert_stopped() {
     run_egressctl reload vm --allow 'allowed.test tcp 7'
     start_paused in_box vm sock open tcp4 connect allowed.test 7 "${ECHO[@]}" "${PAUSE[@]}" \
         "${ECHO[@]}" lookup allowed.test
+    kill_supervisor
     kill -KILL "$(daemon_pid)"
     run_command 1 in_box vm sock open tcp4 connect "$DENIED4" 7
     run_egressctl list

@@ -234,6 +234,7 @@ check_killed() {
 
 @test "the command dies with run even while the daemon is dead" {
     start_script 'ready; await go' "${BY_ROOT[@]}"
+    kill_supervisor
     kill -KILL "$(daemon_pid)" "$SPAWNED"
     wait_until grep -q 'populated 0' /sys/fs/cgroup/lab/egressctl-run-*/cgroup.events
     wait_until no_sandbox_is_left

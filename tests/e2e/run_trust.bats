@@ -10,7 +10,7 @@ TRY='for command; do sh -ec "$command" 2>/dev/null && echo "$command"; done; tru
 
 make_checkout() {
     install -d -o "$LAB_USER" checkout checkout/build
-    install -o "$LAB_USER" "$LAB/bin/egressctl" checkout/build/
+    install -o "$LAB_USER" "$LAB"/bin/egressctl{,-*} checkout/build/
 }
 
 @test "a checkout's program runs, and its workload cannot replace it, even after a rebuild" {

@@ -92,6 +92,7 @@ load = rb"(\x18[\0-\x09]\0\0)\0(\x08\xd6\xe8\0\0\0\0\x29\0\0\0)"
 open("other", "wb").write(re.sub(load, b"\\1\x01\\2", open(sys.argv[1], "rb").read()))
 END
     chmod +x other
+    cp "$LAB"/bin/egressctl-* .
 }
 
 @test "a build with other programs takes over under traffic, with no open or closed instant" {

@@ -24,7 +24,7 @@ setup_file() {
         mount -n -t overlay -o "lowerdir=$directory,upperdir=$scratch/upper,workdir=$scratch/work" \
             throwaway "$directory"
     done
-    rm "$LAB/bin/egressctl"
+    rm "$LAB"/bin/egressctl{,-*}
 }
 
 setup() {

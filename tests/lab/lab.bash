@@ -62,6 +62,21 @@ daemon_pid() {
     cat "$EGRESSCTL_DIR/daemon.pid"
 }
 
+# Fails if the daemon has none, as in the foreground.
+supervisor_pid() {
+    local -r parent=$(ps -o ppid= -p "$(daemon_pid)")
+
+    [[ $(ps -o args= -p $((parent))) == 'egressctl supervisor' ]] && echo $((parent))
+}
+
+# Afterwards a killed daemon stays dead.
+kill_supervisor() {
+    local pid
+
+    pid=$(supervisor_pid) || return 0
+    kill -KILL "$pid"
+}
+
 # Fails the test if it left a process, a cgroup or a sanitizer report, and removes them anyway.
 lab_teardown() {
     local result=0

@@ -9,7 +9,7 @@ DENIED4=203.0.113.66
 load ../integration/docker
 
 setup_file() {
-    install -D -m 755 -t "$LAB/bin" "$BUILD/egressctl" "$BUILD/tests/clients/sock_musl"
+    install -D -m 755 -t "$LAB/bin" "$BUILD"/egressctl{,-*} "$BUILD/tests/clients/sock_musl"
     isolate_engine
     ip link set lo up
     # Docker would give up on a containerd of its own, on so slow a machine.

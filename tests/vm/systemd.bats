@@ -8,6 +8,7 @@ SOCK=/usr/local/bin/sock
 
 setup_file() {
     install -m 755 "$BUILD/egressctl" "$BUILD/tests/clients/sock" /usr/local/bin
+    install -D -m 755 -t /usr/local/libexec/egressctl "$BUILD"/egressctl-*
     ip netns add far
     ip link add uplink up type veth peer eth0 netns far
     ip address add 203.0.113.1/24 dev uplink

@@ -6,12 +6,14 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/pidfd.h>
 #include <sys/stat.h>
 
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/path.h"
@@ -148,6 +150,25 @@ void instance_unlock(int lock)
     close(lock);
 }
 
+static int open_supervisors(int flags)
+{
+    AUTO_FREE char *path = xasprintf("%s/supervisor.lock", paths_get()->runtime);
+
+    return open(path, flags | O_NOFOLLOW | O_CLOEXEC, 0600);
+}
+
+/* There are several while commands race to start a daemon, so each locks the byte at its own pid.
+ */
+int instance_lock_supervisor(struct error *error)
+{
+    const struct flock lock = {.l_type = F_RDLCK, .l_start = getpid(), .l_len = 1};
+    AUTO_CLOSE int fd = open_supervisors(O_RDONLY | O_CREAT);
+
+    if (fd < 0 || fcntl(fd, F_SETLK, &lock) < 0)
+        return error_errno(error, -errno, "cannot lock a file in %s", paths_get()->runtime);
+    return TAKE_FD(fd);
+}
+
 pid_t instance_daemon(struct error *error)
 {
     const char *path = paths_get()->pid;
@@ -161,26 +182,78 @@ pid_t instance_daemon(struct error *error)
     return pid < 0 ? error_errno(error, pid, "cannot read %s", path) : pid;
 }
 
+/* Pidfds. */
+struct processes {
+    int *fds;
+    size_t count;
+};
+
+static void processes_clear(struct processes *processes)
+{
+    for (size_t i = 0; i < processes->count; i++)
+        close(processes->fds[i]);
+    free(processes->fds);
+}
+
+/* Adds those who hold a lock on the bytes from `start` up to `end`. */
+static void add_holders(int fd, off_t start, off_t end,
+                        struct processes *holders) /* NOLINT(misc-no-recursion) */
+{
+    struct flock lock = {.l_type = F_WRLCK, .l_start = start, .l_len = end - start};
+
+    if (start >= end || fcntl(fd, F_GETLK, &lock) < 0 || lock.l_type == F_UNLCK)
+        return;
+
+    AUTO_CLOSE int process = pidfd_open(lock.l_pid, 0);
+    struct flock again = lock;
+
+    /* Asking again shows that the descriptor is the holder's, and not that of a reused pid. */
+    again.l_type = F_WRLCK;
+    if (process >= 0 && fcntl(fd, F_GETLK, &again) == 0 && again.l_type != F_UNLCK &&
+        again.l_pid == lock.l_pid)
+        APPEND(holders->fds, holders->count, TAKE_FD(process));
+    add_holders(fd, start, lock.l_start, holders);
+    if (lock.l_len)
+        add_holders(fd, lock.l_start + lock.l_len, end, holders);
+}
+
+static int end_all(const struct processes *processes, struct error *error)
+{
+    for (size_t i = 0; i < processes->count; i++)
+        if (pidfd_send_signal(processes->fds[i], SIGTERM, NULL, 0) < 0 && errno != ESRCH)
+            return error_errno(error, -errno, "cannot stop the daemon");
+    for (size_t i = 0; i < processes->count; i++) {
+        struct pollfd gone = {.fd = processes->fds[i], .events = POLLIN};
+
+        if (TEMP_FAILURE_RETRY(poll(&gone, 1, STOP_SECONDS * 1000)) != 1)
+            return error_set(
+                error, -ETIMEDOUT,
+                "the daemon did not stop in %d seconds; killing it is safe, and enforcement stays; its process id is in %s",
+                STOP_SECONDS, paths_get()->pid);
+    }
+    return 0;
+}
+
 int instance_stop(struct error *error)
 {
-    const int checked = instance_check(error);
-    const pid_t pid = checked < 0 ? checked : instance_daemon(error);
-    if (pid < 0)
+    int result = instance_check(error);
+    const pid_t pid = result < 0 ? result : instance_daemon(error);
+    if (pid < 0 && pid != -ESRCH)
         return pid;
 
-    AUTO_CLOSE const int process = pidfd_open(pid, 0);
-    if (process < 0)
-        return error_errno(error, -errno, "cannot stop the daemon (pid %d)", pid);
+    CLEANUP(processes_clear) struct processes supervisors = {0}, daemons = {0};
+    AUTO_CLOSE const int supervisor_lock = open_supervisors(O_RDONLY);
+    AUTO_CLOSE const int daemon_lock = open(paths_get()->pid, O_RDONLY | O_CLOEXEC);
 
-    /* Asking again shows that the descriptor is the daemon's, and not that of a reused pid. */
-    if (instance_daemon(error) == pid && pidfd_send_signal(process, SIGTERM, NULL, 0) < 0)
-        return error_errno(error, -errno, "cannot stop the daemon (pid %d)", pid);
+    add_holders(daemon_lock, 0, INT_MAX, &daemons);
+    add_holders(supervisor_lock, 0, INT_MAX, &supervisors);
+    if (supervisors.count + daemons.count == 0 && instance_daemon(error) > 0)
+        return error_set(error, -EIO, "cannot stop the daemon; its process id is in %s",
+                         paths_get()->pid);
+    if (supervisors.count + daemons.count == 0)
+        return error_set(error, -ESRCH, "no daemon is running");
 
-    struct pollfd gone = {.fd = process, .events = POLLIN};
-    if (TEMP_FAILURE_RETRY(poll(&gone, 1, STOP_SECONDS * 1000)) != 1)
-        return error_set(
-            error, -ETIMEDOUT,
-            "the daemon (pid %d) did not stop in %d seconds; killing it is safe, and enforcement stays",
-            pid, STOP_SECONDS);
-    return 0;
+    /* A supervisor ends its own daemon, whose last steps a second signal could cut short. */
+    result = end_all(&supervisors, error);
+    return result < 0 ? result : end_all(&daemons, error);
 }

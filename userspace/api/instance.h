@@ -15,8 +15,11 @@ int instance_make_directories(struct error *error);
 int instance_lock(struct error *error);
 void instance_unlock(int lock);
 
+/* Makes this process known as a supervisor for as long as it keeps the descriptor. */
+int instance_lock_supervisor(struct error *error);
+
 /* The daemon's process id, or a negative errno: -ESRCH if none runs. */
 pid_t instance_daemon(struct error *error);
 
-/* Ends the daemon and waits until it is gone. -ESRCH if none runs. */
+/* Ends the daemon and its supervisor, and waits until both are gone. -ESRCH if neither runs. */
 int instance_stop(struct error *error);

@@ -15,20 +15,13 @@
 #include "api/instance.h"
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "base/file.h"
+#include "base/message.h"
 #include "base/paths.h"
 #include "base/process.h"
 #include "base/program.h"
 
 #define UNIT "egressctl.service"
-#define REPORT_FD 3
 #define READY_SECONDS 120
-
-/* Both ends are the same binary, and this fits in one atomic write to a pipe. */
-struct report {
-    int code;
-    struct error error;
-};
 
 static bool has_unit(void)
 {
@@ -64,12 +57,17 @@ static int launch_unit(struct error *error)
         return found;
 
     const char *const start[] = {"systemctl", "start", UNIT, NULL};
+    /* It is restarted and stopped as packaging/egressctl.service is. */
     const char *const create[] = {"systemd-run",
                                   "--quiet",
                                   "--collect",
                                   "--unit=egressctl",
                                   "--service-type=notify",
-                                  "--property=Restart=on-failure",
+                                  "--property=Restart=on-abnormal",
+                                  "--property=RestartSec=500ms",
+                                  "--property=StartLimitIntervalSec=0",
+                                  "--property=TimeoutStartSec=120",
+                                  "--property=KillMode=mixed",
                                   "--property=DefaultDependencies=no",
                                   program,
                                   "daemon",
@@ -103,61 +101,82 @@ static char **clean_environment(void)
     return variables;
 }
 
-static int spawn_detached(int log, int report)
+/* It ends at once and leaves a child, so the supervisor is not this command's to wait for. */
+static int spawn_supervisor(int log, int report)
 {
-    const char *const arguments[] = {"egressctl", "daemon", "--" LAUNCH_OPTION, NULL};
-    posix_spawn_file_actions_t files;
-    posix_spawnattr_t attributes;
-    sigset_t all, none;
-    pid_t daemon;
+    const char *const arguments[] = {"egressctl", LAUNCH_SUPERVISOR, NULL};
+
+    /* A `run` can outlast an upgrade, and its own build's workers are gone then. */
+    AUTO_FREE char *successor = program_successor();
 
     /* Either may have a low number, if the command's own standard streams are closed. */
-    log = fcntl(log, F_DUPFD, REPORT_FD + 1);
-    report = fcntl(report, F_DUPFD, REPORT_FD + 1);
+    AUTO_CLOSE const int high_log = fcntl(log, F_DUPFD_CLOEXEC, LAUNCH_REPORT_FD + 1);
+    AUTO_CLOSE const int high_report = fcntl(report, F_DUPFD_CLOEXEC, LAUNCH_REPORT_FD + 1);
+    posix_spawn_file_actions_t files;
+    posix_spawnattr_t attributes;
+    sigset_t all;
+    pid_t child;
 
+    if (high_log < 0 || high_report < 0)
+        return -errno;
     posix_spawn_file_actions_init(&files);
     posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDWR, 0);
     posix_spawn_file_actions_adddup2(&files, STDIN_FILENO, STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&files, log, STDERR_FILENO);
-    posix_spawn_file_actions_adddup2(&files, report, REPORT_FD);
-    posix_spawn_file_actions_addclosefrom_np(&files, REPORT_FD + 1);
+    posix_spawn_file_actions_adddup2(&files, high_log, STDERR_FILENO);
+    posix_spawn_file_actions_adddup2(&files, high_report, LAUNCH_REPORT_FD);
+    posix_spawn_file_actions_addclosefrom_np(&files, LAUNCH_REPORT_FD + 1);
     posix_spawn_file_actions_addchdir_np(&files, "/");
 
     sigfillset(&all);
-    sigemptyset(&none);
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigdefault(&attributes, &all);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setflags(&attributes,
-                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF);
 
-    return -posix_spawn(&daemon, "/proc/self/exe", &files, &attributes, (char **)arguments,
-                        clean_environment());
+    char **environment = clean_environment();
+    const int failure = posix_spawn(&child, successor ?: PROGRAM_SELF, &files, &attributes,
+                                    (char **)arguments, environment);
+
+    for (char **variable = environment; *variable; variable++)
+        free(*variable);
+    free(environment);
+    posix_spawn_file_actions_destroy(&files);
+    posix_spawnattr_destroy(&attributes);
+    if (!failure)
+        TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+    return -failure;
 }
 
-static void write_report(int fd, int code, const struct error *error)
+/* Its type is the errno, and its payload the text: this may be another build's to read. */
+void launch_report(int code, const struct error *error)
 {
-    struct report report = {.code = code};
+    message_send(LAUNCH_REPORT_FD, &(struct message){.type = (uint32_t)-code,
+                                                     .size = code < 0 ? strlen(error->text) : 0,
+                                                     .data = error->text});
+    close(LAUNCH_REPORT_FD);
+}
 
-    if (code < 0)
-        snprintf(report.error.text, sizeof(report.error.text), "%s", error->text);
-    file_write_all(fd, &report, sizeof(report));
+int launch_read_report(int fd, struct error *error)
+{
+    CLEANUP(message_clear) struct message report = {0};
+
+    if (message_receive(fd, (struct message_limits){.size = sizeof(error->text)}, &report) < 0)
+        return error_set(error, -ESRCH, "it ended as it started; see %s", paths_get()->daemon_log);
+    return error_set(error, -(int)report.type, "%s", (const char *)report.data);
 }
 
 static int await_report(int fd, struct error *error)
 {
     struct pollfd readable = {.fd = fd, .events = POLLIN};
-    struct report report;
+    struct error why;
 
     if (TEMP_FAILURE_RETRY(poll(&readable, 1, READY_SECONDS * 1000)) == 0)
         return error_set(error, -ETIMEDOUT, "the daemon was not ready in %d seconds; see %s",
                          READY_SECONDS, paths_get()->daemon_log);
-    if (read(fd, &report, sizeof(report)) != sizeof(report))
-        return error_set(error, -ESRCH, "the daemon ended as it started; see %s",
-                         paths_get()->daemon_log);
-    if (report.code == 0 || report.code == -EALREADY)
+
+    const int code = launch_read_report(fd, &why);
+    if (code == 0 || code == -EALREADY)
         return 0;
-    return error_set(error, report.code, "cannot start the daemon: %s", report.error.text);
+    return error_set(error, code, "cannot start the daemon: %s", why.text);
 }
 
 static int launch_process(struct error *error)
@@ -173,25 +192,14 @@ static int launch_process(struct error *error)
         return error_errno(error, -errno, "cannot open %s", paths->daemon_log);
 
     int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return error_errno(error, -errno, "cannot start the daemon");
     AUTO_CLOSE const int reader = ends[0];
-    AUTO_CLOSE int writer = ends[1];
+    const int result = spawn_supervisor(log, ends[1]);
 
-    /* Through a child that ends at once, so that the daemon is not this command's to wait for. */
-    const pid_t child = fork();
-    if (child < 0)
-        return error_errno(error, -errno, "cannot start the daemon");
-    if (child == 0) {
-        const int code = spawn_detached(log, writer);
-
-        if (code < 0)
-            write_report(writer, error_errno(error, code, "/proc/self/exe"), error);
-        _exit(0);
-    }
-    close(TAKE_FD(writer));
-    TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
-    return await_report(reader, error);
+    close(ends[1]);
+    return result < 0 ? error_errno(error, result, "cannot start the daemon")
+                      : await_report(reader, error);
 }
 
 int launch_daemon(struct error *error)
@@ -199,12 +207,6 @@ int launch_daemon(struct error *error)
     const bool uses_systemd = !paths_get()->is_private && access("/run/systemd/system", F_OK) == 0;
 
     return uses_systemd ? launch_unit(error) : launch_process(error);
-}
-
-void launch_report(int code, const struct error *error)
-{
-    write_report(REPORT_FD, code, error);
-    close(REPORT_FD);
 }
 
 void launch_notify_systemd(void)

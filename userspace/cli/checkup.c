@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "base/netns.h"
 #include "base/paths.h"
+#include "base/program.h"
 #include "cli/run/broker/broker.h"
 #include "daemon/config.h"
 #include "datapath/host.h"
@@ -37,6 +38,17 @@ static int check_programs(struct error *detail)
     if (result == 0)
         result = kernel_verify(detail);
     return result < 0 ? result : error_set(detail, 0, "the kernel accepts the programs");
+}
+
+static int check_siblings(struct error *detail)
+{
+    for (const char *const *name = program_siblings; *name; name++) {
+        const int result = program_hold(*name, detail);
+
+        if (result < 0)
+            return result;
+    }
+    return error_set(detail, 0, "the programs that egressctl starts are there, and of this build");
 }
 
 static int check_cgroups(struct error *detail)
@@ -174,6 +186,7 @@ static const struct check {
 } checks[] = {
     {"privilege", check_privilege, CHECKUP_FAILED, false},
     {"bpf", check_programs, CHECKUP_FAILED, true},
+    {"programs", check_siblings, CHECKUP_FAILED, false},
     {"cgroup", check_cgroups, CHECKUP_FAILED, false},
     {"bpffs", check_bpffs, CHECKUP_FAILED, false},
     {"directories", check_directories, CHECKUP_FAILED, true},

@@ -1,11 +1,14 @@
+#include <fcntl.h>
 #include <getopt.h>
 
 #include "api/client.h"
 #include "api/instance.h"
 #include "api/launch.h"
+#include "base/program.h"
 #include "cli/command.h"
 #include "cli/request.h"
 #include "daemon/server.h"
+#include "daemon/supervisor.h"
 
 static int stop(void)
 {
@@ -22,6 +25,12 @@ static int stop(void)
 static int serve(bool launched)
 {
     struct error error;
+
+    if (launched)
+        program_inherit_all(LAUNCH_PROGRAMS_FD);
+    else
+        program_hold_all();
+
     const int result = server_run(launched, &error);
 
     /* Losing a race between commands is not worth a line in the log. */
@@ -70,4 +79,21 @@ const struct command command_daemon = {
             "Example:\n"
             "  sudo egressctl daemon --stop\n",
     .main = daemon_main,
+};
+
+static int supervisor_main(int argc, char **argv)
+{
+    (void)argv;
+    if (argc > 1 || fcntl(LAUNCH_REPORT_FD, F_GETFD) < 0)
+        return command_misuse(&command_supervisor, "only egressctl itself runs this");
+    supervisor_run();
+    return EXIT_DONE;
+}
+
+const struct command command_supervisor = {
+    .name = LAUNCH_SUPERVISOR,
+    .help =
+        "Usage: egressctl " LAUNCH_SUPERVISOR "\n\n"
+        "Starts the daemon, and again if it dies. Other commands run it where there is no systemd.\n",
+    .main = supervisor_main,
 };

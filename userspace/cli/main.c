@@ -30,6 +30,7 @@ static const struct command *const commands[] = {
     &command_events,
     &command_why,
     &command_daemon,
+    &command_supervisor,
     &command_doctor,
     &command_kube_agent,
     &command_dns_worker,

@@ -20,7 +20,7 @@
 struct worker {
     struct event_base *loop;
     struct worker_owner owner;
-    int program; /* held open, so that after an upgrade a restart still runs our own build */
+    int program;         /* see program_hold() */
     struct event *start; /* a timer */
     uint64_t last_restart;
     struct event *exit; /* on the pidfd, until the process is reaped */
@@ -179,21 +179,17 @@ static void on_start(evutil_socket_t fd, short what, void *context)
 int worker_open(struct event_base *loop, const struct worker_owner *owner, struct worker **worker,
                 struct error *error)
 {
-    AUTO_FREE char *path = program_sibling(owner->program);
-    AUTO_CLOSE const int file = path ? open(path, O_PATH | O_CLOEXEC) : -1;
-    AUTO_CLOSE int program = file < 0 ? -1 : fcntl(file, F_DUPFD_CLOEXEC, WORKER_CHANNEL_FD + 1);
+    const int program = program_hold(owner->program, error);
 
     if (program < 0)
-        return error_errno(error, -errno, "cannot start %s: %s", owner->title,
-                           path ? path : owner->program);
+        return program;
 
     AUTO_FREE struct worker *made = xcalloc(1, sizeof(*made));
 
-    *made = (struct worker){.loop = loop, .owner = *owner};
+    *made = (struct worker){.loop = loop, .owner = *owner, .program = program};
     made->start = evtimer_new(loop, on_start, made);
     if (!made->start)
         return error_errno(error, -ENOMEM, "cannot start %s", owner->title);
-    made->program = TAKE_FD(program);
     event_active(made->start, EV_TIMEOUT, 0);
     *worker = TAKE_PTR(made);
     return 0;
@@ -207,7 +203,6 @@ void worker_close(struct worker *worker)
         event_free(worker->exit);
     }
     event_free(worker->start);
-    close(worker->program);
     free(worker);
 }
 

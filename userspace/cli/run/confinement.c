@@ -111,15 +111,17 @@ void confinement_kill(const struct confinement *confinement)
 
 void confinement_tidy(struct confinement *confinement)
 {
-    const struct protected_file *program = &confinement->mounts.protected.program;
+    const struct protected *protected = &confinement->mounts.protected;
 
     agent_files_restore_lock(confinement->job, confinement->agents_lock);
     if (confinement->writer >= 0)
         review_end_sandbox(TAKE_FD(confinement->writer));
-    if (protect_was_replaced(program))
-        log_message("warning: %s was replaced while the command ran. Unless you did that, build it "
-                    "again before root runs it",
-                    program->path);
+    for (size_t i = 0; i < protected->program_count; i++)
+        if (protect_was_replaced(&protected->programs[i]))
+            log_message(
+                "warning: %s was replaced while the command ran. Unless you did that, build it "
+                "again before root runs it",
+                protected->programs[i].path);
 }
 
 void confinement_clear(struct confinement *confinement)

@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 #include "base/path.h"
 #include "base/paths.h"
+#include "base/program.h"
 #include "cli/run/mount_tree.h"
 
 static void find(const struct job *job, const char *link, struct protected_file *file)
@@ -20,18 +21,38 @@ static void find(const struct job *job, const char *link, struct protected_file 
         file->path = TAKE_PTR(path);
 }
 
+static void add_program(const struct job *job, const char *path, struct protected *protected)
+{
+    struct protected_file file = {0};
+
+    find(job, path, &file);
+
+    /* No mount can keep the place of a missing one, but its arrival is noticed. */
+    if (access(path, F_OK) < 0 && errno == ENOENT)
+        file.path = xstrdup(path);
+    if (file.path)
+        APPEND(protected->programs, protected->program_count, file);
+}
+
 void protect_find(const struct job *job, struct protected *protected)
 {
     AUTO_FREE char *events = xasprintf("/proc/self/fd/%d", job->events);
 
-    find(job, "/proc/self/exe", &protected->program);
+    add_program(job, PROGRAM_SELF, protected);
+    for (const char *const *name = program_siblings; *name; name++) {
+        AUTO_FREE char *path = program_sibling(*name);
+
+        add_program(job, path, protected);
+    }
     if (job_owns_events(job))
         find(job, events, &protected->events);
 }
 
 void protect_clear(struct protected *protected)
 {
-    free(protected->program.path);
+    for (size_t i = 0; i < protected->program_count; i++)
+        free(protected->programs[i].path);
+    free(protected->programs);
     free(protected->events.path);
     *protected = (struct protected){0};
 }
@@ -117,18 +138,23 @@ static bool is_build_directory(const struct job *job, const char *directory)
 
 int protect_mount(const struct job *job, const struct protected *protected, struct error *error)
 {
-    const char *program = protected->program.path, *events = protected->events.path;
+    const char *events = protected->events.path;
     AUTO_FREE char *out_of_sight = xasprintf("%s/anchors", paths_get()->runtime);
     struct anchors anchors = {.user = user_for_paths(&job->user), .directory = out_of_sight};
+    CLEANUP(pathlist_clear) struct pathlist paths = {0};
     int result = 0;
 
-    if ((program || events) && mkdir(out_of_sight, 0700) < 0)
-        return error_errno(error, -errno, "cannot create %s", out_of_sight);
-    if (program) {
+    for (size_t i = 0; i < protected->program_count; i++) {
+        const char *program = protected->programs[i].path;
         AUTO_FREE char *directory =
             xasprintf("%.*s", (int)(strrchr(program, '/') - program), program);
 
-        result = protect(is_build_directory(job, directory) ? directory : program, &anchors, error);
+        if (protected->programs[i].status.st_ino)
+            pathlist_add_real(&paths, is_build_directory(job, directory) ? directory : program);
     }
+    if ((paths.count || events) && mkdir(out_of_sight, 0700) < 0)
+        return error_errno(error, -errno, "cannot create %s", out_of_sight);
+    for (size_t i = 0; result == 0 && i < paths.count; i++)
+        result = protect(paths.paths[i], &anchors, error);
     return result == 0 && events ? protect(events, &anchors, error) : result;
 }

@@ -1,6 +1,6 @@
 /*
  * The files that root or an auditor will trust after the run, and that the workload's user may own:
- * this program, when it runs from a checkout, and the file of --events.
+ * this program and its siblings, when they run from a checkout, and the file of --events.
  */
 #pragma once
 
@@ -13,8 +13,9 @@ struct protected
 {
     struct protected_file {
         char *path;
-        struct stat status; /* at the start */
-    } program, events;
+        struct stat status; /* at the start; zero if it was missing */
+    } events, *programs;
+    size_t program_count;
 };
 
 void protect_find(const struct job *job, struct protected *protected);
