@@ -33,7 +33,7 @@ $(BUILD)/tests/clients/%_musl: tests/clients/%_musl.c
 
 $(BUILD)/tests/clients/%: tests/clients/%.c
 	@mkdir -p $(@D)
-	$(CC) $(CLIENT_FLAGS) -o $@ $< -Wl,--as-needed -luring -pthread
+	$(CC) $(CLIENT_FLAGS) -o $@ $< -Wl,--as-needed -luring -lssl -lcrypto -pthread
 
 test-programs: all $(CLIENTS) $(patsubst %.c,$(BUILD)/%,$(filter %.c,$(TESTS)))
 

@@ -6,5 +6,7 @@ load ../lab/common
 @test "thirty kills under traffic let nothing out, break nothing and leave nothing" {
     TIMEOUT=$((TIMEOUT * 6)) run_command "$REPO/tests/soak/kills" 30 1
     assert_line 'denied packets that arrived: 0'
+    assert_line 'hellos for a wrong name that arrived: 0'
+    assert_line 'raw frames that arrived: 0'
     assert_line 'allowed connections that broke: 0'
 }
