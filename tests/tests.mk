@@ -7,6 +7,7 @@ CLIENTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/clients/*.c))
 TESTS ?= $(wildcard tests/e2e/*.bats tests/cli/*.bats) $(C_TEST_SOURCES)
 RUN_TESTS = BUILD=$(BUILD) tests/run $(if $(FILTER),-f '$(FILTER)')
 INTEGRATION_TESTS := $(wildcard tests/integration/*.bats)
+RELEASES = $(shell grep '^[[:alnum:]]' tests/integration/upgrade/releases)
 
 .PHONY: test test-integration test-sanitize test-programs demo
 
@@ -47,6 +48,10 @@ test-integration:
 	@tests/integration/kube/programs >/dev/null
 	@tests/integration/sinks/programs >/dev/null
 	@BUILD=$(BUILD) tests/vm/kernel 6.1 >/dev/null
+	@for release in $(RELEASES); do BUILD=$(BUILD) tests/integration/upgrade/build $$release >/dev/null || exit; done
+	@for release in $(filter-out $(lastword $(RELEASES)),$(RELEASES)); do \
+		LAB_RELEASE=$$release $(RUN_TESTS) tests/integration/upgrade.bats || exit; \
+	done
 	@$(RUN_TESTS) $(INTEGRATION_TESTS)
 
 test-sanitize:
