@@ -21,14 +21,6 @@ struct job {
     int fd; /* for work that keeps one connection */
 };
 
-static double now(void)
-{
-    struct timespec time;
-
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
-}
-
 static int dial(int type, const char *address, uint16_t port)
 {
     const struct sockaddr_in peer = endpoint(address, port);
@@ -108,23 +100,13 @@ static void handshake(struct job *job)
 /* On a new socket each time, as a C library does it. */
 static void look_up(const struct job *job, const char *name)
 {
-    uint8_t message[DNS_MESSAGE_SIZE] = {0, 1, 1, 0, 0, 1};
-    size_t size = DNS_HEADER_SIZE;
-
-    while (*name) {
-        const size_t length = strcspn(name, ".");
-
-        message[size++] = (uint8_t)length;
-        memcpy(message + size, name, length);
-        size += length;
-        name += length + (name[length] == '.');
-    }
-    memcpy(message + size, (uint8_t[]){0, 0, 1, 0, 1}, 5);
-
+    uint8_t message[DNS_MESSAGE_SIZE];
+    const size_t size = write_query(message, name);
     const int fd = dial(SOCK_DGRAM, job->address, PORT_DNS);
-    if (write(fd, message, size + 5) < 0 || read(fd, message, sizeof(message)) < DNS_HEADER_SIZE)
+
+    if (write(fd, message, size) < 0 || read(fd, message, sizeof(message)) < DNS_HEADER_SIZE)
         err(1, "lookup");
-    if (message[3] & 0xf || !message[7])
+    if (!has_address(message))
         errx(1, "the lookup gave no address");
     close(fd);
 }

@@ -39,14 +39,7 @@ static void sink(int fd)
 
 static void greet(int fd)
 {
-    SSL *session = SSL_new(tls);
-    char byte;
-
-    SSL_set_fd(session, fd);
-    if (SSL_accept(session) == 1)
-        while (SSL_read(session, &byte, 1) == 1)
-            SSL_write(session, &byte, 1);
-    SSL_free(session);
+    echo_over_tls(tls, fd);
 }
 
 static void *accept_clients(void *context)
@@ -61,40 +54,13 @@ static void *accept_clients(void *context)
     err(1, "accept");
 }
 
-static int bound_socket(int type, const char *address, uint16_t port)
+static struct in_addr choose_address(const uint8_t *query, struct in_addr address)
 {
-    const struct sockaddr_in local = endpoint(address, port);
-    const int fd = open_socket(type);
-
-    if (bind(fd, (const struct sockaddr *)&local, sizeof(local)) < 0 ||
-        (type == SOCK_STREAM && listen(fd, SOMAXCONN) < 0))
-        err(1, "port %u", port);
-    return fd;
-}
-
-/* Turns a query into its reply, in place. Returns the size, or 0 for no reply. */
-static size_t answer(uint8_t *message, size_t size, struct in_addr address)
-{
-    static const uint8_t record[] = {0xc0, DNS_HEADER_SIZE, 0, 1, 0, 1, 0, 0, 14, 16, 0, 4};
     static uint32_t turn;
-    const uint8_t *name = message + DNS_HEADER_SIZE;
 
-    if (size <= DNS_HEADER_SIZE)
-        return 0;
-
-    const size_t end = DNS_HEADER_SIZE + strnlen((const char *)name, size - DNS_HEADER_SIZE) + 5;
-    if (end > size)
-        return 0;
-
-    const uint8_t wants_address = message[end - 3] == 1;
-    memcpy(message + 2, (uint8_t[]){0x81, 0x80, 0, 1, 0, wants_address, 0, 0, 0, 0}, 10);
-    if (!wants_address)
-        return end;
-    if (isdigit(name[1]))
+    if (isdigit(query[DNS_HEADER_SIZE + 1]))
         address.s_addr = htonl(ntohl(address.s_addr) / 256 * 256 + 128 + turn++ % 128);
-    memcpy(message + end, record, sizeof(record));
-    memcpy(message + end + sizeof(record), &address, sizeof(address));
-    return end + sizeof(record) + sizeof(address);
+    return address;
 }
 
 int main(int argc, char **argv)
@@ -108,11 +74,7 @@ int main(int argc, char **argv)
     if (argc != 4)
         errx(2, "usage: serve DNS_ADDRESS ANSWER PEM");
     signal(SIGPIPE, SIG_IGN);
-    tls = SSL_CTX_new(TLS_server_method());
-    if (SSL_CTX_use_certificate_file(tls, argv[3], SSL_FILETYPE_PEM) != 1 ||
-        SSL_CTX_use_PrivateKey_file(tls, argv[3], SSL_FILETYPE_PEM) != 1)
-        errx(1, "no certificate and key in %s", argv[3]);
-    SSL_CTX_set_num_tickets(tls, 0);
+    tls = server_context(argv[3]);
 
     const struct in_addr address = endpoint(argv[2], 0).sin_addr;
     const int dns = bound_socket(SOCK_DGRAM, argv[1], PORT_DNS);
@@ -129,7 +91,9 @@ int main(int argc, char **argv)
         socklen_t length = sizeof(peer);
         const ssize_t size =
             recvfrom(dns, message, DNS_MESSAGE_SIZE, 0, (struct sockaddr *)&peer, &length);
-        const size_t reply = size > 0 ? answer(message, size, address) : 0;
+        const size_t reply = size > DNS_HEADER_SIZE + 1
+                                 ? answer(message, size, choose_address(message, address))
+                                 : 0;
 
         if (reply)
             sendto(dns, message, reply, 0, (struct sockaddr *)&peer, length);

@@ -5,6 +5,7 @@ import argparse
 import os
 from pathlib import Path
 
+from isolation import BRIEF_LOAD, CASES, FULL_LOAD, isolation
 from lifecycle import Lifecycle
 from network import WORK
 from report import BRIEF, FULL, Report
@@ -29,7 +30,7 @@ TRAFFIC_ROWS = {
 
 
 def main() -> None:
-    every_row = [*LIFECYCLE_ROWS, *TRAFFIC_ROWS]
+    every_row = [*LIFECYCLE_ROWS, "isolation", *CASES, *TRAFFIC_ROWS]
     parser = argparse.ArgumentParser(prog="compare", description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(every_row))
     parser.add_argument("--brief", action="store_true", help="only show that every row works")
@@ -43,6 +44,7 @@ def main() -> None:
     lifecycle = Lifecycle(scale, report)
     for row in filter(rows.__contains__, LIFECYCLE_ROWS):
         LIFECYCLE_ROWS[row](lifecycle)
+    isolation(rows, FULL_LOAD if scale is FULL else BRIEF_LOAD, report)
 
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     traffic = Traffic(scale, report)

@@ -64,13 +64,17 @@ class Namespace:
         wait_until(lambda: bool(run(*command)), f"port {port} in {self.name}")
 
 
-def start_server() -> Namespace:
-    server = Namespace("server")
-    server.ip(f"address add {DNS}/32 dev lo", "route add local 203.0.113.0/24 dev lo")
+def make_certificate() -> Path:
     pem = WORK / "server.pem"
     options = "-x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -subj /CN=allowed.test"
     pem.write_text(run("openssl", "req", *options.split(), "-keyout", "-"))
-    spawn(*server.enter, PROGRAMS / "serve", DNS, ALLOWED, pem)
+    return pem
+
+
+def start_server() -> Namespace:
+    server = Namespace("server")
+    server.ip(f"address add {DNS}/32 dev lo", "route add local 203.0.113.0/24 dev lo")
+    spawn(*server.enter, PROGRAMS / "serve", DNS, ALLOWED, make_certificate())
     server.wait_for_port(443)
     return server
 
