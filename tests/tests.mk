@@ -21,6 +21,12 @@ endef
 
 $(BUILD)/tests/unit/hello_test: TEST_LIBS := -lssl -lcrypto
 
+# The daemon's code looks for its worker beside the running program.
+$(BUILD)/tests/unit/dns_lookups_test: | $(BUILD)/tests/unit/egressctl-dns
+$(BUILD)/tests/unit/egressctl-dns: $(BUILD)/egressctl-dns
+	@mkdir -p $(@D)
+	ln -sf ../../egressctl-dns $@
+
 $(C_TESTS): $(BUILD)/%: %.c $(ARCHIVE)
 	@mkdir -p $(@D)
 	$(COMPILE) -MMD -MP $(LDFLAGS) -o $@ $< $(ARCHIVE) -lcmocka $(TEST_LIBS) $(LINK_LIBS)

@@ -102,10 +102,13 @@ worker_pid() {
     dns_mode stuck.test silent
     confine --allow stuck.test
     inside python3 - "$DNS4" <<'END'
-import socket, sys
+import select, socket, sys
 link = socket.socket(type=socket.SOCK_DGRAM)
 for _ in range(300):
-    link.sendto(b"\0\0\1\0\0\1\0\0\0\0\0\0\5stuck\4test\0\0\1\0\1", (sys.argv[1], 53))
+    for _ in range(500):
+        link.sendto(b"\0\0\1\0\0\1\0\0\0\0\0\0\5stuck\4test\0\0\1\0\1", (sys.argv[1], 53))
+    if select.select([link], [], [], 0.005)[0]:
+        break
 print(link.recv(512)[3] & 15)
 END
     assert_output 2
@@ -144,7 +147,7 @@ END
 
     kill -STOP "$worker"
     run_egressctl reload agent --allow other.test
-    not is_running "$worker"
+    wait_until not is_running "$worker"
     assert_resolves "$OTHER4" other.test
 }
 

@@ -2,6 +2,7 @@
 #include "fuzz.h"
 
 #include "../unit/policy_text.h"
+#include "base/alloc.h"
 #include "base/json.h"
 #include "daemon/lookups/judge.h"
 #include "workers/dns/answer.h"
@@ -93,7 +94,7 @@ static int learn(void *policy, const char *name, const struct address *address, 
 {
     REQUIRE(dns_name_is_plain(name) && policy_decide_lookup(policy, name).allowed);
     REQUIRE(policy_guard(address, is_host(NULL, address)) == GUARD_NONE);
-    return ttl % 7 ? 0 : -ENOSPC;
+    return ttl % 7 ? 0 : ttl % 2 ? -EAGAIN : -ENOSPC;
 }
 
 /* Under audit any name may claim an address, and the policy then gives the pair no port. */
@@ -143,18 +144,21 @@ static void from_worker(const uint8_t *data, size_t size, bool audit)
         .audit = audit,
         .reports = {.owner = &owner, .loop = loop, .search = {&no_search, &no_search}},
     };
-    struct evbuffer *in = evbuffer_new();
 
-    evbuffer_add(in, data, size);
-    for (;;) {
-        AUTO_FREE char *storage = NULL;
+    /* Each question follows its size, in two bytes. */
+    while (size >= 2 && ldns_read_uint16(data) <= size - 2) {
+        const size_t length = ldns_read_uint16(data);
+        AUTO_FREE void *payload = memcpy(xcalloc(length + 1, 1), data + 2, length);
         struct dns_question question;
+        struct dns_ruling ruling = {0};
 
-        if (dns_question_read(in, &question, &storage) < 0)
+        if (dns_question_decode(payload, length, &question) < 0)
             break;
-        lookup_judge_rule(&judge, &question, &(struct dns_ruling){0});
+        for (size_t step = 0; !lookup_judge_rule(&judge, &question, &ruling, &step, 0);)
+            REQUIRE(step <= 2 * DNS_RECORDS_MAX + DNS_TARGETS_MAX);
+        data += 2 + length;
+        size -= 2 + length;
     }
-    evbuffer_free(in);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

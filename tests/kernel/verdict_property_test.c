@@ -169,7 +169,7 @@ static bool resolve(struct sandbox *sandbox, const char *name, const struct addr
     };
     struct dns_ruling ruling = {0};
 
-    lookup_judge_rule(&judge, &question, &ruling);
+    lookup_judge_rule(&judge, &question, &ruling, &(size_t){0}, UINT64_MAX);
     return ruling.outcome == DNS_OUTCOME_PROCEED && !dns_address_set_has(&ruling.dropped, 0);
 }
 

@@ -8,14 +8,14 @@
 
 #include "base/clock.h"
 #include "base/inet.h"
+#include "base/resolv_conf.h"
 #include "workers/dns/answer.h"
 #include "workers/dns/cache.h"
-#include "workers/dns/resolv_conf.h"
 
 #define ID 0x1234
 #define RECORDS(...) ((const char *[]){__VA_ARGS__, NULL})
 
-struct message {
+struct packet {
     uint8_t bytes[2048];
     size_t size;
 };
@@ -32,12 +32,12 @@ static struct dns_key key_of(const char *name, uint16_t type)
 }
 
 /* With `records`, a reply that has them as its answer. */
-static struct message message_of(const char *name, uint16_t type, const char **records)
+static struct packet message_of(const char *name, uint16_t type, const char **records)
 {
     CLEANUP(ldns_pkt_freep)
     ldns_pkt *packet = ldns_pkt_query_new(ldns_dname_new_frm_str(name), type, LDNS_RR_CLASS_IN, 0);
     AUTO_FREE uint8_t *wire = NULL;
-    struct message message;
+    struct packet message;
 
     ldns_pkt_set_id(packet, ID);
     ldns_pkt_set_qr(packet, records);
@@ -56,13 +56,13 @@ static struct message message_of(const char *name, uint16_t type, const char **r
 static void assert_relayed(uint16_t type, const char **records,
                            const struct dns_address_set *dropped, const char *expected)
 {
-    const struct message asked = message_of("a.test", type, NULL);
-    const struct message answered = message_of("a.test", type, records);
+    const struct packet asked = message_of("a.test", type, NULL);
+    const struct packet answered = message_of("a.test", type, records);
     CLEANUP(dns_answer_clear) struct dns_answer answer = {0};
     CLEANUP(dns_reply_clear) struct dns_reply reply = {0};
     CLEANUP(ldns_pkt_freep) ldns_pkt *packet = NULL;
     struct dns_query query;
-    struct message out;
+    struct packet out;
 
     assert_int_equal(dns_query_parse(asked.bytes, asked.size, &query), 0);
     assert_int_equal(dns_answer_parse(answered.bytes, answered.size, &query.key, ID, &answer),
@@ -139,8 +139,8 @@ static void service_records_lose_hints_and_ech(void **state)
 static void other_replies_are_no_answer(void **state)
 {
     const struct dns_key key = key_of("a.test", LDNS_RR_TYPE_A);
-    const struct message other = message_of("b.test", key.type, RECORDS("a.test 9 A 192.0.2.1"));
-    const struct message loop =
+    const struct packet other = message_of("b.test", key.type, RECORDS("a.test 9 A 192.0.2.1"));
+    const struct packet loop =
         message_of("a.test", key.type, RECORDS("a.test 9 CNAME b.test", "b.test 9 CNAME a.test"));
     struct dns_answer answer;
 
@@ -153,7 +153,7 @@ static void other_replies_are_no_answer(void **state)
                      DNS_RESPONSE_FAILURE);
 }
 
-static struct message damage(struct message message, unsigned *seed)
+static struct packet damage(struct packet message, unsigned *seed)
 {
     for (int changes = rand_r(seed) % 4; changes >= 0; changes--)
         message.bytes[rand_r(seed) % message.size] = rand_r(seed) % 2 ? rand_r(seed) : 0;
@@ -171,20 +171,20 @@ static void damaged_messages_still_give_well_formed_replies(void **state)
     (void)state;
     for (size_t t = 0; t < ARRAY_SIZE(types); t++) {
         const struct dns_key key = key_of("a.test", types[t]);
-        const struct message asked = message_of("a.test", key.type, NULL);
-        const struct message answered =
+        const struct packet asked = message_of("a.test", key.type, NULL);
+        const struct packet answered =
             message_of("a.test", key.type,
                        RECORDS("a.test 9 CNAME b.test", "b.test 9 A 192.0.2.1",
                                "b.test 9 SRV 0 0 1 c.test", "b.test 9 HTTPS 1 . alpn=h2 ech=AAAA"));
 
         for (int i = 0; i < 5000; i++) {
-            const struct message bad_query = damage(asked, &seed);
-            const struct message bad_answer = damage(answered, &seed);
+            const struct packet bad_query = damage(asked, &seed);
+            const struct packet bad_answer = damage(answered, &seed);
             CLEANUP(dns_answer_clear) struct dns_answer answer = {0};
             CLEANUP(dns_reply_clear) struct dns_reply reply = {0};
             CLEANUP(ldns_pkt_freep) ldns_pkt *packet = NULL;
             struct dns_query query;
-            struct message out;
+            struct packet out;
 
             if (dns_answer_parse(bad_answer.bytes, bad_answer.size, &key, ID, &answer) ==
                 DNS_RESPONSE_ANSWER) {
@@ -238,22 +238,18 @@ static void resolv_conf_reads_as_the_c_library_does(void **state)
 static void a_question_that_lies_about_its_size_is_refused(void **state)
 {
     const struct dns_question sent = {.name = "a.test", .target_count = 1, .targets = {"b.test"}};
-    struct evbuffer *buffer = evbuffer_new();
+    AUTO_FREE char *payload = malloc(DNS_QUESTION_SIZE_MAX);
+    const size_t size = dns_question_encode(&sent, payload);
     struct dns_question received;
-    char *storage = NULL;
 
     (void)state;
-    dns_question_write(&sent, buffer);
-    assert_int_equal(dns_question_read(buffer, &received, &storage), 0);
+    assert_int_equal(dns_question_decode(payload, size, &received), 0);
     assert_string_equal(received.targets[0], "b.test");
-    free(storage);
-    assert_int_equal(dns_question_read(buffer, &received, &storage), -EAGAIN);
-
-    dns_question_write(&sent, buffer);
-    evbuffer_pullup(buffer, -1)[evbuffer_get_length(buffer) - 1] = 'x';
-    assert_int_equal(dns_question_read(buffer, &received, &storage), -EBADMSG);
-    free(storage);
-    evbuffer_free(buffer);
+    for (size_t shorter = 0; shorter < size; shorter++)
+        assert_int_equal(dns_question_decode(payload, shorter, &received), -EBADMSG);
+    assert_int_equal(dns_question_decode(payload, size + 1, &received), -EBADMSG);
+    payload[size - 1] = 'x';
+    assert_int_equal(dns_question_decode(payload, size, &received), -EBADMSG);
 }
 
 int main(void)

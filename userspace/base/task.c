@@ -122,6 +122,11 @@ int task_start(void (*run)(void *context), void *context)
     return 0;
 }
 
+bool task_is_current(void)
+{
+    return current;
+}
+
 void task_leave_loop(void)
 {
     if (current && current->steps_off++ == 0)

@@ -25,6 +25,8 @@ void tasks_close(void);
 /* The task runs once the caller has given the loop back. Returns 0 or a negative errno. */
 int task_start(void (*run)(void *context), void *context);
 
+bool task_is_current(void);
+
 void task_leave_loop(void);
 void task_enter_loop(void);
 

@@ -12,13 +12,13 @@
 #include "base/netns.h"
 #include "base/paths.h"
 #include "base/program.h"
+#include "base/resolv_conf.h"
 #include "cli/run/broker/broker.h"
 #include "daemon/config.h"
+#include "datapath/dns_listeners.h"
 #include "datapath/host.h"
 #include "datapath/kernel.h"
 #include "datapath/sockets.h"
-#include "workers/dns/listeners.h"
-#include "workers/dns/resolv_conf.h"
 
 #define RESOLV_CONF "/etc/resolv.conf"
 

@@ -33,7 +33,6 @@ static const struct command *const commands[] = {
     &command_supervisor,
     &command_doctor,
     &command_kube_agent,
-    &command_dns_worker,
     &command_unit_hook,
     /* clang-format on */
 };

@@ -199,6 +199,7 @@ static void put_attempt(struct evbuffer *out, const struct record *record)
     put_address(out, "source_address", record->source_address);
     put_number(out, "source_port", record->source_port);
     put_text(out, "query_type", record->query_type);
+    put_text(out, "incidental", record->incidental);
 }
 
 void record_format(const struct record *record, uint64_t seq, const char *host,

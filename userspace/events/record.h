@@ -51,6 +51,7 @@ struct record {
     const char *name;
     const char *socket;     /* a Unix socket's path or @NAME, or the name of a socket family */
     const char *query_type; /* of a lookup: "A", "TXT" */
+    const char *incidental; /* why a denial points to no missing rule: "search-suffix", "quiet" */
     char request_id[REQUEST_ID_SIZE];
     const char *rule; /* "file:line" */
 

@@ -30,7 +30,7 @@
 #include "address.h"
 #include "base/error.h"
 #include "base/json.h"
-#include "workers/dns/listeners.h"
+#include "datapath/dns_listeners.h"
 
 /* Points into `json`, of which it holds one reference. */
 struct sandbox_spec {

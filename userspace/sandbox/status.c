@@ -101,6 +101,21 @@ static json_t *learned(const struct sandbox *sandbox)
     return list;
 }
 
+static json_t *upstreams(const struct lookups *lookups)
+{
+    const struct dns_servers servers =
+        lookups ? lookups_upstreams(lookups) : (struct dns_servers){0};
+    json_t *list = json_array();
+
+    for (size_t i = 0; i < servers.count; i++) {
+        const struct destination *server = &servers.list[i];
+
+        json_array_append_new(
+            list, json_string(inet_format_endpoint(&server->address, server->port).text));
+    }
+    return list;
+}
+
 json_t *sandbox_status(struct sandbox *sandbox)
 {
     const struct lookups *lookups = sandbox->network.lookups;
@@ -112,10 +127,10 @@ json_t *sandbox_status(struct sandbox *sandbox)
     json_object_update_new(status, json_pack("{s:o, s:{s:i, s:o}, s:o, s:o, s:o, s:o}", "layers",
                                              sandbox->target->layers(sandbox), "resolver", "port",
                                              lookups ? sandbox->slot->dns_port : 0, "upstreams",
-                                             lookups ? lookups_upstreams(lookups) : json_array(),
-                                             "not_covered", sandbox->target->gaps(sandbox),
-                                             "reasons", reasons(sandbox->slot), "rules",
-                                             rules(sandbox), "learned", learned(sandbox)));
+                                             upstreams(lookups), "not_covered",
+                                             sandbox->target->gaps(sandbox), "reasons",
+                                             reasons(sandbox->slot), "rules", rules(sandbox),
+                                             "learned", learned(sandbox)));
     controls_describe(sandbox, status);
     return status;
 }

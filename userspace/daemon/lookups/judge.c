@@ -1,13 +1,17 @@
 #include "daemon/lookups/judge.h"
 
+#include <errno.h>
 #include <netinet/in.h>
 #include <string.h>
 
 #include "base/clock.h"
-#include "workers/dns/name.h"
+#include "base/dns_name.h"
 
 #define ORIGINS_MAX 16
 #define HTTPS_PORT 443
+
+/* An answer of an ordinary size is judged in one go. */
+#define STEPS_AT_LEAST 16
 
 /* On whose behalf a name may be looked up: its own, and that of the allowed names that point to it.
  */
@@ -78,7 +82,8 @@ static struct lookup_report denial(const struct dns_question *question, enum rea
                                   .reason = reason,
                                   .rule = POLICY_NO_RULE,
                                   .name = question->name,
-                                  .type = question->type};
+                                  .type = question->type,
+                                  .merged = question->merged};
 }
 
 /* A client tries its search domains first, and would never get past one that is held. */
@@ -106,7 +111,7 @@ static enum dns_outcome hold(struct lookup_judge *judge, const struct dns_questi
         lookup_reports_add(&judge->reports, &report);
     if (request.state != REQUEST_WAITING)
         return DNS_OUTCOME_DENY;
-    return question->kind == DNS_QUESTION_OVER_QUOTA || question->kind == DNS_QUESTION_ANSWER
+    return question->kind == DNS_QUESTION_OVER_QUOTA || dns_question_has_answer(question)
                ? DNS_OUTCOME_FAIL
                : DNS_OUTCOME_HOLD;
 }
@@ -143,7 +148,8 @@ static enum dns_outcome admit(struct lookup_judge *judge, const struct dns_quest
         return DNS_OUTCOME_PROCEED;
     }
     report.verdict = judge->audit ? VERDICT_AUDIT : VERDICT_DENY;
-    lookup_reports_add_denied(&judge->reports, report, judge->policy);
+    if (!judge->audit || question->kind != DNS_QUESTION_READMIT)
+        lookup_reports_add_denied(&judge->reports, report, judge->policy);
     return judge->audit ? DNS_OUTCOME_PROCEED : DNS_OUTCOME_DENY;
 }
 
@@ -199,29 +205,14 @@ static bool report_closed(struct lookup_judge *judge, const struct dns_question 
 
         const struct policy_decision decision = explain_closed(judge->policy, &target);
 
+        if (decision.allowed)
+            return judge->audit; /* by a reload in the middle of the answer */
         report.verdict = judge->audit ? VERDICT_AUDIT : VERDICT_DENY;
         report.reason = decision.reason;
         report.rule = decision.rule;
     }
     lookup_reports_add(&judge->reports, &report);
     return report.verdict == VERDICT_AUDIT;
-}
-
-/* Returns whether another alias had to make way. */
-static bool add_aliases(struct lookup_judge *judge, const struct dns_question *question,
-                        const struct standing *standing)
-{
-    const uint64_t now = clock_ns(CLOCK_BOOTTIME);
-    bool evicted = false;
-
-    for (size_t i = 0; i < question->target_count; i++) {
-        if (!dns_name_is_plain(question->targets[i]))
-            continue;
-        for (size_t j = 0; j < standing->count; j++)
-            evicted |= lookup_aliases_add(&judge->aliases, question->targets[i],
-                                          standing->origins[j], now, question->ttl);
-    }
-    return evicted;
 }
 
 /*
@@ -240,56 +231,111 @@ static void claim_address(const struct lookup_judge *judge, const struct dns_que
                         question->ttl);
 }
 
-static void claim_service(struct lookup_judge *judge, const struct dns_question *question)
-{
-    const char *host = policy_strip_srv_prefix(question->name);
+/* An answer while it is judged. */
+struct vetting {
+    struct lookup_judge *judge;
+    const struct dns_question *question;
+    const struct standing *standing;
+    struct dns_ruling *ruling;
+};
 
-    for (size_t i = 0; host != question->name && i < question->target_count; i++)
-        if (dns_name_is_plain(question->targets[i]))
-            lookup_aliases_add(&judge->aliases, question->targets[i], host,
-                               clock_ns(CLOCK_BOOTTIME), question->ttl);
+static struct policy_target target_at(const struct vetting *vetting, size_t index)
+{
+    const struct lookups_owner *owner = vetting->judge->owner;
+    const struct address *address = &vetting->question->addresses[index];
+
+    return (struct policy_target){.address = address,
+                                  .is_host = owner->is_host(owner->context, address)};
 }
 
-static enum dns_outcome vet_answer(struct lookup_judge *judge, const struct dns_question *question,
-                                   const struct standing *standing, struct dns_ruling *ruling)
+/* Marks the address as dropped if no rule opens it. */
+static enum dns_outcome vet_address(const struct vetting *vetting, size_t index)
 {
-    /* What is reported is not cached, so that every attempt is counted. */
-    ruling->cacheable = standing->count;
+    const struct dns_question *question = vetting->question;
+    const struct policy_target target = target_at(vetting, index);
+    const int opened = open_address(vetting->judge, vetting->standing, target, question->ttl);
 
-    /* The kernel can enter a zone at any moment, and tells no one. */
-    if (judge->policy && policy_has_zones(judge->policy) && !standing->limits.zone)
-        ruling->cacheable = false;
-    for (size_t i = 0; i < question->address_count; i++) {
-        const struct address *address = &question->addresses[i];
-        const struct policy_target target = {
-            .address = address, .is_host = judge->owner->is_host(judge->owner->context, address)};
-        const int opened = open_address(judge, standing, target, question->ttl);
+    if (opened == -EAGAIN && question->kind != DNS_QUESTION_LAST_ANSWER)
+        return DNS_OUTCOME_LATER;
+    if (opened < 0) {
+        struct lookup_report report = denial(question, REASON_NO_RESOURCES);
 
-        if (opened < 0) {
-            struct lookup_report report = denial(question, REASON_NO_RESOURCES);
-
-            report.address = address;
-            lookup_reports_add(&judge->reports, &report);
-            return DNS_OUTCOME_FAIL;
-        }
-        if (opened)
-            continue;
-        ruling->cacheable = false;
-        if (report_closed(judge, question, standing, target))
-            claim_address(judge, question, standing, &target);
-        else
-            dns_address_set_add(&ruling->dropped, i);
+        report.address = target.address;
+        lookup_reports_add(&vetting->judge->reports, &report);
+        return DNS_OUTCOME_FAIL;
     }
-    if (!standing->count)
-        claim_service(judge, question);
-
-    /* A cached answer would go on naming a target that can no longer be looked up. */
-    ruling->flush = add_aliases(judge, question, standing);
+    if (!opened)
+        dns_address_set_add(&vetting->ruling->dropped, index);
     return DNS_OUTCOME_PROCEED;
 }
 
-void lookup_judge_rule(struct lookup_judge *judge, const struct dns_question *question,
-                       struct dns_ruling *ruling)
+static void settle_dropped(const struct vetting *vetting, size_t index)
+{
+    if (!dns_address_set_has(&vetting->ruling->dropped, index))
+        return;
+
+    const struct policy_target target = target_at(vetting, index);
+
+    /* What is reported is not cached, so that every attempt is counted. */
+    vetting->ruling->cacheable = false;
+    if (report_closed(vetting->judge, vetting->question, vetting->standing, target)) {
+        claim_address(vetting->judge, vetting->question, vetting->standing, &target);
+        dns_address_set_remove(&vetting->ruling->dropped, index);
+    }
+}
+
+static void add_aliases(const struct vetting *vetting, const char *target)
+{
+    const struct dns_question *question = vetting->question;
+    const struct standing *standing = vetting->standing;
+    struct lookup_aliases *aliases = &vetting->judge->aliases;
+    const char *host = policy_strip_srv_prefix(question->name);
+    const uint64_t now = clock_ns(CLOCK_BOOTTIME);
+
+    if (!dns_name_is_plain(target))
+        return;
+    if (!standing->count && host != question->name)
+        lookup_aliases_add(aliases, target, host, now, question->ttl);
+
+    /* If one is evicted, a cached answer would go on naming a target that cannot be looked up. */
+    for (size_t i = 0; i < standing->count; i++)
+        vetting->ruling->flush |=
+            lookup_aliases_add(aliases, target, standing->origins[i], now, question->ttl);
+}
+
+/*
+ * Opens every address before it reports any, so that an answer which has to wait for room can start
+ * again with no event twice.
+ */
+static bool vet_answer(const struct vetting *vetting, size_t *step, uint64_t deadline)
+{
+    const struct dns_question *question = vetting->question;
+    const struct policy *policy = vetting->judge->policy;
+    struct dns_ruling *ruling = vetting->ruling;
+    const size_t count = question->address_count;
+
+    /* The kernel can enter a zone at any moment, and tells no one. */
+    if (*step == 0)
+        ruling->cacheable = vetting->standing->count &&
+                            (!policy_has_zones(policy) || vetting->standing->limits.zone);
+    ruling->outcome = DNS_OUTCOME_PROCEED;
+    while (*step < 2 * count + question->target_count) {
+        if (*step < count)
+            ruling->outcome = vet_address(vetting, *step);
+        else if (*step < 2 * count)
+            settle_dropped(vetting, *step - count);
+        else
+            add_aliases(vetting, question->targets[*step - 2 * count]);
+        if (ruling->outcome != DNS_OUTCOME_PROCEED)
+            break;
+        if (++*step % STEPS_AT_LEAST == 0 && clock_ns(CLOCK_MONOTONIC) >= deadline)
+            return false;
+    }
+    return true;
+}
+
+bool lookup_judge_rule(struct lookup_judge *judge, const struct dns_question *question,
+                       struct dns_ruling *ruling, size_t *step, uint64_t deadline)
 {
     struct standing standing;
 
@@ -298,16 +344,16 @@ void lookup_judge_rule(struct lookup_judge *judge, const struct dns_question *qu
 
         lookup_reports_add(&judge->reports, &report);
         ruling->outcome = DNS_OUTCOME_DENY;
-        return;
+        return true;
     }
 
     /* The policy may have changed since the query was admitted, if it ever was. */
     find_standing(judge, question->name, &standing);
-    if (question->kind == DNS_QUESTION_ANSWER && standing.limits.halt == REASON_OK &&
+    if (dns_question_has_answer(question) && standing.limits.halt == REASON_OK &&
         (standing.count || judge->audit))
-        ruling->outcome = vet_answer(judge, question, &standing, ruling);
-    else
-        ruling->outcome = admit(judge, question, &standing);
+        return vet_answer(&(struct vetting){judge, question, &standing, ruling}, step, deadline);
+    ruling->outcome = admit(judge, question, &standing);
+    return true;
 }
 
 void lookup_judge_clear(struct lookup_judge *judge)

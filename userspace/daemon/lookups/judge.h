@@ -13,7 +13,11 @@ struct lookup_judge {
     struct lookup_reports reports;
 };
 
-/* Fills in all of the ruling but its lookup and its servers. */
-void lookup_judge_rule(struct lookup_judge *judge, const struct dns_question *question,
-                       struct dns_ruling *ruling);
+/*
+ * Fills in all of the ruling but its lookup and its servers. A large answer may be unfinished at
+ * `deadline`, of CLOCK_MONOTONIC: it then returns false, to be called again with the same ruling
+ * and `step`. Those two start zeroed.
+ */
+bool lookup_judge_rule(struct lookup_judge *judge, const struct dns_question *question,
+                       struct dns_ruling *ruling, size_t *step, uint64_t deadline);
 void lookup_judge_clear(struct lookup_judge *judge);

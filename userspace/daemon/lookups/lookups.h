@@ -4,11 +4,11 @@
 #include <event2/event.h>
 
 #include "address.h"
+#include "api/dns_messages.h"
 #include "base/histogram.h"
+#include "datapath/dns_listeners.h"
 #include "events/record.h"
 #include "policy/policy.h"
-#include "workers/dns/listeners.h"
-#include "workers/dns/protocol.h"
 
 /* The resolver that all sandboxes share, and one sandbox's use of it. */
 struct lookup_service;
@@ -41,6 +41,9 @@ struct lookups_owner {
      * Opens `address` in the kernel for `name`, which the policy allows. Returns 0, or a negative
      * errno when it cannot. The address then stays open for at least `ttl` seconds. Under audit
      * the policy need not allow the name, and the address is then only remembered.
+     *
+     * -EAGAIN means to wait for room: the whole answer is judged again about every 100 ms, and
+     * fails once its lookup is 30 seconds old.
      */
     int (*learn)(void *context, const char *name, const struct address *address, uint32_t ttl);
 
@@ -63,10 +66,16 @@ enum neighbourhood {
 typedef enum neighbourhood lookups_directory(void *context, const char *name,
                                              struct dns_neighbours *found);
 
-/* Starts the worker. The caller ignores SIGPIPE. */
+/* Starts the worker. Only lookup_service_sync() ever waits for it. */
 int lookup_service_open(struct event_base *loop, struct lookup_service **service,
                         struct error *error);
 void lookup_service_close(struct lookup_service *service);
+
+/*
+ * In a task, waits until the worker has carried out every order so far, or is dead because it made
+ * no progress for two seconds. Outside a task it returns at once.
+ */
+void lookup_service_sync(struct lookup_service *service);
 
 /* Of the lookups that upstream answered. */
 const struct histogram *lookup_service_latency(const struct lookup_service *service);
@@ -79,8 +88,15 @@ int lookups_open(struct lookup_service *service, const struct lookups_owner *own
                  const struct dns_listeners *listeners, const struct destination *upstream,
                  struct lookups **lookups, struct error *error);
 
-/* Reports what is still pending, and returns once the worker has let go of the listeners. */
+/*
+ * Reports what is still pending. The caller may close the listeners at once, and their port is free
+ * after lookup_service_sync(). Not to be called from one of the owner's callbacks.
+ */
 void lookups_close(struct lookups *lookups);
+
+/* While paused, nothing is judged and the owner is only asked to `report`. Pauses do not nest. */
+void lookups_pause(struct lookups *lookups);
+void lookups_resume(struct lookups *lookups);
 
 /*
  * Borrows `policy` until the next call, and forgets cached answers. It first reports what is
@@ -100,5 +116,5 @@ void lookups_forget(struct lookups *lookups);
  */
 void lookups_set_search(struct lookups *lookups, const char *resolv_conf);
 
-/* The upstream servers now in use, as an array of "ADDR:PORT". */
-json_t *lookups_upstreams(const struct lookups *lookups);
+/* The upstream servers now in use. */
+struct dns_servers lookups_upstreams(const struct lookups *lookups);

@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "workers/dns/name.h"
+#include "base/dns_name.h"
 
 #define WINDOW_US 400000
 #define KNOWN_MAX 1024
@@ -34,8 +34,6 @@ static void emit(const struct lookup_reports *reports, struct lookup_entry *entr
     };
     const struct lookup_report *report = &entry->report;
     const struct dns_type_text type = dns_type_format(report->type);
-    AUTO_JSON json_t *details =
-        report->incidental ? json_pack("{ss}", "incidental", marks[report->incidental]) : NULL;
     struct record record = {
         .type = RECORD_DECISION,
         .time = entry->time,
@@ -47,7 +45,7 @@ static void emit(const struct lookup_reports *reports, struct lookup_entry *entr
         .name = *report->name ? report->name : NULL,
         .query_type = *report->name ? type.text : NULL,
         .count = TAKE(entry->unsent, 0),
-        .details = details,
+        .incidental = marks[report->incidental],
     };
 
     memcpy(record.request_id, report->request_id, sizeof(record.request_id));
@@ -90,12 +88,12 @@ static void on_window_over(evutil_socket_t fd, short what, void *context)
     sweep(context, true);
 }
 
-static void count(struct lookup_entry *entry, uint64_t times)
+static void count(struct lookup_entry *entry, const struct lookup_report *report)
 {
     entry->last_time = clock_ns(CLOCK_REALTIME);
     if (!entry->unsent)
         entry->time = entry->last_time;
-    entry->unsent += times;
+    entry->unsent += 1 + report->merged;
     entry->is_fresh = true;
 }
 
@@ -151,7 +149,7 @@ static struct lookup_entry *tally(struct lookup_reports *reports,
 
     if (!entry && reports->count < LOOKUP_REPORTS_MAX) {
         entry = append(reports, report, stem);
-        count(entry, 1);
+        count(entry, report);
         return entry;
     }
     if (!entry) {
@@ -165,7 +163,7 @@ static struct lookup_entry *tally(struct lookup_reports *reports,
         if (!entry)
             entry = append(reports, &nameless, 0);
     }
-    count(entry, 1);
+    count(entry, report);
     return NULL;
 }
 
@@ -269,7 +267,7 @@ static bool fold_into_stem(struct lookup_reports *reports, const struct lookup_r
         struct lookup_entry *entry = &reports->entries[i];
 
         if (!entry->is_held && expands(reports, report, &entry->report)) {
-            count(entry, 1);
+            count(entry, report);
             return true;
         }
     }

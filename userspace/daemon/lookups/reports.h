@@ -1,8 +1,8 @@
 /* One sandbox's lookup decisions on their way to the log: folded, limited in rate, all counted. */
 #pragma once
 
+#include "base/resolv_conf.h"
 #include "daemon/lookups/lookups.h"
-#include "workers/dns/resolv_conf.h"
 
 /* The distinct decisions that are logged by name at one time. The rest are counted without one. */
 #define LOOKUP_REPORTS_MAX 128
@@ -21,6 +21,7 @@ struct lookup_report {
     size_t rule;
     const char *name; /* may be empty */
     uint16_t type;
+    uint16_t merged; /* how many more lookups it counts for */
     const struct address *address;
     enum lookup_incidental incidental;
     char request_id[REQUEST_ID_SIZE];

@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "api/dns_messages.h"
 #include "base/json.h"
-#include "workers/dns/protocol.h"
 
 /* Whether the container is on a network that has names. */
 bool docker_names_apply(json_t *containers, const char *id);

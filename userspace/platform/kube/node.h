@@ -1,9 +1,9 @@
 /* What the agent knows of the cluster, and what it does with this node's pods. */
 #pragma once
 
+#include "base/resolv_conf.h"
 #include "platform/kube/library.h"
 #include "platform/kube/notices.h"
-#include "workers/dns/resolv_conf.h"
 
 struct kube_node {
     struct kube_mirror namespaces, configmaps, pods;

@@ -77,8 +77,7 @@ static bool is_quiet(const struct sandbox *sandbox, const struct record *record)
 {
     const struct policy *policy = sandbox->ruleset->policy;
 
-    if (!record->name || !may_be_quiet(record->reason) ||
-        json_object_get(record->details, "incidental") ||
+    if (!record->name || !may_be_quiet(record->reason) || record->incidental ||
         policy_quiet_rule(policy, record->name) == POLICY_NO_RULE)
         return false;
     if (record->layer == LAYER_DNS || json_object_get(record->details, "form"))
@@ -93,25 +92,16 @@ static bool is_quiet(const struct sandbox *sandbox, const struct record *record)
     return true;
 }
 
-/* Counts the denial as incidental, and returns its details with that mark. */
-static json_t *mark_quiet(const struct sandbox *sandbox, const struct record *record)
-{
-    json_t *details = record->details ? json_deep_copy(record->details) : json_object();
-
-    json_object_set_new(details, "incidental", json_string("quiet"));
-    if (record->verdict == VERDICT_DENY)
-        sandbox->slot->incidental += record->count;
-    return details;
-}
-
 static void log_decision(struct sandbox *sandbox, const struct record *decision, size_t rule)
 {
-    AUTO_JSON json_t *quiet = is_quiet(sandbox, decision) ? mark_quiet(sandbox, decision) : NULL;
     AUTO_FREE char *origin = NULL;
     struct record record = *decision;
 
-    if (quiet)
-        record.details = quiet;
+    if (is_quiet(sandbox, decision)) {
+        record.incidental = "quiet";
+        if (record.verdict == VERDICT_DENY)
+            sandbox->slot->incidental += record.count;
+    }
     record.beyond_ceiling = is_beyond_ceiling(sandbox, decision);
     if (rule != POLICY_NO_RULE) {
         origin = policy_rule_origin(sandbox->ruleset->policy, rule);
@@ -126,7 +116,7 @@ void decisions_count(const struct sandbox *sandbox, const struct record *record)
     __atomic_fetch_add(&sandbox->slot->reasons[record->reason], record->count, __ATOMIC_RELAXED);
     if (record->verdict == VERDICT_AUDIT)
         __atomic_fetch_add(&sandbox->slot->audited, record->count, __ATOMIC_RELAXED);
-    if (record->verdict == VERDICT_DENY && json_object_get(record->details, "incidental"))
+    if (record->verdict == VERDICT_DENY && record->incidental)
         sandbox->slot->incidental += record->count;
 }
 

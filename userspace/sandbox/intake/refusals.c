@@ -58,10 +58,7 @@ int sandbox_report_refusal(struct sandbox *sandbox, const json_t *request, struc
     if (result < 0)
         return result;
 
-    AUTO_JSON json_t *details =
-        is_incidental ? json_pack("{s:s}", "incidental", "local-service") : NULL;
-
-    record.details = details;
+    record.incidental = is_incidental ? "local-service" : NULL;
     decisions_count(sandbox, &record);
     if (budget_spend(&sandbox->slot->denial_budget, clock_ns(CLOCK_BOOTTIME)))
         sandbox_log(sandbox, &record);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 #include <sys/param.h>
+#include <uthash.h>
 
 #include "base/alloc.h"
 #include "base/inet.h"
@@ -46,10 +47,27 @@ static bool same_data(const ldns_rr *a, const ldns_rr *b)
     return true;
 }
 
-static bool is_duplicate(const struct dns_answer *answer, const ldns_rr *record)
+static unsigned hash_data(const ldns_rr *record)
 {
-    for (size_t i = 0; i < ldns_rr_list_rr_count(answer->records); i++)
-        if (same_data(ldns_rr_list_rr(answer->records, i), record))
+    unsigned sum = 0, hash;
+
+    for (size_t i = 0; i < ldns_rr_rd_count(record); i++) {
+        const ldns_rdf *field = ldns_rr_rdf(record, i);
+
+        HASH_VALUE(ldns_rdf_data(field), ldns_rdf_size(field), hash);
+        sum = sum * 31 + hash;
+    }
+    return sum;
+}
+
+/* `hashes` has one for each kept record, and gains this one's. They spare a million comparisons. */
+static bool is_duplicate(const struct dns_answer *answer, const ldns_rr *record, unsigned *hashes)
+{
+    const size_t count = ldns_rr_list_rr_count(answer->records);
+
+    hashes[count] = hash_data(record);
+    for (size_t i = 0; i < count; i++)
+        if (hashes[i] == hashes[count] && same_data(ldns_rr_list_rr(answer->records, i), record))
             return true;
     return false;
 }
@@ -167,11 +185,12 @@ static enum dns_response extract(const ldns_pkt *packet, uint16_t type, struct d
     }
 
     const size_t links = ldns_rr_list_rr_count(answer->records);
+    unsigned hashes[DNS_RECORDS_MAX + 1] = {0};
 
     for (size_t i = 0; i < ldns_rr_list_rr_count(records); i++) {
         const ldns_rr *record = ldns_rr_list_rr(records, i);
 
-        if (matches(record, name, type) && !is_duplicate(answer, record))
+        if (matches(record, name, type) && !is_duplicate(answer, record, hashes))
             keep(answer, record);
     }
     if (ldns_rr_list_rr_count(answer->records) == links)

@@ -1,7 +1,7 @@
 /* An upstream server's answer, cut down to what the question asked for. Pure functions. */
 #pragma once
 
-#include "workers/dns/protocol.h"
+#include "api/dns_messages.h"
 #include "workers/dns/query.h"
 
 struct dns_answer {

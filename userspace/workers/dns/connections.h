@@ -12,6 +12,8 @@ struct dns_connections {
 
     struct dns_connection *list;
     size_t count;
+    size_t working; /* those with a query in flight */
+    size_t queries;
 };
 
 /* Further clients wait in the listener's backlog. */

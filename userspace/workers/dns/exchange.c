@@ -1,6 +1,5 @@
 #include "workers/dns/exchange.h"
 
-#include <event2/bufferevent.h>
 #include <string.h>
 #include <sys/random.h>
 
@@ -23,6 +22,7 @@ struct attempt {
     size_t index; /* among the upstreams */
     struct event *datagrams;
     struct bufferevent *stream;
+    struct dns_job reading;
     uint16_t id;
     bool without_edns;
     bool failed;
@@ -30,7 +30,7 @@ struct attempt {
 };
 
 struct dns_exchange {
-    struct event_base *loop;
+    struct dns_share *share;
     struct dns_upstreams *upstreams;
     const struct dns_key *key;
     dns_exchange_done *done;
@@ -44,6 +44,7 @@ struct dns_exchange {
 
 static void close_attempt(struct attempt *attempt)
 {
+    dns_share_cancel(attempt->exchange->share, &attempt->reading);
     if (attempt->datagrams) {
         const int fd = event_get_fd(attempt->datagrams);
 
@@ -117,7 +118,7 @@ static int open_datagrams(struct attempt *attempt)
     if (fd < 0)
         return fd;
     attempt->datagrams =
-        event_new(attempt->exchange->loop, fd, EV_READ | EV_PERSIST, on_datagram, attempt);
+        event_new(attempt->exchange->share->loop, fd, EV_READ | EV_PERSIST, on_datagram, attempt);
     if (!attempt->datagrams)
         return -ENOMEM;
     TAKE_FD(fd);
@@ -150,7 +151,8 @@ static int ask_by_stream(struct attempt *attempt)
 
     if (fd < 0)
         return fd;
-    attempt->stream = bufferevent_socket_new(attempt->exchange->loop, fd, BEV_OPT_CLOSE_ON_FREE);
+    attempt->stream =
+        bufferevent_socket_new(attempt->exchange->share->loop, fd, BEV_OPT_CLOSE_ON_FREE);
     if (!attempt->stream)
         return -ENOMEM;
     TAKE_FD(fd);
@@ -208,25 +210,41 @@ static void handle_response(struct attempt *attempt, const uint8_t *message, siz
     fail_attempt(attempt);
 }
 
+static void read_response(void *context)
+{
+    struct attempt *attempt = context;
+    uint8_t message[DNS_MESSAGE_MAX];
+    ssize_t size;
+
+    if (attempt->stream) {
+        bufferevent_enable(attempt->stream, EV_READ);
+        size = dns_stream_read(bufferevent_get_input(attempt->stream), message, sizeof(message));
+    } else {
+        size = recv(event_get_fd(attempt->datagrams), message, sizeof(message), 0);
+    }
+    if (size >= 0)
+        handle_response(attempt, message, (size_t)size);
+    else if (!attempt->stream && errno != EAGAIN && errno != EINTR)
+        fail_attempt(attempt);
+}
+
 static void on_datagram(evutil_socket_t fd, short what, void *context)
 {
-    uint8_t message[DNS_MESSAGE_MAX];
-    const ssize_t size = recv(fd, message, sizeof(message), 0);
+    struct attempt *attempt = context;
 
-    (void)what;
-    if (size >= 0)
-        handle_response(context, message, (size_t)size);
-    else if (errno != EAGAIN && errno != EINTR)
-        fail_attempt(context);
+    (void)fd, (void)what;
+    if (dns_share_claim(attempt->exchange->share, &attempt->reading))
+        read_response(attempt);
 }
 
 static void on_stream_data(struct bufferevent *stream, void *context)
 {
-    uint8_t message[DNS_MESSAGE_MAX];
-    const int size = dns_stream_read(bufferevent_get_input(stream), message, sizeof(message));
+    struct attempt *attempt = context;
 
-    if (size >= 0)
-        handle_response(context, message, (size_t)size);
+    if (dns_share_claim(attempt->exchange->share, &attempt->reading))
+        read_response(attempt);
+    else
+        bufferevent_disable(stream, EV_READ); /* or its end would overtake the response */
 }
 
 static void on_stream_event(struct bufferevent *stream, short what, void *context)
@@ -250,13 +268,20 @@ static void add_attempts(struct dns_exchange *exchange, bool shunned, uint64_t n
 {
     const struct dns_upstreams *upstreams = exchange->upstreams;
 
-    for (size_t i = 0; i < upstreams->servers.count; i++)
-        if ((upstreams->shunned_until[i] > now) == shunned)
-            exchange->attempts[exchange->count++] = (struct attempt){
-                .exchange = exchange, .server = upstreams->servers.list[i], .index = i};
+    for (size_t i = 0; i < upstreams->servers.count; i++) {
+        if ((upstreams->shunned_until[i] > now) != shunned)
+            continue;
+
+        struct attempt *attempt = &exchange->attempts[exchange->count++];
+
+        *attempt = (struct attempt){.exchange = exchange,
+                                    .server = upstreams->servers.list[i],
+                                    .index = i,
+                                    .reading = {.run = read_response, .context = attempt}};
+    }
 }
 
-struct dns_exchange *dns_exchange_start(struct event_base *loop, struct dns_upstreams *upstreams,
+struct dns_exchange *dns_exchange_start(struct dns_share *share, struct dns_upstreams *upstreams,
                                         const struct dns_key *key, dns_exchange_done *done,
                                         void *context)
 {
@@ -265,10 +290,10 @@ struct dns_exchange *dns_exchange_start(struct event_base *loop, struct dns_upst
     struct dns_exchange *exchange = xcalloc(1, sizeof(*exchange));
 
     *exchange = (struct dns_exchange){
-        .loop = loop, .upstreams = upstreams, .key = key, .done = done, .context = context};
+        .share = share, .upstreams = upstreams, .key = key, .done = done, .context = context};
     add_attempts(exchange, false, now);
     add_attempts(exchange, true, now);
-    exchange->timer = event_new(loop, -1, EV_PERSIST, on_round_over, exchange);
+    exchange->timer = event_new(share->loop, -1, EV_PERSIST, on_round_over, exchange);
     if (!exchange->timer || event_add(exchange->timer, &round) < 0 || !ask_next(exchange)) {
         dns_exchange_cancel(exchange);
         return NULL;

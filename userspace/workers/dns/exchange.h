@@ -1,9 +1,10 @@
 /* One fresh query to the upstream servers: retries, failover and the fall back to TCP. */
 #pragma once
 
-#include <event2/event.h>
+#include <event2/bufferevent.h>
 
 #include "workers/dns/answer.h"
+#include "workers/dns/share.h"
 
 struct dns_upstreams {
     struct dns_servers servers;
@@ -16,7 +17,7 @@ struct dns_exchange;
 typedef void dns_exchange_done(void *context, struct dns_answer *answer);
 
 /* Borrows `upstreams` and `key`. Returns NULL, and calls nothing, if no server can be asked. */
-struct dns_exchange *dns_exchange_start(struct event_base *loop, struct dns_upstreams *upstreams,
+struct dns_exchange *dns_exchange_start(struct dns_share *share, struct dns_upstreams *upstreams,
                                         const struct dns_key *key, dns_exchange_done *done,
                                         void *context);
 void dns_exchange_cancel(struct dns_exchange *exchange);

@@ -1,9 +1,12 @@
 /* The workload's side of a lookup: its query, and the reply that it gets. Pure functions. */
 #pragma once
 
+#include <stdbool.h> /* before ldns, which would define its own */
+
+#include <ldns/ldns.h>
+
 #include "base/cleanup.h"
-#include "workers/dns/library.h"
-#include "workers/dns/name.h"
+#include "base/dns_name.h"
 
 #define DNS_QUERY_MAX 2048
 #define DNS_MESSAGE_MAX 65535

@@ -6,25 +6,27 @@
 #define DATAGRAMS_PER_TURN 16
 
 struct dns_server {
-    struct dns_listeners listeners;
-    struct event *events[DNS_LISTENER_COUNT];
+    struct event *listeners[DNS_LISTENERS_MAX];
     struct dns_resolver resolver;
     struct dns_connections connections;
 };
+
+static bool is_stream(size_t listener)
+{
+    return listener % 2;
+}
 
 /* A sandbox that is at a quota is not read, so its excess waits in its own socket buffers. */
 static void update_events(void *context)
 {
     struct dns_server *server = context;
 
-    for (enum dns_listener kind = 0; kind < DNS_LISTENER_COUNT; kind++) {
-        if (!server->events[kind])
-            continue;
-        if (dns_listener_is_stream(kind) ? dns_connections_are_full(&server->connections)
-                                         : dns_resolver_is_busy(&server->resolver))
-            event_del(server->events[kind]);
+    for (size_t i = 0; i < DNS_LISTENERS_MAX && server->listeners[i]; i++) {
+        if (is_stream(i) ? dns_connections_are_full(&server->connections)
+                         : server->resolver.is_busy)
+            event_del(server->listeners[i]);
         else
-            event_add(server->events[kind], NULL);
+            event_add(server->listeners[i], NULL);
     }
 }
 
@@ -39,15 +41,14 @@ static void send_datagram(const struct dns_client *client, const struct dns_quer
     const size_t size = dns_reply_render(query, reply, ttl, message, query->datagram_limit);
 
     /* A client that is gone, or that does not read, loses only its own reply. */
-    sendto(*(const int *)client->transport, message, size, 0,
+    sendto(event_get_fd(client->transport), message, size, 0,
            (const struct sockaddr *)&client->peer, client->peer_size);
 }
 
 static void on_datagrams(evutil_socket_t fd, short what, void *context)
 {
     struct dns_server *server = context;
-    int *fds = server->listeners.fds;
-    int *listener = &fds[fd == fds[DNS_LISTENER_UDP4] ? DNS_LISTENER_UDP4 : DNS_LISTENER_UDP6];
+    struct event *listener = event_base_get_running_event(server->resolver.hub->loop);
     uint8_t messages[DATAGRAMS_PER_TURN][DNS_QUERY_MAX];
     struct dns_client clients[DATAGRAMS_PER_TURN];
     struct iovec vectors[DATAGRAMS_PER_TURN];
@@ -79,29 +80,29 @@ static void on_connection(evutil_socket_t fd, short what, void *context)
     dns_connections_accept(&server->connections, fd);
 }
 
-struct dns_server *dns_server_open(struct dns_hub *hub, const struct dns_order *order,
-                                   const struct dns_listeners *listeners)
+struct dns_server *dns_server_open(struct dns_hub *hub, const struct dns_order *order, int *fds,
+                                   size_t fd_count)
 {
     struct dns_server *server = xcalloc(1, sizeof(*server));
 
-    server->listeners = *listeners;
     server->resolver = (struct dns_resolver){
         .hub = hub,
         .sandbox = order->sandbox,
         .follows_host = order->follows_host,
         .on_busy_change = update_events,
         .context = server,
+        .share = {.loop = hub->loop, .turns = &hub->turns},
     };
     server->connections = (struct dns_connections){
         .resolver = &server->resolver, .on_change = update_events, .context = server};
 
-    for (enum dns_listener kind = 0; kind < DNS_LISTENER_COUNT; kind++) {
-        if (listeners->fds[kind] < 0)
-            continue;
-        server->events[kind] =
-            event_new(hub->loop, listeners->fds[kind], EV_READ | EV_PERSIST,
-                      dns_listener_is_stream(kind) ? on_connection : on_datagrams, server);
-        if (!server->events[kind] || event_add(server->events[kind], NULL) < 0) {
+    for (size_t i = 0; i < fd_count; i++) {
+        if (fds[i] >= 0)
+            server->listeners[i] = event_new(hub->loop, fds[i], EV_READ | EV_PERSIST,
+                                             is_stream(i) ? on_connection : on_datagrams, server);
+        if (server->listeners[i])
+            TAKE_FD(fds[i]);
+        if (!server->listeners[i] || event_add(server->listeners[i], NULL) < 0) {
             dns_server_close(server);
             return NULL;
         }
@@ -112,16 +113,17 @@ struct dns_server *dns_server_open(struct dns_hub *hub, const struct dns_order *
 void dns_server_flush(struct dns_server *server)
 {
     dns_resolver_flush(&server->resolver);
-    dns_resolver_reconsider(&server->resolver);
 }
 
 void dns_server_close(struct dns_server *server)
 {
     dns_connections_clear(&server->connections);
     dns_resolver_clear(&server->resolver);
-    for (enum dns_listener kind = 0; kind < DNS_LISTENER_COUNT; kind++)
-        if (server->events[kind])
-            event_free(server->events[kind]);
-    dns_listeners_close(&server->listeners);
+    for (size_t i = 0; i < DNS_LISTENERS_MAX && server->listeners[i]; i++) {
+        const int fd = event_get_fd(server->listeners[i]);
+
+        event_free(server->listeners[i]);
+        close(fd);
+    }
     free(server);
 }

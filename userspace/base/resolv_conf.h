@@ -1,11 +1,19 @@
 /* The servers and search domains of a resolv.conf. */
 #pragma once
 
+#include <stddef.h>
+#include <stdint.h>
 #include <sys/stat.h>
 
-#include "workers/dns/protocol.h"
+#include "address.h"
 
+#define DNS_SERVERS_MAX 3
 #define DNS_SEARCH_MAX 32
+
+struct dns_servers {
+    uint32_t count;
+    struct destination list[DNS_SERVERS_MAX];
+};
 
 /* All zeros is empty. */
 struct dns_resolv_conf {

@@ -1,9 +1,10 @@
-#include "workers/dns/name.h"
+#include "base/dns_name.h"
 
+#include <arpa/nameser.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "workers/dns/library.h"
+#include "base/cleanup.h"
 
 #define TEXT_NAME_MAX 253
 
@@ -50,7 +51,7 @@ bool dns_name_is_plain(const char *text)
     for (; text[length]; length++) {
         if (text[length] == '.' && label)
             label = 0;
-        else if (!is_plain_byte((uint8_t)text[length]) || ++label > LDNS_MAX_LABELLEN)
+        else if (!is_plain_byte((uint8_t)text[length]) || ++label > NS_MAXLABEL)
             return false;
     }
     return label && length <= TEXT_NAME_MAX;
@@ -86,16 +87,47 @@ bool dns_name_is_reverse(const char *name)
            is_numbered(name, 32, 1, "0123456789abcdef", "ip6.arpa");
 }
 
+struct known_type {
+    uint16_t number;
+    char name[sizeof(struct dns_type_text)];
+};
+
+/* clang-format off */
+static const struct known_type forwarded_types[] = {
+    {1, "A"}, {2, "NS"}, {5, "CNAME"}, {6, "SOA"}, {12, "PTR"}, {15, "MX"}, {16, "TXT"},
+    {28, "AAAA"}, {33, "SRV"}, {44, "SSHFP"}, {64, "SVCB"}, {65, "HTTPS"}, {257, "CAA"},
+};
+
+static const struct known_type other_types[] = {
+    {3, "MD"}, {4, "MF"}, {7, "MB"}, {8, "MG"}, {9, "MR"}, {10, "NULL"}, {11, "WKS"}, {13, "HINFO"},
+    {14, "MINFO"}, {17, "RP"}, {18, "AFSDB"}, {19, "X25"}, {20, "ISDN"}, {21, "RT"}, {22, "NSAP"},
+    {23, "NSAP-PTR"}, {24, "SIG"}, {25, "KEY"}, {26, "PX"}, {27, "GPOS"}, {29, "LOC"}, {30, "NXT"},
+    {31, "EID"}, {32, "NIMLOC"}, {34, "ATMA"}, {35, "NAPTR"}, {36, "KX"}, {37, "CERT"}, {38, "A6"},
+    {39, "DNAME"}, {40, "SINK"}, {41, "OPT"}, {42, "APL"}, {43, "DS"}, {45, "IPSECKEY"},
+    {46, "RRSIG"}, {47, "NSEC"}, {48, "DNSKEY"}, {49, "DHCID"}, {50, "NSEC3"}, {52, "TLSA"},
+    {53, "SMIMEA"}, {55, "HIP"}, {58, "TALINK"}, {59, "CDS"}, {60, "CDNSKEY"}, {62, "CSYNC"},
+    {63, "ZONEMD"}, {99, "SPF"}, {104, "NID"}, {105, "L32"}, {106, "L64"}, {107, "LP"},
+    {108, "EUI48"}, {109, "EUI64"}, {249, "TKEY"}, {250, "TSIG"}, {251, "IXFR"}, {252, "AXFR"},
+    {253, "MAILB"}, {254, "MAILA"}, {255, "ANY"}, {256, "URI"}, {32769, "DLV"},
+};
+/* clang-format on */
+
+static const char *find_type(const struct known_type *types, size_t count, uint16_t type)
+{
+    for (size_t i = 0; i < count; i++)
+        if (types[i].number == type)
+            return types[i].name;
+    return NULL;
+}
+
 struct dns_type_text dns_type_format(uint16_t type)
 {
-    const ldns_rr_descriptor *known =
-        libldns_load(&(struct error){0}) < 0 ? NULL : ldns_rr_descript(type);
+    const char *name = find_type(forwarded_types, ARRAY_SIZE(forwarded_types), type)
+                           ?: find_type(other_types, ARRAY_SIZE(other_types), type);
     struct dns_type_text out;
 
-    if (type == LDNS_RR_TYPE_ANY)
-        return (struct dns_type_text){"ANY"};
-    if (known && known->_type == type && known->_name && strlen(known->_name) < sizeof(out.text))
-        snprintf(out.text, sizeof(out.text), "%s", known->_name);
+    if (name)
+        memcpy(out.text, name, sizeof(out.text));
     else
         snprintf(out.text, sizeof(out.text), "TYPE%u", type);
     return out;
@@ -103,22 +135,5 @@ struct dns_type_text dns_type_format(uint16_t type)
 
 bool dns_type_is_forwarded(uint16_t type)
 {
-    switch (type) {
-    case LDNS_RR_TYPE_A:
-    case LDNS_RR_TYPE_AAAA:
-    case LDNS_RR_TYPE_CAA:
-    case LDNS_RR_TYPE_CNAME:
-    case LDNS_RR_TYPE_HTTPS:
-    case LDNS_RR_TYPE_MX:
-    case LDNS_RR_TYPE_NS:
-    case LDNS_RR_TYPE_PTR:
-    case LDNS_RR_TYPE_SOA:
-    case LDNS_RR_TYPE_SRV:
-    case LDNS_RR_TYPE_SSHFP:
-    case LDNS_RR_TYPE_SVCB:
-    case LDNS_RR_TYPE_TXT:
-        return true;
-    default:
-        return false;
-    }
+    return find_type(forwarded_types, ARRAY_SIZE(forwarded_types), type);
 }

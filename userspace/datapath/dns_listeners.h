@@ -15,11 +15,6 @@ enum dns_listener {
     DNS_LISTENER_COUNT,
 };
 
-static inline bool dns_listener_is_stream(enum dns_listener kind)
-{
-    return kind == DNS_LISTENER_TCP4 || kind == DNS_LISTENER_TCP6;
-}
-
 struct dns_listeners {
     int fds[DNS_LISTENER_COUNT]; /* -1 for a family that has no address */
     uint16_t port;               /* the same for all */

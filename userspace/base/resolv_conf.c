@@ -1,4 +1,4 @@
-#include "workers/dns/resolv_conf.h"
+#include "base/resolv_conf.h"
 
 #include <ctype.h>
 #include <fcntl.h>
@@ -6,10 +6,10 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/dns_name.h"
 #include "base/file.h"
 #include "base/inet.h"
 #include "verdict.h"
-#include "workers/dns/name.h"
 
 #define FILE_MAX ((size_t)1024 * 1024)
 #define BLANKS " \t\r"

@@ -1,4 +1,4 @@
-#include "workers/dns/listeners.h"
+#include "datapath/dns_listeners.h"
 
 #include <netinet/in.h>
 #include <sys/socket.h>
@@ -9,8 +9,10 @@
 
 #define LOOPBACK_IFINDEX 1
 #define PORT_ATTEMPTS 64
-#define TCP_BACKLOG 256
-#define UDP_BUFFER_BYTES (512 * 1024)
+
+/* Room for a burst of thousands of queries that the worker has not yet read. Idle, it is free. */
+#define TCP_BACKLOG 8192
+#define UDP_BUFFER_BYTES (4 * 1024 * 1024)
 
 static bool is_ipv6(enum dns_listener kind)
 {
@@ -41,7 +43,7 @@ static int bind_address(int fd, const struct address *address, uint16_t *port)
 static int open_listener(int netns, const struct dns_place *place, enum dns_listener kind,
                          uint16_t *port)
 {
-    const bool stream = dns_listener_is_stream(kind);
+    const bool stream = kind == DNS_LISTENER_TCP4 || kind == DNS_LISTENER_TCP6;
     AUTO_CLOSE int fd = netns_socket(netns, is_ipv6(kind) ? AF_INET6 : AF_INET,
                                      (stream ? SOCK_STREAM : SOCK_DGRAM) | SOCK_NONBLOCK, 0);
     if (fd < 0)
