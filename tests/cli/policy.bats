@@ -135,6 +135,28 @@ assert_normal_form() {
     refute_stderr --partial 1000002
 }
 
+@test "a policy whose tables would pass the limit is refused, with the cause and the fix" {
+    echo "allow 10.0.0.0/8 tcp $(seq -s, 1001 2 5000)" >wide.policy
+    seq 2000 | awk '{ print "deny 10.0." int($1 / 256) "." $1 % 256, "tcp", 999 + 2 * $1 }' >own.policy
+    run_egressctl 2 check wide.policy own.policy
+    assert_output ''
+    assert_stderr --regexp '2,500,000 entries.* 10\.0\.[0-9.]+ alone needs 2000; join ports into ranges'
+
+    sed 's/tcp .*/tcp 1001/' own.policy >alike.policy
+    run_egressctl check wide.policy alike.policy
+}
+
+@test "one name takes 30,000 port rules, and is refused past its limit" {
+    seq -f 'allow db.test tcp %.0f' 5001 2 65000 >many.policy
+    run_egressctl check many.policy
+    run_egressctl explain many.policy db.test:64999
+    assert_output --partial 'many.policy:30000: allow db.test tcp 64999'
+    run_egressctl 1 explain many.policy db.test:64998
+
+    run_egressctl 2 check --json many.policy --allow "*.test udp $(seq -s, 1001 2 7000)"
+    assert_json '.errors[0].message | test("db.test need 33000 entries.*32,768")'
+}
+
 @test "a newer version of the language is refused with one message" {
     printf 'version 2\nsomething new\n' >p.policy
     run_egressctl 2 check --json p.policy

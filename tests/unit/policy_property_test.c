@@ -363,6 +363,45 @@ static void check_property(void **state)
     for_all_policies(*state, RANDOM_PLAIN);
 }
 
+/* Enough rules for each of a few destinations that they are merged into groups. */
+static char *crowded_policy_text(struct random *random)
+{
+    static const char *const destinations[] = {"*.test",     ".a.test",  "a*.test",
+                                               "10.0.0.0/8", "10.1.2.3", "203.0.113.0/24",
+                                               "@internet",  "@host"};
+    struct text_stream stream;
+    FILE *out = text_stream_open(&stream);
+
+    for (unsigned groups = 0; groups < 6; groups++) {
+        const char *destination = RANDOM_PICK(random, destinations);
+        const bool allows = random_below(random, 3) > 0;
+
+        for (unsigned i = 0; i < 12; i++) {
+            const bool private =
+                allows && strstr(destination, "test") && random_below(random, 3) == 0;
+
+            fprintf(out, "%s %s tcp %u,%u%s\n", allows ? "allow" : "deny", destination,
+                    random_port(random), 2000 + random_below(random, 12),
+                    private ? " private" : "");
+        }
+    }
+    return text_stream_close(&stream);
+}
+
+static void merged_rules_decide_alike(void **state)
+{
+    (void)state;
+    for (unsigned seed = 1; seed <= POLICIES / 4; seed++) {
+        struct random random = {seed};
+        AUTO_FREE char *text = crowded_policy_text(&random);
+        CLEANUP(policy_freep) struct policy *policy = policy_from_text(text);
+
+        if (!reference_agrees(policy, &random) || !ports_agree(policy, &random) ||
+            !ceiling_narrows(policy, &random) || !overlay_agrees(policy, &random))
+            fail_msg("seed %u:\n%s", seed, text);
+    }
+}
+
 static void controls_round_trip(void **state)
 {
     (void)state;
@@ -378,10 +417,15 @@ static void controls_round_trip(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        PROPERTY(normal_form_loads_back), PROPERTY(packing_round_trips),
-        PROPERTY(table_agrees),           PROPERTY(ports_agree),
-        PROPERTY(reference_agrees),       PROPERTY(ceiling_narrows),
-        PROPERTY(overlay_agrees),         cmocka_unit_test(controls_round_trip),
+        PROPERTY(normal_form_loads_back),
+        PROPERTY(packing_round_trips),
+        PROPERTY(table_agrees),
+        PROPERTY(ports_agree),
+        PROPERTY(reference_agrees),
+        PROPERTY(ceiling_narrows),
+        PROPERTY(overlay_agrees),
+        cmocka_unit_test(merged_rules_decide_alike),
+        cmocka_unit_test(controls_round_trip),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

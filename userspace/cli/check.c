@@ -51,7 +51,8 @@ static int check(const struct policy_sources *sources, struct check_options opti
 {
     CLEANUP(policy_freep) struct policy *policy = NULL;
 
-    if (policy_report_load(sources, options.as_json, &policy) < 0)
+    if (policy_report_load(sources, options.as_json, &policy) < 0 ||
+        policy_report_size(policy, options.as_json) < 0)
         return EXIT_USAGE;
 
     AUTO_JSON json_t *warnings = options.as_json ? json_array() : NULL;

@@ -20,17 +20,36 @@ struct policy_reporter policy_report_to(json_t *list)
                 : (struct policy_reporter){policy_print_diagnostic, stderr};
 }
 
+static void print_invalid(json_t *errors)
+{
+    AUTO_JSON json_t *report = json_pack("{sb sO}", "valid", false, "errors", errors);
+
+    policy_report_print(report);
+}
+
 int policy_report_load(const struct policy_sources *sources, bool as_json, struct policy **policy)
 {
     AUTO_JSON json_t *errors = as_json ? json_array() : NULL;
     const struct policy_reporter reporter = policy_report_to(errors);
     const int result = policy_load_reporting(sources, paths_get()->policies, &reporter, policy);
 
-    if (result < 0 && as_json) {
-        AUTO_JSON json_t *report = json_pack("{sb sO}", "valid", false, "errors", errors);
+    if (result < 0 && as_json)
+        print_invalid(errors);
+    return result;
+}
 
-        policy_report_print(report);
-    }
+int policy_report_size(const struct policy *policy, bool as_json)
+{
+    AUTO_JSON json_t *errors = as_json ? json_array() : NULL;
+    const struct policy_reporter reporter = policy_report_to(errors);
+    struct error error;
+    const int result = policy_check_size(policy, &error);
+
+    if (result < 0)
+        reporter.report(&(struct policy_diagnostic){.file = "policy", .message = error.text},
+                        reporter.context);
+    if (result < 0 && as_json)
+        print_invalid(errors);
     return result;
 }
 

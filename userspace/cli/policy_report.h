@@ -10,6 +10,9 @@ struct policy_reporter policy_report_to(json_t *list);
 /* With `as_json`, a bad policy prints {"valid": false, "errors": [...]} on standard output. */
 int policy_report_load(const struct policy_sources *sources, bool as_json, struct policy **policy);
 
+/* Reports, in the same way, a policy that is too large for the kernel. */
+int policy_report_size(const struct policy *policy, bool as_json);
+
 /* {"text": ..., "origin": ...} */
 json_t *policy_report_rule(const struct policy *policy, size_t rule);
 

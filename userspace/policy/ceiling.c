@@ -16,6 +16,32 @@ static void lower(struct policy_decision *decision, struct policy_decision limit
     decision->beyond_ceiling = true;
 }
 
+struct portmap policy_ask_ports(const struct policy *policy, struct ports_question *question)
+{
+    struct portmap ports = decide_ports(policy, question);
+
+    for (const struct policy *part = policy->ceiling; part; part = part->ceiling) {
+        CLEANUP(portmap_clear) struct portmap own = ports;
+        CLEANUP(portmap_clear) struct portmap limit = decide_ports(part, question);
+
+        ports = portmap_limit(&own, &limit);
+    }
+    return ports;
+}
+
+static struct portmap target_ports(const struct policy *policy, const struct policy_target *target,
+                                   const uint32_t *point)
+{
+    struct ports_question question = {target->name, NULL, target->is_host, point, 0};
+    struct prefix prefix = {.bits = ADDRESS_BITS};
+
+    if (target->address) {
+        prefix.address = *target->address;
+        question.prefix = &prefix;
+    }
+    return policy_ask_ports(policy, &question);
+}
+
 struct policy_decision policy_decide(const struct policy *policy,
                                      const struct policy_target *target, uint8_t protocol,
                                      uint16_t port)
@@ -31,7 +57,7 @@ struct policy_decision policy_decide(const struct policy *policy,
 
     /* One may ask for TLS where the other asks for HTTP. */
     if (decision.allowed && policy->ceiling) {
-        CLEANUP(portmap_clear) struct portmap ports = policy_ports(policy, target);
+        CLEANUP(portmap_clear) struct portmap ports = target_ports(policy, target, &point);
 
         if (portmap_action(&ports, point) != ACTION_ALLOW)
             return (struct policy_decision){false, REASON_NO_RULE, POLICY_NO_RULE, true};
@@ -59,30 +85,7 @@ bool policy_name_is_in_zone(const struct policy *policy, const char *name, uint6
     return true;
 }
 
-static struct portmap limited_ports(const struct policy *policy, const char *name,
-                                    const struct prefix *prefix, bool is_host)
-{
-    struct portmap ports = decide_ports(policy, name, prefix, is_host);
-
-    for (const struct policy *part = policy->ceiling; part; part = part->ceiling) {
-        CLEANUP(portmap_clear) struct portmap own = ports;
-        CLEANUP(portmap_clear) struct portmap limit = decide_ports(part, name, prefix, is_host);
-
-        ports = portmap_limit(&own, &limit);
-    }
-    return ports;
-}
-
 struct portmap policy_ports(const struct policy *policy, const struct policy_target *target)
 {
-    if (!target->address)
-        return limited_ports(policy, target->name, NULL, false);
-    return limited_ports(policy, target->name, &(struct prefix){*target->address, ADDRESS_BITS},
-                         target->is_host);
-}
-
-struct portmap policy_prefix_ports(const struct policy *policy, const struct prefix *prefix,
-                                   bool is_host)
-{
-    return limited_ports(policy, NULL, prefix, is_host);
+    return target_ports(policy, target, NULL);
 }

@@ -5,9 +5,18 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "policy/group.h"
 #include "policy/guard.h"
 #include "policy/options.h"
 #include "policy/quiet.h"
+
+/* A rule that has a say. With a group, it is the first of the rules that the group stands for. */
+struct match {
+    const struct rule *rule;
+    const struct rule_group *group;
+};
+
+typedef void match_visitor(struct match match, void *context);
 
 struct question {
     const struct policy *policy;
@@ -16,7 +25,7 @@ struct question {
     bool is_host;
     struct guarding guarding;
 
-    rule_visitor *visit;
+    match_visitor *visit;
     void *context;
 };
 
@@ -58,8 +67,10 @@ static void offer(const struct rule *rule, void *context)
 {
     const struct question *question = context;
 
-    if (passes_guard(rule, question->guarding))
-        question->visit(rule, question->context);
+    if (rule->group && rule->group->private_only && question->guarding.guard == GUARD_PRIVATE)
+        question->visit((struct match){rule, rule->group->private_only}, question->context);
+    else if (passes_guard(rule, question->guarding))
+        question->visit((struct match){rule, rule->group}, question->context);
 }
 
 static void offer_class(struct question *question, enum rule_kind kind)
@@ -69,29 +80,16 @@ static void offer_class(struct question *question, enum rule_kind kind)
             offer(&part->rules[part->classes[kind].rules[i]], question);
 }
 
-static void offer_names(struct question *question)
-{
-    const char *suffix = question->name;
-
-    for (enum name_scope scope = SCOPE_SELF;; scope = SCOPE_BELOW) {
-        for (const struct policy *part = question->policy; part; part = part->grants)
-            name_index_visit_suffix(&part->names, suffix, scope, offer, question);
-        if (!*suffix)
-            return;
-        suffix = strchrnul(suffix, '.');
-        suffix += *suffix == '.';
-    }
-}
-
 /* Visits every rule that has a say, the most specific first. */
-static void visit_rules(struct question question, rule_visitor *visit, void *context)
+static void visit_rules(struct question question, match_visitor *visit, void *context)
 {
     const struct policy *policy = question.policy;
 
     question.visit = visit;
     question.context = context;
     if (question.name)
-        offer_names(&question);
+        name_index_visit(&policy->names, policy->grants ? &policy->grants->names : NULL,
+                         question.name, offer, &question);
     for (const struct policy *part = policy; part && question.prefix; part = part->grants)
         for (const struct prefix_node *node = prefix_set_find(&part->prefixes, question.prefix);
              node; node = node->parent)
@@ -150,14 +148,24 @@ struct contest {
     const struct rule *winner;
 };
 
-static void compete(const struct rule *rule, void *context)
+/* The ports that the match lists. Adding a span's `rule` to the match's gives the first to list it.
+ */
+static const struct portmap *firsts_of(struct match match)
+{
+    return match.group ? &match.group->firsts : &match.rule->ports;
+}
+
+static void compete(struct match match, void *context)
 {
     struct contest *contest = context;
 
-    if (portmap_action(&rule->ports, contest->point) == ACTION_NONE)
+    if (contest->winner && rank(match.rule) <= rank(contest->winner))
         return;
-    if (!contest->winner || rank(rule) > rank(contest->winner))
-        contest->winner = rule;
+
+    const struct port_span *span = portmap_find(firsts_of(match), contest->point);
+
+    if (span)
+        contest->winner = match.rule + span->rule;
 }
 
 struct policy_decision decide_point(const struct policy *policy, const struct policy_target *target,
@@ -175,23 +183,33 @@ struct policy_decision decide_point(const struct policy *policy, const struct po
 }
 
 struct tally {
+    const uint32_t *point;
     struct portmap ruled, granted;
 };
 
-static void add_spans(const struct rule *rule, void *context)
+static void add_spans(struct match match, void *context)
 {
     struct tally *tally = context;
+    struct portmap *into = rank(match.rule) == RANK_GRANT ? &tally->granted : &tally->ruled;
+    const struct port_span *span;
 
-    if (rank(rule) != RANK_FALLBACK)
-        options_append_spans(rule, rank(rule) == RANK_GRANT ? &tally->granted : &tally->ruled);
+    if (rank(match.rule) == RANK_FALLBACK)
+        return;
+    if (!match.group)
+        options_append_spans(match.rule, into);
+    else if (!tally->point)
+        portmap_append_all(into, &match.group->ports);
+    else if ((span = portmap_find(&match.group->ports, *tally->point)))
+        APPEND(into->spans, into->count, *span);
 }
 
-struct portmap decide_ports(const struct policy *policy, const char *name,
-                            const struct prefix *prefix, bool is_host)
+struct portmap decide_ports(const struct policy *policy, struct ports_question *question)
 {
-    struct tally tally = {0};
+    struct tally tally = {.point = question->point};
 
-    visit_rules(ask(policy, name, prefix, is_host), add_spans, &tally);
+    visit_rules(ask(policy, question->name, question->prefix, question->is_host), add_spans,
+                &tally);
+    question->spans_read += tally.ruled.count + tally.granted.count;
     portmap_join(&tally.ruled);
     portmap_close_asked(&tally.ruled);
     if (tally.granted.count) {
@@ -203,74 +221,152 @@ struct portmap decide_ports(const struct policy *policy, const char *name,
     return tally.ruled;
 }
 
-struct lookup {
-    const struct rule **rules; /* for the name, and for @internet */
-    size_t count;
+/* Which denials can take a port from a rule, as far as a lookup can tell. */
+enum reach {
+    REACH_PUBLIC,   /* those of names and of @internet */
+    REACH_PRIVATE,  /* those of names */
+    REACH_INTERNET, /* those of @internet */
+    REACH_COUNT
 };
 
-static void collect(const struct rule *rule, void *context)
+struct lookup {
+    struct match *matches; /* for the name, and for @internet */
+    size_t count;
+    bool has_ask;
+
+    /* What is taken from a rule of each rank and reach, worked out at first need. */
+    struct taken {
+        bool is_known;
+        struct portmap ports;
+    } taken[RANK_DENY][REACH_COUNT];
+};
+
+static void lookup_clear(struct lookup *lookup)
+{
+    for (size_t i = 0; i < RANK_DENY; i++)
+        for (size_t reach = 0; reach < REACH_COUNT; reach++)
+            portmap_clear(&lookup->taken[i][reach].ports);
+    free(lookup->matches);
+}
+
+static void collect(struct match match, void *context)
 {
     struct lookup *lookup = context;
 
     /* A grant ends on time for lookups too, though it may not have been removed yet. */
-    if (!rule->until_ns || clock_ns(CLOCK_BOOTTIME) < rule->until_ns)
-        APPEND(lookup->rules, lookup->count, rule);
+    if (!match.rule->until_ns || clock_ns(CLOCK_BOOTTIME) < match.rule->until_ns)
+        APPEND(lookup->matches, lookup->count, match);
+    lookup->has_ask = lookup->has_ask || rank(match.rule) == RANK_ASK;
+}
+
+/* The first rule of the match with a span that passes the test against `ports`, or NULL. */
+static const struct rule *first_with(struct match match, const struct portmap *ports,
+                                     bool (*test)(const struct portmap *, const struct portmap *),
+                                     bool wanted)
+{
+    const struct portmap *firsts = firsts_of(match);
+    uint32_t first = UINT32_MAX;
+
+    for (size_t i = 0; i < firsts->count && first > 0; i++)
+        if (firsts->spans[i].rule < first &&
+            test(ports, &(struct portmap){&firsts->spans[i], 1}) == wanted)
+            first = firsts->spans[i].rule;
+    return first == UINT32_MAX ? NULL : match.rule + first;
 }
 
 /* The first denial that takes a port from `allow`. */
 static const struct rule *first_denial(const struct lookup *lookup, const struct rule *allow)
 {
-    for (size_t i = 0; i < lookup->count; i++)
-        if (lookup->rules[i]->action == ACTION_DENY &&
-            portmap_overlaps(&lookup->rules[i]->ports, &allow->ports))
-            return lookup->rules[i];
-    return NULL;
+    const struct rule *denial = NULL;
+
+    for (size_t i = 0; i < lookup->count && !denial; i++)
+        if (lookup->matches[i].rule->action == ACTION_DENY)
+            denial = first_with(lookup->matches[i], &allow->ports, portmap_overlaps, true);
+    return denial;
 }
 
-/* Whether `other` takes its ports from `rule`, as far as a lookup can tell. */
-static bool overrides(const struct rule *other, const struct rule *rule)
+static bool overrides(const struct rule *other, enum rank own, enum reach reach)
 {
-    if (rank(other) <= rank(rule) || other->action == ACTION_ALLOW)
+    if (rank(other) <= own || other->action == ACTION_ALLOW)
         return false;
-    if (other->action == ACTION_ASK)
-        return true;
-    if (rule->kind == RULE_INTERNET)
-        return other->kind == RULE_INTERNET;
-    return other->kind == RULE_NAME || !(rule->flags & RULE_FLAG_PRIVATE);
+    return reach == REACH_PUBLIC || (other->kind == RULE_INTERNET) == (reach == REACH_INTERNET);
 }
 
-/* Beside `allow @internet` the lookup is all that an `ask` rule can hold back. */
-static bool keeps_a_port(const struct lookup *lookup, const struct rule *rule)
+static const struct portmap *taken_from(struct lookup *lookup, enum rank own, enum reach reach)
 {
-    CLEANUP(portmap_clear) struct portmap taken = {0};
+    struct taken *taken = &lookup->taken[own][reach];
 
+    if (TAKE(taken->is_known, true))
+        return &taken->ports;
     for (size_t i = 0; i < lookup->count; i++) {
-        const struct rule *other = lookup->rules[i];
+        const struct match *other = &lookup->matches[i];
+        const struct portmap *ports = other->group ? &other->group->ports : &other->rule->ports;
 
-        if (!overrides(other, rule))
-            continue;
-        if (other->action == ACTION_ASK && rule->kind == RULE_INTERNET)
-            return false;
-        for (size_t s = 0; s < other->ports.count; s++)
-            portmap_append(&taken, other->ports.spans[s].first, other->ports.spans[s].last,
-                           ACTION_DENY);
+        for (size_t s = 0; s < ports->count && overrides(other->rule, own, reach); s++)
+            portmap_append(&taken->ports, ports->spans[s].first, ports->spans[s].last, ACTION_DENY);
     }
-    portmap_join(&taken);
-    return !portmap_covers(&taken, &rule->ports);
+    portmap_join(&taken->ports);
+    return &taken->ports;
+}
+
+static bool is_taken(const struct lookup *lookup, enum rank own, enum reach reach, uint32_t point)
+{
+    for (size_t i = 0; i < lookup->count; i++)
+        if (overrides(lookup->matches[i].rule, own, reach) &&
+            portmap_find(firsts_of(lookup->matches[i]), point))
+            return true;
+    return false;
+}
+
+static const struct rule *first_keeping(struct lookup *lookup, struct match match, enum reach reach)
+{
+    const enum rank own = rank(match.rule);
+
+    /* Usually the very first port settles the lookup, and the denials need not be merged. */
+    if (match.rule->action == ACTION_ALLOW && match.group == match.rule->group &&
+        !lookup->taken[own][reach].is_known &&
+        !is_taken(lookup, own, reach, match.rule->ports.spans[0].first))
+        return match.rule;
+    return first_with(match, taken_from(lookup, own, reach), portmap_covers, false);
+}
+
+/* The first rule of the match that keeps a port, or NULL. */
+static const struct rule *survivor(struct lookup *lookup, struct match match)
+{
+    const struct rule *rule = match.rule;
+
+    /* Beside `allow @internet` the lookup is all that an `ask` rule can hold back. */
+    if (rule->kind == RULE_INTERNET)
+        return lookup->has_ask && rank(rule) < RANK_ASK
+                   ? NULL
+                   : first_keeping(lookup, match, REACH_INTERNET);
+    if (!match.group)
+        return first_keeping(lookup, match,
+                             rule->flags & RULE_FLAG_PRIVATE ? REACH_PRIVATE : REACH_PUBLIC);
+
+    const struct match private = {rule, match.group->private_only};
+    const struct rule *first = first_keeping(lookup, match, REACH_PUBLIC);
+    const struct rule *other =
+        private.group && first != rule ? first_keeping(lookup, private, REACH_PRIVATE) : NULL;
+
+    return !first || (other && other < first) ? other : first;
 }
 
 /* The first allowing rule that keeps a port; else one that asks; else a denial that cancels one. */
-static const struct rule *surviving_rule(const struct lookup *lookup)
+static const struct rule *surviving_rule(struct lookup *lookup)
 {
     const struct rule *asking = NULL, *cancelled = NULL;
 
     for (size_t i = 0; i < lookup->count; i++) {
-        const struct rule *rule = lookup->rules[i];
+        const struct match match = lookup->matches[i];
 
-        if (rule->action == ACTION_DENY)
+        if (match.rule->action == ACTION_DENY)
             continue;
-        if (!keeps_a_port(lookup, rule))
-            cancelled = rule;
+
+        const struct rule *rule = survivor(lookup, match);
+
+        if (!rule)
+            cancelled = match.rule + group_size(match.rule) - 1;
         else if (rule->action == ACTION_ALLOW)
             return rule;
         else if (!asking || rank(rule) > rank(asking))
@@ -279,10 +375,11 @@ static const struct rule *surviving_rule(const struct lookup *lookup)
     return asking || !cancelled ? asking : first_denial(lookup, cancelled);
 }
 
+/* Such a rule has the shortest text, and so is the first of its group. */
 static const struct rule *outright_denial(const struct lookup *lookup)
 {
     for (size_t i = 0; i < lookup->count; i++) {
-        const struct rule *rule = lookup->rules[i];
+        const struct rule *rule = lookup->matches[i].rule;
 
         if (rule->action == ACTION_DENY && rule->kind == RULE_NAME && portmap_is_full(&rule->ports))
             return rule;
@@ -292,7 +389,7 @@ static const struct rule *outright_denial(const struct lookup *lookup)
 
 static struct policy_decision decide_name(const struct policy *policy, const char *name)
 {
-    struct lookup lookup = {0};
+    CLEANUP(lookup_clear) struct lookup lookup = {0};
 
     visit_rules(ask(policy, name, NULL, false), collect, &lookup);
 
@@ -300,7 +397,6 @@ static struct policy_decision decide_name(const struct policy *policy, const cha
 
     if (!rule)
         rule = surviving_rule(&lookup);
-    free(lookup.rules);
 
     /* No one wants to be asked about a quiet name. */
     if (rule && rule_is_fallback(rule) && quiet_find(policy, policy_strip_srv_prefix(name)))
@@ -334,17 +430,27 @@ size_t policy_quiet_rule(const struct policy *policy, const char *name)
                                                          : (size_t)(quiet - policy->rules);
 }
 
+static bool fits_zone(const struct rule *rule, uint64_t entered)
+{
+    for (size_t i = 0; i < group_size(rule); i++) {
+        const uint64_t zone = rule->group ? rule->group->zones[i] : options_zone(rule);
+
+        if (!zone || (zone == entered && zone != ZONE_CONFLICT))
+            return true;
+    }
+    return false;
+}
+
 /* A rule for exactly this name says where it belongs, whatever the wildcards of other zones say. */
 bool decide_zone(const struct policy *policy, const char *name, uint64_t entered)
 {
-    struct lookup lookup = {0};
+    CLEANUP(lookup_clear) struct lookup lookup = {0};
     bool is_named = false, by_name = false, by_pattern = false;
 
     visit_rules(ask(policy, name, NULL, false), collect, &lookup);
     for (size_t i = 0; i < lookup.count; i++) {
-        const struct rule *rule = lookup.rules[i];
-        const bool fits = rule->zone ? options_zone_id(rule->zone) == entered
-                                     : !(rule->flags & RULE_FLAG_ZONELESS);
+        const struct rule *rule = lookup.matches[i].rule;
+        const bool fits = fits_zone(rule, entered);
 
         if (rule->action != ACTION_ALLOW)
             continue;
@@ -352,7 +458,6 @@ bool decide_zone(const struct policy *policy, const char *name, uint64_t entered
         by_name = by_name || (fits && rule_is_plain_name(rule));
         by_pattern = by_pattern || fits;
     }
-    free(lookup.rules);
     return is_named ? by_name : by_pattern;
 }
 

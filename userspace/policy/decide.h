@@ -6,9 +6,6 @@
 struct policy_decision decide_point(const struct policy *policy, const struct policy_target *target,
                                     uint32_t point);
 
-/* `name` may be NULL, and a NULL `prefix` is some public address. The caller clears the map. */
-struct portmap decide_ports(const struct policy *policy, const char *name,
-                            const struct prefix *prefix, bool is_host);
-
+struct portmap decide_ports(const struct policy *policy, struct ports_question *question);
 struct policy_decision decide_lookup(const struct policy *policy, const char *name);
 bool decide_zone(const struct policy *policy, const char *name, uint64_t entered);

@@ -108,6 +108,15 @@ static void add_peers(const struct policy *policy, const struct prefix *prefix,
                                    admits && policy->inbound.count > 0});
 }
 
+size_t inbound_entry_count(const struct policy *policy)
+{
+    size_t count = 2;
+
+    for (; policy; policy = policy->ceiling)
+        count += policy->peers.count;
+    return count;
+}
+
 void inbound_compile(const struct policy *policy, struct policy_table *table)
 {
     table->admits_host = closing_rule(policy) == POLICY_NO_RULE;

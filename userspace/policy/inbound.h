@@ -12,5 +12,7 @@ void inbound_seal(struct policy *policy);
 /* Whether the policy says `inbound none`. */
 bool inbound_is_closed(const struct policy *policy);
 
+size_t inbound_entry_count(const struct policy *policy);
+
 /* Fills in the table's `inbound` and `admits_host`. */
 void inbound_compile(const struct policy *policy, struct policy_table *table);

@@ -53,6 +53,18 @@ static inline const struct policy *policy_next_part(const struct policy *policy,
 /* Sorts the rules, drops repeats and builds the indexes. Nothing may be added afterwards. */
 void policy_seal(struct policy *policy);
 
-/* policy_ports() with no name, for the addresses in `prefix` that no longer prefix claims. */
-struct portmap policy_prefix_ports(const struct policy *policy, const struct prefix *prefix,
-                                   bool is_host);
+/* The part that has the rule. `rule` becomes its number there. */
+const struct policy *policy_part_with(const struct policy *policy, size_t *rule);
+
+struct ports_question {
+    const char *name; /* or NULL */
+
+    /* The addresses in it that no longer prefix claims. NULL is some public address. */
+    const struct prefix *prefix;
+    bool is_host;
+    const uint32_t *point; /* if set, the answer need be right only there */
+    size_t spans_read;     /* grows by the work that the answer took */
+};
+
+/* What policy_ports() is made of. The caller clears the map. */
+struct portmap policy_ask_ports(const struct policy *policy, struct ports_question *question);

@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/inet.h"
+#include "policy/group.h"
 #include "policy/guard.h"
 #include "policy/inbound.h"
 #include "policy/suffix.h"
@@ -23,10 +24,9 @@ struct finding {
 
 struct linter {
     const struct policy *policy;
-    struct finding *findings;  /* one for each rule */
-    const struct rule **broad; /* address rules that open much of the internet */
-    size_t broad_count;
-    struct portmap broad_ports;
+    bool has_denial;          /* or a ceiling, which may have one */
+    struct finding *findings; /* one for each rule */
+    struct portmap broad; /* the first address rule that opens each port to much of the internet */
 };
 
 static struct finding *finding_of(const struct linter *linter, const struct rule *rule)
@@ -115,17 +115,20 @@ static char *lint_dns_port(const struct linter *linter, const struct rule *rule)
 
 static char *lint_hollow_denial(const struct linter *linter, const struct rule *rule)
 {
-    if (rule->action != ACTION_DENY || rule->kind != RULE_NAME ||
-        !portmap_overlaps(&linter->broad_ports, &rule->ports))
+    if (rule->action != ACTION_DENY || rule->kind != RULE_NAME)
         return NULL;
-    for (size_t i = 0; i < linter->broad_count; i++)
-        if (portmap_overlaps(&linter->broad[i]->ports, &rule->ports))
+    for (size_t i = 0; i < rule->ports.count; i++) {
+        const struct port_span *open =
+            portmap_find_from(&linter->broad, rule->ports.spans[i].first);
+
+        if (open && open->first <= rule->ports.spans[i].last)
             return xasprintf(
-                "%s, and '%s' lets it connect; deny the addresses too, or allow names ('allow *') in place of that rule",
+                "%s, and '%.400s' lets it connect; deny the addresses too, or allow names ('allow *') in place of that rule",
                 portmap_is_full(&rule->ports)
                     ? "a program that knows the address needs no lookup"
                     : "denying some ports does not stop a program from looking the name up",
-                linter->broad[i]->text);
+                linter->policy->rules[open->rule].text);
+    }
     return NULL;
 }
 
@@ -198,7 +201,8 @@ static bool denies_throughout(const struct rule *deny, const struct rule *allow)
 
 static char *lint_overruled(const struct linter *linter, const struct rule *rule)
 {
-    if (rule->action != ACTION_ALLOW || (rule->kind != RULE_PREFIX && !rule_is_plain_name(rule)))
+    if (!linter->has_denial || rule->action != ACTION_ALLOW ||
+        (rule->kind != RULE_PREFIX && !rule_is_plain_name(rule)))
         return NULL;
 
     const struct policy_target target = {rule->name, rule->name ? NULL : &rule->prefix.address,
@@ -210,13 +214,15 @@ static char *lint_overruled(const struct linter *linter, const struct rule *rule
     if (decision.reason != REASON_DENY_RULE)
         return NULL;
 
-    const struct rule *deny = &linter->policy->rules[decision.rule];
+    size_t number = decision.rule;
+    const struct policy *part = policy_part_with(linter->policy, &number);
+    const struct rule *deny = &part->rules[number];
     AUTO_FREE char *origin = policy_rule_origin(linter->policy, decision.rule);
 
     if (!portmap_covers(&deny->ports, &rule->ports) || !denies_throughout(deny, rule))
         return NULL;
     return xasprintf(
-        "this rule never applies, because '%s' (%s) wins whatever the order; narrow that rule or remove this one",
+        "this rule never applies, because '%.400s' (%s) wins whatever the order; narrow that rule or remove this one",
         deny->text, origin);
 }
 
@@ -255,9 +261,11 @@ static void mark_in_hosts(const struct rule *rule, void *context)
     const struct hosts_entry *entry = context;
     struct finding *finding = finding_of(entry->linter, rule);
 
-    if (rule_is_plain_name(rule) && !finding->in_hosts) {
-        finding->in_hosts = true;
-        finding->address = entry->address;
+    if (!rule_is_plain_name(rule) || finding->in_hosts)
+        return;
+    for (size_t i = 0; i < group_size(rule); i++) {
+        finding[i].in_hosts = true;
+        finding[i].address = entry->address;
     }
 }
 
@@ -276,7 +284,7 @@ static void find_hosts_names(const struct linter *linter, const char *path)
         if (scanner_word(&scanner, &word) < 0 || inet_parse(word.text, &entry.address) < 0)
             continue;
         while (scanner_word(&scanner, &word) == 0 && *word.text)
-            name_index_visit(&linter->policy->names, word.text, mark_in_hosts, &entry);
+            name_index_visit(&linter->policy->names, NULL, word.text, mark_in_hosts, &entry);
     }
 }
 
@@ -341,15 +349,10 @@ static bool is_broad(const struct rule *rule)
 
 static void find_broad_rules(struct linter *linter)
 {
-    for (size_t i = 0; i < linter->policy->rule_count; i++) {
-        const struct rule *rule = &linter->policy->rules[i];
-
-        if (is_broad(rule)) {
-            APPEND(linter->broad, linter->broad_count, rule);
-            portmap_append_all(&linter->broad_ports, &rule->ports);
-        }
-    }
-    portmap_join(&linter->broad_ports);
+    for (size_t i = 0; i < linter->policy->rule_count; i++)
+        if (is_broad(&linter->policy->rules[i]))
+            group_append_firsts(&linter->broad, &linter->policy->rules[i], i);
+    portmap_join_firsts(&linter->broad);
 }
 
 struct warning {
@@ -385,13 +388,15 @@ void policy_lint(const struct policy *policy, const char *hosts,
                  const struct policy_reporter *reporter)
 {
     AUTO_FREE struct finding *findings = xcalloc(policy->rule_count, sizeof(*findings));
-    struct linter linter = {.policy = policy, .findings = findings};
+    struct linter linter = {.policy = policy, .has_denial = policy->ceiling, .findings = findings};
     AUTO_FREE struct warning *warnings = NULL;
     size_t count = 0;
 
     find_hosts_names(&linter, hosts);
     find_resolvers(&linter);
     find_broad_rules(&linter);
+    for (size_t i = 0; i < policy->rule_count; i++)
+        linter.has_denial = linter.has_denial || policy->rules[i].action == ACTION_DENY;
     for (size_t i = 0; i < policy->rule_count; i++) {
         for (size_t lint = 0; lint < ARRAY_SIZE(lints); lint++) {
             char *message = lints[lint](&linter, &policy->rules[i]);
@@ -400,8 +405,7 @@ void policy_lint(const struct policy *policy, const char *hosts,
                 APPEND(warnings, count, (struct warning){&policy->rules[i], lint, message});
         }
     }
-    free(linter.broad);
-    portmap_clear(&linter.broad_ports);
+    portmap_clear(&linter.broad);
 
     if (warnings)
         qsort(warnings, count, sizeof(*warnings), compare_warnings);

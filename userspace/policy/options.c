@@ -136,9 +136,11 @@ static uint64_t id_of(const char *text)
     return (id >> 1) + 1;
 }
 
-uint64_t options_zone_id(const char *name)
+uint64_t options_zone(const struct rule *rule)
 {
-    return id_of(name);
+    if (rule->zone)
+        return id_of(rule->zone);
+    return rule->flags & RULE_FLAG_ZONELESS ? ZONE_CONFLICT : 0;
 }
 
 struct cap options_cap(const struct rule *rule)
@@ -204,13 +206,10 @@ void options_append_spans(const struct rule *rule, struct portmap *map)
     const size_t count = name_checks(rule, checks);
     struct port_span span = {
         .action = rule->action,
-        .terms = {.until_ns = {until_ns, until_ns, until_ns}, .caps = {options_cap(rule)}},
+        .terms = {.until_ns = {until_ns, until_ns, until_ns},
+                  .zone = options_zone(rule),
+                  .caps = {options_cap(rule)}},
     };
-
-    if (rule->zone)
-        span.terms.zone = options_zone_id(rule->zone);
-    else if (rule->flags & RULE_FLAG_ZONELESS)
-        span.terms.zone = ZONE_CONFLICT;
 
     for (size_t i = 0; i < rule->ports.count; i++) {
         const uint32_t last = rule->ports.spans[i].last;

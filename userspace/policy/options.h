@@ -17,8 +17,8 @@ void options_format(const struct rule *rule, char text[OPTIONS_TEXT_SIZE]);
 /* The meter is 0 for a rule with no `upload`. */
 struct cap options_cap(const struct rule *rule);
 
-/* What stands for a zone's name in the kernel. */
-uint64_t options_zone_id(const char *name);
+/* What stands for the rule's zone in the kernel, or 0 if it may be used from any. */
+uint64_t options_zone(const struct rule *rule);
 
 /* Appends the rule's ports, each with its terms. */
 void options_append_spans(const struct rule *rule, struct portmap *map);

@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "policy/group.h"
 #include "policy/inbound.h"
 #include "policy/options.h"
 #include "policy/quiet.h"
@@ -89,8 +90,9 @@ static int compare_texts(const void *left, const void *right, void *context)
 void policy_seal(struct policy *policy)
 {
     normalize(policy);
+    groups_build(policy->rules, policy->rule_count);
     name_index_build(&policy->names, policy->rules, policy->rule_count, RULE_NAME);
-    for (uint32_t i = 0; i < policy->rule_count; i++) {
+    for (uint32_t i = 0, next_indexed = 0; i < policy->rule_count; i++) {
         const struct rule *rule = &policy->rules[i];
 
         if (rule->until_ns)
@@ -99,6 +101,9 @@ void policy_seal(struct policy *policy)
             APPEND(policy->capped.rules, policy->capped.count, i);
         if (rule->kind == RULE_NAME && rule->flags & (RULE_FLAG_UPLOAD | RULE_FLAG_ZONE))
             policy->names_add_terms = true;
+        if (i < next_indexed)
+            continue;
+        next_indexed += group_size(rule);
         if (rule->kind == RULE_PREFIX)
             prefix_set_add(&policy->prefixes, &rule->prefix, i);
         else if (rule->kind == RULE_INBOUND)
@@ -135,8 +140,10 @@ static void free_one(struct policy *policy)
     free(policy->zones);
     for (size_t i = 0; i < RULE_CLASS_COUNT; i++)
         free(policy->classes[i].rules);
-    for (size_t i = 0; i < policy->rule_count; i++)
+    for (size_t i = 0; i < policy->rule_count; i++) {
+        group_free(policy->rules[i].group);
         rule_clear(&policy->rules[i]);
+    }
     free(policy->rules);
     free_texts(policy->sources, policy->source_count);
     free(policy);
@@ -237,8 +244,7 @@ const char *policy_digest(const struct policy *policy)
     return policy->digest;
 }
 
-/* The policy or ceiling that has the rule. `rule` becomes its number there. */
-static const struct policy *owner_of(const struct policy *policy, size_t *rule)
+const struct policy *policy_part_with(const struct policy *policy, size_t *rule)
 {
     const struct policy *part = policy;
 
@@ -302,7 +308,7 @@ size_t policy_next_capped_rule(const struct policy *policy, size_t from)
 
 char *policy_rule_text(const struct policy *policy, size_t rule)
 {
-    policy = owner_of(policy, &rule);
+    policy = policy_part_with(policy, &rule);
     return xstrdup(policy->rules[rule].text);
 }
 
@@ -317,13 +323,13 @@ size_t policy_total_rules(const struct policy *policy)
 
 struct cap policy_rule_cap(const struct policy *policy, size_t rule)
 {
-    policy = owner_of(policy, &rule);
+    policy = policy_part_with(policy, &rule);
     return options_cap(&policy->rules[rule]);
 }
 
 char *policy_rule_origin(const struct policy *policy, size_t rule)
 {
-    policy = owner_of(policy, &rule);
+    policy = policy_part_with(policy, &rule);
     return xasprintf("%s:%u", policy->sources[policy->rules[rule].source],
                      policy->rules[rule].line);
 }

@@ -16,6 +16,10 @@
 #define POLICY_MAX_MEGABYTES 64 /* of all the files together */
 #define POLICY_MAX_INCLUDE_DEPTH 16
 
+/* Entries in the kernel's tries: one for each prefix, and the keys of each distinct port map. */
+#define POLICY_MAX_ENTRIES 2500000
+#define POLICY_MAX_NAME_ENTRIES 32768 /* for the ports of the rules that match one name */
+
 /* Immutable once loaded, so any number of threads may ask it at once. */
 struct policy;
 
@@ -219,3 +223,6 @@ struct policy_table {
 /* Fails with -E2BIG, and leaves the table empty, when it would pass the limit. */
 int policy_compile(const struct policy *policy, struct policy_table *table, struct error *error);
 void policy_table_clear(struct policy_table *table);
+
+/* Fails as policy_compile() would, and builds no table. */
+int policy_check_size(const struct policy *policy, struct error *error);

@@ -33,29 +33,29 @@ void portmap_append(struct portmap *map, uint32_t first, uint32_t last, enum act
 
 void portmap_append_all(struct portmap *map, const struct portmap *other)
 {
-    for (size_t i = 0; i < other->count; i++)
-        APPEND(map->spans, map->count, other->spans[i]);
+    size_t room = 1; /* a power of two, as APPEND() expects */
+
+    if (!other->count)
+        return;
+    while (room < map->count + other->count)
+        room *= 2;
+    if (room / 2 >= map->count)
+        map->spans = xreallocarray(map->spans, room, sizeof(*map->spans));
+    memcpy(map->spans + map->count, other->spans, other->count * sizeof(*map->spans));
+    map->count += other->count;
 }
 
-/* Appends `terms` for these points, or lengthens the last span when it says the same. */
-static void extend(struct portmap *map, uint32_t first, uint32_t last, struct port_span terms)
+/* Lengthens `span` by `next`, if that follows it at once and says the same. */
+static bool absorb(struct port_span *span, const struct port_span *next)
 {
-    struct port_span *previous = map->count ? &map->spans[map->count - 1] : NULL;
-
-    if (previous && previous->last + 1 == first) {
-        terms.first = previous->first;
-        terms.last = previous->last;
-        if (memcmp(&terms, previous, sizeof(terms)) == 0) {
-            previous->last = last;
-            return;
-        }
-    }
-    terms.first = first;
-    terms.last = last;
-    APPEND(map->spans, map->count, terms);
+    if (span->last + 1 != next->first || span->action != next->action || span->rule != next->rule ||
+        memcmp(&span->terms, &next->terms, sizeof(span->terms)) != 0)
+        return false;
+    span->last = next->last;
+    return true;
 }
 
-/* Both maps are canonical, and so is the result. */
+/* Both maps are sorted and disjoint. The result is canonical. */
 static struct portmap merge(const struct portmap *left, const struct portmap *right,
                             span_operation *operation)
 {
@@ -72,10 +72,13 @@ static struct portmap merge(const struct portmap *left, const struct portmap *ri
         const bool in_a = a->first <= point, in_b = b->first <= point;
         const uint32_t last = MIN(in_a ? a->last : a->first - 1, in_b ? b->last : b->first - 1);
 
-        const struct port_span terms = operation(in_a ? a : &end, in_b ? b : &end);
+        struct port_span span = operation(in_a ? a : &end, in_b ? b : &end);
 
-        if (terms.action != ACTION_NONE)
-            extend(&result, point, last, terms);
+        span.first = point;
+        span.last = last;
+        if (span.action != ACTION_NONE &&
+            !(result.count && absorb(&result.spans[result.count - 1], &span)))
+            APPEND(result.spans, result.count, span);
         l += a->last == last;
         r += b->last == last;
         point = last + 1;
@@ -88,27 +91,85 @@ struct portmap portmap_limit(const struct portmap *map, const struct portmap *ce
     return merge(map, ceiling, terms_of_both);
 }
 
-/* Merges neighbours in rounds, so that many spans take n log n steps. */
-void portmap_join(struct portmap *map)
+/* Merges the stretches of `map` that begin at `starts`, each up to the next start. */
+static struct portmap merge_stretches(const struct portmap *map, const size_t *starts, size_t count,
+                                      span_operation *operation)
 {
+    if (count == 1)
+        return (struct portmap){map->spans + starts[0], starts[1] - starts[0]};
+
+    /* Halves of like length, so that one long stretch is not copied in every round. */
+    size_t half = 1;
+
+    while (half + 1 < count && starts[half + 1] - starts[0] < starts[count] - starts[half])
+        half++;
+
+    const struct portmap left = merge_stretches(map, starts, half, operation);
+    const struct portmap right = merge_stretches(map, starts + half, count - half, operation);
+    const struct portmap merged = merge(&left, &right, operation);
+
+    if (half > 1)
+        free(left.spans);
+    if (count - half > 1)
+        free(right.spans);
+    return merged;
+}
+
+/* A merge sort of the stretches that are in order already. */
+static void join(struct portmap *map, span_operation *operation)
+{
+    AUTO_FREE size_t *starts = NULL;
+    size_t count = 0, kept = 1;
+
     if (map->count < 2)
         return;
-
-    AUTO_FREE struct portmap *parts = xcalloc(map->count, sizeof(*parts));
-
-    for (size_t i = 0; i < map->count; i++)
-        APPEND(parts[i].spans, parts[i].count, map->spans[i]);
-    for (size_t step = 1; step < map->count; step *= 2) {
-        for (size_t i = 0; i + step < map->count; i += 2 * step) {
-            const struct portmap merged = merge(&parts[i], &parts[i + step], terms_of_either);
-
-            portmap_clear(&parts[i]);
-            portmap_clear(&parts[i + step]);
-            parts[i] = merged;
-        }
+    APPEND(starts, count, 0);
+    for (size_t i = 1; i < map->count; i++) {
+        if (map->spans[i].first <= map->spans[kept - 1].last)
+            APPEND(starts, count, kept);
+        if (!absorb(&map->spans[kept - 1], &map->spans[i]) && kept++ != i)
+            map->spans[kept - 1] = map->spans[i];
     }
+    map->count = kept;
+    if (count == 1)
+        return;
+    APPEND(starts, count, kept);
+
+    const struct portmap merged = merge_stretches(map, starts, count - 1, operation);
+
     portmap_clear(map);
-    *map = parts[0];
+    *map = merged;
+}
+
+void portmap_join(struct portmap *map)
+{
+    join(map, terms_of_either);
+}
+
+static struct port_span first_listed(const struct port_span *a, const struct port_span *b)
+{
+    return b->action == ACTION_NONE || (a->action != ACTION_NONE && a->rule < b->rule) ? *a : *b;
+}
+
+void portmap_join_firsts(struct portmap *map)
+{
+    join(map, first_listed);
+}
+
+size_t portmap_key_count(const struct portmap *map)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < map->count; i++) {
+        const uint32_t first = map->spans[i].first, end = map->spans[i].last + 1;
+
+        /* Prefixes grow up to the roundest point in the span, and shrink after it. */
+        const uint32_t roundest = end & UINT32_MAX << (31 - __builtin_clz(first ^ end));
+
+        count +=
+            (size_t)(__builtin_popcount(roundest - first) + __builtin_popcount(end - roundest));
+    }
+    return count;
 }
 
 static void append_allowed(struct portmap *into, const struct portmap *map)
@@ -146,13 +207,13 @@ void portmap_drop_closed(struct portmap *map)
     size_t kept = 0;
 
     for (size_t i = 0; i < map->count; i++)
-        if (map->spans[i].action == ACTION_DENY || !terms_are_closed(&map->spans[i].terms))
-            map->spans[kept++] = map->spans[i];
+        if ((map->spans[i].action == ACTION_DENY || !terms_are_closed(&map->spans[i].terms)) &&
+            kept++ != i)
+            map->spans[kept - 1] = map->spans[i];
     map->count = kept;
 }
 
-/* The first span that ends at or after `point`, or NULL. */
-static const struct port_span *span_from(const struct portmap *map, uint32_t point)
+const struct port_span *portmap_find_from(const struct portmap *map, uint32_t point)
 {
     size_t low = 0, high = map->count;
 
@@ -169,7 +230,7 @@ static const struct port_span *span_from(const struct portmap *map, uint32_t poi
 
 const struct port_span *portmap_find(const struct portmap *map, uint32_t point)
 {
-    const struct port_span *span = span_from(map, point);
+    const struct port_span *span = portmap_find_from(map, point);
 
     return span && span->first <= point ? span : NULL;
 }
@@ -184,7 +245,7 @@ enum action portmap_action(const struct portmap *map, uint32_t point)
 bool portmap_covers(const struct portmap *map, const struct portmap *other)
 {
     for (size_t i = 0; i < other->count; i++) {
-        const struct port_span *span = span_from(map, other->spans[i].last);
+        const struct port_span *span = portmap_find_from(map, other->spans[i].last);
 
         if (!span || span->first > other->spans[i].first)
             return false;
@@ -195,7 +256,7 @@ bool portmap_covers(const struct portmap *map, const struct portmap *other)
 bool portmap_overlaps(const struct portmap *map, const struct portmap *other)
 {
     for (size_t i = 0; i < other->count; i++) {
-        const struct port_span *span = span_from(map, other->spans[i].first);
+        const struct port_span *span = portmap_find_from(map, other->spans[i].first);
 
         if (span && span->first <= other->spans[i].last)
             return true;

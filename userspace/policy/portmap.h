@@ -19,8 +19,8 @@
 struct port_span {
     uint32_t first, last; /* points, inclusive */
     uint32_t action;      /* in a rule's own ports, also ACTION_ASK */
-    uint32_t padding;
-    struct terms terms; /* zero for a denial */
+    uint32_t rule;        /* 0, except in a map for portmap_join_firsts() */
+    struct terms terms;   /* zero for a denial */
 };
 
 /* Canonical: sorted, disjoint, and with equal neighbours joined. No span means ACTION_NONE. */
@@ -46,6 +46,12 @@ void portmap_append_all(struct portmap *map, const struct portmap *other);
 /* Where spans overlap, a denial wins, and otherwise whatever passes either span passes. */
 void portmap_join(struct portmap *map);
 
+/* Where spans overlap, the one with the lowest `rule` wins. */
+void portmap_join_firsts(struct portmap *map);
+
+/* How many keys the map takes in the kernel's trie: the fewest prefixes that cover each span. */
+size_t portmap_key_count(const struct portmap *map);
+
 /* What `map` allows and `ceiling` allows too, with the denials of both. The caller clears it. */
 struct portmap portmap_limit(const struct portmap *map, const struct portmap *ceiling);
 
@@ -54,6 +60,9 @@ void portmap_close_asked(struct portmap *map);
 
 /* Drops the allowing spans that are open to no one. */
 void portmap_drop_closed(struct portmap *map);
+
+/* The first span that ends at or after `point`, or NULL. */
+const struct port_span *portmap_find_from(const struct portmap *map, uint32_t point);
 
 /* The span that holds `point`, or NULL. */
 const struct port_span *portmap_find(const struct portmap *map, uint32_t point);

@@ -91,8 +91,7 @@ void prefix_set_clear(struct prefix_set *set)
     *set = (struct prefix_set){0};
 }
 
-/* How many of the set sort before `prefix`, or equal it. */
-static size_t count_up_to(const struct prefix_set *set, const struct prefix *prefix)
+size_t prefix_set_count_up_to(const struct prefix_set *set, const struct prefix *prefix)
 {
     size_t low = 0, high = set->count;
 
@@ -107,17 +106,9 @@ static size_t count_up_to(const struct prefix_set *set, const struct prefix *pre
     return low;
 }
 
-void prefix_set_add_within(struct prefix_set *into, const struct prefix_set *set,
-                           const struct prefix *outer)
-{
-    for (size_t i = count_up_to(set, outer);
-         i < set->count && prefix_contains(outer, &set->nodes[i].prefix); i++)
-        prefix_set_add(into, &set->nodes[i].prefix, 0);
-}
-
 const struct prefix_node *prefix_set_find(const struct prefix_set *set, const struct prefix *prefix)
 {
-    const size_t count = count_up_to(set, prefix);
+    const size_t count = prefix_set_count_up_to(set, prefix);
 
     return count ? climb(&set->nodes[count - 1], prefix) : NULL;
 }

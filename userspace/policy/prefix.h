@@ -42,9 +42,8 @@ void prefix_set_add(struct prefix_set *set, const struct prefix *prefix, uint32_
 void prefix_set_seal(struct prefix_set *set);
 void prefix_set_clear(struct prefix_set *set);
 
-/* Adds to `into` each prefix of `set` that is inside `outer`, and longer. */
-void prefix_set_add_within(struct prefix_set *into, const struct prefix_set *set,
-                           const struct prefix *outer);
+/* How many of the set sort before `prefix`, or equal it. The longer ones inside it come next. */
+size_t prefix_set_count_up_to(const struct prefix_set *set, const struct prefix *prefix);
 
 /* The longest that contains `prefix`, or NULL. Its parents are all the others that do. */
 const struct prefix_node *prefix_set_find(const struct prefix_set *set,

@@ -56,6 +56,6 @@ const struct rule *quiet_find(const struct policy *policy, const char *name)
 {
     const struct rule *first = NULL;
 
-    name_index_visit(&policy->quiet, name, keep_first, (void *)&first);
+    name_index_visit(&policy->quiet, NULL, name, keep_first, (void *)&first);
     return first;
 }

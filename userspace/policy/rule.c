@@ -235,6 +235,7 @@ struct rule rule_copy(const struct rule *rule)
 {
     struct rule copy = *rule;
 
+    copy.group = NULL;
     copy.text = xstrdup(rule->text);
     copy.name = rule->name ? xstrdup(rule->name) : NULL;
     copy.zone = rule->zone ? xstrdup(rule->zone) : NULL;
@@ -255,6 +256,13 @@ void rule_clear(struct rule *rule)
 bool rule_is_fallback(const struct rule *rule)
 {
     return rule->action == ACTION_ASK && !*rule->name;
+}
+
+bool rule_same_destination(const struct rule *a, const struct rule *b)
+{
+    if (a->kind != b->kind || a->scope != b->scope)
+        return false;
+    return a->name ? strcmp(a->name, b->name) == 0 : prefix_compare(&a->prefix, &b->prefix) == 0;
 }
 
 bool rule_is_plain_name(const struct rule *rule)

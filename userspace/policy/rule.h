@@ -52,6 +52,7 @@ struct rule {
     uint32_t source;   /* an index into the policy's sources */
     uint32_t line;
     uint32_t column;
+    struct rule_group *group; /* of a sealed policy, if this rule is the first of one */
 };
 
 /* ACTION_NONE if `word` starts no rule. */
@@ -70,6 +71,8 @@ bool rule_is_fallback(const struct rule *rule);
 
 /* The rule's destination in normal form. The caller frees it. */
 char *rule_destination(const struct rule *rule);
+
+bool rule_same_destination(const struct rule *a, const struct rule *b);
 
 /* Whether the rule is for one name, with no wildcard. */
 bool rule_is_plain_name(const struct rule *rule);

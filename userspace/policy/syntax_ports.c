@@ -62,7 +62,7 @@ static int parse_port(struct scanner *scanner, uint16_t *port)
     if (*at == '0')
         return scanner_fail(scanner, at, "the port %.*s has a leading zero; write %lu", shown, at,
                             value);
-    if (scanner_word_end(end) != end && !strchr(",-/", *end))
+    if (!strchr(",-/", *end) && scanner_word_end(end) != end)
         return scanner_fail(
             scanner, at, "'%.*s' is not a port; write ports as numbers, like 22,443 or 8000-8999",
             (int)MIN(scanner_word_end(at) - at, 40), at);

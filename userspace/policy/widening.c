@@ -2,11 +2,16 @@
 
 #include <string.h>
 
-#include "base/alloc.h"
+#include "policy/group.h"
 #include "policy/guard.h"
 #include "policy/inbound.h"
 
+/* Once this many rules were tried in vain, a change counts as widening, which is the safe answer.
+ */
+#define MAX_TRIES 10000000
+
 struct search {
+    size_t *tries;
     const struct rule *rule;
     bool (*fits)(const struct rule *wider, const struct rule *rule);
     bool found;
@@ -41,22 +46,30 @@ static void offer(const struct rule *wider, void *context)
     struct search *search = context;
     const struct rule *rule = search->rule;
 
-    if ((rule->kind != RULE_NAME || covers_names(wider, rule)) &&
-        (rule->kind != RULE_PREFIX || covers_addresses(wider, rule)) && search->fits(wider, rule))
-        search->found = true;
+    if (search->found || (rule->kind == RULE_NAME && !covers_names(wider, rule)) ||
+        (rule->kind == RULE_PREFIX && !covers_addresses(wider, rule)))
+        return;
+
+    /* A cover lists the rule's first port, so none comes before the first rule that does. */
+    const struct port_span *span = portmap_find(
+        wider->group ? &wider->group->firsts : &wider->ports, rule->ports.spans[0].first);
+
+    for (size_t i = span ? span->rule : SIZE_MAX; i < group_size(wider) && !search->found; i++) {
+        search->found = search->fits(&wider[i], rule);
+        if (!search->found && ++*search->tries > MAX_TRIES)
+            return;
+    }
 }
 
 /* Whether the policy has a rule for all the destinations of `rule`, and that `fits`. */
 static bool has_cover(const struct policy *policy, const struct rule *rule,
-                      bool (*fits)(const struct rule *wider, const struct rule *rule))
+                      bool (*fits)(const struct rule *wider, const struct rule *rule),
+                      size_t *tries)
 {
-    struct search search = {.rule = rule, .fits = fits};
+    struct search search = {.tries = tries, .rule = rule, .fits = fits};
 
     if (rule->kind == RULE_NAME) {
-        AUTO_FREE char *below = xasprintf(*rule->name ? "a.%s" : "a%s", rule->name);
-
-        name_index_visit(&policy->names, rule->scope & SCOPE_BELOW ? below : rule->name, offer,
-                         &search);
+        name_index_visit_like(&policy->names, NULL, rule, offer, &search);
     } else if (rule->kind == RULE_PREFIX) {
         for (const struct prefix_node *node = prefix_set_find(&policy->prefixes, &rule->prefix);
              node; node = node->parent)
@@ -66,14 +79,6 @@ static bool has_cover(const struct policy *policy, const struct rule *rule,
             offer(&policy->rules[policy->classes[rule->kind].rules[i]], &search);
     }
     return search.found;
-}
-
-static bool has_same_destination(const struct rule *one, const struct rule *other)
-{
-    AUTO_FREE char *first = rule_destination(one);
-    AUTO_FREE char *second = rule_destination(other);
-
-    return strcmp(first, second) == 0;
 }
 
 static bool allows_as_much(const struct rule *wider, const struct rule *rule)
@@ -90,7 +95,7 @@ static bool allows_as_much(const struct rule *wider, const struct rule *rule)
         return false;
     return !(wider->flags & RULE_FLAG_UPLOAD) ||
            (rule->flags & RULE_FLAG_UPLOAD && rule->upload <= wider->upload &&
-            has_same_destination(wider, rule));
+            rule_same_destination(wider, rule));
 }
 
 static bool holds_back_as_much(const struct rule *wider, const struct rule *rule)
@@ -104,7 +109,7 @@ static bool limits_as_much(const struct rule *kept, const struct rule *rule)
 {
     const unsigned limits = rule->flags & (RULE_FLAG_UPLOAD | RULE_FLAG_ZONE);
 
-    return kept->action == ACTION_ALLOW && has_same_destination(kept, rule) &&
+    return kept->action == ACTION_ALLOW && rule_same_destination(kept, rule) &&
            portmap_covers(&kept->ports, &rule->ports) && (kept->flags & limits) == limits &&
            (!(limits & RULE_FLAG_UPLOAD) || kept->upload <= rule->upload) &&
            (!rule->zone || strcmp(kept->zone, rule->zone) == 0);
@@ -115,32 +120,32 @@ static bool is_about_destinations(const struct rule *rule)
     return rule->kind <= RULE_NAME;
 }
 
-static bool adding_widens(const struct policy *before, const struct rule *rule)
+static bool adding_widens(const struct policy *before, const struct rule *rule, size_t *tries)
 {
     if (rule->kind == RULE_INBOUND)
         return rule->action == ACTION_ALLOW && !prefix_set_find(&before->peers, &rule->prefix);
     return is_about_destinations(rule) && rule->action == ACTION_ALLOW &&
-           !has_cover(before, rule, allows_as_much);
+           !has_cover(before, rule, allows_as_much, tries);
 }
 
-static bool removing_widens(const struct policy *after, const struct rule *rule)
+static bool removing_widens(const struct policy *after, const struct rule *rule, size_t *tries)
 {
     if (rule->kind == RULE_INBOUND)
         return rule->action == ACTION_DENY || after->inbound.count == 0;
     if (!is_about_destinations(rule) || rule_is_fallback(rule))
         return false;
     if (rule->action != ACTION_ALLOW)
-        return !has_cover(after, rule, holds_back_as_much);
+        return !has_cover(after, rule, holds_back_as_much, tries);
 
     /* Its cap or zone may have bound what another rule allows too, in any file. */
     return rule->flags & (RULE_FLAG_UPLOAD | RULE_FLAG_ZONE) &&
-           !has_cover(after, rule, limits_as_much);
+           !has_cover(after, rule, limits_as_much, tries);
 }
 
 /* Both have their rules in the order of their texts. */
 bool policy_allows_more(const struct policy *before, const struct policy *after)
 {
-    size_t old = 0, next = 0;
+    size_t old = 0, next = 0, tries = 0;
 
     while (old < before->rule_count || next < after->rule_count) {
         const int order = old == before->rule_count ? 1
@@ -148,9 +153,9 @@ bool policy_allows_more(const struct policy *before, const struct policy *after)
                               ? -1
                               : strcmp(before->rules[old].text, after->rules[next].text);
 
-        if (order < 0 && removing_widens(after, &before->rules[old]))
+        if (order < 0 && removing_widens(after, &before->rules[old], &tries))
             return true;
-        if (order > 0 && adding_widens(before, &after->rules[next]))
+        if (order > 0 && adding_widens(before, &after->rules[next], &tries))
             return true;
         old += order <= 0;
         next += order >= 0;

@@ -73,7 +73,8 @@ void zones_seal(struct policy *policy)
         const size_t count = policy->zone_count;
 
         if (name && (!count || strcmp(name, policy->zones[count - 1].name) != 0))
-            APPEND(policy->zones, policy->zone_count, (struct zone){options_zone_id(name), name});
+            APPEND(policy->zones, policy->zone_count,
+                   (struct zone){options_zone(&policy->rules[i]), name});
     }
     if (!policy->zones)
         return;
