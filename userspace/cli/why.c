@@ -5,10 +5,13 @@
 #include <sys/un.h>
 
 #include "base/alloc.h"
+#include "base/message.h"
 #include "cli/output.h"
 #include "cli/request.h"
 #include "cli/run/why.h"
 #include "events/describe.h"
+
+#define REPLY_MAX (16 << 20)
 
 static const struct timeval patience = {.tv_sec = 20};
 
@@ -17,6 +20,7 @@ static int ask(unsigned char flags, json_t **reply, struct error *error)
     const struct sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = "\0" WHY_SOCKET};
     const socklen_t size = offsetof(struct sockaddr_un, sun_path) + sizeof(WHY_SOCKET);
     AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    CLEANUP(message_clear) struct message answer = {0};
     struct ucred server;
 
     if (fd < 0 || connect(fd, (const struct sockaddr *)&address, size) < 0)
@@ -31,8 +35,9 @@ static int ask(unsigned char flags, json_t **reply, struct error *error)
         server.pid != 0)
         return error_set(error, -EPERM, "@" WHY_SOCKET " is not a sandbox's");
     setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
-    if (send(fd, &flags, sizeof(flags), MSG_NOSIGNAL) == sizeof(flags))
-        *reply = json_loadfd(fd, 0, NULL);
+    if (message_send(fd, &(struct message){.type = flags}) == 0 &&
+        message_receive(fd, (struct message_limits){.size = REPLY_MAX}, &answer) == 0)
+        *reply = json_loadb(answer.data, answer.size, 0, NULL);
     return *reply ? 0 : error_set(error, -EIO, "the sandbox did not answer; is 'run' stopped?");
 }
 

@@ -6,31 +6,27 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "api/protocol.h"
 #include "base/alloc.h"
-#include "base/file.h"
+#include "base/message.h"
 #include "base/paths.h"
 
+#define MAX_JOB_BYTES (256 << 20)
 #define NAME_OFFSET (offsetof(struct sockaddr_un, sun_path) + 1)
 
-/*
- * Strings follow: the instance's directory, the request, each policy file's path and text, and the
- * environment.
- */
+/* A job is these two messages. */
+enum {
+    /* With the current directory, the command's descriptors, and perhaps the file of --events. */
+    HANDOVER_HEADER,
+
+    /* The instance's directory, the request, each policy file's path and text, the environment. */
+    HANDOVER_STRINGS,
+};
+
 struct header {
     struct job_inheritance inheritance;
     struct descriptors passed; /* of which the numbers count */
     bool has_events;
     size_t file_count;
-    size_t size; /* of the strings */
-};
-
-/* The current directory, those that the command inherits, and perhaps the file of --events. */
-#define DESCRIPTOR_COUNT (DESCRIPTORS_MAX + 2)
-
-union control {
-    struct cmsghdr header;
-    char bytes[CMSG_SPACE(DESCRIPTOR_COUNT * sizeof(int))];
 };
 
 int handover_listen(char **name, struct error *error)
@@ -53,19 +49,18 @@ static void put_strings(FILE *out, const char *const *list)
         fwrite(*list, 1, strlen(*list) + 1, out);
 }
 
-static char *encode(const struct job *job, struct header *header)
+static char *encode(const struct job *job, size_t *size)
 {
     AUTO_FREE char *request = json_dumps(job->request, JSON_COMPACT);
     AUTO_FREE char *strings = NULL;
-    FILE *out = request ? open_memstream(&strings, &header->size) : NULL;
+    FILE *out = request ? open_memstream(&strings, size) : NULL;
     if (!out)
         return NULL;
 
     const char *instance = paths_get()->is_private ? paths_get()->runtime : "";
 
     put_strings(out, (const char *[]){instance, request, NULL});
-    header->file_count = job->policy_files.count;
-    for (size_t i = 0; i < header->file_count; i++) {
+    for (size_t i = 0; i < job->policy_files.count; i++) {
         const struct policy_text *file = &job->policy_files.all[i];
 
         put_strings(out, (const char *[]){file->path, file->text, NULL});
@@ -76,28 +71,24 @@ static char *encode(const struct job *job, struct header *header)
 
 static int send_job(int connection, const struct job *job)
 {
-    struct header header = {
-        .inheritance = job->inheritance, .passed = job->passed, .has_events = job->events >= 0};
-    AUTO_FREE char *strings = encode(job, &header);
+    const struct header header = {.inheritance = job->inheritance,
+                                  .passed = job->passed,
+                                  .has_events = job->events >= 0,
+                                  .file_count = job->policy_files.count};
+    size_t size = 0;
+    AUTO_FREE char *strings = encode(job, &size);
     AUTO_CLOSE const int directory = open("/proc/self/cwd", O_PATH | O_CLOEXEC);
     if (!strings || directory < 0)
         return -errno;
 
-    int fds[DESCRIPTOR_COUNT] = {directory};
-    const size_t size = (1 + job->passed.count + header.has_events) * sizeof(int);
-    union control control = {
-        .header = {.cmsg_len = CMSG_LEN(size), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
-    const struct msghdr message = {.msg_iov = &(struct iovec){&header, sizeof(header)},
-                                   .msg_iovlen = 1,
-                                   .msg_control = &control,
-                                   .msg_controllen = CMSG_SPACE(size)};
+    int fds[DESCRIPTORS_MAX + 2] = {directory};
+    const struct message first = {HANDOVER_HEADER, sizeof(header), &header,
+                                  1 + job->passed.count + header.has_events, fds};
+    const struct message second = {.type = HANDOVER_STRINGS, .size = size, .data = strings};
 
     memcpy(fds + 1, job->passed.fds, job->passed.count * sizeof(int));
     fds[1 + job->passed.count] = job->events;
-    memcpy(CMSG_DATA(&control.header), fds, size);
-    if (sendmsg(connection, &message, MSG_NOSIGNAL) < 0)
-        return -errno;
-    return file_write_all(connection, strings, header.size);
+    return message_send(connection, &first) ?: message_send(connection, &second);
 }
 
 int handover_give(int listener, const struct job *job)
@@ -113,37 +104,29 @@ int handover_give(int listener, const struct job *job)
     return result < 0 ? result : TAKE_FD(connection);
 }
 
-static int receive_header(int connection, struct header *header, int *directory, struct job *job)
+static int take_descriptors(struct message *message, const struct header *header, struct job *job)
 {
-    int fds[DESCRIPTOR_COUNT];
-    union control control = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){header, sizeof(*header)},
-                             .msg_iovlen = 1,
-                             .msg_control = &control,
-                             .msg_controllen = sizeof(control)};
-    const ssize_t got = recvmsg(connection, &message, MSG_WAITALL | MSG_CMSG_CLOEXEC);
+    const size_t count = header->passed.count;
 
-    if (got != sizeof(*header) || header->size > PROTOCOL_MAX_BYTES ||
-        header->passed.count > DESCRIPTORS_MAX || control.header.cmsg_type != SCM_RIGHTS)
+    if (count > DESCRIPTORS_MAX || message->fd_count != 1 + count + header->has_events)
         return -EPROTO;
-
-    const size_t size = (1 + header->passed.count + header->has_events) * sizeof(int);
-    if (control.header.cmsg_len != CMSG_LEN(size))
-        return -EPROTO;
-    memcpy(fds, CMSG_DATA(&control.header), size);
-    *directory = fds[0];
+    if (message->fds[0] < 0)
+        return -EMFILE;
     job->passed = header->passed;
-    memcpy(job->passed.fds, fds + 1, job->passed.count * sizeof(int));
-    job->events = header->has_events ? fds[1 + job->passed.count] : -1;
-    return 0;
+    for (size_t i = 0; i < count; i++)
+        job->passed.fds[i] = TAKE_FD(message->fds[1 + i]);
+    job->events = header->has_events ? TAKE_FD(message->fds[1 + count]) : -1;
+
+    /* Root may be refused on a network file system, and sudo has normally stayed there anyway. */
+    return fchdir(message->fds[0]) < 0 && errno != EACCES ? -errno : 0;
 }
 
-static int decode(const char *strings, const struct header *header, struct job *job)
+static int decode(const char *strings, size_t size, const struct header *header, struct job *job)
 {
     AUTO_FREE const char **list = NULL;
     size_t count = 0;
 
-    for (size_t offset = 0; offset < header->size; offset += strlen(strings + offset) + 1)
+    for (size_t offset = 0; offset < size; offset += strlen(strings + offset) + 1)
         APPEND(list, count, strings + offset);
     if (count < 2 || header->file_count > (count - 2) / 2)
         return -EPROTO;
@@ -159,20 +142,18 @@ static int decode(const char *strings, const struct header *header, struct job *
 
 static int receive_job(int connection, struct job *job)
 {
-    struct header header;
-    AUTO_CLOSE int directory = -1;
-    const int result = receive_header(connection, &header, &directory, job);
+    const struct message_limits limits = {MAX_JOB_BYTES, DESCRIPTORS_MAX + 2};
+    CLEANUP(message_clear) struct message first = {0};
+    CLEANUP(message_clear) struct message second = {0};
+    const int result =
+        message_receive(connection, limits, &first) ?: message_receive(connection, limits, &second);
     if (result < 0)
         return result;
 
-    /* Root may be refused on a network file system, and sudo has normally stayed there anyway. */
-    if (fchdir(directory) < 0 && errno != EACCES)
-        return -errno;
-
-    AUTO_FREE char *strings = xcalloc(1, header.size + 1);
-    if (recv(connection, strings, header.size, MSG_WAITALL) != (ssize_t)header.size)
+    const struct header *header = MESSAGE_AS(&first, struct header);
+    if (!header || first.type != HANDOVER_HEADER || second.type != HANDOVER_STRINGS)
         return -EPROTO;
-    return decode(strings, &header, job);
+    return take_descriptors(&first, header, job) ?: decode(second.data, second.size, header, job);
 }
 
 int handover_take(const char *name, struct job *job, struct error *error)

@@ -4,10 +4,10 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
+#include "base/message.h"
 
 #define SHELL_SIGNAL_BASE 128
 
@@ -40,12 +40,17 @@ bool signals_is_for_command(const struct signalfd_siginfo *info)
 
 bool signals_send(int channel, int value)
 {
-    return send(channel, &value, sizeof(value), MSG_NOSIGNAL) == sizeof(value);
+    return message_send(channel, &(struct message){.type = (uint32_t)value}) == 0;
 }
 
 bool signals_receive(int channel, int *value)
 {
-    return TEMP_FAILURE_RETRY(recv(channel, value, sizeof(*value), MSG_WAITALL)) == sizeof(*value);
+    CLEANUP(message_clear) struct message message = {0};
+
+    if (message_receive(channel, (struct message_limits){0}, &message) < 0)
+        return false;
+    *value = (int)message.type;
+    return true;
 }
 
 /* Lets a pending signal take its default action. */

@@ -1,7 +1,7 @@
 /*
  * Standing in for a child. Up to three processes lie between the caller and the command: the one
  * that called sudo, the supervisor and init. Signals go down that chain and wait statuses come up,
- * each as one int on a stream socket.
+ * each as the type of an empty message.
  */
 #pragma once
 

@@ -1,18 +1,20 @@
 #include "cli/run/why.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "api/protocol.h"
 #include "base/alloc.h"
+#include "base/message.h"
 #include "base/paths.h"
 #include "events/describe.h"
 
 /* A model reads them. */
 #define MAX_LISTED 50
 
-static const struct timeval patience = {.tv_usec = 500000};
+#define PATIENCE_MS 500
 
 static const char *const state_names[] = {
     [DENIAL_DENIED] = "denied",
@@ -89,18 +91,19 @@ static json_t *answer(const char *sandbox, struct denials *denials, unsigned fla
 
 void why_serve(int listener, const char *sandbox, struct denials *denials)
 {
-    AUTO_CLOSE const int client = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
-    unsigned char flags;
+    AUTO_CLOSE const int client = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    CLEANUP(message_clear) struct message request = {0};
 
-    if (setsockopt(client, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) < 0 ||
-        recv(client, &flags, sizeof(flags), 0) != sizeof(flags))
+    /* One wait, so that a client cannot prolong it by sending a byte at a time. */
+    if (client < 0 || poll(&(struct pollfd){client, POLLIN, 0}, 1, PATIENCE_MS) != 1 ||
+        message_receive(client, (struct message_limits){0}, &request) < 0)
         return;
 
-    AUTO_JSON json_t *reply = answer(sandbox, denials, flags);
+    AUTO_JSON json_t *reply = answer(sandbox, denials, request.type);
     AUTO_FREE char *text = json_dumps(reply, JSON_COMPACT);
     const int size = text ? (int)strlen(text) : 0;
 
     /* With room for all of it, a client that does not read holds nothing up. */
     setsockopt(client, SOL_SOCKET, SO_SNDBUFFORCE, &size, sizeof(size));
-    send(client, text, (size_t)size, MSG_DONTWAIT | MSG_NOSIGNAL);
+    message_send(client, &(struct message){.size = (size_t)size, .data = text});
 }

@@ -1,6 +1,7 @@
 /*
  * How `egressctl why` learns of its sandbox's denials. It connects to an abstract name, which the
- * broker turns to the supervisor's socket, and sends one byte of flags. The reply is a JSON object:
+ * broker turns to the supervisor's socket, and sends an empty message whose type is its flags. The
+ * reply holds a JSON object:
  *
  *   "sandbox"   its name
  *   "denials"   the latest, oldest first: each an event, with "state", "count" and "remedy"
