@@ -3,7 +3,6 @@
 
 #include "headers.h"
 
-#define PACKET_HOST 0
 #define TCP_HEADER_SIZE 20
 #define TCP_CHECKSUM_OFFSET 16
 #define UDP_CHECKSUM_OFFSET 6

@@ -3,7 +3,7 @@
  * are no sockets here, so a table of connections keeps what a socket would.
  */
 #include "frames.h"
-#include "link_control.h"
+#include "host.h"
 #include "name_check.h"
 #include "peers.h"
 #include "upload.h"
@@ -176,6 +176,15 @@ static __noinline bool follow_fragments(struct crossing *frame)
     return true;
 }
 
+static __noinline bool is_to_host_mac(struct __sk_buff *skb, const struct crossing *frame)
+{
+    const __u16 *host = (const __u16 *)frame->link->host_mac;
+    __u16 mac[ETH_ALEN / 2];
+
+    return skb->pkt_type == PACKET_HOST || bpf_skb_load_bytes(skb, 0, mac, ETH_ALEN) ||
+           !((mac[0] ^ host[0]) | (mac[1] ^ host[1]) | (mac[2] ^ host[2]));
+}
+
 /* Sets the attempt's judgement. `claim` is the connection's, as it will be if it is allowed. */
 static __always_inline void judge_frame(struct __sk_buff *skb, struct crossing *frame,
                                         const struct connection *connection, struct claim *claim)
@@ -188,6 +197,8 @@ static __always_inline void judge_frame(struct __sk_buff *skb, struct crossing *
         *claim = connection->claim;
     else
         claim->checking = opens_connection(frame);
+    if (!connection || frame->now > connection->renew_ns || opens_connection(frame))
+        claim->to_host = reaches_host(skb, &frame->packet, is_to_host_mac(skb, frame));
     claim->only_asks = connection && connection->inbound && is_tcp(frame);
     judge(&frame->sandbox, &attempt->to, claim, &attempt->judgement);
 
@@ -229,7 +240,8 @@ static __noinline struct connection *admit(struct __sk_buff *skb, struct crossin
     }
     claim.admitted = true;
     connection->claim = claim;
-    connection->renew_ns = frame->now + RENEW_NS;
+    if (frame->now > connection->renew_ns)
+        connection->renew_ns = frame->now + RENEW_NS;
 
     /* An ICMP flow's verdict depends on each message's type. */
     if (frame->packet.to.port)
@@ -293,7 +305,7 @@ static __always_inline int check_connection(struct __sk_buff *skb, struct crossi
     }
 
     if (!connection || connection->passes != frame->sandbox.view.generation ||
-        connection->claim.watched || frame->now > connection->renew_ns)
+        connection->claim.watched || frame->now > connection->renew_ns || opens_connection(frame))
         connection = admit(skb, frame, connection);
     if (!connection)
         return TC_ACT_REDIRECT;

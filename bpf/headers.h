@@ -12,6 +12,8 @@
 /* At a TC hook: leaves the frame to the link's other programs and filters. */
 #define TC_NEXT TC_ACT_UNSPEC
 
+#define PACKET_HOST 0
+
 #define MAX_IPV4_OPTION_BYTES 40
 #define MAX_IPV6_EXTENSIONS 4
 #define IPV4_MORE_FRAGMENTS 0x2000

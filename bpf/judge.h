@@ -156,17 +156,30 @@ static __always_inline void judge_rules(const struct sandbox *sandbox, const str
         return;
     }
 
-    const bool host = is_host(sandbox, &to->address);
+    const bool listed = is_host(sandbox, &to->address);
+    const bool host = listed || claim->to_host;
     if (host && scope_has(RESOLVER_SCOPE | to->port, &to->address)) {
         *judgement = (struct judgement){.reason = REASON_FOREIGN_LISTENER, .firm = true};
         return;
     }
 
+    judgement->firm = rule->guard == GUARD_METADATA;
+    if (rule->guard == GUARD_METADATA)
+        judgement->reason = REASON_METADATA;
+    else
+        judgement->reason = rule->guard == GUARD_PRIVATE || host ? REASON_PRIVATE : REASON_NO_RULE;
+
     const __u32 port_class = host ? rule->host_ports : rule->ports;
     const struct port_value *port = port_lookup(port_class, to);
 
-    judgement->reason = REASON_NO_RULE;
-    judgement->firm = rule->guard == GUARD_METADATA;
+    /*
+     * `@host` alone does not open an address that is the host's only by its route: a transparent
+     * proxy has such a route for the whole internet.
+     */
+    if (host && !listed && is_open(port, FORM_ANY) &&
+        !is_open(port_lookup(rule->ports, to), FORM_ANY))
+        port = NULL;
+
     if (port && port->action == ACTION_DENY) {
         judgement->reason = REASON_DENY_RULE;
         return;
@@ -182,10 +195,6 @@ static __always_inline void judge_rules(const struct sandbox *sandbox, const str
                     port->terms.until_ns[FORM_ANY], claim, judgement);
         return;
     }
-    if (rule->guard == GUARD_METADATA)
-        judgement->reason = REASON_METADATA;
-    else if (rule->guard == GUARD_PRIVATE || host)
-        judgement->reason = REASON_PRIVATE;
     judge_learned(sandbox, to, claim, judgement);
 }
 

@@ -34,7 +34,8 @@ static __always_inline enum reason judge_name(const struct stream *stream)
     if (!id || (claim->name && claim->name != *id))
         return REASON_WRONG_NAME;
 
-    const struct claim named = {.name = *id, .form = stream->hello->form, .admitted = true};
+    const struct claim named = {
+        .name = *id, .form = stream->hello->form, .admitted = true, .to_host = claim->to_host};
     judge(stream->sandbox, &stream->attempt->to, &named, &stream->attempt->judgement);
     if (stream->attempt->judgement.reason == REASON_OK) {
         claim->name = named.name;

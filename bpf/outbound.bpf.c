@@ -14,6 +14,7 @@ struct outbound {
     struct attempt attempt;
     struct socket_state *state;
     bool on_loopback;
+    bool to_unlisted_host; /* for this host, at an address that `locals` lacks */
 };
 
 static __always_inline void cache_verdict(const struct sandbox *sandbox, struct outbound *out)
@@ -23,9 +24,14 @@ static __always_inline void cache_verdict(const struct sandbox *sandbox, struct 
         out->state->passes = sandbox->view.generation;
 }
 
-static __always_inline void judge_attempt(const struct sandbox *sandbox, struct attempt *attempt,
-                                          const struct claim *claim)
+static __always_inline void judge_attempt(const struct sandbox *sandbox, struct outbound *out,
+                                          struct claim *claim)
 {
+    struct attempt *attempt = &out->attempt;
+
+    /* After NAT the route is that of another address than the one to judge. */
+    claim->to_host =
+        out->to_unlisted_host && address_equal(&attempt->to.address, &out->packet.to.address);
     judge(sandbox, &attempt->to, claim, &attempt->judgement);
     if (attempt->to.port == DNS_PORT)
         attempt->judgement.reason = REASON_DNS_BYPASS;
@@ -66,7 +72,7 @@ static __always_inline enum outcome apply_rules(const struct sandbox *sandbox, s
     if (out->packet.tcp_flags & TCP_SYN)
         claim.checking = true;
     claim.only_asks = listener == LISTENER_NONE && may_probe_closed_port(out);
-    judge_attempt(sandbox, attempt, &claim);
+    judge_attempt(sandbox, out, &claim);
 
     const bool allowed = attempt->judgement.reason == REASON_OK;
     if (!allowed) {
@@ -86,6 +92,7 @@ static __always_inline enum outcome apply_rules(const struct sandbox *sandbox, s
 
     if (one_destination) {
         state->claim.admitted = true;
+        state->claim.to_host = claim.to_host;
         state->claim.checking = claim.checking && attempt->judgement.needs_name;
         claim_note_terms(&state->claim, &attempt->judgement);
         if (tcp)
@@ -148,7 +155,8 @@ static __always_inline enum outcome check_tcp(struct __sk_buff *skb, const struc
         out->attempt.to = state->asked;
         if (state->vetted)
             state->claim.admitted = true;
-        if (state->vetted == sandbox->view.generation && !state->claim.watched) {
+        if (state->vetted == sandbox->view.generation && !state->claim.watched &&
+            !out->to_unlisted_host) {
             cache_verdict(sandbox, out);
             return PASS;
         }
@@ -173,7 +181,9 @@ static __always_inline enum outcome check_udp(const struct sandbox *sandbox, str
     /* It was never connected, so sendmsg vetted every datagram that it did not redirect. */
     const bool redirected = address_is_loopback(&out->packet.to.address) &&
                             out->packet.to.port == sandbox->slot->dns_port;
-    return state->vetted == sandbox->view.generation && !redirected ? PASS : UNDECIDED;
+    return state->vetted == sandbox->view.generation && !redirected && !out->to_unlisted_host
+               ? PASS
+               : UNDECIDED;
 }
 
 /* Raw and ping sockets, and every protocol but TCP and UDP. */
@@ -183,7 +193,7 @@ static __always_inline enum outcome check_other(const struct sandbox *sandbox, s
     struct attempt *attempt = &out->attempt;
     const __u8 protocol = attempt->to.protocol;
 
-    judge_attempt(sandbox, attempt, &(struct claim){.raw = raw});
+    judge_attempt(sandbox, out, &(struct claim){.raw = raw});
 
     /* A ping of a local address reaches no listener: only the kernel answers. */
     if (attempt->judgement.reason != REASON_OK && out->on_loopback && !raw &&
@@ -224,8 +234,11 @@ static __noinline enum outcome check_outbound(struct __sk_buff *skb, const struc
     if (raw && state->role == ROLE_OLD && is_own_discovery(skb, sandbox, &out->packet))
         return PASS;
 
+    const bool to_local = is_local(sandbox, &out->packet.to.address);
+    out->to_unlisted_host = out->on_loopback && !to_local && sandbox->slot->host_network;
+
     /* Bound to a device, a socket sends even its local traffic to that device's gateway. */
-    if (!out->on_loopback && is_local(sandbox, &out->packet.to.address))
+    if (!out->on_loopback && to_local)
         return refuse(sandbox, attempt,
                       state->asked.port == DNS_PORT ||
                               out->packet.to.port == sandbox->slot->dns_port
@@ -296,14 +309,15 @@ static __always_inline bool has_cached_verdict(const struct __sk_buff *skb,
     if (!state || state->passes != sandbox->view.generation || !has_plain_header(skb))
         return false;
 
-    const bool holds_for_tcp = !state->on_loopback || skb->ifindex == LOOPBACK_IFINDEX;
-    const bool holds_for_udp = !state->by_header && !state->chose_source;
+    /* An address can move to or from this host while a socket is connected to it. */
+    if (state->on_loopback != (skb->ifindex == LOOPBACK_IFINDEX))
+        return false;
 
-    /* Usually both do, which saves the call that tells the protocol. */
-    if (holds_for_tcp && holds_for_udp)
+    /* What holds for UDP holds for TCP, which usually saves the call that tells the protocol. */
+    if (!state->by_header && !state->chose_source)
         return true;
     sk = bpf_sk_fullsock(sk);
-    return sk && (sk->protocol == IPPROTO_TCP ? holds_for_tcp : holds_for_udp);
+    return sk && sk->protocol == IPPROTO_TCP;
 }
 
 SEC("cgroup_skb/egress")

@@ -1,9 +1,10 @@
 /*
  * Guards for a workload that can write frames itself, with AF_PACKET, which passes no cgroup hook.
- * They need no rules: an IP socket's packet has been through its own cgroup's hooks already.
+ * An IP socket's packet has been through its own cgroup's hooks already. Those cannot see the
+ * host's routes, so the one thing left to check is whether it is for the host after all.
  */
-#include "headers.h"
-#include "report.h"
+#include "flows.h"
+#include "host.h"
 
 static __noinline int refuse_frame(const struct sandbox *sandbox, const struct packet *packet,
                                    enum reason fault, enum reason reason)
@@ -31,17 +32,95 @@ static __always_inline bool is_kernel_reply(const struct __sk_buff *skb,
            packet->tcp_flags & (TCP_ACK | TCP_RST);
 }
 
+/* Whether it is a TCP segment that opens nothing, read without a call since most packets are. */
+static __always_inline bool continues_connection(const struct __sk_buff *skb)
+{
+    const __u8 *ip = (__u8 *)(long)skb->data + ETH_HLEN, *end = (void *)(long)skb->data_end;
+    const __u32 flags = offsetof(struct tcp_header, flags);
+
+    if (ip + sizeof(struct iphdr) + flags >= end)
+        return false;
+    if (ip[0] == 0x45)
+        return ip[offsetof(struct iphdr, protocol)] == IPPROTO_TCP &&
+               !(ip[sizeof(struct iphdr) + flags] & TCP_SYN);
+    return ip + sizeof(struct ipv6hdr) + flags < end && ip[0] >> 4 == 6 &&
+           ip[offsetof(struct ipv6hdr, nexthdr)] == IPPROTO_TCP &&
+           !(ip[sizeof(struct ipv6hdr) + flags] & TCP_SYN);
+}
+
+static long find_slot(__u32 index, struct sandbox_ref *ref)
+{
+    const __u32 key = index;
+    const struct sandbox_slot *slot = bpf_map_lookup_elem(&sandboxes, &key);
+
+    ref->slot = index;
+    return slot && slot->id == ref->id;
+}
+
+/* Judges a socket's packet again, now that it is known to be for the host. */
+static __noinline int check_to_host(struct __sk_buff *skb, const struct packet *packet)
+{
+    struct bpf_sock *sk = skb->sk;
+
+    if (sk)
+        sk = bpf_sk_fullsock(sk);
+
+    const struct socket_state *state = sk ? bpf_sk_storage_get(&sockets, sk, 0, 0) : NULL;
+    if (!sk || !state)
+        return TC_NEXT;
+
+    /* Sandboxes can share a veth with each other and with other processes, so the socket decides.
+     */
+    struct sandbox_ref ref = {.id = state->sandbox};
+    struct sandbox sandbox;
+
+    bpf_loop(MAX_SANDBOXES, find_slot, &ref, 0);
+    if (!sandbox_from_ref(ref, &sandbox))
+        return TC_NEXT;
+
+    const bool raw = sk->type == SOCK_RAW, tcp = !raw && sk->protocol == IPPROTO_TCP;
+    const struct claim claim = {
+        .admitted = true, .checking = tcp, .raw = raw, .only_asks = true, .to_host = true};
+    struct attempt attempt = {.to = packet->to,
+                              .from = packet->from,
+                              .state = state,
+                              .socket = tcp ? bpf_get_socket_cookie(skb) : 0,
+                              .layer = LAYER_TC};
+
+    judge(&sandbox, &attempt.to, &claim, &attempt.judgement);
+    if (attempt.judgement.reason == REASON_OK || (!raw && flow_is_reply(&sandbox, &attempt, false)))
+        return TC_NEXT;
+    return conclude(&sandbox, &attempt) == PASS ? TC_NEXT : TC_ACT_SHOT;
+}
+
+/* A later fragment is of no use without the first, and a SYN with ACK answers a caller. */
+static __always_inline int check_socket_packet(struct __sk_buff *skb, struct packet *packet)
+{
+    packet->takes_fragments = true;
+
+    /* What cannot be parsed whole has no port, and is judged by its address. */
+    parse_packet(skb, packet);
+    if (packet->fragment == FRAGMENT_LATER || packet->tcp_flags & (TCP_ACK | TCP_RST) ||
+        !reaches_host(skb, packet, skb->pkt_type == PACKET_HOST) ||
+        scope_has(HOST_SCOPE, &packet->to.address) || is_discovery(skb, packet, true))
+        return TC_NEXT;
+    return check_to_host(skb, packet);
+}
+
 /* On ingress at the host's end of a veth: PACKET_QDISC_BYPASS skips the workload's own end. */
 SEC("tc")
 int egress_veth(struct __sk_buff *skb)
 {
     const struct bpf_sock *sk = skb->sk;
+    const bool from_ip_socket = sk && (sk->family == AF_INET || sk->family == AF_INET6);
 
-    if (sk ? sk->family == AF_INET || sk->family == AF_INET6
-           : skb->protocol == bpf_htons(ETH_P_ARP))
+    if (from_ip_socket ? continues_connection(skb) : !sk && skb->protocol == bpf_htons(ETH_P_ARP))
         return TC_NEXT;
 
     struct packet packet = {.network = ETH_HLEN};
+    if (from_ip_socket)
+        return check_socket_packet(skb, &packet);
+
     const enum reason fault = parse_packet(skb, &packet);
 
     if (!sk && fault == REASON_OK && is_kernel_reply(skb, &packet))

@@ -217,15 +217,15 @@ struct process {
 
 /* What a connection has shown so far, beside its destination. */
 struct claim {
-    __u32 name;     /* the id of the name that it gave on the wire, or 0 */
-    __u8 form;      /* how it gave it */
-    __u8 admitted;  /* a rule allowed it once, so its address no longer expires */
-    __u8 checking;  /* all its bytes so far have been through the name check */
-    __u8 raw;       /* it is a raw socket, which only address rules admit */
-    __u8 only_asks; /* the question is for nothing that is sent, so it enters no zone */
-    __u8 watched;   /* its rule can end or run out, so each packet is judged */
-    __u8 metered;   /* `sent_until` is valid */
-    __u8 padding;
+    __u32 name;       /* the id of the name that it gave on the wire, or 0 */
+    __u8 form;        /* how it gave it */
+    __u8 admitted;    /* a rule allowed it once, so its address no longer expires */
+    __u8 checking;    /* all its bytes so far have been through the name check */
+    __u8 raw;         /* it is a raw socket, which only address rules admit */
+    __u8 only_asks;   /* the question is for nothing that is sent, so it enters no zone */
+    __u8 watched;     /* its rule can end or run out, so each packet is judged */
+    __u8 metered;     /* `sent_until` is valid */
+    __u8 to_host;     /* the kernel delivers it to this host, whatever `locals` says */
     __u32 sent_until; /* the sequence number up to which its bytes are paid for */
 };
 
@@ -305,9 +305,9 @@ struct socket_state {
     __u32 vetted;  /* the generation in which connect or sendmsg last allowed its destination */
     __u32 sandbox; /* the id */
     __u8 role;
-    __u8 by_header;           /* `asked` does not tell where its packets go */
-    __u8 chose_source;        /* the workload, not the kernel, picked its source address */
-    __u8 on_loopback;         /* `passes` holds only for packets that stay on loopback */
+    __u8 by_header;    /* `asked` does not tell where its packets go */
+    __u8 chose_source; /* the workload, not the kernel, picked its source address */
+    __u8 on_loopback;  /* `passes` is for packets on loopback, and otherwise for the others */
     struct destination asked; /* before any NAT */
     struct claim claim;
     struct address dns_server; /* the server that it last believed it was asking */
