@@ -1,4 +1,4 @@
-#include "cli/import/import.h"
+#include "cli/import/formats.h"
 
 #include <fcntl.h>
 #include <getopt.h>

@@ -16,7 +16,7 @@ static void lower(struct policy_decision *decision, struct policy_decision limit
     decision->beyond_ceiling = true;
 }
 
-struct portmap policy_ask_ports(const struct policy *policy, struct ports_question *question)
+struct portmap policy_ports_for(const struct policy *policy, struct ports_question *question)
 {
     struct portmap ports = decide_ports(policy, question);
 
@@ -39,7 +39,7 @@ static struct portmap target_ports(const struct policy *policy, const struct pol
         prefix.address = *target->address;
         question.prefix = &prefix;
     }
-    return policy_ask_ports(policy, &question);
+    return policy_ports_for(policy, &question);
 }
 
 struct policy_decision policy_decide(const struct policy *policy,

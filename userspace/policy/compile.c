@@ -175,7 +175,7 @@ static uint32_t add_ports(const struct policy *policy, struct pass *pass,
                           const struct prefix *prefix, bool is_host)
 {
     struct ports_question question = {.prefix = prefix, .is_host = is_host};
-    CLEANUP(portmap_clear) struct portmap map = policy_ask_ports(policy, &question);
+    CLEANUP(portmap_clear) struct portmap map = policy_ports_for(policy, &question);
     const size_t known = HASH_COUNT(pass->maps), keys = portmap_key_count(&map);
     const uint32_t number = number_map(pass, &map);
 

@@ -7,8 +7,8 @@
 #include "base/clock.h"
 #include "policy/group.h"
 #include "policy/guard.h"
-#include "policy/options.h"
 #include "policy/quiet.h"
+#include "policy/spans.h"
 
 /* A rule that has a say. With a group, it is the first of the rules that the group stands for. */
 struct match {
@@ -29,8 +29,8 @@ struct question {
     void *context;
 };
 
-static struct question ask(const struct policy *policy, const char *name,
-                           const struct prefix *prefix, bool is_host)
+static struct question make_question(const struct policy *policy, const char *name,
+                                     const struct prefix *prefix, bool is_host)
 {
     struct question question = {.policy = policy, .name = name, .prefix = prefix};
 
@@ -42,13 +42,13 @@ static struct question ask(const struct policy *policy, const char *name,
 }
 
 /* `storage` holds the address for as long as the question is in use. */
-static struct question ask_about(const struct policy *policy, const struct policy_target *target,
-                                 struct prefix *storage)
+static struct question question_about(const struct policy *policy,
+                                      const struct policy_target *target, struct prefix *storage)
 {
     if (!target->address)
-        return ask(policy, target->name, NULL, false);
+        return make_question(policy, target->name, NULL, false);
     *storage = (struct prefix){*target->address, ADDRESS_BITS};
-    return ask(policy, target->name, storage, target->is_host);
+    return make_question(policy, target->name, storage, target->is_host);
 }
 
 /* Whether a rule that matches the destination gets past its guard. A denial always does. */
@@ -172,7 +172,7 @@ struct policy_decision decide_point(const struct policy *policy, const struct po
                                     uint32_t point)
 {
     struct prefix prefix;
-    const struct question question = ask_about(policy, target, &prefix);
+    const struct question question = question_about(policy, target, &prefix);
     struct contest contest = {.point = point};
 
     visit_rules(question, compete, &contest);
@@ -196,7 +196,7 @@ static void add_spans(struct match match, void *context)
     if (rank(match.rule) == RANK_FALLBACK)
         return;
     if (!match.group)
-        options_append_spans(match.rule, into);
+        spans_append(match.rule, into);
     else if (!tally->point)
         portmap_append_all(into, &match.group->ports);
     else if ((span = portmap_find(&match.group->ports, *tally->point)))
@@ -207,8 +207,8 @@ struct portmap decide_ports(const struct policy *policy, struct ports_question *
 {
     struct tally tally = {.point = question->point};
 
-    visit_rules(ask(policy, question->name, question->prefix, question->is_host), add_spans,
-                &tally);
+    visit_rules(make_question(policy, question->name, question->prefix, question->is_host),
+                add_spans, &tally);
     question->spans_read += tally.ruled.count + tally.granted.count;
     portmap_join(&tally.ruled);
     portmap_close_asked(&tally.ruled);
@@ -391,7 +391,7 @@ static struct policy_decision decide_name(const struct policy *policy, const cha
 {
     CLEANUP(lookup_clear) struct lookup lookup = {0};
 
-    visit_rules(ask(policy, name, NULL, false), collect, &lookup);
+    visit_rules(make_question(policy, name, NULL, false), collect, &lookup);
 
     const struct rule *rule = outright_denial(&lookup);
 
@@ -433,7 +433,7 @@ size_t policy_quiet_rule(const struct policy *policy, const char *name)
 static bool fits_zone(const struct rule *rule, uint64_t entered)
 {
     for (size_t i = 0; i < group_size(rule); i++) {
-        const uint64_t zone = rule->group ? rule->group->zones[i] : options_zone(rule);
+        const uint64_t zone = rule->group ? rule->group->zones[i] : spans_zone(rule);
 
         if (!zone || (zone == entered && zone != ZONE_CONFLICT))
             return true;
@@ -447,7 +447,7 @@ bool decide_zone(const struct policy *policy, const char *name, uint64_t entered
     CLEANUP(lookup_clear) struct lookup lookup = {0};
     bool is_named = false, by_name = false, by_pattern = false;
 
-    visit_rules(ask(policy, name, NULL, false), collect, &lookup);
+    visit_rules(make_question(policy, name, NULL, false), collect, &lookup);
     for (size_t i = 0; i < lookup.count; i++) {
         const struct rule *rule = lookup.matches[i].rule;
         const bool fits = fits_zone(rule, entered);

@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "policy/options.h"
+#include "policy/spans.h"
 
 /* Up to these, merging would cost more memory than it saves time. */
 #define FEW_RULES 8
@@ -24,7 +24,7 @@ static struct rule_group *merge_rules(const struct rule *rules, size_t count, un
     for (size_t i = 0; i < count; i++) {
         if ((rules[i].flags & flags) != flags)
             continue;
-        options_append_spans(&rules[i], &group->ports);
+        spans_append(&rules[i], &group->ports);
         group_append_firsts(&group->firsts, &rules[i], i);
     }
     portmap_join(&group->ports);
@@ -44,7 +44,7 @@ static struct rule_group *make_group(const struct rule *rules, size_t count)
     group->private_only = merge_rules(rules, count, RULE_FLAG_PRIVATE);
     group->zones = xcalloc(count, sizeof(*group->zones));
     for (size_t i = 0; i < count; i++)
-        group->zones[i] = options_zone(&rules[i]);
+        group->zones[i] = spans_zone(&rules[i]);
     return group;
 }
 

@@ -13,7 +13,7 @@ struct rule_group {
     struct portmap
         firsts;      /* each span's `rule` is the first to list it, counted from the group's */
     size_t keys;     /* portmap_key_count() of `ports` */
-    uint64_t *zones; /* options_zone() of each rule */
+    uint64_t *zones; /* spans_zone() of each rule */
     struct rule_group *private_only; /* the same for those with `private`, or NULL */
 };
 

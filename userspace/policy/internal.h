@@ -67,4 +67,4 @@ struct ports_question {
 };
 
 /* What policy_ports() is made of. The caller clears the map. */
-struct portmap policy_ask_ports(const struct policy *policy, struct ports_question *question);
+struct portmap policy_ports_for(const struct policy *policy, struct ports_question *question);

@@ -6,9 +6,10 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/path.h"
-#include "policy/loader.h"
+#include "policy/diagnostic.h"
 #include "policy/options.h"
 #include "policy/presets.h"
+#include "policy/statement.h"
 #include "policy/text.h"
 #include "policy/zones.h"
 
@@ -20,10 +21,21 @@ struct visited {
     UT_hash_handle hh;
 };
 
-bool policy_is_path(const char *argument)
-{
-    return strpbrk(argument, "/.") != NULL;
-}
+struct loader {
+    struct policy *policy;
+    const struct policy_sources *sources;
+    const char *installed;
+    const struct policy_reporter *reporter;
+    struct visited *visited;      /* each file and preset is read once */
+    const struct rule *used_with; /* the zone of the `use` that is being read, or NULL */
+    size_t bytes;
+    bool failed;
+    bool stopped; /* a limit was passed, and nothing more is read */
+};
+
+/* These two fail when the text cannot be read. They report the faults inside it themselves. */
+static int read_file(struct loader *loader, const char *path, unsigned depth, struct error *error);
+static int read_named(struct loader *loader, const char *name, unsigned depth, struct error *error);
 
 void policy_texts_add(struct policy_texts *texts, const char *path, const char *text)
 {
@@ -54,20 +66,53 @@ static uint32_t add_source(struct policy *policy, const char *label)
     return (uint32_t)policy->source_count - 1;
 }
 
-static void read_line(struct input *input, const char *line, int (*read)(struct input *))
+static int follow(struct loader *loader, struct input *input, const struct reference *reference,
+                  bool is_file)
 {
-    struct loader *loader = input->loader;
+    struct error error;
+    const int result =
+        (is_file ? read_file : read_named)(loader, reference->name, input->depth + 1, &error);
 
+    if (result == 0)
+        return 0;
+    if (!is_file)
+        return scanner_fail(&input->scanner, reference->at, "cannot use '%.80s': %s",
+                            reference->name, error.text);
+    return scanner_fail(
+        &input->scanner, reference->at, "cannot include %.500s: %s%s", reference->name, error.text,
+        result == -ENOENT
+            ? "; a path is relative to the file that includes it, and a preset needs 'use'"
+            : "");
+}
+
+static int read_statement(struct loader *loader, struct input *input)
+{
+    CLEANUP(references_clear) struct references references = {0};
+    int result = statement_read(input, &references);
+
+    if (references.zone.flags)
+        loader->used_with = &references.zone;
+    for (size_t i = 0; i < references.count && result == 0 && !loader->stopped; i++)
+        result = follow(loader, input, &references.all[i], references.are_files);
+    loader->used_with = input->used_with;
+    return result;
+}
+
+static void read_line(struct loader *loader, struct input *input, const char *line)
+{
+    input->policy = loader->policy;
+    input->used_with = loader->used_with;
     input->line = line;
     input->line_number++;
     scanner_start(&input->scanner, line);
-    if (read(input) == 0)
+    if ((input->option ? statement_read_option(input) : read_statement(loader, input)) == 0)
         return;
 
     const struct location location = {loader->policy->sources[input->source], input->line_number,
                                       line, input->scanner.fault_at};
 
     loader->failed = true;
+    loader->stopped = loader->stopped || input->is_full;
     diagnostic_error(loader->reporter, &location, input->scanner.fault.text);
 }
 
@@ -89,9 +134,8 @@ static char *in_zone(const struct loader *loader, const char *identity)
     return xasprintf("%s%s", identity, zone);
 }
 
-static void read_text(struct input *input, const char *identity, char *text)
+static void read_text(struct loader *loader, struct input *input, const char *identity, char *text)
 {
-    struct loader *loader = input->loader;
     struct visited *visited = xcalloc(1, sizeof(*visited));
 
     visited->identity = xstrdup(identity);
@@ -99,7 +143,7 @@ static void read_text(struct input *input, const char *identity, char *text)
     HASH_ADD_KEYPTR(hh, loader->visited, visited->identity, strlen(identity), visited);
     for (const char *line;
          !loader->stopped && !input->abandoned && (line = policy_text_take_line(&text));)
-        read_line(input, line, statement_read);
+        read_line(loader, input, line);
     visited->is_open = false;
 }
 
@@ -149,7 +193,7 @@ static char *file_identity(const char *path, const struct stat *status)
                      (uintmax_t)parent.st_dev, (uintmax_t)parent.st_ino);
 }
 
-int loader_read_file(struct loader *loader, const char *path, unsigned depth, struct error *error)
+static int read_file(struct loader *loader, const char *path, unsigned depth, struct error *error)
 {
     AUTO_FREE char *absolute = path_absolute(path);
     const char *given = find_text(loader->sources->files, absolute);
@@ -183,12 +227,11 @@ int loader_read_file(struct loader *loader, const char *path, unsigned depth, st
     if (result < 0)
         return result;
 
-    struct input input = {
-        .loader = loader, .path = path, .source = add_source(loader->policy, path), .depth = depth};
+    struct input input = {.path = path, .source = add_source(loader->policy, path), .depth = depth};
 
     if (loader->sources->read && S_ISREG(status.st_mode))
         policy_texts_add(loader->sources->read, absolute, text);
-    read_text(&input, identity, text);
+    read_text(loader, &input, identity, text);
     return 0;
 }
 
@@ -202,13 +245,12 @@ static void read_preset(struct loader *loader, const struct preset *preset, unsi
         return;
 
     AUTO_FREE char *text = xstrdup(preset->text);
-    struct input input = {
-        .loader = loader, .source = add_source(loader->policy, label), .depth = depth};
+    struct input input = {.source = add_source(loader->policy, label), .depth = depth};
 
-    read_text(&input, identity, text);
+    read_text(loader, &input, identity, text);
 }
 
-int loader_read_named(struct loader *loader, const char *name, unsigned depth, struct error *error)
+static int read_named(struct loader *loader, const char *name, unsigned depth, struct error *error)
 {
     const struct preset *preset = preset_find(name);
 
@@ -224,7 +266,7 @@ int loader_read_named(struct loader *loader, const char *name, unsigned depth, s
 
     AUTO_FREE char *path = xasprintf("%s/%s.policy", loader->installed, name);
     struct error cause;
-    const int result = loader_read_file(loader, path, depth, &cause);
+    const int result = read_file(loader, path, depth, &cause);
 
     if (result == -ENOENT && depth == 0 && access(name, F_OK) == 0)
         return error_set(
@@ -243,11 +285,11 @@ static int read_given(struct loader *loader, const char *name, const char *given
         return error_set(error, -ENOENT, "there is no such policy");
 
     AUTO_FREE char *text = xstrdup(given);
-    struct input input = {.loader = loader, .source = add_source(loader->policy, name)};
+    struct input input = {.source = add_source(loader->policy, name)};
     const int result = policy_text_decode(&text, strlen(text), error);
 
     if (result == 0)
-        read_text(&input, name, text);
+        read_text(loader, &input, name, text);
     return result;
 }
 
@@ -260,9 +302,9 @@ static void read_argument(struct loader *loader, const struct policy_sources *so
     if (sources->text_of)
         result = read_given(loader, argument, sources->text_of(argument, sources->texts), &error);
     else if (policy_is_path(argument))
-        result = loader_read_file(loader, argument, 0, &error);
+        result = read_file(loader, argument, 0, &error);
     else
-        result = loader_read_named(loader, argument, 0, &error);
+        result = read_named(loader, argument, 0, &error);
     if (result == 0)
         return;
 
@@ -277,14 +319,14 @@ static void read_options(struct loader *loader, const struct policy_sources *sou
                          enum action action)
 {
     AUTO_FREE char *label = xasprintf("--%s", policy_verb(action));
-    struct input input = {.loader = loader, .option = action};
+    struct input input = {.option = action};
 
     for (size_t i = 0; i < sources->rule_count && !loader->stopped; i++) {
         if (sources->rules[i].action != action)
             continue;
         if (input.line_number == 0)
             input.source = add_source(loader->policy, label);
-        read_line(&input, sources->rules[i].text, statement_read_option);
+        read_line(loader, &input, sources->rules[i].text);
     }
 }
 

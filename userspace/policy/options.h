@@ -1,4 +1,4 @@
-/* A rule's options: their syntax, and the terms that they put on its ports. */
+/* The syntax of a rule's options. */
 #pragma once
 
 #include "policy/rule.h"
@@ -13,12 +13,3 @@ int options_parse(struct scanner *scanner, const struct word *word, struct rule 
 
 /* In normal form, each after a space. */
 void options_format(const struct rule *rule, char text[OPTIONS_TEXT_SIZE]);
-
-/* The meter is 0 for a rule with no `upload`. */
-struct cap options_cap(const struct rule *rule);
-
-/* What stands for the rule's zone in the kernel, or 0 if it may be used from any. */
-uint64_t options_zone(const struct rule *rule);
-
-/* Appends the rule's ports, each with its terms. */
-void options_append_spans(const struct rule *rule, struct portmap *map);

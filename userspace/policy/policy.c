@@ -3,8 +3,8 @@
 #include "base/alloc.h"
 #include "policy/group.h"
 #include "policy/inbound.h"
-#include "policy/options.h"
 #include "policy/quiet.h"
+#include "policy/spans.h"
 #include "policy/zones.h"
 
 /* Grants go by their ends. */
@@ -324,7 +324,7 @@ size_t policy_total_rules(const struct policy *policy)
 struct cap policy_rule_cap(const struct policy *policy, size_t rule)
 {
     policy = policy_part_with(policy, &rule);
-    return options_cap(&policy->rules[rule]);
+    return spans_cap(&policy->rules[rule]);
 }
 
 char *policy_rule_origin(const struct policy *policy, size_t rule)

@@ -6,7 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "policy/terms.h"
+#include "policy/conditions.h"
 
 void portmap_clear(struct portmap *map)
 {
@@ -88,7 +88,7 @@ static struct portmap merge(const struct portmap *left, const struct portmap *ri
 
 struct portmap portmap_limit(const struct portmap *map, const struct portmap *ceiling)
 {
-    return merge(map, ceiling, terms_of_both);
+    return merge(map, ceiling, conditions_intersection);
 }
 
 /* Merges the stretches of `map` that begin at `starts`, each up to the next start. */
@@ -143,7 +143,7 @@ static void join(struct portmap *map, span_operation *operation)
 
 void portmap_join(struct portmap *map)
 {
-    join(map, terms_of_either);
+    join(map, conditions_union);
 }
 
 static struct port_span first_listed(const struct port_span *a, const struct port_span *b)
@@ -187,7 +187,7 @@ void portmap_add_allowed(struct portmap *into, const struct portmap *other)
     append_allowed(&left, into);
     append_allowed(&right, other);
     portmap_clear(into);
-    *into = merge(&left, &right, terms_of_neighbours);
+    *into = merge(&left, &right, conditions_of_shared_address);
 }
 
 void portmap_close_asked(struct portmap *map)
@@ -207,7 +207,7 @@ void portmap_drop_closed(struct portmap *map)
     size_t kept = 0;
 
     for (size_t i = 0; i < map->count; i++)
-        if ((map->spans[i].action == ACTION_DENY || !terms_are_closed(&map->spans[i].terms)) &&
+        if ((map->spans[i].action == ACTION_DENY || !conditions_are_closed(&map->spans[i].terms)) &&
             kept++ != i)
             map->spans[kept - 1] = map->spans[i];
     map->count = kept;

@@ -1,8 +1,9 @@
+#include "policy/statement.h"
+
 #include <string.h>
 
 #include "base/alloc.h"
 #include "policy/inbound.h"
-#include "policy/loader.h"
 #include "policy/options.h"
 #include "policy/quiet.h"
 #include "policy/text.h"
@@ -12,12 +13,12 @@
 static int read_rule(struct input *input, enum action action)
 {
     struct scanner *scanner = &input->scanner;
-    struct policy *policy = input->loader->policy;
+    struct policy *policy = input->policy;
     CLEANUP(rule_clear) struct rule rule = {.source = input->source, .line = input->line_number};
 
     scanner_at_end(scanner);
     if (policy->rule_count == POLICY_MAX_RULES) {
-        input->loader->stopped = true;
+        input->is_full = true;
         return scanner_fail(
             scanner, input->line,
             "the policy has more rules than the limit of 1,000,000; merge some into prefixes or wildcards");
@@ -26,43 +27,34 @@ static int read_rule(struct input *input, enum action action)
         (uint32_t)policy_text_width(input->line, (size_t)(scanner->next - input->line)) + 1;
     if ((action ? rule_parse(scanner, action, &rule) : quiet_parse(scanner, &rule)) < 0)
         return -EINVAL;
-    zones_inherit(&rule, input->loader->used_with);
+    zones_inherit(&rule, input->used_with);
     APPEND(policy->rules, policy->rule_count, TAKE(rule, (struct rule){0}));
     return 0;
-}
-
-static int read_allow(struct input *input)
-{
-    return read_rule(input, ACTION_ALLOW);
-}
-
-static int read_deny(struct input *input)
-{
-    return read_rule(input, ACTION_DENY);
-}
-
-static int read_ask(struct input *input)
-{
-    return read_rule(input, ACTION_ASK);
-}
-
-static int read_quiet(struct input *input)
-{
-    return read_rule(input, ACTION_NONE);
 }
 
 static int read_inbound(struct input *input)
 {
     const struct rule origin = {.source = input->source, .line = input->line_number, .column = 1};
 
-    return inbound_parse(&input->scanner, &origin, input->loader->policy);
+    return inbound_parse(&input->scanner, &origin, input->policy);
 }
 
-static int use_one(struct input *input, const struct word *word)
+bool policy_is_path(const char *argument)
 {
-    struct scanner *scanner = &input->scanner;
-    struct error error;
+    return strpbrk(argument, "/.") != NULL;
+}
 
+void references_clear(struct references *references)
+{
+    for (size_t i = 0; i < references->count; i++)
+        free(references->all[i].name);
+    free(references->all);
+    rule_clear(&references->zone);
+}
+
+static int add_preset(struct scanner *scanner, const struct word *word,
+                      struct references *references)
+{
     /* As it was typed, since it may name an installed file. */
     AUTO_FREE char *name = xasprintf("%.*s", (int)strlen(word->text), word->at);
 
@@ -73,8 +65,7 @@ static int use_one(struct input *input, const struct word *word)
     if (strchr(name, ','))
         return scanner_fail(scanner, word->at,
                             "separate presets with spaces, like 'use pypi github'");
-    if (loader_read_named(input->loader, name, input->depth + 1, &error) < 0)
-        return scanner_fail(scanner, word->at, "cannot use '%.80s': %s", name, error.text);
+    APPEND(references->all, references->count, (struct reference){TAKE_PTR(name), word->at});
     return 0;
 }
 
@@ -83,41 +74,25 @@ static bool is_zone_option(const char *word)
     return strcmp(word, "zone") == 0 || strcmp(word, "shared") == 0;
 }
 
-/* Counts the names, and reads the `zone NAME` or `shared` after them. */
-static int scan_use(struct scanner *scanner, size_t *count, struct rule *zone)
+static int read_use(struct scanner *scanner, struct references *references)
 {
     struct word word;
 
+    references->zone.action = ACTION_ALLOW;
     while (!scanner_at_end(scanner)) {
         if (scanner_word(scanner, &word) < 0)
             return -EINVAL;
-        if (is_zone_option(word.text))
-            return options_parse(scanner, &word, zone) < 0 ? -EINVAL : scanner_expect_end(scanner);
-        ++*count;
+        if (is_zone_option(word.text)) {
+            if (options_parse(scanner, &word, &references->zone) < 0 ||
+                scanner_expect_end(scanner) < 0)
+                return -EINVAL;
+        } else if (add_preset(scanner, &word, references) < 0) {
+            return -EINVAL;
+        }
     }
-    return 0;
-}
-
-static int read_use(struct input *input)
-{
-    struct scanner *scanner = &input->scanner;
-    struct loader *loader = input->loader;
-    const struct rule *outer = loader->used_with;
-    CLEANUP(rule_clear) struct rule zone = {.action = ACTION_ALLOW};
-    const char *names = scanner->next;
-    struct word word;
-    size_t count = 0;
-    int result = scan_use(scanner, &count, &zone);
-
-    if (result == 0 && count == 0)
+    if (references->count == 0)
         return scanner_fail(scanner, scanner->next, "'use' needs a preset, like 'use pypi'");
-    if (zone.flags)
-        loader->used_with = &zone;
-    scanner->next = names;
-    for (; result == 0 && count > 0 && !loader->stopped; count--)
-        result = scanner_word(scanner, &word) < 0 ? -EINVAL : use_one(input, &word);
-    loader->used_with = outer;
-    return result;
+    return 0;
 }
 
 /* A path in quotes, or else all the words up to the end of the line. */
@@ -141,11 +116,10 @@ static int take_path(struct scanner *scanner, char **path)
     return scanner_expect_end(scanner);
 }
 
-static int read_include(struct input *input)
+static int read_include(struct input *input, struct references *references)
 {
     struct scanner *scanner = &input->scanner;
     AUTO_FREE char *given = NULL;
-    struct error error;
 
     scanner_at_end(scanner);
 
@@ -158,16 +132,11 @@ static int read_include(struct input *input)
                             "only a file can include a file; write 'use NAME' for a preset");
 
     const char *slash = *given == '/' ? NULL : strrchr(input->path, '/');
-    AUTO_FREE char *path =
+    char *path =
         xasprintf("%.*s%s", slash ? (int)(slash - input->path) + 1 : 0, input->path, given);
-    const int result = loader_read_file(input->loader, path, input->depth + 1, &error);
 
-    if (result < 0)
-        return scanner_fail(
-            scanner, at, "cannot include %.500s: %s%s", path, error.text,
-            result == -ENOENT
-                ? "; a path is relative to the file that includes it, and a preset needs 'use'"
-                : "");
+    references->are_files = true;
+    APPEND(references->all, references->count, (struct reference){path, at});
     return 0;
 }
 
@@ -193,17 +162,16 @@ static int read_version(struct input *input)
 
 static const struct statement {
     const char *keyword;
-    int (*read)(struct input *input);
     const char *synonyms; /* what other tools call it, each between spaces */
 } statements[] = {
-    {"allow", read_allow, " accept permit pass allowlist whitelist "},
-    {"deny", read_deny, " block drop reject disallow forbid blocklist blacklist "},
-    {"use", read_use, " preset "},
-    {"include", read_include, " import source "},
-    {"ask", read_ask, " prompt confirm "},
-    {"inbound", read_inbound, " ingress "},
-    {"quiet", read_quiet, " silence mute ignore "},
-    {"version", read_version, ""},
+    {"allow", " accept permit pass allowlist whitelist "},
+    {"deny", " block drop reject disallow forbid blocklist blacklist "},
+    {"use", " preset "},
+    {"include", " import source "},
+    {"ask", " prompt confirm "},
+    {"inbound", " ingress "},
+    {"quiet", " silence mute ignore "},
+    {"version", ""},
 };
 
 static const char *likely_keyword(const char *text)
@@ -242,7 +210,7 @@ static int fail_unknown(struct scanner *scanner, const struct word *word)
         text);
 }
 
-int statement_read(struct input *input)
+int statement_read(struct input *input, struct references *references)
 {
     struct scanner *scanner = &input->scanner;
     struct word word;
@@ -251,9 +219,16 @@ int statement_read(struct input *input)
         return 0;
     if (scanner_word(scanner, &word) < 0)
         return -EINVAL;
-    for (size_t i = 0; i < ARRAY_SIZE(statements); i++)
-        if (strcmp(word.text, statements[i].keyword) == 0)
-            return statements[i].read(input);
+    if (rule_verb(word.text) != ACTION_NONE || strcmp(word.text, "quiet") == 0)
+        return read_rule(input, rule_verb(word.text));
+    if (strcmp(word.text, "use") == 0)
+        return read_use(scanner, references);
+    if (strcmp(word.text, "include") == 0)
+        return read_include(input, references);
+    if (strcmp(word.text, "inbound") == 0)
+        return read_inbound(input);
+    if (strcmp(word.text, "version") == 0)
+        return read_version(input);
     return fail_unknown(scanner, &word);
 }
 

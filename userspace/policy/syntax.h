@@ -21,8 +21,6 @@ int syntax_prefix(struct scanner *scanner, const char *at, const char *text, str
 /* Whether `text` is meant as an address or a prefix, be it valid or not. */
 bool syntax_is_numeric(const char *text);
 
-/* The class that `text` spells, with its @. Returns whether there is one. */
-bool syntax_class(const char *text, enum rule_kind *kind);
 const char *syntax_class_name(enum rule_kind kind);
 
 /* IPPROTO_TCP, IPPROTO_UDP, IPPROTO_ICMP or 0. */

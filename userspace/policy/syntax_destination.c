@@ -16,7 +16,7 @@ static const struct scheme {
     {"https", 443}, {"http", 80}, {"wss", 443}, {"ws", 80}, {"ssh", 22}, {"git", 9418},
 };
 
-bool syntax_class(const char *text, enum rule_kind *kind)
+static bool parse_class(const char *text, enum rule_kind *kind)
 {
     for (size_t i = 0; i < ARRAY_SIZE(class_names); i++) {
         if (strcmp(text, class_names[i]) == 0) {
@@ -109,7 +109,7 @@ static int split_ports(struct scanner *scanner, const struct word *word, char **
 static int parse_host(struct scanner *scanner, const char *at, const char *host, struct rule *rule)
 {
     if (*host == '@') {
-        if (syntax_class(host, &rule->kind))
+        if (parse_class(host, &rule->kind))
             return 0;
         return scanner_fail(scanner, at, "'%.40s' is not known; write @host, @internet or @private",
                             host);

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "policy/options.h"
+#include "policy/spans.h"
 
 bool zones_leave_out(const struct rule *rule)
 {
@@ -74,7 +74,7 @@ void zones_seal(struct policy *policy)
 
         if (name && (!count || strcmp(name, policy->zones[count - 1].name) != 0))
             APPEND(policy->zones, policy->zone_count,
-                   (struct zone){options_zone(&policy->rules[i]), name});
+                   (struct zone){spans_zone(&policy->rules[i]), name});
     }
     if (!policy->zones)
         return;

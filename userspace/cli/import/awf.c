@@ -24,7 +24,7 @@ static void read_domains(struct import *import)
 
 static int read_awf(struct import *import, struct error *error)
 {
-    if (import_detect_format(import->text) != &import_awf) {
+    if (!import_has_signature(&import_awf, import->text)) {
         read_domains(import);
         return 0;
     }

@@ -7,38 +7,17 @@
 #include "policy/normalize.h"
 #include "policy/text.h"
 
-/* In the order of detection, which ends at the list. */
-const struct import_format *const import_formats[] = {
-    &import_cilium, &import_kubernetes, &import_harden_runner, &import_claude,
-    &import_awf,    &import_codex,      &import_squid,         &import_list,
-    &import_apt,    &import_npm,        &import_conda,         &import_pip,
-    NULL,
-};
-
-const struct import_format *import_find_format(const char *name)
+bool import_has_signature(const struct import_format *format, const char *text)
 {
-    for (const struct import_format *const *format = import_formats; *format; format++)
-        if (strcmp((*format)->name, name) == 0)
-            return *format;
-    return NULL;
-}
+    regex_t signature;
 
-const struct import_format *import_detect_format(const char *text)
-{
-    for (const struct import_format *const *format = import_formats; (*format)->signature;
-         format++) {
-        regex_t signature;
+    if (regcomp(&signature, format->signature, REG_EXTENDED | REG_NEWLINE | REG_NOSUB) != 0)
+        abort();
 
-        if (regcomp(&signature, (*format)->signature, REG_EXTENDED | REG_NEWLINE | REG_NOSUB) != 0)
-            abort();
+    const bool matches = regexec(&signature, text, 0, NULL, 0) == 0;
 
-        const bool matches = regexec(&signature, text, 0, NULL, 0) == 0;
-
-        regfree(&signature);
-        if (matches)
-            return *format;
-    }
-    return &import_list;
+    regfree(&signature);
+    return matches;
 }
 
 static void add_line(struct import *import, const char *line)

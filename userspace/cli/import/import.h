@@ -31,11 +31,7 @@ extern const struct import_format import_list, import_codex, import_claude, impo
     import_awf, import_squid, import_kubernetes, import_cilium, import_apt, import_npm,
     import_conda, import_pip;
 
-/* Ends with NULL. */
-extern const struct import_format *const import_formats[];
-
-const struct import_format *import_find_format(const char *name);
-const struct import_format *import_detect_format(const char *text);
+bool import_has_signature(const struct import_format *format, const char *text);
 
 enum import_verb {
     IMPORT_ALLOW,

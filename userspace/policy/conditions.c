@@ -1,10 +1,10 @@
-#include "policy/terms.h"
+#include "policy/conditions.h"
 
 #include <sys/param.h>
 
 static const struct port_span denial = {.action = ACTION_DENY};
 
-bool terms_are_closed(const struct terms *terms)
+bool conditions_are_closed(const struct terms *terms)
 {
     return !terms->until_ns[FORM_TLS] && !terms->until_ns[FORM_HTTP];
 }
@@ -49,7 +49,7 @@ static struct port_span open_to_either(const struct port_span *a, const struct p
     return span;
 }
 
-struct port_span terms_of_either(const struct port_span *a, const struct port_span *b)
+struct port_span conditions_union(const struct port_span *a, const struct port_span *b)
 {
     if (a->action == ACTION_NONE || b->action == ACTION_NONE)
         return a->action == ACTION_NONE ? *b : *a;
@@ -62,7 +62,7 @@ struct port_span terms_of_either(const struct port_span *a, const struct port_sp
     return with_conditions(span, &b->terms);
 }
 
-struct port_span terms_of_both(const struct port_span *a, const struct port_span *b)
+struct port_span conditions_intersection(const struct port_span *a, const struct port_span *b)
 {
     struct port_span span = *a;
 
@@ -70,7 +70,7 @@ struct port_span terms_of_both(const struct port_span *a, const struct port_span
         return denial;
     for (enum form form = 0; form < FORM_COUNT; form++)
         span.terms.until_ns[form] = MIN(a->terms.until_ns[form], b->terms.until_ns[form]);
-    if (terms_are_closed(&span.terms))
+    if (conditions_are_closed(&span.terms))
         return (struct port_span){.action = ACTION_NONE};
     return with_conditions(span, &b->terms);
 }
@@ -79,11 +79,11 @@ struct port_span terms_of_both(const struct port_span *a, const struct port_span
  * Before the name is known, a connection enters a zone only if every name is in it. Its bytes are
  * charged to one name's caps if every name has some, since it could send them under that name.
  */
-struct port_span terms_of_neighbours(const struct port_span *a, const struct port_span *b)
+struct port_span conditions_of_shared_address(const struct port_span *a, const struct port_span *b)
 {
     if (a->action != ACTION_ALLOW || b->action != ACTION_ALLOW || a->terms.until_ns[FORM_ANY] ||
         b->terms.until_ns[FORM_ANY])
-        return terms_of_either(a, b);
+        return conditions_union(a, b);
 
     struct port_span span = b->terms.caps[0].meter ? open_to_either(a, b) : open_to_either(b, a);
 

@@ -7,12 +7,12 @@ typedef struct port_span span_operation(const struct port_span *a, const struct 
 
 /* Two rules: a denial wins, then a question. What passes either passes, under every cap and zone.
  */
-span_operation terms_of_either;
+span_operation conditions_union;
 
 /* A policy and its ceiling. */
-span_operation terms_of_both;
+span_operation conditions_intersection;
 
 /* Two names at one address. */
-span_operation terms_of_neighbours;
+span_operation conditions_of_shared_address;
 
-bool terms_are_closed(const struct terms *terms);
+bool conditions_are_closed(const struct terms *terms);
