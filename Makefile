@@ -15,7 +15,7 @@ PROGRAM_DIRECTORIES := workers/dns
 
 # Each program is linked with only those of these that it calls.
 LIBRARIES := libbpf libelf zlib libmnl libevent_core libevent_extra ldns jansson libidn2 libpsl \
-	libseccomp libcap libmd libcurl
+	libseccomp libcap libmd libcurl yaml-0.1
 
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wundef \
 	-Wvla -Wwrite-strings $(if $(WERROR),-Werror)

@@ -184,8 +184,8 @@ END
     refused 'nothing to --select' --select a "$SAMPLES/list.txt"
 }
 
-@test "libyaml, ldns and OpenSSL are not loaded when egressctl starts" {
+@test "ldns and OpenSSL are not loaded when egressctl starts" {
     run_command ldd "$BUILD/egressctl"
     assert_output --partial libjansson
-    refute_output --regexp 'libyaml|libldns|libcrypto'
+    refute_output --regexp 'libldns|libcrypto'
 }

@@ -30,9 +30,14 @@ assert_normal_form() {
     local -r clean=$fixtures/forms.policy
     local encoding edit
 
-    for encoding in UTF-16 UTF-16LE UTF-16BE UTF-32; do
-        sed 's/$/\r/' "$clean" | iconv -f UTF-8 -t "$encoding" >saved.policy
+    for encoding in UTF-16LE UTF-16BE; do
+        sed '1s/^/\xef\xbb\xbf/; s/$/\r/' "$clean" | iconv -f UTF-8 -t "$encoding" >saved.policy
         assert_normal_form saved.policy
+    done
+    for encoding in UTF-16LE UTF-16BE UTF-32; do
+        iconv -f UTF-8 -t "$encoding" "$clean" >saved.policy
+        run_egressctl 2 check saved.policy
+        assert_stderr --partial 'UTF-32 or in UTF-16 with no byte order mark; save it as UTF-8'
     done
     for edit in '1s/^/\xef\xbb\xbf/' 's/ /\t/g' 's/ /\xc2\xa0/g' 's/[a-z]/\U&/g' '1s/$/\xe9/'; do
         LC_ALL=C sed "$edit" "$clean" >saved.policy

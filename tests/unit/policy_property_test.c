@@ -402,11 +402,29 @@ static void merged_rules_decide_alike(void **state)
     }
 }
 
+static bool capped_rules_are_found(const struct policy *policy, struct random *random)
+{
+    AUTO_FREE char *text = random_policy_text(random, MOST_RULES, RANDOM_CONTROLS);
+    CLEANUP(policy_freep) struct policy *other = policy_from_text(text);
+    CLEANUP(policy_freep) struct policy *base = under_ceiling(policy, other);
+    CLEANUP(policy_freep) struct policy *granted = with_grants(base, other);
+    size_t next = POLICY_NO_RULE;
+
+    for (size_t rule = policy_total_rules(granted); rule-- > 0;) {
+        if (policy_rule_cap(granted, rule).meter)
+            next = rule;
+        if (policy_next_capped_rule(granted, rule) != next)
+            return false;
+    }
+    return true;
+}
+
 static void controls_round_trip(void **state)
 {
     (void)state;
     for_all_policies(normal_form_loads_back, RANDOM_CONTROLS);
     for_all_policies(packing_round_trips, RANDOM_CONTROLS);
+    for_all_policies(capped_rules_are_found, RANDOM_CONTROLS);
 }
 
 #define PROPERTY(name)                                                                             \

@@ -3,40 +3,15 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/utf8.h"
 
 #define REPLACEMENT 0xfffd
 #define REPLACEMENT_UTF8 "\xef\xbf\xbd"
 
-/* The length of the well-formed sequence at `text`, or 0 if there is none. */
-static size_t decode(const char *text, uint32_t *character)
-{
-    static const uint32_t smallest[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
-    const unsigned char *bytes = (const unsigned char *)text;
-
-    *character = bytes[0];
-    if (bytes[0] < 0x80)
-        return 1;
-    if (bytes[0] < 0xc0 || bytes[0] >= 0xf8)
-        return 0;
-
-    const size_t length = 2 + (size_t)(bytes[0] >= 0xe0) + (size_t)(bytes[0] >= 0xf0);
-    uint32_t value = bytes[0] & (0x7fU >> length);
-
-    for (size_t i = 1; i < length; i++) {
-        if ((bytes[i] & 0xc0) != 0x80)
-            return 0;
-        value = value << 6 | (bytes[i] & 0x3f);
-    }
-    if (value < smallest[length] || value > 0x10ffff || (value >= 0xd800 && value <= 0xdfff))
-        return 0;
-    *character = value;
-    return length;
-}
-
 uint32_t text_next_character(const char **text)
 {
     uint32_t character;
-    const size_t length = decode(*text, &character);
+    const size_t length = utf8_decode(*text, &character);
 
     *text += length ? length : 1;
     return length ? character : REPLACEMENT;
@@ -47,7 +22,7 @@ bool text_is_utf8(const char *text)
     uint32_t character;
 
     while (*text) {
-        const size_t length = decode(text, &character);
+        const size_t length = utf8_decode(text, &character);
 
         if (!length)
             return false;

@@ -7,29 +7,19 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/utf8.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define DOS_END_OF_FILE '\x1a'
 
-/* NULL for UTF-8. With no mark, the zero half of a first character in ASCII gives UTF-16 away. */
-static const char *wide_encoding(const char *data, size_t size)
+static bool has_utf16_mark(const char *data, size_t size)
 {
-    if (size >= 4 && memcmp(data, "\xff\xfe\0\0", 4) == 0)
-        return "UTF-32LE";
-    if (size >= 4 && memcmp(data, "\0\0\xfe\xff", 4) == 0)
-        return "UTF-32BE";
-    if (size < 2)
-        return NULL;
-    if (memcmp(data, "\xff\xfe", 2) == 0 || (data[0] && !data[1]))
-        return "UTF-16LE";
-    if (memcmp(data, "\xfe\xff", 2) == 0 || (!data[0] && data[1]))
-        return "UTF-16BE";
-    return NULL;
+    return size >= 2 && (memcmp(data, "\xff\xfe", 2) == 0 || memcmp(data, "\xfe\xff", 2) == 0);
 }
 
-static int convert(const char *encoding, char **data, size_t *size)
+static int convert_utf16(char **data, size_t *size)
 {
-    iconv_t converter = iconv_open("UTF-8", encoding);
+    iconv_t converter = iconv_open("UTF-8", "UTF-16");
     if ((intptr_t)converter == -1)
         return -ENOTSUP;
 
@@ -64,17 +54,16 @@ static bool is_binary(const char *data, size_t size)
 
 int policy_text_decode(char **data, size_t size, struct error *error)
 {
-    const char *encoding = wide_encoding(*data, size);
-    const int result = encoding ? convert(encoding, data, &size) : 0;
+    const int result = has_utf16_mark(*data, size) ? convert_utf16(data, &size) : 0;
 
     if (result < 0)
         return error_set(
             error, result,
-            "this is a binary file, or %s that cannot be read; save the policy as UTF-8 text",
-            encoding);
+            "this is a binary file, or UTF-16 that cannot be read; save it as UTF-8 text");
     if (is_binary(*data, size))
-        return error_set(error, -EILSEQ,
-                         "this is a binary file; a policy is text, one rule a line");
+        return error_set(
+            error, -EILSEQ,
+            "this is a binary file, or text in UTF-32 or in UTF-16 with no byte order mark; save it as UTF-8 text");
     if (size > 0 && (*data)[size - 1] == DOS_END_OF_FILE)
         (*data)[--size] = '\0';
 
@@ -99,42 +88,17 @@ char *policy_text_take_line(char **rest)
     return line;
 }
 
-/* Sets `code` and returns the character's length, or returns 0. */
-static size_t decode(const char *text, uint32_t *code)
-{
-    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
-    const unsigned char *bytes = (const unsigned char *)text;
-
-    *code = bytes[0];
-    if (bytes[0] < 0x80)
-        return 1;
-    if (bytes[0] < 0xc0 || bytes[0] > 0xf4)
-        return 0;
-
-    const size_t length = 2U + (bytes[0] >= 0xe0) + (bytes[0] >= 0xf0);
-
-    *code &= 0x7fU >> length;
-    for (size_t i = 1; i < length; i++) {
-        if ((bytes[i] & 0xc0) != 0x80)
-            return 0;
-        *code = *code << 6 | (bytes[i] & 0x3fU);
-    }
-    if (*code < smallest[length] || *code > 0x10ffff || (*code >= 0xd800 && *code <= 0xdfff))
-        return 0;
-    return length;
-}
-
 size_t policy_text_character_length(const char *text)
 {
     uint32_t code;
 
-    return decode(text, &code);
+    return utf8_decode(text, &code);
 }
 
 size_t policy_text_space_length(const char *text)
 {
     uint32_t code;
-    const size_t length = decode(text, &code);
+    const size_t length = utf8_decode(text, &code);
 
     if (length == 0)
         return *text == '\xa0'; /* the no-break space of Latin-1 */
@@ -160,7 +124,7 @@ char *policy_text_escape(const char *text, size_t length)
 
     for (size_t i = 0; i < length;) {
         uint32_t code;
-        const size_t bytes = decode(text + i, &code);
+        const size_t bytes = utf8_decode(text + i, &code);
 
         if (code == '\t') {
             *out++ = ' ';

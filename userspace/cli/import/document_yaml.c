@@ -1,41 +1,15 @@
-/* libyaml is loaded here and not linked, so that no other command pays for it at its start. */
 #include <yaml.h>
 
 #include "base/alloc.h"
-#include "base/library.h"
 #include "cli/import/document.h"
 
 #define MAX_DEPTH 64
-
-#define LIBYAML_FUNCTIONS(X)                                                                       \
-    X(parser_initialize)                                                                           \
-    X(parser_set_input_string)                                                                     \
-    X(parser_load)                                                                                 \
-    X(parser_delete)                                                                               \
-    X(document_delete)
-
-static struct {
-#define DECLARE(name) __typeof__(yaml_##name) *(name);
-    LIBYAML_FUNCTIONS(DECLARE)
-#undef DECLARE
-} libyaml;
 
 struct conversion {
     const yaml_node_t *nodes;
     json_t **values; /* of each node, so that an alias costs no copy */
     struct error *error;
 };
-
-static int load_library(struct error *error)
-{
-    static const struct library_symbol symbols[] = {
-#define SYMBOL(name) {"yaml_" #name, (void **)&libyaml.name},
-        LIBYAML_FUNCTIONS(SYMBOL)
-#undef SYMBOL
-    };
-
-    return library_load("libyaml-0.so.2", "libyaml-0-2", symbols, ARRAY_SIZE(symbols), error);
-}
 
 static json_t *fail(const struct conversion *conversion, const yaml_node_t *node, const char *what)
 {
@@ -122,7 +96,7 @@ static int read_document(yaml_parser_t *parser, json_t *documents, struct error 
 {
     yaml_document_t document;
 
-    if (!libyaml.parser_load(parser, &document)) {
+    if (!yaml_parser_load(parser, &document)) {
         if (parser->error == YAML_READER_ERROR)
             return error_set(error, -EINVAL, "byte %zu is not valid YAML: %s",
                              parser->problem_offset, parser->problem);
@@ -139,7 +113,7 @@ static int read_document(yaml_parser_t *parser, json_t *documents, struct error 
         result = json_array_append(documents, convert(&conversion, 1, 0)) < 0 ? -EINVAL : 1;
     for (size_t i = 0; i < count; i++)
         json_decref(values[i]);
-    libyaml.document_delete(&document);
+    yaml_document_delete(&document);
     return result;
 }
 
@@ -147,17 +121,15 @@ int document_read_yaml(const char *text, json_t **documents, struct error *error
 {
     AUTO_JSON json_t *all = json_array();
     yaml_parser_t parser;
-    int result = load_library(error);
+    int result;
 
-    if (result < 0)
-        return result;
-    if (!libyaml.parser_initialize(&parser))
+    if (!yaml_parser_initialize(&parser))
         return error_set(error, -ENOMEM, "there is no memory to read YAML");
-    libyaml.parser_set_input_string(&parser, (const unsigned char *)text, strlen(text));
+    yaml_parser_set_input_string(&parser, (const unsigned char *)text, strlen(text));
     do
         result = read_document(&parser, all, error);
     while (result > 0);
-    libyaml.parser_delete(&parser);
+    yaml_parser_delete(&parser);
     if (result == 0)
         *documents = TAKE_PTR(all);
     return result;
