@@ -14,7 +14,7 @@ $(BUILD)/libfuzzed.a: $(FUZZ_SOURCES:%.c=$(BUILD)/%.o)
 	rm -f $@
 	$(AR) rcs $@ $^
 
-$(BUILD)/policy_fuzz: FUZZ_LIBS := -Wl,--wrap=loader_read_file
+$(BUILD)/policy_fuzz: FUZZ_LIBS := -Wl,--wrap=statement_read
 $(BUILD)/hello_fuzz: FUZZ_LIBS := -lssl -lcrypto
 
 $(BUILD)/%_fuzz: tests/fuzz/%_fuzz.c $(BUILD)/libfuzzed.a

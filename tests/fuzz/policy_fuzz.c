@@ -7,22 +7,22 @@
 #include "../unit/policy_text.h"
 #include "base/json.h"
 #include "policy/lint.h"
-#include "policy/loader.h"
+#include "policy/statement.h"
 
 static int included = -1;
 
-int read_any_file(struct loader *loader, const char *path, unsigned depth,
-                  struct error *error) __asm__("__real_loader_read_file");
-int read_included(struct loader *loader, const char *path, unsigned depth,
-                  struct error *error) __asm__("__wrap_loader_read_file");
+int read_any(struct input *input, struct references *references) __asm__("__real_statement_read");
+int read_confined(struct input *input,
+                  struct references *references) __asm__("__wrap_statement_read");
 
-/* The linker sends `include` here, so that an input can name none of the machine's files. */
-int read_included(struct loader *loader, const char *path, unsigned depth, struct error *error)
+/* The linker sends each line here, so that an `include` can name none of the machine's files. */
+int read_confined(struct input *input, struct references *references)
 {
-    AUTO_FREE char *own = xasprintf("/proc/self/fd/%d", included);
+    const int result = read_any(input, references);
 
-    (void)path;
-    return read_any_file(loader, own, depth, error);
+    if (references->are_files)
+        free(TAKE(references->all[0].name, xasprintf("/proc/self/fd/%d", included)));
+    return result;
 }
 
 static void require_utf8(const char *text)

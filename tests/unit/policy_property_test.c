@@ -287,11 +287,13 @@ static bool reference_agrees(const struct policy *policy, struct random *random)
 /* Grants each allow rule of `rules`. */
 static struct policy *with_grants(const struct policy *base, const struct policy *rules)
 {
-    struct policy_grant grants[MOST_RULES];
+    struct policy_grant grants[MOST_RULES] = {0};
     struct policy *granted = NULL;
     size_t count = 0;
 
-    for (size_t i = 0; i < rules->rule_count && rules->rules[i].action == ACTION_ALLOW; i++)
+    for (size_t i = 0;
+         i < rules->rule_count && strncmp(rules->rules[i].text, "allow ", strlen("allow ")) == 0;
+         i++)
         grants[count++] =
             (struct policy_grant){rules->rules[i].text + strlen("allow "), FOREVER - i % 2};
     assert_int_equal(policy_with_grants(base, grants, count, &granted, &(struct error){0}), 0);
