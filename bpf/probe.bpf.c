@@ -1,5 +1,5 @@
 /* Lets the daemon ask for the kernel's verdict. It is never attached, and sends nothing. */
-#include "judge.h"
+#include "upload.h"
 
 SEC("tc")
 int egress_probe(struct __sk_buff *skb)
@@ -18,5 +18,7 @@ int egress_probe(struct __sk_buff *skb)
                    : halt_or(&sandbox, REASON_INBOUND);
     probe.claim.only_asks = true;
     judge(&sandbox, &probe.destination, &probe.claim, &judgement);
+    if (judgement.reason == REASON_OK && judgement.capped && probe.upload)
+        return caps_spend(sandbox.ref.id, judgement.capped, &probe.destination, probe.upload);
     return judgement.reason;
 }

@@ -50,9 +50,9 @@ VERIFIED_ONCE enum reason caps_spend(__u32 sandbox, __u32 port_class, const stru
 }
 
 /* `stream` is the claim of a TCP connection, whose retransmissions are free. Else it is NULL. */
-static __noinline enum outcome upload_pay(const struct __sk_buff *skb,
-                                          const struct sandbox *sandbox, struct attempt *attempt,
-                                          const struct packet *packet, struct claim *stream)
+static OWN_FRAME enum outcome upload_pay(const struct __sk_buff *skb, const struct sandbox *sandbox,
+                                         struct attempt *attempt, const struct packet *packet,
+                                         struct claim *stream)
 {
     __s32 bytes = (__s32)(skb->len - packet->transport);
 

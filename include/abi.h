@@ -362,6 +362,7 @@ struct probe {
     struct claim claim;
     __u8 inbound; /* asks whether the destination may be answered */
     __u8 padding[3];
+    __u32 upload; /* bytes to charge to its caps, as a packet would */
 };
 
 _Static_assert(sizeof(struct instance) == 64, "pinned");

@@ -3,6 +3,8 @@
  * written by the daemon's own code and read with BPF_PROG_TEST_RUN, so no packet is sent.
  */
 #include <arpa/inet.h>
+#include <bpf/bpf.h>
+#include <inttypes.h>
 #include <ldns/rr.h>
 #include <setjmp.h>
 #include <spawn.h>
@@ -19,6 +21,7 @@
 #include "base/interfaces.h"
 #include "base/netns.h"
 #include "daemon/lookups/judge.h"
+#include "policy/grant.h"
 #include "policy/query.h"
 #include "sandbox/enforcement/target.h"
 #include "sandbox/generation.h"
@@ -29,6 +32,8 @@
 #define ADDRESSES 12
 #define LOOKUPS 24
 #define PORTS 12
+#define GRANTS 4
+#define METERS (MOST_RULES + GRANTS)
 
 struct remote {
     struct address address;     /* as the kernel sees it */
@@ -47,7 +52,14 @@ struct trial {
     unsigned seed;
     struct random random;
     struct sandbox *sandbox;
-    struct policy *policy; /* read from the text, as `explain` does */
+    enum random_kinds kinds;
+    struct policy *base;   /* read from the text, as `explain` does */
+    struct policy *policy; /* with the grants */
+    struct policy_grant grants[GRANTS];
+    size_t grant_count;
+    struct meter {
+        uint64_t id, sent;
+    } meters[METERS]; /* what the kernel should have counted */
     struct remote remotes[ADDRESSES];
     struct lookup lookups[LOOKUPS];
 };
@@ -58,7 +70,7 @@ static struct sandboxes all = {
 /* What a test has met, so that it cannot pass for want of cases. */
 static struct {
     unsigned reasons[REASON_COUNT];
-    unsigned by_name;
+    unsigned by_name, by_grant, asked, ended, charged;
 } met;
 
 static void give_host(const char *address)
@@ -116,21 +128,76 @@ static struct remote random_remote(struct trial *trial)
     return remote;
 }
 
-static void load_policy(struct trial *trial)
+/* This, owner_learn() and forget_address() are all that write the tries. */
+static void install_policy(struct trial *trial)
 {
-    AUTO_FREE char *text = random_policy_text(&trial->random, MOST_RULES, RANDOM_PLAIN);
     CLEANUP(generation_clear) struct generation next = {0};
+    AUTO_FREE char *base = policy_pack(trial->base);
+    AUTO_FREE char *packed = NULL;
     struct error error;
+    size_t size;
+    FILE *out = open_memstream(&packed, &size);
 
-    policy_free(trial->policy);
-    trial->policy = policy_from_text(text);
-    assert_non_null(trial->policy);
-
-    AUTO_FREE char *packed = policy_pack(trial->policy);
-
+    assert_non_null(out);
+    fputs(base, out);
+    for (size_t i = 0; i < trial->grant_count; i++)
+        grant_pack(out, trial->grants[i].rule, trial->grants[i].until_ns);
+    fclose(out);
     if (generation_prepare(trial->sandbox, packed, &next, &error) < 0)
         fail_msg("seed %u: %s", trial->seed, error.text);
     generation_commit(&next);
+}
+
+static void forget_address(struct trial *trial)
+{
+    struct learned *learned = &trial->sandbox->learned;
+
+    if (learned->addresses)
+        learned_remove(learned, learned->addresses, learned->addresses->pairs);
+}
+
+/* For good, for a day, or ended. A random rule that denies adds none. */
+static void add_grant(struct trial *trial)
+{
+    const uint64_t ends[] = {FOREVER, clock_ns(CLOCK_BOOTTIME) + 86400 * NS_PER_SECOND, 1};
+    AUTO_FREE char *text = NULL;
+    char *normal;
+    struct error error;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+
+    assert_non_null(out);
+    if (random_print_rule(&trial->random, false, out))
+        random_print_terms(&trial->random, policy_has_zones(trial->base), out);
+    fclose(out);
+    if (strncmp(text, "allow ", 6) == 0 && grant_normalize(text + 6, &normal, &error) == 0)
+        trial->grants[trial->grant_count++] =
+            (struct policy_grant){normal, RANDOM_PICK(&trial->random, ends)};
+}
+
+static void free_policy(struct trial *trial)
+{
+    policy_free(trial->policy);
+    policy_free(trial->base);
+    while (trial->grant_count)
+        free((char *)trial->grants[--trial->grant_count].rule);
+}
+
+static void load_policy(struct trial *trial)
+{
+    AUTO_FREE char *text = random_policy_text(&trial->random, MOST_RULES, trial->kinds);
+    struct error error;
+
+    free_policy(trial);
+    trial->base = policy_from_text(text);
+    assert_non_null(trial->base);
+    if (trial->kinds == RANDOM_CONTROLS)
+        for (unsigned count = random_below(&trial->random, GRANTS + 1); count > 0; count--)
+            add_grant(trial);
+    if (policy_with_grants(trial->base, trial->grants, trial->grant_count, &trial->policy, &error) <
+        0)
+        fail_msg("seed %u: %s", trial->seed, error.text);
+    install_policy(trial);
 }
 
 static bool owner_is_host(void *sandbox, const struct address *address)
@@ -204,15 +271,20 @@ static struct policy_decision explain(const struct trial *trial, const char *nam
     return policy_explain(trial->policy, &query, remote->is_host).decision;
 }
 
-static enum reason probe(const struct trial *trial, const struct destination *to)
+static enum reason probe_with(const struct trial *trial, struct probe question)
 {
-    const struct probe question = {
-        .sandbox = trial->sandbox->ref, .destination = *to, .claim.checking = true};
+    question.sandbox = trial->sandbox->ref;
+
     const int reason = kernel_probe(&all.kernel, &question);
 
     assert_in_range(reason, 0, REASON_COUNT - 1);
     met.reasons[reason]++;
     return reason;
+}
+
+static enum reason probe(const struct trial *trial, const struct destination *to)
+{
+    return probe_with(trial, (struct probe){.destination = *to, .claim.checking = true});
 }
 
 static void disagree(const struct trial *trial, const char *name, const struct destination *to,
@@ -223,6 +295,9 @@ static void disagree(const struct trial *trial, const char *name, const struct d
     fprintf(stderr, "seed %u: '%s' at %s, protocol %u: the kernel says %s, and explain %s, for\n%s",
             trial->seed, name, inet_format_endpoint(&to->address, to->port).text, to->protocol,
             reason_name(kernel), reason_name(explained), form);
+    for (size_t i = 0; i < trial->grant_count; i++)
+        fprintf(stderr, "grant %s until %" PRIu64 "\n", trial->grants[i].rule,
+                trial->grants[i].until_ns);
     fail();
 }
 
@@ -270,11 +345,7 @@ static void one_name_agrees(struct trial *trial)
                 disagree(trial, lookup.name, &to, kernel, decision.reason);
             met.by_name += decision.allowed && !explain(trial, "", lookup.remote, &to).allowed;
         }
-
-        struct learned *learned = &trial->sandbox->learned;
-
-        if (learned->addresses)
-            learned_remove(learned, learned->addresses, learned->addresses->pairs);
+        forget_address(trial);
     }
 }
 
@@ -293,12 +364,172 @@ static void learned_addresses_agree_after_a_reload(struct trial *trial)
     compare_addresses(trial);
 }
 
+/*
+ * What the policy says of one port, asked directly and not through its compiled tables. A name
+ * cannot close what an address rule opens.
+ */
+static struct port_span span_of(const struct policy *policy, const char *name,
+                                const struct remote *remote, const struct destination *to)
+{
+    const char *const names[] = {name, NULL};
+
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+        const struct policy_target target = {names[i], &remote->address, remote->is_host};
+        CLEANUP(portmap_clear) struct portmap ports = policy_ports(policy, &target);
+        const struct port_span *span = portmap_find(&ports, PORT_POINT(to->protocol, to->port));
+
+        if (span && span->action == ACTION_ALLOW)
+            return *span;
+    }
+    return (struct port_span){0};
+}
+
+static bool is_open(const struct port_span *span, enum form form)
+{
+    return span->action == ACTION_ALLOW && span->terms.until_ns[form] > clock_ns(CLOCK_BOOTTIME);
+}
+
+/* The id by which the name check would pass this name on. One that is unknown matches nothing. */
+static uint32_t name_id(const char *name)
+{
+    struct name_key key = {.bits = KEY_BITS(struct name_key)};
+    uint32_t id = UINT32_MAX;
+
+    snprintf(key.name, sizeof(key.name), "%s", name);
+    bpf_map_lookup_elem(all.kernel.maps[MAP_NAMES], &key, &id);
+    return id;
+}
+
+static uint64_t *meter_of(struct trial *trial, uint64_t id)
+{
+    struct meter *meter = trial->meters;
+
+    while (meter->id && meter->id != id)
+        assert_true(++meter < trial->meters + METERS);
+    meter->id = id;
+    return &meter->sent;
+}
+
+/* What an open port's zone and caps make of an upload. Only one that passes is counted. */
+static enum reason charge(struct trial *trial, const struct terms *terms, uint32_t bytes)
+{
+    const uint64_t entered = trial->sandbox->slot->zone;
+
+    if (terms->zone == ZONE_CONFLICT || (terms->zone && entered && terms->zone != entered))
+        return REASON_ZONE;
+    for (size_t i = 0; i < MAX_CAPS && terms->caps[i].meter; i++)
+        if (*meter_of(trial, terms->caps[i].meter) + bytes > terms->caps[i].limit)
+            return REASON_UPLOAD_CAP;
+    for (size_t i = 0; i < MAX_CAPS && terms->caps[i].meter; i++) {
+        *meter_of(trial, terms->caps[i].meter) += bytes;
+        met.charged++;
+    }
+    return REASON_OK;
+}
+
+/* Puts the sandbox in no zone, in this one, or in another. */
+static void enter_some_zone(struct trial *trial, uint64_t zone)
+{
+    const uint64_t zones[] = {0, zone == ZONE_CONFLICT ? 0 : zone, 1};
+
+    trial->sandbox->slot->zone = RANDOM_PICK(&trial->random, zones);
+}
+
+/* Sends a random upload that `span` should decide on. FORM_ANY gives no name on the wire. */
+static void compare_upload(struct trial *trial, const struct destination *to, const char *name,
+                           enum form form, const struct port_span *span, bool open)
+{
+    static const uint32_t sizes[] = {1, 24, 500, 1000, 1 << 20};
+    const struct probe question = {
+        .destination = *to,
+        .claim = {.name = form == FORM_ANY ? 0 : name_id(name), .form = form},
+        .upload = RANDOM_PICK(&trial->random, sizes),
+    };
+
+    enter_some_zone(trial, span->terms.zone);
+
+    const enum reason kernel = probe_with(trial, question);
+    const enum reason expected =
+        open ? charge(trial, &span->terms, question.upload) : REASON_NO_RULE;
+
+    if (open ? kernel != expected
+             : kernel == REASON_OK || kernel == REASON_ZONE || kernel == REASON_UPLOAD_CAP)
+        disagree(trial, name, to, kernel, expected);
+}
+
+/* With one name or none at an address, and that name, another or none on the wire. */
+static void controls_agree(struct trial *trial)
+{
+    for (unsigned i = 0; i < LOOKUPS; i++) {
+        struct lookup lookup;
+
+        look_up(trial, &lookup);
+        for (unsigned k = 0; k < PORTS; k++) {
+            const struct destination to = random_service(trial, lookup.remote);
+            const char *name = lookup.answered ? lookup.name : NULL;
+            const struct port_span span = span_of(trial->policy, name, lookup.remote, &to);
+            const struct port_span ungranted = span_of(trial->base, name, lookup.remote, &to);
+            const enum form form = random_below(&trial->random, FORM_COUNT);
+            const bool honest = random_below(&trial->random, 4);
+            const struct port_span unnamed = span_of(trial->policy, NULL, lookup.remote, &to);
+            const bool open =
+                is_open(&span, honest ? form : FORM_ANY) || is_open(&unnamed, FORM_ANY);
+            const struct policy_decision decision = explain(trial, name ?: "", lookup.remote, &to);
+
+            /* `explain` has no clock and no wire, so it allows whatever may be open. */
+            assert_true(decision.allowed || !open);
+            compare_upload(trial, &to, honest ? lookup.name : "another.example", form, &span, open);
+            met.by_name += open && name;
+            met.by_grant += open && !is_open(&ungranted, form);
+            met.ended += decision.allowed && span.terms.until_ns[FORM_TLS] == 1;
+            met.asked += decision.reason == REASON_ASK;
+        }
+        forget_address(trial);
+    }
+}
+
+static bool needs_a_name(const struct trial *trial, const struct remote *remote,
+                         const struct destination *to)
+{
+    struct port_span span = span_of(trial->policy, NULL, remote, to);
+
+    for (size_t i = 0; i < LOOKUPS && !is_open(&span, FORM_ANY); i++) {
+        const struct lookup *lookup = &trial->lookups[i];
+
+        if (lookup->answered && address_equal(&lookup->remote->address, &to->address))
+            span = span_of(trial->policy, lookup->name, remote, to);
+    }
+    return !is_open(&span, FORM_ANY);
+}
+
+/* Where names share an address, the one on the wire brings its own ports, zone and caps. */
+static void names_on_the_wire_agree(struct trial *trial)
+{
+    for (unsigned i = 0; i < LOOKUPS; i++)
+        look_up(trial, &trial->lookups[i]);
+    for (unsigned i = 0; i < LOOKUPS * PORTS; i++) {
+        const struct lookup *lookup = &trial->lookups[i % LOOKUPS];
+        const struct destination to = random_service(trial, lookup->remote);
+
+        if (!lookup->answered || !needs_a_name(trial, lookup->remote, &to))
+            continue;
+
+        const struct port_span span = span_of(trial->policy, lookup->name, lookup->remote, &to);
+        const enum form form = random_below(&trial->random, FORM_COUNT);
+
+        compare_upload(trial, &to, lookup->name, form, &span, is_open(&span, form));
+        met.by_name += is_open(&span, form);
+    }
+}
+
 typedef void property(struct trial *trial);
 
-static void try_seed(property *check, unsigned seed)
+static void try_seed(property *check, enum random_kinds kinds, unsigned seed)
 {
-    struct trial trial = {
-        .seed = seed, .random = {seed}, .sandbox = sandbox_new(&all, &target_cgroup)};
+    struct trial trial = {.seed = seed,
+                          .random = {seed},
+                          .kinds = kinds,
+                          .sandbox = sandbox_new(&all, &target_cgroup)};
     struct error error;
 
     if (sandbox_claim_slot(trial.sandbox, &error) < 0)
@@ -308,7 +539,7 @@ static void try_seed(property *check, unsigned seed)
         trial.remotes[i] = random_remote(&trial);
     load_policy(&trial);
     check(&trial);
-    policy_free(trial.policy);
+    free_policy(&trial);
     sandbox_free(trial.sandbox);
 }
 
@@ -318,13 +549,57 @@ static void check_property(void **state)
 
     memset(&met, 0, sizeof(met));
     for (unsigned seed = 1; seed <= POLICIES; seed++)
-        try_seed(check, seed);
+        try_seed(check, RANDOM_PLAIN, seed);
     for (enum reason reason = REASON_OK; reason <= REASON_METADATA; reason++)
         assert_int_not_equal(met.reasons[reason], 0);
     assert_true(check == address_rules_agree || met.by_name > 100);
 }
 
-#define PROPERTY(function) ((struct CMUnitTest){#function, check_property, NULL, NULL, function})
+static void check_with_controls(void **state)
+{
+    static const enum reason reasons[] = {REASON_WRONG_NAME, REASON_NO_NAME, REASON_UPLOAD_CAP,
+                                          REASON_ZONE};
+    property *check = *state;
+
+    memset(&met, 0, sizeof(met));
+    for (unsigned seed = 1; seed <= POLICIES; seed++)
+        try_seed(check, RANDOM_CONTROLS, seed);
+    for (size_t i = 0; i < ARRAY_SIZE(reasons); i++)
+        assert_int_not_equal(met.reasons[reasons[i]], 0);
+    assert_true(met.by_name > 100 && met.charged > 10);
+    assert_true(check != controls_agree || (met.by_grant > 10 && met.ended > 10 && met.asked > 10));
+}
+
+/* Written by hand, since no daemon gives an overlay the number that a halted view has. */
+static void overlay_yields_to_a_halt(struct trial *trial)
+{
+    struct sandbox_slot *slot = trial->sandbox->slot;
+    const int rules = all.kernel.maps[MAP_RULES];
+    const struct destination to = {address_from_v4(htonl(0xcb007109)), 7, IPPROTO_TCP, 0};
+    const uint32_t tables[] = {slot->view.generation, INBOUND_TABLE + REASON_LOCKDOWN};
+    const struct rule_value guarded = {.guard = GUARD_METADATA};
+    const enum reason before = probe(trial, &to);
+
+    for (size_t i = 0; i < ARRAY_SIZE(tables); i++) {
+        const struct rule_key key = {KEY_BITS(struct rule_key), tables[i], to.address};
+
+        assert_int_equal(bpf_map_update_elem(rules, &key, &guarded, BPF_ANY), 0);
+    }
+    assert_int_equal(probe(trial, &to), before);
+    slot->has_grants = true;
+    assert_int_equal(probe(trial, &to), REASON_METADATA);
+    slot->halt_ns = LOCKED_DOWN;
+    assert_int_equal(probe(trial, &to), REASON_LOCKDOWN);
+}
+
+static void check_once(void **state)
+{
+    try_seed(*state, RANDOM_PLAIN, 1);
+}
+
+#define PROPERTY_WITH(runner, function)                                                            \
+    ((struct CMUnitTest){#function, runner, NULL, NULL, function})
+#define PROPERTY(function) PROPERTY_WITH(check_property, function)
 
 int main(void)
 {
@@ -333,6 +608,9 @@ int main(void)
         PROPERTY(one_name_agrees),
         PROPERTY(names_that_share_addresses_agree),
         PROPERTY(learned_addresses_agree_after_a_reload),
+        PROPERTY_WITH(check_with_controls, controls_agree),
+        PROPERTY_WITH(check_with_controls, names_on_the_wire_agree),
+        PROPERTY_WITH(check_once, overlay_yields_to_a_halt),
     };
 
     return cmocka_run_group_tests(tests, open_kernel, close_kernel);
