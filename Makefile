@@ -10,8 +10,9 @@ PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
 
 # The programs that egressctl starts. A row names a directory of userspace/, whose main.c becomes
-# egressctl-NAME after the directory's last part. For example: PROGRAM_DIRECTORIES += workers/dns
+# egressctl-NAME after the directory's last part.
 PROGRAM_DIRECTORIES := workers/dns
+PROGRAM_DIRECTORIES += workers/export
 
 # Each program is linked with only those of these that it calls.
 LIBRARIES := libbpf libelf zlib libmnl libevent_core libevent_extra ldns jansson libidn2 libpsl \

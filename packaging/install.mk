@@ -2,6 +2,8 @@
 
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
+# egressctl finds its other programs from where it is itself.
+LIBEXECDIR := $(dir $(BINDIR:/=))libexec/egressctl
 DATADIR ?= $(PREFIX)/share
 MANDIR ?= $(DATADIR)/man
 DOCDIR ?= $(DATADIR)/doc/egressctl
@@ -29,7 +31,8 @@ $(MANUALS): $(NATIVE) packaging/manual README.md $(wildcard docs/*.md)
 	@mkdir -p $(@D)
 	packaging/manual $(NATIVE) $(@F) >$@
 
-install: $(BUILD)/egressctl $(MANUALS)
+install: $(PROGRAMS) $(MANUALS)
+	$(INSTALL) -D -m 755 -t '$(DESTDIR)$(LIBEXECDIR)' $(SIBLINGS)
 	$(INSTALL) -D -m 755 $(BUILD)/egressctl '$(DESTDIR)$(BINDIR)/egressctl'
 	sed 's|@BINDIR@|$(BINDIR)|' packaging/egressctl.service | \
 		$(INSTALL) -D -m 644 /dev/stdin '$(DESTDIR)$(UNITDIR)/egressctl.service'
@@ -60,7 +63,7 @@ uninstall:
 		'$(DESTDIR)$(BASHDIR)/egressctl' '$(DESTDIR)$(ZSHDIR)/_egressctl' \
 		'$(DESTDIR)$(FISHDIR)/egressctl.fish' '$(DESTDIR)$(DOCDIR)/README.md'
 	rm -f $(patsubst packaging/agents/%,'$(DESTDIR)$(AGENTDIR)/%',$(wildcard packaging/agents/*))
-	rm -rf '$(DESTDIR)$(DOCDIR)/docs' '$(DESTDIR)$(DOCDIR)/examples'
+	rm -rf '$(DESTDIR)$(LIBEXECDIR)' '$(DESTDIR)$(DOCDIR)/docs' '$(DESTDIR)$(DOCDIR)/examples'
 	! cmp -s packaging/daemon.conf '$(DESTDIR)$(CONFDIR)/daemon.conf' || \
 		rm '$(DESTDIR)$(CONFDIR)/daemon.conf'
 	rmdir '$(DESTDIR)$(DOCDIR)' '$(DESTDIR)$(CONFDIR)/policies' '$(DESTDIR)$(CONFDIR)' \

@@ -13,4 +13,6 @@ test-cross:
 		PKG_CONFIG_LIBDIR=$(SYSROOT)/usr/lib/aarch64-linux-gnu/pkgconfig:$(SYSROOT)/usr/share/pkgconfig \
 		$(MAKE) --silent --jobs=$(shell nproc) BUILD=$(BUILD)/arm64 WERROR=1 CFLAGS=-O0 \
 		CC='aarch64-linux-gnu-gcc --sysroot=$(SYSROOT)'
-	readelf --file-header $(BUILD)/arm64/egressctl | grep AArch64
+	for program in $(notdir $(PROGRAMS)); do \
+		readelf --file-header $(BUILD)/arm64/$$program | grep AArch64 || exit; \
+	done

@@ -43,7 +43,8 @@ make_checkout() {
     make_checkout
     install -o "$LAB_USER" /bin/true checkout/build/tool
     run_command as_user checkout/build/egressctl run -- sh -c "$TRY" sh \
-        'rm checkout/build/egressctl' 'cp /bin/false checkout/build/tool'
+        'rm checkout/build/egressctl' 'rm checkout/build/egressctl-dns' \
+        'echo >>checkout/build/egressctl-export' 'cp /bin/false checkout/build/tool'
     assert_output 'cp /bin/false checkout/build/tool'
     assert_stderr ''
 }
@@ -139,6 +140,7 @@ make_checkout() {
         checkout/build/egressctl "$@"
         ! env -u EGRESSCTL_DIR checkout/build/egressctl list
         cmp /var/lib/egressctl/egressctl checkout/build/egressctl
+        cmp /var/lib/egressctl/egressctl-dns checkout/build/egressctl-dns
         stat -c "%U %a" /var/lib/egressctl/egressctl' sh "${persist[@]}"
     assert_line 'root 755'
     grep ' "/var/lib/egressctl/egressctl" ' "$drop_in"

@@ -45,3 +45,38 @@ load settings
     run_command 7 curl -sS "http://$METRICS/metrics"
     run_command 1 grep -E 'libevent_extra|libcurl' "/proc/$(daemon_pid)/maps"
 }
+
+export_pid() {
+    pgrep --parent "$(daemon_pid)" --full egressctl-export
+}
+
+@test "the export worker runs only when needed, has no privilege, and is replaced with its counts" {
+    local worker
+
+    spawn socat -u UNIX-RECV:log,mode=600 CREATE:syslog
+    wait_until test -S log
+    attach_agent
+    not export_pid
+    settings "metrics = $METRICS" "syslog = $WORK/log"
+    hang_up
+    deny 2
+    wait_until metric_is 'sink_delivered_events_total{sink="syslog"}' 2
+
+    worker=$(export_pid)
+    run_command cat "/proc/$worker/status"
+    assert_line --regexp '^Uid:(\s65530){4}$'
+    assert_line --regexp '^CapPrm:\s0+$'
+    assert_line --regexp '^Seccomp:\s2$'
+    run_command ls -l "/proc/$worker/fd"
+    refute_output --regexp 'bpf|memfd|\.pid|\.lock'
+    run_command 1 grep -E 'libcurl|libssl' "/proc/$(daemon_pid)/maps"
+
+    kill -KILL "$worker"
+    deny 1
+    wait_until metric_is 'sink_delivered_events_total{sink="syslog"}' 3
+    assert_equal "$(grep -o '"seq":[0-9]*' syslog | xargs)" 'seq:2 seq:3 seq:4'
+
+    settings
+    hang_up
+    wait_until not export_pid
+}

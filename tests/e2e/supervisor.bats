@@ -105,3 +105,32 @@ can_look_up() {
         not grep 'Umask:.*777' "/proc/$pid/status"
     done
 }
+
+@test "a restart runs the programs as they were at the start, whatever their owner has done since" {
+    install -o "$LAB_USER" "$LAB"/bin/egressctl{,-*} .
+    run_command ./egressctl list
+    attach_agent --allow allowed.test
+    # With the stamp of this build, and in place.
+    printf '#!/bin/sh\ntouch %s/ran # %s\n' "$WORK" "$(grep -ao 'egressctl stamp [ -~]*' egressctl)" |
+        as_user tee egressctl-{dns,export} >/dev/null
+    settings "metrics = $METRICS"
+
+    local -r killed=$(daemon_pid)
+    kill -KILL "$killed"
+    wait_until not is_running "$killed"
+    wait_until can_look_up
+    wait_until metric settings_valid
+    assert [ ! -e ran ]
+}
+
+@test "a program that is missing or of another build is named, and never run" {
+    install "$LAB/bin/egressctl" .
+    run_command 1 ./egressctl doctor
+    assert_line --regexp "^failed +programs +cannot read $WORK/egressctl-dns"
+    run_command 1 ./egressctl list
+    assert_stderr --partial "cannot read $WORK/egressctl-dns"
+
+    LC_ALL=C sed 's/egressctl stamp ./egressctl stamp x/' "$LAB/bin/egressctl-dns" >egressctl-dns
+    run_command 1 ./egressctl list
+    assert_stderr --partial "$WORK/egressctl-dns is of another build"
+}

@@ -5,7 +5,7 @@ FUZZ_SECONDS ?= 600
 FUZZ_CFLAGS := -O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
 
 # None of the code that loads programs, attaches them or stores state: no input can reach it.
-FUZZ_SOURCES := $(wildcard $(addprefix userspace/,workers/dns/*.c events/*.c policy/*.c base/*.c \
+FUZZ_SOURCES := $(wildcard $(addprefix userspace/,workers/*.c workers/dns/*.c events/*.c policy/*.c base/*.c \
 	api/dns_messages.c daemon/lookups/*.c sandbox/spec.c api/protocol.c daemon/requests.c))
 
 .PHONY: fuzz fuzz-programs

@@ -7,12 +7,8 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 
-int file_read_at(int directory, const char *path, size_t limit, char **data, size_t *size)
+int file_read_all(int fd, size_t limit, char **data, size_t *size)
 {
-    AUTO_CLOSE const int fd = openat(directory, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-    if (fd < 0)
-        return -errno;
-
     size_t capacity = 4096, used = 0;
     AUTO_FREE char *buffer = xreallocarray(NULL, capacity + 1, 1);
 
@@ -38,6 +34,13 @@ int file_read_at(int directory, const char *path, size_t limit, char **data, siz
     if (size)
         *size = used;
     return 0;
+}
+
+int file_read_at(int directory, const char *path, size_t limit, char **data, size_t *size)
+{
+    AUTO_CLOSE const int fd = openat(directory, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+
+    return fd < 0 ? -errno : file_read_all(fd, limit, data, size);
 }
 
 int file_write_all(int fd, const void *data, size_t size)

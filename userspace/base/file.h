@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 /* Reads to the end and adds a NUL. -EFBIG past `limit` bytes. `size` may be NULL. */
+int file_read_all(int fd, size_t limit, char **data, size_t *size);
 int file_read_at(int directory, const char *path, size_t limit, char **data, size_t *size);
 
 int file_write_all(int fd, const void *data, size_t size);

@@ -3,9 +3,22 @@
 
 #include <stddef.h>
 
+#include "api/export_messages.h"
 #include "base/error.h"
 #include "sandbox/limits.h"
-#include "workers/export/settings.h"
+
+struct sink_settings {
+    bool journal;
+
+    struct socket_target syslog;
+    int syslog_facility; /* as in <syslog.h> */
+
+    const char *otlp_endpoint;
+    const char *otlp_headers[OTLP_MAX_HEADERS + 1]; /* up to a NULL */
+    const char *otlp_files[OTLP_FILE_COUNT];
+    uint64_t otlp_batch;
+    uint64_t otlp_timeout_ns;
+};
 
 struct config {
     uint64_t rotate_bytes;

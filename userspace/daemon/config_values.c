@@ -6,10 +6,10 @@
 #include <sys/un.h>
 #include <syslog.h>
 
+#include "api/export_messages.h"
 #include "base/cleanup.h"
 #include "base/duration.h"
 #include "base/inet.h"
-#include "workers/export/settings.h"
 
 #define SYSLOG_PORT 514
 

@@ -10,10 +10,11 @@
 #include "base/paths.h"
 #include "daemon/config.h"
 #include "daemon/control.h"
+#include "daemon/export.h"
+#include "daemon/snapshot.h"
 #include "datapath/cgroup.h"
 #include "datapath/hooks.h"
 #include "datapath/host.h"
-#include "workers/export/endpoint.h"
 
 static const int signals[] = {SIGTERM, SIGINT, SIGHUP};
 
@@ -24,15 +25,14 @@ struct server {
     struct config config;
     struct control *control;
     struct services services;
-    struct sinks *sinks;
-    struct metrics_sources measured;
-    struct metrics_endpoint *metrics;
+    struct export *export;
+    bool settings_are_valid;
 };
 
 static bool read_settings(struct server *server, struct config *config, const char *consequence)
 {
-    server->measured.settings_are_valid = config_load(paths_get()->config, config) == 0;
-    if (server->measured.settings_are_valid)
+    server->settings_are_valid = config_load(paths_get()->config, config) == 0;
+    if (server->settings_are_valid)
         return true;
     for (size_t i = 0; i < config->fault_count; i++)
         log_message("%s", config->faults[i]);
@@ -50,7 +50,6 @@ static void apply_settings(struct server *server)
         server->services.log,
         (struct eventlog_limits){config->rotate_bytes, config->keep_files, config->keep_ns});
     sandboxes_set_limits(server->services.sandboxes, &config->limits);
-    metrics_listen(server->metrics, &config->metrics);
 }
 
 static void reload(struct server *server)
@@ -65,7 +64,7 @@ static void reload(struct server *server)
         other = old;
     }
     apply_settings(server);
-    sinks_configure(server->sinks, &server->config.sinks);
+    export_configure(server->export, &server->config);
     if (valid)
         log_message("read the settings again");
 }
@@ -111,6 +110,14 @@ static int check_outside_sandbox(struct error *error)
     return 0;
 }
 
+static void measure(void *context, struct export_snapshot *snapshot)
+{
+    const struct server *server = context;
+
+    snapshot->settings_are_valid = server->settings_are_valid;
+    snapshot_take(server->services.sandboxes, snapshot);
+}
+
 static int open_services(struct server *server, struct error *error)
 {
     struct services *services = &server->services;
@@ -122,15 +129,12 @@ static int open_services(struct server *server, struct error *error)
         return result;
 
     /* A new sink starts here, ahead of what the kernel kept while no daemon ran. */
-    server->sinks = sinks_open(services->log, &server->config.sinks);
+    server->export = export_open(server->loop, services->log, measure, server);
+    export_configure(server->export, &server->config);
     result = sandboxes_open(server->loop, services->log, &server->config.limits,
                             &services->sandboxes, error);
     if (result < 0)
         return result;
-    server->measured.sandboxes = services->sandboxes;
-    server->measured.log = services->log;
-    server->measured.sinks = server->sinks;
-    server->metrics = metrics_open(server->loop, &server->measured);
     apply_settings(server);
     services->docker = docker_service_open(services->sandboxes);
     return 0;
@@ -170,10 +174,9 @@ static void server_stop(struct server *server)
 {
     if (server->services.sandboxes)
         sandboxes_flush(server->services.sandboxes);
-    metrics_close(server->metrics);
     docker_service_close(server->services.docker);
     sandboxes_close(server->services.sandboxes);
-    sinks_close(server->sinks);
+    export_close(server->export);
     eventlog_close(server->services.log);
     control_close(server->control);
     for (size_t i = 0; i < ARRAY_SIZE(server->signals); i++)

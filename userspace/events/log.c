@@ -7,11 +7,11 @@
 
 #include "base/alloc.h"
 #include "base/paths.h"
-#include "events/ledger.h"
 #include "events/reader.h"
 #include "events/retention.h"
 #include "events/rotated.h"
 #include "events/segment.h"
+#include "events/unwritten_count.h"
 
 #define FILE_MODE 0640
 
@@ -40,7 +40,7 @@ struct eventlog {
     struct event *listener;
     int failure; /* of the last write */
     uint64_t lost;
-    struct ledger *ledger;
+    struct unwritten_count *unwritten;
 
     struct eventlog_limits limits;
     struct retention *retention;
@@ -156,7 +156,7 @@ void eventlog_flush(struct eventlog *log)
     if (result < 0)
         evtimer_add(log->flusher, &retry_interval);
     else
-        ledger_settle(log->ledger, log->seq);
+        unwritten_count_settle(log->unwritten, log->seq);
     log->failure = result;
 }
 
@@ -168,7 +168,7 @@ static void apply_retention(const struct eventlog *log)
 static int rename_file(const struct eventlog *log)
 {
     CLEANUP(segment_closep) struct segment *segment = NULL;
-    const int result = segment_open(log->path, &segment);
+    const int result = segment_open(segment_open_file(log->path), &segment);
     if (result < 0)
         return result;
 
@@ -209,7 +209,7 @@ void eventlog_append(struct eventlog *log, const struct record *record)
         log->lost += record->count ?: 1;
     else
         record_format(record, ++log->seq, log->host, log->pending);
-    log->ledger->unwritten += record->count ?: 1;
+    log->unwritten->count += record->count ?: 1;
     if (log->failure)
         return;
     if (evbuffer_get_length(log->pending) >= BATCH_BYTES)
@@ -269,24 +269,25 @@ static void on_retention_due(evutil_socket_t fd, short what, void *log)
     apply_retention(log);
 }
 
-/* The files say where the numbering stands, or the ledger does when they have all been taken away.
+/* The files say where the numbering stands, or the unwritten count does when they have all been
+ * taken away.
  */
 static int resume(struct eventlog *log, struct error *error)
 {
     CLEANUP(eventreader_closep) struct eventreader *reader = NULL;
-    AUTO_FREE char *ledger = xasprintf("%s/events.ledger", paths_get()->runtime);
+    AUTO_FREE char *unwritten = xasprintf("%s/events.ledger", paths_get()->runtime);
     const int result = eventreader_open(log->path, EVENTREADER_END, &reader, error);
     if (result < 0)
         return result;
 
-    log->ledger = ledger_open(ledger);
-    log->lost = ledger_recover(log->ledger, log->path);
+    log->unwritten = unwritten_count_open(unwritten);
+    log->lost = unwritten_count_recover(log->unwritten, log->path);
     log->seq = eventreader_seq(reader);
-    if (log->seq < log->ledger->seq)
-        log->seq = log->ledger->seq;
+    if (log->seq < log->unwritten->seq)
+        log->seq = log->unwritten->seq;
     log->written_seq = log->seq;
-    ledger_settle(log->ledger, log->seq);
-    log->ledger->unwritten = log->lost;
+    unwritten_count_settle(log->unwritten, log->seq);
+    log->unwritten->count = log->lost;
     return 0;
 }
 
@@ -332,7 +333,7 @@ void eventlog_close(struct eventlog *log)
                     log->path);
     close_file(log);
     retention_close(log->retention);
-    ledger_close(log->ledger);
+    unwritten_count_close(log->unwritten);
     event_free(log->retention_timer);
     event_free(log->flusher);
     evbuffer_free(log->pending);

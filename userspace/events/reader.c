@@ -20,6 +20,7 @@
 #define SKIPS_AT_A_TIME 1024
 
 struct eventreader {
+    const struct eventreader_files *files;
     char *path;
     struct segment *segment; /* NULL until a file has an event */
     struct segment *following;
@@ -38,6 +39,7 @@ static bool is_better(uint64_t first, const struct segment *best, uint64_t wante
 }
 
 struct search {
+    const struct eventreader_files *files;
     uint64_t wanted;
     uint64_t done; /* the files that start at or before this event are used up */
     struct segment *best;
@@ -47,7 +49,7 @@ struct search {
 static void consider(struct search *search, const char *name)
 {
     CLEANUP(segment_closep) struct segment *segment = NULL;
-    const int result = segment_open(name, &segment);
+    const int result = segment_open(search->files->open(name), &segment);
 
     if (result < 0 && result != -ENOENT && result != -ENODATA)
         search->failure = result;
@@ -60,10 +62,11 @@ static void consider(struct search *search, const char *name)
 
 static void consider_rotated(struct search *search, const char *path)
 {
-    CLEANUP(globfree) glob_t files = rotated_list(path);
+    CLEANUP(pathlist_clear) struct pathlist files = {0};
 
-    for (size_t i = 0; i < files.gl_pathc; i++) {
-        const char *name = files.gl_pathv[i];
+    search->files->list(path, &files);
+    for (size_t i = 0; i < files.count; i++) {
+        const char *name = files.paths[i];
         const uint64_t first = rotated_first(path, name);
 
         if (!first || (first > search->done && is_better(first, search->best, search->wanted) &&
@@ -72,9 +75,10 @@ static void consider_rotated(struct search *search, const char *path)
     }
 }
 
-static struct search find_file(const char *path, uint64_t wanted, uint64_t done)
+static struct search find_file(const struct eventreader_files *files, const char *path,
+                               uint64_t wanted, uint64_t done)
 {
-    struct search search = {.wanted = wanted, .done = done};
+    struct search search = {.files = files, .wanted = wanted, .done = done};
 
     consider(&search, path);
     for (int i = 0; i < LISTINGS && !(search.best && segment_first(search.best) <= wanted); i++)
@@ -82,10 +86,27 @@ static struct search find_file(const char *path, uint64_t wanted, uint64_t done)
     return search;
 }
 
+static void list_files(const char *prefix, struct pathlist *paths)
+{
+    CLEANUP(globfree) glob_t files = rotated_list(prefix);
+
+    for (size_t i = 0; i < files.gl_pathc; i++)
+        APPEND(paths->paths, paths->count, xstrdup(files.gl_pathv[i]));
+}
+
 int eventreader_open(const char *path, uint64_t after, struct eventreader **reader,
                      struct error *error)
 {
-    const struct search search = find_file(path, after == EVENTREADER_END ? after : after + 1, 0);
+    static const struct eventreader_files own = {segment_open_file, list_files};
+
+    return eventreader_open_by(&own, path, after, reader, error);
+}
+
+int eventreader_open_by(const struct eventreader_files *files, const char *path, uint64_t after,
+                        struct eventreader **reader, struct error *error)
+{
+    const struct search search =
+        find_file(files, path, after == EVENTREADER_END ? after : after + 1, 0);
 
     if (search.failure < 0) {
         segment_close(search.best);
@@ -101,7 +122,7 @@ int eventreader_open(const char *path, uint64_t after, struct eventreader **read
         after = search.best ? segment_skip_all(search.best) : 0;
     *reader = xcalloc(1, sizeof(**reader));
     **reader = (struct eventreader){
-        .path = xstrdup(path), .segment = search.best, .seq = after, .waker = -1};
+        .files = files, .path = xstrdup(path), .segment = search.best, .seq = after, .waker = -1};
     return 0;
 }
 
@@ -127,11 +148,13 @@ static bool advance(struct eventreader *reader)
         reader->segment = TAKE_PTR(reader->following);
         return true;
     }
-    if (reader->segment && segment_is_at(reader->segment, reader->path))
+
+    AUTO_CLOSE const int current = reader->files->open(reader->path);
+    if (reader->segment && segment_is_file(reader->segment, current))
         return false;
 
     const uint64_t done = reader->segment ? segment_first(reader->segment) : 0;
-    reader->following = find_file(reader->path, reader->seq + 1, done).best;
+    reader->following = find_file(reader->files, reader->path, reader->seq + 1, done).best;
     return reader->following;
 }
 

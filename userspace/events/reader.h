@@ -6,6 +6,7 @@
 
 #include "base/cleanup.h"
 #include "base/error.h"
+#include "base/path.h"
 
 #define EVENTREADER_END UINT64_MAX
 
@@ -17,6 +18,16 @@ struct eventreader;
  */
 int eventreader_open(const char *path, uint64_t after, struct eventreader **reader,
                      struct error *error);
+
+/* The same for a process that has another open the files for it. */
+struct eventreader_files {
+    int (*open)(const char *path); /* returns a descriptor or a negative errno */
+    void (*list)(const char *prefix, struct pathlist *paths); /* as rotated_list() does */
+};
+
+int eventreader_open_by(const struct eventreader_files *files, const char *path, uint64_t after,
+                        struct eventreader **reader, struct error *error);
+
 void eventreader_close(struct eventreader *reader);
 DEFINE_CLEANUP(struct eventreader *, eventreader_close)
 

@@ -140,11 +140,17 @@ static bool is_newer(const struct segment *segment)
            strtoul(head + strlen(RECORD_OPENING), NULL, 10) > strtoul(RECORD_SCHEMA, NULL, 10);
 }
 
-int segment_open(const char *path, struct segment **segment)
+int segment_open_file(const char *path)
 {
     const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+
+    return fd < 0 ? -errno : fd;
+}
+
+int segment_open(int fd, struct segment **segment)
+{
     if (fd < 0)
-        return -errno;
+        return fd;
 
     CLEANUP(segment_closep) struct segment *opened = xcalloc(1, sizeof(*opened));
     opened->fd = fd;
@@ -221,11 +227,11 @@ uint64_t segment_skip_all(struct segment *segment)
     return seq;
 }
 
-bool segment_is_at(const struct segment *segment, const char *path)
+bool segment_is_file(const struct segment *segment, int fd)
 {
     struct stat own, named;
 
-    return fstat(segment->fd, &own) == 0 && stat(path, &named) == 0 && own.st_dev == named.st_dev &&
+    return fstat(segment->fd, &own) == 0 && fstat(fd, &named) == 0 && own.st_dev == named.st_dev &&
            own.st_ino == named.st_ino;
 }
 

@@ -9,8 +9,12 @@
 
 struct segment;
 
-/* -ENODATA for a file that holds no event, -EPROTO for one with a newer schema. */
-int segment_open(const char *path, struct segment **segment);
+/* A descriptor for segment_open(), or a negative errno. */
+int segment_open_file(const char *path);
+
+/* Takes `fd`, or returns it if it is a negative errno. -ENODATA for a file that holds no event,
+ * -EPROTO for one with a newer schema. */
+int segment_open(int fd, struct segment **segment);
 void segment_close(struct segment *segment);
 DEFINE_CLEANUP(struct segment *, segment_close)
 
@@ -27,8 +31,8 @@ bool segment_skip(struct segment *segment, uint64_t seq, unsigned limit);
 /* Moves past the last event, and returns its number. */
 uint64_t segment_skip_all(struct segment *segment);
 
-/* Whether `path` still leads to this file. */
-bool segment_is_at(const struct segment *segment, const char *path);
+/* Whether `fd` is of this file. */
+bool segment_is_file(const struct segment *segment, int fd);
 
 /* Whether the file has been emptied since it was opened, as logrotate's copytruncate does. */
 bool segment_was_emptied(const struct segment *segment);

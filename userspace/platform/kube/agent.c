@@ -14,8 +14,8 @@
 #include "events/text.h"
 #include "platform/kube/call.h"
 #include "platform/kube/chain.h"
-#include "platform/kube/keeper.h"
 #include "platform/kube/node.h"
+#include "platform/kube/supervisor.h"
 
 #define LOCK "/run/egressctl/kubernetes.lock"
 
@@ -35,7 +35,7 @@ struct agent {
     struct kube_api api;
     struct kube_node node;
     struct kube_mirror daemonsets;
-    struct kube_keeper keeper;
+    struct kube_supervisor supervisor;
 
     int lock;
     bool has_turn;
@@ -182,7 +182,7 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
     evtimer_add(agent->tick, agent->has_turn ? &tick_interval : &turn_interval);
     if (!agent->has_turn)
         return;
-    kube_keeper_check(&agent->keeper);
+    kube_supervisor_check(&agent->supervisor);
     if (can_serve(agent))
         keep_installed(agent);
     if (agent->ticks_to_round > 0)
@@ -293,7 +293,7 @@ static void agent_clear(struct agent *agent)
         unlink(KUBE_SOCKET);
         evconnlistener_free(agent->listener);
     }
-    kube_keeper_stop(&agent->keeper);
+    kube_supervisor_stop(&agent->supervisor);
     closep(&agent->lock);
     kube_notices_clear(&agent->node.notices);
     kube_library_close(&agent->node.library);

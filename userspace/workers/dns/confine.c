@@ -1,60 +1,16 @@
 #include "workers/dns/confine.h"
 
-#include <grp.h>
-#include <netinet/in.h>
-#include <seccomp.h>
-#include <signal.h>
-#include <sys/capability.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include "base/cleanup.h"
+#include "workers/confine.h"
 
-DEFINE_CLEANUP(scmp_filter_ctx, seccomp_release)
-DEFINE_CLEANUP(cap_t, cap_free)
-
-/* clang-format off */
-static const int allowed_calls[] = {
-    SCMP_SYS(accept4), SCMP_SYS(connect), SCMP_SYS(getsockopt), SCMP_SYS(setsockopt),
-    SCMP_SYS(recvfrom), SCMP_SYS(recvmmsg), SCMP_SYS(recvmsg), SCMP_SYS(sendto),
-    SCMP_SYS(close), SCMP_SYS(read), SCMP_SYS(readv), SCMP_SYS(write), SCMP_SYS(writev),
-    SCMP_SYS(epoll_ctl), SCMP_SYS(epoll_pwait), SCMP_SYS(epoll_pwait2), SCMP_SYS(epoll_wait),
-    SCMP_SYS(brk), SCMP_SYS(madvise), SCMP_SYS(mremap), SCMP_SYS(munmap),
-    SCMP_SYS(clock_gettime), SCMP_SYS(gettimeofday), SCMP_SYS(getrandom), SCMP_SYS(futex),
-    SCMP_SYS(restart_syscall), SCMP_SYS(rt_sigprocmask), SCMP_SYS(rt_sigreturn),
-    SCMP_SYS(exit_group), SCMP_SYS(getpid), SCMP_SYS(gettid), SCMP_SYS(sigaltstack),
-};
-/* clang-format on */
-
-/* Calls that are allowed with certain arguments only. */
-static const struct {
-    int call;
-    struct scmp_arg_cmp argument;
-} limited_calls[] = {
-    {SCMP_SYS(socket), {0, SCMP_CMP_EQ, AF_INET, 0}},
-    {SCMP_SYS(socket), {0, SCMP_CMP_EQ, AF_INET6, 0}},
-    {SCMP_SYS(ioctl), {1, SCMP_CMP_EQ, FIONREAD, 0}},
+static const struct limited_call limited[] = {
     {SCMP_SYS(mmap), {2, SCMP_CMP_MASKED_EQ, PROT_EXEC, 0}},
     {SCMP_SYS(mprotect), {2, SCMP_CMP_MASKED_EQ, PROT_EXEC, 0}},
-    {SCMP_SYS(prlimit64), {2, SCMP_CMP_EQ, 0, 0}},
 };
-
-/* Other calls fail and do not kill, since libraries probe for files and do well without them. */
-static int filter_system_calls(void)
-{
-    CLEANUP(seccomp_releasep) scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
-    int result = filter ? 0 : -ENOMEM;
-
-    for (size_t i = 0; result == 0 && i < ARRAY_SIZE(allowed_calls); i++)
-        result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, allowed_calls[i], 0);
-    for (size_t i = 0; result == 0 && i < ARRAY_SIZE(limited_calls); i++)
-        result = seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, limited_calls[i].call, 1,
-                                        &limited_calls[i].argument);
-    return result < 0 ? result : seccomp_load(filter); /* which sets no_new_privs */
-}
 
 /* The root becomes a read-only tmpfs that is mounted nowhere, and so needs no cleaning up. */
 static int enter_empty_root(void)
@@ -67,22 +23,6 @@ static int enter_empty_root(void)
     AUTO_CLOSE const int root = fsmount(tmpfs, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY);
 
     return root < 0 || fchdir(root) < 0 || chroot(".") < 0 ? -errno : 0;
-}
-
-static int drop_privileges(void)
-{
-    CLEANUP(cap_freep) cap_t none = cap_init();
-    const uid_t id = DNS_WORKER_ID;
-
-    if (geteuid() == 0 &&
-        (setgroups(0, NULL) < 0 || setresgid(id, id, id) < 0 || setresuid(id, id, id) < 0))
-        return -errno;
-
-    /* A change of user resets the last two, so they come after it. */
-    if (!none || cap_set_proc(none) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0 ||
-        prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
-        return -errno;
-    return 0;
 }
 
 static void use_all_descriptors(void)
@@ -99,16 +39,11 @@ int dns_confine(struct error *error)
 {
     use_all_descriptors();
 
-    /* A second line of defence: the filter below already admits no call that takes a path. */
-    int result = geteuid() == 0 ? enter_empty_root() : 0;
+    /* A second line of defence: the filter already admits no call that takes a path. */
+    const int result = geteuid() == 0 ? enter_empty_root() : 0;
 
     if (result < 0)
         log_message("the DNS worker keeps the host's root directory: error %d", -result);
-    result = drop_privileges();
-    if (result < 0)
-        return error_errno(error, result, "cannot give up privileges");
-    result = filter_system_calls();
-    if (result < 0)
-        return error_errno(error, result, "cannot install the seccomp filter");
-    return 0;
+    return confine_worker(
+        &(struct worker_confinement){DNS_WORKER_ID, NULL, 0, limited, ARRAY_SIZE(limited)}, error);
 }

@@ -1,44 +1,9 @@
 #include "workers/export/backlog.h"
 
-#include <fcntl.h>
-#include <inttypes.h>
-
 #include "base/alloc.h"
-#include "base/file.h"
-#include "base/paths.h"
+#include "workers/export/broker.h"
 
 #define BATCH_BYTES (512 << 10)
-
-/* A failure, as on a full disk, only means that a restart repeats more events. */
-static void store_cursor(const struct backlog *backlog)
-{
-    AUTO_FREE char *text = xasprintf("%" PRIu64 "\n", backlog->cursor);
-
-    file_replace(backlog->cursor_path, text, strlen(text), 0600);
-}
-
-void backlog_open(struct backlog *backlog, const char *sink, uint64_t newest)
-{
-    AUTO_FREE char *text = NULL;
-    char *end = NULL;
-
-    *backlog = (struct backlog){.cursor_path = xasprintf("%s/%s.cursor", paths_get()->logs, sink)};
-
-    const int result = file_read_at(AT_FDCWD, backlog->cursor_path, 64, &text, NULL);
-    if (result == -ENOENT) {
-        backlog->cursor = newest;
-        store_cursor(backlog);
-        return;
-    }
-    if (result == 0)
-        backlog->cursor = strtoull(text, &end, 10);
-    if (!end || end == text || end[strspn(end, " \r\n")] || backlog->cursor > newest) {
-        log_message("%s is no place in the events, so the sink starts with the oldest",
-                    backlog->cursor_path);
-        backlog->cursor = 0;
-        store_cursor(backlog);
-    }
-}
 
 static uint64_t seq_of(const struct sink_event *event)
 {
@@ -60,18 +25,11 @@ static void drop(struct backlog *backlog, size_t count)
         free(TAKE_PTR(backlog->events));
 }
 
-void backlog_close(struct backlog *backlog)
-{
-    drop(backlog, backlog->count);
-    eventreader_close(backlog->reader);
-    free(backlog->cursor_path);
-    *backlog = (struct backlog){0};
-}
-
 static int open_reader(struct backlog *backlog, struct error *error)
 {
     CLEANUP(eventreader_closep) struct eventreader *reader = NULL;
-    int result = eventreader_open(paths_get()->events, backlog->cursor, &reader, error);
+    int result =
+        eventreader_open_by(&broker_events, EXPORT_EVENTS, backlog->cursor, &reader, error);
 
     /* At that pace a trickle of events is sent in batches too. */
     if (result == 0)
@@ -112,6 +70,5 @@ uint64_t backlog_advance(struct backlog *backlog, size_t count)
         return 0;
     backlog->cursor = seq_of(&backlog->events[count - 1]);
     drop(backlog, count);
-    store_cursor(backlog);
     return backlog->cursor - from - count;
 }

@@ -4,8 +4,8 @@
 #include "events/reader.h"
 #include "workers/export/sink.h"
 
+/* Starts zeroed, but for the cursor. */
 struct backlog {
-    char *cursor_path;
     uint64_t cursor;
     struct eventreader *reader;
     struct sink_event *events; /* the next batch */
@@ -13,15 +13,11 @@ struct backlog {
     size_t bytes;
 };
 
-/* With no stored cursor, it starts after `newest`, the seq of the latest event. */
-void backlog_open(struct backlog *backlog, const char *sink, uint64_t newest);
-void backlog_close(struct backlog *backlog);
-
 /* Reads what has been written since, until the batch has `limit` events or is large. */
 int backlog_fill(struct backlog *backlog, size_t limit, struct error *error);
 
 /*
- * Moves the cursor past the first `count` events, and stores it. Returns how many others it passed,
+ * Moves the cursor past the first `count` events. Returns how many others it passed,
  * which were no longer in the files.
  */
 uint64_t backlog_advance(struct backlog *backlog, size_t count);

@@ -1,16 +1,21 @@
-/* Serves GET /metrics. */
+/* Serves GET /metrics. A scrape waits for a snapshot that was asked for after it came. */
 #pragma once
 
-#include "workers/export/exposition.h"
+#include "api/export_messages.h"
+#include "base/message.h"
 
-struct metrics_endpoint;
+/* Starts zeroed, but for the first two. */
+struct metrics_endpoint {
+    struct event_base *loop;
+    struct message_channel *daemon;
+    struct evhttp *server;
+    struct evhttp_request **scrapes;
+    size_t count;
+    size_t asked; /* for how many of them, at the start, a snapshot is on its way */
+    bool is_asking;
+};
 
-/* Listens nowhere yet. `sources` must outlast it. */
-struct metrics_endpoint *metrics_open(struct event_base *loop,
-                                      const struct metrics_sources *sources);
+/* Takes `listener`, in place of the last one and its connections. It may be negative, for none. */
+int metrics_listen(struct metrics_endpoint *endpoint, int listener);
 
-/* Takes NULL. */
-void metrics_close(struct metrics_endpoint *endpoint);
-
-/* Moves to `target`, which may be none. A failure is logged, and tried again. */
-void metrics_listen(struct metrics_endpoint *endpoint, const struct socket_target *target);
+void metrics_answer(struct metrics_endpoint *endpoint, const struct export_snapshot *snapshot);

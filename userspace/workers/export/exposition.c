@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 
-#include "base/alloc.h"
+#include "base/cleanup.h"
 #include "base/clock.h"
-#include "sandbox/usage.h"
+#include "events/record.h"
 
 /* The samples of one metric have to come together. */
 struct family {
@@ -51,7 +51,7 @@ static void put(struct family family, uint64_t value)
 
 /* `sandbox` is NULL for the host. */
 static void put_verdicts(struct family family, const char *sandbox,
-                         const struct usage_counters *counters)
+                         const struct export_counters *counters)
 {
     const struct label owner = {"sandbox", sandbox};
 
@@ -62,7 +62,7 @@ static void put_verdicts(struct family family, const char *sandbox,
 
 /* The host has its zeros too, so that increase() sees the first of each reason. */
 static void put_reasons(struct family family, const char *sandbox,
-                        const struct usage_counters *counters)
+                        const struct export_counters *counters)
 {
     for (int reason = 0; reason < REASON_COUNT; reason++)
         if (counters->reasons[reason] || !sandbox)
@@ -70,14 +70,9 @@ static void put_reasons(struct family family, const char *sandbox,
                     (struct label){"reason", reason_name(reason)}, counters->reasons[reason]);
 }
 
-static void write_sandboxes(const struct sandboxes *all, struct evbuffer *out)
+static void write_sandboxes(const struct export_sandbox *each, size_t count, struct evbuffer *out)
 {
-    AUTO_FREE struct sandbox_usage *each = NULL;
-    size_t count = 0;
     struct family family;
-
-    for (const struct sandbox *sandbox = NULL; (sandbox = sandboxes_next(all, sandbox));)
-        APPEND(each, count, usage_of_sandbox(sandbox));
 
     family = begin(out, "counter", "sandbox_verdicts_total", "A sandbox's decisions by verdict.");
     for (size_t i = 0; i < count; i++)
@@ -115,61 +110,67 @@ static void write_latency(const struct histogram *lookups, struct evbuffer *out)
     put((struct family){out, "lookup_duration_seconds_count"}, count);
 }
 
-static void write_host(const struct sandboxes *all, struct evbuffer *out)
+static void write_host(const struct export_snapshot *all, struct evbuffer *out)
 {
-    const struct host_usage host = usage_of_host(all);
     struct family family;
 
     put_verdicts(begin(out, "counter", "verdicts_total", "Decisions by verdict."), NULL,
-                 &host.counters);
-    put_reasons(begin(out, "counter", "decisions_total", "Decisions by reason."), NULL,
-                &host.counters);
+                 &all->host);
+    put_reasons(begin(out, "counter", "decisions_total", "Decisions by reason."), NULL, &all->host);
     put(begin(out, "counter", "lost_events_total", "Decisions that have no event of their own."),
-        host.counters.lost);
+        all->host.lost);
     put(begin(out, "gauge", "learned_addresses_quota", "The learned addresses a sandbox may have."),
-        host.learned_quota);
+        all->learned_quota);
     family = begin(out, "gauge", "map_entries", "The entries in a kernel map.");
-    for (size_t i = 0; i < USAGE_MAPS; i++)
-        put_one(family, "map", host.maps[i].name, host.maps[i].entries);
+    for (size_t i = 0; i < EXPORT_MAPS; i++)
+        put_one(family, "map", all->maps[i].name, all->maps[i].entries);
     family = begin(out, "gauge", "map_capacity", "The entries that a kernel map can hold.");
-    for (size_t i = 0; i < USAGE_MAPS; i++)
-        put_one(family, "map", host.maps[i].name, host.maps[i].capacity);
-    write_latency(&host.lookups, out);
+    for (size_t i = 0; i < EXPORT_MAPS; i++)
+        put_one(family, "map", all->maps[i].name, all->maps[i].capacity);
+    write_latency(&all->lookups, out);
 }
 
-static void write_sinks(const struct sinks *sinks, struct evbuffer *out)
+static void put_sinks(struct family family, const struct sink_status *each,
+                      const uint64_t values[SINK_COUNT])
 {
-    struct sink_report each[SINK_COUNT];
-    const size_t count = sinks_report(sinks, each);
-    struct family family;
-
-    family = begin(out, "gauge", "sink_lag_events", "The events that a sink has yet to deliver.");
-    for (size_t i = 0; i < count; i++)
-        put_one(family, "sink", each[i].name, each[i].lag);
-    family = begin(out, "gauge", "sink_up", "0 if a sink's last attempt failed.");
-    for (size_t i = 0; i < count; i++)
-        put_one(family, "sink", each[i].name, !each[i].is_failing);
-    family = begin(out, "counter", "sink_delivered_events_total", "Events that a sink delivered.");
-    for (size_t i = 0; i < count; i++)
-        put_one(family, "sink", each[i].name, each[i].delivered);
-    family = begin(out, "counter", "sink_dropped_events_total",
-                   "Events that a receiver refused, or that were deleted before they were sent.");
-    for (size_t i = 0; i < count; i++)
-        put_one(family, "sink", each[i].name, each[i].dropped);
-    family = begin(out, "counter", "sink_failures_total", "Attempts that had to be repeated.");
-    for (size_t i = 0; i < count; i++)
-        put_one(family, "sink", each[i].name, each[i].failures);
+    for (size_t i = 0; i < SINK_COUNT; i++)
+        if (each[i].is_on)
+            put_one(family, "sink", sink_name(i), values[i]);
 }
 
-void exposition_write(const struct metrics_sources *sources, struct evbuffer *out)
+static void write_sinks(const struct sink_status *each, struct evbuffer *out)
+{
+    uint64_t lag[SINK_COUNT], up[SINK_COUNT], delivered[SINK_COUNT], dropped[SINK_COUNT],
+        failures[SINK_COUNT];
+
+    for (size_t i = 0; i < SINK_COUNT; i++) {
+        lag[i] = each[i].lag;
+        up[i] = !each[i].is_failing;
+        delivered[i] = each[i].delivered;
+        dropped[i] = each[i].dropped;
+        failures[i] = each[i].failures;
+    }
+    put_sinks(begin(out, "gauge", "sink_lag_events", "The events that a sink has yet to deliver."),
+              each, lag);
+    put_sinks(begin(out, "gauge", "sink_up", "0 if a sink's last attempt failed."), each, up);
+    put_sinks(begin(out, "counter", "sink_delivered_events_total", "Events that a sink delivered."),
+              each, delivered);
+    put_sinks(begin(out, "counter", "sink_dropped_events_total",
+                    "Events that a receiver refused, or that were deleted before they were sent."),
+              each, dropped);
+    put_sinks(begin(out, "counter", "sink_failures_total", "Attempts that had to be repeated."),
+              each, failures);
+}
+
+void exposition_write(const struct export_snapshot *snapshot, struct evbuffer *out)
 {
     put_one(begin(out, "gauge", "build_info", "The daemon's version."), "version",
             EGRESSCTL_VERSION, 1);
     put(begin(out, "gauge", "settings_valid", "0 if daemon.conf had a fault when last read."),
-        sources->settings_are_valid);
+        snapshot->settings_are_valid);
     put(begin(out, "gauge", "events_file_up", "0 while the events file cannot be written."),
-        eventlog_failure(sources->log) == 0);
-    write_host(sources->sandboxes, out);
-    write_sandboxes(sources->sandboxes, out);
-    write_sinks(sources->sinks, out);
+        snapshot->events_file_is_up);
+    write_host(snapshot, out);
+    write_sandboxes(snapshot->sandboxes, snapshot->sandbox_count, out);
+    write_sinks(snapshot->sinks, out);
 }

@@ -3,14 +3,6 @@
 
 #include <event2/buffer.h>
 
-#include "sandbox/sandboxes.h"
-#include "workers/export/sinks.h"
+#include "api/export_messages.h"
 
-struct metrics_sources {
-    const struct sandboxes *sandboxes;
-    const struct eventlog *log;
-    const struct sinks *sinks;
-    bool settings_are_valid;
-};
-
-void exposition_write(const struct metrics_sources *sources, struct evbuffer *out);
+void exposition_write(const struct export_snapshot *snapshot, struct evbuffer *out);

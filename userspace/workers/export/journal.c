@@ -1,14 +1,11 @@
 /* The journal's native protocol: one datagram of NAME=VALUE lines for each event. */
 #include <ctype.h>
-#include <sys/un.h>
 
 #include "base/alloc.h"
 #include "events/describe.h"
 #include "events/text.h"
-#include "workers/export/channel.h"
 #include "workers/export/severity.h"
-
-#define JOURNAL_SOCKET "/run/systemd/journal/socket"
+#include "workers/export/socket_sink.h"
 
 static char *value_text(const json_t *value)
 {
@@ -43,14 +40,14 @@ static void put_members(FILE *out, const char *name, json_t *object)
     }
 }
 
-static void format(const struct channel *channel, const struct sink_event *event, FILE *out)
+static void format(const struct socket_sink *self, const struct sink_event *event, FILE *out)
 {
     AUTO_FREE char *sandbox = text_escape(json_text(event->json, "sandbox"));
     AUTO_FREE char *description = describe_event(event->json);
     const char *name;
     json_t *value;
 
-    (void)channel;
+    (void)self;
     fprintf(out, "MESSAGE=%s%s%s\nPRIORITY=%d\nSYSLOG_IDENTIFIER=egressctl\nEGRESSCTL_JSON=%s\n",
             sandbox, *sandbox ? ": " : "", description, sink_severity(event->json), event->line);
     json_object_foreach(event->json, name, value) {
@@ -63,20 +60,16 @@ static void format(const struct channel *channel, const struct sink_event *event
     }
 }
 
-static struct sink *open_journal(const struct sink_settings *settings)
+static struct sink *open_journal(const struct export_sinks *settings)
 {
-    static const struct sockaddr_un address = {AF_UNIX, JOURNAL_SOCKET};
-    struct socket_target target = {.size = sizeof(address), .type = SOCK_DGRAM};
+    static const struct socket_target target = {.address.ss_family = AF_UNIX, .type = SOCK_DGRAM};
+    struct socket_sink *self = xcalloc(1, sizeof(*self));
 
-    if (!settings->journal)
-        return NULL;
-
-    struct channel *channel = xcalloc(1, sizeof(*channel));
-
-    memcpy(&target.address, &address, sizeof(address));
-    channel_init(channel, &target);
-    channel->format = format;
-    return &channel->sink;
+    (void)settings;
+    socket_sink_init(self, SINK_JOURNAL, &target);
+    self->format = format;
+    return &self->sink;
 }
 
-const struct sink_type sink_journal = {"journal", open_journal, channel_send, channel_close};
+const struct sink_type sink_journal = {SINK_JOURNAL, open_journal, socket_sink_send,
+                                       socket_sink_close};

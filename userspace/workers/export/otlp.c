@@ -1,39 +1,38 @@
 /* OTLP/HTTP: one POST for each batch. */
+#include <curl/curl.h>
 #include <sys/param.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/http/http.h"
+#include "base/file.h"
 #include "events/text.h"
+#include "workers/export/broker.h"
 #include "workers/export/otlp_encode.h"
 
 #define LOGS_PATH "/v1/logs"
 #define MAX_RETRY_AFTER_SECONDS 3600
+#define CONNECT_TIMEOUT_MS 10000L
+#define MAX_RESPONSE_BYTES 65536
+#define MAX_PEM_BYTES (16 << 20)
 
 /* After an answer such as 401 or 404, which someone has to put right. */
 #define MISCONFIGURED_PAUSE_NS (60 * NS_PER_SECOND)
 
 struct otlp {
     struct sink sink;
-    char *url, *ca_file, *certificate_file, *key_file;
-    char *headers[OTLP_MAX_HEADERS + 2];
+    char *url;
+    struct curl_slist *headers;
+    bool has_file[OTLP_FILE_COUNT];
     long timeout_ms;
-    struct event_base *loop; /* its own, which runs during a request */
-    struct http_client *client;
+    CURLM *multi; /* keeps the connection */
 };
 
 struct exchange {
-    struct otlp *otlp;
-    size_t count;
-    struct sink_receipt *receipt;
-    int result;
-    bool has_ended;
+    CURL *easy;
+    char failure[CURL_ERROR_SIZE];
+    char response[MAX_RESPONSE_BYTES]; /* its start */
+    size_t size;
 };
-
-static char *copy(const char *text)
-{
-    return text ? xstrdup(text) : NULL;
-}
 
 /* Takes the receiver's base URL, or that of its logs. */
 static char *logs_url(const char *endpoint)
@@ -50,22 +49,20 @@ static char *logs_url(const char *endpoint)
     return xasprintf("%.*s%s%s", length, endpoint, is_whole ? "" : LOGS_PATH, query);
 }
 
-static struct sink *open_otlp(const struct sink_settings *settings)
+static struct sink *open_otlp(const struct export_sinks *settings)
 {
-    if (!settings->otlp_endpoint)
-        return NULL;
-
     struct otlp *otlp = xcalloc(1, sizeof(*otlp));
+    const char *text = settings->otlp_texts;
 
     otlp->sink.batch_limit = settings->otlp_batch;
-    otlp->url = logs_url(settings->otlp_endpoint);
-    otlp->ca_file = copy(settings->otlp_ca_file);
-    otlp->certificate_file = copy(settings->otlp_certificate_file);
-    otlp->key_file = copy(settings->otlp_key_file);
+    otlp->url = logs_url(text);
     otlp->timeout_ms = (long)(settings->otlp_timeout_ns / NS_PER_MS);
-    otlp->headers[0] = xstrdup("Content-Type: application/json");
-    for (size_t i = 0; i < OTLP_MAX_HEADERS; i++)
-        otlp->headers[i + 1] = copy(settings->otlp_headers[i]);
+    memcpy(otlp->has_file, settings->has_otlp_file, sizeof(otlp->has_file));
+    otlp->headers = curl_slist_append(NULL, "Expect:");
+    otlp->headers = curl_slist_append(otlp->headers, "Content-Type: application/json");
+    for (text += strlen(text) + 1; *text; text += strlen(text) + 1)
+        otlp->headers = curl_slist_append(otlp->headers, text);
+    otlp->multi = curl_multi_init();
     return &otlp->sink;
 }
 
@@ -73,15 +70,9 @@ static void close_otlp(struct sink *sink)
 {
     struct otlp *otlp = (struct otlp *)sink;
 
-    http_client_close(otlp->client);
-    if (otlp->loop)
-        event_base_free(otlp->loop);
-    for (size_t i = 0; i < ARRAY_SIZE(otlp->headers); i++)
-        free(otlp->headers[i]);
+    curl_multi_cleanup(otlp->multi);
+    curl_slist_free_all(otlp->headers);
     free(otlp->url);
-    free(otlp->ca_file);
-    free(otlp->certificate_file);
-    free(otlp->key_file);
     free(otlp);
 }
 
@@ -94,97 +85,155 @@ static size_t rejected_records(const json_t *partial, size_t most)
     return count > 0 ? MIN((size_t)count, most) : 0;
 }
 
-static int read_response(const struct exchange *exchange, const struct http_response *response)
+static int read_response(const struct exchange *exchange, size_t count,
+                         struct sink_receipt *receipt)
 {
-    struct sink_receipt *receipt = exchange->receipt;
-    const long status = response->status;
-    AUTO_JSON json_t *body = json_loadb(response->body, response->size, 0, NULL);
+    long status = 0;
+    curl_off_t retry_after = 0;
+
+    curl_easy_getinfo(exchange->easy, CURLINFO_RESPONSE_CODE, &status);
+    curl_easy_getinfo(exchange->easy, CURLINFO_RETRY_AFTER, &retry_after);
+
+    AUTO_JSON json_t *body = json_loadb(exchange->response, exchange->size, 0, NULL);
     const json_t *partial = json_object_get(body, "partialSuccess");
     AUTO_FREE char *why =
         text_escape(json_text(partial, "errorMessage") ?: json_text(body, "message"));
 
     error_set(&receipt->error, 0, "the receiver answered %ld%s%.200s", status, *why ? ": " : "",
               why);
-    if (status == 413 && exchange->count > 1)
+    if (status == 413 && count > 1)
         return -E2BIG;
     if (status / 100 == 2 || status == 400 || status == 413) {
-        receipt->done = exchange->count;
-        receipt->refused =
-            status / 100 == 2 ? rejected_records(partial, exchange->count) : exchange->count;
+        receipt->done = count;
+        receipt->refused = status / 100 == 2 ? rejected_records(partial, count) : count;
         return 0;
     }
     if (status == 429 || (status >= 502 && status <= 504))
-        receipt->pause_ns = MIN(response->retry_after, MAX_RETRY_AFTER_SECONDS) * NS_PER_SECOND;
+        receipt->pause_ns =
+            (uint64_t)MIN(MAX(retry_after, 0), MAX_RETRY_AFTER_SECONDS) * NS_PER_SECOND;
     else
         receipt->pause_ns = MISCONFIGURED_PAUSE_NS;
     return -EREMOTEIO;
 }
 
-static void on_done(void *context, int result, const struct http_response *response,
-                    const struct error *error)
+static size_t take_response(const char *data, size_t size, size_t count, void *context)
 {
     struct exchange *exchange = context;
+    const size_t kept = MIN(size * count, sizeof(exchange->response) - exchange->size);
 
-    exchange->has_ended = true;
-    exchange->result = result < 0 ? error_set(&exchange->receipt->error, result, "%s", error->text)
-                                  : read_response(exchange, response);
-    event_base_loopbreak(exchange->otlp->loop);
+    memcpy(exchange->response + exchange->size, data, kept);
+    exchange->size += kept;
+    return size * count;
 }
 
-static void on_interrupt(evutil_socket_t fd, short what, void *loop)
+/* Read for each request, so that a renewed certificate needs no SIGHUP. */
+static int set_file(CURL *easy, enum otlp_file file, struct error *error)
 {
-    (void)fd, (void)what;
-    event_base_loopbreak(loop);
+    static const struct {
+        CURLoption option;
+        const char *setting;
+    } files[OTLP_FILE_COUNT] = {{CURLOPT_CAINFO_BLOB, "otlp-ca-file"},
+                                {CURLOPT_SSLCERT_BLOB, "otlp-certificate-file"},
+                                {CURLOPT_SSLKEY_BLOB, "otlp-key-file"}};
+    AUTO_CLOSE const int fd = broker_get(EXPORT_OPEN_OTLP, file);
+    AUTO_FREE char *pem = NULL;
+    size_t size = 0;
+    const int result = fd < 0 ? fd : file_read_all(fd, MAX_PEM_BYTES, &pem, &size);
+
+    if (result < 0)
+        return error_errno(error, result, "cannot read the %s", files[file].setting);
+    if (curl_easy_setopt(easy, files[file].option,
+                         (&(struct curl_blob){pem, size, CURL_BLOB_COPY})))
+        return error_set(error, -ENOTSUP, "libcurl does not take the %s", files[file].setting);
+    return 0;
 }
 
-static int post(struct otlp *otlp, const struct sink_batch *batch, size_t count,
+static int prepare(const struct otlp *otlp, struct exchange *exchange, const char *body,
+                   struct error *error)
+{
+    CURL *easy = exchange->easy;
+    int result = 0;
+
+    if (!easy || !otlp->multi || !body || curl_easy_setopt(easy, CURLOPT_URL, otlp->url))
+        return error_errno(error, -ENOMEM, "cannot make a request");
+    curl_easy_setopt(easy, CURLOPT_POSTFIELDS, body);
+    curl_easy_setopt(easy, CURLOPT_HTTPHEADER, otlp->headers);
+    curl_easy_setopt(easy, CURLOPT_USERAGENT, "egressctl/" EGRESSCTL_VERSION);
+    curl_easy_setopt(easy, CURLOPT_PROXY, "");
+    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, CONNECT_TIMEOUT_MS);
+    curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, otlp->timeout_ms);
+    curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, exchange->failure);
+    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, take_response);
+    curl_easy_setopt(easy, CURLOPT_WRITEDATA, exchange);
+    if (otlp->has_file[OTLP_CA]) {
+        curl_easy_setopt(easy, CURLOPT_CAINFO, NULL);
+        curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
+    }
+    for (size_t i = 0; result == 0 && i < OTLP_FILE_COUNT; i++)
+        result = otlp->has_file[i] ? set_file(easy, i, error) : 0;
+    return result;
+}
+
+static int describe_failure(const struct exchange *exchange, CURLcode code, struct error *error)
+{
+    long cause = 0;
+
+    curl_easy_getinfo(exchange->easy, CURLINFO_OS_ERRNO, &cause);
+    if (code == CURLE_COULDNT_CONNECT && cause > 0)
+        return error_errno(error, (int)-cause, "cannot connect");
+    return error_set(error, -EIO, "%s",
+                     *exchange->failure ? exchange->failure : curl_easy_strerror(code));
+}
+
+static int perform(CURLM *multi, const struct exchange *exchange, int interrupt,
+                   struct error *error)
+{
+    struct curl_waitfd order = {.fd = interrupt, .events = CURL_WAIT_POLLIN};
+    CURLMcode code = curl_multi_add_handle(multi, exchange->easy);
+    const CURLMsg *end = NULL;
+    int count;
+
+    while (code == CURLM_OK && !end && !order.revents) {
+        code = curl_multi_perform(multi, &count);
+        end = curl_multi_info_read(multi, &count);
+        if (code == CURLM_OK && !end)
+            code = curl_multi_poll(multi, &order, 1, INT_MAX, NULL);
+    }
+
+    const CURLcode outcome = end ? end->data.result : CURLE_OK;
+
+    curl_multi_remove_handle(multi, exchange->easy);
+    if (!end)
+        return error_set(error, code == CURLM_OK ? -EINTR : -EIO, "%s", curl_multi_strerror(code));
+    return outcome == CURLE_OK ? 0 : describe_failure(exchange, outcome, error);
+}
+
+static int post(const struct otlp *otlp, const struct sink_batch *batch, size_t count,
                 struct sink_receipt *receipt)
 {
     AUTO_FREE char *body = otlp_encode(batch->events, count);
-    if (!body)
-        return error_errno(&receipt->error, -ENOMEM, "cannot encode the events");
+    struct exchange exchange = {.easy = curl_easy_init()};
+    int result = prepare(otlp, &exchange, body, &receipt->error);
 
-    const struct http_request request = {
-        .url = otlp->url,
-        .headers = (const char *const *)otlp->headers,
-        .body = body,
-        .body_size = strlen(body),
-        .ca_file = otlp->ca_file,
-        .certificate_file = otlp->certificate_file,
-        .key_file = otlp->key_file,
-        .timeout_ms = otlp->timeout_ms,
-    };
-    struct exchange exchange = {.otlp = otlp, .count = count, .receipt = receipt, .result = -EINTR};
-    struct event *interrupt =
-        event_new(otlp->loop, batch->interrupt, EV_READ, on_interrupt, otlp->loop);
-    struct http_transfer *transfer = http_start(
-        otlp->client, &request, &(struct http_handler){.done = on_done, .context = &exchange});
-
-    event_add(interrupt, NULL);
-    event_base_dispatch(otlp->loop);
-    event_free(interrupt);
-    if (!exchange.has_ended)
-        http_cancel(transfer);
-    return exchange.result;
+    if (result == 0)
+        result = perform(otlp->multi, &exchange, batch->interrupt, &receipt->error);
+    if (result == 0)
+        result = read_response(&exchange, count, receipt);
+    curl_easy_cleanup(exchange.easy);
+    return result;
 }
 
 static int send_otlp(struct sink *sink, const struct sink_batch *batch,
                      struct sink_receipt *receipt)
 {
-    struct otlp *otlp = (struct otlp *)sink;
     size_t count = batch->count;
+    int result;
 
-    if (!otlp->loop)
-        otlp->loop = event_base_new();
-    if (!otlp->loop)
-        return error_set(&receipt->error, -ENOMEM, "cannot create an event loop");
-
-    int result = otlp->client ? 0 : http_client_open(otlp->loop, &otlp->client, &receipt->error);
-    if (result < 0)
-        return result;
-    while ((result = post(otlp, batch, count, receipt)) == -E2BIG)
+    while ((result = post((struct otlp *)sink, batch, count, receipt)) == -E2BIG)
         count /= 2;
     return result;
 }
 
-const struct sink_type sink_otlp = {"otlp", open_otlp, send_otlp, close_otlp};
+const struct sink_type sink_otlp = {SINK_OTLP, open_otlp, send_otlp, close_otlp};

@@ -3,9 +3,9 @@
 
 #include <stddef.h>
 
+#include "api/export_messages.h"
 #include "base/error.h"
 #include "base/json.h"
-#include "workers/export/settings.h"
 
 struct sink_event {
     char *line; /* as in the file: ASCII, with no newline */
@@ -32,10 +32,10 @@ struct sink {
 };
 
 struct sink_type {
-    const char *name;
+    enum sink_kind kind;
 
-    /* NULL if the settings leave it off. Runs on the daemon's loop, and copies what it needs. */
-    struct sink *(*open)(const struct sink_settings *settings);
+    /* Runs on the main thread, and copies what it needs. */
+    struct sink *(*open)(const struct export_sinks *settings);
 
     /* Returns 0 with at least one event done, or a negative errno. */
     int (*send)(struct sink *sink, const struct sink_batch *batch, struct sink_receipt *receipt);

@@ -1,10 +1,10 @@
 /* RFC 5424, with the event's JSON as the message. */
 #include "base/alloc.h"
-#include "workers/export/channel.h"
 #include "workers/export/severity.h"
+#include "workers/export/socket_sink.h"
 
-struct syslog_channel {
-    struct channel channel;
+struct syslog_sink {
+    struct socket_sink socket;
     int facility;
 };
 
@@ -21,26 +21,24 @@ static const char *header_field(const json_t *event, const char *key, size_t lim
     return text;
 }
 
-static void format(const struct channel *channel, const struct sink_event *event, FILE *out)
+static void format(const struct socket_sink *self, const struct sink_event *event, FILE *out)
 {
-    const int facility = ((const struct syslog_channel *)channel)->facility;
+    const int facility = ((const struct syslog_sink *)self)->facility;
 
     fprintf(out, "<%d>1 %s %s egressctl - %s - %s", facility | sink_severity(event->json),
             header_field(event->json, "time", 32), header_field(event->json, "host", 255),
             header_field(event->json, "type", 32), event->line);
 }
 
-static struct sink *open_syslog(const struct sink_settings *settings)
+static struct sink *open_syslog(const struct export_sinks *settings)
 {
-    if (!settings->syslog.size)
-        return NULL;
+    struct syslog_sink *opened = xcalloc(1, sizeof(*opened));
 
-    struct syslog_channel *opened = xcalloc(1, sizeof(*opened));
-
-    channel_init(&opened->channel, &settings->syslog);
-    opened->channel.format = format;
+    socket_sink_init(&opened->socket, SINK_SYSLOG, &settings->syslog);
+    opened->socket.format = format;
     opened->facility = settings->syslog_facility;
-    return &opened->channel.sink;
+    return &opened->socket.sink;
 }
 
-const struct sink_type sink_syslog = {"syslog", open_syslog, channel_send, channel_close};
+const struct sink_type sink_syslog = {SINK_SYSLOG, open_syslog, socket_sink_send,
+                                      socket_sink_close};

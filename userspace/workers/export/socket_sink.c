@@ -1,4 +1,4 @@
-#include "workers/export/channel.h"
+#include "workers/export/socket_sink.h"
 
 #include <linux/sockios.h>
 #include <netinet/in.h>
@@ -7,6 +7,7 @@
 #include <sys/ioctl.h>
 
 #include "base/alloc.h"
+#include "workers/export/broker.h"
 
 #define BATCH_EVENTS 256
 #define SYN_RETRIES 3
@@ -15,11 +16,13 @@
 /* How long an ICMP error has to come back, before a batch of datagrams counts as delivered. */
 #define REFUSAL_WAIT_MS 20
 
-void channel_init(struct channel *channel, const struct socket_target *target)
+void socket_sink_init(struct socket_sink *self, enum sink_kind kind,
+                      const struct socket_target *target)
 {
-    channel->sink.batch_limit = BATCH_EVENTS;
-    channel->target = *target;
-    channel->fd = -1;
+    self->sink.batch_limit = BATCH_EVENTS;
+    self->kind = kind;
+    self->target = *target;
+    self->fd = -1;
 }
 
 /* Returns 0 at `events` or the time-out, or else the socket's failure. */
@@ -75,7 +78,8 @@ static int write_whole(int fd, const char *data, size_t size, int interrupt)
     return 0;
 }
 
-static int write_event(const struct channel *channel, const struct sink_event *event, int interrupt)
+static int write_event(const struct socket_sink *self, const struct sink_event *event,
+                       int interrupt)
 {
     AUTO_FREE char *message = NULL;
     size_t size = 0;
@@ -83,37 +87,37 @@ static int write_event(const struct channel *channel, const struct sink_event *e
 
     if (!out)
         return -ENOMEM;
-    channel->format(channel, event, out);
+    self->format(self, event, out);
     if (fclose(out) != 0)
         return -ENOMEM;
-    if (channel->target.type == SOCK_DGRAM)
-        return write_whole(channel->fd, message, size, interrupt);
+    if (self->target.type == SOCK_DGRAM)
+        return write_whole(self->fd, message, size, interrupt);
 
     AUTO_FREE char *framed = xasprintf("%zu %s", size, message);
-    return write_whole(channel->fd, framed, strlen(framed), interrupt);
+    return write_whole(self->fd, framed, strlen(framed), interrupt);
 }
 
 /* Syslog has no receipts, so the word of the receiver's kernel is the best that there is. */
-static int confirm(const struct channel *channel, int interrupt)
+static int confirm(const struct socket_sink *self, int interrupt)
 {
     int result = 0, unacknowledged = 0;
 
-    if (channel->target.type == SOCK_DGRAM)
-        return await(channel->fd, 0, interrupt, REFUSAL_WAIT_MS);
-    while (result == 0 && ioctl(channel->fd, SIOCOUTQ, &unacknowledged) == 0 && unacknowledged > 0)
-        result = await(channel->fd, 0, interrupt, ACKNOWLEDGEMENT_POLL_MS);
+    if (self->target.type == SOCK_DGRAM)
+        return await(self->fd, 0, interrupt, REFUSAL_WAIT_MS);
+    while (result == 0 && ioctl(self->fd, SIOCOUTQ, &unacknowledged) == 0 && unacknowledged > 0)
+        result = await(self->fd, 0, interrupt, ACKNOWLEDGEMENT_POLL_MS);
     return result;
 }
 
-static int write_batch(const struct channel *channel, const struct sink_batch *batch,
+static int write_batch(const struct socket_sink *self, const struct sink_batch *batch,
                        struct sink_receipt *receipt)
 {
     /* A write to a local socket puts the message in the receiver's own queue. */
-    const bool is_local = channel->target.address.ss_family == AF_UNIX;
+    const bool is_local = self->target.address.ss_family == AF_UNIX;
     size_t refused = 0;
 
     for (size_t i = 0; i < batch->count; i++) {
-        const int result = write_event(channel, &batch->events[i], batch->interrupt);
+        const int result = write_event(self, &batch->events[i], batch->interrupt);
 
         if (result < 0 && result != -EMSGSIZE)
             return result;
@@ -124,7 +128,7 @@ static int write_batch(const struct channel *channel, const struct sink_batch *b
         }
     }
 
-    const int result = is_local ? 0 : confirm(channel, batch->interrupt);
+    const int result = is_local ? 0 : confirm(self, batch->interrupt);
     if (result == 0) {
         receipt->done = batch->count;
         receipt->refused = refused;
@@ -132,27 +136,30 @@ static int write_batch(const struct channel *channel, const struct sink_batch *b
     return result;
 }
 
-int channel_send(struct sink *sink, const struct sink_batch *batch, struct sink_receipt *receipt)
+int socket_sink_send(struct sink *sink, const struct sink_batch *batch,
+                     struct sink_receipt *receipt)
 {
-    struct channel *channel = (struct channel *)sink;
+    struct socket_sink *self = (struct socket_sink *)sink;
 
     /* The receiver may have hung up while there was nothing to send. */
-    if (channel->fd >= 0 && await(channel->fd, 0, -1, 0) < 0)
-        close(TAKE_FD(channel->fd));
-    if (channel->fd < 0)
-        channel->fd = connect_to(&channel->target, batch->interrupt);
-    if (channel->fd < 0)
-        return error_errno(&receipt->error, channel->fd, "cannot connect");
+    if (self->fd >= 0 && await(self->fd, 0, -1, 0) < 0)
+        close(TAKE_FD(self->fd));
+    if (self->fd < 0)
+        self->fd = self->target.address.ss_family == AF_UNIX
+                       ? broker_get(EXPORT_CONNECT, self->kind)
+                       : connect_to(&self->target, batch->interrupt);
+    if (self->fd < 0)
+        return error_errno(&receipt->error, self->fd, "cannot connect");
 
-    const int result = write_batch(channel, batch, receipt);
+    const int result = write_batch(self, batch, receipt);
     if (result == 0)
         return error_set(&receipt->error, 0, "too large for a datagram");
-    close(TAKE_FD(channel->fd));
+    close(TAKE_FD(self->fd));
     return error_errno(&receipt->error, result, "cannot send");
 }
 
-void channel_close(struct sink *sink)
+void socket_sink_close(struct sink *sink)
 {
-    closep(&((struct channel *)sink)->fd);
+    closep(&((struct socket_sink *)sink)->fd);
     free(sink);
 }

@@ -1,4 +1,4 @@
-#include "events/ledger.h"
+#include "events/unwritten_count.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -6,15 +6,16 @@
 #include "base/json.h"
 #include "events/reader.h"
 
-static struct ledger unshared;
+static struct unwritten_count unshared;
 
-struct ledger *ledger_open(const char *path)
+struct unwritten_count *unwritten_count_open(const char *path)
 {
     AUTO_CLOSE const int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
     void *memory = MAP_FAILED;
 
-    if (fd >= 0 && posix_fallocate(fd, 0, sizeof(struct ledger)) == 0)
-        memory = mmap(NULL, sizeof(struct ledger), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (fd >= 0 && posix_fallocate(fd, 0, sizeof(struct unwritten_count)) == 0)
+        memory =
+            mmap(NULL, sizeof(struct unwritten_count), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (memory != MAP_FAILED)
         return memory;
     log_message("cannot use %s: events that are unwritten when the daemon ends will go uncounted",
@@ -22,26 +23,26 @@ struct ledger *ledger_open(const char *path)
     return &unshared;
 }
 
-void ledger_close(struct ledger *ledger)
+void unwritten_count_close(struct unwritten_count *unwritten)
 {
-    if (ledger != &unshared)
-        munmap(ledger, sizeof(*ledger));
+    if (unwritten != &unshared)
+        munmap(unwritten, sizeof(*unwritten));
 }
 
 /* In this order, a death in between leaves nothing to recover. */
-void ledger_settle(struct ledger *ledger, uint64_t seq)
+void unwritten_count_settle(struct unwritten_count *unwritten, uint64_t seq)
 {
-    __atomic_store_n(&ledger->unwritten, 0, __ATOMIC_SEQ_CST);
-    __atomic_store_n(&ledger->seq, seq, __ATOMIC_SEQ_CST);
+    __atomic_store_n(&unwritten->count, 0, __ATOMIC_SEQ_CST);
+    __atomic_store_n(&unwritten->seq, seq, __ATOMIC_SEQ_CST);
 }
 
-uint64_t ledger_recover(struct ledger *ledger, const char *events)
+uint64_t unwritten_count_recover(struct unwritten_count *unwritten, const char *events)
 {
     CLEANUP(eventreader_closep) struct eventreader *reader = NULL;
-    uint64_t missing = ledger->unwritten;
+    uint64_t missing = unwritten->count;
     struct error error;
 
-    if (!missing || eventreader_open(events, ledger->seq, &reader, &error) < 0)
+    if (!missing || eventreader_open(events, unwritten->seq, &reader, &error) < 0)
         return missing;
     for (const char *line; missing && (line = eventreader_next(reader));) {
         AUTO_JSON json_t *event = json_loads(line, JSON_ALLOW_NUL, NULL);

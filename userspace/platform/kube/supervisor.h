@@ -3,12 +3,12 @@
 
 #include <sys/types.h>
 
-struct kube_keeper {
+struct kube_supervisor {
     pid_t child;
 };
 
 /* Starts a daemon if none runs. */
-void kube_keeper_check(struct kube_keeper *keeper);
+void kube_supervisor_check(struct kube_supervisor *supervisor);
 
 /* Ends the child, if there is one, and waits for it. */
-void kube_keeper_stop(struct kube_keeper *keeper);
+void kube_supervisor_stop(struct kube_supervisor *supervisor);
