@@ -1,13 +1,14 @@
 #include "workers/dns/share.h"
 
+#include <sys/param.h>
 #include <utlist.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
 
 #define TURN_NS NS_PER_MS
-
-static const struct timeval next_turn;
+#define LONG_TURN_NS (TURN_NS * 3 / 2)
+#define REST_MAX_NS (10 * NS_PER_MS)
 
 void dns_share_cancel(struct dns_share *share, struct dns_job *job)
 {
@@ -34,8 +35,18 @@ static void run_jobs(evutil_socket_t fd, short what, void *context)
         job->run(job->context);
     }
     share->is_running_jobs = false;
-    if (share->jobs)
-        evtimer_add(share->timer, &next_turn);
+    if (!share->jobs)
+        return;
+
+    /*
+     * A large answer takes milliseconds to parse, and a neighbour's lookup takes four turns. After
+     * a long turn the sandbox rests, so that such a lookup waits for one of them and not for four.
+     */
+    const uint64_t spent = clock_ns(CLOCK_MONOTONIC) + TURN_NS - share->deadline;
+    const struct timeval rest = clock_timeval(spent > LONG_TURN_NS ? MIN(spent, REST_MAX_NS) : 0);
+
+    event_base_update_cache_time(share->loop);
+    evtimer_add(share->timer, &rest);
 }
 
 bool dns_share_claim(struct dns_share *share, struct dns_job *job)
@@ -52,7 +63,7 @@ bool dns_share_claim(struct dns_share *share, struct dns_job *job)
         return true;
     if (!share->jobs) {
         share->timer = evtimer_new(share->loop, run_jobs, share);
-        if (!share->timer || evtimer_add(share->timer, &next_turn) < 0)
+        if (!share->timer || evtimer_add(share->timer, &(struct timeval){0}) < 0)
             abort(); /* out of memory */
     }
     DL_APPEND(share->jobs, job);
