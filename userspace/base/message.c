@@ -65,7 +65,7 @@ static void require(bool has_memory)
 
 static void close_all(const int *fds, size_t count)
 {
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; fds && i < count; i++)
         closep(&fds[i]);
 }
 
