@@ -13,6 +13,7 @@ CFLAGS ?= -O2 -g -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
 # egressctl-NAME after the directory's last part.
 PROGRAM_DIRECTORIES := workers/dns
 PROGRAM_DIRECTORIES += workers/export
+PROGRAM_DIRECTORIES += platform/docker platform/kube
 
 # Each program is linked with only those of these that it calls.
 LIBRARIES := libbpf libelf zlib libmnl libevent_core libevent_extra ldns jansson libidn2 libpsl \
@@ -95,6 +96,12 @@ $(BUILD)/userspace/base/stamp.o: $(STAMP_INPUTS)
 $(BUILD)/userspace/base/program.o: Makefile
 
 $(BUILD)/userspace/datapath/load.o: $(SKELETON)
+
+$(BUILD)/gen/openapi.inc: userspace/api/openapi.json
+	@mkdir -p $(@D)
+	od -An -v -tu1 $< | sed 's/[0-9][0-9]*/&,/g' >$@
+
+$(BUILD)/userspace/daemon/api/routes.o: $(BUILD)/gen/openapi.inc
 
 clean:
 	rm -rf $(BUILD)

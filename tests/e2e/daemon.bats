@@ -38,7 +38,7 @@ daemons() {
 
 @test "a daemon in the foreground is the only one, and --stop ends it" {
     spawn egressctl daemon
-    wait_until test -S "$EGRESSCTL_DIR/control.sock"
+    wait_until test -S "$EGRESSCTL_DIR/api.sock"
     run_egressctl list
     assert_equal "$(daemon_pid)" "$SPAWNED"
     run_egressctl 1 daemon
@@ -91,7 +91,7 @@ daemons() {
     echo "allow $ALLOWED4" >"$EGRESSCTL_DIR/policies/team.policy"
     attach_cgroup job --policy team
     assert_output --partial 'with 1 rule'
-    run_command ls "$EGRESSCTL_DIR"/{control.sock,daemon.pid,events.jsonl,state,pins/maps}
+    run_command ls "$EGRESSCTL_DIR"/{api.sock,daemon.pid,events.jsonl,state,pins/maps}
     for path in /run/egressctl /var/log/egressctl /sys/fs/bpf/egressctl; do
         assert [ ! -e "$path" ]
     done
@@ -107,5 +107,5 @@ daemons() {
 @test "without EGRESSCTL_DIR, files go in the usual places" {
     SECOND=''
     EGRESSCTL_DIR='' run_egressctl list
-    run_command ls /run/egressctl/control.sock /var/log/egressctl/events.jsonl /sys/fs/bpf/egressctl/maps
+    run_command ls /run/egressctl/api.sock /var/log/egressctl/events.jsonl /sys/fs/bpf/egressctl/maps
 }

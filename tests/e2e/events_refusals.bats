@@ -6,18 +6,17 @@ load ../lab/warm
 load sockets
 load events
 
-# report MEMBERS: sends the request that `run` would, with this jq object's members added.
+# report MEMBERS [STATUS [SANDBOX]]: sends the request that `run` would, with this jq object's
+# members added.
 report() {
-    run_command socat -t "$TIMEOUT" - "UNIX-CONNECT:$EGRESSCTL_DIR/control.sock,shut-none" < <(
-        jq -nc '{version: 1, command: "refusal", name: "job", reason: "unix-socket"} + '"$1"
-    )
+    api "${2:-200}" POST "sandboxes/${3:-job}/refusals" "$(jq -nc '{reason: "unix-socket", count: 1} + '"$1")"
 }
 
 @test "a refusal is counted, logged and described, in audit mode and under a ceiling too" {
     make_cgroup job
     attach_cgroup job --mode audit --ceiling pypi
     report '{socket: "/run/x.sock", pid: 42, uid: 7, comm: "docker", exe: "/bin/docker", count: 3}'
-    assert_json '. == {result: {}}'
+    assert_json '. == {}'
     report '{reason: "socket-family", socket: "vsock", pid: 1, comm: "x"}'
     report '{socket: "@bus", incidental: true}'
     report '{}'
@@ -67,10 +66,11 @@ report() {
 @test "a bad refusal is an error, and counts nothing" {
     start_job
     for members in '{reason: "rule"}' '{reason: null}' '{count: 0}' '{count: -1}' '{pid: "1"}' \
-        '{socket: ("/a" * 4096)}' '{name: "other"}'; do
-        report "$members"
+        '{socket: ("/a" * 4096)}'; do
+        report "$members" 400
         assert_json 'has("error")'
     done
+    report '{}' 404 other
     run_egressctl status job --json
     assert_json '.reasons == {}'
 }

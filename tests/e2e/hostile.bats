@@ -35,48 +35,37 @@ refute_worker_restart() {
     not grep restarting "$EGRESSCTL_DIR/daemon.log"
 }
 
-# order STATUS TEXT [PREFIX...]: writes a line to the control socket, with no client's own checks.
-order() {
-    run_command "$1" "${@:3}" python3 -c '
-import contextlib, socket, sys
-link = socket.socket(socket.AF_UNIX)
-link.connect(sys.argv[1])
-with contextlib.suppress(BrokenPipeError):
-    link.sendall(sys.argv[2].encode(errors="surrogateescape") + b"\n")
-print(link.makefile().readline())' "$EGRESSCTL_DIR/control.sock" "$2"
-}
-
-@test "the control socket refuses other users and sandboxes, whatever its mode" {
-    local -r detach='{"version":1,"command":"detach","all":true}'
-
+@test "the API's socket refuses other users and sandboxes, whatever its mode" {
     attach_both
-    order 1 "$detach" as_user
+    run_command 1 as_user socat -u /dev/null "UNIX-CONNECT:$EGRESSCTL_DIR/api.sock"
     assert_stderr --partial 'Permission denied'
-    chmod 666 "$EGRESSCTL_DIR/control.sock"
-    order 0 "$detach" as_user
-    assert_json '.error | contains("only root")'
+    chmod 666 "$EGRESSCTL_DIR/api.sock"
+    api 403 DELETE sandboxes '' as_user
+    assert_json '.error.message | contains("only root")'
 
     make_cgroup rogue/below
     for place in 'rogue' 'rogue/below' 'rogue unshare --cgroup --pid --fork'; do
         # shellcheck disable=SC2086
-        order 0 "$detach" in_cgroup $place
-        assert_json '.error | contains("no orders from inside a sandbox")'
+        api 403 DELETE sandboxes '' in_cgroup $place
+        assert_json '.error.message | contains("no orders from inside a sandbox")'
     done
-    order 0 "$detach"
-    assert_json '.result.detached | length == 2'
+    api 200 DELETE sandboxes
+    assert_json 'length == 2'
 }
 
 @test "a malformed request gets an error and changes nothing" {
     attach_both
-    for request in '' '[]' $'\xff{' "$(printf '[%.0s' {1..5000})" '{"version":1}' \
-        '{"version":1,"command":"detach","name":7}' '{"version":1,"command":"attach"}' \
-        '{"version":1,"command":"reload","name":"calm","policy":"junk","changes":[]}' \
-        $'{"version":1,"command":"reload","name":"calm","policy":4}\n\xff\x01\n"' \
-        '{"version":1,"command":"reload","name":"calm","policy":0}' \
-        '{"version":1,"command":"reload","name":"calm","policy":-1}' \
-        '{"version":1,"command":"reload","name":"calm","policy":999999999999}'; do
-        order 0 "$request"
-        assert_json '.error and .errno > 0'
+    for request in '' '[]' $'\xff{' "$(printf '[%.0s' {1..5000})" '{}' '{"name":7}'; do
+        api 400 POST sandboxes "$request"
+    done
+    for request in '{"packed_policy":"junk"}' '{"policy":"","sources":[]}' \
+        $'{"policy":"\xff\x01\n"}' '{"policy":0}' '{"policy":-1}' '{"policy":999999999999}'; do
+        api 400 POST sandboxes/calm/reload "$request"
+    done
+    for request in '\r\n' 'junk' '\xff{' 'POST /v1/sandboxes/calm/lockdown HTTP/1.1\r\nContent-Length: -1'; do
+        run_command socat -t "$TIMEOUT" - "UNIX-CONNECT:$EGRESSCTL_DIR/api.sock,shut-none" \
+            < <(printf '%b\r\n\r\n' "$request")
+        assert_line --index 0 --regexp '^HTTP/1.[01] 400 '
     done
     assert_calm_is_well
 }

@@ -120,7 +120,7 @@ make_checkout() {
     install -d "$EGRESSCTL_DIR"
     spawn as_user unixpeer serve stream impostor >visits
     wait_until grep -q ready visits
-    ln -s "$WORK/impostor" "$EGRESSCTL_DIR/control.sock"
+    ln -s "$WORK/impostor" "$EGRESSCTL_DIR/api.sock"
     run_egressctl 1 list
     assert_stderr --partial "is served by a process that is not root's"
 }

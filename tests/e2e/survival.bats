@@ -119,12 +119,12 @@ END
 @test "an older build refuses a newer one's state, and the sandbox stays enforced" {
     start_job
     run_egressctl daemon --stop
-    sed -i 's/"version":1,/"version":99,/' "$EGRESSCTL_DIR"/state/*.json
+    sed -i 's/"version":2,/"version":99,/' "$EGRESSCTL_DIR"/state/*.json
     run_egressctl 1 list
     assert_stderr --partial 'use a newer egressctl'
     assert_unchanged
 
-    sed -i 's/"version":99,/"version":1,/' "$EGRESSCTL_DIR"/state/*.json
+    sed -i 's/"version":99,/"version":2,/' "$EGRESSCTL_DIR"/state/*.json
     run_egressctl list
     assert_recovered
 }

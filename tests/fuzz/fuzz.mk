@@ -4,9 +4,10 @@ FUZZERS ?= $(patsubst tests/fuzz/%_fuzz.c,%,$(wildcard tests/fuzz/*_fuzz.c))
 FUZZ_SECONDS ?= 600
 FUZZ_CFLAGS := -O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
 
-# None of the code that loads programs, attaches them or stores state: no input can reach it.
+# None of the code that loads programs or attaches them: no input can reach it.
 FUZZ_SOURCES := $(wildcard $(addprefix userspace/,workers/*.c workers/dns/*.c events/*.c policy/*.c base/*.c \
-	api/dns_messages.c daemon/lookups/*.c sandbox/spec.c api/protocol.c daemon/requests.c))
+	daemon/lookups/*.c model/*.c api/*messages.c api/errors.c \
+	daemon/api/routes.c daemon/policies.c))
 
 .PHONY: fuzz fuzz-programs
 
@@ -15,6 +16,8 @@ $(BUILD)/libfuzzed.a: $(FUZZ_SOURCES:%.c=$(BUILD)/%.o)
 	$(AR) rcs $@ $^
 
 $(BUILD)/policy_fuzz: FUZZ_LIBS := -Wl,--wrap=statement_read
+$(BUILD)/api_fuzz: FUZZ_LIBS := -Wl,--wrap=store_save_policy
+$(BUILD)/state_fuzz: FUZZ_LIBS := -Wl,--wrap=log_message
 $(BUILD)/hello_fuzz: FUZZ_LIBS := -lssl -lcrypto
 
 $(BUILD)/%_fuzz: tests/fuzz/%_fuzz.c $(BUILD)/libfuzzed.a

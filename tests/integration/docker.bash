@@ -107,9 +107,16 @@ engine_teardown() {
     trap - DEBUG
     _end_spawned
     "$1" ps -aq | xargs -r "$1" rm -f "${@:2}" >/dev/null 3>&-
+    detach_attached_names
     wait_until nothing_is_enforced || result=1
     _show_logs || result=1
     return "$result"
+}
+
+# The name that `attach --docker` was given outlives its container.
+detach_attached_names() {
+    find /run/egressctl -path '*/state/*.json' -exec cat {} + 2>/dev/null |
+        jq -r 'select(.config.kind == "docker").config.name' | xargs -rn 1 egressctl detach >/dev/null 3>&-
 }
 
 nothing_is_enforced() {
@@ -128,6 +135,38 @@ readonly FIRST_ACT=(sock open udp4 sendto "$DENIED4" 7 secret)
 # denials_are COUNT: of that address.
 denials_are() {
     (($(events ".verdict == \"deny\" and .address == \"$DENIED4\"" | jq -s 'map(.count) | add // 0') == $1))
+}
+
+# A command that ends when `exit_and_return` tells it to.
+# shellcheck disable=SC2034  # For the tests.
+readonly UNTIL_TOLD=(sh -c 'until rm /tmp/exit 2>/dev/null; do sleep 0.05; done')
+
+# exit_and_return docker|podman CONTAINER: its restart policy brings it back.
+exit_and_return() {
+    local -r before=$(events '.type == "attach"' | wc -l)
+
+    run_command '?' "$1" exec "$2" touch /tmp/exit
+    wait_until attaches_exceed "$before"
+    wait_until "$1" exec "$2" true
+}
+
+attaches_exceed() {
+    (($(events '.type == "attach"' | wc -l) > $1))
+}
+
+# sends ADDRESS PORT COMMAND...: 60 bytes arrive from the container that COMMAND enters.
+sends() {
+    far_forget
+    run_command "${@:3}" sock open udp4 pad 60 sendto "$1" "$2" x
+    assert_far_received "dst=$1 dport=$2"
+}
+
+# cannot_send REASON ADDRESS PORT COMMAND...
+cannot_send() {
+    far_forget
+    run_command 1 "${@:4}" sock open udp4 pad 60 sendto "$2" "$3" x
+    refute_far_received "dst=$2"
+    assert_event ".reason == \"$1\" and .address == \"$2\" and .port == $3"
 }
 
 # set_up_podman: with the image `busybox`, and the manual's script as $WRAPPER.

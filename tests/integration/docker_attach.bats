@@ -84,6 +84,44 @@ is_confined() {
     assert_json '.lease > 3600'
 }
 
+@test "a container that is made again under an attached name is enforced, with the same state" {
+    idle agent
+    run_egressctl attach --docker agent --name box --allow "$ALLOWED4 udp 7 upload 100"
+    sends "$ALLOWED4" 7 docker exec agent
+    docker rm -f agent
+    idle agent
+    wait_until gaps_are 1
+    cannot_send upload-cap "$ALLOWED4" 7 docker exec agent
+
+    # As Compose does it, and with a follower that has seen none of the above.
+    pkill -KILL --parent "$(</run/egressctl/daemon.pid)" egressctl-dock
+    run_egressctl lockdown box
+    docker create --name next busybox sleep 1d
+    docker stop -t 0 agent
+    docker rename agent old
+    docker rename next agent
+    docker start agent
+    wait_until gaps_are 2
+    refute_event '.type == "gap" and (.enforced | not)'
+    cannot_send lockdown "$ALLOWED4" 7 docker exec agent
+
+    docker rm -f agent
+    run_egressctl detach box
+    idle agent
+    sends "$DENIED4" 7 docker exec agent
+}
+
+@test "a restart policy is refused, and one that comes later is reported" {
+    idle agent --restart on-failure
+    run_egressctl 1 attach --docker agent --policy agents
+    assert_stderr --regexp "has a restart policy.*'egressctl oci-runtime'"
+    docker update --restart no agent
+    run_egressctl attach --docker agent --policy agents
+    docker update --restart always agent
+    assert_event '.type == "gap" and .sandbox == "agent" and (.why | test("has a restart policy"))'
+    is_confined agent
+}
+
 @test "user-defined, host and shared networks are enforced, and a neighbour is left alone" {
     idle bystander --network back
     for network in back host container:bystander; do

@@ -8,6 +8,9 @@ setup_file() {
     isolate_engine
     add_runtime fixed --policy pypi --name job --label team=red
     add_runtime broken --policy /etc/egressctl/policies/broken.policy
+    add_runtime limited --policy limits --for 1h
+    printf 'allow %s\n' "$ALLOWED4 udp 7 upload 100 zone web" "$OTHER4 udp 7 zone data" \
+        "$ALLOWED4 udp 7000 shared" >/etc/egressctl/policies/limits.policy
     add_runtime gvisor --runtime runsc
     printf 'allow pypi.org\nallow 10.0.0.5/8\n' >/etc/egressctl/policies/broken.policy
     printf 'allow %s tcp 80\n' example.com denied.test >/etc/egressctl/policies/wide.policy
@@ -75,7 +78,38 @@ refused() {
 
     run_egressctl lockdown "${id::12}"
     docker rm -f "$id"
-    wait_until test ! -e "/run/egressctl/locked/$id"
+    wait_until not egressctl status "${id::12}"
+}
+
+@test "a container that exits keeps its limits and its controls, until it is removed" {
+    local -r inside=(docker exec job)
+
+    id=$(docker run -d --name job --restart always --runtime limited busybox "${UNTIL_TOLD[@]}")
+    sends "$ALLOWED4" 7 "${inside[@]}"
+    sends "$ALLOWED4" 7000 "${inside[@]}"
+    head -n 2 /etc/egressctl/policies/limits.policy >tight.policy
+    run_egressctl reload "${id::12}" --policy tight.policy
+    run_egressctl grant "${id::12}" "$ALLOWED4 udp 7001 shared"
+    run_egressctl renew "${id::12}" --for 10m
+    run_egressctl lockdown "${id::12}"
+
+    exit_and_return docker job
+    cannot_send lockdown "$ALLOWED4" 7001 "${inside[@]}"
+    run_egressctl unlock "${id::12}"
+    sends "$ALLOWED4" 7001 "${inside[@]}"
+    cannot_send upload-cap "$ALLOWED4" 7 "${inside[@]}"
+    cannot_send zone "$OTHER4" 7 "${inside[@]}"
+    cannot_send no-rule "$ALLOWED4" 7000 "${inside[@]}"
+    run_egressctl status "${id::12}" --json
+    assert_json '.lease <= 600'
+
+    # No daemon hears of the removal.
+    run_egressctl daemon --stop
+    docker rm -f job
+    wait_until not egressctl status "${id::12}"
+    docker run -d --name job --runtime limited busybox sleep 1d
+    sends "$OTHER4" 7 "${inside[@]}"
+    sends "$ALLOWED4" 7000 "${inside[@]}"
 }
 
 @test "a container picks a policy by name, and gets no more than the ceiling" {

@@ -272,6 +272,31 @@ teardown() {
     refute_far_received
 }
 
+@test "a container that exits keeps its pod's cap and lockdown, which end with the pod" {
+    policy capped "allow $ALLOWED4 tcp 80 upload 120" "allow $OTHER4 tcp 80"
+    namespace limited egressctl/policy=capped
+    pod limited/pod '.spec.containers = [container("main"; "until [ -e /exit ]; do sleep 0.05; done")]'
+    await limited/pod
+    sandbox=$(events '.type == "attach" and .namespace == "limited"' | jq -r .sandbox)
+    fetches limited/pod "$ALLOWED4"
+    run_egressctl lockdown "$sandbox"
+
+    in_pod limited/pod sh -c 'echo >/exit' || true
+    eventually in_pod limited/pod test ! -e /exit
+    far_forget
+    not fetches limited/pod "$OTHER4"
+    refute_far_received
+    run_egressctl unlock "$sandbox"
+    fetches limited/pod "$OTHER4"
+    far_forget
+    not in_pod limited/pod wget -T 2 -qO- "http://$ALLOWED4/"
+    not far_requests
+    assert_event '.namespace == "limited" and .reason == "upload-cap"'
+
+    kubectl -n limited delete pod pod
+    eventually not egressctl status "$sandbox"
+}
+
 @test "a rollout opens nothing and breaks no connection" {
     # The next agents take their token from a directory in which a later test can replace it.
     mkdir "$CLUSTER/account"

@@ -55,6 +55,25 @@ teardown() {
     wait_until in_far curl -fsS "http://$HOST4:8088/"
 }
 
+@test "a container that exits keeps its spent cap and its lockdown, until it is removed" {
+    local -r inside=(podman exec job)
+
+    id=$(podman --runtime "$WRAPPER" run -d --name job --restart always busybox "${UNTIL_TOLD[@]}" 3>&-)
+    run_egressctl reload "${id::12}" --allow "$ALLOWED4 udp 7 upload 100"
+    sends "$ALLOWED4" 7 "${inside[@]}"
+    run_egressctl lockdown "${id::12}"
+
+    exit_and_return podman job
+    cannot_send lockdown "$ALLOWED4" 7 "${inside[@]}"
+    run_egressctl unlock "${id::12}"
+    cannot_send upload-cap "$ALLOWED4" 7 "${inside[@]}"
+
+    podman stop --time 0 job
+    run_egressctl status "${id::12}"
+    podman rm job
+    wait_until not egressctl status "${id::12}"
+}
+
 @test "a container that cannot be enforced does not start, and the user sees why" {
     run_command '!' podman --runtime "$WRAPPER" run --rm --cap-add SYS_ADMIN busybox "${FIRST_ACT[@]}"
     assert_stderr --partial 'is privileged or has CAP_SYS_ADMIN'

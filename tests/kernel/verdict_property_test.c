@@ -17,15 +17,15 @@
 
 #include "../unit/policy_text.h"
 #include "../unit/random_policy.h"
+#include "base/alloc.h"
 #include "base/clock.h"
 #include "base/interfaces.h"
 #include "base/netns.h"
 #include "daemon/lookups/judge.h"
+#include "datapath/generation.h"
+#include "datapath/locals.h"
 #include "policy/grant.h"
 #include "policy/query.h"
-#include "sandbox/enforcement/target.h"
-#include "sandbox/generation.h"
-#include "sandbox/maps/addresses.h"
 
 #define POLICIES 400
 #define MOST_RULES 24
@@ -51,7 +51,9 @@ struct lookup {
 struct trial {
     unsigned seed;
     struct random random;
-    struct sandbox *sandbox;
+    struct slot slot;
+    struct rule_table table;
+    struct generation generation;
     enum random_kinds kinds;
     struct policy *base;   /* read from the text, as `explain` does */
     struct policy *policy; /* with the grants */
@@ -64,8 +66,9 @@ struct trial {
     struct lookup lookups[LOOKUPS];
 };
 
-static struct sandboxes all = {
-    .limits = {.address_floor_ns = 3600 * NS_PER_SECOND, .address_quota = LOOKUPS}};
+static struct tables tries;
+static struct event_base *loop;
+static struct locals *host_addresses;
 
 /* What a test has met, so that it cannot pass for want of cases. */
 static struct {
@@ -92,21 +95,18 @@ static int open_kernel(void **state)
     (void)state;
     for (size_t i = 0; i < ARRAY_SIZE(own); i++)
         give_host(own[i]);
-    if (kernel_open(&all.kernel, "/sys/fs/bpf/verdicts", &error) < 0)
+    if (kernel_open(&tries.kernel, "/sys/fs/bpf/verdicts", &error) < 0)
         fail_msg("%s", error.text);
-    all.loop = event_base_new();
-    all.tables.kernel = &all.kernel;
-    all.tables.garbage = garbage_open(&all.kernel, all.loop);
-    return locals_follow(&all.kernel, all.loop, NETNS_OWN, HOST_SCOPE, 1, &all.host_addresses);
+    loop = event_base_new();
+    tries.garbage = garbage_open(&tries.kernel, loop);
+    return locals_follow(&tries.kernel, loop, NETNS_OWN, HOST_SCOPE, 1, &host_addresses);
 }
 
 static int close_kernel(void **state)
 {
     (void)state;
-    locals_close(all.host_addresses, true);
-    garbage_close(all.tables.garbage);
-    event_base_free(all.loop);
-    kernel_close(&all.kernel);
+    locals_close(host_addresses);
+    kernel_close(&tries.kernel);
     return 0;
 }
 
@@ -124,7 +124,7 @@ static struct remote random_remote(struct trial *trial)
 
     /* A container's loopback is its own. */
     remote.is_host = interfaces_have(&remote.parsed.address) &&
-                     (trial->sandbox->slot->host_network || !address_is_loopback(&remote.address));
+                     (trial->slot.pinned->host_network || !address_is_loopback(&remote.address));
     return remote;
 }
 
@@ -132,28 +132,32 @@ static struct remote random_remote(struct trial *trial)
 static void install_policy(struct trial *trial)
 {
     CLEANUP(generation_clear) struct generation next = {0};
-    AUTO_FREE char *base = policy_pack(trial->base);
-    AUTO_FREE char *packed = NULL;
+    CLEANUP(policy_table_clear) struct policy_table compiled = {0};
+    CLEANUP(grants_clear) struct grants grants = {0};
+    struct rule_table old = TAKE(trial->table, (struct rule_table){0});
     struct error error;
-    size_t size;
-    FILE *out = open_memstream(&packed, &size);
 
-    assert_non_null(out);
-    fputs(base, out);
     for (size_t i = 0; i < trial->grant_count; i++)
-        grant_pack(out, trial->grants[i].rule, trial->grants[i].until_ns);
-    fclose(out);
-    if (generation_prepare(trial->sandbox, packed, &next, &error) < 0)
+        APPEND(grants.items, grants.count,
+               (struct grant){xstrdup(trial->grants[i].rule), trial->grants[i].until_ns, NULL});
+    if (policy_compile(trial->base, &compiled, &error) < 0 ||
+        rule_table_write(&tries, &compiled, kernel_new_id(&tries.kernel), &trial->table, &error) <
+            0 ||
+        generation_prepare(&trial->slot, trial->base, trial->table.id, &grants, false, &next,
+                           &error) < 0 ||
+        generation_inherit(&trial->slot, &next, &trial->generation.learned, &error) < 0)
         fail_msg("seed %u: %s", trial->seed, error.text);
-    generation_commit(&next);
+    generation_publish(&trial->slot, &next, NULL);
+    next = TAKE(trial->generation, next);
+    rule_table_clear(&tries, &old);
 }
 
 static void forget_address(struct trial *trial)
 {
-    struct learned *learned = &trial->sandbox->learned;
+    struct learned *learned = &trial->generation.learned;
 
     if (learned->addresses)
-        learned_remove(learned, learned->addresses, learned->addresses->pairs);
+        learned_remove(learned, learned->addresses->pairs);
 }
 
 /* For good, for a day, or ended. A random rule that denies adds none. */
@@ -200,14 +204,20 @@ static void load_policy(struct trial *trial)
     install_policy(trial);
 }
 
-static bool owner_is_host(void *sandbox, const struct address *address)
+static bool owner_is_host(void *context, const struct address *address)
 {
-    return sandbox_is_host_address(sandbox, address);
+    const struct trial *trial = context;
+
+    return slot_is_host_address(&trial->slot, address);
 }
 
-static int owner_learn(void *sandbox, const char *name, const struct address *address, uint32_t ttl)
+static int owner_learn(void *context, const char *name, const struct address *address, uint32_t ttl)
 {
-    return addresses_learn(sandbox, name, address, ttl);
+    struct trial *trial = context;
+    const uint64_t now = clock_ns(CLOCK_BOOTTIME);
+
+    return generation_learn(&trial->slot, &trial->generation, name, address,
+                            (struct learned_times){clock_deadline(ttl + 3600), now, now});
 }
 
 static void owner_report(void *sandbox, struct record *record, size_t rule)
@@ -216,11 +226,11 @@ static void owner_report(void *sandbox, struct record *record, size_t rule)
 }
 
 /* Has the resolver rule on an upstream answer, which opens the address if the policy lets it. */
-static bool resolve(struct sandbox *sandbox, const char *name, const struct address *address)
+static bool resolve(struct trial *trial, const char *name, const struct address *address)
 {
     static const struct dns_resolv_conf no_search;
     const struct lookups_owner owner = {
-        .context = sandbox, .is_host = owner_is_host, .learn = owner_learn, .report = owner_report};
+        .context = trial, .is_host = owner_is_host, .learn = owner_learn, .report = owner_report};
     const struct dns_question question = {
         .kind = DNS_QUESTION_ANSWER,
         .type = address_is_v4(address) ? LDNS_RR_TYPE_A : LDNS_RR_TYPE_AAAA,
@@ -231,8 +241,8 @@ static bool resolve(struct sandbox *sandbox, const char *name, const struct addr
     CLEANUP(lookup_judge_clear)
     struct lookup_judge judge = {
         .owner = &owner,
-        .policy = sandbox->ruleset->policy,
-        .reports = {.owner = &owner, .loop = all.loop, .search = {&no_search, &no_search}},
+        .policy = trial->generation.policy,
+        .reports = {.owner = &owner, .loop = loop, .search = {&no_search, &no_search}},
     };
     struct dns_ruling ruling = {0};
 
@@ -244,7 +254,7 @@ static void look_up(struct trial *trial, struct lookup *lookup)
 {
     random_name(&trial->random, lookup->name);
     lookup->remote = &RANDOM_PICK(&trial->random, trial->remotes);
-    lookup->answered = resolve(trial->sandbox, lookup->name, &lookup->remote->address);
+    lookup->answered = resolve(trial, lookup->name, &lookup->remote->address);
 }
 
 /* Any protocol, and ports on both sides of the rules' edges. */
@@ -273,9 +283,9 @@ static struct policy_decision explain(const struct trial *trial, const char *nam
 
 static enum reason probe_with(const struct trial *trial, struct probe question)
 {
-    question.sandbox = trial->sandbox->ref;
+    question.sandbox = trial->slot.ref;
 
-    const int reason = kernel_probe(&all.kernel, &question);
+    const int reason = kernel_probe(&tries.kernel, &question);
 
     assert_in_range(reason, 0, REASON_COUNT - 1);
     met.reasons[reason]++;
@@ -396,7 +406,7 @@ static uint32_t name_id(const char *name)
     uint32_t id = UINT32_MAX;
 
     snprintf(key.name, sizeof(key.name), "%s", name);
-    bpf_map_lookup_elem(all.kernel.maps[MAP_NAMES], &key, &id);
+    bpf_map_lookup_elem(tries.kernel.maps[MAP_NAMES], &key, &id);
     return id;
 }
 
@@ -413,7 +423,7 @@ static uint64_t *meter_of(struct trial *trial, uint64_t id)
 /* What an open port's zone and caps make of an upload. Only one that passes is counted. */
 static enum reason charge(struct trial *trial, const struct terms *terms, uint32_t bytes)
 {
-    const uint64_t entered = trial->sandbox->slot->zone;
+    const uint64_t entered = trial->slot.pinned->zone;
 
     if (terms->zone == ZONE_CONFLICT || (terms->zone && entered && terms->zone != entered))
         return REASON_ZONE;
@@ -432,7 +442,7 @@ static void enter_some_zone(struct trial *trial, uint64_t zone)
 {
     const uint64_t zones[] = {0, zone == ZONE_CONFLICT ? 0 : zone, 1};
 
-    trial->sandbox->slot->zone = RANDOM_PICK(&trial->random, zones);
+    trial->slot.pinned->zone = RANDOM_PICK(&trial->random, zones);
 }
 
 /* Sends a random upload that `span` should decide on. FORM_ANY gives no name on the wire. */
@@ -526,21 +536,20 @@ typedef void property(struct trial *trial);
 
 static void try_seed(property *check, enum random_kinds kinds, unsigned seed)
 {
-    struct trial trial = {.seed = seed,
-                          .random = {seed},
-                          .kinds = kinds,
-                          .sandbox = sandbox_new(&all, &target_cgroup)};
+    struct trial trial = {.seed = seed, .random = {seed}, .kinds = kinds};
     struct error error;
 
-    if (sandbox_claim_slot(trial.sandbox, &error) < 0)
+    if (slot_claim(&tries, NULL, &trial.slot, &error) < 0)
         fail_msg("%s", error.text);
-    trial.sandbox->slot->host_network = seed % 2;
+    trial.slot.pinned->host_network = seed % 2;
     for (size_t i = 0; i < ADDRESSES; i++)
         trial.remotes[i] = random_remote(&trial);
     load_policy(&trial);
     check(&trial);
+    generation_clear(&trial.generation);
+    rule_table_clear(&tries, &trial.table);
+    slot_release(&trial.slot);
     free_policy(&trial);
-    sandbox_free(trial.sandbox);
 }
 
 static void check_property(void **state)
@@ -573,8 +582,8 @@ static void check_with_controls(void **state)
 /* Written by hand, since no daemon gives an overlay the number that a halted view has. */
 static void overlay_yields_to_a_halt(struct trial *trial)
 {
-    struct sandbox_slot *slot = trial->sandbox->slot;
-    const int rules = all.kernel.maps[MAP_RULES];
+    struct sandbox_slot *slot = trial->slot.pinned;
+    const int rules = tries.kernel.maps[MAP_RULES];
     const struct destination to = {address_from_v4(htonl(0xcb007109)), 7, IPPROTO_TCP, 0};
     const uint32_t tables[] = {slot->view.generation, INBOUND_TABLE + REASON_LOCKDOWN};
     const struct rule_value guarded = {.guard = GUARD_METADATA};

@@ -45,10 +45,12 @@ run_command() {
 # run_egressctl [STATUS | '!' | '?'] ARGUMENT...
 run_egressctl() {
     if [[ ${1:-} =~ ^([0-9]+|[!?])$ ]]; then
-        run_command "$1" egressctl "${@:2}"
+        run_command "$1" egressctl "${@:2}" || return
+        shift
     else
-        run_command egressctl "$@"
+        run_command egressctl "$@" || return
     fi
+    ! declare -F keep_json_output >/dev/null || keep_json_output "$@"
 }
 
 # assert_stderr and refute_stderr take the options of assert_output.

@@ -17,6 +17,8 @@ source "$REPO/tests/lab/places.bash"
 source "$REPO/tests/lab/far.bash"
 # shellcheck source=tests/lab/events.bash
 source "$REPO/tests/lab/events.bash"
+# shellcheck source=tests/lab/api.bash
+source "$REPO/tests/lab/api.bash"
 
 setup() {
     lab_setup
@@ -30,9 +32,11 @@ teardown_file() {
     lab_teardown_file
 }
 
-# Checks all that the file's tests logged at once, since starting Python for each would be slow.
+# Checks all the events and replies of the file's tests at once, since starting Python for each would
+# be slow. Takes the options of check_replies.
 lab_teardown_file() {
-    [[ ! -s $LAB/logged ]] || check_events <"$LAB/logged"
+    [[ ! -s $LAB/logged ]] || check_events <"$LAB/logged" || return
+    [[ ! -s $LAB/replies ]] || check_replies "$@"
 }
 
 # Saves the events so far for that check.

@@ -48,6 +48,7 @@ is_in_scope() {
     run_command 1 docker exec agent "${FIRST_ACT[@]}"
     heard_count_is 1
     docker rm -f agent
+    egressctl detach agent
 }
 
 @test "the wrapper enforces a first act and an exec in a scope" {

@@ -191,3 +191,44 @@ in_box() {
     run egressctl list --json
     assert_output '[]'
 }
+
+# A service that sends each time that it starts, and exits when it is told to.
+write_returning_unit() {
+    write_unit "$1.service" Restart=always RestartSec=0 "ExecStopPost=+/bin/rm -f /run/$1.exit" \
+        "ExecStart=$SOCK open udp4 try sendto $FAR 7 $1 await /run/$1.exit"
+}
+
+# is_denied_for SERVICE REASON
+is_denied_for() {
+    jq -se "any(.sandbox == \"$1.service\" and .reason == \"$2\")" /var/log/egressctl/events.jsonl
+}
+
+@test "a service that exits stays enforced and locked down, until it is detached" {
+    write_returning_unit loop
+    systemctl start loop
+    wait_until grep -q 'got loop' /run/far.log
+    : >/run/far.log
+    egressctl attach --unit loop --allow "$FAR udp 7"
+    egressctl lockdown loop.service
+    : >/run/loop.exit
+    wait_until is_denied_for loop lockdown
+    refute_heard loop
+
+    egressctl detach loop.service
+    assert [ ! -e /run/systemd/system/loop.service.d ]
+    : >/run/loop.exit
+    wait_until grep -q 'got loop' /run/far.log
+    systemctl stop loop
+}
+
+@test "a persisted service that exits keeps its spent cap" {
+    write_returning_unit capped
+    egressctl attach --unit capped --persist --allow "$FAR udp 7 upload 10"
+    systemctl start capped
+    wait_until grep -q 'got capped' /run/far.log
+    : >/run/far.log
+    : >/run/capped.exit
+    wait_until is_denied_for capped upload-cap
+    refute_heard capped
+    systemctl stop capped
+}

@@ -1,205 +1,264 @@
 #include "api/client.h"
 
-#include <string.h>
+#include <ctype.h>
+#include <limits.h>
+#include <poll.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
+#include "api/errors.h"
 #include "api/instance.h"
 #include "api/launch.h"
-#include "api/protocol.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/paths.h"
-#include "events/text.h"
+#include "base/unix_http.h"
 
 /* How long daemons may keep coming and going before a command gives up. */
 #define START_SECONDS 30
-
 /* Far above the time that the largest policy takes to load. */
-#define REPLY_SECONDS 120
+#define REPLY_MS 120000
+/* After `cancel`, a daemon that works still has its answer heard. */
+#define CANCEL_MS 500
+/* For the answer, once `if_slow` has done the work. */
+#define DONE_MS 2000
+/* connect() cannot be polled while a frozen daemon's backlog is full, so it waits in steps. */
+#define CONNECT_STEP_MS 25
 
-DEFINE_CLEANUP(struct evbuffer *, evbuffer_free)
+struct exchange {
+    struct api_call call;
+    char *path, *headers, *body;
+    bool is_done; /* by `if_slow` */
+};
 
-int client_check_root(struct error *error)
+static void exchange_clear(struct exchange *exchange)
+{
+    free(exchange->path);
+    free(exchange->headers);
+    free(exchange->body);
+}
+
+int api_check_root(struct error *error)
 {
     if (geteuid() == 0)
         return 0;
-    return error_set(error, -EPERM, "this command needs root: run it with sudo%s",
+    return error_set(error, -EACCES, "this command needs root: run it with sudo%s",
                      paths_get()->is_private ? " --preserve-env=EGRESSCTL_DIR" : "");
 }
 
-static int connect_to_daemon(void)
+static char *percent_encode(const char *text)
 {
-    const struct timeval limit = {.tv_sec = REPLY_SECONDS};
-    struct sockaddr_un address;
-    AUTO_CLOSE const int directory = protocol_address(paths_get()->socket, &address);
-    if (directory < 0)
-        return directory;
+    struct text_stream stream;
+    FILE *out = text_stream_open(&stream);
 
-    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof(limit)) < 0 ||
-        setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof(limit)) < 0 ||
-        connect(fd, (const struct sockaddr *)&address, sizeof(address)) < 0)
-        return -errno;
-
-    struct ucred server;
-    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &server, &(socklen_t){sizeof(server)}) < 0)
-        return -errno;
-    return server.uid == 0 ? TAKE_FD(fd) : -EKEYREJECTED;
+    for (const unsigned char *c = (const unsigned char *)text; *c; c++)
+        fprintf(out, isalnum(*c) || strchr("-_.", *c) ? "%c" : "%%%02X", *c);
+    return text_stream_close(&stream);
 }
 
-static int send_all(int fd, struct evbuffer *request)
+static int encode(struct exchange *exchange, struct error *error)
 {
-    const uint8_t *bytes = evbuffer_pullup(request, -1);
+    const struct api_call *call = &exchange->call;
+    const char *gap = strstr(call->path, "%s");
+    AUTO_FREE char *name = percent_encode(call->name ?: "");
+    AUTO_FREE char *user = percent_encode(getenv("SUDO_USER") ?: "");
+    AUTO_JSON json_t *body = call->fields ? fields_write(call->fields, call->body) : NULL;
 
-    for (size_t left = evbuffer_get_length(request); left > 0;) {
-        const ssize_t sent = TEMP_FAILURE_RETRY(send(fd, bytes, left, MSG_NOSIGNAL));
-
-        if (sent < 0)
-            return -errno;
-        bytes += sent;
-        left -= (size_t)sent;
-    }
+    exchange->path =
+        gap ? xasprintf("/v1/%.*s%s%s", (int)(gap - call->path), call->path, name, gap + 2)
+            : xasprintf("/v1/%s", call->path);
+    exchange->headers = *user ? xasprintf(API_SUDO_USER ": %s\r\n", user) : xstrdup("");
+    exchange->body = body ? json_dumps(body, JSON_COMPACT) : NULL;
+    if (call->fields && !exchange->body)
+        return error_set(error, -EINVAL, "cannot encode the request: is every path UTF-8?");
     return 0;
 }
 
-static int receive(int fd, json_t **reply)
+static void run_meanwhile(struct api_call *call)
 {
-    CLEANUP(protocol_reader_clear) struct protocol_reader reader = {0};
-    CLEANUP(evbuffer_freep) struct evbuffer *in = evbuffer_new();
-    int result = in ? -EAGAIN : -ENOMEM;
+    if (call->meanwhile)
+        TAKE(call->meanwhile, NULL)(call->context);
+}
 
-    while (result == -EAGAIN) {
-        const long got = TEMP_FAILURE_RETRY(evbuffer_read(in, fd, -1));
+static void note_slow(struct exchange *exchange)
+{
+    struct api_call *call = &exchange->call;
 
-        if (got <= 0)
-            return got < 0 ? -errno : -ENODATA;
-        result = protocol_read(&reader, in, reply, &(struct error){0});
+    if (call->if_slow && TAKE(call->if_slow, NULL)(call->context)) {
+        exchange->is_done = true;
+        call->timeout_ms = DONE_MS;
     }
-    return result;
+}
+
+static int connect_daemon(struct exchange *exchange)
+{
+    const struct api_call *call = &exchange->call;
+    struct pollfd cancel = {call->cancel ? *call->cancel : -1, POLLIN, 0};
+
+    for (int waited_ms = 0; waited_ms < call->timeout_ms; waited_ms += CONNECT_STEP_MS) {
+        const int fd = unix_http_connect(paths_get()->socket, CONNECT_STEP_MS);
+
+        if (fd != -EAGAIN)
+            return fd;
+        if (poll(&cancel, 1, 0) > 0)
+            return -ECANCELED;
+        note_slow(exchange);
+    }
+    return -EAGAIN;
+}
+
+/* With room for all of the request, sending does not wait for a daemon that is frozen. */
+static int send_request(const struct exchange *exchange, int fd)
+{
+    const struct timeval limit = clock_timeval((uint64_t)exchange->call.timeout_ms * NS_PER_MS);
+
+    setsockopt(fd, SOL_SOCKET, SO_SNDBUFFORCE, &(int){INT_MAX / 2}, sizeof(int));
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof(limit));
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof(limit));
+    return unix_http_send(fd, exchange->call.method, exchange->path, exchange->headers,
+                          exchange->body);
+}
+
+static int await_reply(struct exchange *exchange, int fd)
+{
+    const struct api_call *call = &exchange->call;
+    struct pollfd fds[] = {{fd, POLLIN, 0}, {call->cancel ? *call->cancel : -1, POLLIN, 0}};
+
+    if (call->if_slow && TEMP_FAILURE_RETRY(poll(fds, 1, call->patience_ms)) == 0)
+        note_slow(exchange);
+    if (TEMP_FAILURE_RETRY(poll(fds, ARRAY_SIZE(fds), call->timeout_ms)) == 0)
+        return -EAGAIN;
+    return fds[0].revents || TEMP_FAILURE_RETRY(poll(fds, 1, CANCEL_MS)) > 0 ? 0 : -ECANCELED;
 }
 
 /*
- * -ECONNRESET and -EPIPE mean that the daemon went away before it had read the whole request, which
- * is therefore safe to repeat. -ENODATA means that it went away afterwards.
+ * Returns the status of the reply. -ECONNRESET and -EPIPE mean that the daemon went away before it
+ * had read the whole request, which is therefore safe to repeat. -ENODATA means that it went away
+ * afterwards.
  */
-static int exchange(struct evbuffer *request, struct client_errand *errand, json_t **reply)
+static int try_once(struct exchange *exchange, char **reply)
 {
-    AUTO_CLOSE const int fd = connect_to_daemon();
+    struct api_call *call = &exchange->call;
+    AUTO_CLOSE const int fd = connect_daemon(exchange);
+    struct ucred server;
+
     if (fd < 0)
         return fd;
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &server, &(socklen_t){sizeof(server)}) < 0 ||
+        server.uid != 0)
+        return -EKEYREJECTED;
 
-    const int sent = send_all(fd, request);
+    const int sent = send_request(exchange, fd);
     if (sent == -EAGAIN)
         return sent;
-    if (errand && errand->run)
-        TAKE(errand->run, NULL)(errand->context);
+    run_meanwhile(call);
 
     /* Also after a failed send: the daemon refuses a stranger without reading. */
-    const int received = receive(fd, reply);
-    return received == -ENODATA && sent < 0 ? sent : received;
+    const int waited = await_reply(exchange, fd);
+    const int status = waited < 0 ? waited : unix_http_receive(fd, reply);
+    return status == -ENODATA && sent < 0 ? sent : status;
 }
 
-static struct evbuffer *encode(const json_t *request)
-{
-    const char *sudo_user = getenv("SUDO_USER");
-    AUTO_JSON json_t *envelope = json_pack("{s:i}", "version", PROTOCOL_VERSION);
-    CLEANUP(evbuffer_freep) struct evbuffer *out = evbuffer_new();
-
-    if (sudo_user && *sudo_user)
-        json_object_set_new(envelope, "sudo_user", text_to_json(sudo_user));
-    if (!out || json_object_update(envelope, (json_t *)request) < 0 ||
-        protocol_write(envelope, out) < 0)
-        return NULL;
-    return TAKE_PTR(out);
-}
-
-static int decode(const json_t *reply, json_t **result, struct error *error)
-{
-    const char *message = json_text(reply, "error");
-    const int code = (int)json_integer_value(json_object_get(reply, "errno"));
-
-    if (!json_object_get(reply, "result"))
-        return error_set(error, code > 0 ? -code : -EPROTO, "%s",
-                         message ? message : "the daemon's reply has no result");
-    *result = json_incref(json_object_get(reply, "result"));
-    return 0;
-}
-
-static int explain_failure(int code, struct error *error)
+static int explain_failure(const struct api_call *call, int code, struct error *error)
 {
     const struct paths *paths = paths_get();
 
     if (code == -ENODATA)
         return error_set(
-            error, code,
+            error, -ECONNABORTED,
             "the daemon ended before it answered; 'egressctl list' shows what is enforced, and %s may say why",
             paths->daemon_log);
     if (code == -EKEYREJECTED)
-        return error_set(error, -EPERM, "%s is served by a process that is not root's",
+        return error_set(error, -EACCES, "%s is served by a process that is not root's",
                          paths->socket);
     if (code == -EAGAIN)
         return error_set(error, -ETIMEDOUT,
                          "the daemon did not answer in %d seconds; its process id is in %s",
-                         REPLY_SECONDS, paths->pid);
-    return error_errno(error, code, "cannot reach the daemon at %s", paths->socket);
+                         call->timeout_ms / 1000, paths->pid);
+    if (code == -ECANCELED)
+        return error_set(error, code, "gave up waiting for the daemon");
+    error_errno(error, code, "cannot reach the daemon at %s", paths->socket);
+    /* Never -ENOENT, which says that there is no such sandbox. */
+    return -ECONNREFUSED;
 }
 
-static int call(const json_t *request, struct client_errand *errand, json_t **result,
-                struct error *error)
+static int decode(const struct api_call *call, int status, const char *text, json_t **reply,
+                  struct error *error)
 {
-    int status = client_check_root(error);
-    if (status == 0)
-        status = instance_check(error);
-    if (status < 0)
-        return status;
+    AUTO_JSON json_t *json = json_loads(text, 0, NULL);
 
-    CLEANUP(evbuffer_freep) struct evbuffer *encoded = encode(request);
-    if (!encoded)
-        return error_set(error, -EINVAL, "cannot encode the request: is every path UTF-8?");
+    if (status / 100 != 2)
+        return json ? api_error_from_json(json, error)
+                    : error_set(error, -EIO, "the daemon refused the request: status %d", status);
+    if (!json)
+        return explain_failure(call, -ENODATA, error);
+    if (reply)
+        *reply = TAKE_PTR(json);
+    return 0;
+}
 
+/* A daemon from before the API holds the lock, and will never serve it. */
+static int start_daemon(struct error *error)
+{
+    struct stat status;
+
+    if (lstat(paths_get()->old_socket, &status) == 0 && S_ISSOCK(status.st_mode) &&
+        access(paths_get()->socket, F_OK) < 0)
+        instance_stop(error);
+    return launch_daemon(error) < 0 ? -ECONNREFUSED : 0;
+}
+
+static int exchange_run(struct exchange *exchange, json_t **reply, struct error *error)
+{
+    struct api_call *call = &exchange->call;
     uint64_t deadline = 0;
+    int status;
+
     do {
-        AUTO_JSON json_t *reply = NULL;
+        AUTO_FREE char *text = NULL;
 
-        status = exchange(encoded, errand, &reply);
-        if (status == 0)
-            return decode(reply, result, error);
+        status = try_once(exchange, &text);
+        /* A daemon that is stopping has done nothing, and the next one will serve. */
+        if (status == api_error_status(-EAGAIN) && !call->needs_running)
+            status = -ECONNRESET;
+        if (status >= 0)
+            return decode(call, status, text, reply, error);
+        note_slow(exchange);
+        if (call->needs_running)
+            break;
         if (status == -ENOENT || status == -ECONNREFUSED) {
-            const int launched = launch_daemon(error);
+            const int started = start_daemon(error);
 
-            if (launched < 0)
-                return launched;
+            if (started < 0)
+                return started;
         } else if (status != -ECONNRESET && status != -EPIPE && status != -EINTR) {
             break;
         }
-
         /* Counted from here: on a slow host the first launch can take longer than all of it. */
         if (!deadline)
-            deadline = clock_ns(CLOCK_MONOTONIC) + START_SECONDS * NS_PER_SECOND;
+            deadline = clock_ns(CLOCK_MONOTONIC) +
+                       (exchange->is_done ? DONE_MS * NS_PER_MS : START_SECONDS * NS_PER_SECOND);
     } while (clock_ns(CLOCK_MONOTONIC) < deadline);
-    return explain_failure(status, error);
+    return explain_failure(call, status, error);
 }
 
-int client_call(const json_t *request, json_t **result, struct error *error)
+int api_call(const struct api_call *call, json_t **reply, struct error *error)
 {
-    return call(request, NULL, result, error);
+    CLEANUP(exchange_clear) struct exchange exchange = {.call = *call};
+    int result = api_check_root(error);
+
+    exchange.call.timeout_ms = call->timeout_ms ?: REPLY_MS;
+    if (result == 0)
+        result = instance_check(error);
+    if (result == 0)
+        result = encode(&exchange, error);
+    if (result == 0)
+        result = exchange_run(&exchange, reply, error);
+    run_meanwhile(&exchange.call);
+    return result;
 }
 
-int client_call_meanwhile(const json_t *request, struct client_errand errand, json_t **result,
-                          struct error *error)
+void api_nudge(void)
 {
-    const int status = call(request, &errand, result, error);
-
-    if (errand.run)
-        errand.run(errand.context);
-    return status;
-}
-
-int client_call_running(const json_t *request, json_t **result, struct error *error)
-{
-    CLEANUP(evbuffer_freep) struct evbuffer *encoded = encode(request);
-    AUTO_JSON json_t *reply = NULL;
-    const int status = encoded ? exchange(encoded, NULL, &reply) : -EINVAL;
-
-    return status == 0 ? decode(reply, result, error) : explain_failure(status, error);
+    closep(&(const int){unix_http_connect(paths_get()->socket, 1)});
 }

@@ -1,45 +1,50 @@
-/*
- * The commands' end of the control socket. A connection carries one request and one reply, framed
- * as daemon/protocol.h says. A request has "command" and that command's members:
- *
- *   attach   "spec", "policy" (packed)
- *   reload   "name", "changes", "policy"
- *   move     "name", "netns", "labels"
- *   detach   "name", or "all": true       the result is {"detached": [...]}
- *   list                                  the result is {"sandboxes": [...]}
- *   summary  "name"
- *   status   "name"
- *   refusal  "name", "reason" ("unix-socket" or "socket-family"), and perhaps "socket", "pid",
- *            "uid", "comm", "exe", "count" and "incidental": true
- *   grant, revoke      "name", "rule", and for a grant perhaps "for" (seconds)
- *   renew              "name", "for"
- *   lockdown, unlock   "name" or "labels"  the result is {"sandboxes": [...]}
- *   pending                                the result is {"requests": [...]}
- *   approve, reject    "id", and for an approval perhaps "for"
- *   flush                                 returns once the events so far are in the file
- *   ping                                  does nothing
- *
- * sandbox/sandboxes.h describes the members and the other results.
- */
+/* The commands' end of the API. docs/api.md describes it. */
 #pragma once
 
-#include "base/error.h"
-#include "base/json.h"
+#include "api/messages.h"
 
-/* Starts the daemon if none runs. Returns 0 and the result, or a negative errno and its message. */
-int client_call(const json_t *request, json_t **result, struct error *error);
+/* The header that names the user behind sudo, for events. */
+#define API_SUDO_USER "Egressctl-Sudo-User"
 
-struct client_errand {
-    void (*run)(void *context);
+/* Only the first two are required. */
+struct api_call {
+    const char *method;
+    const char *path; /* after "/v1/". The first "%s" in it stands for `name`, which is escaped */
+    const char *name;
+    const struct field *fields; /* of `body` */
+    const void *body;
+
+    bool needs_running; /* fails if no daemon runs, for a caller that starts it itself */
+    int timeout_ms;     /* for the reply, in place of two minutes: -ETIMEDOUT */
+    const int *cancel; /* a descriptor. Once it is readable, a slow reply is given up: -ECANCELED */
+
+    /* Runs once: while the daemon works, if the request reaches it, and otherwise at the end. */
+    void (*meanwhile)(void *context);
+    /*
+     * Runs at most once: when no daemon runs, or it has not answered in `patience_ms`. True says
+     * that the work is done, which leaves the daemon two seconds more to answer.
+     */
+    bool (*if_slow)(void *context);
+    int patience_ms;
     void *context;
 };
 
-/* The same, and runs the errand once: while the daemon works, if the request reaches it. */
-int client_call_meanwhile(const json_t *request, struct client_errand errand, json_t **result,
-                          struct error *error);
+/* Returns 0 and the reply, or a negative errno and its message. `reply` may be NULL. */
+int api_call(const struct api_call *call, json_t **reply, struct error *error);
 
-/* The same for a caller that starts the daemon itself: fails if none runs. */
-int client_call_running(const json_t *request, json_t **result, struct error *error);
+/* The same for a program that must not start a daemon. Takes the members of an api_call. */
+#define DAEMON_CALL(reply, error, ...)                                                             \
+    api_call(&(struct api_call){.needs_running = true, .method = __VA_ARGS__}, reply, error)
 
-/* Returns -EPERM, with the fix, unless the caller is root. */
-int client_check_root(struct error *error);
+/* Whether api_call()'s failure is the lack of an answer, as against the daemon's refusal. */
+static inline bool api_is_unanswered(int code)
+{
+    return code == -ETIMEDOUT || code == -ECONNREFUSED || code == -ECONNABORTED ||
+           code == -ECANCELED;
+}
+
+/* Has a daemon that is not answering look at the kernel's maps, once it runs again. */
+void api_nudge(void);
+
+/* Returns -EACCES, with the fix, unless the caller is root. */
+int api_check_root(struct error *error);

@@ -22,7 +22,7 @@ int netns_socket(int netns, int domain, int type, int protocol)
     if (netns == NETNS_OWN)
         return own_socket(domain, type, protocol);
 
-    AUTO_CLOSE const int home = open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE const int home = open(NETNS_OWN_PATH, O_RDONLY | O_CLOEXEC);
     if (home < 0 || setns(netns, CLONE_NEWNET) < 0)
         return -errno;
 

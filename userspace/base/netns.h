@@ -5,6 +5,8 @@
 
 /* Names the calling process's own namespace. */
 #define NETNS_OWN (-1)
+/* Not /proc/self, since the first thread may be visiting another one. */
+#define NETNS_OWN_PATH "/proc/thread-self/ns/net"
 
 /* socket(2) in the namespace `netns`, close-on-exec. Returns the descriptor or a negative errno. */
 int netns_socket(int netns, int domain, int type, int protocol);

@@ -20,7 +20,8 @@ const struct paths *paths_get(void)
     paths.runtime = root ? root : "/run/egressctl";
     paths.logs = root ? root : "/var/log/egressctl";
     paths.pins = root ? xasprintf("%s/pins", root) : "/sys/fs/bpf/egressctl";
-    paths.socket = xasprintf("%s/control.sock", paths.runtime);
+    paths.socket = xasprintf("%s/api.sock", paths.runtime);
+    paths.old_socket = xasprintf("%s/control.sock", paths.runtime);
     paths.pid = xasprintf("%s/daemon.pid", paths.runtime);
     paths.state = xasprintf("%s/state", paths.runtime);
     paths.policies = xasprintf("%s/policies", etc);

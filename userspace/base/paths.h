@@ -7,6 +7,7 @@ struct paths {
     bool is_private;     /* EGRESSCTL_DIR is set */
     const char *runtime; /* the directory of the socket, the pid file and the state */
     const char *socket;
+    const char *old_socket; /* of the releases before the API */
     const char *pid;
     const char *state;
     const char *pins;

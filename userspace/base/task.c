@@ -226,12 +226,17 @@ int tasks_open(struct event_base *loop, struct error *error)
     return 0;
 }
 
+struct event_base *tasks_loop(void)
+{
+    return tasks.loop;
+}
+
 void tasks_close(void)
 {
-    if (!tasks.rung)
-        return;
-    while (tasks.count)
-        event_base_loop(tasks.loop, EVLOOP_ONCE);
-    event_free(TAKE_PTR(tasks.rung));
-    close(tasks.bell);
+    /* One more round after the last, for what it left to be sent. */
+    do {
+        while (tasks.count)
+            event_base_loop(tasks.loop, EVLOOP_ONCE);
+        event_base_loop(tasks.loop, EVLOOP_ONCE | EVLOOP_NONBLOCK);
+    } while (tasks.count);
 }

@@ -21,6 +21,7 @@ struct task;
 int tasks_open(struct event_base *loop, struct error *error);
 /* Runs the loop until every task has ended. */
 void tasks_close(void);
+struct event_base *tasks_loop(void);
 
 /* The task runs once the caller has given the loop back. Returns 0 or a negative errno. */
 int task_start(void (*run)(void *context), void *context);

@@ -11,8 +11,8 @@ static void print_answer(const json_t *result)
 
 static int approve_main(int argc, char **argv)
 {
-    static const struct control_syntax syntax = {
-        .subject = "id", .duration = FOR_OPTIONAL, .print = print_answer};
+    static const struct control_syntax syntax = {"requests/%s/approve", api_approve_fields,
+                                                 .duration = FOR_OPTIONAL, .print = print_answer};
 
     return control_main(&command_approve, &syntax, argc, argv);
 }
@@ -38,7 +38,7 @@ const struct command command_approve = {
 
 static int reject_main(int argc, char **argv)
 {
-    static const struct control_syntax syntax = {.subject = "id", .print = print_answer};
+    static const struct control_syntax syntax = {"requests/%s/reject", .print = print_answer};
 
     return control_main(&command_reject, &syntax, argc, argv);
 }

@@ -1,57 +1,38 @@
-#include "api/client.h"
 #include "cli/output.h"
 #include "cli/request.h"
 #include "cli/sandbox_options.h"
 #include "events/text.h"
-#include "platform/docker/api.h"
+#include "platform/docker/container.h"
 #include "platform/kube/locate.h"
 #include "platform/systemd/unit.h"
-#include "sandbox/spec.h"
 
-static int set_path(json_t *spec, const char *key, const char *path)
+static int take_cgroup(const char *path, struct sandbox_config *config, struct error *error)
 {
-    AUTO_FREE char *absolute = path_absolute(path);
-
-    json_object_set_new(spec, key, text_to_json(absolute));
+    (void)error;
+    free(TAKE(config->cgroup, path_absolute(path)));
     return 0;
 }
 
-static int take_cgroup(const char *path, json_t *spec, struct error *error)
+static int take_netns(const char *path, struct sandbox_config *config, struct error *error)
 {
     (void)error;
-    return set_path(spec, "cgroup", path);
+    free(TAKE(config->netns, path_absolute(path)));
+    return 0;
 }
 
-static int take_netns(const char *path, json_t *spec, struct error *error)
+static int take_interface(const char *name, struct sandbox_config *config, struct error *error)
 {
-    (void)error;
-    return set_path(spec, "netns", path);
-}
-
-static int take_interface(const char *name, json_t *spec, struct error *error)
-{
-    if (!json_object_get(spec, "dns_listen"))
+    if (address_is_loopback(&config->dns_listen.v4) && address_is_loopback(&config->dns_listen.v6))
         return error_set(
             error, -EINVAL,
             "--interface and --dns-listen, the host's address on that link, go together");
-    json_object_set_new(spec, "interface", text_to_json(name));
+    string_set(&config->interface, name);
     return 0;
 }
 
-static int take_dns_listen(const char *address, json_t *spec, struct error *error)
+static int take_dns_listen(const char *address, struct sandbox_config *config, struct error *error)
 {
-    (void)error;
-    if (!json_object_get(spec, "dns_listen"))
-        json_object_set_new(spec, "dns_listen", json_array());
-    json_array_append_new(json_object_get(spec, "dns_listen"), text_to_json(address));
-    return 0;
-}
-
-static int take_persist(const char *argument, json_t *spec, struct error *error)
-{
-    (void)argument, (void)error;
-    json_object_set_new(spec, "persist", json_true());
-    return 0;
+    return dns_listen_add(&config->dns_listen, address, error);
 }
 
 /* A target, or an option that goes with one. */
@@ -61,10 +42,10 @@ struct target_option {
     const char *goes_with; /* NULL for a target */
 
     /*
-     * Adds members to the spec (see sandbox/spec.h). A target's is called last, and sees what all
+     * Adds to the config, and is NULL for --persist. A target's is called last, and sees what all
      * the other options have set. -EINVAL is bad usage.
      */
-    int (*take)(const char *argument, json_t *spec, struct error *error);
+    int (*take)(const char *argument, struct sandbox_config *config, struct error *error);
 };
 
 /* Each row has the members of a target_option, and then its help. */
@@ -78,7 +59,7 @@ struct target_option {
         " PATH            its network namespace, if no process is in it yet") \
     ROW("unit", required_argument, NULL, unit_resolve, \
         " NAME             a systemd unit") \
-    ROW("persist", no_argument, "unit", take_persist, \
+    ROW("persist", no_argument, "unit", NULL, \
         "               and enforce it before each later start") \
     ROW("pod", required_argument, NULL, kube_locate_target, \
         " NAMESPACE/NAME    a Kubernetes pod on this node") \
@@ -104,18 +85,20 @@ static const struct target_option target_options[] = {TARGET_OPTIONS(AS_ENTRY)};
 struct choice {
     const struct target_option *target;
     const char *argument;
-    bool given[ARRAY_SIZE(target_options)];
+    bool persists, given[ARRAY_SIZE(target_options)];
 };
 
-static int choose(struct choice *choice, size_t row, json_t *spec, struct error *error)
+static int choose(struct choice *choice, size_t row, struct sandbox_config *config,
+                  struct error *error)
 {
     const struct target_option *option = &target_options[row];
 
     if (optarg && !*optarg)
         return error_set(error, -EINVAL, "--%s cannot be empty", option->name);
     choice->given[row] = true;
+    choice->persists |= !option->take;
     if (option->goes_with)
-        return option->take(optarg, spec, error);
+        return option->take ? option->take(optarg, config, error) : 0;
     if (choice->target)
         return error_set(error, -EINVAL, "name one target, not --%s and --%s", choice->target->name,
                          option->name);
@@ -124,7 +107,7 @@ static int choose(struct choice *choice, size_t row, json_t *spec, struct error 
     return 0;
 }
 
-static int resolve(const struct choice *choice, json_t *spec, struct error *error)
+static int resolve(const struct choice *choice, struct sandbox_config *config, struct error *error)
 {
     if (!choice->target)
         return error_set(error, -EINVAL, "name a target, such as --cgroup PATH");
@@ -137,10 +120,16 @@ static int resolve(const struct choice *choice, json_t *spec, struct error *erro
                              option->goes_with);
     }
 
-    const int result = choice->target->take(choice->argument, spec, error);
-    if (result < 0 || json_object_get(spec, "persist"))
+    const int result = choice->target->take(choice->argument, config, error);
+    if (result < 0)
         return result;
-    return sandbox_spec_check(spec, error);
+    if (choice->persists && !config->workload)
+        return error_set(error, -ENOTSUP, "--persist needs a service, and %s is none",
+                         choice->argument);
+    if (config->kind == KIND_UNIT && !config->cgroup && !choice->persists)
+        return error_set(error, -ESRCH, "%s is not running; --persist enforces it from its start",
+                         unit_of_workload(config->workload) ?: choice->argument);
+    return choice->persists ? 0 : sandbox_config_check(config, error);
 }
 
 static void print_result(const json_t *result)
@@ -158,42 +147,57 @@ static void print_result(const json_t *result)
 }
 
 /* Returns false, with the exit status, when there is nothing to attach to now. */
-static bool persist(const struct sandbox_options *options, const json_t *spec, bool as_json,
-                    int *status)
+static bool persist(const struct sandbox_options *options, bool as_json, int *status)
 {
-    AUTO_JSON json_t *arguments = sandbox_options_arguments(options);
+    const struct sandbox_config *config = &options->config;
+    const char *unit = unit_of_workload(config->workload);
+    CLEANUP(strings_clear) struct strings arguments = sandbox_options_arguments(options);
     AUTO_FREE char *path = NULL;
     struct error error;
 
-    if (unit_persist(spec, arguments, &path, &error) < 0) {
-        *status = request_failed(&error);
+    const int written = unit_persist(config, &arguments, &path, &error);
+    if (written < 0) {
+        *status = request_failed(written, &error);
         return false;
     }
-    log_message("wrote %s, which enforces %s at each start", path, json_text(spec, "unit"));
-    if (json_object_get(spec, "cgroup") && !unit_is_enforced(spec))
+    log_message("wrote %s, which enforces %s at each start", path, unit);
+    if (config->cgroup && !unit_is_enforced(config))
         return true;
-    if (json_object_get(spec, "cgroup"))
+    if (config->cgroup)
         log_message("it is in a sandbox already, which 'egressctl reload' can change now");
 
-    AUTO_JSON json_t *result =
-        json_pack("{s:s, s:s}", "unit", json_text(spec, "unit"), "drop_in", path);
+    AUTO_JSON json_t *result = json_pack("{s:s, s:s}", "unit", unit, "drop_in", path);
     *status = as_json ? output_json(result) : EXIT_DONE;
     return false;
 }
 
-static int attach(const struct sandbox_options *options, const json_t *target, bool as_json)
+/* Before the attach, so that no restart can come between the two. */
+static int hold(const struct sandbox_config *config)
+{
+    const char *service = unit_of_workload(config->workload);
+    struct error error;
+    const int result = service && !unit_is_enforced(config) ? unit_hold(service, &error) : 0;
+
+    return result < 0 ? request_failed(result, &error) : EXIT_DONE;
+}
+
+static int attach(const struct sandbox_options *options, const struct choice *choice, bool as_json)
 {
     CLEANUP(policy_freep) struct policy *policy = NULL;
     const json_t *warning;
     int status = sandbox_options_load_reviewed(options, &policy);
     size_t index;
 
+    if (status == EXIT_DONE && !choice->persists)
+        status = hold(&options->config);
     if (status != EXIT_DONE)
         return status;
-    if (json_object_get(target, "persist") && !persist(options, target, as_json, &status))
+    if (choice->persists && !persist(options, as_json, &status))
         return status;
 
-    AUTO_JSON json_t *result = request_send(sandbox_options_request(options, policy, target));
+    CLEANUP(api_attach_clear)
+    struct api_attach request = sandbox_options_request(options, policy, &options->config);
+    AUTO_JSON json_t *result = REQUEST("POST", "sandboxes", NULL, api_attach_fields, &request);
     if (!result)
         return EXIT_FAILED;
     json_array_foreach(json_object_get(result, "warnings"), index, warning)
@@ -213,15 +217,14 @@ static int attach_main(int argc, char **argv)
         {"help", no_argument, NULL, 'h'},
         {0},
     };
-    CLEANUP(sandbox_options_clear) struct sandbox_options options = {.spec = json_object()};
-    AUTO_JSON json_t *spec = json_object();
+    CLEANUP(sandbox_options_clear) struct sandbox_options options = {0};
     struct choice choice = {0};
     bool as_json = false;
     struct error error;
 
     for (int option, row; (option = getopt_long(argc, argv, ":h", known, &row)) != -1;) {
         if (option == OPTION_TARGET) {
-            if (choose(&choice, (size_t)row, spec, &error) < 0)
+            if (choose(&choice, (size_t)row, &options.config, &error) < 0)
                 return command_misuse(&command_attach, "%s", error.text);
         } else if (option == OPTION_JSON) {
             as_json = true;
@@ -233,12 +236,11 @@ static int attach_main(int argc, char **argv)
     }
     if (optind < argc)
         return command_misuse(&command_attach, "unexpected argument '%s'", argv[optind]);
-    json_object_update(spec, options.spec);
 
-    const int result = resolve(&choice, spec, &error);
+    const int result = resolve(&choice, &options.config, &error);
     if (result == -EINVAL)
         return command_misuse(&command_attach, "%s", error.text);
-    return result < 0 ? request_failed(&error) : attach(&options, spec, as_json);
+    return result < 0 ? request_failed(result, &error) : attach(&options, &choice, as_json);
 }
 
 const struct command command_attach = {

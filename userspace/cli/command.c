@@ -4,6 +4,9 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/error.h"
+#include "cli/output.h"
+
 int command_help(const struct command *command)
 {
     fputs(command->help, stdout);
@@ -12,13 +15,15 @@ int command_help(const struct command *command)
 
 int command_misuse(const struct command *command, const char *format, ...)
 {
+    struct error error;
     va_list arguments;
 
-    fprintf(stderr, "egressctl %s: ", command->name);
     va_start(arguments, format);
-    vfprintf(stderr, format, arguments);
+    vsnprintf(error.text, sizeof(error.text), format, arguments);
     va_end(arguments);
-    fprintf(stderr, "\nTry 'egressctl %s --help'.\n", command->name);
+    fprintf(stderr, "egressctl %s: %s\nTry 'egressctl %s --help'.\n", command->name, error.text,
+            command->name);
+    output_error(-EINVAL, error.text);
     return EXIT_USAGE;
 }
 

@@ -84,7 +84,8 @@ static int offer_policies(const char *partial)
 /* Only root may know the names. This never asks for a password, and never starts the daemon. */
 static void offer_sandboxes(const char *partial)
 {
-    AUTO_JSON json_t *request = json_pack("{s:s}", "command", "list");
+    static const struct api_call list = {"GET", "sandboxes?stopped=true", .needs_running = true,
+                                         .timeout_ms = 2000};
     AUTO_JSON json_t *result = NULL;
     const json_t *sandbox;
     struct error error;
@@ -99,8 +100,8 @@ static void offer_sandboxes(const char *partial)
 
         if (program && access(paths_get()->socket, F_OK) == 0 && process_run(sudo, &names) == 0)
             fputs(names, stdout);
-    } else if (client_call_running(request, &result, &error) == 0) {
-        json_array_foreach(json_object_get(result, "sandboxes"), index, sandbox)
+    } else if (api_call(&list, &result, &error) == 0) {
+        json_array_foreach(result, index, sandbox)
             offer(json_text(sandbox, "name"), partial);
     }
 }

@@ -1,35 +1,43 @@
 #include "cli/control.h"
 
 #include "base/alloc.h"
+#include "cli/direct.h"
 #include "cli/output.h"
 #include "cli/request.h"
 #include "cli/sandbox_options.h"
-#include "events/text.h"
 #include "policy/grant.h"
 
+struct control {
+    const struct control_syntax *syntax;
+    const char *subject;     /* the first word, or NULL with labels */
+    struct api_control body; /* the labels are borrowed */
+    struct direct_result direct;
+    bool is_done; /* all of it, without the daemon */
+};
+
+static void control_clear(struct control *control)
+{
+    free(control->body.rule);
+    direct_result_clear(&control->direct);
+}
+
 /* A rule may come as one word or as several. */
-static int take_rule(json_t *request, char **words, int count, struct error *error)
+static int take_rule(char **rule, char **words, int count, struct error *error)
 {
     AUTO_FREE char *text = xstrdup("");
-    AUTO_FREE char *rule = NULL;
 
     if (count == 0)
         return error_set(error, -EINVAL,
                          "give a rule after the sandbox, like 'example.com tcp 443'");
     for (int i = 0; i < count; i++)
         free(TAKE(text, xasprintf("%s %s", text, words[i])));
-
-    const int result = grant_normalize(text, &rule, error);
-    if (result == 0)
-        json_object_set_new(request, "rule", json_string(rule));
-    return result;
+    return grant_normalize(text, rule, error);
 }
 
-static int take_words(const struct control_syntax *syntax, json_t *request, char **words, int count,
-                      struct error *error)
+static int take_words(struct control *control, char **words, int count, struct error *error)
 {
-    const bool has_labels = json_object_get(request, "labels");
-    const bool has_duration = json_object_get(request, "for");
+    const struct control_syntax *syntax = control->syntax;
+    const bool has_labels = control->body.labels.count, has_duration = control->body.seconds;
 
     if (has_labels && !syntax->takes_labels)
         return error_set(error, -EINVAL, "unknown option --label");
@@ -38,15 +46,91 @@ static int take_words(const struct control_syntax *syntax, json_t *request, char
                          has_duration ? "unknown option --for" : "give --for DURATION");
     if (has_labels)
         return count ? error_set(error, -EINVAL, "give a name or --label, and not both") : 0;
-    if (count == 0 && strcmp(syntax->subject, "id") == 0)
+    if (count == 0 && strstr(syntax->path, "requests/"))
         return error_set(error, -EINVAL, "give a request's id; 'egressctl pending' shows them");
     if (count == 0)
         return error_set(error, -EINVAL, "name a sandbox; 'egressctl list' shows them");
 
-    json_object_set_new(request, syntax->subject, text_to_json(words[0]));
+    control->subject = words[0];
     if (syntax->takes_rule)
-        return take_rule(request, words + 1, count - 1, error);
+        return take_rule(&control->body.rule, words + 1, count - 1, error);
     return count > 1 ? error_set(error, -EINVAL, "unexpected argument '%s'", words[1]) : 0;
+}
+
+static bool act_directly(void *context)
+{
+    struct control *control = context;
+    struct error error;
+    const int result =
+        control->syntax->takes_rule
+            ? direct_revoke(control->subject, control->body.rule, &control->direct, &error)
+            : direct_lockdown(control->subject, &control->body.labels, &control->direct, &error);
+
+    control->is_done = result == 0;
+    return control->is_done;
+}
+
+/* What the daemon would have answered, had it found everything done already. */
+static json_t *stand_in_replies(const struct control *control)
+{
+    json_t *replies = json_array();
+
+    for (size_t i = 0; i < control->direct.count; i++) {
+        const struct direct_sandbox *each = &control->direct.items[i];
+
+        json_array_append_new(replies,
+                              control->syntax->takes_rule
+                                  ? json_pack("{s:s, s:s, s:b, s:i}", "name", each->name, "rule",
+                                              control->body.rule, "revoked", false, "cut", 0)
+                                  : json_pack("{s:s, s:s, s:b, s:b}", "name", each->name, "id",
+                                              each->id, "locked", true, "changed", false));
+    }
+    return replies;
+}
+
+static void mark_direct_changes(const struct control *control, json_t *replies)
+{
+    const char *key = control->syntax->takes_rule ? "revoked" : "changed";
+    json_t *reply;
+    size_t index;
+
+    json_array_foreach(replies, index, reply)
+        for (size_t i = 0; i < control->direct.count; i++)
+            if (control->direct.items[i].changed &&
+                json_has_text(reply, "name", control->direct.items[i].name))
+                json_object_set_new(reply, key, json_true());
+}
+
+/* Returns an array with a reply for each sandbox, or NULL once it has printed the failure. */
+static json_t *perform(const struct command *command, struct control *control)
+{
+    const struct control_syntax *syntax = control->syntax;
+    const struct api_call call = {
+        .method = "POST",
+        .path = control->subject ? syntax->path : command->name,
+        .name = control->subject,
+        .fields = control->subject ? syntax->fields : api_selection_fields,
+        .body = &control->body,
+        .if_slow = syntax->patience_ms ? act_directly : NULL,
+        .patience_ms = syntax->patience_ms,
+        .context = control,
+    };
+    json_t *replies = NULL;
+    struct error error;
+    const int result = api_call(&call, &replies, &error);
+
+    if (control->is_done && api_is_unanswered(result)) {
+        api_nudge();
+        log_message("this is in force, and the daemon will record it when it runs again (%s)",
+                    error.text);
+        replies = stand_in_replies(control);
+    } else if (result < 0) {
+        request_failed(result, &error);
+    } else if (control->subject) {
+        replies = json_pack("[o]", replies);
+    }
+    mark_direct_changes(control, replies);
+    return replies;
 }
 
 int control_main(const struct command *command, const struct control_syntax *syntax, int argc,
@@ -59,7 +143,8 @@ int control_main(const struct command *command, const struct control_syntax *syn
         {"help", no_argument, NULL, 'h'},
         {0},
     };
-    CLEANUP(sandbox_options_clear) struct sandbox_options options = {.spec = json_object()};
+    CLEANUP(sandbox_options_clear) struct sandbox_options options = {0};
+    CLEANUP(control_clear) struct control control = {.syntax = syntax};
     bool as_json = false;
     struct error error;
 
@@ -71,16 +156,18 @@ int control_main(const struct command *command, const struct control_syntax *syn
         else if (!sandbox_options_take(&options, command, option, argv))
             return EXIT_USAGE;
     }
-    if (take_words(syntax, options.spec, argv + optind, argc - optind, &error) < 0)
+    control.body.seconds = options.config.lease_seconds;
+    control.body.labels = options.config.labels;
+    if (take_words(&control, argv + optind, argc - optind, &error) < 0)
         return command_misuse(command, "%s", error.text);
-    json_object_set_new(options.spec, "command", json_string(command->name));
 
-    AUTO_JSON json_t *result = request_send(json_incref(options.spec));
-    if (!result)
+    AUTO_JSON json_t *replies = perform(command, &control);
+    if (!replies)
         return EXIT_FAILED;
     if (as_json)
-        return output_json(syntax->takes_labels ? json_object_get(result, "sandboxes") : result);
-    syntax->print(result);
+        return output_json(syntax->takes_labels ? replies : json_array_get(replies, 0));
+    for (size_t i = 0; i < json_array_size(replies); i++)
+        syntax->print(json_array_get(replies, i));
     return EXIT_DONE;
 }
 

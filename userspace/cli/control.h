@@ -1,18 +1,25 @@
 /* What the commands that change a running sandbox share: their command line, and its request. */
 #pragma once
 
-#include "base/json.h"
+#include "api/messages.h"
 #include "cli/command.h"
 
 struct control_syntax {
-    const char *subject; /* the request's member for the first word: "name" or "id" */
-    bool takes_rule;     /* the other words are a rule */
-    bool takes_labels;   /* in place of the first word */
+    const char *path;           /* as in an api_call: the first word goes into it */
+    const struct field *fields; /* of an api_control, or NULL for no body */
+    bool takes_rule;            /* the other words are a rule */
+    bool takes_labels;          /* in place of the first word. The result is then always an array */
     enum {
         FOR_NEVER,
         FOR_OPTIONAL,
         FOR_REQUIRED
     } duration;
+
+    /*
+     * For what must not wait for the daemon: after this long the command does it in the kernel's
+     * maps, as a revoke if it takes a rule and else as a lockdown. 0 for never.
+     */
+    int patience_ms;
 
     /* Prints the result for people. */
     void (*print)(const json_t *result);

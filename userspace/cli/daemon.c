@@ -13,13 +13,13 @@
 static int stop(void)
 {
     struct error error;
-    int result = client_check_root(&error);
+    int result = api_check_root(&error);
 
     if (result == 0)
         result = instance_stop(&error);
     if (result == -ESRCH)
         log_message("no daemon is running");
-    return result == 0 || result == -ESRCH ? EXIT_DONE : request_failed(&error);
+    return result == 0 || result == -ESRCH ? EXIT_DONE : request_failed(result, &error);
 }
 
 static int serve(bool launched)
@@ -36,7 +36,7 @@ static int serve(bool launched)
     /* Losing a race between commands is not worth a line in the log. */
     if (result == 0 || (launched && result == -EALREADY))
         return EXIT_DONE;
-    return request_failed(&error);
+    return request_failed(result, &error);
 }
 
 static int daemon_main(int argc, char **argv)

@@ -3,17 +3,32 @@
 #include "cli/output.h"
 #include "cli/request.h"
 #include "events/text.h"
+#include "platform/systemd/unit.h"
+
+static int detach_one(const char *name, json_t **detached, struct error *error)
+{
+    json_t *summary = NULL;
+    const int result =
+        api_call(&(struct api_call){.method = "DELETE", "sandboxes/%s", name}, &summary, error);
+
+    *detached = json_pack("[o*]", summary);
+    return result == -ENOENT ? 0 : result;
+}
 
 static int detach(const char *name, bool as_json)
 {
-    AUTO_JSON json_t *result =
-        name ? request_send_named("detach", name)
-             : request_send(json_pack("{s:s, s:b}", "command", "detach", "all", true));
-    const json_t *detached = json_object_get(result, "detached"), *sandbox;
+    AUTO_JSON json_t *detached = NULL;
+    const json_t *sandbox;
+    struct error error;
     size_t index;
+    const int result =
+        name ? detach_one(name, &detached, &error)
+             : api_call(&(struct api_call){.method = "DELETE", "sandboxes"}, &detached, &error);
 
-    if (!result)
-        return EXIT_FAILED;
+    if (result < 0)
+        return request_failed(result, &error);
+    json_array_foreach(detached, index, sandbox)
+        unit_release(json_text(sandbox, "workload"));
     if (as_json)
         return output_json(detached);
     json_array_foreach(detached, index, sandbox)
@@ -28,27 +43,13 @@ static int detach(const char *name, bool as_json)
 
 static int detach_main(int argc, char **argv)
 {
-    static const struct option known[] = {
-        {"all", no_argument, NULL, 'a'},
-        {"json", no_argument, NULL, 'j'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
-    };
-    bool all = false, as_json = false;
+    struct plain_line line = {.flag = "all", .operands = -1};
 
-    for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
-        if (option == 'a')
-            all = true;
-        else if (option == 'j')
-            as_json = true;
-        else if (option == 'h')
-            return command_help(&command_detach);
-        else
-            return command_bad_option(&command_detach, option, argv);
-    }
-    if (argc - optind != (all ? 0 : 1))
+    if (!request_parse_plain(&command_detach, argc, argv, &line))
+        return line.status;
+    if (argc - optind != (line.has_flag ? 0 : 1))
         return command_misuse(&command_detach, "name one sandbox, or give --all");
-    return detach(all ? NULL : argv[optind], as_json);
+    return detach(line.has_flag ? NULL : argv[optind], line.as_json);
 }
 
 const struct command command_detach = {

@@ -12,11 +12,11 @@ static const char *const outcome_names[] = {
 
 static int doctor_main(int argc, char **argv)
 {
-    bool as_json = false, healthy = true;
-    int status;
+    bool healthy = true;
+    struct plain_line line = {.operands = 0};
 
-    if (!request_parse_plain(&command_doctor, argc, argv, 0, &as_json, &status))
-        return status;
+    if (!request_parse_plain(&command_doctor, argc, argv, &line))
+        return line.status;
 
     AUTO_JSON json_t *rows = json_array();
     AUTO_JSON json_t *checks = json_array();
@@ -33,7 +33,7 @@ static int doctor_main(int argc, char **argv)
     }
 
     AUTO_JSON json_t *report = json_pack("{s:b, s:O}", "ok", healthy, "checks", checks);
-    if (as_json)
+    if (line.as_json)
         output_json(report);
     else
         output_table(rows, "");

@@ -137,15 +137,15 @@ static int show(const struct events_options *options)
 
     /* Whoever may read the file gets what is in it, also when the daemon cannot add to it. */
     if (geteuid() == 0)
-        json_decref(request_send(json_pack("{s:s}", "command", "flush")));
+        request_flush();
 
     int result = eventreader_open(paths_get()->events, options->after, &reader, &error);
     if (result == 0 && options->follow)
         result = eventreader_watch(reader, EVENTREADER_PROMPT, &error);
     if (result == -EACCES)
-        client_check_root(&error);
+        api_check_root(&error);
     if (result < 0)
-        return request_failed(&error);
+        return request_failed(result, &error);
 
     signal(SIGPIPE, SIG_DFL);
     do

@@ -23,8 +23,9 @@ static void print_revoked(const json_t *result)
 
 static int grant_main(int argc, char **argv)
 {
-    static const struct control_syntax syntax = {
-        .subject = "name", .takes_rule = true, .duration = FOR_OPTIONAL, .print = print_granted};
+    static const struct control_syntax syntax = {"sandboxes/%s/grant", api_grant_fields,
+                                                 .takes_rule = true, .duration = FOR_OPTIONAL,
+                                                 .print = print_granted};
 
     return control_main(&command_grant, &syntax, argc, argv);
 }
@@ -50,8 +51,9 @@ const struct command command_grant = {
 
 static int revoke_main(int argc, char **argv)
 {
-    static const struct control_syntax syntax = {
-        .subject = "name", .takes_rule = true, .print = print_revoked};
+    static const struct control_syntax syntax = {"sandboxes/%s/revoke", api_revoke_fields,
+                                                 .takes_rule = true, .patience_ms = 500,
+                                                 .print = print_revoked};
 
     return control_main(&command_revoke, &syntax, argc, argv);
 }

@@ -1,10 +1,9 @@
 #include <getopt.h>
 
 #include "base/paths.h"
+#include "base/program.h"
 #include "cli/command.h"
 #include "cli/request.h"
-#include "platform/kube/agent.h"
-#include "platform/kube/api.h"
 #include "platform/kube/call.h"
 
 static int probe(void)
@@ -12,8 +11,21 @@ static int probe(void)
     AUTO_JSON json_t *request = json_pack("{s:s}", "command", "ready");
     AUTO_JSON json_t *result = NULL;
     struct error error;
+    const int status = kube_call(request, &result, &error);
 
-    return kube_call(request, &result, &error) < 0 ? request_failed(&error) : EXIT_DONE;
+    return status < 0 ? request_failed(status, &error) : EXIT_DONE;
+}
+
+/* The agent is a program of its own, so that no other command has to load libcurl. */
+static int become_agent(const char *node, const char *namespace, const char *daemonset)
+{
+    AUTO_FREE char *agent = program_sibling("egressctl-kube");
+    AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
+    struct error error;
+
+    if (self)
+        execl(agent, agent, self, node, namespace, daemonset, NULL);
+    return request_failed(error_errno(&error, -errno, "cannot run %s", agent), &error);
 }
 
 static int kube_agent_main(int argc, char **argv)
@@ -26,35 +38,29 @@ static int kube_agent_main(int argc, char **argv)
         {"help", no_argument, NULL, 'h'},
         {0},
     };
-    struct kube_agent_options options = {.namespace = "egressctl", .daemonset = "egressctl"};
+    const char *node = NULL, *namespace = "egressctl", *daemonset = "egressctl";
     bool probing = false;
-    struct error error;
 
     for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
         if (option == 'n')
-            options.node = optarg;
+            node = optarg;
         else if (option == 's')
-            options.namespace = optarg;
-        else if (option == 'd')
-            options.daemonset = optarg;
-        else if (option == 'r')
-            probing = true;
-        else if (option == 'h')
-            return command_help(&command_kube_agent);
-        else
-            return command_bad_option(&command_kube_agent, option, argv);
+        namespace = optarg;
+        else if (option == 'd') daemonset = optarg;
+        else if (option == 'r') probing = true;
+        else if (option == 'h') return command_help(&command_kube_agent);
+        else return command_bad_option(&command_kube_agent, option, argv);
     }
     if (optind < argc)
         return command_misuse(&command_kube_agent, "unexpected argument '%s'", argv[optind]);
     if (probing)
         return probe();
-    if (!kube_is_name(options.node) || !kube_is_name(options.namespace) ||
-        !kube_is_name(options.daemonset))
+    if (!kube_is_name(node) || !kube_is_name(namespace) || !kube_is_name(daemonset))
         return command_misuse(&command_kube_agent,
                               "--node is required, and each name is as Kubernetes has it");
     if (paths_get()->is_private)
         return command_misuse(&command_kube_agent, "a node has one agent: unset EGRESSCTL_DIR");
-    return kube_agent_run(&options, &error) < 0 ? request_failed(&error) : EXIT_DONE;
+    return become_agent(node, namespace, daemonset);
 }
 
 const struct command command_kube_agent = {

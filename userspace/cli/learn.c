@@ -56,11 +56,11 @@ static int read_trail(struct lesson *lesson, struct error *error)
     const bool is_named = lesson->sandbox;
 
     if (geteuid() == 0)
-        json_decref(request_send(json_pack("{s:s}", "command", "flush")));
+        request_flush();
 
     const int result = eventreader_open(paths_get()->events, 0, &reader, error);
     if (result == -EACCES)
-        client_check_root(error);
+        api_check_root(error);
     if (result < 0)
         return result;
 
@@ -159,7 +159,7 @@ static int learn_main(int argc, char **argv)
     if (result == 0 && lesson.event_count == 0)
         result = error_set(&error, -ENOENT, "there are no events%s%s to learn from",
                            lesson.sandbox ? " of " : "", lesson.sandbox ? lesson.sandbox : "");
-    return result < 0 ? request_failed(&error) : print_policy(&lesson, as_json);
+    return result < 0 ? request_failed(-EIO, &error) : print_policy(&lesson, as_json);
 }
 
 const struct command command_learn = {

@@ -32,18 +32,15 @@ static void print_sandboxes(const json_t *sandboxes)
 
 static int list_main(int argc, char **argv)
 {
-    bool as_json = false;
-    int status;
+    struct plain_line line = {.operands = 0};
 
-    if (!request_parse_plain(&command_list, argc, argv, 0, &as_json, &status))
-        return status;
+    if (!request_parse_plain(&command_list, argc, argv, &line))
+        return line.status;
 
-    AUTO_JSON json_t *result = request_send(json_pack("{s:s}", "command", "list"));
-    const json_t *sandboxes = json_object_get(result, "sandboxes");
-
-    if (!result)
+    AUTO_JSON json_t *sandboxes = REQUEST("GET", "sandboxes");
+    if (!sandboxes)
         return EXIT_FAILED;
-    if (as_json)
+    if (line.as_json)
         return output_json(sandboxes);
     print_sandboxes(sandboxes);
     return EXIT_DONE;

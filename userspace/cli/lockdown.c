@@ -1,21 +1,17 @@
 /* `lockdown` and `unlock`. */
 #include "cli/control.h"
 
-static void print_states(const json_t *result)
+static void print_state(const json_t *sandbox)
 {
-    const json_t *sandbox;
-    size_t index;
-
-    json_array_foreach(json_object_get(result, "sandboxes"), index, sandbox)
-        printf("%s: %s%s\n", json_text(sandbox, "name"),
-               json_is_true(json_object_get(sandbox, "locked")) ? "locked down" : "unlocked",
-               json_is_true(json_object_get(sandbox, "changed")) ? "" : " already");
+    printf("%s: %s%s\n", json_text(sandbox, "name"),
+           json_is_true(json_object_get(sandbox, "locked")) ? "locked down" : "unlocked",
+           json_is_true(json_object_get(sandbox, "changed")) ? "" : " already");
 }
 
 static int lockdown_main(int argc, char **argv)
 {
-    static const struct control_syntax syntax = {
-        .subject = "name", .takes_labels = true, .print = print_states};
+    static const struct control_syntax syntax = {"sandboxes/%s/lockdown", .patience_ms = 25,
+                                                 .takes_labels = true, .print = print_state};
 
     return control_main(&command_lockdown, &syntax, argc, argv);
 }
@@ -41,8 +37,8 @@ const struct command command_lockdown = {
 
 static int unlock_main(int argc, char **argv)
 {
-    static const struct control_syntax syntax = {
-        .subject = "name", .takes_labels = true, .print = print_states};
+    static const struct control_syntax syntax = {"sandboxes/%s/unlock", .takes_labels = true,
+                                                 .print = print_state};
 
     return control_main(&command_unlock, &syntax, argc, argv);
 }

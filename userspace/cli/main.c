@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "cli/command.h"
 #include "cli/complete.h"
+#include "cli/output.h"
 
 static const struct command *const commands[] = {
     /* clang-format off */
@@ -60,6 +61,15 @@ static const struct command *find_command(const char *name)
     return NULL;
 }
 
+/* Before the command reads its options, since a fault may come earlier on the line. */
+static bool asks_for_json(const struct command *command, char **words)
+{
+    for (; *words && strcmp(*words, "--") != 0; words++)
+        if (strcmp(*words, "--json") == 0)
+            return strstr(command->help, "--json");
+    return false;
+}
+
 static int dispatch(int argc, char **argv)
 {
     if (argc < 2) {
@@ -86,6 +96,8 @@ static int dispatch(int argc, char **argv)
         log_message("unknown command '%s'; 'egressctl --help' lists the commands", name);
         return EXIT_USAGE;
     }
+    if (asks_for_json(command, argv + 2))
+        output_errors_as_json();
     return wants_help ? command_help(command) : command->main(argc - 1, argv + 1);
 }
 

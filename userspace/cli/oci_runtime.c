@@ -12,7 +12,7 @@
 #include "base/paths.h"
 #include "cli/sandbox_options.h"
 #include "events/text.h"
-#include "platform/docker/api.h"
+#include "platform/docker/container.h"
 #include "platform/oci/call.h"
 #include "platform/oci/oci.h"
 
@@ -139,51 +139,82 @@ static int read_container(struct sandbox_options *options, const char *id, const
     return review_files(&files, options->answer == REVIEW_YES ? REVIEW_YES : REVIEW_FAIL, error);
 }
 
-static int call_daemon(json_t *request, struct error *error)
-{
-    AUTO_JSON json_t *owned = request;
-    AUTO_JSON json_t *result = NULL;
-    const int status = client_call(owned, &result, error);
-    const json_t *warning;
-    size_t index;
-
-    json_array_foreach(json_object_get(result, "warnings"), index, warning)
-        log_message("warning: %s", json_string_value(warning));
-    return status;
-}
-
 static int foresee(struct sandbox_options *options, const struct oci_call *call,
                    struct error *error)
 {
     CLEANUP(container_clear) struct container container = {0};
     const int result = read_container(options, call->id, call->bundle, &container, error);
 
-    return result < 0 ? result : call_daemon(json_pack("{s:s}", "command", "ping"), error);
+    return result < 0 ? result
+                      : api_call(&(struct api_call){.method = "GET", "version"}, NULL, error);
+}
+
+/*
+ * Docker makes a bundle for each start, and keeps the files that it mounts, such as /etc/hosts, in
+ * a directory that lasts as long as the container. Returns that, or NULL.
+ */
+static char *docker_directory(const struct container *container, const char *id)
+{
+    AUTO_FREE char *end = xasprintf("/containers/%s/", id);
+    const json_t *mount;
+    size_t index;
+
+    json_array_foreach(json_object_get(container->config, "mounts"), index, mount) {
+        const char *source = json_text(mount, "source") ?: "", *found = strstr(source, end);
+
+        if (found && *source == '/')
+            return xasprintf("%.*s", (int)(found + strlen(end) - 1 - source), source);
+    }
+    return NULL;
+}
+
+/* The engine chooses the id and the bundle, so an image has no say in whose state it gets. */
+static void describe(struct sandbox_config *config, const struct container *container,
+                     const char *id, const char *bundle)
+{
+    AUTO_FREE char *prefix = TAKE_PTR(config->name);
+    const char *socket;
+    struct error unused;
+
+    config->kind = KIND_CONTAINER;
+    config->name = xasprintf("%s%s%.*s", prefix ?: "", prefix ? "-" : "",
+                             docker_is_id(id) ? 12 : (int)strlen(id), id);
+
+    /* Docker's containers are in containerd's namespace "moby", which the bundle's path has. */
+    if (!strstr(bundle, "/moby")) {
+        config->workload_path = xstrdup(bundle);
+        return;
+    }
+    config->workload_path = docker_directory(container, id);
+    if (docker_socket(&socket, &unused) == 0)
+        config->docker_socket = xstrdup(socket);
 }
 
 static int enforce(struct sandbox_options *options, const char *id, pid_t pid, const char *bundle,
                    struct error *error)
 {
     CLEANUP(container_clear) struct container container = {0};
-    const char *prefix = json_text(options->spec, "name"), *socket;
-    AUTO_FREE char *name = xasprintf("%s%s%.*s", prefix ? prefix : "", prefix ? "-" : "",
-                                     docker_is_id(id) ? 12 : (int)strlen(id), id);
-    AUTO_JSON json_t *spec =
-        json_pack("{s:s, s:o}", "kind", "container", "name", text_to_json(name));
+    AUTO_JSON json_t *reply = NULL;
+    const json_t *warning;
+    size_t index;
     int result = read_container(options, id, bundle, &container, error);
 
     if (result == 0)
-        result = oci_locate(id, pid, spec, error);
+        result = oci_locate(id, pid, &options->config, error);
     if (result < 0)
         return result;
+    describe(&options->config, &container, id, bundle);
 
-    if (oci_is_locked_down(id))
-        json_object_set_new(spec, "locked", json_true());
+    CLEANUP(api_attach_clear)
+    struct api_attach request =
+        sandbox_options_request(options, container.policy, &options->config);
 
-    /* Docker's containers are in containerd's namespace "moby", which the bundle's path has. */
-    if (strstr(bundle, "/moby") && docker_socket(&socket, error) == 0)
-        json_object_set_new(spec, "docker_socket", text_to_json(socket));
-    return call_daemon(sandbox_options_request(options, container.policy, spec), error);
+    result = api_call(
+        &(struct api_call){.method = "POST", "sandboxes", NULL, api_attach_fields, &request},
+        &reply, error);
+    json_array_foreach(json_object_get(reply, "warnings"), index, warning)
+        log_message("warning: %s", json_string_value(warning));
+    return result;
 }
 
 /* After a failure the container is ended: containerd would leave it waiting for ever. */

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "api/errors.h"
 #include "base/alloc.h"
 #include "cli/command.h"
 #include "events/text.h"
@@ -13,6 +14,22 @@ int output_json(const json_t *value)
     json_dumpf(value, stdout, JSON_COMPACT | JSON_ENSURE_ASCII);
     putchar('\n');
     return EXIT_DONE;
+}
+
+static bool errors_are_json;
+
+void output_errors_as_json(void)
+{
+    errors_are_json = true;
+}
+
+void output_error(int code, const char *message)
+{
+    struct error error;
+    AUTO_JSON json_t *json = api_error_to_json(error_set(&error, code, "%s", message), &error);
+
+    if (errors_are_json)
+        output_json(json);
 }
 
 const char *output_plural(long long count)

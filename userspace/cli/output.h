@@ -6,6 +6,12 @@
 /* One line. Returns EXIT_DONE. */
 int output_json(const json_t *value);
 
+/* From now on output_error() prints. For a command line that has --json. */
+void output_errors_as_json(void);
+
+/* A failure as the API would give it, for a negative errno. The caller prints it for people too. */
+void output_error(int code, const char *message);
+
 /* "" or "s", to follow a noun. */
 const char *output_plural(long long count);
 

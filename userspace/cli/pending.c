@@ -7,13 +7,6 @@
 
 #define POLL_MS 100
 
-static json_t *fetch(void)
-{
-    AUTO_JSON json_t *result = request_send(json_pack("{s:s}", "command", "pending"));
-
-    return json_incref(json_object_get(result, "requests"));
-}
-
 static void print_table(const json_t *requests)
 {
     AUTO_JSON json_t *rows = json_pack("[[s, s, s, s]]", "ID", "SANDBOX", "EXPIRES", "RULE");
@@ -48,8 +41,8 @@ static bool prompt(const json_t *request)
     if (!yes && strcasecmp(answer, "n") != 0 && strcasecmp(answer, "no") != 0)
         return true;
 
-    AUTO_JSON json_t *result = request_send(json_pack(
-        "{s:s, s:s}", "command", yes ? "approve" : "reject", "id", json_text(request, "id")));
+    AUTO_JSON json_t *result = REQUEST("POST", yes ? "requests/%s/approve" : "requests/%s/reject",
+                                       json_text(request, "id"));
     if (result)
         puts(yes ? "approved" : "rejected");
     return true;
@@ -71,7 +64,7 @@ static int follow(bool as_json)
     AUTO_JSON json_t *known = json_object();
 
     for (;;) {
-        AUTO_JSON json_t *requests = fetch();
+        AUTO_JSON json_t *requests = REQUEST("GET", "requests");
         AUTO_JSON json_t *before = TAKE(known, json_object());
         struct pollfd reader = {.fd = STDOUT_FILENO};
         json_t *request;
@@ -93,33 +86,17 @@ static int follow(bool as_json)
 
 static int pending_main(int argc, char **argv)
 {
-    static const struct option known[] = {
-        {"follow", no_argument, NULL, 'f'},
-        {"json", no_argument, NULL, 'j'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
-    };
-    bool follows = false, as_json = false;
+    struct plain_line line = {.flag = "follow", .letter = 'f'};
 
-    for (int option; (option = getopt_long(argc, argv, ":fh", known, NULL)) != -1;) {
-        if (option == 'f')
-            follows = true;
-        else if (option == 'j')
-            as_json = true;
-        else if (option == 'h')
-            return command_help(&command_pending);
-        else
-            return command_bad_option(&command_pending, option, argv);
-    }
-    if (optind < argc)
-        return command_misuse(&command_pending, "unexpected argument '%s'", argv[optind]);
-    if (follows)
-        return follow(as_json);
+    if (!request_parse_plain(&command_pending, argc, argv, &line))
+        return line.status;
+    if (line.has_flag)
+        return follow(line.as_json);
 
-    AUTO_JSON json_t *requests = fetch();
+    AUTO_JSON json_t *requests = REQUEST("GET", "requests");
     if (!requests)
         return EXIT_FAILED;
-    if (as_json)
+    if (line.as_json)
         return output_json(requests);
     print_table(requests);
     return EXIT_DONE;

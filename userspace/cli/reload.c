@@ -2,6 +2,7 @@
 #include "cli/output.h"
 #include "cli/request.h"
 #include "cli/sandbox_options.h"
+#include "events/text.h"
 
 /* Counts the rules with this sign in the result's difference, and adds them to `rules` if given. */
 static size_t take_rules(const json_t *result, char sign, json_t *rules)
@@ -41,31 +42,72 @@ static void print_result(const json_t *result)
            take_rules(result, '-', NULL), cut, output_plural(cut));
 }
 
+static void reload_clear(struct api_reload *request)
+{
+    fields_clear(api_reload_fields, request);
+}
+
+static void sources_clear(struct sandbox_sources *sources)
+{
+    fields_clear(sandbox_sources_fields, sources);
+}
+
+/* The daemon keeps a ceiling that the request does not replace. */
+static bool can_read_ceiling(const struct strings *ceilings)
+{
+    for (size_t i = 0; i < ceilings->count; i++) {
+        if (policy_is_path(ceilings->items[i]) && access(ceilings->items[i], R_OK) < 0) {
+            AUTO_FREE char *path = text_escape(ceilings->items[i]);
+
+            log_message("cannot read %s again, so the ceiling stays as it was", path);
+            return false;
+        }
+    }
+    return ceilings->count > 0;
+}
+
+static enum exit_status add_rules(struct api_reload *request, struct sandbox_options *options,
+                                  const json_t *summary)
+{
+    CLEANUP(sources_clear) struct sandbox_sources stored = {0};
+    CLEANUP(policy_freep) struct policy *policy = NULL;
+    struct error error;
+
+    if (fields_read(sandbox_sources_fields, json_object_get(summary, "sources"), &stored, &error) <
+        0)
+        return request_failed(-EPROTO, &error);
+    if (stored.is_text && options->sources.policy_count + options->sources.rule_count == 0)
+        return EXIT_DONE;
+
+    sandbox_options_take_sources(options, &stored);
+    sandbox_options_sources(options, &request->sources);
+    request->replaces_ceiling = can_read_ceiling(&stored.ceilings);
+    if (!request->replaces_ceiling)
+        options->sources.ceiling_count = 0;
+
+    const enum exit_status status = sandbox_options_load_reviewed(options, &policy);
+    if (status == EXIT_DONE)
+        request->policy.packed = policy_pack(policy);
+    return status;
+}
+
 static int reload(const char *name, struct sandbox_options *options, bool as_json)
 {
-    CLEANUP(policy_freep) struct policy *policy = NULL;
-    AUTO_JSON json_t *summary = request_send_named("summary", name);
+    CLEANUP(reload_clear) struct api_reload request = {0};
+    AUTO_JSON json_t *summary = REQUEST("GET", "sandboxes/%s?brief=true", name);
 
     if (!summary)
         return EXIT_FAILED;
-    sandbox_options_take_sources(options, json_object_get(summary, "sources"));
-    if (json_is_true(json_object_get(summary, "ceiling")) && !options->sources.ceiling_count) {
-        log_message("the ceiling of %s is not in a file, so only what set it can reload it",
-                    json_text(summary, "name"));
-        return EXIT_FAILED;
-    }
 
-    const enum exit_status status = sandbox_options_load_reviewed(options, &policy);
+    const enum exit_status status = add_rules(&request, options, summary);
     if (status != EXIT_DONE) {
         log_message("%s keeps its policy", json_text(summary, "name"));
         return status;
     }
+    string_set(&request.mode, options->mode);
 
-    AUTO_FREE char *packed = policy_pack(policy);
-    AUTO_JSON json_t *result = request_send(
-        json_pack("{s:s, s:s, s:{s:o, s:s*}, s:s}", "command", "reload", "name",
-                  json_text(summary, "id"), "changes", "sources", sandbox_options_sources(options),
-                  "mode", json_text(options->spec, "mode"), "policy", packed));
+    AUTO_JSON json_t *result = REQUEST("POST", "sandboxes/%s/reload", json_text(summary, "id"),
+                                       api_reload_fields, &request);
     if (!result)
         return EXIT_FAILED;
     if (as_json)

@@ -11,8 +11,8 @@ static void print_lease(const json_t *result)
 
 static int renew_main(int argc, char **argv)
 {
-    static const struct control_syntax syntax = {
-        .subject = "name", .duration = FOR_REQUIRED, .print = print_lease};
+    static const struct control_syntax syntax = {"sandboxes/%s/renew", api_renew_fields,
+                                                 .duration = FOR_REQUIRED, .print = print_lease};
 
     return control_main(&command_renew, &syntax, argc, argv);
 }

@@ -2,53 +2,64 @@
 
 #include <getopt.h>
 
-#include "api/client.h"
+#include "cli/output.h"
 #include "events/text.h"
 
-int request_failed(const struct error *error)
+int request_failed(int code, const struct error *error)
 {
     AUTO_FREE char *message = text_escape(error->text);
 
     log_message("%s", message);
+    output_error(code, error->text);
     return EXIT_FAILED;
 }
 
-json_t *request_send(json_t *request)
+json_t *request_send(const struct api_call *call)
 {
-    AUTO_JSON json_t *owned = request;
-    json_t *result = NULL;
+    json_t *reply = NULL;
+    struct error error;
+    const int result = api_call(call, &reply, &error);
+
+    if (result < 0)
+        request_failed(result, &error);
+    return reply;
+}
+
+void request_flush(void)
+{
     struct error error;
 
-    if (client_call(owned, &result, &error) < 0)
-        request_failed(&error);
-    return result;
+    if (api_call(&(struct api_call){.method = "POST", "events/flush"}, NULL, &error) < 0)
+        log_message("%s", error.text);
 }
 
-json_t *request_send_named(const char *command, const char *name)
+bool request_parse_plain(const struct command *command, int argc, char **argv,
+                         struct plain_line *line)
 {
-    return request_send(json_pack("{s:s, s:o}", "command", command, "name", text_to_json(name)));
-}
-
-bool request_parse_plain(const struct command *command, int argc, char **argv, int operands,
-                         bool *as_json, int *status)
-{
-    static const struct option known[] = {
+    const char letters[] = {':', 'h', line->letter, '\0'};
+    const struct option known[] = {
         {"json", no_argument, NULL, 'j'},
         {"help", no_argument, NULL, 'h'},
+        {line->flag, no_argument, NULL, line->letter},
         {0},
     };
 
-    for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
-        if (option != 'j') {
-            *status =
+    for (int option; (option = getopt_long(argc, argv, letters, known, NULL)) != -1;) {
+        if (option == 'j') {
+            line->as_json = true;
+        } else if (option == line->letter) {
+            line->has_flag = true;
+        } else {
+            line->status =
                 option == 'h' ? command_help(command) : command_bad_option(command, option, argv);
             return false;
         }
-        *as_json = true;
     }
-    if (argc - optind > operands)
-        *status = command_misuse(command, "unexpected argument '%s'", argv[optind + operands]);
-    else if (argc - optind < operands)
-        *status = command_misuse(command, "name a sandbox; 'egressctl list' shows them");
-    return argc - optind == operands;
+    if (line->operands < 0 || argc - optind == line->operands)
+        return true;
+    line->status =
+        argc - optind > line->operands
+            ? command_misuse(command, "unexpected argument '%s'", argv[optind + line->operands])
+            : command_misuse(command, "name a sandbox; 'egressctl list' shows them");
+    return false;
 }

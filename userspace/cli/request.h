@@ -1,22 +1,31 @@
 /* What the commands that talk to the daemon share. */
 #pragma once
 
-#include "base/error.h"
-#include "base/json.h"
+#include "api/client.h"
 #include "cli/command.h"
 
-/* Takes over `request`. Returns the result, or NULL once it has printed the failure. */
-json_t *request_send(json_t *request);
+/* Takes the members of an api_call. Returns the reply, or NULL once it has printed the failure. */
+#define REQUEST(...) request_send(&(const struct api_call){.method = __VA_ARGS__})
+json_t *request_send(const struct api_call *call);
 
-/* The same for a request that has only a sandbox's name. */
-json_t *request_send_named(const char *command, const char *name);
-
-/* Prints the message, with what could be a terminal escape made harmless. Returns EXIT_FAILED. */
-int request_failed(const struct error *error);
+/* Waits until the events so far are in their file. A failure is only a warning. */
+void request_flush(void);
 
 /*
- * Parses a command line of --json, --help and `operands` other words, which are then at
- * argv[optind]. Returns false, with the exit status, when the command should end.
+ * Prints the message, with what could be a terminal escape made harmless, and under --json the
+ * error for `code`, a negative errno. Returns EXIT_FAILED.
  */
-bool request_parse_plain(const struct command *command, int argc, char **argv, int operands,
-                         bool *as_json, int *status);
+int request_failed(int code, const struct error *error);
+
+/* A command line that has --json, --help, perhaps one more flag, and a fixed number of words. */
+struct plain_line {
+    const char *flag; /* its long name */
+    char letter;      /* and its short one, if it has any */
+    int operands;     /* they end up at argv[optind]. -1 leaves their number to the caller */
+
+    bool has_flag, as_json;
+    int status; /* to exit with, if parsing returned false */
+};
+
+bool request_parse_plain(const struct command *command, int argc, char **argv,
+                         struct plain_line *line);

@@ -9,6 +9,7 @@
 #include "cli/run/sudo.h"
 #include "cli/run/supervise.h"
 #include "cli/sandbox_options.h"
+#include "events/text.h"
 #include "policy/lint.h"
 
 enum run_option {
@@ -83,11 +84,8 @@ static bool parse(int argc, char **argv, struct options *options, struct job *jo
     return optind < argc;
 }
 
-static int list_exposed(const struct options *options, json_t *target, struct error *error)
+static int list_exposed(const struct options *options, struct strings *list, struct error *error)
 {
-    json_t *list = json_array();
-
-    json_object_set_new(target, "exposed", list);
     for (size_t i = 0; i < options->exposed_count; i++) {
         const char *given = options->exposed[i];
         AUTO_FREE char *name = *given == '@' ? xstrdup(given) : realpath(given, NULL);
@@ -103,8 +101,9 @@ static int list_exposed(const struct options *options, json_t *target, struct er
                 error, -EPERM,
                 "cannot expose %s: a workload could have changed a symbolic link on the way. It leads to %s; give that if you mean it",
                 given, name);
-        if (json_array_append_new(list, json_string(name)) < 0)
+        if (!text_is_utf8(name))
             return error_set(error, -EINVAL, "cannot expose %s: its name is not UTF-8", given);
+        strings_add(list, name);
     }
     return 0;
 }
@@ -128,7 +127,6 @@ static int open_events(const char *given, struct error *error)
 static int prepare_job(const struct options *options, struct job *job, struct error *error)
 {
     CLEANUP(policy_freep) struct policy *policy = NULL;
-    AUTO_JSON json_t *target = json_object();
 
     if (sandbox_options_load_policy(&options->sandbox, &job->policy_files, &policy) < 0)
         return error_set(error, -EINVAL, "the policy is not valid, so the command did not run");
@@ -137,7 +135,9 @@ static int prepare_job(const struct options *options, struct job *job, struct er
         policy_lint(policy, POLICY_HOSTS_FILE,
                     &(struct policy_reporter){policy_print_diagnostic, stderr});
 
-    const int result = list_exposed(options, target, error);
+    job->request = sandbox_options_request(&options->sandbox, policy, &options->sandbox.config);
+
+    const int result = list_exposed(options, &job->request.config.exposed, error);
     if (result < 0)
         return result;
     if (options->events) {
@@ -145,7 +145,6 @@ static int prepare_job(const struct options *options, struct job *job, struct er
         if (job->events < 0)
             return job->events;
     }
-    job->request = sandbox_options_request(&options->sandbox, policy, target);
     job_capture(job);
     return descriptors_capture(&job->passed, job->events, error);
 }

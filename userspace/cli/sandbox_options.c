@@ -8,46 +8,46 @@
 #include "base/duration.h"
 #include "base/inet.h"
 #include "base/paths.h"
+#include "cli/output.h"
 #include "cli/request.h"
 #include "events/text.h"
-#include "sandbox/spec.h"
+#include "verdict.h"
 
-/* The members of "sources" that hold the rules. An absent one is empty. */
-static const char *const rule_keys[] = {
-    [ACTION_ALLOW] = "allows", [ACTION_DENY] = "denies", [ACTION_ASK] = "asks"};
-
-static int set_once(json_t *object, const char *key, const char *value, struct error *error)
+static int check_once(const char *key, const char *earlier, const char *value, struct error *error)
 {
-    const char *earlier = json_text(object, key);
-
     if (earlier && strcmp(earlier, value) != 0)
         return error_set(error, -EINVAL, "'%s' is given twice, as '%s' and as '%s'", key, earlier,
                          value);
-    json_object_set_new(object, key, json_string(value));
     return 0;
 }
 
-static int take_label(json_t *spec, const char *label, struct error *error)
+static int take_label(struct labels *labels, const char *label, struct error *error)
 {
     const char *equals = strchr(label, '=');
     if (!equals || equals == label)
         return error_set(error, -EINVAL, "--label takes KEY=VALUE, not '%s'", label);
 
     AUTO_FREE char *key = xasprintf("%.*s", (int)(equals - label), label);
-    if (!json_object_get(spec, "labels"))
-        json_object_set_new(spec, "labels", json_object());
-    return set_once(json_object_get(spec, "labels"), key, equals + 1, error);
+    if (check_once(key, labels_get(labels, key), equals + 1, error) < 0)
+        return -EINVAL;
+    labels_set(labels, key, equals + 1);
+    if (labels->count > FIELDS_MAX_LABELS)
+        return error_set(error, -EINVAL, "a sandbox has up to %d labels", FIELDS_MAX_LABELS);
+    return 0;
 }
 
-static int take_duration(json_t *spec, const char *text, struct error *error)
+static int take_duration(uint32_t *seconds, const char *text, struct error *error)
 {
     uint64_t ns = 0;
 
-    if (json_object_get(spec, "for"))
+    if (*seconds)
         return error_set(error, -EINVAL, "--for is given twice");
     if (duration_parse(text, &ns, error) < 0)
         return -EINVAL;
-    json_object_set_new(spec, "for", json_integer((json_int_t)(ns / NS_PER_SECOND)));
+    /* Zero would read as no limit at all. */
+    if (ns < NS_PER_SECOND || ns / NS_PER_SECOND > INT32_MAX)
+        return error_set(error, -EINVAL, "--for must be %s", field_seconds.description);
+    *seconds = (uint32_t)(ns / NS_PER_SECOND);
     return 0;
 }
 
@@ -55,7 +55,7 @@ static int take_value(struct sandbox_options *options, int option, const char *v
                       struct error *error)
 {
     struct policy_sources *sources = &options->sources;
-    struct destination resolver;
+    struct sandbox_config *config = &options->config;
 
     if (!text_is_utf8(value))
         return error_set(error, -EINVAL, "'%s' is not UTF-8", value);
@@ -77,33 +77,28 @@ static int take_value(struct sandbox_options *options, int option, const char *v
         APPEND(sources->ceilings, sources->ceiling_count, value);
         return 0;
     case OPTION_FOR:
-        return take_duration(options->spec, value, error);
+        return take_duration(&config->lease_seconds, value, error);
     case OPTION_NAME:
-        return set_once(options->spec, "name", value, error);
+        if (check_once("name", config->name, value, error) < 0)
+            return -EINVAL;
+        string_set(&config->name, value);
+        return sandbox_name_check(value, error);
     case OPTION_MODE:
         if (strcmp(value, "enforce") != 0 && strcmp(value, "audit") != 0)
             return error_set(error, -EINVAL, "--mode is enforce or audit, not '%s'", value);
-        return set_once(options->spec, "mode", value, error);
+        config->audit = strcmp(value, "audit") == 0;
+        return check_once("mode", TAKE(options->mode, value), value, error);
     case OPTION_RESOLVER:
-        if (inet_parse_endpoint(value, &resolver.address, &resolver.port) < 0)
+        config->resolver.port = DNS_PORT;
+        if (inet_parse_endpoint(value, &config->resolver.address, &config->resolver.port) < 0)
             return error_set(
                 error, -EINVAL,
                 "--resolver takes an address, as in 192.0.2.53, 192.0.2.53:5353 or [2001:db8::53]:5353, not '%s'",
                 value);
-        return set_once(options->spec, "resolver", value, error);
+        return check_once("resolver", TAKE(options->resolver, value), value, error);
     default:
-        return take_label(options->spec, value, error);
+        return take_label(&config->labels, value, error);
     }
-}
-
-/* What the daemon would refuse for any target is bad usage. */
-static int check_spec(const json_t *spec, struct error *error)
-{
-    CLEANUP(sandbox_spec_clear) struct sandbox_spec parsed = {0};
-    AUTO_JSON json_t *whole = json_deep_copy(spec);
-
-    json_object_set_new(whole, "cgroup", json_string("/"));
-    return sandbox_spec_parse(whole, &parsed, error);
 }
 
 bool sandbox_options_take(struct sandbox_options *options, const struct command *command,
@@ -115,13 +110,11 @@ bool sandbox_options_take(struct sandbox_options *options, const struct command 
         command_bad_option(command, option, argv);
         return false;
     }
-    if (!options->spec)
-        options->spec = json_object();
     if (option == OPTION_YES) {
         options->answer = REVIEW_YES;
         return true;
     }
-    if (take_value(options, option, optarg, &error) == 0 && check_spec(options->spec, &error) == 0)
+    if (take_value(options, option, optarg, &error) == 0)
         return true;
 
     AUTO_FREE char *message = text_escape(error.text);
@@ -144,82 +137,70 @@ enum exit_status sandbox_options_load_reviewed(const struct sandbox_options *opt
     CLEANUP(policy_texts_clear) struct policy_texts files = {0};
     struct error error;
 
-    if (sandbox_options_load_policy(options, &files, policy) < 0)
+    if (sandbox_options_load_policy(options, &files, policy) < 0) {
+        output_error(-EBADMSG, "the policy is not valid; standard error has its faults");
         return EXIT_USAGE;
-    if (client_check_root(&error) < 0 || review_files(&files, options->answer, &error) < 0)
-        return request_failed(&error);
-    return EXIT_DONE;
+    }
+
+    const int result = api_check_root(&error) ?: review_files(&files, options->answer, &error);
+    return result < 0 ? request_failed(result, &error) : EXIT_DONE;
 }
 
-static json_t *absolute_policies(const char **names, size_t count)
+static void add_absolute(struct strings *policies, const char **names, size_t count)
 {
-    json_t *policies = json_array();
-
     for (size_t i = 0; i < count; i++) {
         AUTO_FREE char *path = policy_is_path(names[i]) ? path_absolute(names[i]) : NULL;
+        AUTO_JSON json_t *as_utf8 = text_to_json(path ? path : names[i]);
 
-        json_array_append_new(policies, text_to_json(path ? path : names[i]));
+        strings_add(policies, json_string_value(as_utf8));
     }
-    return policies;
 }
 
-json_t *sandbox_options_sources(const struct sandbox_options *options)
+void sandbox_options_sources(const struct sandbox_options *options, struct sandbox_sources *stored)
 {
     const struct policy_sources *sources = &options->sources;
-    json_t *stored = json_pack(
-        "{s:o, s:o}", "policies", absolute_policies(sources->policies, sources->policy_count),
-        "ceilings", absolute_policies(sources->ceilings, sources->ceiling_count));
+    struct strings *const rules[] = {[ACTION_ALLOW] = &stored->allows,
+                                     [ACTION_DENY] = &stored->denies,
+                                     [ACTION_ASK] = &stored->asks};
 
-    for (enum action action = ACTION_ALLOW; action < ARRAY_SIZE(rule_keys); action++)
-        json_object_set_new(stored, rule_keys[action], json_array());
+    add_absolute(&stored->policies, sources->policies, sources->policy_count);
+    add_absolute(&stored->ceilings, sources->ceilings, sources->ceiling_count);
     for (size_t i = 0; i < sources->rule_count; i++)
-        json_array_append_new(json_object_get(stored, rule_keys[sources->rules[i].action]),
-                              json_string(sources->rules[i].text));
-    return stored;
+        strings_add(rules[sources->rules[i].action], sources->rules[i].text);
 }
 
-static void take_texts(const json_t *array, const char ***texts, size_t *count)
+static void take_rules(struct policy_sources *sources, enum action action,
+                       const struct strings *rules)
 {
-    const json_t *item;
-    size_t index;
-
-    json_array_foreach(array, index, item)
-        if (json_is_string(item))
-            APPEND(*texts, *count, json_string_value(item));
+    for (size_t i = 0; i < rules->count; i++)
+        APPEND(sources->rules, sources->rule_count,
+               (struct policy_option){action, rules->items[i]});
 }
 
-static void take_rules(struct policy_sources *sources, const json_t *stored, enum action action)
-{
-    const json_t *item;
-    size_t index;
-
-    json_array_foreach(json_object_get(stored, rule_keys[action]), index, item)
-        if (json_is_string(item))
-            APPEND(sources->rules, sources->rule_count,
-                   (struct policy_option){action, json_string_value(item)});
-}
-
-void sandbox_options_take_sources(struct sandbox_options *options, const json_t *stored)
+void sandbox_options_take_sources(struct sandbox_options *options,
+                                  const struct sandbox_sources *stored)
 {
     struct policy_sources *sources = &options->sources;
 
-    take_texts(json_object_get(stored, "ceilings"), &sources->ceilings, &sources->ceiling_count);
+    for (size_t i = 0; i < stored->ceilings.count; i++)
+        APPEND(sources->ceilings, sources->ceiling_count, stored->ceilings.items[i]);
     if (sources->policy_count + sources->rule_count > 0)
         return;
-    take_texts(json_object_get(stored, "policies"), &sources->policies, &sources->policy_count);
-    for (enum action action = ACTION_ALLOW; action < ARRAY_SIZE(rule_keys); action++)
-        take_rules(sources, stored, action);
+    for (size_t i = 0; i < stored->policies.count; i++)
+        APPEND(sources->policies, sources->policy_count, stored->policies.items[i]);
+    take_rules(sources, ACTION_ALLOW, &stored->allows);
+    take_rules(sources, ACTION_DENY, &stored->denies);
+    take_rules(sources, ACTION_ASK, &stored->asks);
 }
 
-json_t *sandbox_options_request(const struct sandbox_options *options, const struct policy *policy,
-                                const json_t *target)
+struct api_attach sandbox_options_request(const struct sandbox_options *options,
+                                          const struct policy *policy,
+                                          const struct sandbox_config *config)
 {
-    AUTO_FREE char *packed = policy_pack(policy);
-    json_t *spec = options->spec ? json_copy(options->spec) : json_object();
+    struct api_attach request = {sandbox_config_copy(config), {.packed = policy_pack(policy)}};
 
-    json_object_update(spec, (json_t *)target);
-    json_object_set_new(spec, "sources", sandbox_options_sources(options));
-    return json_pack("{s:s, s:o, s:s}", "command", "attach", "spec", spec, "policy", packed);
+    sandbox_options_sources(options, &request.config.sources);
+    return request;
 }
 
 void sandbox_options_clear(struct sandbox_options *options)
@@ -227,38 +208,40 @@ void sandbox_options_clear(struct sandbox_options *options)
     free((void *)options->sources.policies);
     free(options->sources.rules);
     free((void *)options->sources.ceilings);
-    json_decref(options->spec);
+    sandbox_config_clear(&options->config);
     *options = (struct sandbox_options){0};
 }
 
-static void add_arguments(json_t *arguments, const char *option, const json_t *values)
+static void add_arguments(struct strings *arguments, const char *option,
+                          const struct strings *values)
 {
-    const json_t *value;
-    size_t index;
-
-    json_array_foreach(values, index, value)
-        json_array_append_new(arguments, json_sprintf("--%s=%s", option, json_string_value(value)));
+    for (size_t i = 0; i < values->count; i++)
+        strings_addf(arguments, "--%s=%s", option, values->items[i]);
 }
 
-json_t *sandbox_options_arguments(const struct sandbox_options *options)
+struct strings sandbox_options_arguments(const struct sandbox_options *options)
 {
-    AUTO_JSON json_t *sources = sandbox_options_sources(options);
-    json_t *arguments = json_array(), *value;
-    const char *key;
+    const struct sandbox_config *config = &options->config;
+    struct sandbox_sources sources = {0};
+    struct strings arguments = {0};
 
-    add_arguments(arguments, "policy", json_object_get(sources, "policies"));
-    for (enum action action = ACTION_ALLOW; action < ARRAY_SIZE(rule_keys); action++)
-        add_arguments(arguments, policy_verb(action), json_object_get(sources, rule_keys[action]));
-    add_arguments(arguments, "ceiling", json_object_get(sources, "ceilings"));
-    json_object_foreach(options->spec, key, value)
-        if (json_is_string(value))
-            json_array_append_new(arguments,
-                                  json_sprintf("--%s=%s", key, json_string_value(value)));
-    if (json_object_get(options->spec, "for"))
-        json_array_append_new(arguments,
-                              json_sprintf("--for=%llds", json_number_at(options->spec, "for")));
-    json_object_foreach(json_object_get(options->spec, "labels"), key, value)
-        json_array_append_new(arguments,
-                              json_sprintf("--label=%s=%s", key, json_string_value(value)));
+    sandbox_options_sources(options, &sources);
+    add_arguments(&arguments, "policy", &sources.policies);
+    add_arguments(&arguments, "allow", &sources.allows);
+    add_arguments(&arguments, "deny", &sources.denies);
+    add_arguments(&arguments, "ask", &sources.asks);
+    add_arguments(&arguments, "ceiling", &sources.ceilings);
+    fields_clear(sandbox_sources_fields, &sources);
+    if (config->name)
+        strings_addf(&arguments, "--name=%s", config->name);
+    if (options->mode)
+        strings_addf(&arguments, "--mode=%s", options->mode);
+    if (options->resolver)
+        strings_addf(&arguments, "--resolver=%s", options->resolver);
+    if (config->lease_seconds)
+        strings_addf(&arguments, "--for=%us", config->lease_seconds);
+    for (size_t i = 0; i < config->labels.count; i++)
+        strings_addf(&arguments, "--label=%s=%s", config->labels.items[i].key,
+                     config->labels.items[i].value);
     return arguments;
 }

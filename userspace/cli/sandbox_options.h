@@ -3,7 +3,7 @@
 
 #include <getopt.h>
 
-#include "base/json.h"
+#include "api/messages.h"
 #include "cli/command.h"
 #include "cli/review/review.h"
 #include "cli/rule_options.h"
@@ -51,7 +51,8 @@ enum sandbox_option {
 /* Starts zeroed. */
 struct sandbox_options {
     struct policy_sources sources;
-    json_t *spec; /* see sandbox/spec.h */
+    struct sandbox_config config; /* with no sources; a command may add its target */
+    const char *mode, *resolver;  /* as they were given, or NULL */
     enum review_answer answer;
 };
 
@@ -73,20 +74,25 @@ int sandbox_options_load_policy(const struct sandbox_options *options, struct po
 enum exit_status sandbox_options_load_reviewed(const struct sandbox_options *options,
                                                struct policy **policy);
 
-/* The attach request for these options. `target` has the command's own members of the spec. */
-json_t *sandbox_options_request(const struct sandbox_options *options, const struct policy *policy,
-                                const json_t *target);
+/*
+ * The request for `config`, which is the options' own or a copy with more in it. The sources are
+ * the options'. The caller frees it with api_attach_clear().
+ */
+struct api_attach sandbox_options_request(const struct sandbox_options *options,
+                                          const struct policy *policy,
+                                          const struct sandbox_config *config);
 
 void sandbox_options_clear(struct sandbox_options *options);
 
-/* The "sources" of the spec: what the options name, with absolute paths. */
-json_t *sandbox_options_sources(const struct sandbox_options *options);
+/* Adds what the options name, with absolute paths. */
+void sandbox_options_sources(const struct sandbox_options *options, struct sandbox_sources *stored);
 
 /*
  * The reverse, for a reload: adds the stored ceiling, and the rest unless the options name a policy
  * or a rule of their own. They then point into `stored`.
  */
-void sandbox_options_take_sources(struct sandbox_options *options, const json_t *stored);
+void sandbox_options_take_sources(struct sandbox_options *options,
+                                  const struct sandbox_sources *stored);
 
-/* The options again, as an array of words that mean the same in any directory. */
-json_t *sandbox_options_arguments(const struct sandbox_options *options);
+/* The options again, as words that mean the same in any directory. */
+struct strings sandbox_options_arguments(const struct sandbox_options *options);

@@ -47,6 +47,8 @@ static void print_overview(const json_t *status)
             json_sprintf("%lld allowed, %lld denied, %lld audited, %lld events lost",
                          json_number_at(totals, "allowed"), json_number_at(totals, "denied"),
                          json_number_at(totals, "audited"), json_number_at(totals, "lost")));
+    if (json_is_true(json_object_get(status, "stopped")))
+        add_row(rows, "Stopped:", json_string("all this applies again at its next start"));
     if (json_is_true(json_object_get(status, "locked")))
         add_row(rows, "Locked:", json_string("everything is denied until 'egressctl unlock'"));
     if (json_object_get(status, "lease"))
@@ -109,16 +111,15 @@ static void print_status(const json_t *status)
 
 static int status_main(int argc, char **argv)
 {
-    bool as_json = false;
-    int status;
+    struct plain_line line = {.operands = 1};
 
-    if (!request_parse_plain(&command_status, argc, argv, 1, &as_json, &status))
-        return status;
+    if (!request_parse_plain(&command_status, argc, argv, &line))
+        return line.status;
 
-    AUTO_JSON json_t *result = request_send_named("status", argv[optind]);
+    AUTO_JSON json_t *result = REQUEST("GET", "sandboxes/%s", argv[optind]);
     if (!result)
         return EXIT_FAILED;
-    if (as_json)
+    if (line.as_json)
         return output_json(result);
     print_status(result);
     return EXIT_DONE;

@@ -136,7 +136,7 @@ static int answer_hook(const char *event, unsigned char flags)
     const int result = ask(WHY_NEW | WHY_ALL, &reply, &error);
 
     if (result < 0)
-        return result == -ENOENT ? EXIT_DONE : request_failed(&error);
+        return result == -ENOENT ? EXIT_DONE : request_failed(result, &error);
 
     json_t *denials = json_object_get(reply, "denials");
     struct text_stream stream;
@@ -184,8 +184,9 @@ static int why_main(int argc, char **argv)
     AUTO_JSON json_t *reply = NULL;
     struct error error;
 
-    if (ask(flags, &reply, &error) < 0)
-        return request_failed(&error);
+    const int result = ask(flags, &reply, &error);
+    if (result < 0)
+        return request_failed(result, &error);
     if (as_json)
         return output_json(reply);
     print_reply(reply, flags & WHY_NEW);

@@ -20,16 +20,16 @@
 static const struct config defaults = {
     .rotate_bytes = 64 << 20,
     .keep_files = 20,
-    .limits = {.address_floor_ns = 3600 * NS_PER_SECOND,
-               .address_quota = 4096,
-               .event_rate = 1000,
-               .event_burst = 2000},
+    .limits = {.slot = {.address_floor_ns = 3600 * NS_PER_SECOND,
+                        .event_rate = 1000,
+                        .event_burst = 2000},
+               .address_quota = 4096},
     .sinks = {.syslog_facility = LOG_DAEMON,
               .otlp_batch = 512,
               .otlp_timeout_ns = 10 * NS_PER_SECOND},
 };
 
-#define FIELD(member) offsetof(struct config, member)
+#define SETTING(member) offsetof(struct config, member)
 
 static const struct setting {
     const char *name;
@@ -37,24 +37,24 @@ static const struct setting {
     size_t offset;
     uint64_t least, most;
 } settings[] = {
-    {"rotate-size", config_read_size, FIELD(rotate_bytes), 4 << 10, UINT64_C(16) << 30},
-    {"keep-files", config_read_count, FIELD(keep_files), 0, 100000},
-    {"keep-for", config_read_duration, FIELD(keep_ns), 0, 0},
-    {"event-rate", config_read_count, FIELD(limits.event_rate), 1, 10000000},
-    {"event-burst", config_read_count, FIELD(limits.event_burst), 1, 10000000},
-    {"address-floor", config_read_duration, FIELD(limits.address_floor_ns), 0, 0},
-    {"address-quota", config_read_count, FIELD(limits.address_quota), 1, 65536},
-    {"journal", config_read_switch, FIELD(sinks.journal), 0, 0},
-    {"syslog", config_read_syslog, FIELD(sinks.syslog), 0, 0},
-    {"syslog-facility", config_read_facility, FIELD(sinks.syslog_facility), 0, 0},
-    {"otlp-endpoint", config_read_url, FIELD(sinks.otlp_endpoint), 0, 0},
-    {"otlp-header", config_read_header, FIELD(sinks.otlp_headers), 0, OTLP_MAX_HEADERS},
-    {"otlp-ca-file", config_read_path, FIELD(sinks.otlp_files[OTLP_CA]), 0, 0},
-    {"otlp-certificate-file", config_read_path, FIELD(sinks.otlp_files[OTLP_CERTIFICATE]), 0, 0},
-    {"otlp-key-file", config_read_path, FIELD(sinks.otlp_files[OTLP_KEY]), 0, 0},
-    {"otlp-batch", config_read_count, FIELD(sinks.otlp_batch), 1, 4096},
-    {"otlp-timeout", config_read_duration, FIELD(sinks.otlp_timeout_ns), 0, 0},
-    {"metrics", config_read_listener, FIELD(metrics), 0, 0},
+    {"rotate-size", config_read_size, SETTING(rotate_bytes), 4 << 10, UINT64_C(16) << 30},
+    {"keep-files", config_read_count, SETTING(keep_files), 0, 100000},
+    {"keep-for", config_read_duration, SETTING(keep_ns), 0, 0},
+    {"event-rate", config_read_count, SETTING(limits.slot.event_rate), 1, 10000000},
+    {"event-burst", config_read_count, SETTING(limits.slot.event_burst), 1, 10000000},
+    {"address-floor", config_read_duration, SETTING(limits.slot.address_floor_ns), 0, 0},
+    {"address-quota", config_read_count, SETTING(limits.address_quota), 1, 65536},
+    {"journal", config_read_switch, SETTING(sinks.journal), 0, 0},
+    {"syslog", config_read_syslog, SETTING(sinks.syslog), 0, 0},
+    {"syslog-facility", config_read_facility, SETTING(sinks.syslog_facility), 0, 0},
+    {"otlp-endpoint", config_read_url, SETTING(sinks.otlp_endpoint), 0, 0},
+    {"otlp-header", config_read_header, SETTING(sinks.otlp_headers), 0, OTLP_MAX_HEADERS},
+    {"otlp-ca-file", config_read_path, SETTING(sinks.otlp_files[OTLP_CA]), 0, 0},
+    {"otlp-certificate-file", config_read_path, SETTING(sinks.otlp_files[OTLP_CERTIFICATE]), 0, 0},
+    {"otlp-key-file", config_read_path, SETTING(sinks.otlp_files[OTLP_KEY]), 0, 0},
+    {"otlp-batch", config_read_count, SETTING(sinks.otlp_batch), 1, 4096},
+    {"otlp-timeout", config_read_duration, SETTING(sinks.otlp_timeout_ns), 0, 0},
+    {"metrics", config_read_listener, SETTING(metrics), 0, 0},
 };
 
 struct reading {

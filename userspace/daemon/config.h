@@ -5,7 +5,7 @@
 
 #include "api/export_messages.h"
 #include "base/error.h"
-#include "sandbox/limits.h"
+#include "daemon/limits.h"
 
 struct sink_settings {
     bool journal;

@@ -7,32 +7,44 @@
 
 #include "api/instance.h"
 #include "api/launch.h"
+#include "base/netns.h"
 #include "base/paths.h"
+#include "daemon/api/events.h"
+#include "daemon/api/server.h"
+#include "daemon/audit.h"
+#include "daemon/backend/cgroup_watch.h"
 #include "daemon/config.h"
-#include "daemon/control.h"
+#include "daemon/directory.h"
 #include "daemon/export.h"
-#include "daemon/snapshot.h"
-#include "datapath/cgroup.h"
+#include "daemon/intake/intake.h"
+#include "daemon/lifecycle.h"
+#include "daemon/resolver.h"
+#include "daemon/restore.h"
+#include "daemon/usage.h"
 #include "datapath/hooks.h"
 #include "datapath/host.h"
 
 static const int signals[] = {SIGTERM, SIGINT, SIGHUP};
 
-struct server {
+/* The sandboxes are never torn down: the kernel goes on enforcing them when this process ends. */
+static struct {
     int lock;
     struct event_base *loop;
     struct event *signals[ARRAY_SIZE(signals)];
     struct config config;
-    struct control *control;
-    struct services services;
-    struct export *export;
     bool settings_are_valid;
-};
+    struct eventlog *log;
+    struct event *written;
+    struct export *export;
+    struct tables tables;
+    struct locals *host_addresses;
+    bool is_serving;
+} server = {.lock = -1};
 
-static bool read_settings(struct server *server, struct config *config, const char *consequence)
+static bool read_settings(struct config *config, const char *consequence)
 {
-    server->settings_are_valid = config_load(paths_get()->config, config) == 0;
-    if (server->settings_are_valid)
+    server.settings_are_valid = config_load(paths_get()->config, config) == 0;
+    if (server.settings_are_valid)
         return true;
     for (size_t i = 0; i < config->fault_count; i++)
         log_message("%s", config->faults[i]);
@@ -41,43 +53,42 @@ static bool read_settings(struct server *server, struct config *config, const ch
 }
 
 /* At the start, and after each SIGHUP. */
-static void apply_settings(struct server *server)
+static void apply_settings(void)
 {
-    const struct config *config = &server->config;
+    const struct config *config = &server.config;
 
-    eventlog_reopen(server->services.log);
-    eventlog_set_limits(
-        server->services.log,
-        (struct eventlog_limits){config->rotate_bytes, config->keep_files, config->keep_ns});
-    sandboxes_set_limits(server->services.sandboxes, &config->limits);
+    eventlog_reopen(server.log);
+    eventlog_set_limits(server.log, (struct eventlog_limits){config->rotate_bytes,
+                                                             config->keep_files, config->keep_ns});
+    lifecycle_set_limits(&config->limits);
+    export_configure(server.export, config);
 }
 
-static void reload(struct server *server)
+static void reload(void)
 {
     CLEANUP(config_clear) struct config other;
-    const bool valid = read_settings(server, &other, "the running settings stay");
+    const bool valid = read_settings(&other, "the running settings stay");
 
-    if (valid) {
-        const struct config old = server->config;
-
-        server->config = other;
-        other = old;
-    }
-    apply_settings(server);
-    export_configure(server->export, &server->config);
+    if (valid)
+        other = TAKE(server.config, other);
+    apply_settings();
     if (valid)
         log_message("read the settings again");
 }
 
 static void on_signal(evutil_socket_t signal, short what, void *context)
 {
-    struct server *server = context;
-
-    (void)what;
+    (void)what, (void)context;
     if (signal == SIGHUP)
-        reload(server);
+        reload();
     else
-        event_base_loopbreak(server->loop);
+        event_base_loopbreak(server.loop);
+}
+
+static void on_written(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what, (void)context;
+    api_events_written(false);
 }
 
 static void prepare_process(void)
@@ -98,110 +109,120 @@ static void prepare_process(void)
     }
 }
 
-/* There its own lookups would be filtered, and every other sandbox's with them. */
-static int check_outside_sandbox(struct error *error)
-{
-    AUTO_FREE char *path = NULL;
-    AUTO_CLOSE const int cgroup = host_own_cgroup(&path, error) < 0 ? -1 : cgroup_open(path, error);
-
-    /* Later steps say more about a host with no cgroup v2 or no BPF. */
-    if (cgroup >= 0 && hooks_cover(cgroup) > 0)
-        return error_set(error, -EPERM, "the daemon cannot run inside a sandbox");
-    return 0;
-}
-
 static void measure(void *context, struct export_snapshot *snapshot)
 {
-    const struct server *server = context;
-
-    snapshot->settings_are_valid = server->settings_are_valid;
-    snapshot_take(server->services.sandboxes, snapshot);
+    (void)context;
+    snapshot->settings_are_valid = server.settings_are_valid;
+    snapshot->learned_quota = server.config.limits.address_quota;
+    usage_measure(&server.tables.kernel, snapshot);
 }
 
-static int open_services(struct server *server, struct error *error)
+static int open_kernel(struct tables *tables, struct error *error)
 {
-    struct services *services = &server->services;
-    int result = control_open(server->loop, services, &server->control, error);
+    AUTO_FREE char *cgroups = NULL;
+    int result = host_cgroup_mount(&cgroups, error);
 
     if (result == 0)
-        result = eventlog_open(server->loop, paths_get()->events, &services->log, error);
+        result = kernel_open(&tables->kernel, paths_get()->pins, error);
     if (result < 0)
         return result;
+    tables->epoch = kernel_new_id(&tables->kernel);
+    tables->garbage = garbage_open(&tables->kernel, server.loop);
+    policies_open(tables);
+    result = locals_follow(&tables->kernel, server.loop, NETNS_OWN, HOST_SCOPE, tables->epoch,
+                           &server.host_addresses);
+    return result < 0 ? error_errno(error, result, "cannot read the host's addresses") : 0;
+}
 
-    /* A new sink starts here, ahead of what the kernel kept while no daemon ran. */
-    server->export = export_open(server->loop, services->log, measure, server);
-    export_configure(server->export, &server->config);
-    result = sandboxes_open(server->loop, services->log, &server->config.limits,
-                            &services->sandboxes, error);
+static int open_services(struct error *error)
+{
+    int result = tasks_open(server.loop, error);
+
+    if (result == 0)
+        result = api_server_open(&server.tables, error);
+    if (result == 0)
+        result = eventlog_open(server.loop, paths_get()->events, &server.log, error);
+    if (result == 0)
+        result = open_kernel(&server.tables, error);
+    if (result == 0)
+        result = cgroup_watches_open(error);
+    if (result == 0)
+        result = intake_open(&server.tables.kernel, error);
+    if (result == 0)
+        result = resolver_open(error);
+    if (result == 0)
+        result = restore_start(&server.tables, api_server_start, error);
     if (result < 0)
         return result;
-    apply_settings(server);
-    services->docker = docker_service_open(services->sandboxes);
+    audit_open(server.log);
+    server.written = event_new(server.loop, -1, 0, on_written, NULL);
+    eventlog_listen(server.log, server.written);
+    directory_open(server.loop);
+    /* A new sink starts here, ahead of what the kernel kept while no daemon ran. */
+    server.export = export_open(server.loop, server.log, measure, NULL);
+    apply_settings();
+    server.is_serving = true;
     return 0;
 }
 
-static int start(struct server *server, struct error *error)
+static int start(struct error *error)
 {
     int result = host_check_privilege(error);
 
-    if (result == 0)
-        result = check_outside_sandbox(error);
+    /* There its own lookups would be filtered. Later steps say more of a host that cannot tell. */
+    if (result == 0 && hooks_cover_process(getpid()) > 0)
+        result = error_set(error, -EPERM, "the daemon cannot run inside a sandbox");
     if (result == 0)
         result = instance_make_directories(error);
     if (result < 0)
         return result;
-    server->lock = instance_lock(error);
-    if (server->lock < 0)
-        return server->lock;
+    server.lock = instance_lock(error);
+    if (server.lock < 0)
+        return server.lock;
 
-    server->loop = event_base_new();
-    if (!server->loop)
+    server.loop = event_base_new();
+    if (!server.loop)
         return error_set(error, -ENOMEM, "cannot create the event loop");
     for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {
-        server->signals[i] = evsignal_new(server->loop, signals[i], on_signal, server);
-        event_add(server->signals[i], NULL);
+        server.signals[i] = evsignal_new(server.loop, signals[i], on_signal, NULL);
+        event_add(server.signals[i], NULL);
     }
 
     /* To refuse to start would fail the lookups of every sandbox. */
-    read_settings(server, &server->config,
-                  "starting with the other settings, and deleting no old events");
-
-    return open_services(server, error);
+    read_settings(&server.config, "starting with the other settings, and deleting no old events");
+    return open_services(error);
 }
 
 /* Commands that arrive meanwhile wait in the socket's queue, and then start the next daemon. */
-static void server_stop(struct server *server)
+static void stop(void)
 {
-    if (server->services.sandboxes)
-        sandboxes_flush(server->services.sandboxes);
-    docker_service_close(server->services.docker);
-    sandboxes_close(server->services.sandboxes);
-    export_close(server->export);
-    eventlog_close(server->services.log);
-    control_close(server->control);
-    for (size_t i = 0; i < ARRAY_SIZE(server->signals); i++)
-        if (server->signals[i])
-            event_free(server->signals[i]);
-    config_clear(&server->config);
-    if (server->loop)
-        event_base_free(server->loop);
-    if (server->lock >= 0)
-        instance_unlock(server->lock);
+    api_server_stop();
+    if (server.is_serving) {
+        directory_close();
+        tasks_close();
+        intake_drain(NULL);
+    }
+    resolver_close();
+    if (server.is_serving)
+        audit_flush();
+    export_close(server.export);
+    eventlog_close(server.log);
+    api_server_close();
+    if (server.lock >= 0)
+        instance_unlock(server.lock);
 }
 
 int server_run(bool launched, struct error *error)
 {
-    CLEANUP(server_stop) struct server server = {.lock = -1};
-
     prepare_process();
 
-    const int result = start(&server, error);
+    int result = start(error);
     if (launched)
         launch_report(result, error);
-    if (result < 0)
-        return result;
-    launch_notify_systemd();
-    if (event_base_dispatch(server.loop) < 0)
-        return error_set(error, -EIO, "the event loop failed");
-    return 0;
+    if (result == 0)
+        launch_notify_systemd();
+    if (result == 0 && event_base_dispatch(server.loop) < 0)
+        result = error_set(error, -EIO, "the event loop failed");
+    stop();
+    return result;
 }

@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/task.h"
 
 #define GRACE_NS (500 * NS_PER_MS)
 #define KEYS_AT_A_TIME 512
@@ -78,25 +79,21 @@ struct garbage *garbage_open(const struct kernel *kernel, struct event_base *loo
 /* The barrier waits for an RCU grace period, and so for every program that is running. */
 void garbage_collect(struct garbage *garbage)
 {
-    if (garbage->queue && syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0) == 0)
-        while (garbage->queue)
-            delete_one(garbage);
-}
+    struct garbage due = {.queue = TAKE_PTR(garbage->queue)};
 
-void garbage_close(struct garbage *garbage)
-{
-    if (!garbage)
-        return;
-    while (garbage->queue)
-        drop_first(garbage);
-    event_free(garbage->timer);
-    free(garbage);
+    task_leave_loop();
+    if (due.queue && syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0) == 0)
+        while (due.queue)
+            delete_one(&due);
+    task_enter_loop();
+    DL_CONCAT(garbage->queue, due.queue);
+    schedule(garbage);
 }
 
 void garbage_add(struct garbage *garbage, enum kernel_map map, void *keys, size_t key_size,
                  size_t count)
 {
-    if (count == 0) {
+    if (!garbage || count == 0) {
         free(keys);
         return;
     }

@@ -12,12 +12,9 @@ struct garbage;
 
 struct garbage *garbage_open(const struct kernel *kernel, struct event_base *loop);
 
-/* Blocks until all that waits is deleted, if the kernel can tell when that is safe. */
+/* Deletes all that waits, off the loop, if the kernel can tell when that is safe. */
 void garbage_collect(struct garbage *garbage);
 
-/* What is still waiting stays in the maps, for the next daemon to find. */
-void garbage_close(struct garbage *garbage);
-
-/* Takes over the array `keys`. */
+/* Takes over the array `keys`. With no `garbage`, they stay for the next daemon to find. */
 void garbage_add(struct garbage *garbage, enum kernel_map map, void *keys, size_t key_size,
                  size_t count);

@@ -4,6 +4,7 @@
 
 #include "base/cleanup.h"
 #include "datapath/cgroup.h"
+#include "datapath/host.h"
 
 #define MAX_ATTACHED 256
 
@@ -116,6 +117,19 @@ static int is_enforced(int cgroup, uint32_t flags)
 int hooks_cover(int cgroup)
 {
     return is_enforced(cgroup, BPF_F_QUERY_EFFECTIVE);
+}
+
+int hooks_cover_process(pid_t pid)
+{
+    AUTO_FREE char *path = NULL;
+    struct error error;
+    const int result = pid > 0 ? host_process_cgroup(pid, &path, &error) : -ESRCH;
+
+    if (result < 0)
+        return result == -EXDEV ? 0 : result;
+
+    AUTO_CLOSE const int cgroup = cgroup_open(path, &error);
+    return cgroup < 0 ? cgroup : hooks_cover(cgroup);
 }
 
 static int visit_descendant(int cgroup, void *context)

@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <sys/types.h>
+
 #include "datapath/kernel.h"
 
 /* Idempotent. It replaces another build's programs with no instant at which neither runs. */
@@ -17,5 +19,7 @@ bool hooks_have_unix(int cgroup);
 /* Whether any instance enforces this cgroup or one above it: 1, 0 or a negative errno. */
 int hooks_cover(int cgroup);
 
+/* The same for a process. Every sandbox is inside the mounted hierarchy. */
+int hooks_cover_process(pid_t pid);
 /* The same for this cgroup or one below it. */
 int hooks_within(int cgroup);

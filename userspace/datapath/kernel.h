@@ -75,6 +75,9 @@ struct kernel {
 int kernel_open(struct kernel *kernel, const char *pins, struct error *error);
 void kernel_close(struct kernel *kernel);
 
+/* The same for only the maps that are pinned already, for a command that acts with no daemon. */
+int kernel_open_maps(struct kernel *kernel, const char *pins, struct error *error);
+
 /*
  * Loads the two programs for guests, unless it has. They would be a third of the verifier's work in
  * a cold start, and most hosts never need them.
@@ -96,10 +99,19 @@ const char *kernel_program_name(enum kernel_program program);
 int kernel_open_namesake(enum kernel_program program, uint32_t id);
 
 /* Never 0, and fits a view's table. */
-uint32_t kernel_new_id(struct kernel *kernel);
+uint32_t kernel_new_id(const struct kernel *kernel);
 
 /* The verdict function's answer, as an enum reason, or a negative errno. */
 int kernel_probe(const struct kernel *kernel, const struct probe *probe);
 
 /* Every key of a map, in an array that the caller frees. */
 void *kernel_keys(const struct kernel *kernel, enum kernel_map map, size_t key_size, size_t *count);
+
+struct map_entries {
+    void *keys, *values;
+    uint32_t count, key_size, capacity;
+};
+
+/* All of a hash map. The caller clears `entries`, which starts zeroed. */
+int kernel_read_map(const struct kernel *kernel, enum kernel_map map, struct map_entries *entries);
+void map_entries_clear(struct map_entries *entries);

@@ -87,6 +87,18 @@ int links_get(uint32_t index, struct link *link)
     return 0;
 }
 
+int links_set_down(uint32_t index)
+{
+    _Alignas(struct nlmsghdr) char buffer[NETLINK_REQUEST_SIZE];
+    struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
+    struct ifinfomsg *header = mnl_nlmsg_put_extra_header(request, sizeof(*header));
+
+    request->nlmsg_type = RTM_SETLINK;
+    header->ifi_index = (int)index;
+    header->ifi_change = IFF_UP;
+    return netlink_route(NETNS_OWN, request, NULL, NULL);
+}
+
 bool links_has_gro(uint32_t index)
 {
     AUTO_CLOSE const int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
@@ -111,7 +123,7 @@ int links_own_netns_id(int netns)
 {
     _Alignas(struct nlmsghdr) char buffer[NETLINK_REQUEST_SIZE];
     struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
-    AUTO_CLOSE const int own = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE const int own = open(NETNS_OWN_PATH, O_RDONLY | O_CLOEXEC);
     int id = -1;
 
     if (own < 0)

@@ -29,6 +29,7 @@ void link_list_clear(struct link_list *list);
 
 /* One link of the caller's own namespace. -ENODEV when there is none. */
 int links_get(uint32_t index, struct link *link);
+int links_set_down(uint32_t index);
 
 /* Of a link in the caller's own namespace. XDP on a veth turns GRO on too. */
 bool links_has_gro(uint32_t index);

@@ -333,14 +333,23 @@ int kernel_load_guest_programs(struct kernel *kernel, struct error *error)
     return result < 0 ? error_errno(error, result, "the kernel refused the BPF programs") : 0;
 }
 
-static int open_pinned(struct kernel *kernel, const char *maps, const char *programs)
+static int open_pinned_maps(struct kernel *kernel, const char *maps)
 {
-    close_descriptors(kernel);
     for (size_t i = 0; i < MAP_COUNT; i++) {
         kernel->maps[i] = open_pin(maps, map_names[i]);
         if (kernel->maps[i] < 0)
             return kernel->maps[i];
     }
+    return 0;
+}
+
+static int open_pinned(struct kernel *kernel, const char *maps, const char *programs)
+{
+    close_descriptors(kernel);
+
+    const int opened = open_pinned_maps(kernel, maps);
+    if (opened < 0)
+        return opened;
     for (size_t i = 0; i < PINNED_PROGRAM_COUNT; i++) {
         const int result = keep_program(kernel, i, open_pin(programs, program_names[i]));
 
@@ -364,6 +373,27 @@ static char *programs_directory(const char *pins)
     const uint8_t *object = egress_bpf__elf_bytes(&size);
 
     return xasprintf("%s/programs-%.16s", pins, SHA256Data(object, size, digest));
+}
+
+static int map_slots(struct kernel *kernel, struct error *error)
+{
+    kernel->instance = map_memory(kernel->maps[MAP_INSTANCE], sizeof(struct instance));
+    kernel->slots = map_memory(kernel->maps[MAP_SANDBOXES], SLOTS_SIZE);
+    if (!kernel->instance || !kernel->slots)
+        return error_errno(error, -errno, "cannot map the BPF maps into memory");
+    return 0;
+}
+
+int kernel_open_maps(struct kernel *kernel, const char *pins, struct error *error)
+{
+    AUTO_FREE char *maps = xasprintf("%s/maps", pins);
+    int result = check_version(maps, error);
+
+    if (result < 0)
+        return result;
+    result = open_pinned_maps(kernel, maps);
+    return result < 0 ? error_errno(error, result, "cannot open the pins in %s", pins)
+                      : map_slots(kernel, error);
 }
 
 int kernel_open(struct kernel *kernel, const char *pins, struct error *error)
@@ -390,10 +420,9 @@ int kernel_open(struct kernel *kernel, const char *pins, struct error *error)
             return error_errno(error, result, "cannot open the pins in %s", pins);
     }
 
-    kernel->instance = map_memory(kernel->maps[MAP_INSTANCE], sizeof(struct instance));
-    kernel->slots = map_memory(kernel->maps[MAP_SANDBOXES], SLOTS_SIZE);
-    if (!kernel->instance || !kernel->slots)
-        return error_errno(error, -errno, "cannot map the BPF maps into memory");
+    result = map_slots(kernel, error);
+    if (result < 0)
+        return result;
     kernel->instance->abi_version = ABI_VERSION;
     return 0;
 }

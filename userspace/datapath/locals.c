@@ -157,28 +157,19 @@ int locals_follow(struct kernel *kernel, struct event_base *loop, int netns, uin
     };
 
     const int result = event_add(created->readable, NULL) < 0 ? -ENOMEM : synchronize(created);
-    if (result < 0)
-        locals_close(created, false);
-    else
-        *locals = created;
+    *locals = created;
     return result;
 }
 
-void locals_close(struct locals *locals, bool forget)
+void locals_close(struct locals *locals)
 {
     if (!locals)
         return;
-    if (forget)
-        forget_except(locals, &(struct address_list){0});
+    forget_except(locals, &(struct address_list){0});
     event_free(locals->readable);
     mnl_socket_close(locals->changes);
     free(locals->known.items);
     free(locals);
-}
-
-bool locals_contain(const struct locals *locals, const struct address *address)
-{
-    return list_contains(&locals->known, address);
 }
 
 void locals_sweep(const struct kernel *kernel, uint32_t epoch)

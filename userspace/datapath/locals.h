@@ -14,10 +14,8 @@ int locals_follow(struct kernel *kernel, struct event_base *loop, int netns, uin
 /* Has `changed` called after each change of the namespace's addresses or links. */
 int locals_notify(struct locals *locals, void (*changed)(void *context), void *context);
 
-/* The entries stay in the kernel unless `forget` is set. */
-void locals_close(struct locals *locals, bool forget);
-
-bool locals_contain(const struct locals *locals, const struct address *address);
+/* Removes its entries. Call it also after locals_follow() has failed. Takes NULL. */
+void locals_close(struct locals *locals);
 
 /* Removes what an earlier daemon left and this one has not confirmed. */
 void locals_sweep(const struct kernel *kernel, uint32_t epoch);

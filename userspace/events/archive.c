@@ -6,14 +6,13 @@
 #include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/paths.h"
 #include "events/rotated.h"
-#include "events/text.h"
 
-#define MAX_INLINE_BYTES 8192
 #define FILE_MODE 0640
 #define DIGEST_LENGTH 64
 #define ENDING ".policy"
@@ -21,7 +20,7 @@
 /* Keeps a policy from being touched between the look at its time and its deletion. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-static char *path_of(const char *digest)
+char *archive_path(const char *digest)
 {
     return xasprintf("%s/%s" ENDING, paths_get()->logs, strchr(digest, ':') + 1);
 }
@@ -29,7 +28,7 @@ static char *path_of(const char *digest)
 /* The time is given, because the kernel's own would come from a clock that lags the events'. */
 int archive_touch(const char *digest)
 {
-    AUTO_FREE char *path = path_of(digest);
+    AUTO_FREE char *path = archive_path(digest);
     struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, {0}};
 
     clock_gettime(CLOCK_REALTIME, &times[1]);
@@ -46,22 +45,12 @@ int archive_store(const char *digest, const char *text)
     if (archive_touch(digest) == 0)
         return 0;
 
-    AUTO_FREE char *path = path_of(digest);
+    AUTO_FREE char *path = archive_path(digest);
     const int result = file_replace(path, text, strlen(text), FILE_MODE);
 
     if (result < 0)
         log_message("cannot write %s: %s; enforcement goes on", path, strerror(-result));
     return result < 0 ? result : archive_touch(digest);
-}
-
-void archive_policy(json_t *details, const char *digest, const char *text)
-{
-    AUTO_FREE char *path = path_of(digest);
-
-    if (strlen(text) <= MAX_INLINE_BYTES)
-        json_object_set_new(details, "policy_text", text_to_json(text));
-    else if (archive_store(digest, text) == 0)
-        json_object_set_new(details, "policy_file", text_to_json(path));
 }
 
 static bool is_stored_policy(const char *name)

@@ -6,13 +6,11 @@
 
 #include <stdint.h>
 
-#include "base/json.h"
+/* A longer text would make its event too long for log collectors, so that names a stored file. */
+#define ARCHIVE_MAX_INLINE_BYTES 8192
 
-/*
- * Adds "policy_text" to an event's members. Text that would make the line too long for log
- * collectors is stored beside the events file instead, and "policy_file" names it.
- */
-void archive_policy(json_t *details, const char *digest, const char *text);
+/* Beside the events file. The caller frees it. */
+char *archive_path(const char *digest);
 
 /* Stores a policy of any length, for events that may outlast the one that has its text. */
 int archive_store(const char *digest, const char *text);

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "base/json.h"
 #include "base/paths.h"
 #include "events/reader.h"
 #include "events/retention.h"

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/inet.h"
 #include "events/text.h"
@@ -133,17 +134,6 @@ static void put_address(struct evbuffer *out, const char *key, const struct addr
         put_text(out, key, inet_format(address).text);
 }
 
-static int put_chunk(const char *chunk, size_t size, void *out)
-{
-    return evbuffer_add(out, chunk, size);
-}
-
-/* The members of an object, without its braces. */
-static void put_members(struct evbuffer *out, const json_t *object)
-{
-    json_dump_callback(object, put_chunk, out, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_EMBED);
-}
-
 static void put_time(struct evbuffer *out, const char *key, uint64_t time)
 {
     const time_t seconds = (time_t)(time / NS_PER_SECOND);
@@ -168,10 +158,12 @@ static void put_sandbox(struct evbuffer *out, const struct record *record)
 {
     put_text(out, "sandbox", record->sandbox);
     put_text(out, "sandbox_id", record->sandbox_id);
-    if (json_object_size(record->labels)) {
-        put(out, ",\"labels\":{");
-        put_members(out, record->labels);
-        put(out, "}");
+    for (size_t i = 0; record->labels && i < record->labels->count; i++) {
+        put(out, i ? "," : ",\"labels\":{");
+        put_string(out, record->labels->items[i].key);
+        put(out, ":");
+        put_string(out, record->labels->items[i].value);
+        put(out, i + 1 < record->labels->count ? "" : "}");
     }
     put_text(out, "policy", record->policy);
     put_text(out, "container", record->container);
@@ -200,6 +192,61 @@ static void put_attempt(struct evbuffer *out, const struct record *record)
     put_number(out, "source_port", record->source_port);
     put_text(out, "query_type", record->query_type);
     put_text(out, "incidental", record->incidental);
+    if (record->form)
+        put_text(out, "form", record->form == FORM_TLS ? "tls" : "http");
+    for (size_t i = 0; record->other_names && i < record->other_names->count; i++) {
+        put(out, i ? "," : ",\"other_names\":[");
+        put_string(out, record->other_names->items[i]);
+        put(out, i + 1 < record->other_names->count ? "" : "]");
+    }
+}
+
+static void put_flag(struct evbuffer *out, const char *key, const bool *flag)
+{
+    if (flag)
+        evbuffer_add_printf(out, ",\"%s\":%s", key, *flag ? "true" : "false");
+}
+
+static void put_amount(struct evbuffer *out, const char *key, const uint64_t *amount)
+{
+    if (amount)
+        evbuffer_add_printf(out, ",\"%s\":%" PRIu64, key, *amount);
+}
+
+static void put_change(struct evbuffer *out, const struct change *change)
+{
+    put_text(out, "target", change->target);
+    put_text(out, "previous_policy", change->previous_policy);
+    put_text(out, "mode", change->mode);
+    put_flag(out, "approved", change->approved);
+    put_text(out, "expired", change->expired);
+    put_text(out, "grant", change->grant);
+    put_amount(out, "expires_in", change->expires_in);
+    put_amount(out, "lease", change->lease);
+    put_flag(out, "enforced", change->enforced);
+    put_text(out, "started", change->started);
+    put_amount(out, "gap_ms", change->gap_ms);
+    put_text(out, "why", change->why);
+    if (change->totals) {
+        evbuffer_add_printf(out, ",\"totals\":{\"allowed\":%" PRIu64, change->totals->allowed);
+        put_amount(out, "denied", &change->totals->denied);
+        put_amount(out, "incidental", &change->totals->incidental);
+        put_amount(out, "audited", &change->totals->audited);
+        put_amount(out, "lost", &change->totals->lost);
+        put(out, "}");
+    }
+    if (change->by) {
+        evbuffer_add_printf(out, ",\"by\":{\"uid\":%" PRIu32 ",\"pid\":%" PRIu32, change->by->uid,
+                            change->by->pid);
+        put_text(out, "comm", change->by->comm);
+        put_text(out, "sudo_user", change->by->sudo_user);
+        put(out, "}");
+    }
+    put_text(out, "policy_file", change->policy_file);
+    if (change->policy_text) {
+        put_key(out, "policy_text");
+        put_string(out, change->policy_text);
+    }
 }
 
 void record_format(const struct record *record, uint64_t seq, const char *host,
@@ -213,9 +260,6 @@ void record_format(const struct record *record, uint64_t seq, const char *host,
         put_decision(out, record);
     put_sandbox(out, record);
     put_attempt(out, record);
-    if (json_object_size(record->details)) {
-        put(out, ",");
-        put_members(out, record->details);
-    }
+    put_change(out, &record->change);
     put(out, "}\n");
 }

@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 #include "address.h"
-#include "base/json.h"
+#include "base/strings.h"
 #include "verdict.h"
 
 #define REQUEST_ID_SIZE 13
@@ -25,6 +25,28 @@ enum record_type {
     RECORD_UNLOCK,
 };
 
+/* Who asked for a change. */
+struct actor {
+    uint32_t uid, pid;
+    char *comm, *sudo_user; /* either may be NULL */
+};
+
+struct totals {
+    uint64_t allowed, denied, incidental, audited, lost;
+};
+
+/* What only a change has. A NULL is left out. */
+struct change {
+    const struct actor *by;
+    const char *target, *mode;
+    const char *previous_policy, *policy_text, *policy_file;
+    const char *grant, *expired;
+    const char *started, *why;
+    const bool *approved, *enforced;
+    const uint64_t *expires_in, *lease, *gap_ms;
+    const struct totals *totals;
+};
+
 /* Borrows all that it points to. A NULL or zero field is left out. Text may hold any bytes. */
 struct record {
     enum record_type type;
@@ -33,7 +55,7 @@ struct record {
 
     const char *sandbox;
     const char *sandbox_id;
-    const json_t *labels;
+    const struct labels *labels;
     const char *container, *pod, *pod_namespace;
     const char *policy; /* the digest */
 
@@ -51,7 +73,6 @@ struct record {
     const char *name;
     const char *socket;     /* a Unix socket's path or @NAME, or the name of a socket family */
     const char *query_type; /* of a lookup: "A", "TXT" */
-    const char *incidental; /* why a denial points to no missing rule: "search-suffix", "quiet" */
     char request_id[REQUEST_ID_SIZE];
     const char *rule; /* "file:line" */
 
@@ -61,7 +82,10 @@ struct record {
     const char *exe;
 
     uint64_t count;
-    const json_t *details; /* further members, such as "by" and "totals" */
+    const char *incidental; /* why a denial is no sign of a missing rule */
+    enum form form;         /* in which `name` came on the wire, if it did */
+    const struct strings *other_names;
+    struct change change;
 };
 
 const char *reason_name(enum reason reason);

@@ -12,6 +12,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/duration.h"
+#include "base/json.h"
 #include "events/archive.h"
 #include "events/reader.h"
 #include "events/rotated.h"

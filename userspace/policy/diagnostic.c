@@ -63,3 +63,16 @@ void policy_print_diagnostic(const struct policy_diagnostic *diagnostic, void *s
                 diagnostic->line, diagnostic->column, severity, diagnostic->message,
                 diagnostic->text, (int)diagnostic->text_offset, "");
 }
+
+void policy_keep_first_fault(const struct policy_diagnostic *fault, void *context)
+{
+    struct error *error = context;
+
+    if (fault->is_warning || *error->text)
+        return;
+    if (fault->line)
+        error_set(error, 0, "%s:%zu:%zu: %s", fault->file, fault->line, fault->column,
+                  fault->message);
+    else
+        error_set(error, 0, "the policy %s: %s", fault->file, fault->message);
+}

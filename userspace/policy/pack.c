@@ -70,6 +70,14 @@ char *policy_pack(const struct policy *policy)
     return text_stream_close(&stream);
 }
 
+char *policy_pack_empty(void)
+{
+    CLEANUP(policy_freep) struct policy *policy = xcalloc(1, sizeof(*policy));
+
+    policy_seal(policy);
+    return policy_pack(policy);
+}
+
 static char *percent_decode(const char *text)
 {
     char *decoded = xcalloc(strlen(text) + 1, 1);

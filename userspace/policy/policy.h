@@ -83,6 +83,9 @@ struct policy_reporter {
 /* A reporter's function that prints to the FILE in its context. */
 void policy_print_diagnostic(const struct policy_diagnostic *diagnostic, void *stream);
 
+/* One that puts the first fault, on one line, into the struct error in its context, if empty. */
+void policy_keep_first_fault(const struct policy_diagnostic *fault, void *error);
+
 /* policy_load(), with the faults handed to `reporter`. */
 int policy_load_reporting(const struct policy_sources *sources, const char *installed,
                           const struct policy_reporter *reporter, struct policy **policy);
@@ -121,6 +124,7 @@ const char *policy_digest(const struct policy *policy);
  * daemon and into its state; unpacking opens no file.
  */
 char *policy_pack(const struct policy *policy);
+char *policy_pack_empty(void); /* of the policy that has no rule */
 int policy_unpack(const char *packed, struct policy **policy, struct error *error);
 
 /*

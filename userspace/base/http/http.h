@@ -1,6 +1,7 @@
 /*
  * An HTTP client, over TCP, TLS or a Unix socket. libcurl takes longer to load than most commands
- * take to run, so it is loaded by the first request. No redirect is followed and no proxy is used.
+ * take to run, so egressctl itself must not call this. No redirect is followed and no proxy is
+ * used.
  */
 #pragma once
 
@@ -13,23 +14,19 @@
 /* Only `url` is required. Nothing needs to outlast the call that takes it. */
 struct http_request {
     const char *url;
-    const char *method;         /* else GET, or POST with a body */
     const char *unix_socket;    /* connect here, whatever the URL's host */
     const char *const *headers; /* "Name: value", up to a NULL */
-    const void *body;
+    const void *body;           /* makes it a POST */
     size_t body_size;
 
     const char *ca_file; /* trust this alone, instead of the system's authorities */
-    const char *certificate_file;
-    const char *key_file;
 
     long timeout_ms; /* for the whole exchange; 0 limits only connecting */
 };
 
 struct http_response {
     long status;
-    long retry_after; /* seconds, or 0 with no such header */
-    char *body;       /* has a NUL after `size` bytes */
+    char *body; /* has a NUL after `size` bytes */
     size_t size;
 };
 

@@ -24,7 +24,7 @@ static size_t take_header(const char *data, size_t size, size_t count, void *con
     struct http_message *message = context;
     long status = 0;
 
-    libcurl.easy_getinfo(message->easy, CURLINFO_RESPONSE_CODE, &status);
+    curl_easy_getinfo(message->easy, CURLINFO_RESPONSE_CODE, &status);
     if (count && (*data == '\r' || *data == '\n') && status / 100 == 2) {
         message->is_open = true;
         if (message->wake)
@@ -41,52 +41,44 @@ static bool set_texts(CURL *easy, const struct http_request *request)
         const char *value;
     } texts[] = {
         {CURLOPT_URL, request->url},
-        {CURLOPT_CUSTOMREQUEST, request->method},
         {CURLOPT_UNIX_SOCKET_PATH, request->unix_socket},
         {CURLOPT_CAINFO, request->ca_file},
-        {CURLOPT_SSLCERT, request->certificate_file},
-        {CURLOPT_SSLKEY, request->key_file},
         {CURLOPT_PROXY, ""},
         {CURLOPT_USERAGENT, "egressctl/" EGRESSCTL_VERSION},
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
-        if (texts[i].value && libcurl.easy_setopt(easy, texts[i].option, texts[i].value))
+        if (texts[i].value && curl_easy_setopt(easy, texts[i].option, texts[i].value))
             return false;
     if (request->ca_file)
-        libcurl.easy_setopt(easy, CURLOPT_CAPATH, NULL);
+        curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
     return true;
 }
 
 int http_message_prepare(struct http_message *message, const struct http_request *request,
                          struct error *error)
 {
-    const int result = libcurl_load(error);
-
-    if (result < 0)
-        return result;
-
-    CURL *easy = message->easy = libcurl.easy_init();
+    CURL *easy = message->easy = curl_easy_init();
     message->received = evbuffer_new();
     if (!easy || !message->received || !set_texts(easy, request))
         return error_set(error, -EINVAL, "libcurl cannot make a request for %s", request->url);
-    message->headers = libcurl.slist_append(NULL, "Expect:");
+    message->headers = curl_slist_append(NULL, "Expect:");
     for (const char *const *header = request->headers; header && *header; header++)
-        message->headers = libcurl.slist_append(message->headers, *header);
-    libcurl.easy_setopt(easy, CURLOPT_HTTPHEADER, message->headers);
+        message->headers = curl_slist_append(message->headers, *header);
+    curl_easy_setopt(easy, CURLOPT_HTTPHEADER, message->headers);
     if (request->body) {
-        libcurl.easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body_size);
-        libcurl.easy_setopt(easy, CURLOPT_COPYPOSTFIELDS, request->body);
+        curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body_size);
+        curl_easy_setopt(easy, CURLOPT_COPYPOSTFIELDS, request->body);
     }
-    libcurl.easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
-    libcurl.easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
-    libcurl.easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, CONNECT_TIMEOUT_MS);
-    libcurl.easy_setopt(easy, CURLOPT_TIMEOUT_MS, request->timeout_ms);
-    libcurl.easy_setopt(easy, CURLOPT_ERRORBUFFER, message->failure);
-    libcurl.easy_setopt(easy, CURLOPT_WRITEFUNCTION, take_body);
-    libcurl.easy_setopt(easy, CURLOPT_WRITEDATA, message);
-    libcurl.easy_setopt(easy, CURLOPT_HEADERFUNCTION, take_header);
-    libcurl.easy_setopt(easy, CURLOPT_HEADERDATA, message);
+    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, CONNECT_TIMEOUT_MS);
+    curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, request->timeout_ms);
+    curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, message->failure);
+    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, take_body);
+    curl_easy_setopt(easy, CURLOPT_WRITEDATA, message);
+    curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, take_header);
+    curl_easy_setopt(easy, CURLOPT_HEADERDATA, message);
     return 0;
 }
 
@@ -94,11 +86,11 @@ static int describe_failure(const struct http_message *message, CURLcode code, s
 {
     long cause = 0;
 
-    libcurl.easy_getinfo(message->easy, CURLINFO_OS_ERRNO, &cause);
+    curl_easy_getinfo(message->easy, CURLINFO_OS_ERRNO, &cause);
     if (code == CURLE_COULDNT_CONNECT && cause > 0)
         return error_errno(error, (int)-cause, "cannot connect");
     return error_set(error, code == CURLE_OPERATION_TIMEDOUT ? -ETIMEDOUT : -EIO, "%s",
-                     *message->failure ? message->failure : libcurl.easy_strerror(code));
+                     *message->failure ? message->failure : curl_easy_strerror(code));
 }
 
 int http_message_finish(struct http_message *message, CURLcode code, struct http_response *response,
@@ -106,11 +98,7 @@ int http_message_finish(struct http_message *message, CURLcode code, struct http
 {
     if (code != CURLE_OK)
         return describe_failure(message, code, error);
-    libcurl.easy_getinfo(message->easy, CURLINFO_RESPONSE_CODE, &response->status);
-
-    curl_off_t retry_after = 0;
-    libcurl.easy_getinfo(message->easy, CURLINFO_RETRY_AFTER, &retry_after);
-    response->retry_after = retry_after > 0 ? (long)retry_after : 0;
+    curl_easy_getinfo(message->easy, CURLINFO_RESPONSE_CODE, &response->status);
     response->size = evbuffer_get_length(message->received);
     response->body = xcalloc(response->size + 1, 1);
     evbuffer_remove(message->received, response->body, response->size);
@@ -120,9 +108,9 @@ int http_message_finish(struct http_message *message, CURLcode code, struct http
 void http_message_clear(struct http_message *message)
 {
     if (message->easy)
-        libcurl.easy_cleanup(message->easy);
+        curl_easy_cleanup(message->easy);
     if (message->headers)
-        libcurl.slist_free_all(message->headers);
+        curl_slist_free_all(message->headers);
     if (message->received)
         evbuffer_free(message->received);
     *message = (struct http_message){0};
@@ -142,5 +130,5 @@ int http_call(const struct http_request *request, struct http_response *response
 
     if (result < 0)
         return result;
-    return http_message_finish(&message, libcurl.easy_perform(message.easy), response, error);
+    return http_message_finish(&message, curl_easy_perform(message.easy), response, error);
 }

@@ -1,11 +1,11 @@
 /* One request and its response, as blocking and asynchronous calls share them. */
 #pragma once
 
+#include <curl/curl.h>
 #include <event2/buffer.h>
 #include <stdbool.h>
 
 #include "base/http/http.h"
-#include "base/http/library.h"
 
 /* Starts zeroed, and must not move once it is prepared. */
 struct http_message {

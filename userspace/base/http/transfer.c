@@ -29,11 +29,11 @@ static void advance(struct http_client *client, curl_socket_t socket, int readin
 {
     int count;
 
-    libcurl.multi_socket_action(client->multi, socket, readiness, &count);
-    for (const CURLMsg *news; (news = libcurl.multi_info_read(client->multi, &count));) {
+    curl_multi_socket_action(client->multi, socket, readiness, &count);
+    for (const CURLMsg *news; (news = curl_multi_info_read(client->multi, &count));) {
         char *owner = NULL;
 
-        libcurl.easy_getinfo(news->easy_handle, CURLINFO_PRIVATE, &owner);
+        curl_easy_getinfo(news->easy_handle, CURLINFO_PRIVATE, &owner);
 
         struct http_transfer *transfer = (struct http_transfer *)owner;
         transfer->code = news->data.result;
@@ -69,7 +69,7 @@ static int watch_socket(CURL *easy, curl_socket_t socket, int what, void *contex
         event = event_new(client->loop, socket, (short)(wanted | EV_PERSIST), on_socket, client);
         event_add(event, NULL);
     }
-    libcurl.multi_assign(client->multi, socket, event);
+    curl_multi_assign(client->multi, socket, event);
     return 0;
 }
 
@@ -84,12 +84,8 @@ static int set_timer(CURLM *multi, long milliseconds, void *context)
 
 int http_client_open(struct event_base *loop, struct http_client **out, struct error *error)
 {
-    const int result = libcurl_load(error);
+    CURLM *multi = curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK ? curl_multi_init() : NULL;
 
-    if (result < 0)
-        return result;
-
-    CURLM *multi = libcurl.multi_init();
     if (!multi)
         return error_set(error, -ENOMEM, "cannot initialise libcurl");
 
@@ -97,11 +93,11 @@ int http_client_open(struct event_base *loop, struct http_client **out, struct e
     client->loop = loop;
     client->multi = multi;
     client->timer = evtimer_new(loop, on_timer, client);
-    libcurl.multi_setopt(multi, CURLMOPT_MAXCONNECTS, MAX_KEPT_CONNECTIONS);
-    libcurl.multi_setopt(multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
-    libcurl.multi_setopt(multi, CURLMOPT_SOCKETDATA, client);
-    libcurl.multi_setopt(multi, CURLMOPT_TIMERFUNCTION, set_timer);
-    libcurl.multi_setopt(multi, CURLMOPT_TIMERDATA, client);
+    curl_multi_setopt(multi, CURLMOPT_MAXCONNECTS, MAX_KEPT_CONNECTIONS);
+    curl_multi_setopt(multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
+    curl_multi_setopt(multi, CURLMOPT_SOCKETDATA, client);
+    curl_multi_setopt(multi, CURLMOPT_TIMERFUNCTION, set_timer);
+    curl_multi_setopt(multi, CURLMOPT_TIMERDATA, client);
     *out = client;
     return 0;
 }
@@ -114,7 +110,7 @@ void http_client_close(struct http_client *client)
         return;
     DL_FOREACH_SAFE(client->transfers, transfer, following)
         http_cancel(transfer);
-    libcurl.multi_cleanup(client->multi);
+    curl_multi_cleanup(client->multi);
     event_free(client->timer);
     free(client);
 }
@@ -168,8 +164,8 @@ struct http_transfer *http_start(struct http_client *client, const struct http_r
     DL_APPEND(client->transfers, transfer);
     transfer->result = http_message_prepare(message, request, &transfer->error);
     if (transfer->result == 0) {
-        libcurl.easy_setopt(message->easy, CURLOPT_PRIVATE, transfer);
-        if (libcurl.multi_add_handle(client->multi, message->easy) != CURLM_OK)
+        curl_easy_setopt(message->easy, CURLOPT_PRIVATE, transfer);
+        if (curl_multi_add_handle(client->multi, message->easy) != CURLM_OK)
             transfer->result = error_set(&transfer->error, -ENOMEM, "cannot start a request");
     }
     if (transfer->result < 0) {
@@ -184,7 +180,7 @@ void http_cancel(struct http_transfer *transfer)
     if (!transfer)
         return;
     if (transfer->result == 0)
-        libcurl.multi_remove_handle(transfer->client->multi, transfer->message.easy);
+        curl_multi_remove_handle(transfer->client->multi, transfer->message.easy);
     event_free(transfer->message.wake);
     http_message_clear(&transfer->message);
     DL_DELETE(transfer->client->transfers, transfer);

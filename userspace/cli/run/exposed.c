@@ -122,10 +122,10 @@ static void expose_wayland(const struct job *job, struct exposed *exposed)
 
 int exposed_find(const struct job *job, struct exposed *exposed, struct error *error)
 {
-    const json_t *given = json_object_get(json_object_get(job->request, "spec"), "exposed");
+    const struct strings *given = &job->request.config.exposed;
 
-    for (size_t i = 0; i < json_array_size(given); i++) {
-        const char *name = json_string_value(json_array_get(given, i));
+    for (size_t i = 0; i < given->count; i++) {
+        const char *name = given->items[i];
 
         if (!expose(job, name, NULL, exposed))
             return error_set(

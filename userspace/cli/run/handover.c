@@ -10,7 +10,7 @@
 #include "base/message.h"
 #include "base/paths.h"
 
-#define MAX_JOB_BYTES (256 << 20)
+#define MAX_JOB_BYTES ((size_t)512 << 20)
 #define NAME_OFFSET (offsetof(struct sockaddr_un, sun_path) + 1)
 
 /* A job is these two messages. */
@@ -51,7 +51,8 @@ static void put_strings(FILE *out, const char *const *list)
 
 static char *encode(const struct job *job, size_t *size)
 {
-    AUTO_FREE char *request = json_dumps(job->request, JSON_COMPACT);
+    AUTO_JSON json_t *json = fields_write(api_attach_fields, &job->request);
+    AUTO_FREE char *request = json_dumps(json, JSON_COMPACT);
     AUTO_FREE char *strings = NULL;
     FILE *out = request ? open_memstream(&strings, size) : NULL;
     if (!out)
@@ -132,12 +133,14 @@ static int decode(const char *strings, size_t size, const struct header *header,
         return -EPROTO;
     APPEND(list, count, NULL);
 
+    AUTO_JSON json_t *request = json_loads(list[1], 0, NULL);
+    if (fields_read(api_attach_fields, request, &job->request, &(struct error){0}) < 0)
+        return -EPROTO;
     job->inheritance = header->inheritance;
-    job->request = json_loads(list[1], 0, NULL);
     for (size_t i = 0; i < header->file_count; i++)
         policy_texts_add(&job->policy_files, list[2 + 2 * i], list[3 + 2 * i]);
     job->environment = job_copy_list(list + 2 + 2 * header->file_count);
-    return job->request && setenv("EGRESSCTL_DIR", list[0], true) == 0 ? 0 : -EPROTO;
+    return setenv("EGRESSCTL_DIR", list[0], true) == 0 ? 0 : -EPROTO;
 }
 
 static int receive_job(int connection, struct job *job)

@@ -36,7 +36,7 @@ char **job_copy_list(const char *const *list)
 
 void job_clear(struct job *job)
 {
-    json_decref(job->request);
+    api_attach_clear(&job->request);
     policy_texts_clear(&job->policy_files);
     list_free(job->environment);
     closep(&job->events);

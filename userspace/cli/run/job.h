@@ -5,8 +5,7 @@
 #include <stdbool.h>
 #include <sys/resource.h>
 
-#include "base/error.h"
-#include "base/json.h"
+#include "api/messages.h"
 #include "cli/run/descriptors.h"
 #include "cli/run/user.h"
 #include "policy/policy.h"
@@ -29,7 +28,7 @@ struct job_inheritance {
 struct job {
     char **command; /* borrowed from argv */
     bool quiet, fail_on_deny;
-    json_t *request; /* the attach request, but for the cgroup and its owner */
+    struct api_attach request; /* but for the cgroup and its owner */
     struct policy_texts policy_files;
     char **environment;
     int events; /* the file of --events, or -1 */

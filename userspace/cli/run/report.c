@@ -109,11 +109,17 @@ static bool has_other_writer(const struct report *report)
            S_ISREG(status.st_mode) && status.st_size != report->copied;
 }
 
-int report_finish(struct report *report, struct error *error)
+bool report_read_to_end(struct report *report)
 {
     report->has_ended = true;
-    while (report_update(report) && !report->totals)
+    while (!report->totals && report_update(report))
         continue;
+    return report->totals;
+}
+
+int report_finish(struct report *report, struct error *error)
+{
+    report_read_to_end(report);
     if (!report->job->quiet)
         print_news(report);
     if (!report->job->quiet && report->denials.unlisted > 0)

@@ -27,3 +27,6 @@ bool report_update(struct report *report);
 
 /* Takes in the rest, and prints all that was held back. Fails if --events is incomplete. */
 int report_finish(struct report *report, struct error *error);
+
+/* Once the sandbox is detached. Returns whether its last event was in the file. */
+bool report_read_to_end(struct report *report);

@@ -5,10 +5,12 @@
 #include <sys/wait.h>
 
 #include "api/client.h"
+#include "api/instance.h"
 #include "base/alloc.h"
 #include "base/paths.h"
 #include "cli/run/broker/broker.h"
 #include "cli/run/confinement.h"
+#include "cli/run/interrupts.h"
 #include "cli/run/report.h"
 #include "cli/run/signals.h"
 #include "cli/run/survivors.h"
@@ -17,13 +19,18 @@
 #include "datapath/cgroup.h"
 #include "datapath/host.h"
 
+/* How long a `run` that was told to end waits for the daemon to remove its sandbox. */
+#define HURRIED_MS 2500
+
 struct supervisor {
-    const struct job *job;
+    struct job *job;
     struct report report;
     struct confinement confinement;
     char *name;
     int caller;
-    int planned; /* the result of confinement_plan() */
+    struct interrupts interrupts;
+    bool is_hurried; /* it, or the command, has been told to end */
+    int planned;     /* the result of confinement_plan() */
     struct error plan_error;
 };
 
@@ -31,15 +38,25 @@ static void supervisor_clear(struct supervisor *supervisor)
 {
     report_clear(&supervisor->report);
     confinement_clear(&supervisor->confinement);
+    interrupts_close(&supervisor->interrupts);
     free(supervisor->name);
 }
 
-static int call_daemon(const char *command, struct error *error)
+static int call_daemon(struct supervisor *supervisor, struct api_call call, json_t **reply,
+                       struct error *error)
 {
-    AUTO_JSON json_t *request = json_pack("{s:s}", "command", command);
-    AUTO_JSON json_t *result = NULL;
+    call.cancel = &supervisor->interrupts.ready;
+    call.timeout_ms = supervisor->is_hurried ? HURRIED_MS : 0;
+    call.context = supervisor;
+    return api_call(&call, reply, error);
+}
 
-    return client_call(request, &result, error);
+/* Before signals are blocked: starting the daemon takes a while, and they should end that wait. */
+static int ensure_daemon(struct supervisor *supervisor, struct error *error)
+{
+    if (instance_daemon(error) > 0 && access(paths_get()->socket, F_OK) == 0)
+        return 0;
+    return call_daemon(supervisor, (struct api_call){.method = "GET", "version"}, NULL, error);
 }
 
 static void plan(void *context)
@@ -51,21 +68,19 @@ static void plan(void *context)
 
 static int request_attach(struct supervisor *supervisor, const char *cgroup, struct error *error)
 {
-    const struct job *job = supervisor->job;
-    json_t *spec = json_object_get(job->request, "spec");
+    struct job *job = supervisor->job;
+    struct sandbox_config *config = &job->request.config;
+    const struct api_call call = {"POST", "sandboxes", .fields = api_attach_fields,
+                                  .body = &job->request, .meanwhile = plan};
     AUTO_JSON json_t *summary = NULL;
 
-    supervisor->confinement.is_brokered = broker_check(error) == 0;
-    json_object_set_new(spec, supervisor->confinement.is_brokered ? "brokered" : "unbrokered",
-                        supervisor->confinement.is_brokered ? json_true()
-                                                            : json_string(error->text));
-    if (json_object_update_new(spec, json_pack("{s:s, s:o, s:i}", "cgroup", cgroup, "netns",
-                                               json_sprintf("/proc/%d/ns/net", getpid()), "owner",
-                                               getpid())) < 0)
-        return error_set(error, -EINVAL, "the path of the cgroup is not UTF-8");
+    config->is_brokered = supervisor->confinement.is_brokered = broker_check(error) == 0;
+    string_set(&config->unbrokered, config->is_brokered ? NULL : error->text);
+    string_set(&config->cgroup, cgroup);
+    free(TAKE(config->netns, xasprintf("/proc/%d/ns/net", getpid())));
+    config->owner = (uint32_t)getpid();
 
-    const int result = client_call_meanwhile(job->request, (struct client_errand){plan, supervisor},
-                                             &summary, error);
+    const int result = call_daemon(supervisor, call, &summary, error);
     if (result < 0)
         return result;
     if (!json_text(summary, "id") || !json_text(summary, "name"))
@@ -101,8 +116,7 @@ static int create_sandbox(struct supervisor *supervisor, struct error *error)
     return result;
 }
 
-/* Once attached, the daemon removes the cgroup however this process ends. Until then, none would.
- */
+/* Once attached, the daemon removes the cgroup however this process ends. Until then none would. */
 static int create_sandbox_undisturbed(struct supervisor *supervisor, struct error *error)
 {
     sigset_t all, before;
@@ -134,6 +148,12 @@ static void answer_why(struct supervisor *supervisor)
     why_serve(supervisor->confinement.why, supervisor->name, &supervisor->report.denials);
 }
 
+static void note_signal(struct supervisor *supervisor, int number)
+{
+    if (sigismember(&supervisor->interrupts.set, number) == 1)
+        supervisor->is_hurried = true;
+}
+
 /* Returns the command's wait status. */
 static int await_command(struct supervisor *supervisor, int channel, int signals)
 {
@@ -160,12 +180,15 @@ static int await_command(struct supervisor *supervisor, int channel, int signals
         /* At every turn, because a shell's `fg` sends no signal to a job that is running. */
         if (supervisor->confinement.group)
             terminal_lend(supervisor->confinement.group);
-        for (struct signalfd_siginfo info; signals_next(signals, &info);)
+        for (struct signalfd_siginfo info; signals_next(signals, &info);) {
+            note_signal(supervisor, (int)info.ssi_signo);
             if (signals_is_for_command(&info))
                 signals_send(channel, (int)info.ssi_signo);
+        }
         if (fds[CALLER].revents) {
             if (!signals_receive(supervisor->caller, &value))
                 return W_EXITCODE(0, SIGKILL);
+            note_signal(supervisor, value);
             signals_send(channel, value);
         }
         if (fds[WHY].revents)
@@ -206,28 +229,34 @@ static int run_command(struct supervisor *supervisor, struct error *error)
     if (status == 0)
         status = await_command(supervisor, confinement->channel, signals);
     confinement_kill(confinement);
+    /* The terminal's signals may have gone to the command alone. */
+    if (status > 0 && WIFSIGNALED(status))
+        note_signal(supervisor, WTERMSIG(status));
     return status;
 }
 
-static void tidy(void *confinement)
+static void tidy(void *context)
 {
-    confinement_tidy(confinement);
+    confinement_tidy(&((struct supervisor *)context)->confinement);
 }
 
 /* Returns how many denials point to a missing rule. */
 static long long remove_sandbox(struct supervisor *supervisor, struct error *error)
 {
+    static const struct api_call flush = {.method = "POST", "events/flush"};
     struct report *report = &supervisor->report;
-    AUTO_JSON json_t *request =
-        json_pack("{s:s, s:s}", "command", "detach", "name", report->sandbox_id);
-    AUTO_JSON json_t *reply = NULL;
+    const struct api_call detach = {"DELETE", "sandboxes/%s", report->sandbox_id,
+                                    .meanwhile = tidy};
+    AUTO_JSON json_t *summary = NULL;
     struct error copy_error;
-    int result = client_call_meanwhile(
-        request, (struct client_errand){tidy, &supervisor->confinement}, &reply, error);
+    int result = call_daemon(supervisor, detach, &summary, error);
 
+    /* Someone else has detached it. */
+    if (result == -ENOENT)
+        result = 0;
     if (result < 0)
         cgroup_destroy(supervisor->confinement.cgroup);
-    else if (call_daemon("flush", error) < 0)
+    else if (!report_read_to_end(report) && call_daemon(supervisor, flush, NULL, error) < 0)
         log_message("%s", error->text);
 
     const int copied = report_finish(report, &copy_error);
@@ -239,8 +268,6 @@ static long long remove_sandbox(struct supervisor *supervisor, struct error *err
         return error_set(error, -EIO, "the file of --events was replaced; %s has the true events",
                          paths_get()->events);
 
-    /* The reply has none if someone else has detached the sandbox. */
-    const json_t *summary = json_array_get(json_object_get(reply, "detached"), 0);
     const json_t *totals = summary ? json_object_get(summary, "totals") : report->totals;
 
     if (!totals)
@@ -251,20 +278,24 @@ static long long remove_sandbox(struct supervisor *supervisor, struct error *err
 int supervise_job(struct job *job, int caller, struct error *error)
 {
     CLEANUP(supervisor_clear)
-    struct supervisor supervisor = {.job = job, .confinement = CONFINEMENT_EMPTY, .caller = caller};
+    struct supervisor supervisor = {.job = job,
+                                    .confinement = CONFINEMENT_EMPTY,
+                                    .caller = caller,
+                                    .interrupts = INTERRUPTS_EMPTY};
     int result = host_check_privilege(error);
 
     supervisor.confinement.job = job;
 
-    /* Starting the daemon takes a while, and signals should end that wait. */
     if (result == 0)
-        result = call_daemon("ping", error);
+        result = interrupts_open(&supervisor.interrupts, &job->inheritance.ignored, caller, error);
+    if (result == 0)
+        result = ensure_daemon(&supervisor, error);
     if (result == 0)
         result = report_open(&supervisor.report, job, error);
     if (result == 0)
         result = create_sandbox_undisturbed(&supervisor, error);
     if (result < 0)
-        return result;
+        return result == -ECANCELED ? interrupts_status(&supervisor.interrupts) : result;
 
     struct error removal;
     const int status = run_command(&supervisor, error);
@@ -274,6 +305,8 @@ int supervise_job(struct job *job, int caller, struct error *error)
         log_message("%s", removal.text);
     if (status != 0)
         return status;
+    if (denied == -ECANCELED)
+        return interrupts_status(&supervisor.interrupts);
     if (denied < 0 && (job->fail_on_deny || job->events >= 0))
         return W_EXITCODE(RUN_EXIT_FAILED, 0);
     return denied > 0 && job->fail_on_deny ? W_EXITCODE(RUN_EXIT_DENIED, 0) : 0;

@@ -5,10 +5,10 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "api/protocol.h"
 #include "base/alloc.h"
 #include "base/message.h"
 #include "base/paths.h"
+#include "base/unix_http.h"
 #include "events/describe.h"
 
 /* A model reads them. */
@@ -32,7 +32,7 @@ int why_listen(const char *sandbox_id, int *file, struct error *error)
 {
     AUTO_FREE char *path = xasprintf("%s/why-%s", paths_get()->runtime, sandbox_id);
     struct sockaddr_un address;
-    AUTO_CLOSE const int directory = protocol_address(path, &address);
+    AUTO_CLOSE const int directory = unix_address(path, &address);
     AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
     if (directory < 0 || fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0)

@@ -3,15 +3,12 @@
 #include <uthash.h>
 
 #include "base/alloc.h"
-#include "base/clock.h"
-#include "platform/docker/api.h"
 
-/* Lookups wait this long for the engine, which is less than their clients wait. */
-#define PATIENCE_NS (2 * NS_PER_SECOND)
+#define DOCKER_URL "http://docker"
 
-/* {"event": ["start", "die", "destroy", "rename", "connect", "disconnect"]} */
+/* {"event": ["start", "die", "destroy", "rename", "update", "connect", "disconnect"]} */
 #define EVENT_FILTER                                                                               \
-    "%7B%22event%22:%5B%22start%22,%22die%22,%22destroy%22,%22rename%22,%22connect%22,%22disconnect%22%5D%7D"
+    "%7B%22event%22:%5B%22start%22,%22die%22,%22destroy%22,%22rename%22,%22update%22,%22connect%22,%22disconnect%22%5D%7D"
 
 /* A container whose details are out of date. */
 struct inquiry {
@@ -19,9 +16,13 @@ struct inquiry {
     char id[DOCKER_ID_LENGTH + 1];
     struct docker_engine *engine;
     struct http_transfer *transfer; /* NULL while it waits for the next attempt */
-    uint64_t asked_ns;
-    bool is_overtaken; /* the container changed again after the request left */
-    bool is_listed;    /* it is part of the first listing */
+    bool is_overtaken;              /* the container changed again after the request left */
+    bool is_listed;                 /* it is part of the first listing */
+};
+
+struct entry {
+    UT_hash_handle hh;
+    struct docker_container container;
 };
 
 struct docker_engine {
@@ -30,11 +31,10 @@ struct docker_engine {
     char *socket;
     struct event *retry;
     struct http_transfer *events, *listing;
-    uint64_t connected_ns;
-    bool is_listed;
+    size_t awaited; /* the inquiries of the listing that have had no answer */
     bool has_complained;
     struct inquiry *inquiries;
-    json_t *containers;
+    struct entry *entries;
 };
 
 static void ask(struct inquiry *inquiry);
@@ -83,18 +83,35 @@ static struct inquiry *add_inquiry(struct docker_engine *engine, const char *id)
     return inquiry;
 }
 
-/* The rest is large, and has the container's environment. */
-static json_t *abridge(const char *id, const json_t *details)
+static struct entry *find_entry(const struct docker_engine *engine, const char *id)
 {
-    const json_t *state = json_object_get(details, "State");
+    struct entry *entry;
 
-    return json_pack("{s:s, s:O*, s:{s:O*, s:O*, s:O*}, s:{s:O*}, s:{s:O*}}", "Id", id, "Name",
-                     json_object_get(details, "Name"), "State", "Running",
-                     json_object_get(state, "Running"), "Pid", json_object_get(state, "Pid"),
-                     "StartedAt", json_object_get(state, "StartedAt"), "HostConfig", "NetworkMode",
-                     json_object_get(json_object_get(details, "HostConfig"), "NetworkMode"),
-                     "NetworkSettings", "Networks",
-                     json_object_get(json_object_get(details, "NetworkSettings"), "Networks"));
+    HASH_FIND_STR(engine->entries, id, entry);
+    return entry;
+}
+
+static void remove_entry(struct docker_engine *engine, struct entry *entry)
+{
+    HASH_DEL(engine->entries, entry);
+    docker_container_clear(&entry->container);
+    free(entry);
+}
+
+/* Takes over `container`, which is zeroed for one that is gone. */
+static void replace(struct docker_engine *engine, const char *id,
+                    const struct docker_container *container)
+{
+    struct entry *entry = find_entry(engine, id);
+
+    if (entry)
+        remove_entry(engine, entry);
+    if (container->id) {
+        entry = xcalloc(1, sizeof(*entry));
+        entry->container = *container;
+        HASH_ADD_KEYPTR(hh, engine->entries, container->id, DOCKER_ID_LENGTH, entry);
+    }
+    engine->owner.changed(engine->owner.context, engine, id, docker_engine_find(engine, id));
 }
 
 static void on_details(void *context, int result, const struct http_response *response,
@@ -102,29 +119,27 @@ static void on_details(void *context, int result, const struct http_response *re
 {
     struct inquiry *inquiry = context;
     struct docker_engine *engine = inquiry->engine;
-    AUTO_JSON json_t *whole = parse(result, response);
+    AUTO_FREE char *id = xstrdup(inquiry->id);
+    AUTO_JSON json_t *details = parse(result, response);
+    const bool is_listed = TAKE(inquiry->is_listed, false);
+    struct docker_container container = {0};
 
     (void)error;
     inquiry->transfer = NULL;
-    if (!whole && (result < 0 || response->status != 404)) {
+    if (!docker_container_read(engine->socket, details, &container) &&
+        (result < 0 || response->status != 404)) {
         retry_later(engine);
-        return;
-    }
-
-    AUTO_FREE char *id = xstrdup(inquiry->id);
-    AUTO_JSON json_t *details = whole ? abridge(id, whole) : NULL;
-
-    if (inquiry->is_overtaken) {
-        ask(inquiry);
     } else {
-        HASH_DEL(engine->inquiries, inquiry);
-        free(inquiry);
+        if (inquiry->is_overtaken) {
+            ask(inquiry);
+        } else {
+            HASH_DEL(engine->inquiries, inquiry);
+            free(inquiry);
+        }
+        replace(engine, id, &container);
     }
-    if (details)
-        json_object_set(engine->containers, id, details);
-    else
-        json_object_del(engine->containers, id);
-    engine->owner.changed(engine->owner.context, engine, id, details);
+    if (is_listed && --engine->awaited == 0)
+        engine->owner.listed(engine->owner.context, engine);
 }
 
 static void ask(struct inquiry *inquiry)
@@ -135,7 +150,6 @@ static void ask(struct inquiry *inquiry)
 
     AUTO_FREE char *url = xasprintf(DOCKER_URL "/containers/%s/json", inquiry->id);
 
-    inquiry->asked_ns = clock_ns(CLOCK_MONOTONIC);
     inquiry->transfer =
         get(inquiry->engine, url, &(struct http_handler){.done = on_details, .context = inquiry});
 }
@@ -148,7 +162,8 @@ void docker_engine_refresh(struct docker_engine *engine, const char *id)
 
 void docker_engine_refresh_later(struct docker_engine *engine, const char *id)
 {
-    add_inquiry(engine, id);
+    if (docker_is_id(id))
+        add_inquiry(engine, id);
     retry_later(engine);
 }
 
@@ -164,7 +179,6 @@ static void disconnect(struct docker_engine *engine, int result,
                     result < 0 ? error->text : status);
     }
     retry_later(engine);
-    engine->owner.lost(engine->owner.context, engine);
 }
 
 static void on_listing(void *context, int result, const struct http_response *response,
@@ -185,22 +199,21 @@ static void on_listing(void *context, int result, const struct http_response *re
             continue;
 
         struct inquiry *inquiry = add_inquiry(engine, json_text(item, "Id"));
-        inquiry->is_listed = true;
+        engine->awaited += !TAKE(inquiry->is_listed, true);
         ask(inquiry);
     }
-    engine->is_listed = true;
     engine->has_complained = false;
+    if (!engine->awaited)
+        engine->owner.listed(engine->owner.context, engine);
 }
 
 /* Any change from now on has an event, so this is the time to read the present state. */
 static void on_subscribed(void *context)
 {
     struct docker_engine *engine = context;
-    const char *id;
-    json_t *details;
 
-    json_object_foreach(engine->containers, id, details)
-        docker_engine_refresh(engine, id);
+    for (const struct entry *entry = engine->entries; entry; entry = entry->hh.next)
+        docker_engine_refresh(engine, entry->container.id);
     engine->listing = get(engine, DOCKER_URL "/containers/json",
                           &(struct http_handler){.done = on_listing, .context = engine});
 }
@@ -233,8 +246,6 @@ static void subscribe(struct docker_engine *engine)
     AUTO_FREE char *url = xasprintf(DOCKER_URL "/events?since=%lld&filters=%s",
                                     (long long)time(NULL) - 1, EVENT_FILTER);
 
-    engine->connected_ns = clock_ns(CLOCK_MONOTONIC);
-    engine->is_listed = false;
     engine->events = get(engine, url, &handler);
 }
 
@@ -260,29 +271,8 @@ struct docker_engine *docker_engine_open(struct event_base *loop, struct http_cl
     engine->client = client;
     engine->socket = xstrdup(socket);
     engine->retry = evtimer_new(loop, on_retry, engine);
-    engine->containers = json_object();
     subscribe(engine);
     return engine;
-}
-
-void docker_engine_close(struct docker_engine *engine)
-{
-    struct inquiry *inquiry = engine->inquiries;
-
-    HASH_CLEAR(hh, engine->inquiries);
-    while (inquiry) {
-        struct inquiry *next = inquiry->hh.next;
-
-        http_cancel(inquiry->transfer);
-        free(inquiry);
-        inquiry = next;
-    }
-    http_cancel(engine->events);
-    http_cancel(engine->listing);
-    event_free(engine->retry);
-    json_decref(engine->containers);
-    free(engine->socket);
-    free(engine);
 }
 
 const char *docker_engine_socket(const struct docker_engine *engine)
@@ -290,22 +280,32 @@ const char *docker_engine_socket(const struct docker_engine *engine)
     return engine->socket;
 }
 
-json_t *docker_engine_containers(const struct docker_engine *engine)
+const struct docker_container *docker_engine_find(const struct docker_engine *engine,
+                                                  const char *id)
 {
-    return engine->containers;
+    const struct entry *entry = find_entry(engine, id);
+
+    return entry ? &entry->container : NULL;
 }
 
-bool docker_engine_is_catching_up(const struct docker_engine *engine, const char *id)
+/* The last to be described, since the word that another has lost the name may be on its way. */
+const struct docker_container *docker_engine_find_named(const struct docker_engine *engine,
+                                                        const char *name)
 {
-    const uint64_t now = clock_ns(CLOCK_MONOTONIC);
-    const struct inquiry *own = find_inquiry(engine, id);
+    const struct docker_container *found = NULL;
 
-    if (own && own->transfer && now - own->asked_ns < PATIENCE_NS)
-        return true;
-    if (!engine->events || now - engine->connected_ns >= PATIENCE_NS)
-        return false;
-    for (const struct inquiry *inquiry = engine->inquiries; inquiry; inquiry = inquiry->hh.next)
-        if (inquiry->is_listed && inquiry->transfer)
-            return true;
-    return !engine->is_listed;
+    for (const struct entry *entry = engine->entries; entry; entry = entry->hh.next)
+        if (strcmp(entry->container.name, name) == 0)
+            found = &entry->container;
+    return found;
+}
+
+struct strings docker_engine_running(const struct docker_engine *engine)
+{
+    struct strings ids = {0};
+
+    for (const struct entry *entry = engine->entries; entry; entry = entry->hh.next)
+        if (entry->container.pid)
+            strings_add(&ids, entry->container.id);
+    return ids;
 }

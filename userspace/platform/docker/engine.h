@@ -1,26 +1,26 @@
-/* The daemon's copy of one engine's containers, which the engine's events keep up to date. */
+/* A copy of one engine's containers, which the engine's events keep up to date. */
 #pragma once
 
 #include "base/http/http.h"
-#include "base/json.h"
+#include "platform/docker/container.h"
 
 struct docker_engine;
 
 struct docker_engine_owner {
     void *context;
 
-    /* The engine has described a container. `details` is NULL for one that it no longer has. */
+    /* The engine has described a container. `container` is NULL for one that it does not have. */
     void (*changed)(void *context, struct docker_engine *engine, const char *id,
-                    const json_t *details);
+                    const struct docker_container *container);
 
-    /* A connection has failed or ended. Unless this closes the engine, it tries again. */
-    void (*lost)(void *context, struct docker_engine *engine);
+    /* Each container has been described, for the first time since the engine was reached. */
+    void (*listed)(void *context, struct docker_engine *engine);
 };
 
+/* It lasts as long as the process, and connects again whenever it must. */
 struct docker_engine *docker_engine_open(struct event_base *loop, struct http_client *client,
                                          const char *socket,
                                          const struct docker_engine_owner *owner);
-void docker_engine_close(struct docker_engine *engine);
 
 const char *docker_engine_socket(const struct docker_engine *engine);
 
@@ -28,8 +28,11 @@ const char *docker_engine_socket(const struct docker_engine *engine);
 void docker_engine_refresh(struct docker_engine *engine, const char *id);
 void docker_engine_refresh_later(struct docker_engine *engine, const char *id);
 
-/* The details of each container, by its id. Of the API's members, only those in use are kept. */
-json_t *docker_engine_containers(const struct docker_engine *engine);
+/* Each returns NULL if there is none. */
+const struct docker_container *docker_engine_find(const struct docker_engine *engine,
+                                                  const char *id);
+const struct docker_container *docker_engine_find_named(const struct docker_engine *engine,
+                                                        const char *name);
 
-/* Whether the first listing or this container's details are on their way, and not overdue. */
-bool docker_engine_is_catching_up(const struct docker_engine *engine, const char *id);
+/* The ids of those that run. */
+struct strings docker_engine_running(const struct docker_engine *engine);

@@ -56,7 +56,7 @@ static int find_policy(struct kube_node *node, struct kube_attachment *attachmen
  * kubelet keeps the cgroup when it gives a pod a new network, and stops the containers first. Only
  * the new pause container may be there already, which is so in a pod with a user namespace.
  */
-static int follow_pod(const json_t *sandbox, const struct kube_attachment *attachment,
+static int follow_pod(const struct kube_sandbox *sandbox, const struct kube_attachment *attachment,
                       struct error *error)
 {
     const pid_t member = kube_locate_process(attachment->cgroup);
@@ -65,14 +65,14 @@ static int follow_pod(const json_t *sandbox, const struct kube_attachment *attac
     if (member && netns_inode(its) != netns_inode(attachment->netns))
         return error_set(error, -EBUSY, "the pod's earlier containers are still running");
 
-    const int result =
-        kube_pod_reload(sandbox, attachment->policy, kube_pod_mode(attachment->namespace), error);
+    const int result = kube_pod_reload(sandbox, attachment->policy,
+                                       kube_namespace_audits(attachment->namespace), error);
     return result < 0 ? result : kube_pod_move(sandbox, attachment, error);
 }
 
 static int enforce(struct kube_node *node, struct kube_attachment *attachment, struct error *error)
 {
-    AUTO_JSON json_t *sandboxes = NULL;
+    CLEANUP(kube_sandboxes_clear) struct kube_sandboxes sandboxes = {0};
     int result = find_policy(node, attachment, error);
 
     if (result == 0)
@@ -80,10 +80,9 @@ static int enforce(struct kube_node *node, struct kube_attachment *attachment, s
     if (result < 0)
         return result;
 
-    const json_t *sandbox = json_object_get(sandboxes, kube_meta(attachment->pod, "uid"));
-    const char *earlier = kube_pod_runtime_id(sandbox);
+    const struct kube_sandbox *sandbox = kube_pod_find(&sandboxes, attachment->pod);
 
-    if (earlier && strcmp(earlier, attachment->runtime_id) == 0)
+    if (sandbox && string_equal(kube_pod_runtime_id(sandbox), attachment->runtime_id))
         return 0;
     return sandbox ? follow_pod(sandbox, attachment, error)
                    : kube_pod_attach(node, attachment, error);
@@ -113,13 +112,13 @@ int kube_admit_add(struct kube_node *node, const json_t *request, struct error *
 int kube_admit_check(struct kube_node *node, const json_t *request, struct error *error)
 {
     struct kube_attachment attachment = {0};
-    AUTO_JSON json_t *sandboxes = NULL;
+    CLEANUP(kube_sandboxes_clear) struct kube_sandboxes sandboxes = {0};
     int result = select_pod(node, request, &attachment, error);
 
     if (result < 0 || !attachment.pod)
         return result;
     result = kube_pod_list(&sandboxes, error);
-    if (result == 0 && !json_object_get(sandboxes, kube_meta(attachment.pod, "uid")))
+    if (result == 0 && !kube_pod_find(&sandboxes, attachment.pod))
         return error_set(error, -ENOENT, "the pod is not enforced");
     return result;
 }

@@ -7,7 +7,6 @@
 
 #define CREDENTIALS "/var/run/secrets/kubernetes.io/serviceaccount"
 #define MAX_TOKEN_BYTES 65536
-#define MAX_NAME_LENGTH 253
 #define GET_SECONDS 5
 
 struct prepared {
@@ -115,10 +114,4 @@ const char *kube_label(const json_t *object, const char *key)
 const char *kube_annotation(const json_t *object, const char *key)
 {
     return json_text(json_object_get(json_object_get(object, "metadata"), "annotations"), key);
-}
-
-bool kube_is_name(const char *name)
-{
-    return name && *name && *name != '.' && strlen(name) <= MAX_NAME_LENGTH &&
-           !name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789.-")];
 }

@@ -29,6 +29,3 @@ int kube_api_decode(const struct http_response *response, json_t **object, struc
 const char *kube_meta(const json_t *object, const char *key);
 const char *kube_label(const json_t *object, const char *key);
 const char *kube_annotation(const json_t *object, const char *key);
-
-/* Whether `name` has only the characters of an object's name, and so is safe in a path. */
-bool kube_is_name(const char *name);

@@ -3,6 +3,8 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#define MAX_NAME_LENGTH 253
+
 /* Well inside the two minutes that kubelet gives a runtime. */
 static const struct timeval patience = {.tv_sec = 30};
 
@@ -42,4 +44,10 @@ int kube_call(const json_t *request, json_t **result, struct error *error)
         return error_set(error, -ENODATA, "egressctl does not answer on this node");
     *result = json_incref(json_object_get(reply, "result"));
     return 0;
+}
+
+bool kube_is_name(const char *name)
+{
+    return name && *name && *name != '.' && strlen(name) <= MAX_NAME_LENGTH &&
+           !name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789.-")];
 }

@@ -30,3 +30,6 @@ int kube_call(const json_t *request, json_t **result, struct error *error);
 /* Write and read one message on a blocking socket. The second returns NULL if there is none. */
 int kube_send(int fd, const json_t *message);
 json_t *kube_receive(int fd);
+
+/* Whether `name` has only the characters of an object's name, and so is safe in a path. */
+bool kube_is_name(const char *name);

@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/program.h"
 #include "platform/kube/call.h"
 
 #define NETWORKS "/etc/cni/net.d"
@@ -14,11 +15,7 @@
 
 int kube_chain_install_plugin(struct error *error)
 {
-    AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
-    if (!self)
-        return error_errno(error, -errno, "cannot find this program");
-
-    AUTO_FREE char *source = xasprintf("%.*s/" KUBE_PLUGIN, (int)(strrchr(self, '/') - self), self);
+    AUTO_FREE char *source = program_sibling(KUBE_PLUGIN);
     AUTO_FREE char *program = NULL;
     size_t size = 0;
     int result = file_read_at(AT_FDCWD, source, MAX_PLUGIN_BYTES, &program, &size);

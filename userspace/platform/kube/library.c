@@ -18,9 +18,20 @@ void kube_library_open(struct kube_library *library, const struct kube_mirror *c
         .texts = json_is_object(saved) ? json_copy(saved) : json_object(),
         .saved = saved,
         .faults = json_object(),
-        .built = json_object(),
         .used = json_object(),
     };
+}
+
+static void free_policies(struct kube_policy *policy)
+{
+    while (policy) {
+        AUTO_FREE struct kube_policy *first = TAKE(policy, policy->next);
+
+        free(first->key);
+        free(first->packed);
+        free(first->digest);
+        fields_clear(sandbox_sources_fields, &first->sources);
+    }
 }
 
 void kube_library_close(struct kube_library *library)
@@ -28,7 +39,7 @@ void kube_library_close(struct kube_library *library)
     json_decref(library->texts);
     json_decref(library->saved);
     json_decref(library->faults);
-    json_decref(library->built);
+    free_policies(library->built);
     json_decref(library->used);
 }
 
@@ -46,7 +57,8 @@ static void keep_first_fault(const struct policy_diagnostic *diagnostic, void *c
                   diagnostic->column, diagnostic->message);
 }
 
-static int build(const json_t *texts, const struct kube_choice *choice, json_t **built,
+/* With no `built`, this only checks. */
+static int build(const json_t *texts, const struct kube_choice *choice, struct kube_policy *built,
                  struct error *error)
 {
     AUTO_FREE char *own = choice->policy ? xasprintf(SOURCE_PREFIX "%s", choice->policy) : NULL;
@@ -65,11 +77,14 @@ static int build(const json_t *texts, const struct kube_choice *choice, json_t *
     if (policy_load_reporting(&sources, NULL, &(struct policy_reporter){keep_first_fault, error},
                               &policy) < 0)
         return -EINVAL;
-
-    AUTO_FREE char *packed = policy_pack(policy);
-    *built =
-        json_pack("{s:s, s:s, s:{s:[s*], s:[], s:[s*]}}", "packed", packed, "digest",
-                  policy_digest(policy), "sources", "policies", own, "allows", "ceilings", above);
+    if (!built)
+        return 0;
+    built->packed = policy_pack(policy);
+    built->digest = xstrdup(policy_digest(policy));
+    if (own)
+        strings_add(&built->sources.policies, own);
+    if (above)
+        strings_add(&built->sources.ceilings, above);
     return 0;
 }
 
@@ -92,8 +107,7 @@ static int adopt(struct kube_library *library, const char *name, struct error *e
         return 0;
 
     AUTO_JSON json_t *candidate = json_pack("{s:O}", name, text);
-    AUTO_JSON json_t *built = NULL;
-    const int result = build(candidate, &(struct kube_choice){.policy = name}, &built, error);
+    const int result = build(candidate, &(struct kube_choice){.policy = name}, NULL, error);
 
     if (result == 0)
         json_object_set(library->texts, name, text);
@@ -119,31 +133,40 @@ static void mark_used(struct kube_library *library, const char *name)
         json_object_set(library->used, name, text);
 }
 
-const json_t *kube_library_build(struct kube_library *library, const struct kube_choice *choice)
+const struct kube_policy *kube_library_build(struct kube_library *library,
+                                             const struct kube_choice *choice)
 {
     AUTO_FREE char *key = xasprintf("%s/%s", choice->policy ? choice->policy : "",
                                     choice->ceiling ? choice->ceiling : "");
-    json_t *built = json_object_get(library->built, key);
     struct error error;
 
     mark_used(library, choice->policy);
     mark_used(library, choice->ceiling);
-    if (!built && build(library->texts, choice, &built, &error) == 0)
-        json_object_set_new(library->built, key, built);
-    return built;
+    for (const struct kube_policy *known = library->built; known; known = known->next)
+        if (strcmp(known->key, key) == 0)
+            return known;
+
+    AUTO_FREE struct kube_policy *built = xcalloc(1, sizeof(*built));
+
+    if (build(library->texts, choice, built, &error) < 0)
+        return NULL;
+    built->key = TAKE_PTR(key);
+    built->next = library->built;
+    library->built = TAKE_PTR(built);
+    return library->built;
 }
 
-static const char *origin_of(const json_t *sources, const char *key)
+static const char *origin_of(const struct strings *sources)
 {
-    const char *source = json_string_value(json_array_get(json_object_get(sources, key), 0));
+    const char *source = sources->count ? sources->items[0] : NULL;
     const size_t length = strlen(SOURCE_PREFIX);
 
     return source && strncmp(source, SOURCE_PREFIX, length) == 0 ? source + length : NULL;
 }
 
-struct kube_choice kube_library_origin(const json_t *sources)
+struct kube_choice kube_library_origin(const struct sandbox_sources *sources)
 {
-    return (struct kube_choice){origin_of(sources, "policies"), origin_of(sources, "ceilings")};
+    return (struct kube_choice){origin_of(&sources->policies), origin_of(&sources->ceilings)};
 }
 
 static void save(struct kube_library *library)
@@ -169,6 +192,6 @@ void kube_library_end_round(struct kube_library *library, bool complete)
     if (!json_equal(library->texts, library->saved))
         save(library);
     json_object_clear(library->faults);
-    json_object_clear(library->built);
+    free_policies(TAKE_PTR(library->built));
     json_object_clear(library->used);
 }

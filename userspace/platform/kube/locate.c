@@ -3,9 +3,9 @@
 #include <glob.h>
 
 #include "base/alloc.h"
+#include "base/inet.h"
 #include "datapath/cgroup.h"
 #include "datapath/host.h"
-#include "platform/kube/api.h"
 #include "platform/kube/call.h"
 
 /* kubelet makes a directory NAMESPACE_NAME_UID here for each pod. */
@@ -52,30 +52,33 @@ pid_t kube_locate_process(const char *path)
     return cgroup < 0 ? 0 : cgroup_any_process(cgroup);
 }
 
-void kube_locate_describe(json_t *spec, const char *namespace, const char *name, const char *uid,
-                          const char *cgroup)
+void kube_locate_describe(struct sandbox_config *config, const char *namespace, const char *name,
+                          const char *uid, const char *cgroup)
 {
-    json_object_update_new(spec, json_pack("{s:s, s:s, s:s, s:s}", "kind", "pod", "cgroup", cgroup,
-                                           "namespace", namespace, "pod", name));
-    if (!json_object_get(spec, "name"))
-        json_object_set_new(spec, "name", json_sprintf("%.50s.%.68s.%.8s", namespace, name, uid));
+    config->kind = KIND_POD;
+    config->cgroup = xstrdup(cgroup);
+    config->workload = xasprintf("pod:%s", uid);
+    config->pod_namespace = xstrdup(namespace);
+    config->pod = xstrdup(name);
+    if (!config->name)
+        config->name = xasprintf("%.50s.%.68s.%.8s", namespace, name, uid);
 }
 
 /* The pod's own resolv.conf names the cluster's DNS too, but the pod can rewrite it. */
-static void use_cluster_dns(json_t *spec)
+static void use_cluster_dns(struct destination *resolver)
 {
     AUTO_JSON json_t *request = json_pack("{s:s}", "command", "ready");
     AUTO_JSON json_t *result = NULL;
     struct error error;
 
-    if (kube_call(request, &result, &error) == 0)
-        json_object_set(spec, "resolver", json_object_get(result, "resolver"));
-    else
+    if (kube_call(request, &result, &error) < 0 ||
+        inet_parse_endpoint(json_text(result, "resolver") ?: "", &resolver->address,
+                            &resolver->port) < 0)
         log_message(
             "warning: Service names will not resolve: without the DaemonSet, give the cluster's DNS address as --resolver");
 }
 
-int kube_locate_target(const char *argument, json_t *spec, struct error *error)
+int kube_locate_target(const char *argument, struct sandbox_config *config, struct error *error)
 {
     AUTO_FREE char *namespace = xstrdup(argument);
     char *name = strchr(namespace, '/');
@@ -101,9 +104,10 @@ int kube_locate_target(const char *argument, json_t *spec, struct error *error)
 
         if (kube_locate_cgroup(uid, &cgroup, error) < 0 || !kube_locate_process(cgroup))
             continue;
-        kube_locate_describe(spec, namespace, name, uid, cgroup);
-        if (!json_object_get(spec, "resolver"))
-            use_cluster_dns(spec);
+        kube_locate_describe(config, namespace, name, uid, cgroup);
+        config->workload_path = xstrdup(found.gl_pathv[i]); /* there may be no agent to end it */
+        if (!config->resolver.port)
+            use_cluster_dns(&config->resolver);
         return 0;
     }
     return error_set(error, -ESRCH, "the pod %s is not running", argument);

@@ -3,8 +3,7 @@
 
 #include <sys/types.h>
 
-#include "base/error.h"
-#include "base/json.h"
+#include "model/config.h"
 
 /* The cgroup that holds all of the pod's containers. The caller frees `path`. */
 int kube_locate_cgroup(const char *uid, char **path, struct error *error);
@@ -12,9 +11,9 @@ int kube_locate_cgroup(const char *uid, char **path, struct error *error);
 /* Some process in that cgroup, or 0. */
 pid_t kube_locate_process(const char *path);
 
-/* Adds what a pod's sandbox always has to `spec`, and a name unless it has one. */
-void kube_locate_describe(json_t *spec, const char *namespace, const char *name, const char *uid,
-                          const char *cgroup);
+/* Adds what a pod's sandbox always has to `config`, and a name unless it has one. */
+void kube_locate_describe(struct sandbox_config *config, const char *namespace, const char *name,
+                          const char *uid, const char *cgroup);
 
-/* For `attach --pod NAMESPACE/NAME`: adds the running pod to `spec`. -EINVAL is bad usage. */
-int kube_locate_target(const char *argument, json_t *spec, struct error *error);
+/* For `attach --pod NAMESPACE/NAME`: adds the running pod to `config`. -EINVAL is bad usage. */
+int kube_locate_target(const char *argument, struct sandbox_config *config, struct error *error);

@@ -3,6 +3,7 @@
 #include <sys/random.h>
 
 #include "base/alloc.h"
+#include "platform/kube/call.h"
 
 #define LIST_SECONDS 60
 

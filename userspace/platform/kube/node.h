@@ -27,29 +27,44 @@ bool kube_namespace_opts_in(const json_t *namespace);
 int kube_pod_choose(const json_t *namespace, const json_t *pod, struct kube_choice *choice,
                     struct error *error);
 
-/* "enforce" or "audit". */
-const char *kube_pod_mode(const json_t *namespace);
+bool kube_namespace_audits(const json_t *namespace);
 
-/* The cluster's DNS server, as a spec's "resolver". */
-json_t *kube_pod_resolver(const struct kube_node *node);
+/* A sandbox that an agent made. */
+struct kube_sandbox {
+    char *id, *digest;
+    bool is_stopped, audit;
+    struct labels labels;
+    struct sandbox_sources sources;
+};
 
-/* The summaries of the sandboxes that an agent made, as an object with the pods' UIDs as keys. */
-int kube_pod_list(json_t **sandboxes, struct error *error);
+struct kube_sandboxes {
+    struct kube_sandbox *items;
+    size_t count;
+};
+
+/* The stopped ones too. */
+int kube_pod_list(struct kube_sandboxes *sandboxes, struct error *error);
+void kube_sandboxes_clear(struct kube_sandboxes *sandboxes);
+
+/* The sandbox that enforces the pod now, or NULL. */
+const struct kube_sandbox *kube_pod_find(const struct kube_sandboxes *sandboxes, const json_t *pod);
+
+const char *kube_pod_uid(const struct kube_sandbox *sandbox);
 
 /* The runtime's id of the pod's own sandbox at the time of the attach, or NULL. */
-const char *kube_pod_runtime_id(const json_t *sandbox);
+const char *kube_pod_runtime_id(const struct kube_sandbox *sandbox);
 
 struct kube_attachment {
     const json_t *namespace, *pod;
-    const json_t *policy; /* from kube_library_build() */
+    const struct kube_policy *policy;
     const char *cgroup;
     const char *netns, *runtime_id; /* NULL for a pod that runs already */
 };
 
 int kube_pod_attach(const struct kube_node *node, const struct kube_attachment *attachment,
                     struct error *error);
-int kube_pod_move(const json_t *sandbox, const struct kube_attachment *attachment,
+int kube_pod_move(const struct kube_sandbox *sandbox, const struct kube_attachment *attachment,
                   struct error *error);
-int kube_pod_reload(const json_t *sandbox, const json_t *policy, const char *mode,
-                    struct error *error);
-int kube_pod_detach(const json_t *sandbox, struct error *error);
+int kube_pod_reload(const struct kube_sandbox *sandbox, const struct kube_policy *policy,
+                    bool audit, struct error *error);
+int kube_pod_detach(const struct kube_sandbox *sandbox, struct error *error);

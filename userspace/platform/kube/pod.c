@@ -1,7 +1,6 @@
 /* Which policy a pod gets, and the daemon's requests for it. */
 #include "api/client.h"
 #include "base/alloc.h"
-#include "base/inet.h"
 #include "platform/kube/call.h"
 #include "platform/kube/locate.h"
 #include "platform/kube/node.h"
@@ -35,109 +34,136 @@ int kube_pod_choose(const json_t *namespace, const json_t *pod, struct kube_choi
     return 0;
 }
 
-const char *kube_pod_mode(const json_t *namespace)
+bool kube_namespace_audits(const json_t *namespace)
 {
-    const char *mode = kube_label(namespace, KUBE_MODE);
-
-    return mode && strcmp(mode, "audit") == 0 ? "audit" : "enforce";
-}
-
-json_t *kube_pod_resolver(const struct kube_node *node)
-{
-    const struct destination *server = &node->dns.servers.list[0];
-
-    return json_string(inet_format_endpoint(&server->address, server->port).text);
+    return string_equal(kube_label(namespace, KUBE_MODE), "audit");
 }
 
 /* A pod's search domains are the agent's, with its own namespace at the front of the first. */
-static json_t *search_line(const struct kube_node *node, const char *namespace)
+static char *search_line(const struct kube_node *node, const char *namespace)
 {
     const char *rest = node->dns.search_count ? strchr(node->dns.search[0], '.') : NULL;
-    json_t *line = json_sprintf("search %s%s", namespace, rest ? rest : "");
+    struct text_stream stream;
+    FILE *out = text_stream_open(&stream);
 
-    for (size_t i = 1; line && i < node->dns.search_count; i++) {
-        AUTO_JSON json_t *before = line;
-
-        line = json_sprintf("%s %s", json_string_value(before), node->dns.search[i]);
-    }
-    return line;
+    fprintf(out, "search %s%s", namespace, rest ?: "");
+    for (size_t i = 1; i < node->dns.search_count; i++)
+        fprintf(out, " %s", node->dns.search[i]);
+    return text_stream_close(&stream);
 }
 
-/* Takes over `request`. `result` may be NULL. */
-static int ask_daemon(json_t *request, json_t **result, struct error *error)
-{
-    AUTO_JSON json_t *unused = NULL;
-    const int status = client_call_running(request, result ? result : &unused, error);
+static const struct field summary_fields[] = {
+    FIELD("id", field_text, struct kube_sandbox, id, .is_required = true),
+    FIELD("policy", field_text, struct kube_sandbox, digest),
+    FIELD("stopped", field_flag, struct kube_sandbox, is_stopped),
+    FIELD("mode", field_mode, struct kube_sandbox, audit),
+    FIELD("labels", field_labels, struct kube_sandbox, labels),
+    FIELD("sources", field_struct, struct kube_sandbox, sources, .fields = sandbox_sources_fields),
+    {0},
+};
 
-    json_decref(request);
-    return status;
-}
-
-int kube_pod_list(json_t **sandboxes, struct error *error)
+int kube_pod_list(struct kube_sandboxes *sandboxes, struct error *error)
 {
-    AUTO_JSON json_t *result = NULL;
-    const int status = ask_daemon(json_pack("{s:s}", "command", "list"), &result, error);
-    json_t *sandbox;
+    AUTO_JSON json_t *summaries = NULL;
+    int result = DAEMON_CALL(&summaries, error, "GET", "sandboxes?stopped=true");
+    const json_t *summary;
     size_t index;
 
-    if (status < 0)
-        return status;
-    *sandboxes = json_object();
-    json_array_foreach(json_object_get(result, "sandboxes"), index, sandbox) {
-        const char *uid = json_text(json_object_get(sandbox, "labels"), UID_LABEL);
-
-        if (uid)
-            json_object_set(*sandboxes, uid, sandbox);
+    json_array_foreach(summaries, index, summary) {
+        if (result < 0 || !json_text(json_object_get(summary, "labels"), UID_LABEL))
+            continue;
+        APPEND(sandboxes->items, sandboxes->count, (struct kube_sandbox){0});
+        result =
+            fields_read(summary_fields, summary, &sandboxes->items[sandboxes->count - 1], error);
     }
-    return 0;
+    return result;
 }
 
-const char *kube_pod_runtime_id(const json_t *sandbox)
+void kube_sandboxes_clear(struct kube_sandboxes *sandboxes)
 {
-    return json_text(json_object_get(sandbox, "labels"), RUNTIME_ID_LABEL);
+    for (size_t i = 0; i < sandboxes->count; i++)
+        fields_clear(summary_fields, &sandboxes->items[i]);
+    free(sandboxes->items);
+}
+
+const struct kube_sandbox *kube_pod_find(const struct kube_sandboxes *sandboxes, const json_t *pod)
+{
+    for (size_t i = 0; i < sandboxes->count; i++)
+        if (!sandboxes->items[i].is_stopped &&
+            string_equal(kube_pod_uid(&sandboxes->items[i]), kube_meta(pod, "uid")))
+            return &sandboxes->items[i];
+    return NULL;
+}
+
+const char *kube_pod_uid(const struct kube_sandbox *sandbox)
+{
+    return labels_get(&sandbox->labels, UID_LABEL);
+}
+
+const char *kube_pod_runtime_id(const struct kube_sandbox *sandbox)
+{
+    return labels_get(&sandbox->labels, RUNTIME_ID_LABEL);
+}
+
+static struct labels labels_of(const struct kube_attachment *attachment)
+{
+    struct labels labels = {0};
+
+    labels_set(&labels, UID_LABEL, kube_meta(attachment->pod, "uid"));
+    if (attachment->runtime_id)
+        labels_set(&labels, RUNTIME_ID_LABEL, attachment->runtime_id);
+    return labels;
 }
 
 int kube_pod_attach(const struct kube_node *node, const struct kube_attachment *attachment,
                     struct error *error)
 {
     const char *namespace = kube_meta(attachment->pod, "namespace");
-    const char *uid = kube_meta(attachment->pod, "uid");
-    json_t *spec = json_pack(
-        "{s:s*, s:s, s:o, s:o*, s:O, s:{s:s, s:s*}}", "netns", attachment->netns, "mode",
-        kube_pod_mode(attachment->namespace), "resolver", kube_pod_resolver(node), "search",
-        search_line(node, namespace), "sources", json_object_get(attachment->policy, "sources"),
-        "labels", UID_LABEL, uid, RUNTIME_ID_LABEL, attachment->runtime_id);
+    CLEANUP(sandbox_config_clear)
+    struct sandbox_config config = {
+        .audit = kube_namespace_audits(attachment->namespace),
+        .resolver = node->dns.servers.list[0],
+        .search = search_line(node, namespace),
+        .labels = labels_of(attachment),
+        .sources = attachment->policy->sources,
+    };
 
-    kube_locate_describe(spec, namespace, kube_meta(attachment->pod, "name"), uid,
-                         attachment->cgroup);
-    return ask_daemon(json_pack("{s:s, s:o, s:O}", "command", "attach", "spec", spec, "policy",
-                                json_object_get(attachment->policy, "packed")),
-                      NULL, error);
+    fields_own(sandbox_sources_fields, &config.sources);
+    string_set(&config.netns, attachment->netns);
+    kube_locate_describe(&config, namespace, kube_meta(attachment->pod, "name"),
+                         kube_meta(attachment->pod, "uid"), attachment->cgroup);
+
+    const struct api_attach request = {config, {.packed = attachment->policy->packed}};
+    return DAEMON_CALL(NULL, error, "POST", "sandboxes", NULL, api_attach_fields, &request);
 }
 
-int kube_pod_move(const json_t *sandbox, const struct kube_attachment *attachment,
+int kube_pod_move(const struct kube_sandbox *sandbox, const struct kube_attachment *attachment,
                   struct error *error)
 {
-    return ask_daemon(json_pack("{s:s, s:s, s:s, s:{s:s, s:s}}", "command", "move", "name",
-                                json_text(sandbox, "id"), "netns", attachment->netns, "labels",
-                                UID_LABEL, kube_meta(attachment->pod, "uid"), RUNTIME_ID_LABEL,
-                                attachment->runtime_id),
-                      NULL, error);
+    CLEANUP(labels_clear) struct labels labels = labels_of(attachment);
+    const struct api_move request = {(char *)attachment->netns, labels};
+
+    return DAEMON_CALL(NULL, error, "POST", "sandboxes/%s/move", sandbox->id, api_move_fields,
+                       &request);
 }
 
-int kube_pod_reload(const json_t *sandbox, const json_t *policy, const char *mode,
-                    struct error *error)
+int kube_pod_reload(const struct kube_sandbox *sandbox, const struct kube_policy *policy,
+                    bool audit, struct error *error)
 {
-    return ask_daemon(json_pack("{s:s, s:s, s:{s:O, s:s}, s:O}", "command", "reload", "name",
-                                json_text(sandbox, "id"), "changes", "sources",
-                                json_object_get(policy, "sources"), "mode", mode, "policy",
-                                json_object_get(policy, "packed")),
-                      NULL, error);
+    const struct api_reload request = {
+        .policy.packed = policy->packed,
+        .replaces_ceiling = true,
+        .sources = policy->sources,
+        .mode = (char *)sandbox_mode_name(audit),
+    };
+
+    return DAEMON_CALL(NULL, error, "POST", "sandboxes/%s/reload", sandbox->id, api_reload_fields,
+                       &request);
 }
 
-int kube_pod_detach(const json_t *sandbox, struct error *error)
+int kube_pod_detach(const struct kube_sandbox *sandbox, struct error *error)
 {
-    return ask_daemon(
-        json_pack("{s:s, s:s}", "command", "detach", "name", json_text(sandbox, "id")), NULL,
-        error);
+    const int result = DAEMON_CALL(NULL, error, "DELETE", "sandboxes/%s", sandbox->id);
+
+    return result == -ENOENT ? 0 : result;
 }

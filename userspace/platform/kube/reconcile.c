@@ -1,6 +1,6 @@
 /*
- * Nothing here detaches. A namespace that looks opted out may be a copy that lags, so its pods keep
- * their policies until they end.
+ * No running pod is detached here. A namespace that looks opted out may be a copy that lags, so its
+ * pods keep their policies until they end.
  */
 #include "base/alloc.h"
 #include "platform/kube/call.h"
@@ -56,24 +56,25 @@ static struct kube_choice choose(struct kube_node *node, const json_t *namespace
 }
 
 static void update(struct kube_node *node, const json_t *namespace, const json_t *pod,
-                   const json_t *sandbox)
+                   const struct kube_sandbox *sandbox)
 {
-    const json_t *sources = json_object_get(sandbox, "sources");
-    const struct kube_choice choice = choose(node, namespace, pod, kube_library_origin(sources));
-    const json_t *policy = kube_library_build(&node->library, &choice);
-    const char *mode = kube_pod_mode(namespace), *digest = json_text(policy, "digest");
+    const struct kube_choice current = kube_library_origin(&sandbox->sources);
+    const struct kube_choice choice = choose(node, namespace, pod, current);
+    const struct kube_policy *policy = kube_library_build(&node->library, &choice);
+    const bool audit = kube_namespace_audits(namespace);
     struct error error;
 
-    if (!policy ||
-        (json_has_text(sandbox, "policy", digest) && json_has_text(sandbox, "mode", mode) &&
-         json_equal(sources, json_object_get(policy, "sources"))))
+    if (!policy || (string_equal(sandbox->digest, policy->digest) && sandbox->audit == audit &&
+                    string_equal(choice.policy, current.policy) &&
+                    string_equal(choice.ceiling, current.ceiling)))
         return;
-    if (kube_pod_reload(sandbox, policy, mode, &error) < 0) {
+    if (kube_pod_reload(sandbox, policy, audit, &error) < 0) {
         tell(node, KUBE_POLICY_INVALID, pod, error.text, "the pod keeps the rules that it had");
         return;
     }
 
-    AUTO_FREE char *message = xasprintf("the policy is now %s, in %s mode", digest, mode);
+    AUTO_FREE char *message =
+        xasprintf("the policy is now %s, in %s mode", policy->digest, sandbox_mode_name(audit));
     kube_notices_raise(&node->notices, KUBE_POLICY_RELOADED, "Pod", pod, message);
 }
 
@@ -103,9 +104,23 @@ static void enforce_late(struct kube_node *node, const json_t *namespace, const 
                            : "it has no valid policy, so everything is denied");
 }
 
+/* A stopped sandbox keeps its state for as long as its pod could start again. */
+static void forget_if_gone(const struct kube_node *node, const struct kube_sandbox *sandbox)
+{
+    struct error error;
+    const char *key;
+    json_t *pod;
+
+    json_object_foreach(node->pods.objects, key, pod)
+        if (string_equal(kube_meta(pod, "uid"), kube_pod_uid(sandbox)))
+            return;
+    if (kube_pod_detach(sandbox, &error) < 0)
+        log_message("%s", error.text);
+}
+
 int kube_reconcile(struct kube_node *node, struct error *error)
 {
-    AUTO_JSON json_t *sandboxes = NULL;
+    CLEANUP(kube_sandboxes_clear) struct kube_sandboxes sandboxes = {0};
     const int result = kube_pod_list(&sandboxes, error);
     const char *key;
     json_t *pod;
@@ -115,7 +130,7 @@ int kube_reconcile(struct kube_node *node, struct error *error)
     json_object_foreach(node->pods.objects, key, pod) {
         const json_t *namespace =
             kube_mirror_find(&node->namespaces, NULL, kube_meta(pod, "namespace"));
-        const json_t *sandbox = json_object_get(sandboxes, kube_meta(pod, "uid"));
+        const struct kube_sandbox *sandbox = kube_pod_find(&sandboxes, pod);
 
         if (kube_namespace_opts_in(namespace) && sandbox)
             update(node, namespace, pod, sandbox);
@@ -125,6 +140,9 @@ int kube_reconcile(struct kube_node *node, struct error *error)
             tell(node, KUBE_NOT_ENFORCED, pod, "the pod picks a policy",
                  "its namespace has no label " KUBE_CEILING);
     }
+    for (size_t i = 0; i < sandboxes.count; i++)
+        if (sandboxes.items[i].is_stopped)
+            forget_if_gone(node, &sandboxes.items[i]);
     kube_library_end_round(&node->library, true);
     kube_notices_end_round(&node->notices);
     return 0;

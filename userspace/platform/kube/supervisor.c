@@ -8,7 +8,7 @@
 #include "api/instance.h"
 #include "base/cleanup.h"
 
-void kube_supervisor_check(struct kube_supervisor *supervisor)
+void kube_supervisor_check(struct kube_supervisor *supervisor, const char *egressctl)
 {
     char program[] = "egressctl", command[] = "daemon";
     char *const arguments[] = {program, command, NULL};
@@ -21,8 +21,7 @@ void kube_supervisor_check(struct kube_supervisor *supervisor)
     if (supervisor->child || instance_daemon(&error) != -ESRCH)
         return;
 
-    const int failure =
-        posix_spawn(&supervisor->child, "/proc/self/exe", NULL, NULL, arguments, environ);
+    const int failure = posix_spawn(&supervisor->child, egressctl, NULL, NULL, arguments, environ);
     if (failure) {
         log_message("cannot start the daemon: %s", strerror(failure));
         supervisor->child = 0;

@@ -8,7 +8,7 @@ struct kube_supervisor {
 };
 
 /* Starts a daemon if none runs. */
-void kube_supervisor_check(struct kube_supervisor *supervisor);
+void kube_supervisor_check(struct kube_supervisor *supervisor, const char *egressctl);
 
 /* Ends the child, if there is one, and waits for it. */
 void kube_supervisor_stop(struct kube_supervisor *supervisor);

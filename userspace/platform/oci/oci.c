@@ -1,10 +1,7 @@
 #include "platform/oci/oci.h"
 
 #include "base/alloc.h"
-#include "base/file.h"
-#include "base/paths.h"
 #include "datapath/host.h"
-#include "events/text.h"
 
 bool oci_runtime_is_supported(const char *path)
 {
@@ -49,7 +46,7 @@ static bool names_container(const char *component, size_t length, const char *id
  * The process may have moved to a cgroup below the container's, and a container with no cgroup of
  * its own is in the engine's. The id tells both.
  */
-int oci_locate(const char *id, pid_t pid, json_t *spec, struct error *error)
+int oci_locate(const char *id, pid_t pid, struct sandbox_config *config, struct error *error)
 {
     AUTO_FREE char *path = NULL;
     const int result = host_process_cgroup(pid, &path, error);
@@ -61,9 +58,10 @@ int oci_locate(const char *id, pid_t pid, json_t *spec, struct error *error)
 
         if (names_container(slash + 1, (size_t)(end - slash - 1), id)) {
             *end = '\0';
-            json_object_set_new(spec, "container", text_to_json(id));
-            json_object_set_new(spec, "cgroup", text_to_json(path));
-            json_object_set_new(spec, "netns", json_sprintf("/proc/%d/ns/net", pid));
+            config->container = xstrdup(id);
+            config->workload = xasprintf("container:%s", id);
+            config->cgroup = TAKE_PTR(path);
+            config->netns = xasprintf("/proc/%d/ns/net", pid);
             return 0;
         }
         slash = end;
@@ -71,27 +69,4 @@ int oci_locate(const char *id, pid_t pid, json_t *spec, struct error *error)
     return error_set(error, -ENOTSUP,
                      "the container %.12s has no cgroup v2 of its own: its process %d is in %s", id,
                      pid, path);
-}
-
-static char *lockdown_path(const char *id)
-{
-    return xasprintf("%s/locked/%s", paths_get()->runtime, basename(id));
-}
-
-void oci_note_lockdown(const char *id, bool is_locked)
-{
-    AUTO_FREE char *directory = lockdown_path("");
-    AUTO_FREE char *path = lockdown_path(id);
-
-    if (!is_locked)
-        unlink(path);
-    else if (file_make_directory(directory, 0700) < 0 || file_replace(path, "", 0, 0600) < 0)
-        log_message("cannot write %s, so a restart of the container would lift its lockdown", path);
-}
-
-bool oci_is_locked_down(const char *id)
-{
-    AUTO_FREE char *path = lockdown_path(id);
-
-    return access(path, F_OK) == 0;
 }

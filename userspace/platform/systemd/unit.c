@@ -12,7 +12,9 @@
 #include "datapath/hooks.h"
 #include "datapath/host.h"
 
-#define DROP_IN "00-egressctl.conf" /* early, so that it runs before other drop-ins' commands */
+/* Early, so that it runs before other drop-ins' commands. One under /etc hides one under /run. */
+#define DROP_IN "%s/systemd/system/%s.d/00-egressctl.conf"
+#define WORKLOAD_PREFIX "unit:"
 
 /* The value of a KEY=VALUE line, or "". The caller frees it. */
 static char *property(const char *lines, const char *key)
@@ -52,17 +54,17 @@ static int show(const char *name, char **lines, struct error *error)
     return 0;
 }
 
-static json_t *sandbox_name(const char *unit)
+static char *sandbox_name(const char *unit)
 {
-    AUTO_FREE char *name = xasprintf("%.128s", unit + strspn(unit, "-_."));
+    char *name = xasprintf("%.128s", unit + strspn(unit, "-_."));
 
     for (char *c = name; *c; c++)
         if (!isalnum((unsigned char)*c) && !strchr("._-", *c))
             *c = '-';
-    return json_string(name);
+    return name;
 }
 
-int unit_resolve(const char *name, json_t *spec, struct error *error)
+int unit_resolve(const char *name, struct sandbox_config *config, struct error *error)
 {
     AUTO_FREE char *lines = NULL;
     AUTO_FREE char *mount = NULL;
@@ -79,28 +81,30 @@ int unit_resolve(const char *name, json_t *spec, struct error *error)
     AUTO_FREE char *state = property(lines, "LoadState");
     AUTO_FREE char *cgroup = is_template(name) ? xstrdup("") : property(lines, "ControlGroup");
     const char *type = strrchr(id, '.');
-    const bool persists = json_object_get(spec, "persist");
 
     if (strcmp(state, "loaded") != 0 && !*cgroup)
         return error_set(error, -ENOENT, "systemd has no unit %s: it is %s", id, state);
-    if (persists && (!type || strcmp(type, ".service") != 0))
-        return error_set(error, -ENOTSUP, "--persist needs a service, and %s is none", id);
-    if (!*cgroup && !persists)
-        return error_set(error, -ESRCH, "%s is not running; --persist enforces it from its start",
-                         id);
-
-    json_object_update_new(spec, json_pack("{s:s, s:s}", "kind", "unit", "unit", id));
-    if (!json_object_get(spec, "name"))
-        json_object_set_new(spec, "name", sandbox_name(id));
+    config->kind = KIND_UNIT;
+    if (!config->name)
+        config->name = sandbox_name(id);
+    if (string_equal(type, ".service"))
+        config->workload = xasprintf(WORKLOAD_PREFIX "%s", id);
     if (*cgroup)
-        json_object_set_new(spec, "cgroup", json_sprintf("%s%s", mount, cgroup));
+        config->cgroup = xasprintf("%s%s", mount, cgroup);
     return 0;
 }
 
-bool unit_is_enforced(const json_t *spec)
+const char *unit_of_workload(const char *workload)
+{
+    const size_t length = strlen(WORKLOAD_PREFIX);
+
+    return workload && strncmp(workload, WORKLOAD_PREFIX, length) == 0 ? workload + length : NULL;
+}
+
+bool unit_is_enforced(const struct sandbox_config *config)
 {
     struct error error;
-    AUTO_CLOSE const int cgroup = cgroup_open(json_text(spec, "cgroup"), &error);
+    AUTO_CLOSE const int cgroup = cgroup_open(config->cgroup, &error);
 
     return cgroup >= 0 && hooks_cover(cgroup) > 0;
 }
@@ -121,18 +125,13 @@ static void put_word(FILE *out, const char *word)
 }
 
 /* ExecCondition runs before every ExecStartPre, and with a + it runs as root. */
-static char *drop_in_text(const char *program, const json_t *arguments)
+static char *drop_in_text(const char *comment, const char *program, const struct strings *arguments)
 {
-    size_t index;
-    const json_t *argument;
     struct text_stream stream;
     FILE *out = text_stream_open(&stream);
 
-    fputs("# Written by 'egressctl attach --unit --persist'. To undo it, remove this file and run\n"
-          "# 'systemctl daemon-reload'.\n"
-          "[Service]\n"
-          "ExecCondition=+/usr/bin/env -i PATH=/usr/sbin:/usr/bin:/sbin:/bin",
-          out);
+    fputs(comment, out);
+    fputs("[Service]\nExecCondition=+/usr/bin/env -i PATH=/usr/sbin:/usr/bin:/sbin:/bin", out);
     if (paths_get()->is_private) {
         AUTO_FREE char *variable = xasprintf("EGRESSCTL_DIR=%s", paths_get()->runtime);
 
@@ -140,29 +139,67 @@ static char *drop_in_text(const char *program, const json_t *arguments)
     }
     put_word(out, program);
     fputs(" " UNIT_HOOK_COMMAND, out);
-    json_array_foreach(arguments, index, argument)
-        put_word(out, json_string_value(argument));
+    for (size_t i = 0; i < arguments->count; i++)
+        put_word(out, arguments->items[i]);
     fputs(" -- %n\n", out);
     return text_stream_close(&stream);
 }
 
-int unit_persist(const json_t *spec, const json_t *arguments, char **path, struct error *error)
+static bool reload_systemd(void)
+{
+    return process_run((const char *[]){"systemctl", "daemon-reload", NULL}, NULL) == 0;
+}
+
+static int write_drop_in(const char *path, const char *comment, const struct strings *arguments,
+                         struct error *error)
 {
     AUTO_FREE char *program = NULL;
     int result = program_trusted_path(&program, error);
     if (result < 0)
         return result;
 
-    AUTO_FREE char *directory = xasprintf("/etc/systemd/system/%s.d", json_text(spec, "unit"));
-    AUTO_FREE char *text = drop_in_text(program, arguments);
+    AUTO_FREE char *directory = xasprintf("%.*s", (int)(strrchr(path, '/') - path), path);
+    AUTO_FREE char *text = drop_in_text(comment, program, arguments);
 
     result = file_make_directory(directory, 0755);
-    *path = xasprintf("%s/" DROP_IN, directory);
     if (result == 0)
-        result = file_replace(*path, text, strlen(text), 0644);
+        result = file_replace(path, text, strlen(text), 0644);
     if (result < 0)
-        return error_errno(error, result, "cannot write %s", *path);
-    if (process_run((const char *[]){"systemctl", "daemon-reload", NULL}, NULL) != 0)
-        return error_set(error, -EIO, "wrote %s, but 'systemctl daemon-reload' failed", *path);
+        return error_errno(error, result, "cannot write %s", path);
+    if (!reload_systemd())
+        return error_set(error, -EIO, "wrote %s, but 'systemctl daemon-reload' failed", path);
     return 0;
+}
+
+int unit_persist(const struct sandbox_config *config, const struct strings *arguments, char **path,
+                 struct error *error)
+{
+    *path = xasprintf(DROP_IN, "/etc", unit_of_workload(config->workload));
+    return write_drop_in(
+        *path,
+        "# Written by 'egressctl attach --unit --persist'. To undo it, remove this file and run\n"
+        "# 'systemctl daemon-reload'.\n",
+        arguments, error);
+}
+
+int unit_hold(const char *service, struct error *error)
+{
+    AUTO_FREE char *path = xasprintf(DROP_IN, "/run", service);
+    char option[] = "--resume";
+
+    return write_drop_in(path,
+                         "# Written by 'egressctl attach --unit'. 'egressctl detach' removes it.\n",
+                         &(struct strings){(char *[]){option}, 1}, error);
+}
+
+void unit_release(const char *workload)
+{
+    const char *service = unit_of_workload(workload);
+    AUTO_FREE char *path = service ? xasprintf(DROP_IN, "/run", service) : NULL;
+
+    if (!path || strchr(service, '/') || unlink(path) < 0)
+        return;
+    *strrchr(path, '/') = '\0';
+    rmdir(path);
+    reload_systemd();
 }

@@ -1,23 +1,31 @@
-/* systemd units as targets. Each function works on a sandbox's spec: see sandbox/spec.h. */
+/* systemd's units as targets. */
 #pragma once
 
-#include "base/error.h"
-#include "base/json.h"
+#include "model/config.h"
 
 /* The hidden command that a drop-in runs. */
 #define UNIT_HOOK_COMMAND "unit-hook"
 
-/*
- * Asks systemd for the unit's full name and its cgroup. A unit that is not running is an error,
- * unless the spec has "persist": it then gets no "cgroup".
+/* Asks systemd for the unit. One that is not running gets no cgroup, and only a service a workload.
  */
-int unit_resolve(const char *name, json_t *spec, struct error *error);
+int unit_resolve(const char *name, struct sandbox_config *config, struct error *error);
+
+/* The service that a workload names, or NULL. Takes NULL. */
+const char *unit_of_workload(const char *workload);
 
 /* Whether the cgroup of a resolved, running unit is in a sandbox. */
-bool unit_is_enforced(const json_t *spec);
+bool unit_is_enforced(const struct sandbox_config *config);
 
 /*
- * Writes the drop-in that enforces the unit at each start, and has systemd read it. `arguments` is
- * an array of the sandbox's options. The caller frees `path`.
+ * Writes the drop-in that enforces the service at each start, and has systemd read it. `arguments`
+ * are the sandbox's options. The caller frees `path`.
  */
-int unit_persist(const json_t *spec, const json_t *arguments, char **path, struct error *error);
+int unit_persist(const struct sandbox_config *config, const struct strings *arguments, char **path,
+                 struct error *error);
+
+/*
+ * Without that drop-in, a service could get out by exiting. These write and remove one under /run,
+ * which resumes its sandbox at each start.
+ */
+int unit_hold(const char *service, struct error *error);
+void unit_release(const char *workload); /* any, or NULL */

@@ -12,7 +12,7 @@ struct family {
     const char *name;
 };
 
-struct label {
+struct metric_label {
     const char *name;
     const char *value; /* NULL leaves it out */
 };
@@ -26,9 +26,10 @@ static struct family begin(struct evbuffer *out, const char *type, const char *n
 }
 
 /* No value needs escaping: each is a constant or a sandbox's name, whose characters are few. */
-static void put_two(struct family family, struct label first, struct label second, uint64_t value)
+static void put_two(struct family family, struct metric_label first, struct metric_label second,
+                    uint64_t value)
 {
-    const struct label labels[] = {first, second};
+    const struct metric_label labels[] = {first, second};
     char separator = '{';
 
     evbuffer_add_printf(family.out, "egressctl_%s", family.name);
@@ -41,7 +42,7 @@ static void put_two(struct family family, struct label first, struct label secon
 
 static void put_one(struct family family, const char *label, const char *text, uint64_t value)
 {
-    put_two(family, (struct label){label, text}, (struct label){0}, value);
+    put_two(family, (struct metric_label){label, text}, (struct metric_label){0}, value);
 }
 
 static void put(struct family family, uint64_t value)
@@ -53,11 +54,11 @@ static void put(struct family family, uint64_t value)
 static void put_verdicts(struct family family, const char *sandbox,
                          const struct export_counters *counters)
 {
-    const struct label owner = {"sandbox", sandbox};
+    const struct metric_label owner = {"sandbox", sandbox};
 
-    put_two(family, owner, (struct label){"verdict", "allow"}, counters->allowed);
-    put_two(family, owner, (struct label){"verdict", "deny"}, counters->denied);
-    put_two(family, owner, (struct label){"verdict", "audit"}, counters->audited);
+    put_two(family, owner, (struct metric_label){"verdict", "allow"}, counters->allowed);
+    put_two(family, owner, (struct metric_label){"verdict", "deny"}, counters->denied);
+    put_two(family, owner, (struct metric_label){"verdict", "audit"}, counters->audited);
 }
 
 /* The host has its zeros too, so that increase() sees the first of each reason. */
@@ -66,8 +67,9 @@ static void put_reasons(struct family family, const char *sandbox,
 {
     for (int reason = 0; reason < REASON_COUNT; reason++)
         if (counters->reasons[reason] || !sandbox)
-            put_two(family, (struct label){"sandbox", sandbox},
-                    (struct label){"reason", reason_name(reason)}, counters->reasons[reason]);
+            put_two(family, (struct metric_label){"sandbox", sandbox},
+                    (struct metric_label){"reason", reason_name(reason)},
+                    counters->reasons[reason]);
 }
 
 static void write_sandboxes(const struct export_sandbox *each, size_t count, struct evbuffer *out)

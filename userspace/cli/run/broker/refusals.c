@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "api/client.h"
+#include "base/alloc.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "budget.h"
@@ -12,21 +13,32 @@
 
 #define INTERVAL_NS (5 * NS_PER_MS)
 #define BURST 200
+/*
+ * The workload's call waits for its report, but not for a frozen daemon: that finds the reports in
+ * its socket when it runs again. The second applies from one that is unanswered to one that is.
+ */
+#define PATIENCE_MS 1000
+#define STALLED_MS 5
 
 static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
 static struct budget budget = {.interval_ns = INTERVAL_NS, .burst = BURST};
+static bool is_stalled;
 
-/* Takes over `request`. */
-static void send_in_turn(json_t *request)
+static void send_in_turn(struct api_call call)
 {
-    AUTO_JSON json_t *owned = request;
-    AUTO_JSON json_t *result = NULL;
-
     pthread_mutex_lock(&turn);
     while (!budget_spend(&budget, clock_ns(CLOCK_BOOTTIME)))
         nanosleep(&(struct timespec){.tv_nsec = INTERVAL_NS}, NULL);
-    client_call(owned, &result, &(struct error){0});
+    call.timeout_ms = is_stalled ? STALLED_MS : PATIENCE_MS;
+    is_stalled = api_call(&call, NULL, &(struct error){0}) == -ETIMEDOUT;
     pthread_mutex_unlock(&turn);
+}
+
+static char *as_utf8(const char *text)
+{
+    AUTO_JSON json_t *json = text ? text_to_json(text) : NULL;
+
+    return json ? xstrdup(json_string_value(json)) : NULL;
 }
 
 void refusals_report(const struct broker_context *context, const struct caller *caller,
@@ -39,16 +51,23 @@ void refusals_report(const struct broker_context *context, const struct caller *
         comm[strcspn(comm, "\n")] = '\0';
 
     const bool has_exe = readlinkat(caller->directory, "exe", exe, sizeof(exe) - 1) > 0;
+    struct api_refusal body = {
+        .reason = xstrdup(reason_name(refusal->reason)),
+        .socket = as_utf8(refusal->socket),
+        .comm = as_utf8(comm),
+        .exe = as_utf8(has_exe ? exe : NULL),
+        .pid = (uint32_t)caller->pid,
+        .uid = context->user->uid,
+        .count = 1,
+        .is_incidental = refusal->is_incidental,
+    };
 
-    send_in_turn(json_pack("{s:s, s:s, s:s, s:o, s:i, s:I, s:o*, s:o*, s:b}", "command", "refusal",
-                           "name", context->sandbox_id, "reason", reason_name(refusal->reason),
-                           "socket", text_to_json(refusal->socket), "pid", caller->pid, "uid",
-                           (json_int_t)context->user->uid, "comm", comm ? text_to_json(comm) : NULL,
-                           "exe", has_exe ? text_to_json(exe) : NULL, "incidental",
-                           refusal->is_incidental));
+    send_in_turn((struct api_call){
+        .method = "POST", "sandboxes/%s/refusals", context->sandbox_id, api_refusal_fields, &body});
+    fields_clear(api_refusal_fields, &body);
 }
 
 void refusals_flush(void)
 {
-    send_in_turn(json_pack("{s:s}", "command", "flush"));
+    send_in_turn((struct api_call){.method = "POST", "events/flush"});
 }

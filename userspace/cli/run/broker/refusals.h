@@ -11,7 +11,7 @@ struct refusal {
     bool is_incidental;
 };
 
-/* Returns once the daemon has it. */
+/* Returns once the daemon has it, or is found not to answer. */
 void refusals_report(const struct broker_context *context, const struct caller *caller,
                      const struct refusal *refusal);
 

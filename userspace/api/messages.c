@@ -1,0 +1,69 @@
+#include "api/messages.h"
+
+static const struct field policy_fields[] = {
+    FIELD("policy", field_text, struct api_policy, text),
+    FIELD("ceiling", field_text, struct api_policy, ceiling),
+    FIELD("packed_policy", field_text, struct api_policy, packed),
+    {0},
+};
+
+const struct field api_attach_fields[] = {
+    FIELD(NULL, field_struct, struct api_attach, config, .fields = sandbox_config_fields),
+    FIELD(NULL, field_struct, struct api_attach, policy, .fields = policy_fields),
+    {0},
+};
+
+const struct field api_reload_fields[] = {
+    FIELD(NULL, field_struct, struct api_reload, policy, .fields = policy_fields),
+    FIELD("replace_ceiling", field_flag, struct api_reload, replaces_ceiling),
+    FIELD("sources", field_struct, struct api_reload, sources, .fields = sandbox_sources_fields),
+    FIELD("mode", field_text, struct api_reload, mode),
+    {0},
+};
+
+const struct field api_move_fields[] = {
+    FIELD("netns", field_text, struct api_move, netns, .is_required = true),
+    FIELD("labels", field_labels, struct api_move, labels, .is_required = true),
+    {0},
+};
+
+const struct field api_resume_fields[] = {
+    FIELD("cgroup", field_text, struct api_resume, cgroup, .is_required = true),
+    FIELD("netns", field_text, struct api_resume, netns),
+    FIELD("workload", field_text, struct api_resume, workload),
+    FIELD("container", field_text, struct api_resume, container),
+    FIELD("docker_started", field_text, struct api_resume, docker_started),
+    FIELD("docker_name", field_text, struct api_resume, docker_name),
+    FIELD("gap_ms", field_count, struct api_resume, gap_ms),
+    {0},
+};
+
+const struct field api_gap_fields[] = {
+    FIELD("docker_started", field_text, struct api_gap, docker_started, .is_required = true),
+    FIELD("why", field_text, struct api_gap, why, .is_required = true),
+    {0},
+};
+
+const struct field api_refusal_fields[] = {
+    FIELD("reason", field_text, struct api_refusal, reason, .is_required = true),
+    FIELD("socket", field_text, struct api_refusal, socket),
+    FIELD("comm", field_text, struct api_refusal, comm),
+    FIELD("exe", field_text, struct api_refusal, exe),
+    FIELD("pid", field_count, struct api_refusal, pid),
+    FIELD("uid", field_count, struct api_refusal, uid),
+    FIELD("count", field_count, struct api_refusal, count, .is_required = true),
+    FIELD("incidental", field_flag, struct api_refusal, is_incidental),
+    {0},
+};
+
+#define RULE FIELD("rule", field_text, struct api_control, rule, .is_required = true)
+#define FOR(...) FIELD("for", field_seconds, struct api_control, seconds, __VA_ARGS__)
+
+const struct field api_grant_fields[] = {RULE, FOR(), {0}};
+const struct field api_revoke_fields[] = {RULE, {0}};
+const struct field api_renew_fields[] = {FOR(.is_required = true), {0}};
+const struct field api_approve_fields[] = {FOR(), {0}};
+const struct field api_selection_fields[] = {
+    FIELD("labels", field_labels, struct api_control, labels, .is_required = true),
+    {0},
+};

@@ -1,0 +1,69 @@
+/* The bodies of the API's requests, for both ends. api/openapi.json describes them. */
+#pragma once
+
+#include "model/config.h"
+
+/* Rules, in one of two forms. */
+struct api_policy {
+    char *text, *ceiling; /* in the policy language, with no includes */
+    char *packed;         /* by policy_pack(), which keeps each rule's origin and has the ceiling */
+};
+
+/* POST /v1/sandboxes */
+struct api_attach {
+    struct sandbox_config config;
+    struct api_policy policy;
+};
+
+/* POST /v1/sandboxes/NAME/reload. With no rules, they stay. */
+struct api_reload {
+    struct api_policy policy;
+    bool replaces_ceiling; /* or else the ceiling stays, and the request may have none */
+    struct sandbox_sources sources;
+    char *mode;
+};
+
+/* POST /v1/sandboxes/NAME/move, for a cgroup whose next processes are in another namespace */
+struct api_move {
+    char *netns;
+    struct labels labels; /* in place of its own */
+};
+
+/* POST /v1/sandboxes/NAME/resume: a stopped sandbox's workload runs again. The rest stays. */
+struct api_resume {
+    char *cgroup, *netns;
+    char *workload, *container; /* if it was made again */
+    char *docker_name, *docker_started;
+    uint32_t gap_ms; /* how long it ran unfiltered, if it did */
+};
+
+/* POST /v1/sandboxes/NAME/gaps: its workload has run, or runs, and could not be enforced */
+struct api_gap {
+    char *docker_started;
+    char *why;
+};
+
+/* POST /v1/sandboxes/NAME/refusals: one that `run` made itself */
+struct api_refusal {
+    char *reason; /* "unix-socket" or "socket-family" */
+    char *socket, *comm, *exe;
+    uint32_t pid, uid, count;
+    bool is_incidental;
+};
+
+/* The controls. Each takes the members that its table has. */
+struct api_control {
+    char *rule;
+    uint32_t seconds;
+    struct labels labels;
+};
+
+extern const struct field api_attach_fields[], api_reload_fields[], api_move_fields[],
+    api_resume_fields[], api_gap_fields[], api_refusal_fields[];
+extern const struct field api_grant_fields[], api_revoke_fields[], api_renew_fields[],
+    api_approve_fields[], api_selection_fields[];
+
+static inline void api_attach_clear(struct api_attach *request)
+{
+    fields_clear(api_attach_fields, request);
+}

@@ -1,0 +1,24 @@
+/* One blocking HTTP exchange over a Unix socket, which libevent 2.1 has no client for. */
+#pragma once
+
+#include <stddef.h>
+#include <sys/un.h>
+
+/*
+ * The address of the socket at `path`, however long. It is valid while the descriptor that this
+ * returns stays open. Returns a negative errno on failure.
+ */
+int unix_address(const char *path, struct sockaddr_un *address);
+
+/* Returns a descriptor, on which each later step waits at most this long, or a negative errno. */
+int unix_http_connect(const char *path, int timeout_ms);
+
+/* `headers` is whole lines, or empty. `body` is JSON, or NULL. Returns 0 or a negative errno. */
+int unix_http_send(int fd, const char *method, const char *path, const char *headers,
+                   const char *body);
+
+/*
+ * Reads to the end. Returns the status and the body, which the caller frees; -ENODATA if no whole
+ * reply came; or another negative errno.
+ */
+int unix_http_receive(int fd, char **body);

@@ -1,0 +1,139 @@
+#include "cli/direct.h"
+
+#include "api/client.h"
+#include "base/alloc.h"
+#include "base/paths.h"
+#include "datapath/hooks.h"
+#include "datapath/leftovers.h"
+#include "model/store.h"
+
+/* What this writes is in use once it ends, so it is never released. */
+static struct tables tables;
+static struct generation next;
+
+void direct_result_clear(struct direct_result *result)
+{
+    for (size_t i = 0; i < result->count; i++) {
+        free(result->items[i].name);
+        free(result->items[i].id);
+    }
+    free(result->items);
+    *result = (struct direct_result){0};
+}
+
+/* As the daemon would, this obeys no one inside a sandbox. */
+static int open_instance(struct stored_sandboxes *stored, struct error *error)
+{
+    if (hooks_cover_process(getpid()) != 0)
+        return error_set(error, -EACCES, "this cannot be done from inside a sandbox");
+
+    const int result = kernel_open_maps(&tables.kernel, paths_get()->pins, error);
+    return result < 0 ? result : store_load(stored, error);
+}
+
+static bool is_chosen(const struct stored_sandbox *sandbox, const char *name,
+                      const struct labels *labels)
+{
+    if (labels && labels->count)
+        return labels_contain(&sandbox->config.labels, labels);
+    return string_equal(sandbox->config.name, name) || string_equal(sandbox->id, name);
+}
+
+/* False for a stopped sandbox, and after the loss of the pins. */
+static bool find_slot(const struct stored_sandbox *sandbox, struct slot *slot)
+{
+    *slot = slot_adopt(&tables, sandbox->slot % MAX_SANDBOXES);
+    return !sandbox->is_stopped && slot->ref.id == sandbox->kernel_id && slot->pinned->target_id;
+}
+
+static void note(const struct stored_sandbox *sandbox, const struct slot *slot, bool changed,
+                 struct direct_result *result)
+{
+    if (changed) {
+        slot->pinned->direct_uid = getuid();
+        __atomic_store_n(&slot->pinned->direct_pid, (uint32_t)getpid(), __ATOMIC_SEQ_CST);
+    }
+    APPEND(result->items, result->count,
+           (struct direct_sandbox){xstrdup(sandbox->config.name), xstrdup(sandbox->id), changed});
+}
+
+int direct_lockdown(const char *name, const struct labels *labels, struct direct_result *result,
+                    struct error *error)
+{
+    CLEANUP(stored_sandboxes_clear) struct stored_sandboxes stored = {0};
+    int status = open_instance(&stored, error);
+    struct slot slot;
+
+    for (size_t i = 0; i < stored.count; i++) {
+        const struct stored_sandbox *sandbox = &stored.items[i];
+
+        if (!is_chosen(sandbox, name, labels))
+            continue;
+        if (find_slot(sandbox, &slot))
+            note(sandbox, &slot, slot_lock_down(&slot), result);
+        else if (!sandbox->state.is_locked)
+            status = error_set(error, -ESRCH, "only the daemon can lock %s down, which is stopped",
+                               sandbox->config.name);
+    }
+    if (result->count)
+        api_nudge();
+    return status < 0 || result->count ? status
+                                       : error_set(error, -ENOENT, "there is no such sandbox");
+}
+
+/* Builds what the daemon would: a generation with the grants that are left. */
+static int rebuild(const struct stored_sandbox *sandbox, const struct slot *slot,
+                   const struct policy *base, struct error *error)
+{
+    CLEANUP(grants_clear) struct grants grants = grants_copy(&sandbox->state.grants);
+    union view view = {.word = __atomic_load_n(&slot->pinned->view.word, __ATOMIC_SEQ_CST)};
+    struct leftovers *live = leftovers_read(&tables);
+
+    for (size_t i = grants.count; i-- > 0;)
+        if (slot_is_revoked(slot, grants.items[i].rule))
+            grants_remove(&grants, &grants.items[i]);
+
+    int result = generation_prepare(slot, base, view.table, &grants, view.audit, &next, error);
+    if (result == 0)
+        result = leftovers_inherit(live, slot, &next, error);
+    leftovers_free(live, false);
+    if (result == 0 && !generation_publish(slot, &next, &view))
+        return error_set(error, -EAGAIN, "the daemon is at work on that sandbox");
+    return result;
+}
+
+static int revoke_in_kernel(const struct stored_sandbox *sandbox, const struct slot *slot,
+                            const char *rule, struct error *error)
+{
+    static struct policy *base;
+    AUTO_FREE char *packed = NULL;
+    int result = slot_mark_revoked(slot, rule);
+
+    if (result < 0)
+        return error_errno(error, result, "cannot mark the grant as revoked");
+    result = store_load_policy(sandbox->policy_key, &packed, error);
+    if (result == 0)
+        result = policy_unpack(packed, &base, error);
+    return result < 0 ? result : rebuild(sandbox, slot, base, error);
+}
+
+int direct_revoke(const char *name, const char *rule, struct direct_result *result,
+                  struct error *error)
+{
+    CLEANUP(stored_sandboxes_clear) struct stored_sandboxes stored = {0};
+    int status = open_instance(&stored, error);
+    struct slot slot;
+
+    for (size_t i = 0; i < stored.count && status == 0; i++) {
+        const struct stored_sandbox *sandbox = &stored.items[i];
+
+        if (!is_chosen(sandbox, name, NULL) || !find_slot(sandbox, &slot) ||
+            !grants_find(&sandbox->state.grants, rule))
+            continue;
+        status = revoke_in_kernel(sandbox, &slot, rule, error);
+        note(sandbox, &slot, true, result);
+        api_nudge();
+        return status;
+    }
+    return status < 0 ? status : error_set(error, -ENOENT, "no running sandbox has that grant");
+}

@@ -1,0 +1,27 @@
+/*
+ * A lockdown or a revocation made in the kernel's maps, for when the daemon does not answer. It
+ * writes no file. The daemon finds it there when it runs again, and logs and stores it.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "base/strings.h"
+
+/* Starts zeroed. */
+struct direct_result {
+    struct direct_sandbox {
+        char *name, *id;
+        bool changed;
+    } * items;
+    size_t count;
+};
+
+void direct_result_clear(struct direct_result *result);
+
+/* Of the sandbox `name`, or of those with `labels` if that has any. */
+int direct_lockdown(const char *name, const struct labels *labels, struct direct_result *result,
+                    struct error *error);
+
+/* `rule` is in normal form. */
+int direct_revoke(const char *name, const char *rule, struct direct_result *result,
+                  struct error *error);

@@ -1,0 +1,198 @@
+#include "daemon/api/controls.h"
+
+#include "base/clock.h"
+#include "daemon/api/describe.h"
+#include "daemon/controls/approvals.h"
+#include "daemon/controls/controls.h"
+#include "daemon/controls/grants.h"
+#include "daemon/controls/halt.h"
+#include "daemon/controls/requests.h"
+#include "policy/grant.h"
+
+int api_grant(struct call *call)
+{
+    const struct api_control *control = call->body;
+    const uint64_t seconds = control->seconds;
+    AUTO_FREE char *rule = NULL;
+    const int result = grant_normalize(control->rule, &rule, &call->error);
+
+    if (result < 0)
+        return result;
+    controls_catch_up(call->sandbox);
+    call->reply = json_pack("{s:s, s:s, s:o*}", "name", call->sandbox->config.name, "rule", rule,
+                            "expires_in", seconds ? json_integer(control->seconds) : NULL);
+
+    struct record record = {
+        .type = RECORD_GRANT,
+        .change = {.by = &call->by, .grant = rule, .expires_in = seconds ? &seconds : NULL}};
+    return grants_add(call->sandbox, &(struct grant){rule, clock_deadline(control->seconds), NULL},
+                      &record, &call->error);
+}
+
+int api_revoke(struct call *call)
+{
+    const struct api_control *control = call->body;
+    AUTO_FREE char *rule = NULL;
+    int result = grant_normalize(control->rule, &rule, &call->error);
+
+    if (result == 0)
+        result = grants_revoke(call->sandbox, rule, &call->by, &call->error);
+    if (result < 0 && result != -ENOENT)
+        return result;
+    call->reply = json_pack("{s:s, s:s, s:b, s:i}", "name", call->sandbox->config.name, "rule",
+                            rule, "revoked", result >= 0, "cut", result > 0 ? result : 0);
+    return 0;
+}
+
+int api_renew(struct call *call)
+{
+    const struct api_control *control = call->body;
+    const int result = halt_renew(call->sandbox, control->seconds, &call->by, &call->error);
+
+    call->reply = describe_summary(call->sandbox);
+    return result;
+}
+
+static json_t *describe_lock(const struct sandbox *sandbox, bool is_locked, bool has_changed)
+{
+    return json_pack("{s:s, s:s, s:b, s:b}", "name", sandbox->config.name, "id", sandbox->id,
+                     "locked", is_locked, "changed", has_changed);
+}
+
+int api_lockdown(struct call *call)
+{
+    halt_lock_down(call->sandbox);
+    call->reply =
+        describe_lock(call->sandbox, true, halt_record_lockdown(call->sandbox, &call->by));
+    return 0;
+}
+
+static int unlock(struct call *call, struct sandbox *sandbox, json_t **reply)
+{
+    controls_catch_up(sandbox);
+
+    const int result = halt_unlock(sandbox, &call->by, &call->error);
+    *reply = describe_lock(sandbox, false, result);
+    return result < 0 ? result : 0;
+}
+
+int api_unlock(struct call *call)
+{
+    return unlock(call, call->sandbox, &call->reply);
+}
+
+static int select_labelled(struct call *call, struct selection *chosen)
+{
+    const struct labels *labels = &((const struct api_control *)call->body)->labels;
+
+    if (!labels->count)
+        return error_set(&call->error, -EINVAL, "give at least one label");
+    for (struct sandbox *sandbox = sandboxes_first(); sandbox; sandbox = sandbox->next)
+        if (labels_contain(&sandbox->config.labels, labels))
+            selection_add(chosen, sandbox);
+    call->reply = json_array();
+    return chosen->count ? 0 : error_set(&call->error, -ENOENT, "no sandbox has those labels");
+}
+
+int api_lockdown_labelled(struct call *call)
+{
+    CLEANUP(selection_clear) struct selection chosen = {0};
+    const int result = select_labelled(call, &chosen);
+
+    for (size_t i = 0; i < chosen.count; i++)
+        halt_lock_down(chosen.items[i]);
+    /* A stopped one has no slot to hold it meanwhile, so none of those waits for a later turn. */
+    for (size_t i = 0; i < chosen.count; i++)
+        json_array_append_new(call->reply,
+                              describe_lock(chosen.items[i], true,
+                                            !chosen.items[i]->slot.pinned &&
+                                                halt_record_lockdown(chosen.items[i], &call->by)));
+    for (size_t i = 0; i < chosen.count; i++, task_yield())
+        if (chosen.items[i]->slot.pinned && halt_record_lockdown(chosen.items[i], &call->by))
+            json_object_set_new(json_array_get(call->reply, i), "changed", json_true());
+    return result;
+}
+
+int api_unlock_labelled(struct call *call)
+{
+    CLEANUP(selection_clear) struct selection chosen = {0};
+    int result = select_labelled(call, &chosen);
+
+    for (size_t i = 0; i < chosen.count && result == 0; i++, task_yield()) {
+        CLEANUP(sandbox_unlockp) struct sandbox *sandbox = sandbox_lock(chosen.items[i]);
+        json_t *item = NULL;
+
+        result = sandbox ? unlock(call, sandbox, &item) : 0;
+        json_array_append_new(call->reply, item);
+    }
+    return result;
+}
+
+static json_t *describe_request(const struct sandbox *sandbox, const struct request *request)
+{
+    const struct labels *labels = &sandbox->config.labels;
+
+    return json_pack("{s:s, s:s, s:s, s:o*, s:s, s:s, s:s, s:I, s:o*}", "id", request->id,
+                     "sandbox", sandbox->config.name, "sandbox_id", sandbox->id, "labels",
+                     labels->count ? field_labels.write(labels) : NULL, "name", request->name,
+                     "rule", request->rule, "origin", request->origin, "created",
+                     (json_int_t)request->created, "expires_in",
+                     describe_deadline(request->until_ns));
+}
+
+int api_list_requests(struct call *call)
+{
+    CLEANUP(selection_clear) struct selection all = selection_of_all();
+
+    call->reply = json_array();
+    for (size_t i = 0; i < all.count; i++, task_yield()) {
+        const struct requests *requests = &all.items[i]->state.requests;
+
+        for (size_t k = 0; k < requests->count; k++)
+            if (!requests->items[k].is_rejected &&
+                requests_is_asked(all.items[i], &requests->items[k]))
+                json_array_append_new(call->reply,
+                                      describe_request(all.items[i], &requests->items[k]));
+    }
+    return 0;
+}
+
+static int answer(struct call *call, bool approves)
+{
+    const char *id = call->name;
+    struct sandbox *asker = approvals_find_sandbox(id);
+    CLEANUP(sandbox_unlockp) struct sandbox *sandbox = asker ? sandbox_lock(asker) : NULL;
+    const struct api_control *control = call->body;
+    int result = -ENOENT;
+
+    if (sandbox) {
+        controls_catch_up(sandbox);
+        result = approves
+                     ? approvals_approve(sandbox, id, control->seconds, &call->by, &call->error)
+                     : approvals_reject(sandbox, id, &call->by, &call->error);
+    }
+    if (result == -ENOENT)
+        return error_set(
+            &call->error, result,
+            "no request has the id '%.40s'; it may have expired, and 'egressctl pending' lists them",
+            id);
+    if (result < 0)
+        return result;
+
+    const struct grant *grant = grants_find_approval(&sandbox->state.grants, id);
+    call->reply = json_pack(
+        "{s:s, s:s, s:s, s:b, s:o*}", "id", id, "sandbox", sandbox->config.name, "rule",
+        grant ? grant->rule : requests_find(&sandbox->state.requests, id)->rule, "approved",
+        approves, "expires_in", grant ? describe_deadline(grant->until_ns) : NULL);
+    return 0;
+}
+
+int api_approve(struct call *call)
+{
+    return answer(call, true);
+}
+
+int api_reject(struct call *call)
+{
+    return answer(call, false);
+}

@@ -1,0 +1,218 @@
+#include "daemon/api/describe.h"
+
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/inet.h"
+#include "daemon/addresses.h"
+#include "daemon/audit.h"
+#include "daemon/intake/decisions.h"
+#include "daemon/intake/intake.h"
+#include "events/text.h"
+
+/* Past this many, only the rules that have decided something are listed. */
+#define MAX_IDLE_RULES 1000
+
+#define NUMBER(value) ((json_int_t)(value))
+
+json_t *describe_deadline(uint64_t until_ns)
+{
+    return until_ns ? json_integer(NUMBER(clock_seconds_until(until_ns))) : NULL;
+}
+
+json_t *describe_strings(const struct strings *strings)
+{
+    json_t *list = json_array();
+
+    for (size_t i = 0; i < strings->count; i++)
+        json_array_append_new(list, text_to_json(strings->items[i]));
+    return list;
+}
+
+static struct slot_counters counters_of(const struct sandbox *sandbox)
+{
+    return sandbox->backend ? slot_read_counters(&sandbox->slot) : sandbox->final_counters;
+}
+
+json_t *describe_summary(const struct sandbox *sandbox)
+{
+    const struct sandbox_config *config = &sandbox->config;
+    const struct policy *policy = sandbox_policy(sandbox);
+    const struct slot_counters counters = counters_of(sandbox);
+    json_t *totals =
+        json_pack("{s:I, s:I, s:I, s:I, s:I}", "allowed", NUMBER(counters.allowed), "denied",
+                  NUMBER(counters.denied), "incidental", NUMBER(counters.incidental), "audited",
+                  NUMBER(counters.audited), "lost", NUMBER(counters.lost));
+    json_t *summary = json_pack(
+        "{s:s, s:s, s:s, s:o, s:s, s:s, s:I, s:o, s:o, s:I, s:o, s:b, s:o*, s:b, s:o*}", "name",
+        config->name, "id", sandbox->id, "kind", sandbox_kind_name(config->kind), "target",
+        text_to_json(sandbox_config_target(config)), "mode", sandbox_mode_name(config->audit),
+        "policy", policy_digest(policy), "rule_count", NUMBER(policy_rule_count(policy)), "sources",
+        fields_write(sandbox_sources_fields, &config->sources), "labels",
+        field_labels.write(&config->labels), "created", NUMBER(sandbox->created), "totals", totals,
+        "ceiling", policy_has_ceiling(policy), "damage",
+        sandbox->damage ? text_to_json(sandbox->damage) : NULL, "locked",
+        sandbox_is_locked_down(sandbox), "lease", describe_deadline(sandbox->state.lease_end_ns));
+
+    json_object_update_new(
+        summary, json_pack("{s:o*, s:s*, s:s*, s:s*, s:s*, s:s*, s:s*}", "stopped",
+                           sandbox->phase == SANDBOX_STOPPED ? json_true() : NULL, "workload",
+                           config->workload, "workload_path", config->workload_path, "container",
+                           config->container, "docker_socket", config->docker_socket, "docker_name",
+                           config->docker_name, "docker_started", config->docker_started));
+    return summary;
+}
+
+static json_t *reasons(const struct sandbox *sandbox)
+{
+    const struct slot_counters counters = counters_of(sandbox);
+    json_t *counts = json_object();
+
+    for (enum reason reason = 0; reason < REASON_COUNT; reason++)
+        if (counters.reasons[reason])
+            json_object_set_new(counts, reason_name(reason),
+                                json_integer(NUMBER(counters.reasons[reason])));
+    return counts;
+}
+
+static json_t *rules(const struct sandbox *sandbox)
+{
+    const struct policy *policy = sandbox_policy(sandbox);
+    CLEANUP(ids_clear) struct ids listed = {0};
+    json_t *list = json_array();
+
+    for (size_t i = 0; i < MIN(policy_rule_count(policy), MAX_IDLE_RULES); i++)
+        ids_add(&listed, i);
+    for (const struct rule_count *each = sandbox->rule_counts; each; each = each->hh.next) {
+        const size_t rule = policy_find_rule(policy, each->rule);
+
+        if (rule != POLICY_NO_RULE && rule >= MAX_IDLE_RULES)
+            ids_add(&listed, rule);
+        task_yield();
+    }
+    ids_sort(&listed);
+    for (size_t i = 0; i < listed.count; i++, task_yield()) {
+        AUTO_FREE char *text = policy_rule_text(policy, listed.items[i]);
+        AUTO_FREE char *origin = policy_rule_origin(policy, listed.items[i]);
+
+        json_array_append_new(list, json_pack("{s:s, s:s, s:I}", "rule", text, "origin", origin,
+                                              "count", NUMBER(decisions_by_rule(sandbox, text))));
+    }
+    return list;
+}
+
+static json_t *learned(const struct sandbox *sandbox)
+{
+    json_t *list = json_array();
+
+    for (const struct learned_pair *pair = sandbox->generation.learned.pairs; pair;
+         pair = pair->hh.next, task_yield()) {
+        const struct address *address = &pair->key.address;
+
+        json_array_append_new(
+            list, json_pack("{s:s, s:s, s:I}", "name", pair->name->text, "address",
+                            inet_format(address).text, "expires_in",
+                            NUMBER(clock_seconds_until(addresses_expiry(sandbox, address)))));
+    }
+    return list;
+}
+
+static json_t *grants(const struct grants *all)
+{
+    json_t *list = json_array();
+
+    for (size_t i = 0; i < all->count; i++)
+        json_array_append_new(list,
+                              json_pack("{s:s, s:o*, s:s*}", "rule", all->items[i].rule,
+                                        "expires_in", describe_deadline(all->items[i].until_ns),
+                                        "request_id", all->items[i].request_id));
+    return list;
+}
+
+static uint64_t uploaded(const struct sandbox *sandbox, uint64_t meter)
+{
+    const struct uploads *kept = &sandbox->state.uploads;
+
+    for (size_t i = 0; !sandbox->backend && i < kept->count; i++)
+        if (kept->items[i].meter == meter)
+            return kept->items[i].sent;
+    return sandbox->backend ? slot_uploaded(&sandbox->slot, meter) : 0;
+}
+
+static json_t *uploads(const struct sandbox *sandbox)
+{
+    const struct policy *policy = sandbox_policy(sandbox);
+    json_t *list = json_array();
+
+    for (size_t i = 0; (i = policy_next_capped_rule(policy, i)) != POLICY_NO_RULE; i++) {
+        const struct cap cap = policy_rule_cap(policy, i);
+        const uint64_t sent = uploaded(sandbox, cap.meter);
+        AUTO_FREE char *rule = policy_rule_text(policy, i);
+
+        json_array_append_new(list, json_pack("{s:s, s:I, s:I, s:I}", "rule", rule, "limit",
+                                              NUMBER(cap.limit), "sent", NUMBER(sent), "left",
+                                              NUMBER(cap.limit - MIN(sent, cap.limit))));
+        task_yield();
+    }
+    return list;
+}
+
+static const char *zone(const struct sandbox *sandbox)
+{
+    const uint64_t entered = sandbox->backend ? slot_zone(&sandbox->slot) : sandbox->state.zone;
+
+    if (!entered)
+        return NULL;
+    return policy_zone_name(sandbox_policy(sandbox), entered)
+               ?: "(one that the policy no longer has)";
+}
+
+static json_t *resolver(const struct sandbox *sandbox)
+{
+    const struct dns_servers servers =
+        sandbox->lookups ? lookups_upstreams(sandbox->lookups) : (struct dns_servers){0};
+    json_t *list = json_array();
+
+    for (size_t i = 0; i < servers.count; i++)
+        json_array_append_new(
+            list,
+            json_string(inet_format_endpoint(&servers.list[i].address, servers.list[i].port).text));
+    return json_pack("{s:i, s:o}", "port", sandbox->lookups ? sandbox->slot.pinned->dns_port : 0,
+                     "upstreams", list);
+}
+
+static json_t *coverage(const struct sandbox *sandbox)
+{
+    const struct backend *backend = sandbox->backend;
+    CLEANUP(strings_clear) struct strings layers = {0};
+    CLEANUP(labels_clear) struct labels gaps = {0};
+    json_t *list = json_array();
+
+    if (sandbox->lookups)
+        strings_add(&layers, "dns");
+    if (backend) {
+        backend->ops->list_layers(backend, &layers);
+        backend->ops->list_gaps(backend, true, &gaps);
+    }
+    for (size_t i = 0; i < gaps.count; i++)
+        json_array_append_new(
+            list, json_pack("{s:s, s:s}", "what", gaps.items[i].key, "why", gaps.items[i].value));
+    return json_pack("{s:o, s:o}", "layers", describe_strings(&layers), "not_covered", list);
+}
+
+json_t *describe_status(struct sandbox *sandbox)
+{
+    intake_drain(sandbox);
+
+    const int failure = audit_flush();
+    json_t *status = describe_summary(sandbox);
+
+    json_object_set_new(status, "reasons", reasons(sandbox));
+    json_object_update_new(status, coverage(sandbox));
+    json_object_update_new(
+        status, json_pack("{s:o, s:o, s:o, s:s*, s:o, s:o, s:s*}", "resolver", resolver(sandbox),
+                          "rules", rules(sandbox), "learned", learned(sandbox), "zone",
+                          zone(sandbox), "grants", grants(&sandbox->state.grants), "uploads",
+                          uploads(sandbox), "events_error", failure ? strerror(-failure) : NULL));
+    return status;
+}

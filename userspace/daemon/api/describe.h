@@ -1,0 +1,13 @@
+/* Sandboxes as the API shows them. */
+#pragma once
+
+#include "daemon/sandbox.h"
+
+json_t *describe_summary(const struct sandbox *sandbox);
+
+/* For a task that has locked it. */
+json_t *describe_status(struct sandbox *sandbox);
+
+/* Whole seconds from now, or NULL for no deadline. */
+json_t *describe_deadline(uint64_t until_ns);
+json_t *describe_strings(const struct strings *strings);

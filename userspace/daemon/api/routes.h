@@ -1,0 +1,34 @@
+/* The one table of the API's requests, and the checks that all of them share. */
+#pragma once
+
+#include <event2/buffer.h>
+
+#include "daemon/api/call.h"
+
+/* Room for the largest policy and its ceiling. Other bodies have a megabyte. */
+#define API_MAX_BODY_BYTES (256 << 20)
+
+struct route {
+    const char *method;
+    const char *path; /* in which "*" stands for one segment, the call's `name` */
+    call_handler *handle;
+    enum route_sandbox {
+        SANDBOX_UNNEEDED,
+        SANDBOX_HELD,
+        SANDBOX_LOCKED,
+    } sandbox;
+    const struct field *body;
+    size_t body_size;
+    const char *const *query; /* the parameters that it takes, up to a NULL */
+    bool takes_policy;
+    bool is_urgent; /* it waits for no sandbox to end */
+};
+
+/* Fills in the call's `name` and `query`. Returns NULL, with `*failure` and the call's error. */
+const struct route *routes_find(const char *method, const char *target, struct call *call,
+                                int *failure);
+
+/* Any thread may call these. The caller frees the body, also after a failure. */
+int routes_read_body(const struct route *route, struct evbuffer *bytes, void **body,
+                     struct error *error);
+void routes_free_body(const struct route *route, void *body);

@@ -1,0 +1,127 @@
+#include "daemon/api/sandboxes.h"
+
+#include <sys/param.h>
+
+#include "daemon/api/describe.h"
+#include "daemon/attach.h"
+#include "daemon/audit.h"
+#include "daemon/intake/intake.h"
+#include "daemon/lifecycle.h"
+#include "daemon/persist.h"
+#include "daemon/reload.h"
+
+int api_list(struct call *call)
+{
+    CLEANUP(selection_clear) struct selection all = selection_of_all();
+    const bool with_stopped = call_has_flag(call, "stopped");
+
+    call->reply = json_array();
+    for (size_t i = 0; i < all.count; i++, task_yield())
+        if (all.items[i]->phase == SANDBOX_RUNNING ||
+            (with_stopped && all.items[i]->phase == SANDBOX_STOPPED))
+            json_array_append_new(call->reply, describe_summary(all.items[i]));
+    return 0;
+}
+
+int api_show(struct call *call)
+{
+    call->reply = call_has_flag(call, "brief") ? describe_summary(call->sandbox)
+                                               : describe_status(call->sandbox);
+    return 0;
+}
+
+static int reply_attached(struct call *call, int result, const struct attached *attached)
+{
+    if (result < 0)
+        return result;
+    call->reply = describe_summary(attached->sandbox);
+    if (attached->cut >= 0)
+        json_object_set_new(call->reply, "cut", json_integer(attached->cut));
+    return json_object_set_new(call->reply, "warnings", describe_strings(&attached->warnings));
+}
+
+int api_attach(struct call *call)
+{
+    CLEANUP(attached_clear) struct attached attached = {0};
+    const int result = attach_sandbox(call->tables, call->body, &call->by, &attached, &call->error);
+
+    return reply_attached(call, result, &attached);
+}
+
+int api_resume(struct call *call)
+{
+    CLEANUP(attached_clear) struct attached attached = {0};
+    const int result = attach_again(call->sandbox, call->body, &attached, &call->error);
+
+    return reply_attached(call, result, &attached);
+}
+
+int api_reload(struct call *call)
+{
+    struct reloaded reloaded = {0};
+    const int result = reload_policy(call->sandbox, call->body, &call->by, &reloaded, &call->error);
+    AUTO_FREE char *difference = reloaded.difference;
+
+    if (result < 0)
+        return result;
+    call->reply = describe_summary(call->sandbox);
+    json_object_set_new(call->reply, "cut", json_integer(MAX(reloaded.cut, 0)));
+    return json_object_set_new(call->reply, "difference",
+                               OFF_LOOP(json_string_nocheck(difference)));
+}
+
+int api_move(struct call *call)
+{
+    const int result = reload_namespace(call->sandbox, call->body, &call->error);
+
+    call->reply = describe_summary(call->sandbox);
+    return result;
+}
+
+int api_detach(struct call *call)
+{
+    const int result = lifecycle_detach(call->sandbox, &call->by, &call->error);
+
+    call->reply = describe_summary(call->sandbox);
+    return result;
+}
+
+/* Goes on past a failure, so that one sandbox that is slow to end holds up no other. */
+int api_detach_all(struct call *call)
+{
+    CLEANUP(selection_clear) struct selection all = selection_of_all();
+    int result = 0;
+
+    call->reply = json_array();
+    for (size_t i = 0; i < all.count; i++, task_yield()) {
+        CLEANUP(sandbox_unlockp) struct sandbox *sandbox = sandbox_lock(all.items[i]);
+        const int failure = sandbox ? lifecycle_detach(sandbox, &call->by, &call->error) : 0;
+
+        if (failure < 0)
+            result = failure;
+        else if (sandbox)
+            json_array_append_new(call->reply, describe_summary(sandbox));
+    }
+    return result;
+}
+
+int api_note_gap(struct call *call)
+{
+    const struct api_gap *gap = call->body;
+
+    string_set(&call->sandbox->config.docker_started, gap->docker_started);
+    persist(call->sandbox);
+    audit_change(call->sandbox, RECORD_GAP,
+                 (struct change){
+                     .enforced = &(bool){false}, .started = gap->docker_started, .why = gap->why});
+    call->reply = json_object();
+    return 0;
+}
+
+int api_note_refusal(struct call *call)
+{
+    call->reply = json_object();
+    if (!call->sandbox->backend)
+        return error_set(&call->error, -ENOENT, "%s is not running", call->sandbox->config.name);
+    return intake_refusal(call->sandbox, call->body, &call->error);
+}

@@ -1,0 +1,292 @@
+#include "daemon/attach.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "daemon/audit.h"
+#include "daemon/controls/controls.h"
+#include "daemon/controls/halt.h"
+#include "daemon/intake/decisions.h"
+#include "daemon/lifecycle.h"
+#include "daemon/persist.h"
+#include "daemon/swap.h"
+#include "model/workload.h"
+
+/* What a sandbox is made from. It owns the first three. */
+struct plan {
+    struct sandbox_config config;
+    struct sandbox_state state;
+    struct shared_policy *policy;
+    struct tables *tables;
+    struct sandbox *last; /* the stopped sandbox of the same workload, locked; or NULL */
+    const struct actor *by;
+};
+
+static void plan_clear(struct plan *plan)
+{
+    sandbox_config_clear(&plan->config);
+    sandbox_state_clear(&plan->state);
+    policies_release(plan->policy);
+}
+
+void attached_clear(struct attached *attached)
+{
+    strings_clear(&attached->warnings);
+    sandbox_unlockp(&attached->sandbox);
+}
+
+static int enforce(struct sandbox *sandbox, struct generation *first, struct error *error)
+{
+    struct backend *backend = sandbox->backend;
+    int result = backend->ops->adopt(backend, error);
+
+    if (result == 0) {
+        const struct stored_sandbox view = persist_view(sandbox);
+
+        result = persist_ahead(sandbox, &view, error);
+    }
+    if (result < 0)
+        return result;
+    /* The filters name the slot, so from here on the next daemon must find the same one. */
+    sandbox->slot.pinned->old_listeners = !sandbox->config.owner;
+    sandbox->slot.pinned->target_id = sandbox->placement.target_id;
+    result = backend->ops->open(backend, error);
+    if (result < 0)
+        return result;
+    swap_publish(sandbox, first);
+    result = backend->ops->enforce(backend, error);
+    if (result < 0)
+        backend->ops->release(backend, &(struct error){0});
+    return result;
+}
+
+static int start(struct sandbox *sandbox, struct error *error)
+{
+    CLEANUP(generation_clear) struct generation first = {0};
+    int result = slot_claim(sandbox->slot.tables, NULL, &sandbox->slot, error);
+
+    if (result < 0)
+        return result;
+    halt_apply(sandbox);
+    lifecycle_equip(sandbox, sandbox->config.interface ? &interface_backend : &cgroup_backend);
+    result = slot_restore_usage(&sandbox->slot, &sandbox->state);
+    if (result < 0)
+        return error_errno(error, result, "cannot carry over the upload counts");
+    result = generation_prepare(&sandbox->slot, sandbox->policy->policy, sandbox->policy->table.id,
+                                &sandbox->state.grants, sandbox->config.audit, &first, error);
+    if (result < 0)
+        return result;
+    task_lock(&lifecycle_targets);
+    result = enforce(sandbox, &first, error);
+    task_unlock(&lifecycle_targets);
+    return result;
+}
+
+/* Deals with the sockets from before the attach. `run` has made its cgroup just now. */
+static int settle_old_sockets(struct sandbox *sandbox, struct strings *warnings)
+{
+    CLEANUP(socket_list_clear) struct socket_list sockets = {0};
+    const uint64_t now = clock_ns(CLOCK_BOOTTIME);
+
+    if (sandbox->config.owner || sandbox->config.interface)
+        return sandbox->config.owner ? 0 : -1;
+
+    int result = sandbox->backend->ops->list(sandbox->backend, now, &sockets);
+    if (result == 0 && sockets.count == 0)
+        sandbox->slot.pinned->old_listeners = false;
+    else if (result == 0)
+        result = decisions_cut_connections(sandbox, now);
+    if (result >= 0)
+        return result;
+    strings_addf(warnings, "open connections cannot be listed (%s): the denied ones will time out",
+                 strerror(-result));
+    return 0;
+}
+
+static void settle(struct sandbox *sandbox, bool has_inherited, struct attached *attached)
+{
+    CLEANUP(labels_clear) struct labels gaps = {0};
+
+    sandbox->backend->ops->list_gaps(sandbox->backend, false, &gaps);
+    for (size_t i = 0; i < gaps.count; i++)
+        strings_addf(&attached->warnings, "not covered: %s: %s", gaps.items[i].key,
+                     gaps.items[i].value);
+    if (has_inherited)
+        strings_addf(
+            &attached->warnings,
+            "it keeps the controls of its last start; 'egressctl status %s' shows them, and a detach ends them",
+            sandbox->config.name);
+    attached->cut = settle_old_sockets(sandbox, &attached->warnings);
+}
+
+static int choose_name(struct plan *plan, struct error *error)
+{
+    const struct sandbox *namesake = plan->config.name ? sandboxes_find(plan->config.name) : NULL;
+
+    if (!namesake || namesake->phase == SANDBOX_STOPPED)
+        return 0;
+    if (!plan->last)
+        return error_set(error, -EEXIST, "a sandbox named %s exists already", plan->config.name);
+    /* Another has taken the name meanwhile, and enforcement matters more. */
+    string_set(&plan->config.name, NULL);
+    return 0;
+}
+
+/* A lockdown takes no lock, so one may have reached either of the two since the state was copied.
+ */
+static void share_lockdown(struct sandbox *from, struct sandbox *to)
+{
+    if (!sandbox_is_locked_down(from) || TAKE(to->state.is_locked, true))
+        return;
+    halt_apply(to);
+    persist(to);
+}
+
+static int carry_out(struct plan *plan, struct attached *attached, struct error *error)
+{
+    const bool is_archived = !plan->policy->short_text && policies_archive(plan->policy) == 0;
+    int result = choose_name(plan, error);
+
+    if (result < 0)
+        return result;
+
+    struct sandbox *sandbox =
+        sandbox_new(plan->tables, TAKE(plan->config, (struct sandbox_config){0}),
+                    TAKE(plan->state, (struct sandbox_state){0}));
+    struct sandbox_config *config = &sandbox->config;
+
+    attached->sandbox = sandbox;
+    sandbox->policy = TAKE_PTR(plan->policy);
+    sandbox->state.is_locked = plan->last && sandbox_is_locked_down(plan->last);
+    config->kind = sandbox_config_kind(config);
+    config->name =
+        config->name ?: xasprintf("%s-%.8s", sandbox_kind_name(config->kind), sandbox->id);
+    controls_init(sandbox);
+
+    result = start(sandbox, error);
+    if (result < 0) {
+        if (sandbox->backend)
+            lifecycle_dismantle(sandbox, false);
+        if (plan->last)
+            share_lockdown(sandbox, plan->last);
+        persist_forget(sandbox);
+        return result;
+    }
+    if (plan->last) {
+        share_lockdown(plan->last, sandbox);
+        persist_forget(plan->last);
+    }
+    lifecycle_run(sandbox);
+    /* It has its owner's start by now, and perhaps a lockdown. */
+    if (config->owner || sandbox->state.is_locked)
+        persist(sandbox);
+    audit_policy_change(sandbox, RECORD_ATTACH,
+                        (struct change){.by = plan->by, .target = sandbox_config_target(config)},
+                        is_archived);
+    settle(sandbox, plan->last && workload_has_history(&plan->last->config, &plan->last->state),
+           attached);
+    return 0;
+}
+
+/* Returns the workload's sandbox, locked, having noticed if its cgroup is gone; or NULL. */
+static struct sandbox *lock_last(const char *workload)
+{
+    for (struct sandbox *last; (last = sandboxes_find_workload(workload));) {
+        if (!sandbox_lock(last))
+            continue;
+        lifecycle_tend(last);
+        if (last->phase != SANDBOX_ENDED)
+            return last;
+        sandbox_unlock(last);
+    }
+    return NULL;
+}
+
+static int refuse_running(const struct sandbox *last, struct error *error)
+{
+    return error_set(error, -EEXIST, "%s is already in the sandbox %s", last->config.workload,
+                     last->config.name);
+}
+
+static int inherit(struct plan *plan, struct error *error)
+{
+    const struct sandbox *last = plan->last;
+
+    if (last->phase != SANDBOX_STOPPED)
+        return refuse_running(last, error);
+    if (workload_keeps_rules(&plan->state, &last->state)) {
+        CLEANUP(policies_releasep) struct shared_policy *offered = TAKE_PTR(plan->policy);
+        const int result =
+            policies_acquire(&(struct policy_recipe){.rules_of = last->policy->policy,
+                                                     .ceiling_of = offered->policy},
+                             &plan->policy, error);
+
+        if (result < 0)
+            return result;
+    }
+    workload_inherit(&plan->config, &plan->state, &last->config, &last->state);
+    return 0;
+}
+
+int attach_sandbox(struct tables *tables, const struct api_attach *request, const struct actor *by,
+                   struct attached *attached, struct error *error)
+{
+    CLEANUP(plan_clear)
+    struct plan plan = {
+        .config = sandbox_config_copy(&request->config), .tables = tables, .by = by};
+    int result = sandbox_config_check(&plan.config, error);
+
+    if (result == 0)
+        result = policies_acquire(&(struct policy_recipe){.given = &request->policy}, &plan.policy,
+                                  error);
+    if (result < 0)
+        return result;
+    plan.config.sources.is_text |= !request->policy.packed;
+    plan.state = workload_first_state(&plan.config, policy_digest(plan.policy->policy));
+
+    CLEANUP(sandbox_unlockp) struct sandbox *last = plan.last = lock_last(plan.config.workload);
+    result = last ? inherit(&plan, error) : 0;
+    return result < 0 ? result : carry_out(&plan, attached, error);
+}
+
+static void replace(char **place, const char *text)
+{
+    if (text)
+        string_set(place, text);
+}
+
+int attach_again(struct sandbox *last, const struct api_resume *request, struct attached *attached,
+                 struct error *error)
+{
+    lifecycle_tend(last);
+    if (last->phase == SANDBOX_ENDED || !last->config.workload)
+        return error_set(error, -ENOENT, "%s has no workload to resume", last->config.name);
+    if (last->phase != SANDBOX_STOPPED)
+        return refuse_running(last, error);
+
+    CLEANUP(plan_clear)
+    struct plan plan = {.config = sandbox_config_copy(&last->config),
+                        .state = sandbox_state_copy(&last->state),
+                        .policy = policies_hold(last->policy),
+                        .tables = last->slot.tables,
+                        .last = last};
+    const uint64_t gap_ms = request->gap_ms, asked_ns = clock_ns(CLOCK_MONOTONIC);
+
+    string_set(&plan.config.cgroup, request->cgroup);
+    string_set(&plan.config.netns, request->netns);
+    replace(&plan.config.workload, request->workload);
+    replace(&plan.config.container, request->container);
+    replace(&plan.config.docker_name, request->docker_name);
+    replace(&plan.config.docker_started, request->docker_started);
+
+    int result = sandbox_config_check(&plan.config, error);
+    if (result == 0)
+        result = carry_out(&plan, attached, error);
+    if (result == 0 && request->docker_started)
+        audit_change(
+            attached->sandbox, RECORD_GAP,
+            (struct change){.enforced = &(bool){true},
+                            .started = request->docker_started,
+                            .gap_ms = &(uint64_t){gap_ms + (clock_ns(CLOCK_MONOTONIC) - asked_ns) /
+                                                               NS_PER_MS}});
+    return result;
+}

@@ -1,0 +1,123 @@
+#include "daemon/controls/grants.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "daemon/audit.h"
+#include "daemon/intake/decisions.h"
+#include "daemon/swap.h"
+#include "policy/grant.h"
+
+#define MAX_GRANTS 1024
+
+static bool is_host(const void *slot, const struct address *address)
+{
+    return slot_is_host_address(slot, address);
+}
+
+int grants_add(struct sandbox *sandbox, const struct grant *grant, struct record *record,
+               struct error *error)
+{
+    if (sandbox->damage)
+        return error_set(error, -EINVAL, "%s has lost its policy; reload it with --policy first",
+                         sandbox->config.name);
+
+    int result = grant_check(sandbox_policy(sandbox), grant->rule,
+                             (struct host_test){is_host, &sandbox->slot}, error);
+    if (result < 0)
+        return result;
+
+    CLEANUP(grants_clear) struct grants grants = grants_copy(&sandbox->state.grants);
+    struct swap swap = {.grants = &grants};
+
+    grants_put(&grants, grant);
+    if (grants.count > MAX_GRANTS)
+        return error_set(error, -ENOSPC, "%s has %d grants, which is the limit; revoke some",
+                         sandbox->config.name, MAX_GRANTS);
+    result = swap_apply(sandbox, &swap, error);
+    if (result < 0)
+        return result;
+    audit_log(sandbox, record);
+    audit_flush();
+    swap_finish(sandbox, &swap);
+    return 0;
+}
+
+/* The mark keeps a new daemon from finding the grant in a file that could not be replaced. */
+static void mark_revoked(struct sandbox *sandbox, const char *rule)
+{
+    if (sandbox->slot.pinned && slot_mark_revoked(&sandbox->slot, rule) == 0)
+        strings_add(&sandbox->revoked, rule);
+}
+
+/* Logs a revocation for each that is gone before its time, and an expiry for the rest. */
+static int keep_only(struct sandbox *sandbox, const struct grants *kept, uint64_t now,
+                     const struct actor *by, struct error *error)
+{
+    CLEANUP(grants_clear) struct grants before = grants_copy(&sandbox->state.grants);
+    struct swap swap = {.grants = kept, .must_hold = true};
+    int result = swap_apply(sandbox, &swap, error);
+
+    if (result < 0)
+        return result;
+    for (size_t i = 0; i < before.count; i++) {
+        const struct grant *grant = &before.items[i];
+        struct record expiry = {.type = RECORD_EXPIRY,
+                                .change = {.expired = "grant", .grant = grant->rule}};
+
+        if (grants_find(kept, grant->rule))
+            continue;
+        snprintf(expiry.request_id, sizeof(expiry.request_id), "%s", grant->request_id ?: "");
+        if (grant->until_ns && grant->until_ns <= now)
+            audit_log(sandbox, &expiry);
+        else
+            audit_change(sandbox, RECORD_REVOKE, (struct change){.by = by, .grant = grant->rule});
+    }
+    result = decisions_cut_connections(sandbox, swap.applied_ns);
+    swap_finish(sandbox, &swap);
+    return result > 0 ? result : 0;
+}
+
+int grants_revoke(struct sandbox *sandbox, const char *rule, const struct actor *by,
+                  struct error *error)
+{
+    CLEANUP(grants_clear) struct grants kept = grants_copy(&sandbox->state.grants);
+    struct grant *grant = grants_find(&kept, rule);
+    AUTO_FREE char *line = xasprintf("allow %s", rule);
+
+    if (!grant && policy_find_rule(sandbox->policy->policy, line) != POLICY_NO_RULE)
+        return error_set(
+            error, -EINVAL,
+            "'%s' is a rule of the policy, and no grant; 'egressctl reload' changes those", rule);
+    if (!grant)
+        return -ENOENT;
+    grants_remove(&kept, grant);
+    mark_revoked(sandbox, rule);
+    return keep_only(sandbox, &kept, 0, by, error);
+}
+
+uint64_t grants_tidy(struct sandbox *sandbox, const struct actor *by)
+{
+    CLEANUP(grants_clear) struct grants kept = grants_copy(&sandbox->state.grants);
+    const uint64_t now = clock_ns(CLOCK_BOOTTIME);
+    uint64_t next = 0;
+    struct error error;
+
+    for (size_t i = kept.count; i-- > 0;) {
+        struct grant *grant = &kept.items[i];
+        const bool is_revoked = slot_is_revoked(&sandbox->slot, grant->rule);
+
+        if (is_revoked)
+            strings_add(&sandbox->revoked, grant->rule);
+        if (is_revoked || (grant->until_ns && grant->until_ns <= now))
+            grants_remove(&kept, grant);
+        else
+            next = clock_earlier(next, grant->until_ns);
+    }
+
+    const bool is_replaced = sandbox->phase == SANDBOX_RUNNING &&
+                             sandbox->slot.pinned->view.word != sandbox->generation.view.word;
+    if ((is_replaced || kept.count < sandbox->state.grants.count) &&
+        keep_only(sandbox, &kept, now, by, &error) < 0)
+        log_message("%s: %s", sandbox->config.name, error.text);
+    return next;
+}

@@ -1,0 +1,22 @@
+/* Denying everything: a lockdown, or the end of a lease. */
+#pragma once
+
+#include "daemon/sandbox.h"
+
+/* Tells the kernel what the state says. A lockdown that only the kernel knows of stays. */
+void halt_apply(const struct sandbox *sandbox);
+
+/*
+ * A lockdown has two steps, so that the kernel has all of many before the first is stored. Neither
+ * waits, fails or needs the lock. The second returns whether it was news.
+ */
+void halt_lock_down(const struct sandbox *sandbox);
+bool halt_record_lockdown(struct sandbox *sandbox, const struct actor *by);
+
+/* The rest need the lock. This returns whether it was locked down, or a negative errno. */
+int halt_unlock(struct sandbox *sandbox, const struct actor *by, struct error *error);
+int halt_renew(struct sandbox *sandbox, uint32_t seconds, const struct actor *by,
+               struct error *error);
+
+/* Logs a lease's end, and ends the connections of a halt. Returns when the lease ends, or 0. */
+uint64_t halt_tidy(struct sandbox *sandbox);

@@ -1,0 +1,87 @@
+#include "daemon/controls/requests.h"
+
+#include <sha2.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "daemon/persist.h"
+#include "policy/grant.h"
+
+#define MAX_REQUESTS 64
+#define LIFETIME_SECONDS (15 * 60)
+
+/* The same for the same request, so that repeats merge. */
+static void make_id(const struct sandbox *sandbox, const char *rule, char id[REQUEST_ID_SIZE])
+{
+    AUTO_FREE char *text = xasprintf("%s %s", sandbox->id, rule);
+    char digest[SHA256_DIGEST_STRING_LENGTH];
+
+    snprintf(id, REQUEST_ID_SIZE, "%.*s", REQUEST_ID_SIZE - 1,
+             SHA256Data((const uint8_t *)text, strlen(text), digest));
+}
+
+static struct lookups_request raise_for(struct sandbox *sandbox, const char *name, size_t ask_rule,
+                                        uint8_t protocol, uint16_t port)
+{
+    const struct policy *policy = sandbox_policy(sandbox);
+    AUTO_FREE char *rule = grant_for_approval(policy, ask_rule, name);
+    struct lookups_request raised = {.state = REQUEST_WAITING};
+
+    make_id(sandbox, rule, raised.id);
+
+    const struct request *known = requests_find(&sandbox->state.requests, raised.id);
+    if (known && strcmp(known->rule, rule) == 0) {
+        raised.state = known->is_rejected ? REQUEST_REJECTED : REQUEST_WAITING;
+        return raised;
+    }
+    if (known || sandbox->state.requests.count >= MAX_REQUESTS)
+        return (struct lookups_request){.state = REQUEST_NO_ROOM};
+
+    AUTO_FREE char *origin = policy_rule_origin(policy, ask_rule);
+    requests_add(&sandbox->state.requests,
+                 &(struct request){.id = raised.id,
+                                   .name = (char *)name,
+                                   .rule = rule,
+                                   .origin = origin,
+                                   .created = (uint64_t)time(NULL),
+                                   .until_ns = clock_deadline(LIFETIME_SECONDS),
+                                   .protocol = protocol,
+                                   .port = port});
+    persist(sandbox);
+    sandbox_wake_controls(sandbox);
+    return raised;
+}
+
+struct lookups_request requests_raise(struct sandbox *sandbox, const char *name, size_t rule)
+{
+    return raise_for(sandbox, name, rule, 0, 0);
+}
+
+void requests_note_denial(struct sandbox *sandbox, struct record *record)
+{
+    if (record->verdict != VERDICT_DENY || record->reason != REASON_NO_RULE || !record->name)
+        return;
+
+    const struct policy_target target = {.name = record->name, .address = record->address};
+    const struct policy_decision decision =
+        policy_decide(sandbox_policy(sandbox), &target, record->protocol, record->port);
+    if (decision.reason != REASON_ASK)
+        return;
+
+    const struct lookups_request raised =
+        raise_for(sandbox, record->name, decision.rule, record->protocol, record->port);
+    if (raised.state == REQUEST_WAITING)
+        memcpy(record->request_id, raised.id, sizeof(raised.id));
+}
+
+bool requests_is_asked(const struct sandbox *sandbox, const struct request *request)
+{
+    const struct policy *policy = sandbox_policy(sandbox);
+    const struct policy_target target = {.name = request->name};
+    const struct policy_decision decision =
+        request->protocol
+            ? policy_decide(policy, &target, (uint8_t)request->protocol, (uint16_t)request->port)
+            : policy_decide_lookup(policy, request->name);
+
+    return decision.reason == REASON_ASK;
+}

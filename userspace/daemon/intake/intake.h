@@ -1,0 +1,15 @@
+/* Takes in the kernel's decisions: from its ring, its counts of repeats and of what was lost. */
+#pragma once
+
+#include "api/messages.h"
+#include "daemon/sandbox.h"
+
+/* Events wait in the kernel until intake_start(). */
+int intake_open(const struct kernel *kernel, struct error *error);
+void intake_start(void);
+
+/* Logs all that the kernel has decided so far for this sandbox, or for all with NULL. */
+void intake_drain(struct sandbox *sandbox);
+
+/* Counts and logs a refusal that `run` made itself, of a socket that no IP hook sees. */
+int intake_refusal(struct sandbox *sandbox, const struct api_refusal *refusal, struct error *error);

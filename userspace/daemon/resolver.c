@@ -1,0 +1,120 @@
+#include "daemon/resolver.h"
+
+#include <bpf/bpf.h>
+
+#include "base/clock.h"
+#include "daemon/addresses.h"
+#include "daemon/controls/requests.h"
+#include "daemon/directory.h"
+#include "daemon/intake/decisions.h"
+
+static struct lookup_service *service;
+
+int resolver_open(struct error *error)
+{
+    return lookup_service_open(tasks_loop(), &service, error);
+}
+
+void resolver_close(void)
+{
+    for (struct sandbox *sandbox = sandboxes_first(); sandbox; sandbox = sandbox->next)
+        lookups_close(TAKE_PTR(sandbox->lookups));
+    lookup_service_close(TAKE_PTR(service));
+}
+
+void resolver_sync(void)
+{
+    lookup_service_sync(service);
+}
+
+const struct histogram *resolver_latency(void)
+{
+    return lookup_service_latency(service);
+}
+
+static bool is_host(void *context, const struct address *address)
+{
+    const struct sandbox *sandbox = context;
+
+    return slot_is_host_address(&sandbox->slot, address);
+}
+
+static int learn(void *sandbox, const char *name, const struct address *address, uint32_t ttl)
+{
+    return addresses_learn(sandbox, name, address, ttl);
+}
+
+static void report(void *sandbox, struct record *record, size_t rule)
+{
+    decisions_report_lookup(sandbox, record, rule);
+}
+
+static struct lookups_limits limits(void *context)
+{
+    const struct sandbox *sandbox = context;
+
+    return (struct lookups_limits){slot_halt_reason(&sandbox->slot), slot_zone(&sandbox->slot)};
+}
+
+static struct lookups_request ask(void *sandbox, const char *name, size_t rule)
+{
+    return requests_raise(sandbox, name, rule);
+}
+
+static enum neighbourhood find_neighbours(void *context, const char *name,
+                                          struct dns_neighbours *found)
+{
+    const struct sandbox *sandbox = context;
+
+    return directory_find(&sandbox->config, sandbox->lookups_opened_ns, name, found);
+}
+
+/* The mark makes a listener this sandbox's own, and closes it to every other. */
+static int mark_listeners(const struct slot *slot, const struct dns_listeners *listeners)
+{
+    const struct socket_state mark = {.sandbox = slot->ref.id, .role = ROLE_RESOLVER};
+
+    for (size_t i = 0; i < DNS_LISTENER_COUNT; i++)
+        if (listeners->fds[i] >= 0 && bpf_map_update_elem(slot->tables->kernel.maps[MAP_SOCKETS],
+                                                          &listeners->fds[i], &mark, BPF_ANY) < 0)
+            return -errno;
+    return 0;
+}
+
+int resolver_serve(void *context, const struct dns_listeners *listeners, const char *resolv_conf,
+                   struct error *error)
+{
+    struct sandbox *sandbox = context;
+    const struct lookups_owner owner = {.context = sandbox,
+                                        .is_host = is_host,
+                                        .learn = learn,
+                                        .report = report,
+                                        .limits = limits,
+                                        .ask = ask};
+    int result = mark_listeners(&sandbox->slot, listeners);
+
+    if (result < 0)
+        return error_errno(error, result, "cannot mark the resolver's sockets");
+    result = lookups_open(service, &owner, listeners, &sandbox->config.resolver, &sandbox->lookups,
+                          error);
+    if (result < 0)
+        return result;
+    sandbox->lookups_opened_ns = clock_ns(CLOCK_MONOTONIC);
+    sandbox->slot.pinned->dns_port = listeners->port;
+    lookups_set_directory(sandbox->lookups, find_neighbours);
+    if (resolv_conf)
+        lookups_set_search(sandbox->lookups, resolv_conf);
+    if (sandbox->generation.policy)
+        lookups_set_policy(sandbox->lookups, sandbox->generation.policy, sandbox->config.audit);
+    else
+        lookups_pause(sandbox->lookups);
+    return 0;
+}
+
+void resolver_stop(void *context)
+{
+    struct sandbox *sandbox = context;
+
+    lookups_close(TAKE_PTR(sandbox->lookups));
+    resolver_sync();
+}

@@ -1,0 +1,104 @@
+#include "datapath/generation.h"
+
+#include "base/alloc.h"
+#include "base/task.h"
+#include "policy/grant.h"
+
+static int compile(const struct policy *base, const struct grants *grants, struct policy **policy,
+                   struct policy_table *overlay, struct error *error)
+{
+    AUTO_FREE struct policy_grant *list = xcalloc(grants->count, sizeof(*list));
+
+    for (size_t i = 0; i < grants->count; i++)
+        list[i] =
+            (struct policy_grant){grants->items[i].rule, grants->items[i].until_ns ?: FOREVER};
+
+    const int result = policy_with_grants(base, list, grants->count, policy, error);
+    return result < 0 || !grants->count ? result : policy_compile_grants(*policy, overlay, error);
+}
+
+int generation_prepare(const struct slot *slot, const struct policy *base, uint32_t table,
+                       const struct grants *grants, bool audit, struct generation *next,
+                       struct error *error)
+{
+    CLEANUP(policy_table_clear) struct policy_table overlay = {0};
+    const uint32_t id = kernel_new_id(&slot->tables->kernel);
+
+    *next = (struct generation){
+        .view = {.generation = id, .table = table, .audit = audit},
+        .learned = {.tables = slot->tables, .generation = id},
+    };
+    if (!grants->count)
+        return compile(base, grants, &next->policy, &overlay, error);
+
+    const int result = OFF_LOOP(compile(base, grants, &next->policy, &overlay, error));
+    return result < 0 ? result
+                      : rule_table_write(slot->tables, &overlay, id, &next->overlay, error);
+}
+
+int generation_learn(const struct slot *slot, struct generation *generation, const char *name,
+                     const struct address *address, struct learned_times times)
+{
+    const struct policy_target target = {name, address, slot_is_host_address(slot, address)};
+    CLEANUP(portmap_clear) struct portmap ports = policy_ports(generation->policy, &target);
+
+    /* Under audit, a pair that opens no port still puts its name into events. */
+    if (!portmap_allows_any(&ports) && !generation->view.audit)
+        return 0;
+    return learned_add(&generation->learned, name, address, &ports, times);
+}
+
+static int inherit_address(const struct slot *slot, struct generation *next,
+                           const struct learned_address *entry, struct learned_times times)
+{
+    int result = 0;
+
+    /* From the oldest, which is the last. */
+    for (const struct learned_pair *pair = entry->pairs->prev; result == 0; pair = pair->prev) {
+        times.learned_ns = pair->learned_ns;
+        result = generation_learn(slot, next, pair->name->text, &entry->address, times);
+        task_yield();
+        if (pair == entry->pairs)
+            break;
+    }
+    return result;
+}
+
+int generation_inherit(const struct slot *slot, struct generation *next, const struct learned *old,
+                       struct error *error)
+{
+    for (const struct learned_address *entry = old->addresses; entry; entry = entry->hh.next) {
+        const int result = inherit_address(slot, next, entry, learned_times(old, &entry->address));
+
+        if (result < 0)
+            return error_errno(error, result, "cannot write the learned addresses");
+    }
+    return 0;
+}
+
+bool generation_publish(const struct slot *slot, const struct generation *next,
+                        union view *expected)
+{
+    __u64 *word = &slot->pinned->view.word;
+    const bool has_grants = next->overlay.id;
+
+    if (has_grants)
+        __atomic_store_n(&slot->pinned->has_grants, true, __ATOMIC_SEQ_CST);
+    if (expected)
+        return __atomic_compare_exchange_n(word, &expected->word, next->view.word, false,
+                                           __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+    __atomic_store_n(word, next->view.word, __ATOMIC_SEQ_CST);
+    __atomic_store_n(&slot->pinned->has_grants, has_grants, __ATOMIC_SEQ_CST);
+    return true;
+}
+
+void generation_clear(struct generation *generation)
+{
+    struct generation old = TAKE(*generation, (struct generation){0});
+
+    if (!old.learned.tables)
+        return;
+    learned_clear(&old.learned);
+    rule_table_clear(old.learned.tables, &old.overlay);
+    policy_free(old.policy);
+}

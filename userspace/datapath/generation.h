@@ -1,0 +1,34 @@
+/*
+ * All that a sandbox has in the tries beside its policy's own table: its grants and its learned
+ * addresses. A change builds the next generation beside the live one, and then switches over.
+ */
+#pragma once
+
+#include "datapath/learned.h"
+#include "datapath/slot.h"
+
+/* Starts zeroed. */
+struct generation {
+    struct policy *policy; /* with the grants */
+    union view view;
+    struct rule_table overlay;
+    struct learned learned;
+};
+
+/* `base` is the policy whose rules are in `table`. The caller clears `next` whatever the result. */
+int generation_prepare(const struct slot *slot, const struct policy *base, uint32_t table,
+                       const struct grants *grants, bool audit, struct generation *next,
+                       struct error *error);
+
+/* Learns the address under that name, if the policy allows it anything. */
+int generation_learn(const struct slot *slot, struct generation *generation, const char *name,
+                     const struct address *address, struct learned_times times);
+/* The same for all that `old` has learned. */
+int generation_inherit(const struct slot *slot, struct generation *next, const struct learned *old,
+                       struct error *error);
+
+/* One store. With `expected`, only if the slot still has that view. */
+bool generation_publish(const struct slot *slot, const struct generation *next,
+                        union view *expected);
+
+void generation_clear(struct generation *generation);

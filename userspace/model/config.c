@@ -1,0 +1,246 @@
+#include "model/config.h"
+
+#include "base/inet.h"
+#include "verdict.h"
+
+#define MAX_NAME_LENGTH 128
+#define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+
+static const char *const kind_names[] = {
+    [KIND_CGROUP] = "cgroup",
+    [KIND_RUN] = "run",
+    [KIND_INTERFACE] = "interface",
+    [KIND_DOCKER] = "docker",
+    [KIND_CONTAINER] = "container",
+    [KIND_UNIT] = "unit",
+    [KIND_POD] = "pod",
+};
+
+enum sandbox_kind sandbox_config_kind(const struct sandbox_config *config)
+{
+    if (config->interface)
+        return KIND_INTERFACE;
+    return config->owner ? KIND_RUN : config->kind;
+}
+
+const char *sandbox_kind_name(enum sandbox_kind kind)
+{
+    return kind_names[kind];
+}
+
+const char *sandbox_mode_name(bool audit)
+{
+    return audit ? "audit" : "enforce";
+}
+
+int sandbox_name_check(const char *name, struct error *error)
+{
+    const size_t length = strlen(name);
+
+    if (length > MAX_NAME_LENGTH || strspn(name, ALPHANUMERIC) == 0 ||
+        strspn(name, ALPHANUMERIC "._-") != length)
+        return error_set(
+            error, -EINVAL,
+            "a sandbox's name starts with a letter or digit, and has up to %d letters, digits, '.', '_' and '-'",
+            MAX_NAME_LENGTH);
+    return 0;
+}
+
+int dns_listen_add(struct dns_listen *listen, const char *text, struct error *error)
+{
+    struct address address;
+    uint16_t port = 0;
+
+    if (inet_parse_endpoint(text, &address, &port) < 0 || address_is_loopback(&address))
+        return error_set(error, -EINVAL,
+                         "--dns-listen takes an address of the host that the guest can reach");
+
+    struct address *place = address_is_v4(&address) ? &listen->v4 : &listen->v6;
+    if (!address_is_loopback(place) || (port && listen->port && port != listen->port))
+        return error_set(error, -EINVAL,
+                         "--dns-listen takes one IPv4 and one IPv6 address, with one port");
+    *place = address;
+    listen->port = port ? port : listen->port;
+    return 0;
+}
+
+static bool is_absolute(const char *path)
+{
+    return !path || *path == '/';
+}
+
+int sandbox_config_check(const struct sandbox_config *config, struct error *error)
+{
+    const bool listens = !address_is_loopback(&config->dns_listen.v4) ||
+                         !address_is_loopback(&config->dns_listen.v6);
+
+    if (!config->cgroup == !config->interface ||
+        (config->interface && (config->netns || config->owner)))
+        return error_set(error, -EINVAL, "a sandbox needs one target: a cgroup or an interface");
+    if (listens != (config->interface != NULL))
+        return error_set(error, -EINVAL, "an interface and its dns_listen go together");
+    if (!is_absolute(config->cgroup) || !is_absolute(config->netns) ||
+        !is_absolute(config->workload_path) || !is_absolute(config->docker_socket))
+        return error_set(error, -EINVAL, "a path of the sandbox is not absolute");
+    if (config->owner > INT32_MAX || (config->owner && config->workload))
+        return error_set(error, -EINVAL, "an owner is a process, with which its sandbox ends");
+    if (config->labels.count > FIELDS_MAX_LABELS)
+        return error_set(error, -EINVAL, "a sandbox has up to %d labels", FIELDS_MAX_LABELS);
+    return config->name ? sandbox_name_check(config->name, error) : 0;
+}
+
+struct sandbox_config sandbox_config_copy(const struct sandbox_config *config)
+{
+    struct sandbox_config copy = *config;
+
+    fields_own(sandbox_config_fields, &copy);
+    return copy;
+}
+
+void sandbox_config_clear(struct sandbox_config *config)
+{
+    fields_clear(sandbox_config_fields, config);
+    *config = (struct sandbox_config){0};
+}
+
+static int read_kind(const json_t *json, void *member, struct error *error)
+{
+    (void)error;
+    for (enum sandbox_kind kind = 0; kind < ARRAY_SIZE(kind_names); kind++) {
+        if (string_equal(json_string_value(json), kind_names[kind])) {
+            *(enum sandbox_kind *)member = kind;
+            return 0;
+        }
+    }
+    return -EINVAL;
+}
+
+static json_t *write_kind(const void *member)
+{
+    return json_string(kind_names[*(const enum sandbox_kind *)member]);
+}
+
+static const struct field_type field_kind = {
+    "cgroup, run, interface, docker, container, unit or pod", read_kind, write_kind, NULL, NULL};
+
+static int read_mode(const json_t *json, void *member, struct error *error)
+{
+    (void)error;
+    *(bool *)member = string_equal(json_string_value(json), sandbox_mode_name(true));
+    return string_equal(json_string_value(json), sandbox_mode_name(*(bool *)member)) ? 0 : -EINVAL;
+}
+
+static json_t *write_mode(const void *member)
+{
+    return json_string(sandbox_mode_name(*(const bool *)member));
+}
+
+const struct field_type field_mode = {"enforce or audit", read_mode, write_mode, NULL, NULL};
+
+/* Zero would read as no limit at all. */
+static int read_seconds(const json_t *json, void *member, struct error *error)
+{
+    (void)error;
+    *(uint32_t *)member = (uint32_t)json_integer_value(json);
+    return json_integer_value(json) > 0 && json_integer_value(json) <= INT32_MAX ? 0 : -EINVAL;
+}
+
+static json_t *write_seconds(const void *member)
+{
+    return json_integer(*(const uint32_t *)member);
+}
+
+const struct field_type field_seconds = {"a whole number of seconds, from 1 to 2147483647",
+                                         read_seconds, write_seconds, NULL, NULL};
+
+static int read_resolver(const json_t *json, void *member, struct error *error)
+{
+    struct destination *resolver = member;
+
+    (void)error;
+    resolver->port = DNS_PORT;
+    if (!json_is_string(json))
+        return -EINVAL;
+    return inet_parse_endpoint(json_string_value(json), &resolver->address, &resolver->port);
+}
+
+static json_t *write_resolver(const void *member)
+{
+    const struct destination *resolver = member;
+
+    return resolver->port
+               ? json_string(inet_format_endpoint(&resolver->address, resolver->port).text)
+               : json_null();
+}
+
+static const struct field_type field_resolver = {"ADDR, ADDR:PORT or [ADDR]:PORT", read_resolver,
+                                                 write_resolver, NULL, NULL};
+
+static int read_dns_listen(const json_t *json, void *member, struct error *error)
+{
+    const json_t *item;
+    size_t index;
+
+    json_array_foreach(json, index, item)
+        if (!json_is_string(item) || dns_listen_add(member, json_string_value(item), error) < 0)
+            return -EINVAL;
+    return json_is_array(json) ? 0 : -EINVAL;
+}
+
+static json_t *write_dns_listen(const void *member)
+{
+    const struct dns_listen *listen = member;
+    const struct address addresses[] = {listen->v4, listen->v6};
+    json_t *json = json_array();
+
+    for (size_t i = 0; i < ARRAY_SIZE(addresses); i++)
+        if (!address_is_loopback(&addresses[i]))
+            json_array_append_new(
+                json,
+                json_string(listen->port ? inet_format_endpoint(&addresses[i], listen->port).text
+                                         : inet_format(&addresses[i]).text));
+    return json;
+}
+
+static const struct field_type field_dns_listen = {"an array of ADDR[:PORT]", read_dns_listen,
+                                                   write_dns_listen, NULL, NULL};
+
+const struct field sandbox_sources_fields[] = {
+    FIELD("policies", field_strings, struct sandbox_sources, policies, .is_always_written = true),
+    FIELD("ceilings", field_strings, struct sandbox_sources, ceilings, .is_always_written = true),
+    FIELD("allows", field_strings, struct sandbox_sources, allows, .is_always_written = true),
+    FIELD("denies", field_strings, struct sandbox_sources, denies, .is_always_written = true),
+    FIELD("asks", field_strings, struct sandbox_sources, asks, .is_always_written = true),
+    FIELD("text", field_flag, struct sandbox_sources, is_text),
+    {0},
+};
+
+#define CONFIG(key, type, ...) FIELD(key, type, struct sandbox_config, __VA_ARGS__)
+
+const struct field sandbox_config_fields[] = {
+    CONFIG("name", field_text, name),
+    CONFIG("kind", field_kind, kind),
+    CONFIG("cgroup", field_text, cgroup),
+    CONFIG("netns", field_text, netns),
+    CONFIG("interface", field_text, interface),
+    CONFIG("dns_listen", field_dns_listen, dns_listen),
+    CONFIG("mode", field_mode, audit),
+    CONFIG("for", field_seconds, lease_seconds),
+    CONFIG("resolver", field_resolver, resolver),
+    CONFIG("search", field_text, search),
+    CONFIG("labels", field_labels, labels),
+    CONFIG("sources", field_struct, sources, .fields = sandbox_sources_fields),
+    CONFIG("workload", field_text, workload),
+    CONFIG("workload_path", field_text, workload_path),
+    CONFIG("container", field_text, container),
+    CONFIG("pod", field_text, pod),
+    CONFIG("namespace", field_text, pod_namespace),
+    CONFIG("docker_socket", field_text, docker_socket),
+    CONFIG("docker_name", field_text, docker_name),
+    CONFIG("docker_started", field_text, docker_started),
+    CONFIG("owner", field_count, owner),
+    CONFIG("exposed", field_strings, exposed),
+    CONFIG("brokered", field_flag, is_brokered),
+    CONFIG("unbrokered", field_text, unbrokered),
+    {0},
+};

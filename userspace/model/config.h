@@ -1,0 +1,91 @@
+/* What was asked of a sandbox. api/openapi.json describes the same members as JSON. */
+#pragma once
+
+#include <stdint.h>
+
+#include "address.h"
+#include "base/fields.h"
+
+enum sandbox_kind {
+    KIND_CGROUP,
+    KIND_RUN,
+    KIND_INTERFACE,
+    KIND_DOCKER,    /* a container that was attached while it ran */
+    KIND_CONTAINER, /* one that the OCI runtime enforced from its start */
+    KIND_UNIT,
+    KIND_POD,
+};
+
+/* What the command line named, with absolute paths, so that a reload can read it again. */
+struct sandbox_sources {
+    struct strings policies, allows, denies, asks, ceilings;
+    bool is_text; /* the rules came as text, and there is nothing to read again */
+};
+
+/* The host's addresses at which a guest's lookups are answered. One that is all zeros is none. */
+struct dns_listen {
+    struct address v4, v6;
+    uint16_t port; /* 0 for any */
+};
+
+/* Starts zeroed, and owns its strings. Only a target is required. */
+struct sandbox_config {
+    char *name; /* else one is made up */
+    enum sandbox_kind kind;
+
+    char *cgroup; /* an absolute path */
+    char *netns;  /* else that of the cgroup's processes, else the daemon's */
+    /* In place of those two: the host's end of a guest's link. */
+    char *interface;
+    struct dns_listen dns_listen;
+
+    bool audit;
+    uint32_t lease_seconds;      /* 0 for no lease */
+    struct destination resolver; /* port 0: the host's own */
+    char *search; /* a resolv.conf's search line, for a workload with no process to read it from */
+    struct labels labels;
+    struct sandbox_sources sources;
+
+    /*
+     * For what outlives its cgroup: "container:ID", "pod:UID" or "unit:NAME". The sandbox's state
+     * then waits for the workload's next start, until it is detached or `workload_path` is gone.
+     */
+    char *workload;
+    char *workload_path;
+
+    char *container, *pod, *pod_namespace; /* these go into each event */
+    char *docker_socket;  /* the engine that knows the container's neighbours and restarts */
+    char *docker_name;    /* a container that is made again under this name is enforced too */
+    char *docker_started; /* the engine's word for the start that is enforced, or was reported */
+
+    /*
+     * The process of `run`. When it ends, the cgroup is emptied and removed. Such a sandbox answers
+     * only this host, unless its policy lists more peers.
+     */
+    uint32_t owner;
+    struct strings exposed; /* the paths given to --expose-socket */
+    bool is_brokered;       /* `run` has a broker of Unix sockets */
+    char *unbrokered;       /* or else why it has none */
+};
+
+extern const struct field sandbox_config_fields[], sandbox_sources_fields[];
+/* For a bool that is true for "audit", and a uint32_t of seconds. */
+extern const struct field_type field_mode, field_seconds;
+
+/* Each returns 0, or -EINVAL and a message for the user. */
+int sandbox_config_check(const struct sandbox_config *config, struct error *error);
+int sandbox_name_check(const char *name, struct error *error);
+int dns_listen_add(struct dns_listen *listen, const char *text, struct error *error);
+
+struct sandbox_config sandbox_config_copy(const struct sandbox_config *config);
+void sandbox_config_clear(struct sandbox_config *config);
+
+/* With `owner` or `interface`, the kind goes without saying. */
+enum sandbox_kind sandbox_config_kind(const struct sandbox_config *config);
+const char *sandbox_kind_name(enum sandbox_kind kind);
+const char *sandbox_mode_name(bool audit);
+
+static inline const char *sandbox_config_target(const struct sandbox_config *config)
+{
+    return config->interface ? config->interface : config->cgroup;
+}

@@ -1,0 +1,86 @@
+#include "model/workload.h"
+
+#include <sha2.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+
+/* Tells one choice of rules from another, whatever its files hold by now. */
+static char *identify_rules(const struct sandbox_sources *sources, const char *digest)
+{
+    const struct strings *const lists[] = {&sources->policies, &sources->allows, &sources->denies,
+                                           &sources->asks};
+    char text[SHA256_DIGEST_STRING_LENGTH];
+    SHA2_CTX hash;
+
+    if (sources->is_text)
+        return xstrdup(digest);
+    SHA256Init(&hash);
+    for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
+        SHA256Update(&hash, (const uint8_t *)&lists[i]->count, sizeof(lists[i]->count));
+        for (size_t k = 0; k < lists[i]->count; k++)
+            SHA256Update(&hash, (const uint8_t *)lists[i]->items[k],
+                         strlen(lists[i]->items[k]) + 1);
+    }
+    return xstrdup(SHA256End(&hash, text));
+}
+
+struct sandbox_state workload_first_state(const struct sandbox_config *config, const char *digest)
+{
+    return (struct sandbox_state){
+        .lease_end_ns = clock_deadline(config->lease_seconds),
+        .started_rules = identify_rules(&config->sources, digest),
+        .started_in_audit = config->audit,
+    };
+}
+
+void workload_note_reload(struct sandbox_state *state, const struct sandbox_sources *sources,
+                          const char *digest)
+{
+    AUTO_FREE char *rules = identify_rules(sources, digest);
+
+    state->has_other_rules = !string_equal(rules, state->started_rules);
+}
+
+bool workload_keeps_rules(const struct sandbox_state *first, const struct sandbox_state *last)
+{
+    return last->has_other_rules && string_equal(first->started_rules, last->started_rules);
+}
+
+static void inherit_rules(struct sandbox_config *config, struct sandbox_state *state,
+                          const struct sandbox_sources *last)
+{
+    struct sandbox_sources sources = *last;
+
+    sources.ceilings = config->sources.ceilings;
+    fields_own(sandbox_sources_fields, &sources);
+    fields_clear(sandbox_sources_fields, &config->sources);
+    config->sources = sources;
+    state->has_other_rules = true;
+}
+
+void workload_inherit(struct sandbox_config *config, struct sandbox_state *state,
+                      const struct sandbox_config *last_config, const struct sandbox_state *last)
+{
+    CLEANUP(sandbox_state_clear) struct sandbox_state copy = sandbox_state_copy(last);
+
+    if (workload_keeps_rules(state, last))
+        inherit_rules(config, state, &last_config->sources);
+    if (config->audit == last->started_in_audit)
+        config->audit = last_config->audit;
+    if (config->lease_seconds == last_config->lease_seconds) {
+        state->lease_end_ns = last->lease_end_ns;
+        state->lease_end_is_logged = last->lease_end_is_logged;
+    }
+    state->is_locked = last->is_locked;
+    state->zone = last->zone;
+    state->grants = TAKE(copy.grants, (struct grants){0});
+    state->uploads = TAKE(copy.uploads, (struct uploads){0});
+}
+
+bool workload_has_history(const struct sandbox_config *config, const struct sandbox_state *state)
+{
+    return state->is_locked || state->lease_end_ns || state->grants.count || state->zone ||
+           state->uploads.count || state->has_other_rules ||
+           config->audit != state->started_in_audit;
+}

@@ -1,0 +1,229 @@
+#include "platform/docker/container.h"
+
+#include "base/alloc.h"
+#include "base/unix_http.h"
+#include "platform/oci/oci.h"
+
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
+
+int docker_socket(const char **path, struct error *error)
+{
+    static const char scheme[] = "unix://";
+    const char *host = getenv("DOCKER_HOST");
+
+    if (!host || !*host)
+        host = "unix:///run/docker.sock";
+    if (strncmp(host, scheme, strlen(scheme)) != 0 || host[strlen(scheme)] != '/')
+        return error_set(
+            error, -ENOTSUP,
+            "DOCKER_HOST is %s, and only an engine on this host, at unix:///PATH, can be used",
+            host);
+    *path = host + strlen(scheme);
+    return 0;
+}
+
+bool docker_is_id(const char *text)
+{
+    return text && strspn(text, "0123456789abcdef") == DOCKER_ID_LENGTH && !text[DOCKER_ID_LENGTH];
+}
+
+static bool is_privileged(const json_t *host)
+{
+    const json_t *capability;
+    size_t index;
+
+    json_array_foreach(json_object_get(host, "CapAdd"), index, capability) {
+        const char *name = json_string_value(capability);
+
+        if (name && (strcasestr(name, "SYS_ADMIN") || strcasecmp(name, "ALL") == 0))
+            return true;
+    }
+    return json_is_true(json_object_get(host, "Privileged"));
+}
+
+static void add_text(struct strings *strings, const json_t *text)
+{
+    const char *value = json_string_value(text);
+
+    if (value && *value)
+        strings_add(strings, value + (*value == '/'));
+}
+
+static void add_texts(struct strings *strings, const json_t *texts)
+{
+    const json_t *text;
+    size_t index;
+
+    json_array_foreach(texts, index, text)
+        add_text(strings, text);
+}
+
+static void read_endpoints(const json_t *details, struct api_container *networks)
+{
+    const char *network;
+    json_t *settings;
+
+    json_object_foreach(json_object_get(json_object_get(details, "NetworkSettings"), "Networks"),
+                        network, settings) {
+        const char *id = json_text(settings, "NetworkID");
+
+        /* Only user-defined networks have names. */
+        if (!id || !*id || strcmp(network, "bridge") == 0 || strcmp(network, "host") == 0 ||
+            strcmp(network, "none") == 0)
+            continue;
+
+        struct api_endpoint endpoint = {.network_id = xstrdup(id), .network = xstrdup(network)};
+
+        add_text(&endpoint.addresses, json_object_get(settings, "IPAddress"));
+        add_text(&endpoint.addresses, json_object_get(settings, "GlobalIPv6Address"));
+        add_text(&endpoint.names, json_object_get(details, "Name"));
+        add_texts(&endpoint.names, json_object_get(settings, "Aliases"));
+        add_texts(&endpoint.names, json_object_get(settings, "DNSNames"));
+        add_texts(&endpoint.links, json_object_get(settings, "Links"));
+        APPEND(networks->endpoints.items, networks->endpoints.count, endpoint);
+    }
+}
+
+bool docker_container_read(const char *socket, const json_t *details,
+                           struct docker_container *container)
+{
+    static const char shared[] = "container:";
+    const json_t *host = json_object_get(details, "HostConfig");
+    const json_t *state = json_object_get(details, "State");
+    const char *name = json_text(details, "Name"), *started = json_text(state, "StartedAt");
+    const char *restart = json_text(json_object_get(host, "RestartPolicy"), "Name") ?: "";
+    const char *mode = json_text(host, "NetworkMode") ?: "";
+
+    if (!docker_is_id(json_text(details, "Id")) || !name || !started || !json_text(state, "Status"))
+        return false;
+    *container = (struct docker_container){
+        .id = xstrdup(json_text(details, "Id")),
+        .name = xstrdup(name + (*name == '/')),
+        .status = xstrdup(json_text(state, "Status")),
+        .runtime = xstrdup(json_text(host, "Runtime") ?: ""),
+        .started = xstrdup(*started == '0' ? "" : started), /* in the year 0001 */
+        .is_privileged = is_privileged(host),
+        .has_restart_policy = *restart && strcmp(restart, "no") != 0,
+        .networks.docker_socket = xstrdup(socket),
+    };
+    if (json_is_true(json_object_get(state, "Running")))
+        container->pid = (pid_t)json_number_at(state, "Pid");
+    if (strncmp(mode, shared, strlen(shared)) == 0)
+        container->networks.network_of = xstrdup(mode + strlen(shared));
+    read_endpoints(details, &container->networks);
+    return true;
+}
+
+void docker_container_clear(struct docker_container *container)
+{
+    free(container->id);
+    free(container->name);
+    free(container->status);
+    free(container->runtime);
+    free(container->started);
+    fields_clear(api_container_fields, &container->networks);
+    *container = (struct docker_container){0};
+}
+
+/* -ENXIO for what the engine does not have. */
+static int get(const char *socket, const char *path, json_t **reply, struct error *error)
+{
+    AUTO_CLOSE const int fd = unix_http_connect(socket, DOCKER_TIMEOUT_MS);
+    AUTO_FREE char *text = NULL;
+    int status = fd < 0 ? fd : unix_http_send(fd, "GET", path, "", NULL);
+
+    if (status == 0)
+        status = unix_http_receive(fd, &text);
+    if (status < 0)
+        return error_set(error, -EIO, "cannot reach Docker at %s: %s", socket,
+                         strerror(status == -EAGAIN ? ETIMEDOUT : -status));
+
+    AUTO_JSON json_t *body = json_loads(text, JSON_ALLOW_NUL, NULL);
+    const char *message = json_text(body, "message");
+
+    if (status != 200 || !body)
+        return error_set(error, status == 404 && message ? -ENXIO : -EPROTO,
+                         "Docker at %s answered with status %d: %s", socket, status,
+                         message ?: "no message");
+    *reply = TAKE_PTR(body);
+    return 0;
+}
+
+static int check_runtime(const char *socket, const char *runtime, struct error *error)
+{
+    AUTO_JSON json_t *info = NULL;
+
+    if (!*runtime || strcmp(runtime, "runc") == 0 || strcmp(runtime, "io.containerd.runc.v2") == 0)
+        return 0;
+
+    const int result = get(socket, "/info", &info, error);
+    if (result < 0)
+        return result;
+
+    const json_t *entry = json_object_get(json_object_get(info, "Runtimes"), runtime);
+    const char *path = json_text(entry, "path");
+
+    /* Under our own wrapper, the daemon goes on to name the sandbox that it is in. */
+    if (path && (oci_runtime_is_supported(path) || strcmp(basename(path), "egressctl") == 0))
+        return 0;
+    return oci_refuse_runtime(runtime, error);
+}
+
+int docker_container_check(const struct docker_container *container, struct error *error)
+{
+    if (container->is_privileged)
+        return oci_refuse_privileged(container->name, error);
+    if (container->has_restart_policy)
+        return error_set(
+            error, -EPERM,
+            "the container %s has a restart policy, so by exiting it can run unfiltered for a moment; start it under 'egressctl oci-runtime', or run 'docker update --restart no %s'",
+            container->name, container->name);
+    return check_runtime(container->networks.docker_socket, container->runtime, error);
+}
+
+static int inspect(const char *name, struct docker_container *container, struct error *error)
+{
+    AUTO_FREE char *path = xasprintf("/containers/%s/json", name);
+    AUTO_JSON json_t *details = NULL;
+    const char *socket = NULL;
+    int result = docker_socket(&socket, error);
+
+    if (result == 0)
+        result = get(socket, path, &details, error);
+    if (result == -ENXIO)
+        return error_set(error, result, "Docker has no container %s; 'docker ps' lists them", name);
+    if (result < 0)
+        return result;
+    if (!docker_container_read(socket, details, container))
+        return error_set(error, -EPROTO, "what answers at %s is not Docker", socket);
+    if (container->pid <= 0)
+        return error_set(
+            error, -ESRCH,
+            "the container %s is not running (it is %s); 'egressctl oci-runtime' enforces one from its start",
+            name, container->status);
+    return docker_container_check(container, error);
+}
+
+int docker_resolve(const char *name, struct sandbox_config *config, struct error *error)
+{
+    CLEANUP(docker_container_clear) struct docker_container container = {0};
+
+    name += *name == '/';
+    if (!*name || *name == '.' || name[strspn(name, NAME_CHARACTERS)])
+        return error_set(
+            error, -EINVAL,
+            "--docker takes a container's name or id, of letters, digits, '_', '.' and '-'");
+
+    int result = inspect(name, &container, error);
+    if (result == 0)
+        result = oci_locate(container.id, container.pid, config, error);
+    if (result < 0)
+        return result;
+    if (!config->name)
+        config->name = xasprintf("%.128s", container.name);
+    config->kind = KIND_DOCKER;
+    string_set(&config->docker_socket, container.networks.docker_socket);
+    string_set(&config->docker_name, container.name);
+    string_set(&config->docker_started, container.started);
+    return 0;
+}

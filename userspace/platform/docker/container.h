@@ -1,0 +1,37 @@
+/* What Docker says of a container, and what that means for a sandbox. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "api/directory_messages.h"
+#include "model/config.h"
+
+#define DOCKER_ID_LENGTH 64
+#define DOCKER_TIMEOUT_MS 15000
+
+/* Starts zeroed. */
+struct docker_container {
+    char *id, *name;
+    char *status, *runtime;
+    pid_t pid;     /* 0 unless it runs */
+    char *started; /* the time of its last start, as text that sorts; "" if it never ran */
+    bool is_privileged, has_restart_policy;
+    struct api_container networks;
+};
+
+/* The socket that DOCKER_HOST names, or else the usual one. */
+int docker_socket(const char **path, struct error *error);
+
+/* Whether the text is a container's whole id. Takes NULL. */
+bool docker_is_id(const char *text);
+
+/* Reads the answer to GET /containers/ID/json. Returns false if it is no such thing. */
+bool docker_container_read(const char *socket, const json_t *details,
+                           struct docker_container *container);
+void docker_container_clear(struct docker_container *container);
+
+/* Fails if the container has a way out of its sandbox. May ask the engine, and then blocks. */
+int docker_container_check(const struct docker_container *container, struct error *error);
+
+/* Points a config at the running container with this name or id. Blocks. */
+int docker_resolve(const char *name, struct sandbox_config *config, struct error *error);

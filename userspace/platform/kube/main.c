@@ -1,0 +1,356 @@
+/*
+ * The DaemonSet's process. It stands between the cluster and the daemon, which therefore never
+ * waits for the API server. One agent at a time serves a node; in a rollout the next one waits for
+ * its turn with its copy of the cluster already made.
+ */
+#include <event2/listener.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/file.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include "api/instance.h"
+#include "api/peer.h"
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/inet.h"
+#include "events/text.h"
+#include "platform/kube/call.h"
+#include "platform/kube/chain.h"
+#include "platform/kube/node.h"
+#include "platform/kube/supervisor.h"
+
+#define LOCK "/run/egressctl/kubernetes.lock"
+
+/* Without a change in the cluster, this mends what failed or was changed by hand. */
+#define TICKS_BETWEEN_ROUNDS 30
+
+static const struct timeval tick_interval = {.tv_sec = 1};
+static const struct timeval turn_interval = {.tv_usec = 20000};
+static const struct timeval settling_time = {.tv_usec = 50000};
+static const struct timeval caller_limit = {.tv_sec = 2};
+
+struct kube_agent_options {
+    const char *egressctl; /* the path to start the daemon by */
+    const char *node;
+    const char *namespace; /* its own, which holds the policies */
+    const char *daemonset;
+};
+
+struct agent {
+    const struct kube_agent_options *options;
+    struct event_base *loop;
+    struct event *tick, *round, *terminate, *interrupt;
+    struct evconnlistener *listener; /* NULL until it has its turn and knows the cluster */
+    struct kube_api api;
+    struct kube_node node;
+    struct kube_mirror daemonsets;
+    struct kube_supervisor supervisor;
+
+    int lock;
+    bool has_turn;
+    bool has_seen_daemonset;
+    unsigned ticks_to_round;
+    json_t *published;   /* what KUBE_NAMESPACES_FILE holds */
+    struct error defect; /* why the plugin is not in place; empty when it is */
+};
+
+static void on_change(void *context)
+{
+    struct agent *agent = context;
+
+    agent->has_seen_daemonset |= json_object_size(agent->daemonsets.objects) > 0;
+    if (!evtimer_pending(agent->round, NULL))
+        evtimer_add(agent->round, &settling_time);
+}
+
+static int answer(struct agent *agent, const json_t *request, json_t *result, struct error *error)
+{
+    const struct destination *dns = &agent->node.dns.servers.list[0];
+    CLEANUP(kube_sandboxes_clear) struct kube_sandboxes sandboxes = {0};
+
+    if (json_has_text(request, "command", "add")) {
+        on_change(agent);
+        return kube_admit_add(&agent->node, request, error);
+    }
+    if (json_has_text(request, "command", "check"))
+        return kube_admit_check(&agent->node, request, error);
+    if (!json_has_text(request, "command", "ready"))
+        return error_set(error, -EPROTO, "the agent does not know this request");
+    if (*agent->defect.text)
+        return error_set(error, -EAGAIN, "%s", agent->defect.text);
+    json_object_set_new(result, "resolver",
+                        json_string(inet_format_endpoint(&dns->address, dns->port).text));
+    return kube_pod_list(&sandboxes, error);
+}
+
+static void on_accept(struct evconnlistener *listener, evutil_socket_t accepted,
+                      struct sockaddr *address, int size, void *agent)
+{
+    AUTO_CLOSE const int fd = accepted;
+    struct actor peer = {0};
+    struct error error;
+
+    (void)listener, (void)address, (void)size;
+    if (setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &caller_limit, sizeof(caller_limit)) < 0 ||
+        peer_admit(fd, &peer, &error) < 0)
+        return;
+    free(peer.comm);
+
+    AUTO_JSON json_t *request = kube_receive(fd);
+    AUTO_JSON json_t *result = json_object();
+    if (!request)
+        return;
+
+    AUTO_JSON json_t *reply = answer(agent, request, result, &error) < 0
+                                  ? json_pack("{s:o}", "error", text_to_json(error.text))
+                                  : json_pack("{s:O}", "result", result);
+    kube_send(fd, reply);
+}
+
+static int publish_namespaces(struct agent *agent, struct error *error)
+{
+    AUTO_JSON json_t *namespaces = json_object();
+    const char *key;
+    json_t *namespace;
+
+    json_object_foreach(agent->node.namespaces.objects, key, namespace)
+        json_object_set_new(namespaces, kube_meta(namespace, "name"),
+                            json_boolean(kube_namespace_opts_in(namespace)));
+    if (json_equal(namespaces, agent->published))
+        return 0;
+    json_decref(TAKE_PTR(agent->published));
+
+    AUTO_FREE char *text = json_dumps(namespaces, JSON_COMPACT);
+    const int result =
+        text ? file_replace(KUBE_NAMESPACES_FILE, text, strlen(text), 0600) : -ENOMEM;
+
+    if (result < 0) {
+        unlink(KUBE_NAMESPACES_FILE); /* an older one may let a pod through */
+        return error_errno(error, result, "cannot write " KUBE_NAMESPACES_FILE);
+    }
+    agent->published = TAKE_PTR(namespaces);
+    return 0;
+}
+
+static int open_socket(struct agent *agent, struct error *error)
+{
+    const struct sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = KUBE_SOCKET};
+    const int result = kube_chain_install_plugin(error);
+
+    if (result < 0)
+        return result;
+    unlink(KUBE_SOCKET);
+    agent->listener = evconnlistener_new_bind(
+        agent->loop, on_accept, agent,
+        LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_LEAVE_SOCKETS_BLOCKING, SOMAXCONN,
+        (const struct sockaddr *)&address, sizeof(address));
+    return agent->listener ? 0 : error_errno(error, -errno, "cannot listen on " KUBE_SOCKET);
+}
+
+/* In this order, so that the plugin has all it needs by the time that a runtime finds it. */
+static void keep_installed(struct agent *agent)
+{
+    struct error error;
+    int result = agent->listener ? 0 : open_socket(agent, &error);
+
+    if (result == 0)
+        result = publish_namespaces(agent, &error);
+    if (result == 0)
+        result = kube_chain_update(&error);
+    if (result < 0 && strcmp(error.text, agent->defect.text) != 0)
+        log_message("%s", error.text);
+    agent->defect = result < 0 ? error : (struct error){0};
+}
+
+static bool can_serve(const struct agent *agent)
+{
+    const struct kube_node *node = &agent->node;
+
+    return agent->has_turn && node->namespaces.objects && node->configmaps.objects &&
+           node->pods.objects;
+}
+
+static void on_round(evutil_socket_t fd, short what, void *context)
+{
+    struct agent *agent = context;
+    struct error error;
+
+    (void)fd, (void)what;
+    if (!can_serve(agent))
+        return;
+    keep_installed(agent);
+    agent->ticks_to_round = kube_reconcile(&agent->node, &error) < 0 ? 0 : TICKS_BETWEEN_ROUNDS;
+}
+
+static void on_tick(evutil_socket_t fd, short what, void *context)
+{
+    struct agent *agent = context;
+
+    (void)fd, (void)what;
+    if (!agent->has_turn && flock(agent->lock, LOCK_EX | LOCK_NB) == 0) {
+        agent->has_turn = true;
+        kube_library_open(&agent->node.library, &agent->node.configmaps);
+    }
+    evtimer_add(agent->tick, agent->has_turn ? &tick_interval : &turn_interval);
+    if (!agent->has_turn)
+        return;
+    kube_supervisor_check(&agent->supervisor, agent->options->egressctl);
+    if (can_serve(agent))
+        keep_installed(agent);
+    if (agent->ticks_to_round > 0)
+        agent->ticks_to_round--;
+    else
+        on_change(agent);
+}
+
+static void on_stop(evutil_socket_t signal, short what, void *loop)
+{
+    (void)signal, (void)what;
+    event_base_loopbreak(loop);
+}
+
+static void follow(struct agent *agent, struct kube_mirror *mirror, struct kube_mirror what)
+{
+    *mirror = what;
+    mirror->api = &agent->api;
+    mirror->group = what.group ? what.group : "/api/v1";
+    mirror->changed = on_change;
+    mirror->context = agent;
+    kube_mirror_start(mirror);
+}
+
+static void follow_cluster(struct agent *agent)
+{
+    const struct kube_agent_options *options = agent->options;
+    struct kube_node *node = &agent->node;
+
+    follow(agent, &node->namespaces, (struct kube_mirror){.resource = "namespaces"});
+    follow(agent, &node->configmaps,
+           (struct kube_mirror){.resource = "configmaps", .namespace = options->namespace});
+    follow(agent, &node->pods,
+           (struct kube_mirror){.resource = "pods",
+                                .selector = xasprintf("spec.nodeName%%3D%s", options->node)});
+    follow(agent, &agent->daemonsets,
+           (struct kube_mirror){.group = "/apis/apps/v1",
+                                .resource = "daemonsets",
+                                .namespace = options->namespace,
+                                .selector = xasprintf("metadata.name%%3D%s", options->daemonset)});
+    node->notices = (struct kube_notices){.api = &agent->api, .node = options->node};
+    dns_resolv_conf_follow("/etc/resolv.conf", &node->dns);
+}
+
+static int start(struct agent *agent, struct error *error)
+{
+    agent->loop = event_base_new();
+    if (!agent->loop)
+        return error_set(error, -ENOMEM, "cannot create the event loop");
+
+    int result = kube_api_open(&agent->api, agent->loop, error);
+    if (result == 0)
+        result = instance_make_directories(error);
+    if (result < 0)
+        return result;
+    agent->lock = open(LOCK, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (agent->lock < 0)
+        return error_errno(error, -errno, "cannot open " LOCK);
+
+    agent->tick = evtimer_new(agent->loop, on_tick, agent);
+    agent->round = evtimer_new(agent->loop, on_round, agent);
+    agent->terminate = evsignal_new(agent->loop, SIGTERM, on_stop, agent->loop);
+    agent->interrupt = evsignal_new(agent->loop, SIGINT, on_stop, agent->loop);
+    evtimer_add(agent->tick, &(struct timeval){0});
+    event_add(agent->terminate, NULL);
+    event_add(agent->interrupt, NULL);
+    follow_cluster(agent);
+    return 0;
+}
+
+/*
+ * A rollout and a removal both end in SIGTERM. By then a removal has taken our credentials too, but
+ * the open watches have seen it. A refusal by the API server is never taken for a removal.
+ */
+static bool is_removed(struct agent *agent)
+{
+    const struct kube_agent_options *options = agent->options;
+    const json_t *home = kube_mirror_find(&agent->node.namespaces, NULL, options->namespace);
+    const json_t *own =
+        kube_mirror_fetch(&agent->daemonsets, options->namespace, options->daemonset);
+
+    return kube_meta(home, "deletionTimestamp") ||
+           (agent->has_seen_daemonset && (!own || kube_meta(own, "deletionTimestamp")));
+}
+
+/* With no daemon their lookups would fail, so the pods go free. */
+static int uninstall(struct error *error)
+{
+    CLEANUP(kube_sandboxes_clear) struct kube_sandboxes sandboxes = {0};
+
+    log_message("the DaemonSet is deleted: leaving this node");
+    kube_chain_remove();
+
+    int result = kube_pod_list(&sandboxes, error);
+    for (size_t i = 0; i < sandboxes.count; i++)
+        if (kube_pod_detach(&sandboxes.items[i], error) < 0)
+            result = -EIO;
+    return result;
+}
+
+static void agent_clear(struct agent *agent)
+{
+    struct event *const events[] = {agent->tick, agent->round, agent->terminate, agent->interrupt};
+
+    if (agent->listener) {
+        unlink(KUBE_SOCKET);
+        evconnlistener_free(agent->listener);
+    }
+    kube_supervisor_stop(&agent->supervisor);
+    closep(&agent->lock);
+    kube_notices_clear(&agent->node.notices);
+    kube_library_close(&agent->node.library);
+    kube_mirror_stop(&agent->node.namespaces);
+    kube_mirror_stop(&agent->node.configmaps);
+    kube_mirror_stop(&agent->node.pods);
+    kube_mirror_stop(&agent->daemonsets);
+    kube_api_close(&agent->api);
+    dns_resolv_conf_clear(&agent->node.dns);
+    json_decref(agent->published);
+    for (size_t i = 0; i < ARRAY_SIZE(events); i++)
+        if (events[i])
+            event_free(events[i]);
+    if (agent->loop)
+        event_base_free(agent->loop);
+}
+
+/* Returns after SIGTERM. If the DaemonSet is deleted, it first frees the node and its pods. */
+static int serve(const struct kube_agent_options *options, struct error *error)
+{
+    CLEANUP(agent_clear) struct agent agent = {.options = options, .lock = -1};
+
+    umask(077);
+    signal(SIGPIPE, SIG_IGN);
+
+    const int result = start(&agent, error);
+    if (result < 0)
+        return result;
+    if (event_base_dispatch(agent.loop) < 0)
+        return error_set(error, -EIO, "the event loop failed");
+    return agent.has_turn && is_removed(&agent) ? uninstall(error) : 0;
+}
+
+/* `egressctl kube-agent` has checked the arguments. */
+int main(int argc, char **argv)
+{
+    struct error error = {"run 'egressctl kube-agent' instead"};
+
+    prctl(PR_SET_NAME, "egressctl-kube");
+    if (argc == 5 &&
+        serve(&(struct kube_agent_options){argv[1], argv[2], argv[3], argv[4]}, &error) == 0)
+        return EXIT_SUCCESS;
+
+    AUTO_FREE char *message = text_escape(error.text);
+    log_message("%s", message);
+    return EXIT_FAILURE;
+}
