@@ -8,8 +8,10 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <sha2.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/sysinfo.h>
 
 #include "base/alloc.h"
@@ -19,6 +21,7 @@
 #include "egress.skel.h"
 
 #define MAX_LOADERS 4
+#define NO_PROGRAM PROGRAM_COUNT
 #define SLOTS_SIZE (MAX_SANDBOXES * sizeof(struct sandbox_slot))
 
 static const char *const map_names[MAP_COUNT] = {
@@ -149,32 +152,21 @@ static struct egress_bpf *open_skeleton(void)
     return skeleton;
 }
 
-/* What one thread loads. With no program, the maps alone. */
-struct share {
-    const char *maps, *programs;
-    pthread_t thread;
-    unsigned work;
-    int result;
-    bool has_thread;
-    bool has[PINNED_PROGRAM_COUNT];
-    struct error error;
-};
-
-static int load_share(const struct share *share, struct error *error)
+/* Loads and pins one program. With NO_PROGRAM it only creates the maps that are missing. */
+static int load_program(const char *maps, const char *programs, size_t index, struct error *error)
 {
     CLEANUP(egress_bpf__destroyp) struct egress_bpf *skeleton = open_skeleton();
-    struct bpf_program *program;
     struct bpf_map *map;
     int result = 0;
 
     if (!skeleton)
         return error_errno(error, -errno, "cannot open the BPF programs");
-    for (size_t i = 0; i < PINNED_PROGRAM_COUNT; i++)
-        bpf_program__set_autoload(find_program(skeleton, i), share->has[i]);
+    if (index != NO_PROGRAM)
+        bpf_program__set_autoload(find_program(skeleton, index), true);
 
     /* libbpf reuses a map that is pinned at its path, and pins there a map that it creates. */
     bpf_object__for_each_map(map, skeleton->obj) {
-        AUTO_FREE char *path = xasprintf("%s/%s", share->maps, bpf_map__name(map));
+        AUTO_FREE char *path = xasprintf("%s/%s", maps, bpf_map__name(map));
 
         if (result == 0 && !bpf_map__is_internal(map))
             result = bpf_map__set_pin_path(map, path);
@@ -183,69 +175,53 @@ static int load_share(const struct share *share, struct error *error)
         result = egress_bpf__load(skeleton);
     if (result < 0)
         return error_errno(error, result, "the kernel refused the BPF programs");
+    if (index == NO_PROGRAM)
+        return 0;
 
-    bpf_object__for_each_program(program, skeleton->obj) {
-        AUTO_FREE char *path = xasprintf("%s/%s", share->programs, bpf_program__name(program));
+    AUTO_FREE char *path = xasprintf("%s/%s", programs, program_names[index]);
 
-        if (bpf_program__autoload(program) && bpf_program__pin(program, path) < 0)
-            return error_errno(error, -errno, "cannot pin the BPF program %s", path);
-    }
+    if (bpf_program__pin(find_program(skeleton, index), path) < 0)
+        return error_errno(error, -errno, "cannot pin the BPF program %s", path);
     return 0;
 }
 
-static void *run_share(void *context)
+struct load_queue {
+    const char *maps, *programs;
+    atomic_size_t next;
+    atomic_int result; /* the first failure, whose thread alone writes `error` */
+    struct error *error;
+};
+
+static void *load_from_queue(void *context)
 {
-    struct share *share = context;
+    struct load_queue *queue = context;
+    struct error error;
 
-    share->result = load_share(share, &share->error);
-    return NULL;
-}
+    for (size_t i; !queue->result && (i = queue->next++) < PINNED_PROGRAM_COUNT;) {
+        const int result =
+            is_supported(i) ? load_program(queue->maps, queue->programs, i, &error) : 0;
 
-static void deal_programs(struct share *shares, size_t count)
-{
-    /* Roughly the verifier's time for each, relative to the others. The rest take next to none. */
-    static const unsigned work[PINNED_PROGRAM_COUNT] = {
-        [PROGRAM_OUTBOUND] = 6, [PROGRAM_CONNECT4] = 3, [PROGRAM_CONNECT6] = 3,
-        [PROGRAM_SENDMSG4] = 3, [PROGRAM_SENDMSG6] = 3, [PROGRAM_VETH] = 2,
-        [PROGRAM_LOOPBACK] = 2, [PROGRAM_INBOUND] = 1,  [PROGRAM_PROBE] = 1,
-    };
-
-    for (size_t program = 0; program < PINNED_PROGRAM_COUNT; program++) {
-        struct share *lightest = shares;
-
-        for (size_t i = 1; i < count; i++)
-            if (shares[i].work < lightest->work)
-                lightest = &shares[i];
-        lightest->has[program] = is_supported(program);
-        lightest->work += work[program];
+        if (result < 0 && atomic_compare_exchange_strong(&queue->result, &(int){0}, result))
+            *queue->error = error;
     }
+    return NULL;
 }
 
 /* The verifier takes most of a cold start, and can work on several programs at once. */
 static int load_programs(const char *maps, const char *programs, struct error *error)
 {
-    const size_t count = get_nprocs() < MAX_LOADERS ? (size_t)get_nprocs() : MAX_LOADERS;
-    struct share shares[MAX_LOADERS] = {0};
-    int result = 0;
+    struct load_queue queue = {.maps = maps, .programs = programs, .error = error};
+    pthread_t threads[MAX_LOADERS - 1];
+    int count = 0;
 
-    deal_programs(shares, count);
-    for (size_t i = 0; i < count; i++) {
-        shares[i].maps = maps;
-        shares[i].programs = programs;
-        shares[i].has_thread = pthread_create(&shares[i].thread, NULL, run_share, &shares[i]) == 0;
-    }
-    for (size_t i = 0; i < count; i++) {
-        if (shares[i].has_thread)
-            pthread_join(shares[i].thread, NULL);
-        else
-            run_share(&shares[i]);
-        if (shares[i].result < 0) {
-            result = shares[i].result;
-            *error = shares[i].error;
-        }
-    }
+    while (count < MIN(get_nprocs(), MAX_LOADERS) - 1 &&
+           pthread_create(&threads[count], NULL, load_from_queue, &queue) == 0)
+        count++;
+    load_from_queue(&queue);
+    while (count > 0)
+        pthread_join(threads[--count], NULL);
     malloc_trim(0);
-    return result;
+    return queue.result;
 }
 
 static int load_and_pin(const char *pins, const char *maps, const char *programs,
@@ -260,7 +236,7 @@ static int load_and_pin(const char *pins, const char *maps, const char *programs
     /* The old programs go first, or a crash could leave them pinned beside maps that they lack. */
     unpin_programs(pins);
     unpin_uncounted_maps(maps);
-    result = load_share(&(struct share){.maps = maps, .programs = draft}, error);
+    result = load_program(maps, draft, NO_PROGRAM, error);
     if (result == 0)
         result = load_programs(maps, draft, error);
 
