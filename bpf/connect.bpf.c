@@ -66,9 +66,10 @@ static __always_inline bool may_be_own(struct bpf_sock_addr *context, const stru
     return own;
 }
 
-static __always_inline enum outcome vet(struct bpf_sock_addr *context,
-                                        const struct sandbox *sandbox, struct socket_state *state,
-                                        struct attempt *attempt)
+static __always_inline enum outcome check_destination(struct bpf_sock_addr *context,
+                                                      const struct sandbox *sandbox,
+                                                      struct socket_state *state,
+                                                      struct attempt *attempt)
 {
     const bool udp = attempt->to.protocol == IPPROTO_UDP;
 
@@ -99,7 +100,7 @@ static __always_inline enum outcome vet(struct bpf_sock_addr *context,
     state->vetted = sandbox->view.generation;
     state->claim.checking = attempt->judgement.needs_name;
     if (!udp)
-        claim_note_terms(&state->claim, &attempt->judgement);
+        remember_conditions(&state->claim, &attempt->judgement);
     else if (attempt->judgement.watched && state->role != ROLE_CLIENT)
         state->by_header = true;
     return PASS;
@@ -161,7 +162,7 @@ static __noinline enum outcome handle(struct bpf_sock_addr *context, const struc
         if (state->role != ROLE_NEW)
             bpf_sk_storage_delete(&hellos, sk);
         begin_connection(state, request);
-        return request->redirect ? PASS : vet(context, sandbox, state, attempt);
+        return request->redirect ? PASS : check_destination(context, sandbox, state, attempt);
     }
 
     if (request->chose_source)
@@ -175,7 +176,7 @@ static __noinline enum outcome handle(struct bpf_sock_addr *context, const struc
     /* Resolver libraries connect UDP sockets only to sort addresses, so the first send decides. */
     if (request->call == CALL_CONNECT || request->redirect)
         return PASS;
-    return vet(context, sandbox, state, attempt);
+    return check_destination(context, sandbox, state, attempt);
 }
 
 static __always_inline bool is_tcp_or_udp(const struct bpf_sock_addr *context)

@@ -27,7 +27,7 @@ static __always_inline const struct flow_value *flow_touch(const struct flow_key
 
 /*
  * Whether a datagram that no rule allows may pass as a reply. It may change the reason if not. An
- * address can move to or from this host, so the host's flow both came and goes over loopback.
+ * address can move to or from this host, so the peer is local only if both directions use loopback.
  */
 static OWN_FRAME bool flow_is_reply(const struct sandbox *sandbox, struct attempt *attempt,
                                     bool stays_on_host)

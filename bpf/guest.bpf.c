@@ -15,7 +15,7 @@
 #define MAX_TCP_WINDOW (1U << 30)
 
 /* One frame, in either direction. */
-struct crossing {
+struct frame_context {
     struct sandbox sandbox;
     struct packet packet;
 
@@ -38,7 +38,7 @@ _Static_assert(__builtin_offsetof(struct attempt, to) ==
 /* Too large for the stack. */
 static const struct connection blank;
 
-static __always_inline bool find_sandbox(const struct __sk_buff *skb, struct crossing *frame)
+static __always_inline bool find_sandbox(const struct __sk_buff *skb, struct frame_context *frame)
 {
     const __u32 ifindex = skb->ifindex;
 
@@ -50,12 +50,12 @@ static __always_inline bool find_sandbox(const struct __sk_buff *skb, struct cro
     return frame->link && sandbox_from_ref(frame->link->sandbox, &frame->sandbox);
 }
 
-static __always_inline bool is_tcp(const struct crossing *frame)
+static __always_inline bool is_tcp(const struct frame_context *frame)
 {
     return frame->packet.to.protocol == IPPROTO_TCP;
 }
 
-static __always_inline bool find_table(struct crossing *frame)
+static __always_inline bool find_table(struct frame_context *frame)
 {
     const __u32 index = CONNECTION_TABLES * frame->sandbox.ref.slot +
                         (is_tcp(frame) ? CONNECTIONS_TCP : CONNECTIONS_OTHER);
@@ -64,13 +64,14 @@ static __always_inline bool find_table(struct crossing *frame)
     return frame->table;
 }
 
-static __always_inline bool opens_connection(const struct crossing *frame)
+static __always_inline bool opens_connection(const struct frame_context *frame)
 {
     return (frame->packet.tcp_flags & (TCP_SYN | TCP_ACK | TCP_RST)) == TCP_SYN;
 }
 
 /* The frame's connection. A SYN has none, unless it repeats the one that opened it. */
-static __always_inline struct connection *find_connection(struct crossing *frame, bool to_guest)
+static __always_inline struct connection *find_connection(struct frame_context *frame,
+                                                          bool to_guest)
 {
     struct connection *connection = bpf_map_lookup_elem(frame->table, &frame->key);
 
@@ -82,7 +83,7 @@ static __always_inline struct connection *find_connection(struct crossing *frame
     return connection;
 }
 
-static __noinline struct connection *add_connection(struct crossing *frame)
+static __noinline struct connection *add_connection(struct frame_context *frame)
 {
     if (bpf_map_update_elem(frame->table, &frame->key, &blank, BPF_ANY))
         return NULL;
@@ -97,7 +98,7 @@ static __noinline struct connection *add_connection(struct crossing *frame)
  * For a frame that passes. A TCP connection is forgotten at a reset, or once both ends have closed
  * and the guest has nothing left to send again.
  */
-static __always_inline void track(const struct __sk_buff *skb, struct crossing *frame,
+static __always_inline void track(const struct __sk_buff *skb, struct frame_context *frame,
                                   struct connection *connection, bool to_guest)
 {
     const struct packet *packet = &frame->packet;
@@ -118,7 +119,7 @@ static __always_inline void track(const struct __sk_buff *skb, struct crossing *
     }
 }
 
-static __always_inline struct destination resolver_of(const struct crossing *frame)
+static __always_inline struct destination resolver_of(const struct frame_context *frame)
 {
     return (struct destination){
         .address = address_is_v4(&frame->packet.to.address) ? frame->link->dns4 : frame->link->dns6,
@@ -127,15 +128,15 @@ static __always_inline struct destination resolver_of(const struct crossing *fra
     };
 }
 
-static __always_inline int refuse_frame(struct __sk_buff *skb, struct crossing *frame,
+static __always_inline int refuse_frame(struct __sk_buff *skb, struct frame_context *frame,
                                         enum reason reason)
 {
     refuse(&frame->sandbox, &frame->attempt, reason);
     return reason == REASON_DNS_BYPASS ? frame_reject(skb, &frame->packet) : TC_ACT_SHOT;
 }
 
-/* Whatever server the guest asks, and whichever neighbour it hands the frame to. */
-static __noinline int turn_to_resolver(struct __sk_buff *skb, struct crossing *frame)
+/* Redirects a DNS query to the sandbox's resolver, whatever its destination address and MAC. */
+static __noinline int turn_to_resolver(struct __sk_buff *skb, struct frame_context *frame)
 {
     const struct destination resolver = resolver_of(frame);
 
@@ -160,7 +161,7 @@ static __noinline int turn_to_resolver(struct __sk_buff *skb, struct crossing *f
 }
 
 /* A later fragment has no ports. It passes just after a first one to the same address did. */
-static __noinline bool follow_fragments(struct crossing *frame)
+static __noinline bool follow_fragments(struct frame_context *frame)
 {
     frame->key.guest.port = frame->key.remote.port = 0;
     frame->key.guest.protocol = frame->key.remote.protocol = IPPROTO_FRAGMENT;
@@ -176,7 +177,7 @@ static __noinline bool follow_fragments(struct crossing *frame)
     return true;
 }
 
-static __noinline bool is_to_host_mac(struct __sk_buff *skb, const struct crossing *frame)
+static __noinline bool is_to_host_mac(struct __sk_buff *skb, const struct frame_context *frame)
 {
     const __u16 *host = (const __u16 *)frame->link->host_mac;
     __u16 mac[ETH_ALEN / 2];
@@ -186,7 +187,7 @@ static __noinline bool is_to_host_mac(struct __sk_buff *skb, const struct crossi
 }
 
 /* Sets the attempt's judgement. `claim` is the connection's, as it will be if it is allowed. */
-static __always_inline void judge_frame(struct __sk_buff *skb, struct crossing *frame,
+static __always_inline void judge_frame(struct __sk_buff *skb, struct frame_context *frame,
                                         const struct connection *connection, struct claim *claim)
 {
     struct attempt *attempt = &frame->attempt;
@@ -211,11 +212,11 @@ static __always_inline void judge_frame(struct __sk_buff *skb, struct crossing *
         claim->admitted = true;
     }
     claim->checking = claim->checking && attempt->judgement.needs_name;
-    claim_note_terms(claim, &attempt->judgement);
+    remember_conditions(claim, &attempt->judgement);
 }
 
 /* For a frame with no cached verdict. Returns its connection if it may pass. */
-static __noinline struct connection *admit(struct __sk_buff *skb, struct crossing *frame,
+static __noinline struct connection *admit(struct __sk_buff *skb, struct frame_context *frame,
                                            struct connection *connection)
 {
     struct claim claim = {};
@@ -249,7 +250,7 @@ static __noinline struct connection *admit(struct __sk_buff *skb, struct crossin
     return connection;
 }
 
-static __noinline int check_guest_name(struct __sk_buff *skb, struct crossing *frame,
+static __noinline int check_guest_name(struct __sk_buff *skb, struct frame_context *frame,
                                        struct connection *connection)
 {
     struct stream stream = {
@@ -277,7 +278,7 @@ static __noinline int check_guest_name(struct __sk_buff *skb, struct crossing *f
  * A guest chooses its sequence numbers. So a segment is a retransmission only if it starts among
  * the bytes that were paid for, and any other that is not next starts the count anew.
  */
-static __always_inline void anchor_meter(const struct crossing *frame,
+static __always_inline void anchor_meter(const struct frame_context *frame,
                                          struct connection *connection)
 {
     struct claim *claim = &connection->claim;
@@ -291,11 +292,11 @@ static __always_inline void anchor_meter(const struct crossing *frame,
 }
 
 /* Returns TC_ACT_REDIRECT for a frame that should be rejected. */
-static __always_inline int check_connection(struct __sk_buff *skb, struct crossing *frame)
+static __always_inline int check_connection(struct __sk_buff *skb, struct frame_context *frame)
 {
     struct connection *connection = find_connection(frame, false);
 
-    /* What is left of a connection that has ended is no new attempt. */
+    /* A stray ACK, FIN or reset of a forgotten connection is judged, but not reported. */
     if (!connection && is_tcp(frame) && !(frame->packet.tcp_flags & TCP_SYN) &&
         !frame->packet.has_payload && !frame->sandbox.view.audit) {
         const struct claim spent = {.admitted = true, .checking = true, .only_asks = true};
@@ -317,8 +318,8 @@ static __always_inline int check_connection(struct __sk_buff *skb, struct crossi
     }
     if (frame->attempt.judgement.capped) {
         anchor_meter(frame, connection);
-        if (upload_pay(skb, &frame->sandbox, &frame->attempt, &frame->packet,
-                       is_tcp(frame) ? &connection->claim : NULL) != PASS)
+        if (charge_upload(skb, &frame->sandbox, &frame->attempt, &frame->packet,
+                          is_tcp(frame) ? &connection->claim : NULL) != PASS)
             return TC_ACT_REDIRECT;
     }
     track(skb, frame, connection, false);
@@ -326,7 +327,7 @@ static __always_inline int check_connection(struct __sk_buff *skb, struct crossi
 }
 
 /* Replies and errors go to the source, so a forged one would be a way out. */
-static __noinline bool has_forged_source(const struct crossing *frame)
+static __noinline bool has_forged_source(const struct frame_context *frame)
 {
     return !table_admits(frame->link->sources, &frame->packet.from.address) ||
            is_host(&frame->sandbox, &frame->packet.from.address);
@@ -348,7 +349,7 @@ static __always_inline bool trim_padding(struct __sk_buff *skb)
 SEC("tc")
 int egress_guest(struct __sk_buff *skb)
 {
-    struct crossing frame = {};
+    struct frame_context frame = {};
 
     if (!find_sandbox(skb, &frame))
         return TC_ACT_SHOT;
@@ -388,7 +389,7 @@ int egress_guest(struct __sk_buff *skb)
     return action;
 }
 
-static __always_inline int turn_from_resolver(struct __sk_buff *skb, struct crossing *frame)
+static __always_inline int turn_from_resolver(struct __sk_buff *skb, struct frame_context *frame)
 {
     frame->key.remote.port = DNS_PORT;
 
@@ -402,7 +403,7 @@ static __always_inline int turn_from_resolver(struct __sk_buff *skb, struct cros
     return frame_translate(skb, &frame->packet, FRAME_SOURCE, &server) ? TC_NEXT : TC_ACT_SHOT;
 }
 
-static __always_inline bool starts_inbound(struct __sk_buff *skb, const struct crossing *frame)
+static __always_inline bool starts_inbound(struct __sk_buff *skb, const struct frame_context *frame)
 {
     const int type = icmp_type(skb, &frame->packet);
 
@@ -415,9 +416,9 @@ static __always_inline bool starts_inbound(struct __sk_buff *skb, const struct c
 SEC("tc")
 int egress_to_guest(struct __sk_buff *skb)
 {
-    struct crossing frame = {};
+    struct frame_context frame = {};
 
-    /* A frame that came from the guest itself, such as our own reset, earns it nothing. */
+    /* A frame reflected from the guest itself, such as our own reset, opens no inbound flow. */
     if (skb->ingress_ifindex == skb->ifindex || !find_sandbox(skb, &frame) ||
         parse_packet(skb, &frame.packet) != REASON_OK || frame.packet.fragment == FRAGMENT_LATER ||
         !find_table(&frame))

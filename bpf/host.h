@@ -41,7 +41,7 @@ static __always_inline bool is_link_scoped(const struct address *address)
  * yet send it elsewhere. So TCP and UDP count only if a socket of the host is there to receive
  * them.
  *
- * With forwarding off the routes tell nothing, and the frame may be crossing a bridge. Then
+ * With forwarding off the routes tell nothing, and the frame may be frame_context a bridge. Then
  * `to_host_mac` decides: whether it is addressed to the host's own device.
  */
 VERIFIED_ONCE bool reaches_host(struct __sk_buff *skb, const struct packet *packet,

@@ -12,7 +12,7 @@ static __always_inline bool came_over_loopback(const struct __sk_buff *skb)
 }
 
 /* IPv6 lets in a packet that claims one of our own addresses, and IPv4 can be set to. */
-static __always_inline bool feigns_local(const struct __sk_buff *skb, const struct sandbox *sandbox,
+static __always_inline bool spoofs_local(const struct __sk_buff *skb, const struct sandbox *sandbox,
                                          const struct attempt *call)
 {
     return !came_over_loopback(skb) && is_local(sandbox, &call->to.address);
@@ -34,7 +34,7 @@ static __always_inline void note_udp_peer(struct __sk_buff *skb, const struct sa
         return;
 
     /* The reply would reach a service of this host that no rule opens. */
-    if (feigns_local(skb, sandbox, call))
+    if (spoofs_local(skb, sandbox, call))
         return;
     if (flow_note(sandbox, call->from.port, &call->to,
                   on_host ? FLOW_FROM_HOST : FLOW_FROM_NETWORK) &&
@@ -58,7 +58,7 @@ static __always_inline enum outcome check_caller(struct __sk_buff *skb,
     state->passes = 0;
     state->claim.checking = false;
     state->role = ROLE_SERVER;
-    if (sandbox->slot->inbound_closed && feigns_local(skb, sandbox, call))
+    if (sandbox->slot->inbound_closed && spoofs_local(skb, sandbox, call))
         return refuse(sandbox, call, REASON_FORGED_SOURCE);
     if (judge_inbound(sandbox, &call->to.address, came_over_loopback(skb))) {
         if (is_syn && !is_own_call(skb, sandbox, call))
@@ -87,7 +87,7 @@ static __noinline enum outcome check_inbound(struct __sk_buff *skb, struct bpf_s
     if (!tcp && state->passes == sandbox.view.generation && !state->by_header)
         return PASS;
 
-    /* A reply would follow a source route back. An unread datagram only earns no reply. */
+    /* A reply would follow a source route back. A datagram is delivered, but opens no flow. */
     if (parse_packet(skb, &packet) != REASON_OK)
         return tcp ? REFUSE : PASS;
 

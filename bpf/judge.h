@@ -50,7 +50,7 @@ static __always_inline bool is_open_to_names(const struct port_value *port)
     return is_open(port, FORM_TLS) || is_open(port, FORM_HTTP);
 }
 
-/* Of connections that race for different zones, the exchange lets one win. */
+/* Compare-and-swap, so that only one of two connections that race for different zones wins. */
 static __always_inline bool zone_enter(const struct sandbox *sandbox, __u64 zone, bool only_asks)
 {
     __u64 current = *(volatile __u64 *)&sandbox->slot->zone;
@@ -62,10 +62,10 @@ static __always_inline bool zone_enter(const struct sandbox *sandbox, __u64 zone
     return !current || current == zone;
 }
 
-/* The rules allow it on these terms, those of `port_class`, for as long as `until_ns` says. */
-static __always_inline void judge_terms(const struct sandbox *sandbox, __u32 port_class,
-                                        const struct terms *terms, __u64 until_ns,
-                                        const struct claim *claim, struct judgement *judgement)
+/* For a port that `port_class` allows until `until_ns`: checks its zone, and notes its caps. */
+static __always_inline void judge_conditions(const struct sandbox *sandbox, __u32 port_class,
+                                             const struct terms *terms, __u64 until_ns,
+                                             const struct claim *claim, struct judgement *judgement)
 {
     judgement->capped = terms->caps[0].meter ? port_class : 0;
     judgement->watched =
@@ -75,9 +75,10 @@ static __always_inline void judge_terms(const struct sandbox *sandbox, __u32 por
 }
 
 /* For a port that is open only to a connection that names its server. */
-static __always_inline void judge_claim(const struct sandbox *sandbox, const struct destination *to,
-                                        __u32 any_class, const struct port_value *any,
-                                        const struct claim *claim, struct judgement *judgement)
+static __always_inline void judge_wire_name(const struct sandbox *sandbox,
+                                            const struct destination *to, __u32 any_class,
+                                            const struct port_value *any, const struct claim *claim,
+                                            struct judgement *judgement)
 {
     const struct learned_value *entry =
         claim->name ? learned_lookup(sandbox, to, claim->name) : NULL;
@@ -86,13 +87,13 @@ static __always_inline void judge_claim(const struct sandbox *sandbox, const str
     const bool is_tls = claim->form == FORM_TLS;
 
     if (!claim->name && claim->checking)
-        judge_terms(sandbox, any_class, &any->terms,
-                    any->terms.until_ns[FORM_TLS] | any->terms.until_ns[FORM_HTTP], claim,
-                    judgement);
+        judge_conditions(sandbox, any_class, &any->terms,
+                         any->terms.until_ns[FORM_TLS] | any->terms.until_ns[FORM_HTTP], claim,
+                         judgement);
     else if (port && (is_tls ? is_open(port, FORM_TLS) : is_open(port, FORM_HTTP)))
-        judge_terms(sandbox, port_class, &port->terms,
-                    is_tls ? port->terms.until_ns[FORM_TLS] : port->terms.until_ns[FORM_HTTP],
-                    claim, judgement);
+        judge_conditions(sandbox, port_class, &port->terms,
+                         is_tls ? port->terms.until_ns[FORM_TLS] : port->terms.until_ns[FORM_HTTP],
+                         claim, judgement);
     else
         judgement->reason =
             claim->name && !is_open_to_names(port) ? REASON_WRONG_NAME : REASON_NO_NAME;
@@ -121,10 +122,10 @@ static __always_inline void judge_learned(const struct sandbox *sandbox,
     } else {
         entry->used_ns = now;
         if (is_open(port, FORM_ANY))
-            judge_terms(sandbox, port_class, &port->terms, port->terms.until_ns[FORM_ANY], claim,
-                        judgement);
+            judge_conditions(sandbox, port_class, &port->terms, port->terms.until_ns[FORM_ANY],
+                             claim, judgement);
         else
-            judge_claim(sandbox, to, port_class, port, claim, judgement);
+            judge_wire_name(sandbox, to, port_class, port, claim, judgement);
     }
 }
 
@@ -185,23 +186,25 @@ static __always_inline void judge_rules(const struct sandbox *sandbox, const str
         return;
     }
     if (port && is_open(port, FORM_ANY)) {
-        /* Where an address rule and a name rule overlap, the name's entry has the terms of both. */
+        /* Where an address rule and a name rule overlap, the name's entry has the conditions of
+         * both. */
         const struct learned_value *entry =
             rule->names_add_terms || has_grants ? learned_lookup(sandbox, to, ANY_NAME) : NULL;
         const __u32 named_class = entry ? entry->ports : 0;
         const struct port_value *named = port_lookup(named_class, to);
 
-        judge_terms(sandbox, named ? named_class : port_class, named ? &named->terms : &port->terms,
-                    port->terms.until_ns[FORM_ANY], claim, judgement);
+        judge_conditions(sandbox, named ? named_class : port_class,
+                         named ? &named->terms : &port->terms, port->terms.until_ns[FORM_ANY],
+                         claim, judgement);
         return;
     }
     judge_learned(sandbox, to, claim, judgement);
 }
 
 /* Leaves the judgement alone, and returns false, when the sandbox is gone. */
-VERIFIED_ONCE bool judge_in_view(const struct sandbox_ref *ref, __u64 view,
-                                 const struct destination *to, const struct claim *claim,
-                                 struct judgement *judgement)
+VERIFIED_ONCE bool judge_by_ref(const struct sandbox_ref *ref, __u64 view,
+                                const struct destination *to, const struct claim *claim,
+                                struct judgement *judgement)
 {
     struct sandbox sandbox;
 
@@ -216,11 +219,12 @@ static __always_inline void judge(const struct sandbox *sandbox, const struct de
                                   const struct claim *claim, struct judgement *judgement)
 {
     *judgement = (struct judgement){.reason = REASON_NO_RESOURCES, .firm = true};
-    judge_in_view(&sandbox->ref, sandbox->view.word, to, claim, judgement);
+    judge_by_ref(&sandbox->ref, sandbox->view.word, to, claim, judgement);
 }
 
 /* What a connection must remember of a judgement that let it pass. */
-static __always_inline void claim_note_terms(struct claim *claim, const struct judgement *judgement)
+static __always_inline void remember_conditions(struct claim *claim,
+                                                const struct judgement *judgement)
 {
     claim->watched = judgement->watched;
     if (!judgement->capped)

@@ -83,7 +83,7 @@ struct {
     __type(value, __u32);
 } locals MAP;
 
-/* For the index of each guarded veth, the sandbox that its denials are reported for. */
+/* For the index of each filtered veth, the sandbox that its denials are reported for. */
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(map_flags, BPF_F_NO_PREALLOC);

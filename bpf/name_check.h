@@ -25,7 +25,7 @@ struct stream {
     __u32 shift; /* from a sequence number to an offset in the packet */
 };
 
-/* A connection keeps to the first name that it gave, so that one rule stands behind it. */
+/* Rejects a second hello with another server name: caps and zones were charged to the first. */
 static __always_inline enum reason judge_name(const struct stream *stream)
 {
     const __u32 *id = bpf_map_lookup_elem(&names, &stream->hello->key);
@@ -40,7 +40,7 @@ static __always_inline enum reason judge_name(const struct stream *stream)
     if (stream->attempt->judgement.reason == REASON_OK) {
         claim->name = named.name;
         claim->form = named.form;
-        claim_note_terms(claim, &stream->attempt->judgement);
+        remember_conditions(claim, &stream->attempt->judgement);
     }
     return stream->attempt->judgement.reason;
 }

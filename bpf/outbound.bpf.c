@@ -37,7 +37,7 @@ static __always_inline void judge_attempt(const struct sandbox *sandbox, struct 
         attempt->judgement.reason = REASON_DNS_BYPASS;
 }
 
-/* The reset of a connection that the daemon is ending is no new attempt. */
+/* Drops the reset of a denied connection unreported: the daemon causes it by ending the socket. */
 static __always_inline enum outcome conclude_packet(const struct sandbox *sandbox,
                                                     const struct outbound *out)
 {
@@ -57,7 +57,7 @@ static __always_inline bool may_probe_closed_port(const struct outbound *out)
                                 (out->packet.tcp_flags & TCP_SYN && !out->packet.has_payload));
 }
 
-/* The rules' say on a TCP or UDP packet, given who would receive it here. */
+/* Judges a TCP or UDP packet by the rules. `listener` is the local socket that would get it. */
 static __always_inline enum outcome apply_rules(const struct sandbox *sandbox, struct outbound *out,
                                                 enum listener listener)
 {
@@ -84,7 +84,7 @@ static __always_inline enum outcome apply_rules(const struct sandbox *sandbox, s
             attempt->judgement.reason = REASON_FOREIGN_LISTENER;
     }
 
-    /* An earlier generation has counted this connection, or sendmsg this datagram. */
+    /* Count an allowed connection once, and not a datagram that the sendmsg hook has counted. */
     const bool counted =
         allowed && (one_destination ? claim.admitted : state->vetted == sandbox->view.generation);
     if (!counted && conclude_packet(sandbox, out) == REFUSE)
@@ -94,7 +94,7 @@ static __always_inline enum outcome apply_rules(const struct sandbox *sandbox, s
         state->claim.admitted = true;
         state->claim.to_host = claim.to_host;
         state->claim.checking = claim.checking && attempt->judgement.needs_name;
-        claim_note_terms(&state->claim, &attempt->judgement);
+        remember_conditions(&state->claim, &attempt->judgement);
         if (tcp)
             state->vetted = sandbox->view.generation;
         if (tcp || !out->on_loopback)
@@ -178,7 +178,7 @@ static __always_inline enum outcome check_udp(const struct sandbox *sandbox, str
         return UNDECIDED;
     }
 
-    /* It was never connected, so sendmsg vetted every datagram that it did not redirect. */
+    /* It was never connected, so sendmsg checked every datagram that it did not redirect. */
     const bool redirected = address_is_loopback(&out->packet.to.address) &&
                             out->packet.to.port == sandbox->slot->dns_port;
     return state->vetted == sandbox->view.generation && !redirected && !out->to_unlisted_host
@@ -343,8 +343,8 @@ int egress_outbound(struct __sk_buff *skb)
         return PASS;
 
     const bool is_stream = sk->type == SOCK_STREAM;
-    return upload_pay(skb, &sandbox, &out.attempt, &out.packet,
-                      is_stream ? &out.state->claim : NULL) == PASS
+    return charge_upload(skb, &sandbox, &out.attempt, &out.packet,
+                         is_stream ? &out.state->claim : NULL) == PASS
                ? PASS
                : REFUSE;
 }

@@ -4,8 +4,8 @@
 #include "report.h"
 
 /*
- * Reports a peer that may be answered, once for each address. Anyone can send from any number of
- * those, so they have a budget apart, and crowd out none of the sandbox's own destinations.
+ * Reports a peer that may be answered, once for each address. Source addresses can be forged
+ * without limit, so these events have their own budget and cannot crowd out the sandbox's.
  */
 static __noinline void report_peer(const struct sandbox *sandbox, struct attempt *attempt)
 {

@@ -15,8 +15,8 @@ struct attempt {
     __u8 layer;
 };
 
-/* The distinct denials of one sandbox that can be folded in one period. */
-#define MAX_FOLDS 256
+/* The distinct denials of one sandbox whose repeats are counted in one period. */
+#define MAX_DENY_COUNTS 256
 
 /* The last quarter of the ring is rationed, so that no sandbox can fill it for the others. */
 #define CROWDED_BYTES (RING_BYTES / 4 * 3)
@@ -24,11 +24,11 @@ struct attempt {
 #define CROWDED_BURST 16
 
 /* How a denial reaches the log. */
-enum passage {
-    PASSAGE_LOST,
-    PASSAGE_RING,
-    PASSAGE_FOLD,
-    PASSAGE_FOLD_AND_RING, /* the daemon has yet to hear of its socket */
+enum delivery {
+    DELIVERY_LOST,
+    DELIVERY_RING,
+    DELIVERY_COUNT,
+    DELIVERY_COUNT_AND_RING, /* the daemon has yet to hear of its socket */
 };
 
 static __always_inline bool ring_is_crowded(void)
@@ -36,9 +36,10 @@ static __always_inline bool ring_is_crowded(void)
     return bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) > CROWDED_BYTES;
 }
 
-/* The slot's count rises last, so the daemon can tell when an entry went before it was added to. */
-static __always_inline bool fold_add(struct sandbox_slot *slot, const struct fold_key *key,
-                                     __u64 now)
+/* The slot's total rises last, so the daemon can detect a repeat added to an entry that it deleted.
+ */
+static __always_inline bool deny_count_add(struct sandbox_slot *slot, const struct fold_key *key,
+                                           __u64 now)
 {
     struct fold *fold = bpf_map_lookup_elem(&folds, key);
 
@@ -52,20 +53,21 @@ static __always_inline bool fold_add(struct sandbox_slot *slot, const struct fol
     return true;
 }
 
-static __always_inline void fold_start(struct sandbox_slot *slot, const struct fold_key *key)
+static __always_inline void deny_count_start(struct sandbox_slot *slot, const struct fold_key *key)
 {
     static const struct fold empty;
 
-    if (slot->fold_entries < MAX_FOLDS && !bpf_map_update_elem(&folds, key, &empty, BPF_NOEXIST))
+    if (slot->fold_entries < MAX_DENY_COUNTS &&
+        !bpf_map_update_elem(&folds, key, &empty, BPF_NOEXIST))
         __sync_fetch_and_add(&slot->fold_entries, 1);
 }
 
 /*
- * A repeat takes nothing from the sandbox's budget, so a flood hides no other denial. What cannot
- * be folded, a name from the wire or the socket of a repeat, has a budget of the same size apart.
+ * A repeat takes nothing from the sandbox's budget, so a flood hides no other denial. A count
+ * cannot hold a name from the wire or a socket's cookie, so those events have budgets of their own.
  */
-static __always_inline enum passage
-choose_passage(const struct sandbox *sandbox, const struct attempt *attempt, enum verdict verdict)
+static __always_inline enum delivery
+choose_delivery(const struct sandbox *sandbox, const struct attempt *attempt, enum verdict verdict)
 {
     struct sandbox_slot *slot = sandbox->slot;
     struct fold_key key = {
@@ -83,21 +85,21 @@ choose_passage(const struct sandbox *sandbox, const struct attempt *attempt, enu
     struct budget *budget = &slot->denial_budget;
     const __u64 now = bpf_ktime_get_boot_ns();
 
-    if (!attempt->hello && fold_add(slot, &key, now))
+    if (!attempt->hello && deny_count_add(slot, &key, now))
         return attempt->socket && key.verdict == VERDICT_DENY && !ring_is_crowded() &&
                        budget_spend_from(&slot->repeat_until_ns, budget->interval_ns, budget->burst,
                                          now)
-                   ? PASSAGE_FOLD_AND_RING
-                   : PASSAGE_FOLD;
+                   ? DELIVERY_COUNT_AND_RING
+                   : DELIVERY_COUNT;
     if (!budget_spend_from(attempt->hello ? &slot->named_until_ns : &budget->spent_until_ns,
                            budget->interval_ns, budget->burst, now))
-        return PASSAGE_LOST;
+        return DELIVERY_LOST;
     if (ring_is_crowded() &&
         !budget_spend_from(&slot->crowded_until_ns, CROWDED_INTERVAL_NS, CROWDED_BURST, now))
-        return PASSAGE_LOST;
+        return DELIVERY_LOST;
     if (!attempt->hello)
-        fold_start(slot, &key);
-    return PASSAGE_RING;
+        deny_count_start(slot, &key);
+    return DELIVERY_RING;
 }
 
 static __always_inline struct kernel_event *reserve_event(const struct hello *hello)
@@ -153,12 +155,12 @@ static __always_inline void report_allowed(const struct sandbox *sandbox,
 static __always_inline void report_denied(const struct sandbox *sandbox,
                                           const struct attempt *attempt, enum verdict verdict)
 {
-    const enum passage passage = choose_passage(sandbox, attempt, verdict);
-    const bool is_repeat = passage == PASSAGE_FOLD_AND_RING;
+    const enum delivery delivery = choose_delivery(sandbox, attempt, verdict);
+    const bool is_repeat = delivery == DELIVERY_COUNT_AND_RING;
 
-    if (passage == PASSAGE_FOLD)
+    if (delivery == DELIVERY_COUNT)
         return;
-    if (passage == PASSAGE_LOST || (!emit(sandbox, attempt, verdict, is_repeat) && !is_repeat))
+    if (delivery == DELIVERY_LOST || (!emit(sandbox, attempt, verdict, is_repeat) && !is_repeat))
         __sync_fetch_and_add(&sandbox->slot->lost, 1);
 }
 

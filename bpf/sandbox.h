@@ -18,8 +18,8 @@ struct sandbox {
 };
 
 /*
- * A halted sandbox is seen with no table, no audit mode, and a generation that no allowed verdict
- * was cached in: this, plus the reason.
+ * In a lockdown or after its lease, a sandbox has no table and no audit mode. Its generation is
+ * HALTED plus the reason, which matches no cached verdict.
  */
 #define HALTED (1U << 31)
 

@@ -1,7 +1,7 @@
 /*
  * The hooks in connect() and sendmsg() on a Unix socket, for `run` on Linux 6.7 and later. They see
  * only a path's text and cannot tell whose socket it is, so they leave every such call to the
- * broker (userspace/run/broker/). They stop the ways past it: io_uring, and changing a call's
+ * broker (userspace/cli/run/broker/). They stop the ways past it: io_uring, and changing a call's
  * arguments after the broker has let it go.
  */
 #include "report.h"

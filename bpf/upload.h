@@ -49,10 +49,10 @@ VERIFIED_ONCE enum reason caps_spend(__u32 sandbox, __u32 port_class, const stru
     return reason;
 }
 
-/* `stream` is the claim of a TCP connection, whose retransmissions are free. Else it is NULL. */
-static OWN_FRAME enum outcome upload_pay(const struct __sk_buff *skb, const struct sandbox *sandbox,
-                                         struct attempt *attempt, const struct packet *packet,
-                                         struct claim *stream)
+/* `stream` is the state of a TCP connection, whose retransmissions are free. Else it is NULL. */
+static OWN_FRAME enum outcome charge_upload(const struct __sk_buff *skb,
+                                            const struct sandbox *sandbox, struct attempt *attempt,
+                                            const struct packet *packet, struct claim *stream)
 {
     __s32 bytes = (__s32)(skb->len - packet->transport);
 

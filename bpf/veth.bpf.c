@@ -1,6 +1,6 @@
 /*
- * Guards for a workload that can write frames itself, with AF_PACKET, which passes no cgroup hook.
- * An IP socket's packet has been through its own cgroup's hooks already. Those cannot see the
+ * TC filters for a workload that can write frames itself, with AF_PACKET, which passes no cgroup
+ * hook. An IP socket's packet has been through its own cgroup's hooks already. Those cannot see the
  * host's routes, so the one thing left to check is whether it is for the host after all.
  */
 #include "flows.h"

@@ -73,7 +73,7 @@ struct sandbox_slot {
     __u8 padding[2];
     __u32 direct_uid, direct_pid; /* for userspace: who last changed the slot without the daemon */
     __u8 reserved[60];
-    __u64 peer_until_ns; /* the `spent_until_ns` of new peers' events, off the line that is read */
+    __u64 peer_until_ns; /* the `spent_until_ns` of new peers' events, in a cache line apart */
 
     /* The programs write what follows, so it starts a new cache line. Counters only grow. */
     struct budget denial_budget;
@@ -85,7 +85,7 @@ struct sandbox_slot {
 
     __u64 lost_reported; /* the daemon's own: how much of `lost` is in the log */
     __u64 incidental;    /* also its own: denials that point to no missing rule */
-    __u64 zone;          /* the one that it has entered, or 0 */
+    __u64 zone;          /* the zone that it has entered, or 0 */
 
     __u64 folded;       /* denials that were added to an entry of `folds` */
     __u32 fold_period;  /* the daemon starts a new one before it collects the entries */
@@ -215,15 +215,15 @@ struct process {
     char comm[COMM_SIZE];
 };
 
-/* What a connection has shown so far, beside its destination. */
+/* What a verdict needs to know about a connection, beside its destination. */
 struct claim {
     __u32 name;       /* the id of the name that it gave on the wire, or 0 */
-    __u8 form;        /* how it gave it */
+    __u8 form;        /* an enum form: TLS or HTTP */
     __u8 admitted;    /* a rule allowed it once, so its address no longer expires */
     __u8 checking;    /* all its bytes so far have been through the name check */
     __u8 raw;         /* it is a raw socket, which only address rules admit */
-    __u8 only_asks;   /* the question is for nothing that is sent, so it enters no zone */
-    __u8 watched;     /* its rule can end or run out, so each packet is judged */
+    __u8 only_asks;   /* nothing is sent, so the verdict enters no zone */
+    __u8 watched;     /* its rule has an expiry or a cap, so each packet is judged */
     __u8 metered;     /* `sent_until` is valid */
     __u8 to_host;     /* the kernel delivers it to this host, whatever `locals` says */
     __u32 sent_until; /* the sequence number up to which its bytes are paid for */
@@ -301,7 +301,7 @@ enum socket_role {
  * of its own, because the packet hooks run beside the others with no lock.
  */
 struct socket_state {
-    __u32 passes;  /* the generation in which its packets need no second look */
+    __u32 passes;  /* in this generation its packets pass unjudged */
     __u32 vetted;  /* the generation in which connect or sendmsg last allowed its destination */
     __u32 sandbox; /* the id */
     __u8 role;
@@ -310,7 +310,7 @@ struct socket_state {
     __u8 on_loopback;  /* `passes` is for packets on loopback, and otherwise for the others */
     struct destination asked; /* before any NAT */
     struct claim claim;
-    struct address dns_server; /* the server that it last believed it was asking */
+    struct address dns_server; /* the DNS server that it last addressed, before the redirect */
     struct process process;
 };
 
@@ -323,7 +323,7 @@ struct kernel_event {
     __u8 verdict;
     __u8 reason;
     __u8 layer;
-    __u8 is_repeat; /* a fold has counted it, and it is here only for its socket */
+    __u8 is_repeat; /* `folds` has counted it, and it is here only for its socket */
     __u8 form;      /* in which a named event's name came */
     __u8 reserved[3];
     struct destination destination;
@@ -337,7 +337,7 @@ struct named_event {
     char name[NAME_SIZE];
 };
 
-/* The map `folds`: what equal denials have in common. The first of them goes on the ring. */
+/* The map `folds` counts repeated denials. Only the first with each key goes on the ring. */
 struct fold_key {
     struct sandbox_ref sandbox;
     __u32 period;
@@ -348,7 +348,7 @@ struct fold_key {
     struct process process;
 };
 
-/* Those after the first. */
+/* The repeats, without the first denial. */
 struct fold {
     __u64 count;
     __u64 first_ns, last_ns;
