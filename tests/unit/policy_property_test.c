@@ -78,7 +78,11 @@ static bool packing_round_trips(const struct policy *policy, struct random *rand
     CLEANUP(policy_freep) struct policy *again = NULL;
     struct error error;
 
-    if (policy_unpack(packed, &again, &error) < 0)
+    /* A stored policy may end in grants, which are left to the state file. */
+    AUTO_FREE char *stored = xasprintf("%sgrant 5 a.test tcp 443\n", packed);
+
+    if (policy_unpack(stored, &again, &error) < 0 ||
+        policy_rule_count(again) != policy_rule_count(policy))
         return false;
 
     AUTO_FREE char *repacked = policy_pack(again);

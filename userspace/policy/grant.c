@@ -1,6 +1,5 @@
 #include "policy/grant.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -107,11 +106,6 @@ char *grant_for_approval(const struct policy *policy, size_t ask_rule, const cha
     return xasprintf("%s%s%s", name, ports, options);
 }
 
-void grant_pack(FILE *out, const char *rule, uint64_t until_ns)
-{
-    fprintf(out, SOURCE " %" PRIu64 " %s\n", until_ns, rule);
-}
-
 static int add_grant(struct policy *policy, const struct policy_grant *grant, struct error *error)
 {
     CLEANUP(rule_clear) struct rule rule = {.until_ns = grant->until_ns};
@@ -146,16 +140,4 @@ int policy_with_grants(const struct policy *base, const struct policy_grant *gra
         policy_seal(granted->grants);
     *out = TAKE_PTR(granted);
     return 0;
-}
-
-int grant_unpack(struct policy *policy, const char *line)
-{
-    char *text;
-
-    if (strncmp(line, SOURCE " ", strlen(SOURCE " ")) != 0)
-        return -EINVAL;
-
-    const uint64_t until_ns = strtoull(line + strlen(SOURCE " "), &text, 10);
-
-    return add_grant(policy, &(struct policy_grant){text, until_ns}, &(struct error){0});
 }

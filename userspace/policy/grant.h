@@ -40,8 +40,3 @@ int grant_check(const struct policy *policy, const char *text, struct host_test 
 
 /* The grant that approves `name` under an `ask` rule of the policy. The caller frees it. */
 char *grant_for_approval(const struct policy *policy, size_t ask_rule, const char *name);
-
-/* The line that adds a grant to a packed policy. `until_ns` is on the boot-time clock, or FOREVER.
- */
-void grant_pack(FILE *out, const char *rule, uint64_t until_ns);
-int grant_unpack(struct policy *policy, const char *line);

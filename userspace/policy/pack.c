@@ -7,13 +7,12 @@
  *     SOURCE LINE RULE
  *     under               what came before is the ceiling of what follows
  *     end DIGEST
- *     grant UNTIL RULE    any number, which the daemon adds and policy_pack() leaves out
+ *     grant UNTIL RULE    in stored policies; ignored, since the state file has the same grants
  */
 #include <ctype.h>
 #include <string.h>
 
 #include "base/alloc.h"
-#include "policy/grant.h"
 #include "policy/inbound.h"
 #include "policy/quiet.h"
 #include "policy/text.h"
@@ -194,10 +193,8 @@ int policy_unpack(const char *packed, struct policy **policy, struct error *erro
     }
     policy_seal(unpacked);
     while (digest && (line = policy_text_take_line(&rest)))
-        if (grant_unpack(unpacked, line) < 0)
-            return error_set(error, -EINVAL, "a grant in the packed policy is damaged");
-    if (unpacked->grants)
-        policy_seal(unpacked->grants);
+        if (!after(line, "grant "))
+            return error_set(error, -EINVAL, "the packed policy has text after its end");
     if (!digest || strcmp(digest, unpacked->digest) != 0)
         return error_set(error, -EINVAL, "the packed policy is cut short or damaged");
     *policy = TAKE_PTR(unpacked);

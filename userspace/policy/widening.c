@@ -11,7 +11,7 @@
 #define MAX_TRIES 10000000
 
 struct search {
-    size_t *tries;
+    size_t tries;
     const struct rule *rule;
     bool (*fits)(const struct rule *wider, const struct rule *rule);
     bool found;
@@ -56,7 +56,7 @@ static void offer(const struct rule *wider, void *context)
 
     for (size_t i = span ? span->rule : SIZE_MAX; i < group_size(wider) && !search->found; i++) {
         search->found = search->fits(&wider[i], rule);
-        if (!search->found && ++*search->tries > MAX_TRIES)
+        if (!search->found && ++search->tries > MAX_TRIES)
             return;
     }
 }
@@ -66,7 +66,7 @@ static bool has_cover(const struct policy *policy, const struct rule *rule,
                       bool (*fits)(const struct rule *wider, const struct rule *rule),
                       size_t *tries)
 {
-    struct search search = {.tries = tries, .rule = rule, .fits = fits};
+    struct search search = {.tries = *tries, .rule = rule, .fits = fits};
 
     if (rule->kind == RULE_NAME) {
         name_index_visit_like(&policy->names, NULL, rule, offer, &search);
@@ -78,6 +78,7 @@ static bool has_cover(const struct policy *policy, const struct rule *rule,
         for (size_t i = 0; i < policy->classes[rule->kind].count; i++)
             offer(&policy->rules[policy->classes[rule->kind].rules[i]], &search);
     }
+    *tries = search.tries;
     return search.found;
 }
 
