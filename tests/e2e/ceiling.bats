@@ -63,3 +63,14 @@ setup() {
     sandboxed 125 --ceiling pypi --ceiling github -- touch ran
     assert [ ! -e ran ]
 }
+
+@test "a ceiling too large for the kernel's tables is refused, and the command does not run" {
+    echo "allow allowed.test tcp 443,$(seq -s, 1001 2 61000)" >ceiling.policy
+    sandboxed 0 --ceiling ceiling.policy --allow 'allowed.test tcp any' -- curl -sS https://allowed.test/
+    assert_output 'hello from allowed.test'
+
+    echo "allow allowed.test udp $(seq -s, 1001 2 7000)" >>ceiling.policy
+    sandboxed 125 --ceiling ceiling.policy --allow allowed.test -- echo ran
+    assert_output ''
+    assert_stderr --partial 'one name may have 32,768'
+}
