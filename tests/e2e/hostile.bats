@@ -96,8 +96,8 @@ END
     assert_calm_is_well
     assert_calm_is_well
     is_running "$SPAWNED"
-    : >stop
     assert_denial '.sandbox == "rogue" and .reason == "no-resources"'
+    : >stop
     refute_worker_restart
 }
 
