@@ -147,7 +147,7 @@ END
 
     kill -STOP "$worker"
     run_egressctl reload agent --allow other.test
-    wait_until not is_running "$worker"
+    not is_running "$worker"
     assert_resolves "$OTHER4" other.test
 }
 
