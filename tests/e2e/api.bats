@@ -119,8 +119,9 @@ is_asked() {
     api 200 POST sandboxes/job/gaps '{"docker_started": "then", "why": "a test"}'
 
     make_box job
-    api 200 POST sandboxes/job/resume "{\"cgroup\": \"$CGROUP\"}"
+    api 200 POST sandboxes/job/resume "{\"cgroup\": \"$CGROUP\", \"netns\": \"$NETNS\"}"
     is_refused "$ALLOWED4"
+    make_box next
     api 200 POST sandboxes/job/move "{\"netns\": \"$NETNS\", \"labels\": {\"moved\": \"yes\"}}"
     assert_json '.locked and .labels.moved'
     api 200 DELETE sandboxes
@@ -158,7 +159,7 @@ is_asked() {
     local -r both="allow $ALLOWED4 tcp 7\nallow $OTHER4 tcp 7"
 
     create "{policy: \"$both\", ceiling: \"allow $ALLOWED4 tcp 7\"}"
-    api 200 POST sandboxes/job/reload "{\"policy\": \"$both\nallow $DENIED4\", \"mode\": \"audit\"}"
+    api 200 POST sandboxes/job/reload "{\"policy\": \"$both\nallow $DENIED4\"}"
     assert_json .ceiling
     is_refused "$OTHER4"
     api 403 POST sandboxes/job/reload "{\"policy\": \"$both\", \"ceiling\": \"$both\"}"

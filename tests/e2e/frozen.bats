@@ -76,13 +76,14 @@ revoke_then_lock_down() {
 @test "revoke and lockdown work when no daemon can start" {
     start_with_grant
     kill_daemon
-    echo 'no-such-setting = 1' >"$EGRESSCTL_DIR/daemon.conf"
+    rm "$EGRESSCTL_DIR/api.sock"
+    mkdir "$EGRESSCTL_DIR/api.sock"
     revoke_then_lock_down job
     assert_equal "$(grep -c 'in force, and the daemon will record it' notices)" 2
     run_egressctl 1 lockdown other
-    assert_stderr --partial no-such-setting
+    assert_stderr --partial 'cannot start the daemon'
 
-    rm "$EGRESSCTL_DIR/daemon.conf"
+    rmdir "$EGRESSCTL_DIR/api.sock"
     run_egressctl list
     assert_both_are_recorded
 }
