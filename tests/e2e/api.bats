@@ -4,11 +4,9 @@
 load controls
 
 teardown_file() {
+    lab_teardown_file || return
     # With a filter, or after a failure, operations are missing for another reason.
-    if (($(wc -l <"$LAB/passed") == $(grep -c '^@test' "$BATS_TEST_FILENAME"))); then
-        set -- --all
-    fi
-    lab_teardown_file "$@"
+    (($(wc -l <"$LAB/passed") < $(grep -c '^@test' "$BATS_TEST_FILENAME"))) || check_replies --all
 }
 
 teardown() {

@@ -184,3 +184,20 @@ is_emptied() {
     wait_until is_emptied
     assert_runs_obey_their_signals
 }
+
+@test "a refusal that no daemon heard of still counts for --fail-on-deny" {
+    spawn unixpeer serve stream outside >visits
+    wait_until grep -q ready visits
+    chmod 777 outside
+    start_script 'ready; await go; socat -u /dev/null UNIX-CONNECT:outside; : >refused; await end' \
+        "${BY_ROOT[@]}" --fail-on-deny
+    freeze
+    : >go
+    wait_until test -e refused
+    # The report dies in the daemon's socket.
+    unset _frozen
+    kill_daemon
+    : >end
+    assert_ends 123
+    refute_event '.reason == "unix-socket"'
+}

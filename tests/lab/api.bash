@@ -28,6 +28,7 @@ keep_json_output() {
 }
 
 # check_replies [--all]
+# shellcheck disable=SC2120
 check_replies() {
     /usr/bin/python3 "$REPO/tests/lab/check_api.py" "$REPO/userspace/api/openapi.json" "$@" \
         <"$LAB/replies"

@@ -33,10 +33,10 @@ teardown_file() {
 }
 
 # Checks all the events and replies of the file's tests at once, since starting Python for each would
-# be slow. Takes the options of check_replies.
+# be slow.
 lab_teardown_file() {
     [[ ! -s $LAB/logged ]] || check_events <"$LAB/logged" || return
-    [[ ! -s $LAB/replies ]] || check_replies "$@"
+    [[ ! -s $LAB/replies ]] || check_replies
 }
 
 # Saves the events so far for that check.

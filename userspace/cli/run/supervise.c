@@ -9,6 +9,7 @@
 #include "base/alloc.h"
 #include "base/paths.h"
 #include "cli/run/broker/broker.h"
+#include "cli/run/broker/refusals.h"
 #include "cli/run/confinement.h"
 #include "cli/run/interrupts.h"
 #include "cli/run/report.h"
@@ -309,5 +310,7 @@ int supervise_job(struct job *job, int caller, struct error *error)
         return interrupts_status(&supervisor.interrupts);
     if (denied < 0 && (job->fail_on_deny || job->events >= 0))
         return W_EXITCODE(RUN_EXIT_FAILED, 0);
-    return denied > 0 && job->fail_on_deny ? W_EXITCODE(RUN_EXIT_DENIED, 0) : 0;
+
+    const bool was_denied = denied > 0 || refusals_have_unconfirmed();
+    return was_denied && job->fail_on_deny ? W_EXITCODE(RUN_EXIT_DENIED, 0) : 0;
 }

@@ -16,6 +16,7 @@
 #include "cli/run/broker/as_user.h"
 #include "cli/run/broker/credentials.h"
 #include "cli/run/broker/families.h"
+#include "cli/run/broker/refusals.h"
 #include "cli/run/broker/unix_calls.h"
 #include "cli/run/broker/uring.h"
 #include "cli/run/filter.h"
@@ -152,8 +153,11 @@ static void raise_file_limit(void)
 pid_t broker_start(const struct broker_context *context, pid_t init, int channel,
                    struct error *error)
 {
-    const pid_t supervisor = getpid(), pid = fork();
+    const int opened = refusals_open(error);
+    if (opened < 0)
+        return opened;
 
+    const pid_t supervisor = getpid(), pid = fork();
     if (pid != 0)
         return pid < 0 ? error_errno(error, -errno, "cannot start the broker") : pid;
 

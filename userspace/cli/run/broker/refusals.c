@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <pthread.h>
+#include <sys/mman.h>
 
 #include "api/client.h"
 #include "base/alloc.h"
@@ -19,19 +20,41 @@
  */
 #define PATIENCE_MS 1000
 #define STALLED_MS 5
+/* After this, `why` tells what it knows. */
+#define FLUSH_MS 3000
 
 static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
 static struct budget budget = {.interval_ns = INTERVAL_NS, .burst = BURST};
 static bool is_stalled;
+static bool *has_unconfirmed; /* in memory that the broker shares with the supervisor */
 
-static void send_in_turn(struct api_call call)
+int refusals_open(struct error *error)
+{
+    void *shared =
+        mmap(NULL, sizeof(bool), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+    if (shared == MAP_FAILED)
+        return error_errno(error, -errno, "cannot start the broker");
+    has_unconfirmed = shared;
+    return 0;
+}
+
+bool refusals_have_unconfirmed(void)
+{
+    return has_unconfirmed && *has_unconfirmed;
+}
+
+static int send_in_turn(struct api_call call)
 {
     pthread_mutex_lock(&turn);
     while (!budget_spend(&budget, clock_ns(CLOCK_BOOTTIME)))
         nanosleep(&(struct timespec){.tv_nsec = INTERVAL_NS}, NULL);
-    call.timeout_ms = is_stalled ? STALLED_MS : PATIENCE_MS;
-    is_stalled = api_call(&call, NULL, &(struct error){0}) == -ETIMEDOUT;
+    call.timeout_ms = call.timeout_ms ?: is_stalled ? STALLED_MS : PATIENCE_MS;
+
+    const int result = api_call(&call, NULL, &(struct error){0});
+    is_stalled = result == -ETIMEDOUT;
     pthread_mutex_unlock(&turn);
+    return result;
 }
 
 static char *as_utf8(const char *text)
@@ -61,13 +84,15 @@ void refusals_report(const struct broker_context *context, const struct caller *
         .count = 1,
         .is_incidental = refusal->is_incidental,
     };
+    const struct api_call call = {"POST", "sandboxes/%s/refusals", context->sandbox_id,
+                                  api_refusal_fields, .body = &body};
 
-    send_in_turn((struct api_call){
-        .method = "POST", "sandboxes/%s/refusals", context->sandbox_id, api_refusal_fields, &body});
+    if (send_in_turn(call) < 0 && !refusal->is_incidental)
+        *has_unconfirmed = true;
     fields_clear(api_refusal_fields, &body);
 }
 
 void refusals_flush(void)
 {
-    send_in_turn((struct api_call){.method = "POST", "events/flush"});
+    send_in_turn((struct api_call){.method = "POST", "events/flush", .timeout_ms = FLUSH_MS});
 }

@@ -11,6 +11,12 @@ struct refusal {
     bool is_incidental;
 };
 
+/* In the supervisor, before it starts the broker. */
+int refusals_open(struct error *error);
+
+/* In the supervisor: whether the daemon's totals may lack a refusal that counts as a denial. */
+bool refusals_have_unconfirmed(void);
+
 /* Returns once the daemon has it, or is found not to answer. */
 void refusals_report(const struct broker_context *context, const struct caller *caller,
                      const struct refusal *refusal);
