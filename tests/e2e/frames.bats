@@ -245,6 +245,22 @@ END
     gets_out "${SECOND_FRAME[@]}"
 }
 
+@test "a later veth that cannot be guarded is taken down" {
+    is_up() { [[ $(ip -json link show "$1" | jq '.[0].flags | index("UP")') != null ]]; }
+
+    attach_box box
+    bpftool map freeze pinned "$EGRESSCTL_DIR/pins/maps/veths"
+    add_veth || true
+    ip link set second up
+    wait_until not is_up second
+    not gets_out "${SECOND_FRAME[@]}"
+    assert_gaps 'any(.why | contains("keeps it down"))'
+
+    run_egressctl detach box
+    ip link set second up
+    wait_until gets_out "${SECOND_FRAME[@]}"
+}
+
 @test "the guard outlives the daemon, and the next one guards a veth that came meanwhile" {
     attach_box box
     pid=$(daemon_pid)

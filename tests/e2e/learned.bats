@@ -184,6 +184,11 @@ look_up() {
     run_command in_cgroup job sock open udp4 "${steps[@]}"
 }
 
+has_learned() {
+    egressctl status job --json 3>&- | jq -e --arg what "$1" \
+        'any(.learned[]; .address == $what or .name == $what)' >/dev/null
+}
+
 @test "at the quota, the least recently used address goes" {
     rotate_through 5
     start_daemon 3600 4
@@ -197,6 +202,8 @@ look_up() {
     reach 0 "$output"
     reach 0 "$first"
     reach 0 "$third"
+    wait_until not has_learned "$second"
+    reach 0 "$first"
     far_forget
     reach 1 "$second"
     refute_far_received
@@ -214,12 +221,50 @@ look_up() {
 
     look_up 40
     local -r first=${lines[0]} last=${lines[39]}
+    wait_until not has_learned "$first"
     reach 1 "$first"
     reach 0 "$last"
     reach 0 "$ALLOWED4"
     run_egressctl reload job --allow '*.test tcp 7'
     resume 0
     assert_line 'got after'
+}
+
+@test "every fresh answer works, however far past the quota" {
+    local steps=()
+
+    rotate_through 40
+    start_daemon 3600 4
+    make_cgroup job
+    attach_cgroup job --allow 'pool.test udp 7'
+    # Each is used after the next four have been learned.
+    for i in {1..40}; do
+        steps+=(lookup pool.test)
+        ((i <= 4)) || steps+=(sendto "198.51.100.$((96 + i))" 7 hello)
+    done
+    run_command in_cgroup job sock open udp4 "${steps[@]}"
+}
+
+@test "the name that an open connection gave outlasts the other names of its address" {
+    dns_record '*.crowd.test' A "$ALLOWED4"
+    start_daemon 3600 4
+    make_cgroup job
+    attach_cgroup job --allow allowed.test --allow '*.crowd.test'
+    start_paused in_cgroup job python3 -c '
+import http.client, os, socket, time
+link = http.client.HTTPSConnection("allowed.test", source_address=("0.0.0.0", 0))
+link.connect()
+for i in range(20):
+    socket.gethostbyname(f"n{i}.crowd.test")
+open("paused", "w").close()
+while not os.path.exists("resumed"):
+    time.sleep(0.01)
+link.request("GET", "/")
+print(link.getresponse().read().decode())'
+    wait_until not has_learned n0.crowd.test
+    run_egressctl grant job "$DENIED4"
+    resume 0
+    assert_output --partial 'hello from allowed.test'
 }
 
 @test "one sandbox's churn evicts nothing of another's" {

@@ -42,8 +42,8 @@ static bool is_chosen(const struct stored_sandbox *sandbox, const char *name,
 /* False for a stopped sandbox, and after the loss of the pins. */
 static bool find_slot(const struct stored_sandbox *sandbox, struct slot *slot)
 {
-    *slot = slot_adopt(&tables, sandbox->slot % MAX_SANDBOXES);
-    return !sandbox->is_stopped && slot->ref.id == sandbox->kernel_id && slot->pinned->target_id;
+    return !sandbox->is_stopped &&
+           slot_find(&tables, sandbox->placement.target_id, sandbox->slot, slot);
 }
 
 static void note(const struct stored_sandbox *sandbox, const struct slot *slot, bool changed,

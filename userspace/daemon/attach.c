@@ -176,8 +176,8 @@ static int carry_out(struct plan *plan, struct attached *attached, struct error 
         persist_forget(plan->last);
     }
     lifecycle_run(sandbox);
-    /* It has its owner's start by now, and perhaps a lockdown. */
-    if (config->owner || sandbox->state.is_locked)
+    /* A lockdown may have come while it started. */
+    if (sandbox->state.is_locked)
         persist(sandbox);
     audit_policy_change(sandbox, RECORD_ATTACH,
                         (struct change){.by = plan->by, .target = sandbox_config_target(config)},

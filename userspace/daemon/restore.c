@@ -78,20 +78,6 @@ static struct sandbox *add_job(struct sandbox_config config, struct sandbox_stat
     return sandbox;
 }
 
-static bool adopt_old_slot(struct sandbox *sandbox, const struct stored_sandbox *stored)
-{
-    for (uint32_t tried = 0; tried < MAX_SANDBOXES; tried++) {
-        const uint32_t index = (stored->slot + tried) % MAX_SANDBOXES;
-        const uint64_t target_id = restore.tables->kernel.slots[index].target_id;
-
-        if (target_id && target_id == stored->placement.target_id && !slot_is_taken(index)) {
-            sandbox->slot = slot_adopt(restore.tables, index);
-            return true;
-        }
-    }
-    return false;
-}
-
 /* A daemon may have died between storing a workload's new sandbox and removing its last. */
 static bool is_superseded(const struct stored_sandbox *stored)
 {
@@ -118,7 +104,8 @@ static void add_stored(const struct stored_sandbox *stored)
      * With no slot, the pins were lost or a daemon died while it was attaching or detaching. It
      * gets its old number if it can: the filter on loopback is known by that.
      */
-    job->has_old_slot = adopt_old_slot(sandbox, stored);
+    job->has_old_slot =
+        slot_find(restore.tables, stored->placement.target_id, stored->slot, &sandbox->slot);
     if (job->has_old_slot || slot_claim(restore.tables, &stored->slot, &sandbox->slot, &error) == 0)
         revive(sandbox, job->has_old_slot);
     else

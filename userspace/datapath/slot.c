@@ -28,6 +28,19 @@ struct slot slot_adopt(struct tables *tables, uint32_t index)
     return (struct slot){tables, {index, pinned->id}, pinned};
 }
 
+bool slot_find(struct tables *tables, uint64_t target_id, uint32_t hint, struct slot *slot)
+{
+    for (uint32_t tried = 0; target_id && tried < MAX_SANDBOXES; tried++) {
+        const uint32_t index = (hint + tried) % MAX_SANDBOXES;
+
+        if (tables->kernel.slots[index].target_id == target_id && !is_taken[index]) {
+            *slot = slot_adopt(tables, index);
+            return true;
+        }
+    }
+    return false;
+}
+
 bool slot_is_taken(uint32_t index)
 {
     return is_taken[index];

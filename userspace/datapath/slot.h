@@ -27,6 +27,8 @@ int slot_claim(struct tables *tables, const uint32_t *preferred, struct slot *sl
                struct error *error);
 /* Takes one as it is. */
 struct slot slot_adopt(struct tables *tables, uint32_t index);
+/* Takes the one of this target, which is likely at `hint`. False if there is none. */
+bool slot_find(struct tables *tables, uint64_t target_id, uint32_t hint, struct slot *slot);
 bool slot_is_taken(uint32_t index);
 /* It keeps its id and its view, so that what a process wrote just before it exited still leaves. */
 void slot_release(struct slot *slot);

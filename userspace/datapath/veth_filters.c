@@ -160,16 +160,17 @@ static int filter_veths(const struct veth_filters *filters, const struct link_li
     return result;
 }
 
-int veth_filters_update(struct veth_filters *filters, bool must_hold, struct error *error)
+int veth_filters_update(struct veth_filters *filters, int netns, bool must_hold,
+                        struct error *error)
 {
     CLEANUP(link_list_clear) struct link_list links = {0};
-    const struct tc_hook loopback = loopback_hook(filters);
     struct veth_filters now = {0};
-    int result = OFF_LOOP(links_list(filters->netns, &links));
+    int result = OFF_LOOP(links_list(netns, &links));
 
     if (result < 0)
         return error_errno(error, result, "cannot list the namespace's interfaces");
     task_lock(&lock);
+    filters->netns = netns;
     result = OFF_LOOP(filter_veths(filters, &links, must_hold, &now, error));
     /* After a failure it may have missed some that are still there. */
     for (size_t i = 0; i < filters->count; i++) {
@@ -184,6 +185,8 @@ int veth_filters_update(struct veth_filters *filters, bool must_hold, struct err
     task_unlock(&lock);
     if (result < 0 || filters->on_loopback)
         return result;
+
+    const struct tc_hook loopback = loopback_hook(filters);
     result = OFF_LOOP(tc_attach(&filters->slot->tables->kernel, &loopback));
     filters->on_loopback = result == 0;
     return result < 0 ? error_errno(error, result, "cannot guard the namespace's loopback") : 0;

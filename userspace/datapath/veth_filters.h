@@ -21,7 +21,8 @@ void veth_filters_open(struct veth_filters *filters, const struct slot *slot);
  * Call it again when the links change. With `must_hold`, a veth that cannot be filtered is taken
  * down, since raw frames would leave through it.
  */
-int veth_filters_update(struct veth_filters *filters, bool must_hold, struct error *error);
+int veth_filters_update(struct veth_filters *filters, int netns, bool must_hold,
+                        struct error *error);
 
 /* Lets go of the namespace, and of the filters in it unless `keeps_loopback`. */
 void veth_filters_leave(struct veth_filters *filters, bool keeps_loopback);

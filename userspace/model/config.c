@@ -71,14 +71,9 @@ static bool is_absolute(const char *path)
 
 int sandbox_config_check(const struct sandbox_config *config, struct error *error)
 {
-    const bool listens = !address_is_loopback(&config->dns_listen.v4) ||
-                         !address_is_loopback(&config->dns_listen.v6);
-
     if (!config->cgroup == !config->interface ||
         (config->interface && (config->netns || config->owner)))
         return error_set(error, -EINVAL, "a sandbox needs one target: a cgroup or an interface");
-    if (listens != (config->interface != NULL))
-        return error_set(error, -EINVAL, "an interface and its dns_listen go together");
     if (!is_absolute(config->cgroup) || !is_absolute(config->netns) ||
         !is_absolute(config->workload_path) || !is_absolute(config->docker_socket))
         return error_set(error, -EINVAL, "a path of the sandbox is not absolute");

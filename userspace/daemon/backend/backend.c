@@ -20,6 +20,8 @@ struct backend *backend_new(const struct backend *common)
     *backend = *common;
     backend->cgroup = -1;
     backend->later = (struct timer){.run = backend_wake, .context = backend};
+    if (backend->ops->init)
+        backend->ops->init(backend);
     return backend;
 }
 

@@ -43,6 +43,7 @@ struct backend {
 /* Each function that returns an int returns a negative errno on failure. */
 struct backend_ops {
     size_t size;
+    void (*init)(struct backend *backend); /* may be NULL */
 
     /* For a new sandbox: finds and checks what its config names, and sets `target_id`. */
     int (*adopt)(struct backend *backend, struct error *error);

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/path.h"
+#include "base/process.h"
 #include "base/task.h"
 #include "daemon/backend/cgroup_watch.h"
 #include "datapath/hooks.h"
@@ -52,13 +53,19 @@ static int check_target(int cgroup, struct error *error)
     return 0;
 }
 
-static int adopt(struct backend *backend, struct error *error)
+static void init(struct backend *backend)
 {
     namespace_init(&SELF(backend)->namespace, backend);
+}
+
+static int adopt(struct backend *backend, struct error *error)
+{
     backend->cgroup = cgroup_open(backend->config->cgroup, error);
     if (backend->cgroup < 0)
         return backend->cgroup;
     backend->placement->target_id = cgroup_id(backend->cgroup);
+    if (backend->config->owner)
+        backend->placement->owner_started = process_start_time((pid_t)backend->config->owner);
 
     const int result = check_target(backend->cgroup, error);
     return result < 0 ? result : namespace_find(&SELF(backend)->namespace, error);
@@ -66,7 +73,6 @@ static int adopt(struct backend *backend, struct error *error)
 
 static int revive(struct backend *backend, struct error *error)
 {
-    namespace_init(&SELF(backend)->namespace, backend);
     backend->cgroup = cgroup_open_id(backend->placement->target_id);
     if (backend->cgroup < 0 && backend->cgroup != -ESTALE && backend->cgroup != -ENOENT)
         return error_errno(error, backend->cgroup, "cannot open its cgroup");
@@ -236,6 +242,7 @@ static void list_gaps(const struct backend *backend, bool all, struct labels *ga
 
 const struct backend_ops cgroup_backend = {
     .size = sizeof(struct cgroup_backend),
+    .init = init,
     .adopt = adopt,
     .revive = revive,
     .locate = locate,

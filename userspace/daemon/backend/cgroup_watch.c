@@ -113,17 +113,14 @@ static void on_owner_exit(evutil_socket_t fd, short what, void *context)
     backend_wake(watch->namespace->backend);
 }
 
-static int watch_owner(struct cgroup_watch *watch, pid_t pid, uint64_t *known_start,
-                       struct error *error)
+static int watch_owner(struct cgroup_watch *watch, pid_t pid, uint64_t started, struct error *error)
 {
     AUTO_CLOSE int owner = pidfd_open(pid, 0);
 
     if (owner < 0 && errno != ESRCH && errno != EINVAL && errno != ENOENT)
         return error_errno(error, -errno, "cannot watch the process %d", pid);
 
-    const uint64_t started = process_start_time(pid);
-    *known_start = *known_start ?: started;
-    if (owner < 0 || started != *known_start) {
+    if (owner < 0 || process_start_time(pid) != started) {
         on_owner_exit(-1, 0, watch);
         return 0;
     }
@@ -152,7 +149,7 @@ int cgroup_watch_start(struct cgroup_watch *watch, struct namespace *namespace, 
     if (watch->parent < 0)
         return error_errno(error, failure, "cannot watch the cgroup %s", backend->config->cgroup);
     return backend->config->owner ? watch_owner(watch, (pid_t)backend->config->owner,
-                                                &backend->placement->owner_started, error)
+                                                backend->placement->owner_started, error)
                                   : 0;
 }
 

@@ -19,7 +19,7 @@ void cgroup_watches_poll(void);
 /* The name of a watched sandbox whose cgroup is above or below this path, or NULL. */
 const char *cgroup_watches_find_overlap(const char *path);
 
-/* When `owner_started` is set already, a process that started at another time is not the owner. */
+/* A process that started at another time than `owner_started` is not the owner. */
 int cgroup_watch_start(struct cgroup_watch *watch, struct namespace *namespace,
                        struct error *error);
 void cgroup_watch_stop(struct cgroup_watch *watch);

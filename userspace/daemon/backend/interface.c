@@ -60,6 +60,8 @@ static int check_dns_listen(const struct backend *backend, struct error *error)
     const struct dns_listen *listen = &backend->config->dns_listen;
     const struct address addresses[] = {listen->v4, listen->v6};
 
+    if (address_is_loopback(&listen->v4) && address_is_loopback(&listen->v6))
+        return error_set(error, -EINVAL, "an interface needs a dns_listen");
     for (size_t i = 0; i < ARRAY_SIZE(addresses); i++)
         if (!address_is_loopback(&addresses[i]) &&
             !slot_is_host_address(backend->slot, &addresses[i]))

@@ -105,6 +105,19 @@ static void on_change(void *context)
     backend_wake(namespace->backend);
 }
 
+static void update_filters(struct namespace *namespace)
+{
+    struct error error;
+
+    namespace->links_changed = false;
+
+    const bool has_failed =
+        veth_filters_update(&namespace->filters, namespace->fd, true, &error) < 0;
+    if (has_failed && !namespace->has_failed)
+        log_message("%s: %s", namespace->backend->config->name, error.text);
+    namespace->has_failed = has_failed;
+}
+
 static int follow(struct namespace *namespace, struct error *error)
 {
     const struct backend *backend = namespace->backend;
@@ -118,8 +131,11 @@ static int follow(struct namespace *namespace, struct error *error)
         return error_set(error, -ENOSPC, "the kernel's map of local addresses is full");
     if (result < 0)
         return error_errno(error, result, "cannot read the namespace's addresses");
-    namespace->filters.netns = namespace->fd;
-    return veth_filters_update(&namespace->filters, backend->is_enforced, error);
+    /* A running workload keeps its resolver, whatever becomes of a veth. */
+    if (!backend->is_enforced)
+        return veth_filters_update(&namespace->filters, namespace->fd, false, error);
+    update_filters(namespace);
+    return 0;
 }
 
 int namespace_join(struct namespace *namespace, struct error *error)
@@ -145,7 +161,7 @@ static void let_go(struct namespace *namespace)
 {
     locals_close(TAKE_PTR(namespace->addresses));
     closep(&(const int){TAKE_FD(namespace->fd)});
-    namespace->links_changed = false;
+    namespace->links_changed = namespace->has_failed = false;
 }
 
 void namespace_leave(struct namespace *namespace, bool keeps_loopback)
@@ -201,18 +217,8 @@ static void check_users(struct namespace *namespace, uint64_t since_ns)
 
 void namespace_tend(struct namespace *namespace)
 {
-    struct backend *backend = namespace->backend;
-    struct error error;
-
-    if (TAKE(namespace->links_changed, false) &&
-        veth_filters_update(&namespace->filters, true, &error) < 0) {
-        /* The next check tries again. */
-        if (!TAKE(namespace->has_failed, true))
-            log_message("%s: %s", backend->config->name, error.text);
-        namespace->links_changed = true;
-    } else if (!namespace->links_changed) {
-        namespace->has_failed = false;
-    }
+    if (namespace->links_changed || namespace->has_failed)
+        update_filters(namespace);
     if (namespace->check_wanted_ns)
         check_users(namespace, TAKE(namespace->check_wanted_ns, 0));
 }

@@ -14,7 +14,8 @@ struct namespace
     int fd; /* negative while it is out of reach */
     struct locals *addresses;
     struct veth_filters filters;
-    bool links_changed, has_failed;
+    bool links_changed;
+    bool has_failed;          /* to filter a veth, so each check tries again */
     uint64_t check_wanted_ns; /* since when it waits to see whether anything else uses it, or 0 */
 };
 

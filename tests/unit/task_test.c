@@ -1,0 +1,96 @@
+/* Tasks take turns with their loop. */
+#include <semaphore.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#include "base/clock.h"
+#include "base/task.h"
+#include "base/timer.h"
+
+static char order[16];
+static struct task_lock lock;
+static sem_t gate;
+
+static void note(const char *what)
+{
+    order[strlen(order)] = *what;
+}
+
+static void open_gate(void *context)
+{
+    (void)context;
+    note("L");
+    sem_post(&gate);
+}
+
+static void hold_lock_off_loop(void *context)
+{
+    static struct timer timer = {.run = open_gate};
+
+    task_lock(&lock);
+    timer_start(&timer, 0);
+    OFF_LOOP(sem_wait(&gate));
+    note(context);
+    task_unlock(&lock);
+}
+
+static void take_lock(void *context)
+{
+    task_lock(&lock);
+    note(context);
+    task_unlock(&lock);
+}
+
+static void the_loop_runs_beside_a_task_and_a_lock_keeps_its_order(void **state)
+{
+    (void)state;
+    memset(order, 0, sizeof(order));
+    assert_int_equal(task_start(hold_lock_off_loop, (char[]){"a"}), 0);
+    assert_int_equal(task_start(take_lock, (char[]){"b"}), 0);
+    assert_int_equal(task_start(take_lock, (char[]){"c"}), 0);
+    tasks_close();
+    assert_string_equal(order, "Labc");
+    assert_false(lock.is_held);
+}
+
+static void wait_long(void *queue)
+{
+    note(task_wait(queue, 3600 * NS_PER_SECOND) ? "w" : "?");
+}
+
+static void time_out_and_wake(void *queue)
+{
+    note(task_wait(queue, NS_PER_MS) ? "?" : "t");
+    task_wake_all(queue);
+}
+
+static void a_wait_says_whether_its_time_ran_out(void **state)
+{
+    struct task_queue queue = {0};
+
+    (void)state;
+    memset(order, 0, sizeof(order));
+    assert_int_equal(task_start(wait_long, &queue), 0);
+    assert_int_equal(task_start(time_out_and_wake, &queue), 0);
+    tasks_close();
+    assert_string_equal(order, "tw");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_loop_runs_beside_a_task_and_a_lock_keeps_its_order),
+        cmocka_unit_test(a_wait_says_whether_its_time_ran_out),
+    };
+    struct error error;
+
+    sem_init(&gate, 0, 0);
+    if (tasks_open(event_base_new(), &error) < 0)
+        return 1;
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
