@@ -160,14 +160,15 @@ END
     wait_for_port tcp 5300
 }
 
-@test "a sandbox that learns 100,000 addresses stays at its quota, and evicts only its own" {
+@test "a sandbox that learns 100,000 addresses comes back to its quota, and evicts only its own" {
     spawn_pool
     attach_both --allow '*.pool.test tcp 7' --resolver 127.0.0.1:5300
     in_cgroup rogue dig +short +tcp +tries=1 +timeout=15 -t AAAA {100..199}.pool.test >addresses
     assert_equal "$(sort -u addresses | grep -c '^2001:db8:1:')" 100000
 
-    run_egressctl status --json rogue >/dev/null
-    assert_json '.learned | length <= 4096'
+    # Fresh answers are spared for a moment.
+    is_at_quota() { egressctl status --json rogue 3>&- | jq -e '.learned | length <= 4096'; }
+    wait_until is_at_quota >/dev/null
     run_command in_cgroup rogue sock open tcp6 connect 2001:db8:1:199::1 7 "${ECHO[@]}"
     run_command 1 in_cgroup rogue sock open tcp6 connect 2001:db8:1:100::1 7
     assert_calm_is_well

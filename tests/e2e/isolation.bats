@@ -5,6 +5,12 @@ load ../lab/lab
 load sockets
 load faults
 
+setup() {
+    lab_setup
+    dns_record allowed.test A "$ALLOWED4"
+    dns_record other.test A "$OTHER4"
+}
+
 reach() {
     run_command "$1" in_cgroup "$2" sock open tcp4 connect "$3" 7 "${ECHO[@]}"
 }
@@ -47,7 +53,12 @@ reach() {
     attach_cgroup calm --allow "$ALLOWED4" --allow 'other.test tcp 7'
     reach 0 job "$DENIED4"
     kill_daemon
-    sed -i "s/\"rule\":\"$DENIED4[^\"]*\"/\"rule\":\"from a newer language\"/" "$EGRESSCTL_DIR"/state/*.json
+    # Whole, and in a language that this build does not know.
+    local -r file=$(grep -l '"name":"job"' "$EGRESSCTL_DIR"/state/*.json)
+    local -r key=$(echo 'egressctl-policy 99' | tee newer | sha256sum | cut -c-64)
+    mv newer "$EGRESSCTL_DIR/state/$key.policy"
+    jq -c --arg key "$key" '.policy = $key | .state.grants += [{rule: "a newer rule"}]' "$file" >changed
+    mv changed "$file"
 
     run_egressctl list
     assert_line --regexp '^job +cgroup +damaged'
@@ -58,5 +69,6 @@ reach() {
     refute_far_received
     run_egressctl reload job --allow "$ALLOWED4"
     reach 0 job "$ALLOWED4"
-    reach 1 job "$DENIED4"
+    reach 0 job "$DENIED4"
+    reach 1 job "$OTHER4"
 }

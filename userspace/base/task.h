@@ -34,7 +34,8 @@ void task_enter_loop(void);
 /* Evaluates an expression off the loop. */
 #define OFF_LOOP(...)                                                                              \
     ({                                                                                             \
-        __attribute__((cleanup(task_enter_loopp))) const bool off_ = (task_leave_loop(), true);    \
+        __attribute__((cleanup(task_enter_loopp), unused)) const bool off_ =                       \
+            (task_leave_loop(), true);                                                             \
         __VA_ARGS__;                                                                               \
     })
 

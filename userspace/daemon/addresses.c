@@ -14,7 +14,7 @@
 
 #define FRESH_NS (3 * NS_PER_SECOND)
 /* How far fresh answers may pass the quota. Then lookups wait. */
-#define MAX_FRESH 16384
+#define MAX_FRESH 32768
 /* How many pairs in use are free of the quota. */
 #define MAX_IN_USE 65536
 /* Finding the addresses in use is slow, so one eviction frees this share of the quota. */
@@ -23,6 +23,11 @@
 #define MANY_NAMES 64
 
 static size_t quota;
+
+struct eviction {
+    uint64_t flushed_ns;
+    uint64_t listed_ns; /* a connection may have been opened since */
+};
 
 struct candidate {
     struct learned_pair *pair;
@@ -96,8 +101,9 @@ static size_t idle_pairs(const struct sandbox *sandbox)
     return count - MIN(count, MIN(sandbox->aging.in_use, MAX_IN_USE));
 }
 
-/* Least recently used first. A connection may have been opened since `listed_ns`. */
-static struct candidate *list_candidates(struct sandbox *sandbox, uint64_t listed_ns, size_t *count)
+/* Least recently used first. */
+static struct candidate *list_candidates(struct sandbox *sandbox, struct eviction round,
+                                         size_t *count)
 {
     const struct learned *learned = &sandbox->generation.learned;
     struct candidate *candidates = NULL;
@@ -105,11 +111,11 @@ static struct candidate *list_candidates(struct sandbox *sandbox, uint64_t liste
 
     for (struct learned_pair *pair = learned->pairs; pair; pair = pair->hh.next, task_yield()) {
         in_use += pair->is_in_use;
-        if (pair->is_in_use || pair->learned_ns >= sandbox->aging.flushed_ns)
+        if (pair->is_in_use || pair->learned_ns >= round.flushed_ns)
             continue;
 
         const uint64_t used_ns = learned_times(learned, &pair->key.address).used_ns;
-        if (used_ns < listed_ns || pair->entry->pair_count > 1)
+        if (used_ns < round.listed_ns || pair->entry->pair_count > 1)
             APPEND(candidates, *count, (struct candidate){pair, used_ns, pair->learned_ns});
     }
     sandbox->aging.in_use = in_use;
@@ -127,11 +133,11 @@ static void start_eviction(struct sandbox *sandbox)
     timer_start(&sandbox->aging.eviction, FRESH_NS);
 }
 
-static void remove_idle(struct sandbox *sandbox, uint64_t listed_ns)
+static void remove_idle(struct sandbox *sandbox, struct eviction round)
 {
     struct learned *learned = &sandbox->generation.learned;
     size_t count = 0;
-    AUTO_FREE struct candidate *candidates = list_candidates(sandbox, listed_ns, &count);
+    AUTO_FREE struct candidate *candidates = list_candidates(sandbox, round, &count);
 
     for (size_t i = 0; i < count && idle_pairs(sandbox) > quota - quota / EVICTED_SHARE; i++) {
         struct learned_pair *pair = candidates[i].pair;
@@ -146,14 +152,19 @@ static void remove_idle(struct sandbox *sandbox, uint64_t listed_ns)
 
 static void evict(struct sandbox *sandbox)
 {
-    const uint64_t listed_ns = clock_ns(CLOCK_BOOTTIME);
+    const struct eviction round = {sandbox->aging.flushed_ns, clock_ns(CLOCK_BOOTTIME)};
 
-    if (note_connections(sandbox) == 0 && sandbox->lookups) {
+    if (round.listed_ns < round.flushed_ns + FRESH_NS) {
+        timer_start(&sandbox->aging.eviction, round.flushed_ns + FRESH_NS - round.listed_ns);
+        return;
+    }
+    if (round.flushed_ns && note_connections(sandbox) == 0 && sandbox->lookups) {
         lookups_pause(sandbox->lookups);
-        remove_idle(sandbox, listed_ns);
+        remove_idle(sandbox, round);
         lookups_resume(sandbox->lookups);
     }
     sandbox->aging.flushed_ns = 0;
+    sandbox->aging.is_full = false;
     start_eviction(sandbox);
 }
 
@@ -214,6 +225,8 @@ int addresses_learn(struct sandbox *sandbox, const char *name, const struct addr
         result = generation_learn(&sandbox->slot, &sandbox->generation, name, address, times);
     else if (sandbox->aging.in_use > MAX_IN_USE)
         result = -ENOSPC;
+    else if (!TAKE(sandbox->aging.is_full, true))
+        sandbox->aging.flushed_ns = 0; /* a later flush, after which all of them are old */
     addresses_keep_renewed(sandbox);
     start_eviction(sandbox);
     return result;

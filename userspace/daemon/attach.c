@@ -241,7 +241,8 @@ int attach_sandbox(struct tables *tables, const struct api_attach *request, cons
     if (result < 0)
         return result;
     plan.config.sources.is_text |= !request->policy.packed;
-    plan.state = workload_first_state(&plan.config, policy_digest(plan.policy->policy));
+    plan.state = OFF_LOOP(
+        workload_first_state(&plan.config, request->policy.packed ?: request->policy.text ?: ""));
 
     CLEANUP(sandbox_unlockp) struct sandbox *last = plan.last = lock_last(plan.config.workload);
     result = last ? inherit(&plan, error) : 0;

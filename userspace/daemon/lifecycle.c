@@ -104,10 +104,13 @@ void lifecycle_note_stopped(struct sandbox *sandbox)
     directory_note_sandbox(&sandbox->config);
 }
 
-/* The other kinds have a starter that asks for their sandbox each time. */
-static bool is_resumed(const struct sandbox_config *config)
+/* Even with nothing to hand on, it stays within reach of a lockdown if its end will be known. */
+static bool is_kept(const struct sandbox *sandbox)
 {
-    return config->kind == KIND_DOCKER || config->kind == KIND_UNIT;
+    const struct sandbox_config *config = &sandbox->config;
+
+    return config->workload_path || config->docker_socket || config->kind == KIND_UNIT ||
+           workload_has_history(config, &sandbox->state);
 }
 
 static void stop(struct sandbox *sandbox)
@@ -124,7 +127,7 @@ static void stop(struct sandbox *sandbox)
     if (sandbox->damage && state->has_other_rules)
         state->is_locked = true;
     free(TAKE_PTR(sandbox->damage));
-    if (!is_resumed(&sandbox->config) && !workload_has_history(&sandbox->config, state)) {
+    if (!is_kept(sandbox)) {
         persist_forget(sandbox);
         return;
     }

@@ -12,6 +12,7 @@
 #include "datapath/leftovers.h"
 #include "datapath/map_gc.h"
 #include "model/migrate.h"
+#include "policy/grant.h"
 
 static struct {
     struct tables *tables;
@@ -88,6 +89,22 @@ static bool is_superseded(const struct stored_sandbox *stored)
     return false;
 }
 
+/* One that this build cannot read would keep every reload from working. */
+static void drop_unreadable_grants(struct sandbox *sandbox)
+{
+    struct grants *grants = &sandbox->state.grants;
+    struct error error;
+
+    for (size_t i = grants->count; i-- > 0;) {
+        AUTO_FREE char *rule = NULL;
+
+        if (grant_normalize(grants->items[i].rule, &rule, &error) == 0)
+            continue;
+        log_message("%s: a grant is dropped: %s", sandbox->config.name, error.text);
+        grants_remove(grants, &grants->items[i]);
+    }
+}
+
 static void add_stored(const struct stored_sandbox *stored)
 {
     struct sandbox *sandbox = add_job(sandbox_config_copy(&stored->config),
@@ -98,6 +115,7 @@ static void add_stored(const struct stored_sandbox *stored)
     snprintf(sandbox->id, sizeof(sandbox->id), "%s", stored->id);
     sandbox->created = stored->created;
     sandbox->placement = stored->placement;
+    drop_unreadable_grants(sandbox);
     if (stored->is_stopped)
         return;
     /*

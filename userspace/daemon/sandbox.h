@@ -52,6 +52,7 @@ struct sandbox {
         struct timer renewal, eviction;
         uint64_t flushed_ns;
         size_t in_use;
+        bool is_full;
     } aging;
     struct timer controls;
     uint64_t cut_wanted_ns; /* since when a halt waits for its connections to be ended, or 0 */

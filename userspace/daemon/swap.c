@@ -74,7 +74,7 @@ static struct stored_sandbox view_after(struct sandbox *sandbox, const struct sw
     if (swap->policy) {
         view.policy_key = swap->policy->key;
         view.config.sources = *swap->sources;
-        workload_note_reload(&view.state, swap->sources, policy_digest(swap->policy->policy));
+        workload_note_reload(&view.state, swap->sources);
     }
     if (swap->audit)
         view.config.audit = *swap->audit;

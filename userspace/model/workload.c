@@ -6,7 +6,7 @@
 #include "base/clock.h"
 
 /* Tells one choice of rules from another, whatever its files hold by now. */
-static char *identify_rules(const struct sandbox_sources *sources, const char *digest)
+static char *identify_rules(const struct sandbox_sources *sources, const char *rules)
 {
     const struct strings *const lists[] = {&sources->policies, &sources->allows, &sources->denies,
                                            &sources->asks};
@@ -14,7 +14,7 @@ static char *identify_rules(const struct sandbox_sources *sources, const char *d
     SHA2_CTX hash;
 
     if (sources->is_text)
-        return xstrdup(digest);
+        return xstrdup(SHA256Data((const uint8_t *)rules, strlen(rules), text));
     SHA256Init(&hash);
     for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
         SHA256Update(&hash, (const uint8_t *)&lists[i]->count, sizeof(lists[i]->count));
@@ -25,21 +25,20 @@ static char *identify_rules(const struct sandbox_sources *sources, const char *d
     return xstrdup(SHA256End(&hash, text));
 }
 
-struct sandbox_state workload_first_state(const struct sandbox_config *config, const char *digest)
+struct sandbox_state workload_first_state(const struct sandbox_config *config, const char *text)
 {
     return (struct sandbox_state){
         .lease_end_ns = clock_deadline(config->lease_seconds),
-        .started_rules = identify_rules(&config->sources, digest),
+        .started_rules = identify_rules(&config->sources, text),
         .started_in_audit = config->audit,
     };
 }
 
-void workload_note_reload(struct sandbox_state *state, const struct sandbox_sources *sources,
-                          const char *digest)
+void workload_note_reload(struct sandbox_state *state, const struct sandbox_sources *sources)
 {
-    AUTO_FREE char *rules = identify_rules(sources, digest);
+    AUTO_FREE char *rules = sources->is_text ? NULL : identify_rules(sources, NULL);
 
-    state->has_other_rules = !string_equal(rules, state->started_rules);
+    state->has_other_rules = !rules || !string_equal(rules, state->started_rules);
 }
 
 bool workload_keeps_rules(const struct sandbox_state *first, const struct sandbox_state *last)

@@ -8,12 +8,11 @@
 #include "model/config.h"
 #include "model/state.h"
 
-/* The state of a first start. `digest` is that of its policy. */
-struct sandbox_state workload_first_state(const struct sandbox_config *config, const char *digest);
+/* The state of a first start. `text` has its rules, where they came as text. */
+struct sandbox_state workload_first_state(const struct sandbox_config *config, const char *text);
 
 /* Notes that a reload has given the sandbox these sources. */
-void workload_note_reload(struct sandbox_state *state, const struct sandbox_sources *sources,
-                          const char *digest);
+void workload_note_reload(struct sandbox_state *state, const struct sandbox_sources *sources);
 
 /* Whether a start with this first state keeps the last one's rules, under its own ceiling. */
 bool workload_keeps_rules(const struct sandbox_state *first, const struct sandbox_state *last);
