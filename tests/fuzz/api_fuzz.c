@@ -16,7 +16,7 @@
 
 DEFINE_CLEANUP(struct evbuffer *, evbuffer_free)
 
-uint32_t kernel_new_id(struct kernel *kernel)
+uint32_t kernel_new_id(const struct kernel *kernel)
 {
     (void)kernel;
     return 1;
