@@ -397,10 +397,9 @@ int kernel_open(struct kernel *kernel, const char *pins, struct error *error)
     }
 
     result = map_slots(kernel, error);
-    if (result < 0)
-        return result;
-    kernel->instance->abi_version = ABI_VERSION;
-    return 0;
+    if (kernel->instance)
+        kernel->instance->abi_version = ABI_VERSION;
+    return result;
 }
 
 void kernel_close(struct kernel *kernel)
