@@ -90,7 +90,7 @@ refused() {
     head -n 2 /etc/egressctl/policies/limits.policy >tight.policy
     run_egressctl reload "${id::12}" --policy tight.policy
     run_egressctl grant "${id::12}" "$ALLOWED4 udp 7001 shared"
-    run_egressctl renew "${id::12}" --for 10m
+    run_egressctl renew "${id::12}" --for 2h
     run_egressctl lockdown "${id::12}"
 
     exit_and_return docker job
@@ -101,7 +101,7 @@ refused() {
     cannot_send zone "$OTHER4" 7 "${inside[@]}"
     cannot_send no-rule "$ALLOWED4" 7000 "${inside[@]}"
     run_egressctl status "${id::12}" --json
-    assert_json '.lease <= 600'
+    assert_json '.lease > 3600'
 
     # No daemon hears of the removal.
     run_egressctl daemon --stop

@@ -282,14 +282,14 @@ teardown() {
     run_egressctl lockdown "$sandbox"
 
     in_pod limited/pod sh -c 'echo >/exit' || true
-    eventually in_pod limited/pod test ! -e /exit
+    eventually in_pod limited/pod sh -c '[ ! -e /exit ]'
     far_forget
     not fetches limited/pod "$OTHER4"
     refute_far_received
     run_egressctl unlock "$sandbox"
     fetches limited/pod "$OTHER4"
     far_forget
-    not in_pod limited/pod wget -T 2 -qO- "http://$ALLOWED4/"
+    not in_pod limited/pod wget -qO- "http://$ALLOWED4/"
     not far_requests
     assert_event '.namespace == "limited" and .reason == "upload-cap"'
 

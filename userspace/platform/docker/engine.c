@@ -111,7 +111,7 @@ static void replace(struct docker_engine *engine, const char *id,
         entry->container = *container;
         HASH_ADD_KEYPTR(hh, engine->entries, container->id, DOCKER_ID_LENGTH, entry);
     }
-    engine->owner.changed(engine->owner.context, engine, id, docker_engine_find(engine, id));
+    engine->owner.changed(engine->owner.context, engine, id, container->id ? container : NULL);
 }
 
 static void on_details(void *context, int result, const struct http_response *response,
@@ -278,14 +278,6 @@ struct docker_engine *docker_engine_open(struct event_base *loop, struct http_cl
 const char *docker_engine_socket(const struct docker_engine *engine)
 {
     return engine->socket;
-}
-
-const struct docker_container *docker_engine_find(const struct docker_engine *engine,
-                                                  const char *id)
-{
-    const struct entry *entry = find_entry(engine, id);
-
-    return entry ? &entry->container : NULL;
 }
 
 /* The last to be described, since the word that another has lost the name may be on its way. */

@@ -28,9 +28,7 @@ const char *docker_engine_socket(const struct docker_engine *engine);
 void docker_engine_refresh(struct docker_engine *engine, const char *id);
 void docker_engine_refresh_later(struct docker_engine *engine, const char *id);
 
-/* Each returns NULL if there is none. */
-const struct docker_container *docker_engine_find(const struct docker_engine *engine,
-                                                  const char *id);
+/* NULL if there is none. */
 const struct docker_container *docker_engine_find_named(const struct docker_engine *engine,
                                                         const char *name);
 
