@@ -112,6 +112,29 @@ refused() {
     sends "$ALLOWED4" 7000 "${inside[@]}"
 }
 
+@test "an engine that denies a container ends its sandbox only once that has stopped" {
+    # stranger NUMBER PATH: as if another engine had started it, with its files at PATH.
+    stranger() {
+        mkdir "/sys/fs/cgroup/stranger$1"
+        EGRESSCTL_DIR=/run/egressctl api 200 POST sandboxes "$(jq -nc --arg id "$(printf %064d "$1")" \
+            "{name: \"stranger$1\", kind: \"container\", cgroup: \"/sys/fs/cgroup/stranger$1\", policy: \"\",
+            for: 600, container: \$id, workload: (\"container:\" + \$id), workload_path: \"$2\",
+            docker_socket: \"/run/docker.sock\"}")"
+    }
+
+    run_egressctl list
+    stranger 1 /absent
+    assert_json '.workload_path == null'
+    stranger 2 "$PWD"
+    stranger 3 /absent
+    rmdir /sys/fs/cgroup/stranger{2,3}
+    wait_until not egressctl status stranger3
+    run_egressctl status stranger1
+    run_egressctl status stranger2
+    run_egressctl detach --all
+    rmdir /sys/fs/cgroup/stranger1
+}
+
 @test "a container picks a policy by name, and gets no more than the ceiling" {
     run_manual EGRESSCTL_POLICY=pypi
     assert_output --partial 203.0.113.20

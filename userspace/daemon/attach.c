@@ -240,6 +240,9 @@ int attach_sandbox(struct tables *tables, const struct api_attach *request, cons
                                   error);
     if (result < 0)
         return result;
+    /* A path that this mount namespace lacks would pass for a removal at the first stop. */
+    if (plan.config.workload_path && OFF_LOOP(access(plan.config.workload_path, F_OK)) < 0)
+        string_set(&plan.config.workload_path, NULL);
     plan.config.sources.is_text |= !request->policy.packed;
     plan.state = OFF_LOOP(
         workload_first_state(&plan.config, request->policy.packed ?: request->policy.text ?: ""));
