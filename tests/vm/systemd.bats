@@ -141,8 +141,13 @@ in_box() {
     assert_output "$FAR"
     egressctl detach link
 
+    install -D /dev/stdin /etc/egressctl/daemon.conf <<<$'journal = yes\nmetrics = 127.0.0.1:9464'
     systemctl reload egressctl
     wait_until journalctl --quiet -u egressctl --grep 'read the settings again'
+    run_command curl -sS --fail http://127.0.0.1:9464/metrics
+    egressctl attach --cgroup /sys/fs/cgroup/box --name exported
+    egressctl detach exported
+    wait_until journalctl --quiet _UID=65530 EGRESSCTL_TYPE=detach --grep exported
     not journalctl --quiet -u egressctl --grep 'cannot|not permitted|keeps the host'
 }
 

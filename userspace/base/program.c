@@ -80,7 +80,7 @@ static int open_sibling(const char *name, struct error *error)
     size_t size = 0;
     const int result = file < 0 ? -errno : read_open_file(file, &bytes, &size);
 
-    if (result < 0)
+    if (!bytes)
         return error_set(error, result, "cannot read %s (%s): build or install egressctl again",
                          path, strerror(-result));
     if (!memmem(bytes, size, build_stamp, strlen(build_stamp)))
