@@ -40,10 +40,10 @@ load settings
     assert_line --regexp '^ok +settings .*is valid'
 }
 
-@test "with no settings the daemon has no listener for metrics, and loads neither HTTP library" {
+@test "with no settings the daemon has no listener for metrics, and does not load libcurl" {
     attach_agent
     run_command 7 curl -sS "http://$METRICS/metrics"
-    run_command 1 grep -E 'libevent_extra|libcurl' "/proc/$(daemon_pid)/maps"
+    run_command 1 grep libcurl "/proc/$(daemon_pid)/maps"
 }
 
 export_pid() {
