@@ -12,7 +12,7 @@ TIDY = clang-tidy --quiet --extra-arg=-fno-caret-diagnostics
 lint:
 	$(call prepare,lab test lint,--keep-going --output-sync lint-all)
 
-lint-all: lint-build lint-format lint-python lint-shell lint-tidy
+lint-all: lint-build lint-format lint-layers lint-python lint-shell lint-tidy
 
 lint-build:
 	$(MAKE) WERROR=1 BUILD=$(BUILD)/werror test-programs
