@@ -81,14 +81,14 @@ static __always_inline enum outcome check_destination(struct bpf_sock_addr *cont
 
     /* A local listener may be its own, which is in no zone. The packet hook can tell. */
     const bool local = is_local(sandbox, &attempt->to.address);
-    const struct claim fresh = {.checking = !udp, .only_asks = local};
+    const struct conn_state fresh = {.checking = !udp, .dry_run = local};
 
     judge(sandbox, &attempt->to, &fresh, &attempt->judgement);
     if (attempt->judgement.reason == REASON_OK) {
         if (udp)
             flow_note(sandbox, attempt->from.port, &attempt->to, FLOW_FROM_SANDBOX);
     } else if (udp && flow_is_reply(sandbox, attempt, local)) {
-        state->vetted = sandbox->view.generation;
+        state->checked_generation = sandbox->active.generation;
         return PASS;
     } else if (may_be_own(context, sandbox, attempt)) {
         state->by_header = true;
@@ -97,11 +97,11 @@ static __always_inline enum outcome check_destination(struct bpf_sock_addr *cont
 
     if (conclude(sandbox, attempt) == REFUSE)
         return REFUSE;
-    state->vetted = sandbox->view.generation;
-    state->claim.checking = attempt->judgement.needs_name;
+    state->checked_generation = sandbox->active.generation;
+    state->conn.checking = attempt->judgement.needs_name;
     if (!udp)
-        remember_conditions(&state->claim, &attempt->judgement);
-    else if (attempt->judgement.watched && state->role != ROLE_CLIENT)
+        remember_conditions(&state->conn, &attempt->judgement);
+    else if (attempt->judgement.uncached && state->role != ROLE_CLIENT)
         state->by_header = true;
     return PASS;
 }
@@ -110,29 +110,30 @@ static __always_inline enum outcome check_destination(struct bpf_sock_addr *cont
 static __always_inline void begin_connection(struct socket_state *state,
                                              const struct request *request)
 {
-    state->passes = 0;
-    state->vetted = 0;
+    state->cached_generation = 0;
+    state->checked_generation = 0;
     state->role = ROLE_CLIENT;
-    state->asked = request->attempt.to;
+    state->orig_dst = request->attempt.to;
     state->by_header = request->redirect;
     state->chose_source = request->chose_source;
-    state->claim = (struct claim){0};
+    state->conn = (struct conn_state){0};
 }
 
 /*
- * `asked` describes a UDP socket's packets only while the socket has had no other destination. A
+ * `orig_dst` describes a UDP socket's packets only while the socket has had no other destination. A
  * connect can fail after this hook, and a corked datagram keeps the destination that it began with.
  */
 static __always_inline void note_udp_destination(struct socket_state *state,
                                                  const struct request *request)
 {
     if (state->role == ROLE_CLIENT) {
-        if (!destination_equal(&state->asked, &request->attempt.to))
+        if (!destination_equal(&state->orig_dst, &request->attempt.to))
             state->by_header = true;
     } else if (state->role == ROLE_NEW && request->call == CALL_CONNECT) {
-        if (state->vetted || request->redirect || is_unspecified(&request->attempt.to.address))
+        if (state->checked_generation || request->redirect ||
+            is_unspecified(&request->attempt.to.address))
             state->by_header = true;
-        state->asked = request->attempt.to;
+        state->orig_dst = request->attempt.to;
         state->role = ROLE_CLIENT;
     }
 }

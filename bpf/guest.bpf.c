@@ -186,22 +186,23 @@ static __noinline bool is_to_host_mac(struct __sk_buff *skb, const struct frame_
            !((mac[0] ^ host[0]) | (mac[1] ^ host[1]) | (mac[2] ^ host[2]));
 }
 
-/* Sets the attempt's judgement. `claim` is the connection's, as it will be if it is allowed. */
+/* Sets the attempt's judgement. `conn` is the connection's, as it will be if it is allowed. */
 static __always_inline void judge_frame(struct __sk_buff *skb, struct frame_context *frame,
-                                        const struct connection *connection, struct claim *claim)
+                                        const struct connection *connection,
+                                        struct conn_state *conn)
 {
     struct attempt *attempt = &frame->attempt;
     const int type = icmp_type(skb, &frame->packet);
     const bool may_answer = type < 0 || type == ICMP_ECHO_REPLY || type == ICMP6_ECHO_REPLY;
 
     if (connection)
-        *claim = connection->claim;
+        *conn = connection->conn;
     else
-        claim->checking = opens_connection(frame);
+        conn->checking = opens_connection(frame);
     if (!connection || frame->now > connection->renew_ns || opens_connection(frame))
-        claim->to_host = reaches_host(skb, &frame->packet, is_to_host_mac(skb, frame));
-    claim->only_asks = connection && connection->inbound && is_tcp(frame);
-    judge(&frame->sandbox, &attempt->to, claim, &attempt->judgement);
+        conn->to_host = reaches_host(skb, &frame->packet, is_to_host_mac(skb, frame));
+    conn->dry_run = connection && connection->inbound && is_tcp(frame);
+    judge(&frame->sandbox, &attempt->to, conn, &attempt->judgement);
 
     if (connection && connection->inbound && may_answer &&
         (is_tcp(frame) || attempt->judgement.reason != REASON_OK)) {
@@ -209,28 +210,29 @@ static __always_inline void judge_frame(struct __sk_buff *skb, struct frame_cont
 
         attempt->judgement = (struct judgement){
             .reason = admits ? REASON_OK : halt_or(&frame->sandbox, REASON_INBOUND)};
-        claim->admitted = true;
+        conn->admitted = true;
     }
-    claim->checking = claim->checking && attempt->judgement.needs_name;
-    remember_conditions(claim, &attempt->judgement);
+    conn->checking = conn->checking && attempt->judgement.needs_name;
+    remember_conditions(conn, &attempt->judgement);
 }
 
 /* For a frame with no cached verdict. Returns its connection if it may pass. */
 static __noinline struct connection *admit(struct __sk_buff *skb, struct frame_context *frame,
                                            struct connection *connection)
 {
-    struct claim claim = {};
+    struct conn_state conn = {};
 
-    judge_frame(skb, frame, connection, &claim);
+    judge_frame(skb, frame, connection, &conn);
 
     /* An audited connection is reported once in each generation, and an allowed one just once. */
-    const bool counted = frame->attempt.judgement.reason == REASON_OK
-                             ? claim.admitted
-                             : connection && connection->passes == frame->sandbox.view.generation &&
-                                   frame->sandbox.view.audit && !frame->attempt.judgement.firm;
+    const bool counted =
+        frame->attempt.judgement.reason == REASON_OK
+            ? conn.admitted
+            : connection && connection->cached_generation == frame->sandbox.active.generation &&
+                  frame->sandbox.active.audit && !frame->attempt.judgement.firm;
     if (!counted && conclude(&frame->sandbox, &frame->attempt) == REFUSE) {
         if (connection)
-            connection->passes = 0;
+            connection->cached_generation = 0;
         return NULL;
     }
     if (!connection)
@@ -239,14 +241,14 @@ static __noinline struct connection *admit(struct __sk_buff *skb, struct frame_c
         refuse(&frame->sandbox, &frame->attempt, REASON_NO_RESOURCES);
         return NULL;
     }
-    claim.admitted = true;
-    connection->claim = claim;
+    conn.admitted = true;
+    connection->conn = conn;
     if (frame->now > connection->renew_ns)
         connection->renew_ns = frame->now + RENEW_NS;
 
     /* An ICMP flow's verdict depends on each message's type. */
     if (frame->packet.to.port)
-        connection->passes = frame->sandbox.view.generation;
+        connection->cached_generation = frame->sandbox.active.generation;
     return connection;
 }
 
@@ -258,7 +260,7 @@ static __noinline int check_guest_name(struct __sk_buff *skb, struct frame_conte
         .sandbox = &frame->sandbox,
         .attempt = &frame->attempt,
         .hello = &connection->hello,
-        .claim = &connection->claim,
+        .conn = &connection->conn,
     };
     const bool was_refused = connection->hello.refusal;
     const enum stream_result result = check_stream(&stream, &frame->packet);
@@ -270,7 +272,7 @@ static __noinline int check_guest_name(struct __sk_buff *skb, struct frame_conte
     if (result == STREAM_REFUSED &&
         (was_refused || conclude(&frame->sandbox, &frame->attempt) == REFUSE))
         return TC_ACT_REDIRECT;
-    connection->claim.checking = false;
+    connection->conn.checking = false;
     return TC_NEXT;
 }
 
@@ -281,13 +283,13 @@ static __noinline int check_guest_name(struct __sk_buff *skb, struct frame_conte
 static __always_inline void anchor_meter(const struct frame_context *frame,
                                          struct connection *connection)
 {
-    struct claim *claim = &connection->claim;
+    struct conn_state *conn = &connection->conn;
     const __u32 sequence = frame->packet.sequence;
 
-    if (frame->packet.has_payload && sequence - claim->sent_until > MAX_TCP_WINDOW &&
-        claim->sent_until - sequence > claim->sent_until - connection->first_sequence)
-        claim->metered = false;
-    if (!claim->metered)
+    if (frame->packet.has_payload && sequence - conn->sent_until > MAX_TCP_WINDOW &&
+        conn->sent_until - sequence > conn->sent_until - connection->first_sequence)
+        conn->metered = false;
+    if (!conn->metered)
         connection->first_sequence = sequence;
 }
 
@@ -298,19 +300,19 @@ static __always_inline int check_connection(struct __sk_buff *skb, struct frame_
 
     /* A stray ACK, FIN or reset of a forgotten connection is judged, but not reported. */
     if (!connection && is_tcp(frame) && !(frame->packet.tcp_flags & TCP_SYN) &&
-        !frame->packet.has_payload && !frame->sandbox.view.audit) {
-        const struct claim spent = {.admitted = true, .checking = true, .only_asks = true};
+        !frame->packet.has_payload && !frame->sandbox.active.audit) {
+        const struct conn_state spent = {.admitted = true, .checking = true, .dry_run = true};
 
         judge(&frame->sandbox, &frame->attempt.to, &spent, &frame->attempt.judgement);
         return frame->attempt.judgement.reason == REASON_OK ? TC_NEXT : TC_ACT_REDIRECT;
     }
 
-    if (!connection || connection->passes != frame->sandbox.view.generation ||
-        connection->claim.watched || frame->now > connection->renew_ns || opens_connection(frame))
+    if (!connection || connection->cached_generation != frame->sandbox.active.generation ||
+        connection->conn.uncached || frame->now > connection->renew_ns || opens_connection(frame))
         connection = admit(skb, frame, connection);
     if (!connection)
         return TC_ACT_REDIRECT;
-    if (connection->claim.checking && !(frame->packet.tcp_flags & TCP_RST)) {
+    if (connection->conn.checking && !(frame->packet.tcp_flags & TCP_RST)) {
         const int action = check_guest_name(skb, frame, connection);
 
         if (action != TC_NEXT)
@@ -319,7 +321,7 @@ static __always_inline int check_connection(struct __sk_buff *skb, struct frame_
     if (frame->attempt.judgement.capped) {
         anchor_meter(frame, connection);
         if (charge_upload(skb, &frame->sandbox, &frame->attempt, &frame->packet,
-                          is_tcp(frame) ? &connection->claim : NULL) != PASS)
+                          is_tcp(frame) ? &connection->conn : NULL) != PASS)
             return TC_ACT_REDIRECT;
     }
     track(skb, frame, connection, false);
@@ -435,7 +437,7 @@ int egress_to_guest(struct __sk_buff *skb)
         /* Any other peer that is left out has the guest's first reply refused, or audited. */
         if (judge_inbound(&frame.sandbox, &frame.packet.from.address, false))
             report_peer(&frame.sandbox, &frame.attempt);
-        else if (is_tcp(&frame) && !frame.sandbox.view.audit)
+        else if (is_tcp(&frame) && !frame.sandbox.active.audit)
             return refuse_frame(skb, &frame, halt_or(&frame.sandbox, REASON_INBOUND));
         connection = add_connection(&frame);
         if (connection)

@@ -24,7 +24,7 @@ static __always_inline void note_udp_peer(struct __sk_buff *skb, const struct sa
 {
     const bool on_host = came_over_loopback(skb);
 
-    if (state->role == ROLE_CLIENT && !state->by_header && state->claim.admitted)
+    if (state->role == ROLE_CLIENT && !state->by_header && state->conn.admitted)
         return;
 
     /* Multicast that the host looped back to itself: its source can be anything. */
@@ -55,8 +55,8 @@ static __always_inline enum outcome check_caller(struct __sk_buff *skb,
                                                  struct socket_state *state, struct attempt *call,
                                                  bool is_syn)
 {
-    state->passes = 0;
-    state->claim.checking = false;
+    state->cached_generation = 0;
+    state->conn.checking = false;
     state->role = ROLE_SERVER;
     if (sandbox->slot->inbound_closed && spoofs_local(skb, sandbox, call))
         return refuse(sandbox, call, REASON_FORGED_SOURCE);
@@ -67,7 +67,7 @@ static __always_inline enum outcome check_caller(struct __sk_buff *skb,
     }
 
     /* In audit mode the first reply reports it. */
-    if (sandbox->view.audit || is_own_call(skb, sandbox, call))
+    if (sandbox->active.audit || is_own_call(skb, sandbox, call))
         return PASS;
     call->judgement.reason = halt_or(sandbox, REASON_INBOUND);
     return conclude(sandbox, call);
@@ -84,7 +84,7 @@ static __noinline enum outcome check_inbound(struct __sk_buff *skb, struct bpf_s
     struct socket_state *state = socket_state(&sandbox, sk);
     if (!state)
         return REFUSE;
-    if (!tcp && state->passes == sandbox.view.generation && !state->by_header)
+    if (!tcp && state->cached_generation == sandbox.active.generation && !state->by_header)
         return PASS;
 
     /* A reply would follow a source route back. A datagram is delivered, but opens no flow. */

@@ -148,8 +148,8 @@ struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(map_flags, BPF_F_NO_PREALLOC);
     __uint(max_entries, 32768);
-    __type(key, struct fold_key);
-    __type(value, struct fold);
+    __type(key, struct deny_count_key);
+    __type(value, struct deny_count);
 } folds MAP;
 
 #define RING_BYTES (4 << 20)

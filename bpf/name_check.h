@@ -20,7 +20,7 @@ struct stream {
     const struct sandbox *sandbox;
     struct attempt *attempt;
     struct hello *hello;
-    struct claim *claim;
+    struct conn_state *conn;
     __u32 end;   /* the sequence number after the segment */
     __u32 shift; /* from a sequence number to an offset in the packet */
 };
@@ -29,18 +29,18 @@ struct stream {
 static __always_inline enum reason judge_name(const struct stream *stream)
 {
     const __u32 *id = bpf_map_lookup_elem(&names, &stream->hello->key);
-    struct claim *claim = stream->claim;
+    struct conn_state *conn = stream->conn;
 
-    if (!id || (claim->name && claim->name != *id))
+    if (!id || (conn->name && conn->name != *id))
         return REASON_WRONG_NAME;
 
-    const struct claim named = {
-        .name = *id, .form = stream->hello->form, .admitted = true, .to_host = claim->to_host};
+    const struct conn_state named = {
+        .name = *id, .form = stream->hello->form, .admitted = true, .to_host = conn->to_host};
     judge(stream->sandbox, &stream->attempt->to, &named, &stream->attempt->judgement);
     if (stream->attempt->judgement.reason == REASON_OK) {
-        claim->name = named.name;
-        claim->form = named.form;
-        remember_conditions(claim, &stream->attempt->judgement);
+        conn->name = named.name;
+        conn->form = named.form;
+        remember_conditions(conn, &stream->attempt->judgement);
     }
     return stream->attempt->judgement.reason;
 }
@@ -73,7 +73,7 @@ static long stream_step(__u32 index, struct stream *stream)
 
 /*
  * `hello` starts zeroed, at the connection's SYN. Bytes that were seen before pass again, and a
- * refusal is final. A name that is allowed goes into `claim`.
+ * refusal is final. A name that is allowed goes into `conn`.
  */
 static __always_inline enum stream_result check_stream(struct stream *stream,
                                                        const struct packet *packet)

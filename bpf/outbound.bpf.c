@@ -20,19 +20,19 @@ struct outbound {
 static __always_inline void cache_verdict(const struct sandbox *sandbox, struct outbound *out)
 {
     out->state->on_loopback = out->on_loopback;
-    if (!out->state->claim.checking && !out->state->claim.watched)
-        out->state->passes = sandbox->view.generation;
+    if (!out->state->conn.checking && !out->state->conn.uncached)
+        out->state->cached_generation = sandbox->active.generation;
 }
 
 static __always_inline void judge_attempt(const struct sandbox *sandbox, struct outbound *out,
-                                          struct claim *claim)
+                                          struct conn_state *conn)
 {
     struct attempt *attempt = &out->attempt;
 
     /* After NAT the route is that of another address than the one to judge. */
-    claim->to_host =
+    conn->to_host =
         out->to_unlisted_host && address_equal(&attempt->to.address, &out->packet.to.address);
-    judge(sandbox, &attempt->to, claim, &attempt->judgement);
+    judge(sandbox, &attempt->to, conn, &attempt->judgement);
     if (attempt->to.port == DNS_PORT)
         attempt->judgement.reason = REASON_DNS_BYPASS;
 }
@@ -41,7 +41,7 @@ static __always_inline void judge_attempt(const struct sandbox *sandbox, struct 
 static __always_inline enum outcome conclude_packet(const struct sandbox *sandbox,
                                                     const struct outbound *out)
 {
-    if (out->attempt.judgement.reason != REASON_OK && !sandbox->view.audit &&
+    if (out->attempt.judgement.reason != REASON_OK && !sandbox->active.audit &&
         out->packet.tcp_flags & TCP_RST)
         return REFUSE;
     return conclude(sandbox, &out->attempt);
@@ -65,20 +65,20 @@ static __always_inline enum outcome apply_rules(const struct sandbox *sandbox, s
     struct socket_state *state = out->state;
     const bool tcp = attempt->to.protocol == IPPROTO_TCP;
     const bool one_destination = tcp || (state->role == ROLE_CLIENT && !state->by_header);
-    struct claim claim = {};
+    struct conn_state conn = {};
 
     if (one_destination)
-        claim = state->claim;
+        conn = state->conn;
     if (out->packet.tcp_flags & TCP_SYN)
-        claim.checking = true;
-    claim.only_asks = listener == LISTENER_NONE && may_probe_closed_port(out);
-    judge_attempt(sandbox, out, &claim);
+        conn.checking = true;
+    conn.dry_run = listener == LISTENER_NONE && may_probe_closed_port(out);
+    judge_attempt(sandbox, out, &conn);
 
     const bool allowed = attempt->judgement.reason == REASON_OK;
     if (!allowed) {
         if (!tcp && flow_is_reply(sandbox, attempt, out->on_loopback))
             return PASS;
-        if (claim.only_asks)
+        if (conn.dry_run)
             return PASS;
         if (listener == LISTENER_FOREIGN && attempt->judgement.reason == REASON_PRIVATE)
             attempt->judgement.reason = REASON_FOREIGN_LISTENER;
@@ -86,17 +86,18 @@ static __always_inline enum outcome apply_rules(const struct sandbox *sandbox, s
 
     /* Count an allowed connection once, and not a datagram that the sendmsg hook has counted. */
     const bool counted =
-        allowed && (one_destination ? claim.admitted : state->vetted == sandbox->view.generation);
+        allowed &&
+        (one_destination ? conn.admitted : state->checked_generation == sandbox->active.generation);
     if (!counted && conclude_packet(sandbox, out) == REFUSE)
         return REFUSE;
 
     if (one_destination) {
-        state->claim.admitted = true;
-        state->claim.to_host = claim.to_host;
-        state->claim.checking = claim.checking && attempt->judgement.needs_name;
-        remember_conditions(&state->claim, &attempt->judgement);
+        state->conn.admitted = true;
+        state->conn.to_host = conn.to_host;
+        state->conn.checking = conn.checking && attempt->judgement.needs_name;
+        remember_conditions(&state->conn, &attempt->judgement);
         if (tcp)
-            state->vetted = sandbox->view.generation;
+            state->checked_generation = sandbox->active.generation;
         if (tcp || !out->on_loopback)
             cache_verdict(sandbox, out);
     } else {
@@ -135,7 +136,7 @@ static __always_inline enum outcome check_tcp(struct __sk_buff *skb, const struc
 {
     struct socket_state *state = out->state;
 
-    if (state->role == ROLE_OLD && !state->claim.admitted && was_accepted(skb, sandbox, out))
+    if (state->role == ROLE_OLD && !state->conn.admitted && was_accepted(skb, sandbox, out))
         state->role = ROLE_SERVER;
     if (state->role == ROLE_SERVER)
         return check_reply(sandbox, out, listener);
@@ -143,7 +144,7 @@ static __always_inline enum outcome check_tcp(struct __sk_buff *skb, const struc
     /* Another process could take the port between this look at a SYN and its delivery. */
     if (listener == LISTENER_OWN) {
         if (!(out->packet.tcp_flags & TCP_SYN)) {
-            state->claim.checking = false;
+            state->conn.checking = false;
             cache_verdict(sandbox, out);
         }
         return PASS;
@@ -152,10 +153,10 @@ static __always_inline enum outcome check_tcp(struct __sk_buff *skb, const struc
     if (state->role == ROLE_CLIENT && state->by_header) {
         out->attempt.to = out->packet.to;
     } else if (state->role == ROLE_CLIENT) {
-        out->attempt.to = state->asked;
-        if (state->vetted)
-            state->claim.admitted = true;
-        if (state->vetted == sandbox->view.generation && !state->claim.watched &&
+        out->attempt.to = state->orig_dst;
+        if (state->checked_generation)
+            state->conn.admitted = true;
+        if (state->checked_generation == sandbox->active.generation && !state->conn.uncached &&
             !out->to_unlisted_host) {
             cache_verdict(sandbox, out);
             return PASS;
@@ -174,14 +175,15 @@ static __always_inline enum outcome check_udp(const struct sandbox *sandbox, str
     if (state->by_header || state->role == ROLE_OLD)
         return UNDECIDED;
     if (state->role == ROLE_CLIENT) {
-        out->attempt.to = state->asked;
+        out->attempt.to = state->orig_dst;
         return UNDECIDED;
     }
 
     /* It was never connected, so sendmsg checked every datagram that it did not redirect. */
     const bool redirected = address_is_loopback(&out->packet.to.address) &&
                             out->packet.to.port == sandbox->slot->dns_port;
-    return state->vetted == sandbox->view.generation && !redirected && !out->to_unlisted_host
+    return state->checked_generation == sandbox->active.generation && !redirected &&
+                   !out->to_unlisted_host
                ? PASS
                : UNDECIDED;
 }
@@ -193,7 +195,7 @@ static __always_inline enum outcome check_other(const struct sandbox *sandbox, s
     struct attempt *attempt = &out->attempt;
     const __u8 protocol = attempt->to.protocol;
 
-    judge_attempt(sandbox, out, &(struct claim){.raw = raw});
+    judge_attempt(sandbox, out, &(struct conn_state){.raw = raw});
 
     /* A ping of a local address reaches no listener: only the kernel answers. */
     if (attempt->judgement.reason != REASON_OK && out->on_loopback && !raw &&
@@ -240,7 +242,7 @@ static __noinline enum outcome check_outbound(struct __sk_buff *skb, const struc
     /* Bound to a device, a socket sends even its local traffic to that device's gateway. */
     if (!out->on_loopback && to_local)
         return refuse(sandbox, attempt,
-                      state->asked.port == DNS_PORT ||
+                      state->orig_dst.port == DNS_PORT ||
                               out->packet.to.port == sandbox->slot->dns_port
                           ? REASON_DNS_BYPASS
                           : REASON_SOURCE_ROUTE);
@@ -280,7 +282,7 @@ static __noinline enum outcome check_name(struct __sk_buff *skb, const struct sa
         .sandbox = sandbox,
         .attempt = &out->attempt,
         .hello = bpf_sk_storage_get(&hellos, sk, 0, BPF_SK_STORAGE_GET_F_CREATE),
-        .claim = &state->claim,
+        .conn = &state->conn,
     };
 
     if (!stream.hello)
@@ -296,7 +298,7 @@ static __noinline enum outcome check_name(struct __sk_buff *skb, const struct sa
     if (result == STREAM_EARLY ||
         (result == STREAM_REFUSED && conclude(sandbox, &out->attempt) == REFUSE))
         return REFUSE;
-    state->claim.checking = false;
+    state->conn.checking = false;
     cache_verdict(sandbox, out);
     return PASS;
 }
@@ -306,7 +308,7 @@ static __always_inline bool has_cached_verdict(const struct __sk_buff *skb,
 {
     const struct socket_state *state = bpf_sk_storage_get(&sockets, sk, 0, 0);
 
-    if (!state || state->passes != sandbox->view.generation || !has_plain_header(skb))
+    if (!state || state->cached_generation != sandbox->active.generation || !has_plain_header(skb))
         return false;
 
     /* An address can move to or from this host while a socket is connected to it. */
@@ -337,14 +339,14 @@ int egress_outbound(struct __sk_buff *skb)
     struct outbound out = {};
     if (check_outbound(skb, &sandbox, sk, &out) != PASS)
         return REFUSE;
-    if (out.state && out.state->claim.checking && check_name(skb, &sandbox, sk, &out) != PASS)
+    if (out.state && out.state->conn.checking && check_name(skb, &sandbox, sk, &out) != PASS)
         return REFUSE;
     if (!out.state || !out.attempt.judgement.capped)
         return PASS;
 
     const bool is_stream = sk->type == SOCK_STREAM;
     return charge_upload(skb, &sandbox, &out.attempt, &out.packet,
-                         is_stream ? &out.state->claim : NULL) == PASS
+                         is_stream ? &out.state->conn : NULL) == PASS
                ? PASS
                : REFUSE;
 }

@@ -16,8 +16,8 @@ int egress_probe(struct __sk_buff *skb)
                              is_local(&sandbox, &probe.destination.address))
                    ? REASON_OK
                    : halt_or(&sandbox, REASON_INBOUND);
-    probe.claim.only_asks = true;
-    judge(&sandbox, &probe.destination, &probe.claim, &judgement);
+    probe.conn.dry_run = true;
+    judge(&sandbox, &probe.destination, &probe.conn, &judgement);
     if (judgement.reason == REASON_OK && judgement.capped && probe.upload)
         return caps_spend(sandbox.ref.id, judgement.capped, &probe.destination, probe.upload);
     return judgement.reason;

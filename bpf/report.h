@@ -38,28 +38,29 @@ static __always_inline bool ring_is_crowded(void)
 
 /* The slot's total rises last, so the daemon can detect a repeat added to an entry that it deleted.
  */
-static __always_inline bool deny_count_add(struct sandbox_slot *slot, const struct fold_key *key,
-                                           __u64 now)
+static __always_inline bool deny_count_add(struct sandbox_slot *slot,
+                                           const struct deny_count_key *key, __u64 now)
 {
-    struct fold *fold = bpf_map_lookup_elem(&folds, key);
+    struct deny_count *repeats = bpf_map_lookup_elem(&folds, key);
 
-    if (!fold)
+    if (!repeats)
         return false;
-    if (!fold->first_ns)
-        fold->first_ns = now;
-    fold->last_ns = now;
-    __sync_fetch_and_add(&fold->count, 1);
-    __sync_fetch_and_add(&slot->folded, 1);
+    if (!repeats->first_ns)
+        repeats->first_ns = now;
+    repeats->last_ns = now;
+    __sync_fetch_and_add(&repeats->count, 1);
+    __sync_fetch_and_add(&slot->repeats_counted, 1);
     return true;
 }
 
-static __always_inline void deny_count_start(struct sandbox_slot *slot, const struct fold_key *key)
+static __always_inline void deny_count_start(struct sandbox_slot *slot,
+                                             const struct deny_count_key *key)
 {
-    static const struct fold empty;
+    static const struct deny_count empty;
 
-    if (slot->fold_entries < MAX_DENY_COUNTS &&
+    if (slot->deny_count_entries < MAX_DENY_COUNTS &&
         !bpf_map_update_elem(&folds, key, &empty, BPF_NOEXIST))
-        __sync_fetch_and_add(&slot->fold_entries, 1);
+        __sync_fetch_and_add(&slot->deny_count_entries, 1);
 }
 
 /*
@@ -70,9 +71,9 @@ static __always_inline enum delivery
 choose_delivery(const struct sandbox *sandbox, const struct attempt *attempt, enum verdict verdict)
 {
     struct sandbox_slot *slot = sandbox->slot;
-    struct fold_key key = {
+    struct deny_count_key key = {
         .sandbox = sandbox->ref,
-        .period = slot->fold_period,
+        .period = slot->deny_count_period,
         .verdict = verdict,
         .reason = attempt->judgement.reason,
         .layer = attempt->layer,
@@ -125,7 +126,7 @@ static __always_inline bool emit(const struct sandbox *sandbox, const struct att
     event->time_ns = bpf_ktime_get_boot_ns();
     event->socket = verdict == VERDICT_DENY ? attempt->socket : 0;
     event->sandbox = sandbox->ref;
-    event->generation = sandbox->view.generation;
+    event->generation = sandbox->active.generation;
     event->verdict = verdict;
     event->reason = attempt->judgement.reason;
     event->layer = attempt->layer;
@@ -176,7 +177,7 @@ static __noinline enum outcome conclude(const struct sandbox *sandbox,
         return PASS;
     }
 
-    const bool audited = sandbox->view.audit && !attempt->judgement.firm;
+    const bool audited = sandbox->active.audit && !attempt->judgement.firm;
     if (audited)
         __sync_fetch_and_add(&slot->audited, 1);
     report_denied(sandbox, attempt, audited ? VERDICT_AUDIT : VERDICT_DENY);

@@ -13,7 +13,7 @@ enum outcome {
 /* A sandbox as one decision sees it: a reload meanwhile changes nothing here. */
 struct sandbox {
     struct sandbox_slot *slot;
-    union view view;
+    union active_policy active;
     struct sandbox_ref ref;
 };
 
@@ -31,13 +31,14 @@ static __always_inline bool sandbox_from_ref(struct sandbox_ref ref, struct sand
     sandbox->slot = bpf_map_lookup_elem(&sandboxes, &index);
     if (!sandbox->slot || !ref.id || sandbox->slot->id != ref.id)
         return false;
-    sandbox->view.word = *(volatile __u64 *)&sandbox->slot->view.word;
+    sandbox->active.word = *(volatile __u64 *)&sandbox->slot->active.word;
 
     const __u64 halt_ns = *(volatile __u64 *)&sandbox->slot->halt_ns;
     if (halt_ns && bpf_ktime_get_boot_ns() >= halt_ns)
-        sandbox->view.word =
-            (union view){.generation = HALTED + (halt_ns == LOCKED_DOWN ? REASON_LOCKDOWN
-                                                                        : REASON_LEASE_ENDED)}
+        sandbox->active.word =
+            (union active_policy){
+                .generation =
+                    HALTED + (halt_ns == LOCKED_DOWN ? REASON_LOCKDOWN : REASON_LEASE_ENDED)}
                 .word;
     return true;
 }
@@ -45,7 +46,7 @@ static __always_inline bool sandbox_from_ref(struct sandbox_ref ref, struct sand
 /* Why the sandbox is halted, or else `reason`. */
 static __always_inline enum reason halt_or(const struct sandbox *sandbox, enum reason reason)
 {
-    return sandbox->view.generation >= HALTED ? sandbox->view.generation - HALTED : reason;
+    return sandbox->active.generation >= HALTED ? sandbox->active.generation - HALTED : reason;
 }
 
 static __always_inline bool sandbox_from_cgroup(struct sandbox *sandbox)

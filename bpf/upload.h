@@ -27,17 +27,17 @@ VERIFIED_ONCE enum reason caps_spend(__u32 sandbox, __u32 port_class, const stru
     if (!port)
         return REASON_NO_RESOURCES;
 
-    const struct terms *terms = &port->terms;
+    const struct conditions *conditions = &port->conditions;
     enum reason reason = REASON_OK;
     __u32 counted = 0;
 
 #pragma unroll
     for (int i = 0; i < MAX_CAPS; i++) {
-        if (!terms->caps[i].meter || reason != REASON_OK)
+        if (!conditions->caps[i].meter || reason != REASON_OK)
             break;
 
-        const __u64 sent = meter_add(sandbox, terms->caps[i].meter, bytes);
-        if (sent > terms->caps[i].limit)
+        const __u64 sent = meter_add(sandbox, conditions->caps[i].meter, bytes);
+        if (sent > conditions->caps[i].limit)
             reason = sent == FOREVER ? REASON_NO_RESOURCES : REASON_UPLOAD_CAP;
         if (sent != FOREVER)
             counted = i + 1;
@@ -45,14 +45,14 @@ VERIFIED_ONCE enum reason caps_spend(__u32 sandbox, __u32 port_class, const stru
 #pragma unroll
     for (__u32 i = 0; i < MAX_CAPS; i++)
         if (reason != REASON_OK && i < counted)
-            meter_add(sandbox, terms->caps[i].meter, -(__s64)bytes);
+            meter_add(sandbox, conditions->caps[i].meter, -(__s64)bytes);
     return reason;
 }
 
 /* `stream` is the state of a TCP connection, whose retransmissions are free. Else it is NULL. */
 static OWN_FRAME enum outcome charge_upload(const struct __sk_buff *skb,
                                             const struct sandbox *sandbox, struct attempt *attempt,
-                                            const struct packet *packet, struct claim *stream)
+                                            const struct packet *packet, struct conn_state *stream)
 {
     __s32 bytes = (__s32)(skb->len - packet->transport);
 

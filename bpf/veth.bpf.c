@@ -12,7 +12,7 @@ static __noinline int refuse_frame(const struct sandbox *sandbox, const struct p
     struct attempt attempt = {.to = packet->to, .from = packet->from, .layer = LAYER_TC};
 
     /* Only to learn whether audit mode may pass it. */
-    judge(sandbox, &attempt.to, &(struct claim){.raw = true, .only_asks = true},
+    judge(sandbox, &attempt.to, &(struct conn_state){.raw = true, .dry_run = true},
           &attempt.judgement);
     attempt.judgement.reason = reason;
     if (fault != REASON_OK)
@@ -79,15 +79,15 @@ static __noinline int check_to_host(struct __sk_buff *skb, const struct packet *
         return TC_NEXT;
 
     const bool raw = sk->type == SOCK_RAW, tcp = !raw && sk->protocol == IPPROTO_TCP;
-    const struct claim claim = {
-        .admitted = true, .checking = tcp, .raw = raw, .only_asks = true, .to_host = true};
+    const struct conn_state conn = {
+        .admitted = true, .checking = tcp, .raw = raw, .dry_run = true, .to_host = true};
     struct attempt attempt = {.to = packet->to,
                               .from = packet->from,
                               .state = state,
                               .socket = tcp ? bpf_get_socket_cookie(skb) : 0,
                               .layer = LAYER_TC};
 
-    judge(&sandbox, &attempt.to, &claim, &attempt.judgement);
+    judge(&sandbox, &attempt.to, &conn, &attempt.judgement);
     if (attempt.judgement.reason == REASON_OK || (!raw && flow_is_reply(&sandbox, &attempt, false)))
         return TC_NEXT;
     return conclude(&sandbox, &attempt) == PASS ? TC_NEXT : TC_ACT_SHOT;

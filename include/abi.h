@@ -38,7 +38,7 @@ struct sandbox_ref {
  * All that a reload changes, in one word that a program reads once for each decision. Verdicts
  * cached on sockets and learned addresses belong to one generation.
  */
-union view {
+union active_policy {
     __u64 word;
     struct {
         __u32 generation;
@@ -59,7 +59,7 @@ struct budget {
 
 /* An entry of the map `sandboxes`, which the daemon maps into its memory. */
 struct sandbox_slot {
-    union view view;
+    union active_policy active;
     __u32 id;
     __u16 dns_port;
     __u8 host_network;  /* it shares the daemon's network namespace */
@@ -67,7 +67,8 @@ struct sandbox_slot {
     __u64 target_id;    /* a cgroup's id, or TARGET_INTERFACE and an index; 0: the slot is free */
     __u64 address_floor_ns; /* how long a use keeps a learned address open */
     __u64 halt_ns;          /* when everything is denied: LOCKED_DOWN, the end of a lease, or 0 */
-    __u64 folded_reported;  /* the daemon's own: how much of `folded` is in the log or `lost` */
+    __u64 repeats_reported; /* the daemon's own: how much of `repeats_counted` is in the log or
+                               `lost` */
     __u8 inbound_closed;    /* it answers only this host and the peers that its own policy lists */
     __u8 has_grants;        /* `rules` has an overlay for it: see struct rule_key */
     __u8 padding[2];
@@ -87,9 +88,9 @@ struct sandbox_slot {
     __u64 incidental;    /* also its own: denials that point to no missing rule */
     __u64 zone;          /* the zone that it has entered, or 0 */
 
-    __u64 folded;       /* denials that were added to an entry of `folds` */
-    __u32 fold_period;  /* the daemon starts a new one before it collects the entries */
-    __u32 fold_entries; /* made in this period */
+    __u64 repeats_counted;    /* denials that were added to an entry of `folds` */
+    __u32 deny_count_period;  /* the daemon starts a new one before it collects the entries */
+    __u32 deny_count_entries; /* made in this period */
 
     /* The `spent_until_ns` of three more budgets, which bpf/report.h describes. */
     __u64 named_until_ns, repeat_until_ns, crowded_until_ns;
@@ -114,9 +115,9 @@ struct rule_key {
 struct rule_value {
     __u32 ports; /* a port class; 0 has no entries */
     __u32 host_ports;
-    __u8 guard;
-    __u8 admits;          /* in a table of inbound peers or of sources, where nothing else is set */
-    __u8 names_add_terms; /* some name rule has a cap or a zone */
+    __u8 address_class;
+    __u8 admits; /* in a table of inbound peers or of sources, where nothing else is set */
+    __u8 names_add_conditions; /* some name rule has a cap or a zone */
 
     /* In place of `admits`, for a sandbox with `inbound_closed`. */
     __u8 admits_listed; /* a peer on another host */
@@ -134,7 +135,7 @@ struct port_key {
 struct port_value {
     __u8 action;
     __u8 reserved[7];
-    struct terms terms;
+    struct conditions conditions;
 };
 
 /* The trie `names` gives each name that a lookup admitted an id. The text is padded with NULs. */
@@ -216,14 +217,14 @@ struct process {
 };
 
 /* What a verdict needs to know about a connection, beside its destination. */
-struct claim {
+struct conn_state {
     __u32 name;       /* the id of the name that it gave on the wire, or 0 */
     __u8 form;        /* an enum form: TLS or HTTP */
     __u8 admitted;    /* a rule allowed it once, so its address no longer expires */
     __u8 checking;    /* all its bytes so far have been through the name check */
     __u8 raw;         /* it is a raw socket, which only address rules admit */
-    __u8 only_asks;   /* nothing is sent, so the verdict enters no zone */
-    __u8 watched;     /* its rule has an expiry or a cap, so each packet is judged */
+    __u8 dry_run;     /* nothing is sent, so the verdict enters no zone */
+    __u8 uncached;    /* its rule has an expiry or a cap, so each packet is judged */
     __u8 metered;     /* `sent_until` is valid */
     __u8 to_host;     /* the kernel delivers it to this host, whatever `locals` says */
     __u32 sent_until; /* the sequence number up to which its bytes are paid for */
@@ -275,15 +276,15 @@ struct connection_key {
 
 /* Stands in for the socket state of a guest's connection. */
 struct connection {
-    __u64 renew_ns; /* when to judge it again, which keeps its learned address open */
-    __u64 idle_ns;  /* when a datagram flow is forgotten */
-    __u32 passes;   /* as in struct socket_state */
+    __u64 renew_ns;          /* when to judge it again, which keeps its learned address open */
+    __u64 idle_ns;           /* when a datagram flow is forgotten */
+    __u32 cached_generation; /* as in struct socket_state */
     __u32 first_sequence;
     __u8 inbound;
     __u8 guest_closed, remote_closed;
     __u8 delivered;      /* the remote end has acknowledged `last_sequence` */
     __u32 last_sequence; /* the one after the guest's FIN */
-    struct claim claim;
+    struct conn_state conn;
     struct address dns_server;
     struct hello hello;
 };
@@ -291,7 +292,7 @@ struct connection {
 enum socket_role {
     ROLE_OLD,      /* it predates the attach, so no hook saw what it was connected to */
     ROLE_NEW,      /* not connected */
-    ROLE_CLIENT,   /* connected to `asked` */
+    ROLE_CLIENT,   /* connected to `orig_dst` */
     ROLE_SERVER,   /* a TCP listener, or a connection that one accepted */
     ROLE_RESOLVER, /* the daemon's, answering this sandbox's lookups */
 };
@@ -301,15 +302,17 @@ enum socket_role {
  * of its own, because the packet hooks run beside the others with no lock.
  */
 struct socket_state {
-    __u32 passes;  /* in this generation its packets pass unjudged */
-    __u32 vetted;  /* the generation in which connect or sendmsg last allowed its destination */
-    __u32 sandbox; /* the id */
+    __u32 cached_generation;  /* in this generation its packets pass unjudged */
+    __u32 checked_generation; /* the generation in which connect or sendmsg last allowed its
+                                 destination */
+    __u32 sandbox;            /* the id */
     __u8 role;
-    __u8 by_header;    /* `asked` does not tell where its packets go */
+    __u8 by_header;    /* `orig_dst` does not tell where its packets go */
     __u8 chose_source; /* the workload, not the kernel, picked its source address */
-    __u8 on_loopback;  /* `passes` is for packets on loopback, and otherwise for the others */
-    struct destination asked; /* before any NAT */
-    struct claim claim;
+    __u8 on_loopback;  /* `cached_generation` is for packets on loopback, and otherwise for the
+                          others */
+    struct destination orig_dst; /* before any NAT */
+    struct conn_state conn;
     struct address dns_server; /* the DNS server that it last addressed, before the redirect */
     struct process process;
 };
@@ -338,7 +341,7 @@ struct named_event {
 };
 
 /* The map `folds` counts repeated denials. Only the first with each key goes on the ring. */
-struct fold_key {
+struct deny_count_key {
     struct sandbox_ref sandbox;
     __u32 period;
     __u8 verdict, reason, layer;
@@ -349,7 +352,7 @@ struct fold_key {
 };
 
 /* The repeats, without the first denial. */
-struct fold {
+struct deny_count {
     __u64 count;
     __u64 first_ns, last_ns;
 };
@@ -359,14 +362,14 @@ struct probe {
     __u8 link_header[16]; /* the kernel takes the input for a frame */
     struct sandbox_ref sandbox;
     struct destination destination;
-    struct claim claim;
+    struct conn_state conn;
     __u8 inbound; /* asks whether the destination may be answered */
     __u8 padding[3];
     __u32 upload; /* bytes to charge to its caps, as a packet would */
 };
 
 _Static_assert(sizeof(struct instance) == 64, "pinned");
-_Static_assert(sizeof(union view) == 8, "written in one store");
+_Static_assert(sizeof(union active_policy) == 8, "written in one store");
 _Static_assert(sizeof(struct sandbox_slot) == 512, "pinned");
 _Static_assert(sizeof(struct rule_key) == 24 && sizeof(struct rule_value) == 16, "pinned");
 _Static_assert(sizeof(struct port_key) == 12 && sizeof(struct port_value) == 104, "pinned");
@@ -377,5 +380,5 @@ _Static_assert(sizeof(struct interface_value) == 60, "pinned");
 _Static_assert(sizeof(struct connection_key) == 40 && sizeof(struct connection) == 368, "pinned");
 _Static_assert(sizeof(struct hello) == 304, "pinned");
 _Static_assert(sizeof(struct kernel_event) == 104, "pinned");
-_Static_assert(sizeof(struct fold_key) == 80 && sizeof(struct fold) == 24, "pinned");
+_Static_assert(sizeof(struct deny_count_key) == 80 && sizeof(struct deny_count) == 24, "pinned");
 _Static_assert(REASON_COUNT <= REASON_SLOTS, "the counters have room");

@@ -77,17 +77,17 @@ struct cap {
 };
 
 /* On what conditions a port is allowed. */
-struct terms {
+struct conditions {
     /* For each form, on the boot-time clock: 0 is never. None is earlier than FORM_ANY's. */
     __u64 until_ns[FORM_COUNT];
     __u64 zone;                /* a hash of its name, or 0 */
     struct cap caps[MAX_CAPS]; /* sorted by meter; the unused ones come last, and are zero */
 };
 
-enum guard {
-    GUARD_NONE,
-    GUARD_PRIVATE,
-    GUARD_METADATA,
+enum address_class {
+    ADDRESS_PUBLIC,
+    ADDRESS_PRIVATE,
+    ADDRESS_METADATA,
 };
 
 #define DNS_PORT 53

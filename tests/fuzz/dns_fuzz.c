@@ -93,7 +93,7 @@ static bool is_host(void *context, const struct address *address)
 static int learn(void *policy, const char *name, const struct address *address, uint32_t ttl)
 {
     REQUIRE(dns_name_is_plain(name) && policy_decide_lookup(policy, name).allowed);
-    REQUIRE(policy_guard(address, is_host(NULL, address)) == GUARD_NONE);
+    REQUIRE(policy_guard(address, is_host(NULL, address)) == ADDRESS_PUBLIC);
     return ttl % 7 ? 0 : ttl % 2 ? -EAGAIN : -ENOSPC;
 }
 
@@ -104,7 +104,7 @@ static int learn_audited(void *policy, const char *name, const struct address *a
     const struct policy_target target = {name, address, is_host(NULL, address)};
     CLEANUP(portmap_clear) struct portmap ports = policy_ports(policy, &target);
 
-    REQUIRE(dns_name_is_plain(name) && policy_guard(address, target.is_host) != GUARD_METADATA);
+    REQUIRE(dns_name_is_plain(name) && policy_guard(address, target.is_host) != ADDRESS_METADATA);
     return portmap_allows_any(&ports) ? learn(policy, name, address, ttl) : 0;
 }
 

@@ -172,7 +172,7 @@ static void add_grant(struct trial *trial)
 
     assert_non_null(out);
     if (random_print_rule(&trial->random, false, out))
-        random_print_terms(&trial->random, policy_has_zones(trial->base), out);
+        random_print_conditions(&trial->random, policy_has_zones(trial->base), out);
     fclose(out);
     if (strncmp(text, "allow ", 6) == 0 && grant_normalize(text + 6, &normal, &error) == 0)
         trial->grants[trial->grant_count++] =
@@ -294,7 +294,7 @@ static enum reason probe_with(const struct trial *trial, struct probe question)
 
 static enum reason probe(const struct trial *trial, const struct destination *to)
 {
-    return probe_with(trial, (struct probe){.destination = *to, .claim.checking = true});
+    return probe_with(trial, (struct probe){.destination = *to, .conn.checking = true});
 }
 
 static void disagree(const struct trial *trial, const char *name, const struct destination *to,
@@ -396,7 +396,8 @@ static struct port_span span_of(const struct policy *policy, const char *name,
 
 static bool is_open(const struct port_span *span, enum form form)
 {
-    return span->action == ACTION_ALLOW && span->terms.until_ns[form] > clock_ns(CLOCK_BOOTTIME);
+    return span->action == ACTION_ALLOW &&
+           span->conditions.until_ns[form] > clock_ns(CLOCK_BOOTTIME);
 }
 
 /* The id by which the name check would pass this name on. One that is unknown matches nothing. */
@@ -421,17 +422,18 @@ static uint64_t *meter_of(struct trial *trial, uint64_t id)
 }
 
 /* What an open port's zone and caps make of an upload. Only one that passes is counted. */
-static enum reason charge(struct trial *trial, const struct terms *terms, uint32_t bytes)
+static enum reason charge(struct trial *trial, const struct conditions *conditions, uint32_t bytes)
 {
     const uint64_t entered = trial->slot.pinned->zone;
 
-    if (terms->zone == ZONE_CONFLICT || (terms->zone && entered && terms->zone != entered))
+    if (conditions->zone == ZONE_CONFLICT ||
+        (conditions->zone && entered && conditions->zone != entered))
         return REASON_ZONE;
-    for (size_t i = 0; i < MAX_CAPS && terms->caps[i].meter; i++)
-        if (*meter_of(trial, terms->caps[i].meter) + bytes > terms->caps[i].limit)
+    for (size_t i = 0; i < MAX_CAPS && conditions->caps[i].meter; i++)
+        if (*meter_of(trial, conditions->caps[i].meter) + bytes > conditions->caps[i].limit)
             return REASON_UPLOAD_CAP;
-    for (size_t i = 0; i < MAX_CAPS && terms->caps[i].meter; i++) {
-        *meter_of(trial, terms->caps[i].meter) += bytes;
+    for (size_t i = 0; i < MAX_CAPS && conditions->caps[i].meter; i++) {
+        *meter_of(trial, conditions->caps[i].meter) += bytes;
         met.charged++;
     }
     return REASON_OK;
@@ -452,15 +454,15 @@ static void compare_upload(struct trial *trial, const struct destination *to, co
     static const uint32_t sizes[] = {1, 24, 500, 1000, 1 << 20};
     const struct probe question = {
         .destination = *to,
-        .claim = {.name = form == FORM_ANY ? 0 : name_id(name), .form = form},
+        .conn = {.name = form == FORM_ANY ? 0 : name_id(name), .form = form},
         .upload = RANDOM_PICK(&trial->random, sizes),
     };
 
-    enter_some_zone(trial, span->terms.zone);
+    enter_some_zone(trial, span->conditions.zone);
 
     const enum reason kernel = probe_with(trial, question);
     const enum reason expected =
-        open ? charge(trial, &span->terms, question.upload) : REASON_NO_RULE;
+        open ? charge(trial, &span->conditions, question.upload) : REASON_NO_RULE;
 
     if (open ? kernel != expected
              : kernel == REASON_OK || kernel == REASON_ZONE || kernel == REASON_UPLOAD_CAP)
@@ -491,7 +493,7 @@ static void controls_agree(struct trial *trial)
             compare_upload(trial, &to, honest ? lookup.name : "another.example", form, &span, open);
             met.by_name += open && name;
             met.by_grant += open && !is_open(&ungranted, form);
-            met.ended += decision.allowed && span.terms.until_ns[FORM_TLS] == 1;
+            met.ended += decision.allowed && span.conditions.until_ns[FORM_TLS] == 1;
             met.asked += decision.reason == REASON_ASK;
         }
         forget_address(trial);
@@ -585,8 +587,8 @@ static void overlay_yields_to_a_halt(struct trial *trial)
     struct sandbox_slot *slot = trial->slot.pinned;
     const int rules = tries.kernel.maps[MAP_RULES];
     const struct destination to = {address_from_v4(htonl(0xcb007109)), 7, IPPROTO_TCP, 0};
-    const uint32_t tables[] = {slot->view.generation, INBOUND_TABLE + REASON_LOCKDOWN};
-    const struct rule_value guarded = {.guard = GUARD_METADATA};
+    const uint32_t tables[] = {slot->active.generation, INBOUND_TABLE + REASON_LOCKDOWN};
+    const struct rule_value guarded = {.address_class = ADDRESS_METADATA};
     const enum reason before = probe(trial, &to);
 
     for (size_t i = 0; i < ARRAY_SIZE(tables); i++) {

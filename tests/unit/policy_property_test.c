@@ -128,7 +128,7 @@ static bool table_agrees(const struct policy *policy, struct random *random)
         const struct policy_target target = {NULL, &q.to.address, q.is_host};
         const struct policy_prefix *entry = longest_match(&table, &q.to.address);
 
-        if (!entry || entry->guard != policy_guard(&q.to.address, false))
+        if (!entry || entry->address_class != policy_guard(&q.to.address, false))
             return false;
 
         const struct portmap *ports = &table.portmaps[q.is_host ? entry->host_ports : entry->ports];
@@ -181,8 +181,9 @@ static bool is_canonical(const struct portmap *map)
     for (size_t i = 1; i < map->count; i++) {
         const struct port_span *before = &map->spans[i - 1], *span = &map->spans[i];
 
-        const bool is_alike = span->action == before->action &&
-                              memcmp(&span->terms, &before->terms, sizeof(span->terms)) == 0;
+        const bool is_alike =
+            span->action == before->action &&
+            memcmp(&span->conditions, &before->conditions, sizeof(span->conditions)) == 0;
 
         if (span->first <= before->last + is_alike)
             return false;
@@ -239,11 +240,11 @@ static bool naive_applies(const struct rule *rule, const struct question *q)
 
     switch (rule->kind) {
     case RULE_HOST:
-        return q->is_host && (denies || guarding.guard != GUARD_METADATA);
+        return q->is_host && (denies || guarding.address_class != ADDRESS_METADATA);
     case RULE_INTERNET:
-        return guarding.guard == GUARD_NONE;
+        return guarding.address_class == ADDRESS_PUBLIC;
     case RULE_PRIVATE:
-        return guarding.guard == GUARD_PRIVATE;
+        return guarding.address_class == ADDRESS_PRIVATE;
     case RULE_PREFIX:
         return address_is_v4(&rule->prefix.address) == address_is_v4(&q->to.address) &&
                shares_bits(&rule->prefix.address, &q->to.address, rule->prefix.bits) &&
@@ -253,8 +254,8 @@ static bool naive_applies(const struct rule *rule, const struct question *q)
         return false;
     case RULE_NAME:
         return *q->name && naive_name_matches(rule, q->name) &&
-               (denies || guarding.guard == GUARD_NONE ||
-                (guarding.guard == GUARD_PRIVATE && (rule->flags & RULE_FLAG_PRIVATE)));
+               (denies || guarding.address_class == ADDRESS_PUBLIC ||
+                (guarding.address_class == ADDRESS_PRIVATE && (rule->flags & RULE_FLAG_PRIVATE)));
     }
     return false;
 }
@@ -356,7 +357,7 @@ static bool overlay_agrees(const struct policy *policy, struct random *random)
             naive_decide_granted(granted, base->ceiling, &q) != ACTION_ALLOW)
             return false;
         *q.name = '\0';
-        if (entry->guard != policy_guard(&q.to.address, false) ||
+        if (entry->address_class != policy_guard(&q.to.address, false) ||
             portmap_action(ports, PORT_POINT(q.to.protocol, q.to.port)) !=
                 naive_decide_granted(granted, base->ceiling, &q))
             return false;

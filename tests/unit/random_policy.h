@@ -191,7 +191,7 @@ static inline bool random_print_rule(struct random *random, bool may_ask, FILE *
     return allows;
 }
 
-static inline void random_print_terms(struct random *random, bool zoned, FILE *out)
+static inline void random_print_conditions(struct random *random, bool zoned, FILE *out)
 {
     static const char *const sizes[] = {"0", "1", "1000", "1024", "1536K", "20M", "2048g"};
     static const char *const zones[] = {" shared", " zone web", " zone data", " zone A-1_b"};
@@ -235,7 +235,7 @@ static inline char *random_policy_text(struct random *random, unsigned most,
         if (controls && random_below(random, 8) == 0)
             random_print_inbound(random, out);
         else if (random_print_rule(random, controls, out) && controls)
-            random_print_terms(random, zoned, out);
+            random_print_conditions(random, zoned, out);
         fputc('\n', out);
     }
     fclose(out);

@@ -86,18 +86,19 @@ static int rebuild(const struct stored_sandbox *sandbox, const struct slot *slot
                    const struct policy *base, struct error *error)
 {
     CLEANUP(grants_clear) struct grants grants = grants_copy(&sandbox->state.grants);
-    union view view = {.word = __atomic_load_n(&slot->pinned->view.word, __ATOMIC_SEQ_CST)};
+    union active_policy active = {
+        .word = __atomic_load_n(&slot->pinned->active.word, __ATOMIC_SEQ_CST)};
     struct leftovers *live = leftovers_read(&tables);
 
     for (size_t i = grants.count; i-- > 0;)
         if (slot_is_revoked(slot, grants.items[i].rule))
             grants_remove(&grants, &grants.items[i]);
 
-    int result = generation_prepare(slot, base, view.table, &grants, view.audit, &next, error);
+    int result = generation_prepare(slot, base, active.table, &grants, active.audit, &next, error);
     if (result == 0)
         result = leftovers_inherit(live, slot, &next, error);
     leftovers_free(live, false);
-    if (result == 0 && !generation_publish(slot, &next, &view))
+    if (result == 0 && !generation_publish(slot, &next, &active))
         return error_set(error, -EAGAIN, "the daemon is at work on that sandbox");
     return result;
 }

@@ -69,12 +69,12 @@ static int note_connections(struct sandbox *sandbox)
     for (struct learned_pair *pair = learned->pairs; pair; pair = pair->hh.next)
         pair->is_in_use = false;
     for (size_t i = 0; i < sockets.count; i++, task_yield()) {
-        const struct claim *claim = &sockets.items[i].state.claim;
+        const struct conn_state *conn = &sockets.items[i].state.conn;
         const struct destination to = connections_destination(&sockets.items[i]);
         const struct learned_address *entry = learned_find(learned, &to.address);
-        struct learned_pair *named = learned_find_pair(learned, &to.address, claim->name);
+        struct learned_pair *named = learned_find_pair(learned, &to.address, conn->name);
 
-        if (!entry || !claim->admitted)
+        if (!entry || !conn->admitted)
             continue;
         learned_renew(learned, entry, (struct learned_times){.used_ns = now});
         if (named)
@@ -219,7 +219,7 @@ int addresses_learn(struct sandbox *sandbox, const char *name, const struct addr
     int result = -EAGAIN;
 
     /* A command has revoked a grant by itself, and the kernel no longer reads this generation. */
-    if (sandbox->slot.pinned->view.word != sandbox->generation.view.word)
+    if (sandbox->slot.pinned->active.word != sandbox->generation.active.word)
         sandbox_wake_controls(sandbox);
     else if (idle_pairs(sandbox) < quota + MAX_FRESH)
         result = generation_learn(&sandbox->slot, &sandbox->generation, name, address, times);

@@ -22,7 +22,7 @@ void swap_publish(struct sandbox *sandbox, struct generation *next)
 {
     /* First, since it reports what is pending under the old policy. */
     if (sandbox->lookups)
-        lookups_set_policy(sandbox->lookups, next->policy, next->view.audit);
+        lookups_set_policy(sandbox->lookups, next->policy, next->active.audit);
     /* Never cleared, so that a sandbox whose state is lost stays closed. */
     if (sandbox->config.owner)
         sandbox->slot.pinned->inbound_closed = true;

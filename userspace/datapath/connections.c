@@ -68,7 +68,7 @@ struct destination connections_destination(const struct open_socket *socket)
 {
     const struct socket_state *state = &socket->state;
 
-    return state->role == ROLE_CLIENT && !state->by_header ? state->asked : socket->peer;
+    return state->role == ROLE_CLIENT && !state->by_header ? state->orig_dst : socket->peer;
 }
 
 static bool ends_equal(const struct destination *a, const struct destination *b)
@@ -135,9 +135,9 @@ static void cut_denied(const struct socket_scope *scope, const struct socket_lis
 
         struct probe probe = {.sandbox = scope->slot->ref,
                               .destination = to,
-                              .claim = socket->state.claim,
+                              .conn = socket->state.conn,
                               .inbound = was_accepted(&listening, socket)};
-        probe.claim.admitted = true;
+        probe.conn.admitted = true;
 
         const int reason = kernel_probe(&scope->slot->tables->kernel, &probe);
         if (reason <= REASON_OK || has_own_peer(scope->slot, sockets, socket))

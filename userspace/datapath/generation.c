@@ -25,7 +25,7 @@ int generation_prepare(const struct slot *slot, const struct policy *base, uint3
     const uint32_t id = kernel_new_id(&slot->tables->kernel);
 
     *next = (struct generation){
-        .view = {.generation = id, .table = table, .audit = audit},
+        .active = {.generation = id, .table = table, .audit = audit},
         .learned = {.tables = slot->tables, .generation = id},
     };
     if (!grants->count)
@@ -43,7 +43,7 @@ int generation_learn(const struct slot *slot, struct generation *generation, con
     CLEANUP(portmap_clear) struct portmap ports = policy_ports(generation->policy, &target);
 
     /* Under audit, a pair that opens no port still puts its name into events. */
-    if (!portmap_allows_any(&ports) && !generation->view.audit)
+    if (!portmap_allows_any(&ports) && !generation->active.audit)
         return 0;
     return learned_add(&generation->learned, name, address, &ports, times);
 }
@@ -77,17 +77,17 @@ int generation_inherit(const struct slot *slot, struct generation *next, const s
 }
 
 bool generation_publish(const struct slot *slot, const struct generation *next,
-                        union view *expected)
+                        union active_policy *expected)
 {
-    __u64 *word = &slot->pinned->view.word;
+    __u64 *word = &slot->pinned->active.word;
     const bool has_grants = next->overlay.id;
 
     if (has_grants)
         __atomic_store_n(&slot->pinned->has_grants, true, __ATOMIC_SEQ_CST);
     if (expected)
-        return __atomic_compare_exchange_n(word, &expected->word, next->view.word, false,
+        return __atomic_compare_exchange_n(word, &expected->word, next->active.word, false,
                                            __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
-    __atomic_store_n(word, next->view.word, __ATOMIC_SEQ_CST);
+    __atomic_store_n(word, next->active.word, __ATOMIC_SEQ_CST);
     __atomic_store_n(&slot->pinned->has_grants, has_grants, __ATOMIC_SEQ_CST);
     return true;
 }

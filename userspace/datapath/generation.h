@@ -10,7 +10,7 @@
 /* Starts zeroed. */
 struct generation {
     struct policy *policy; /* with the grants */
-    union view view;
+    union active_policy active;
     struct rule_table overlay;
     struct learned learned;
 };
@@ -29,6 +29,6 @@ int generation_inherit(const struct slot *slot, struct generation *next, const s
 
 /* One store. With `expected`, only if the slot still has that view. */
 bool generation_publish(const struct slot *slot, const struct generation *next,
-                        union view *expected);
+                        union active_policy *expected);
 
 void generation_clear(struct generation *generation);

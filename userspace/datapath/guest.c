@@ -171,12 +171,12 @@ void guest_list_connections(const struct guest *guest, struct socket_list *list)
     for (uint32_t step = 0; table >= 0 && step < table_sizes[CONNECTIONS_TCP]; step++) {
         if (bpf_map_get_next_key(table, step ? &key : NULL, &key) < 0)
             break;
-        if (bpf_map_lookup_elem(table, &key, &connection) < 0 || !connection.passes ||
+        if (bpf_map_lookup_elem(table, &key, &connection) < 0 || !connection.cached_generation ||
             connection.hello.refusal)
             continue;
 
         const struct socket_state state = {.role = connection.inbound ? ROLE_SERVER : ROLE_NEW,
-                                           .claim = connection.claim};
+                                           .conn = connection.conn};
         APPEND(list->items, list->count,
                (struct open_socket){.local = key.guest, .peer = key.remote, .state = state});
     }
@@ -191,7 +191,7 @@ int guest_count_denied(const struct guest *guest)
     for (size_t i = 0; i < list.count; i++) {
         const struct probe probe = {.sandbox = guest->slot->ref,
                                     .destination = list.items[i].peer,
-                                    .claim = list.items[i].state.claim,
+                                    .conn = list.items[i].state.conn,
                                     .inbound = list.items[i].state.role == ROLE_SERVER};
 
         denied += kernel_probe(&guest->slot->tables->kernel, &probe) > REASON_OK;

@@ -32,7 +32,7 @@ enum kernel_map {
     MAP_FLOWS,
     MAP_EXCESS_FLOWS,
     MAP_SEEN,
-    MAP_FOLDS,
+    MAP_DENY_COUNTS,
     MAP_EVENTS,
     MAP_COUNT,
 };

@@ -43,7 +43,7 @@ struct leftovers *leftovers_read(struct tables *tables)
 
     old->tables = tables;
     for (size_t i = 0; i < MAX_SANDBOXES; i++)
-        old->generations[i] = kernel->slots[i].view.generation;
+        old->generations[i] = kernel->slots[i].active.generation;
     old->learned = kernel_keys(kernel, MAP_LEARNED, sizeof(*old->learned), &old->learned_count);
     qsort(old->learned, old->learned_count, sizeof(*old->learned), compare_generations);
     old->names = xcalloc(count, sizeof(struct admitted_name *));

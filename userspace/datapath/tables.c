@@ -46,7 +46,8 @@ static int write_port_class(const struct tables *tables, const struct port_class
         span_keys(class->id, span, &keys, &key_count);
         while (value_count < key_count)
             APPEND(values, value_count,
-                   (struct port_value){.action = (uint8_t)span->action, .terms = span->terms});
+                   (struct port_value){.action = (uint8_t)span->action,
+                                       .conditions = span->conditions});
         task_yield();
     }
     return write_batch(tables->kernel.maps[MAP_PORTS], keys, values, key_count);
@@ -156,8 +157,8 @@ static void list_entries(const struct policy_table *compiled, struct rule_table 
         values[table->prefix_count] = (struct rule_value){
             .ports = table->classes[prefix->ports]->id,
             .host_ports = table->classes[prefix->host_ports]->id,
-            .guard = prefix->guard,
-            .names_add_terms = compiled->names_add_terms,
+            .address_class = prefix->address_class,
+            .names_add_conditions = compiled->names_add_conditions,
         };
         table->prefixes[table->prefix_count++] =
             (struct rule_key){32U + prefix->bits, table->id, prefix->address};

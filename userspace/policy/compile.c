@@ -197,7 +197,7 @@ static bool host_differs(const struct policy *policy, const struct prefix *prefi
     for (const struct policy *part = policy; part; part = policy_next_part(policy, part))
         if (part->classes[RULE_HOST].count)
             return true;
-    return guard_find(prefix, false).guard == GUARD_NONE;
+    return guard_find(prefix, false).address_class == ADDRESS_PUBLIC;
 }
 
 /* Leaves the table, which may be NULL, empty when it would pass `limit`. */
@@ -270,8 +270,8 @@ static void add_prefixes(const struct compiler *compiler, struct policy_table *t
         if (makes_entry(&compiler->edges, i))
             APPEND(table->prefixes, table->prefix_count,
                    (struct policy_prefix){prefix->address, prefix->bits,
-                                          (uint8_t)guard_find(prefix, false).guard, one->ports,
-                                          one->host_ports});
+                                          (uint8_t)guard_find(prefix, false).address_class,
+                                          one->ports, one->host_ports});
     }
 }
 
@@ -304,7 +304,7 @@ static int compile_ranges(const struct policy *policy, struct prefix_set *ranges
     if (result == 0 && table) {
         add_prefixes(&compiler, table);
         for (const struct policy *part = policy; part; part = policy_next_part(policy, part))
-            table->names_add_terms = table->names_add_terms || part->names_add_terms;
+            table->names_add_conditions = table->names_add_conditions || part->names_add_conditions;
     }
     prefix_set_clear(&compiler.edges);
     free(compiler.cases);

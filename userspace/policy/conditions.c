@@ -4,16 +4,16 @@
 
 static const struct port_span denial = {.action = ACTION_DENY};
 
-bool conditions_are_closed(const struct terms *terms)
+bool conditions_are_closed(const struct conditions *conditions)
 {
-    return !terms->until_ns[FORM_TLS] && !terms->until_ns[FORM_HTTP];
+    return !conditions->until_ns[FORM_TLS] && !conditions->until_ns[FORM_HTTP];
 }
 
 /* False when there is no room for it. */
-static bool add_cap(struct terms *terms, struct cap cap)
+static bool add_cap(struct conditions *conditions, struct cap cap)
 {
     for (size_t i = 0; cap.meter && i < MAX_CAPS; i++) {
-        struct cap *place = &terms->caps[i];
+        struct cap *place = &conditions->caps[i];
 
         if (place->meter == cap.meter) {
             place->limit = MIN(place->limit, cap.limit);
@@ -30,12 +30,12 @@ static bool add_cap(struct terms *terms, struct cap cap)
 }
 
 /* `span` under the zone and the caps of `other` too. More caps than fit make it a denial. */
-static struct port_span with_conditions(struct port_span span, const struct terms *other)
+static struct port_span with_conditions(struct port_span span, const struct conditions *other)
 {
-    if (other->zone && other->zone != span.terms.zone)
-        span.terms.zone = span.terms.zone ? ZONE_CONFLICT : other->zone;
+    if (other->zone && other->zone != span.conditions.zone)
+        span.conditions.zone = span.conditions.zone ? ZONE_CONFLICT : other->zone;
     for (size_t i = 0; i < MAX_CAPS; i++)
-        if (!add_cap(&span.terms, other->caps[i]))
+        if (!add_cap(&span.conditions, other->caps[i]))
             return denial;
     return span;
 }
@@ -45,7 +45,8 @@ static struct port_span open_to_either(const struct port_span *a, const struct p
     struct port_span span = *a;
 
     for (enum form form = 0; form < FORM_COUNT; form++)
-        span.terms.until_ns[form] = MAX(a->terms.until_ns[form], b->terms.until_ns[form]);
+        span.conditions.until_ns[form] =
+            MAX(a->conditions.until_ns[form], b->conditions.until_ns[form]);
     return span;
 }
 
@@ -59,7 +60,7 @@ struct port_span conditions_union(const struct port_span *a, const struct port_s
     struct port_span span = open_to_either(a, b);
 
     span.action = b->action == ACTION_ASK ? ACTION_ASK : a->action;
-    return with_conditions(span, &b->terms);
+    return with_conditions(span, &b->conditions);
 }
 
 struct port_span conditions_intersection(const struct port_span *a, const struct port_span *b)
@@ -69,10 +70,11 @@ struct port_span conditions_intersection(const struct port_span *a, const struct
     if (a->action == ACTION_DENY || b->action == ACTION_DENY)
         return denial;
     for (enum form form = 0; form < FORM_COUNT; form++)
-        span.terms.until_ns[form] = MIN(a->terms.until_ns[form], b->terms.until_ns[form]);
-    if (conditions_are_closed(&span.terms))
+        span.conditions.until_ns[form] =
+            MIN(a->conditions.until_ns[form], b->conditions.until_ns[form]);
+    if (conditions_are_closed(&span.conditions))
         return (struct port_span){.action = ACTION_NONE};
-    return with_conditions(span, &b->terms);
+    return with_conditions(span, &b->conditions);
 }
 
 /*
@@ -81,12 +83,13 @@ struct port_span conditions_intersection(const struct port_span *a, const struct
  */
 struct port_span conditions_of_shared_address(const struct port_span *a, const struct port_span *b)
 {
-    if (a->action != ACTION_ALLOW || b->action != ACTION_ALLOW || a->terms.until_ns[FORM_ANY] ||
-        b->terms.until_ns[FORM_ANY])
+    if (a->action != ACTION_ALLOW || b->action != ACTION_ALLOW ||
+        a->conditions.until_ns[FORM_ANY] || b->conditions.until_ns[FORM_ANY])
         return conditions_union(a, b);
 
-    struct port_span span = b->terms.caps[0].meter ? open_to_either(a, b) : open_to_either(b, a);
+    struct port_span span =
+        b->conditions.caps[0].meter ? open_to_either(a, b) : open_to_either(b, a);
 
-    span.terms.zone = a->terms.zone == b->terms.zone ? a->terms.zone : 0;
+    span.conditions.zone = a->conditions.zone == b->conditions.zone ? a->conditions.zone : 0;
     return span;
 }

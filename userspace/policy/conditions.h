@@ -15,4 +15,4 @@ span_operation conditions_intersection;
 /* Two names at one address. */
 span_operation conditions_of_shared_address;
 
-bool conditions_are_closed(const struct terms *terms);
+bool conditions_are_closed(const struct conditions *conditions);

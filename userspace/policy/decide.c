@@ -54,11 +54,11 @@ static struct question question_about(const struct policy *policy,
 /* Whether a rule that matches the destination gets past its guard. A denial always does. */
 static bool passes_guard(const struct rule *rule, struct guarding guarding)
 {
-    if (rule->action == ACTION_DENY || guarding.guard == GUARD_NONE)
+    if (rule->action == ACTION_DENY || guarding.address_class == ADDRESS_PUBLIC)
         return true;
     if (rule->kind == RULE_PREFIX)
         return rule->prefix.bits >= guarding.opening_bits;
-    if (guarding.guard == GUARD_METADATA)
+    if (guarding.address_class == ADDRESS_METADATA)
         return false;
     return rule->kind != RULE_NAME || (rule->flags & RULE_FLAG_PRIVATE);
 }
@@ -67,7 +67,8 @@ static void offer(const struct rule *rule, void *context)
 {
     const struct question *question = context;
 
-    if (rule->group && rule->group->private_only && question->guarding.guard == GUARD_PRIVATE)
+    if (rule->group && rule->group->private_only &&
+        question->guarding.address_class == ADDRESS_PRIVATE)
         question->visit((struct match){rule, rule->group->private_only}, question->context);
     else if (passes_guard(rule, question->guarding))
         question->visit((struct match){rule, rule->group}, question->context);
@@ -96,9 +97,9 @@ static void visit_rules(struct question question, match_visitor *visit, void *co
             offer(&part->rules[node->value], &question);
     if (question.is_host)
         offer_class(&question, RULE_HOST);
-    if (question.guarding.guard == GUARD_PRIVATE)
+    if (question.guarding.address_class == ADDRESS_PRIVATE)
         offer_class(&question, RULE_PRIVATE);
-    if (question.guarding.guard == GUARD_NONE)
+    if (question.guarding.address_class == ADDRESS_PUBLIC)
         offer_class(&question, RULE_INTERNET);
 }
 
@@ -115,15 +116,15 @@ static struct policy_decision decided_by(const struct policy *policy, const stru
                                     false};
 }
 
-static struct policy_decision undecided(enum guard guard)
+static struct policy_decision undecided(enum address_class address_class)
 {
     static const enum reason reasons[] = {
-        [GUARD_NONE] = REASON_NO_RULE,
-        [GUARD_PRIVATE] = REASON_PRIVATE,
-        [GUARD_METADATA] = REASON_METADATA,
+        [ADDRESS_PUBLIC] = REASON_NO_RULE,
+        [ADDRESS_PRIVATE] = REASON_PRIVATE,
+        [ADDRESS_METADATA] = REASON_METADATA,
     };
 
-    return (struct policy_decision){false, reasons[guard], POLICY_NO_RULE, false};
+    return (struct policy_decision){false, reasons[address_class], POLICY_NO_RULE, false};
 }
 
 enum rank {
@@ -179,7 +180,8 @@ struct policy_decision decide_point(const struct policy *policy, const struct po
     if (contest.winner && rule_is_fallback(contest.winner) &&
         policy_quiet_rule(policy, target->name) != POLICY_NO_RULE)
         contest.winner = NULL;
-    return contest.winner ? decided_by(policy, contest.winner) : undecided(question.guarding.guard);
+    return contest.winner ? decided_by(policy, contest.winner)
+                          : undecided(question.guarding.address_class);
 }
 
 struct tally {
@@ -401,7 +403,7 @@ static struct policy_decision decide_name(const struct policy *policy, const cha
     /* No one wants to be asked about a quiet name. */
     if (rule && rule_is_fallback(rule) && quiet_find(policy, policy_strip_srv_prefix(name)))
         rule = NULL;
-    return rule ? decided_by(policy, rule) : undecided(GUARD_NONE);
+    return rule ? decided_by(policy, rule) : undecided(ADDRESS_PUBLIC);
 }
 
 struct policy_decision decide_lookup(const struct policy *policy, const char *name)

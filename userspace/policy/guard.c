@@ -105,15 +105,15 @@ struct guarding guard_find(const struct prefix *prefix, bool is_host)
     const struct prefix_node *range = prefix_set_find(guard_ranges(), prefix);
 
     if (!range)
-        return is_host ? (struct guarding){GUARD_PRIVATE, ADDRESS_BITS}
-                       : (struct guarding){GUARD_NONE, 0};
+        return is_host ? (struct guarding){ADDRESS_PRIVATE, ADDRESS_BITS}
+                       : (struct guarding){ADDRESS_PUBLIC, 0};
     return (struct guarding){
-        .guard = range->value == RANGE_PRIVATE ? GUARD_PRIVATE : GUARD_METADATA,
+        .address_class = range->value == RANGE_PRIVATE ? ADDRESS_PRIVATE : ADDRESS_METADATA,
         .opening_bits = range->value == RANGE_CLOUD ? ADDRESS_BITS : range->prefix.bits,
     };
 }
 
-enum guard policy_guard(const struct address *address, bool is_host)
+enum address_class policy_guard(const struct address *address, bool is_host)
 {
-    return guard_find(&(struct prefix){*address, ADDRESS_BITS}, is_host).guard;
+    return guard_find(&(struct prefix){*address, ADDRESS_BITS}, is_host).address_class;
 }

@@ -5,7 +5,7 @@
 #include "verdict.h"
 
 struct guarding {
-    enum guard guard;
+    enum address_class address_class;
     uint8_t opening_bits; /* an address rule opens it only with a prefix at least this long */
 };
 

@@ -35,7 +35,7 @@ struct policy {
     size_t zone_count;
     struct rule_list capped;
     struct rule_list by_text; /* of grants alone, whose `rules` go by their ends */
-    bool names_add_terms;
+    bool names_add_conditions;
     struct rule_list inbound;
     struct prefix_set peers; /* of `inbound from` */
     char digest[sizeof("sha256:") + SHA256_DIGEST_STRING_LENGTH];

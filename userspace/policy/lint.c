@@ -180,7 +180,7 @@ static char *lint_metadata(const struct linter *linter, const struct rule *rule)
 {
     (void)linter;
     if (rule->action != ACTION_ALLOW || rule->kind != RULE_PREFIX ||
-        guard_find(&rule->prefix, false).guard != GUARD_METADATA)
+        guard_find(&rule->prefix, false).address_class != ADDRESS_METADATA)
         return NULL;
     return xstrdup(
         "this opens link-local or cloud metadata addresses, which can hand out the host's credentials; give the workload credentials of its own instead");
@@ -192,7 +192,7 @@ static bool denies_throughout(const struct rule *deny, const struct rule *allow)
     if (deny->kind == RULE_PREFIX)
         return prefix_contains(&deny->prefix, &allow->prefix);
     if (deny->kind == RULE_PRIVATE)
-        return guard_find(&allow->prefix, false).guard == GUARD_PRIVATE;
+        return guard_find(&allow->prefix, false).address_class == ADDRESS_PRIVATE;
     if (deny->kind == RULE_INTERNET)
         return allow->kind == RULE_NAME ? !(allow->flags & RULE_FLAG_PRIVATE)
                                         : allow->prefix.bits == ADDRESS_BITS;
@@ -344,7 +344,7 @@ static bool is_broad(const struct rule *rule)
         return false;
     return rule->kind == RULE_INTERNET ||
            (rule->kind == RULE_PREFIX && rule->prefix.bits <= ADDRESS_BITS - 8 &&
-            guard_find(&rule->prefix, false).guard == GUARD_NONE);
+            guard_find(&rule->prefix, false).address_class == ADDRESS_PUBLIC);
 }
 
 static void find_broad_rules(struct linter *linter)

@@ -100,7 +100,7 @@ void policy_seal(struct policy *policy)
         if (rule->flags & RULE_FLAG_UPLOAD)
             APPEND(policy->capped.rules, policy->capped.count, i);
         if (rule->kind == RULE_NAME && rule->flags & (RULE_FLAG_UPLOAD | RULE_FLAG_ZONE))
-            policy->names_add_terms = true;
+            policy->names_add_conditions = true;
         if (i < next_indexed)
             continue;
         next_indexed += group_size(rule);

@@ -197,21 +197,21 @@ struct policy_inbound_veto {
 struct policy_inbound_veto policy_inbound_veto(const struct policy *policy,
                                                const struct address *peer);
 
-enum guard policy_guard(const struct address *address, bool is_host);
+enum address_class policy_guard(const struct address *address, bool is_host);
 
 /* The address rules and guarded ranges, flattened so that the longest matching prefix decides. */
 struct policy_table {
     struct policy_prefix {
         struct address address;
         uint8_t bits; /* of 128: an IPv4 /8 has 104 */
-        uint8_t guard;
+        uint8_t address_class;
         uint32_t ports;      /* an index into `portmaps` */
         uint32_t host_ports; /* the same, for an address that is one of the host's own */
     } * prefixes;            /* always includes ::/0 */
     size_t prefix_count;
     struct portmap *portmaps; /* distinct */
     size_t portmap_count;
-    bool names_add_terms; /* some name rule has a cap or a zone */
+    bool names_add_conditions; /* some name rule has a cap or a zone */
 
     /* Whose connections may be answered. A prefix may repeat. */
     struct policy_inbound {

@@ -27,7 +27,7 @@ void portmap_append(struct portmap *map, uint32_t first, uint32_t last, enum act
     struct port_span span = {.first = first, .last = last, .action = action};
 
     for (enum form form = 0; form < FORM_COUNT && action != ACTION_DENY; form++)
-        span.terms.until_ns[form] = FOREVER;
+        span.conditions.until_ns[form] = FOREVER;
     APPEND(map->spans, map->count, span);
 }
 
@@ -49,7 +49,7 @@ void portmap_append_all(struct portmap *map, const struct portmap *other)
 static bool absorb(struct port_span *span, const struct port_span *next)
 {
     if (span->last + 1 != next->first || span->action != next->action || span->rule != next->rule ||
-        memcmp(&span->terms, &next->terms, sizeof(span->terms)) != 0)
+        memcmp(&span->conditions, &next->conditions, sizeof(span->conditions)) != 0)
         return false;
     span->last = next->last;
     return true;
@@ -197,7 +197,7 @@ void portmap_close_asked(struct portmap *map)
 
         if (span->action == ACTION_ASK) {
             span->action = ACTION_ALLOW;
-            memset(span->terms.until_ns, 0, sizeof(span->terms.until_ns));
+            memset(span->conditions.until_ns, 0, sizeof(span->conditions.until_ns));
         }
     }
 }
@@ -207,7 +207,8 @@ void portmap_drop_closed(struct portmap *map)
     size_t kept = 0;
 
     for (size_t i = 0; i < map->count; i++)
-        if ((map->spans[i].action == ACTION_DENY || !conditions_are_closed(&map->spans[i].terms)) &&
+        if ((map->spans[i].action == ACTION_DENY ||
+             !conditions_are_closed(&map->spans[i].conditions)) &&
             kept++ != i)
             map->spans[kept - 1] = map->spans[i];
     map->count = kept;

@@ -17,10 +17,10 @@
 
 /* Has no implicit padding, so equal maps have equal bytes. */
 struct port_span {
-    uint32_t first, last; /* points, inclusive */
-    uint32_t action;      /* in a rule's own ports, also ACTION_ASK */
-    uint32_t rule;        /* 0, except in a map for portmap_join_firsts() */
-    struct terms terms;   /* zero for a denial */
+    uint32_t first, last;         /* points, inclusive */
+    uint32_t action;              /* in a rule's own ports, also ACTION_ASK */
+    uint32_t rule;                /* 0, except in a map for portmap_join_firsts() */
+    struct conditions conditions; /* zero for a denial */
 };
 
 /* Canonical: sorted, disjoint, and with equal neighbours joined. No span means ACTION_NONE. */

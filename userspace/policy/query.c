@@ -88,7 +88,7 @@ static bool has_public_prefix_rule(const struct policy *policy, enum action acti
 
         if (rule->kind == RULE_PREFIX && rule->action == action &&
             portmap_action(&rule->ports, point) != ACTION_NONE &&
-            guard_find(&rule->prefix, false).guard == GUARD_NONE)
+            guard_find(&rule->prefix, false).address_class == ADDRESS_PUBLIC)
             return true;
     }
     return false;

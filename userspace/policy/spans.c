@@ -72,9 +72,9 @@ static void append_part(struct portmap *map, struct port_span span, uint32_t fir
     span.first = first;
     span.last = last;
     if (check) {
-        span.terms.until_ns[FORM_ANY] = 0;
-        span.terms.until_ns[FORM_TLS] *= check->tls;
-        span.terms.until_ns[FORM_HTTP] *= check->http;
+        span.conditions.until_ns[FORM_ANY] = 0;
+        span.conditions.until_ns[FORM_TLS] *= check->tls;
+        span.conditions.until_ns[FORM_HTTP] *= check->http;
     }
     if (first <= last)
         APPEND(map->spans, map->count, span);
@@ -92,9 +92,9 @@ void spans_append(const struct rule *rule, struct portmap *map)
     const size_t count = name_checks(rule, checks);
     struct port_span span = {
         .action = rule->action,
-        .terms = {.until_ns = {until_ns, until_ns, until_ns},
-                  .zone = spans_zone(rule),
-                  .caps = {spans_cap(rule)}},
+        .conditions = {.until_ns = {until_ns, until_ns, until_ns},
+                       .zone = spans_zone(rule),
+                       .caps = {spans_cap(rule)}},
     };
 
     for (size_t i = 0; i < rule->ports.count; i++) {

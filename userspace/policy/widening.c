@@ -37,7 +37,7 @@ static bool covers_addresses(const struct rule *wider, const struct rule *rule)
     const struct guarding guarding = guard_find(&rule->prefix, rule->prefix.bits == ADDRESS_BITS);
 
     return prefix_contains(&wider->prefix, &rule->prefix) &&
-           (rule->action == ACTION_DENY || guarding.guard == GUARD_NONE ||
+           (rule->action == ACTION_DENY || guarding.address_class == ADDRESS_PUBLIC ||
             wider->prefix.bits >= guarding.opening_bits);
 }
 

@@ -245,7 +245,7 @@ struct subtraction {
     struct import *import;
     enum import_verb verb;
     const char *ports;
-    enum guard guard; /* of the whole block */
+    enum address_class address_class; /* of the whole block */
     struct prefix *holes;
     size_t hole_count;
 };
@@ -256,7 +256,7 @@ static void subtract(const struct subtraction *job, struct prefix part)
     bool has_hole = false;
 
     /* A small part would open a guarded range that the whole block leaves closed. */
-    if (job->verb == IMPORT_ALLOW && guard_find(&part, false).guard > job->guard)
+    if (job->verb == IMPORT_ALLOW && guard_find(&part, false).address_class > job->address_class)
         return;
     for (size_t i = 0; i < job->hole_count; i++) {
         if (prefix_contains(&job->holes[i], &part))
@@ -291,9 +291,9 @@ void manifests_import_block(struct import *import, enum import_verb verb, const 
     }
     if (verb == IMPORT_ALLOW && count == 0 && (block.bits == 0 || strcmp(cidr, "0.0.0.0/0") == 0))
         import_skip(import, verb, "the private addresses in a /0", "add `allow @private` for them");
-    subtract(
-        &(struct subtraction){import, verb, ports, guard_find(&block, false).guard, holes, count},
-        block);
+    subtract(&(struct subtraction){import, verb, ports, guard_find(&block, false).address_class,
+                                   holes, count},
+             block);
 }
 
 void manifests_import_everywhere(struct import *import, enum import_verb verb, const char *ports)

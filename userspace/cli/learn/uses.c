@@ -97,8 +97,8 @@ static void add_connection(struct learn *learn, const json_t *event, const char 
 
     const bool is_host =
         has_reason(event, REASON_FOREIGN_LISTENER) || address_is_loopback(&address);
-    const bool is_private =
-        is_host || has_reason(event, REASON_PRIVATE) || policy_guard(&address, false) != GUARD_NONE;
+    const bool is_private = is_host || has_reason(event, REASON_PRIVATE) ||
+                            policy_guard(&address, false) != ADDRESS_PUBLIC;
     const struct inet_text spelled = inet_format(&address);
     const char *destination = is_host ? "@host" : spelled.text, *option = "";
     enum learn_doubt doubt = doubt_of(event, is_private);

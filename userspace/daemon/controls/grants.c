@@ -115,7 +115,7 @@ uint64_t grants_tidy(struct sandbox *sandbox, const struct actor *by)
     }
 
     const bool is_replaced = sandbox->phase == SANDBOX_RUNNING &&
-                             sandbox->slot.pinned->view.word != sandbox->generation.view.word;
+                             sandbox->slot.pinned->active.word != sandbox->generation.active.word;
     if ((is_replaced || kept.count < sandbox->state.grants.count) &&
         keep_only(sandbox, &kept, now, by, &error) < 0)
         log_message("%s: %s", sandbox->config.name, error.text);

@@ -12,36 +12,36 @@
 
 struct ended_period {
     struct sandbox_ref sandbox;
-    uint64_t folded; /* read before the end, so all of it is in entries that are now due */
+    uint64_t repeats_counted; /* read before the end, so all of it is in entries that are now due */
 };
 
-static void collect_entry(const struct kernel *kernel, const struct fold_key *key,
+static void collect_entry(const struct kernel *kernel, const struct deny_count_key *key,
                           deny_count_logger *log)
 {
     struct sandbox *sandbox = sandboxes_find_ref(key->sandbox);
-    struct fold fold;
+    struct deny_count repeats;
 
-    if (sandbox && key->period == sandbox->slot.pinned->fold_period)
+    if (sandbox && key->period == sandbox->slot.pinned->deny_count_period)
         return;
-    if (bpf_map_lookup_and_delete_elem(kernel->maps[MAP_FOLDS], key, &fold) < 0 || !sandbox ||
-        !fold.count || key->reason >= REASON_COUNT)
+    if (bpf_map_lookup_and_delete_elem(kernel->maps[MAP_DENY_COUNTS], key, &repeats) < 0 ||
+        !sandbox || !repeats.count || key->reason >= REASON_COUNT)
         return;
-    log(sandbox, key, &fold);
-    sandbox->slot.pinned->folded_reported += fold.count;
+    log(sandbox, key, &repeats);
+    sandbox->slot.pinned->repeats_reported += repeats.count;
 }
 
 static int collect_entries(const struct kernel *kernel, deny_count_logger *log)
 {
-    struct fold_key keys[BATCH];
-    struct fold folds[BATCH];
+    struct deny_count_key keys[BATCH];
+    struct deny_count folds[BATCH];
     uint32_t position = 0;
     int result = 0;
 
     while (result == 0) {
         uint32_t count = BATCH;
 
-        result = bpf_map_lookup_batch(kernel->maps[MAP_FOLDS], &position, &position, keys, folds,
-                                      &count, NULL);
+        result = bpf_map_lookup_batch(kernel->maps[MAP_DENY_COUNTS], &position, &position, keys,
+                                      folds, &count, NULL);
         if (result < 0 && result != -ENOENT)
             return result;
         for (size_t i = 0; i < count; i++, task_yield())
@@ -55,22 +55,23 @@ static void count_missing(const struct ended_period *period)
     const struct sandbox *sandbox = sandboxes_find_ref(period->sandbox);
     struct sandbox_slot *slot = sandbox ? sandbox->slot.pinned : NULL;
 
-    if (!slot || period->folded <= slot->folded_reported)
+    if (!slot || period->repeats_counted <= slot->repeats_reported)
         return;
-    __atomic_fetch_add(&slot->lost, period->folded - slot->folded_reported, __ATOMIC_RELAXED);
-    slot->folded_reported = period->folded;
+    __atomic_fetch_add(&slot->lost, period->repeats_counted - slot->repeats_reported,
+                       __ATOMIC_RELAXED);
+    slot->repeats_reported = period->repeats_counted;
 }
 
 static void end_period(const struct sandbox *sandbox, struct ended_period **ended, size_t *count)
 {
     struct sandbox_slot *slot = sandbox->slot.pinned;
-    const uint64_t folded = __atomic_load_n(&slot->folded, __ATOMIC_SEQ_CST);
+    const uint64_t repeats_counted = __atomic_load_n(&slot->repeats_counted, __ATOMIC_SEQ_CST);
 
-    if (!__atomic_exchange_n(&slot->fold_entries, 0, __ATOMIC_SEQ_CST) &&
-        folded == slot->folded_reported)
+    if (!__atomic_exchange_n(&slot->deny_count_entries, 0, __ATOMIC_SEQ_CST) &&
+        repeats_counted == slot->repeats_reported)
         return;
-    APPEND(*ended, *count, (struct ended_period){sandbox->slot.ref, folded});
-    __atomic_fetch_add(&slot->fold_period, 1, __ATOMIC_SEQ_CST);
+    APPEND(*ended, *count, (struct ended_period){sandbox->slot.ref, repeats_counted});
+    __atomic_fetch_add(&slot->deny_count_period, 1, __ATOMIC_SEQ_CST);
 }
 
 void deny_counts_collect(const struct kernel *kernel, struct sandbox *only, deny_count_logger *log)

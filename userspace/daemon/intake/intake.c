@@ -79,11 +79,11 @@ static bool consume(void)
     return !intake.allowance;
 }
 
-static void log_repeats(struct sandbox *sandbox, const struct fold_key *key,
-                        const struct fold *fold)
+static void log_repeats(struct sandbox *sandbox, const struct deny_count_key *key,
+                        const struct deny_count *repeats)
 {
     const struct kernel_event event = {
-        .time_ns = fold->first_ns,
+        .time_ns = repeats->first_ns,
         .verdict = key->verdict,
         .reason = key->reason,
         .layer = key->layer,
@@ -93,9 +93,9 @@ static void log_repeats(struct sandbox *sandbox, const struct fold_key *key,
     };
     struct record record = decisions_record_of(&event);
 
-    record.count = fold->count;
-    record.time = intake.boot_time_ns + fold->first_ns;
-    record.last_time = intake.boot_time_ns + MAX(fold->first_ns, fold->last_ns);
+    record.count = repeats->count;
+    record.time = intake.boot_time_ns + repeats->first_ns;
+    record.last_time = intake.boot_time_ns + MAX(repeats->first_ns, repeats->last_ns);
     log_attempt(sandbox, &record, &event);
 }
 

@@ -198,7 +198,7 @@ static bool report_closed(struct lookup_judge *judge, const struct dns_question 
     struct lookup_report report = denial(question, REASON_METADATA);
 
     report.address = target.address;
-    if (policy_guard(target.address, target.is_host) != GUARD_METADATA) {
+    if (policy_guard(target.address, target.is_host) != ADDRESS_METADATA) {
         if (!standing->count)
             return true; /* under audit; the lookup itself was reported */
         target.name = standing->origins[0];
