@@ -72,8 +72,13 @@ struct sandbox_slot {
     __u8 inbound_closed;    /* it answers only this host and the peers that its own policy lists */
     __u8 has_grants;        /* `rules` has an overlay for it: see struct rule_key */
     __u8 padding[2];
-    __u32 direct_uid, direct_pid; /* for userspace: who last changed the slot without the daemon */
-    __u8 reserved[60];
+
+    /* For userspace: who last acted without the daemon, and when. */
+    __u32 direct_uid, direct_pid, direct_padding;
+    __u64 direct_lockdown_ns, direct_revoke_ns;
+    __u64 workload_hash; /* by which it is known if its state file is lost, or 0 */
+    __u8 reserved[32];
+
     __u64 peer_until_ns; /* the `spent_until_ns` of new peers' events, in a cache line apart */
 
     /* The programs write what follows, so it starts a new cache line. Counters only grow. */

@@ -2,23 +2,8 @@
 # What must not wait for the daemon or its disk: a lockdown, a revoke, and the end of a `run`.
 
 load controls
+load freeze
 load run
-
-teardown() {
-    [[ ! -v _frozen ]] || thaw
-    lab_teardown
-}
-
-freeze() {
-    _frozen=$(daemon_pid)
-    kill -STOP "$_frozen"
-    wait_until grep -q '^State:.T' "/proc/$_frozen/status"
-}
-
-thaw() {
-    kill -CONT "$_frozen"
-    unset _frozen
-}
 
 # The policy allows $ALLOWED4, and a grant $OTHER4, to which a connection is open.
 start_with_grant() {
@@ -200,4 +185,38 @@ is_emptied() {
     : >end
     assert_ends 123
     refute_event '.reason == "unix-socket"'
+}
+
+# Leaves a request unread in the frozen daemon's socket, from a client that still waits.
+queue() {
+    "$@" >>queued 2>&1 3>&- &
+    _queued+=($!)
+    wait_until has_queued "${#_queued[@]}"
+}
+
+has_queued() {
+    (($(ss -Hxp state established | awk '$3 > 0 && /"(egressctl|curl)"/' | wc -l) >= $1))
+}
+
+@test "a request that waited in a frozen daemon does not undo a later lockdown or revoke" {
+    local -a _queued=()
+
+    start_with_grant
+    run_egressctl lockdown job
+    freeze
+    queue egressctl unlock job
+    queue curl -sS --unix-socket "$EGRESSCTL_DIR/api.sock" -X POST http://localhost/v1/sandboxes/job/unlock
+    queue egressctl grant job "$OTHER4 tcp 7" --for 1h
+    run_egressctl revoke job "$OTHER4 tcp 7"
+    run_egressctl lockdown job
+    thaw
+    wait "${_queued[@]}" || true
+    assert_equal "$(grep -c 'came while this request waited' queued)" 3
+    is_refused "$ALLOWED4"
+
+    api 200 POST sandboxes/job/unlock
+    echoes "$ALLOWED4"
+    is_refused "$OTHER4"
+    run_egressctl grant job "$OTHER4 tcp 7"
+    echoes "$OTHER4"
 }

@@ -1,6 +1,7 @@
 #include "api/client.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <poll.h>
 #include <sys/socket.h>
@@ -67,7 +68,8 @@ static int encode(struct exchange *exchange, struct error *error)
     exchange->path =
         gap ? xasprintf("/v1/%.*s%s%s", (int)(gap - call->path), call->path, name, gap + 2)
             : xasprintf("/v1/%s", call->path);
-    exchange->headers = *user ? xasprintf(API_SUDO_USER ": %s\r\n", user) : xstrdup("");
+    exchange->headers = xasprintf(API_SENT ": %" PRIu64 "\r\n%s%s%s", clock_ns(CLOCK_BOOTTIME),
+                                  *user ? API_SUDO_USER ": " : "", user, *user ? "\r\n" : "");
     exchange->body = body ? json_dumps(body, JSON_COMPACT) : NULL;
     if (call->fields && !exchange->body)
         return error_set(error, -EINVAL, "cannot encode the request: is every path UTF-8?");

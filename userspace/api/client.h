@@ -5,6 +5,8 @@
 
 /* The header that names the user behind sudo, for events. */
 #define API_SUDO_USER "Egressctl-Sudo-User"
+/* The header that says when a request was made, in nanoseconds on the boot-time clock. */
+#define API_SENT "Egressctl-Sent"
 
 /* Only the first two are required. */
 struct api_call {

@@ -12,7 +12,8 @@ struct control {
     const char *subject;     /* the first word, or NULL with labels */
     struct api_control body; /* the labels are borrowed */
     struct direct_result direct;
-    bool is_done; /* all of it, without the daemon */
+    bool is_done; /* without the daemon */
+    bool is_partial;
 };
 
 static void control_clear(struct control *control)
@@ -124,6 +125,10 @@ static json_t *perform(const struct command *command, struct control *control)
         log_message("this is in force, and the daemon will record it when it runs again (%s)",
                     error.text);
         replies = stand_in_replies(control);
+        control->is_partial = control->direct.left_out.count;
+        for (size_t i = 0; i < control->direct.left_out.count; i++)
+            log_message("%s is not locked down: it is stopped, so that needs the daemon",
+                        control->direct.left_out.items[i]);
     } else if (result < 0) {
         request_failed(result, &error);
     } else if (control->subject) {
@@ -164,11 +169,13 @@ int control_main(const struct command *command, const struct control_syntax *syn
     AUTO_JSON json_t *replies = perform(command, &control);
     if (!replies)
         return EXIT_FAILED;
+
+    const int status = control.is_partial ? EXIT_FAILED : EXIT_DONE;
     if (as_json)
-        return output_json(syntax->takes_labels ? replies : json_array_get(replies, 0));
+        return output_json(syntax->takes_labels ? replies : json_array_get(replies, 0)) ?: status;
     for (size_t i = 0; i < json_array_size(replies); i++)
         syntax->print(json_array_get(replies, i));
-    return EXIT_DONE;
+    return status;
 }
 
 void control_print_expiry(const json_t *result)

@@ -2,6 +2,7 @@
 
 #include "api/client.h"
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/paths.h"
 #include "datapath/hooks.h"
 #include "datapath/leftovers.h"
@@ -18,6 +19,7 @@ void direct_result_clear(struct direct_result *result)
         free(result->items[i].id);
     }
     free(result->items);
+    strings_clear(&result->left_out);
     *result = (struct direct_result){0};
 }
 
@@ -46,6 +48,12 @@ static bool find_slot(const struct stored_sandbox *sandbox, struct slot *slot)
            slot_find(&tables, sandbox->placement.target_id, sandbox->slot, slot);
 }
 
+/* The daemon refuses a request from before this moment that would undo what follows. */
+static void stamp(__u64 *when)
+{
+    __atomic_store_n(when, clock_ns(CLOCK_BOOTTIME), __ATOMIC_SEQ_CST);
+}
+
 static void note(const struct stored_sandbox *sandbox, const struct slot *slot, bool changed,
                  struct direct_result *result)
 {
@@ -69,16 +77,17 @@ int direct_lockdown(const char *name, const struct labels *labels, struct direct
 
         if (!is_chosen(sandbox, name, labels))
             continue;
-        if (find_slot(sandbox, &slot))
+        if (find_slot(sandbox, &slot)) {
+            stamp(&slot.pinned->direct_lockdown_ns);
             note(sandbox, &slot, slot_lock_down(&slot), result);
-        else if (!sandbox->state.is_locked)
-            status = error_set(error, -ESRCH, "only the daemon can lock %s down, which is stopped",
-                               sandbox->config.name);
+        } else if (!name && !sandbox->state.is_locked) {
+            strings_add(&result->left_out, sandbox->config.name);
+        }
     }
-    if (result->count)
-        api_nudge();
-    return status < 0 || result->count ? status
-                                       : error_set(error, -ENOENT, "there is no such sandbox");
+    if (status < 0 || !result->count)
+        return status ?: error_set(error, -ENOENT, "no such sandbox is running");
+    api_nudge();
+    return 0;
 }
 
 /* Builds what the daemon would: a generation with the grants that are left. */
@@ -131,6 +140,7 @@ int direct_revoke(const char *name, const char *rule, struct direct_result *resu
         if (!is_chosen(sandbox, name, NULL) || !find_slot(sandbox, &slot) ||
             !grants_find(&sandbox->state.grants, rule))
             continue;
+        stamp(&slot.pinned->direct_revoke_ns);
         status = revoke_in_kernel(sandbox, &slot, rule, error);
         note(sandbox, &slot, true, result);
         api_nudge();

@@ -14,6 +14,7 @@ struct direct_result {
         bool changed;
     } * items;
     size_t count;
+    struct strings left_out; /* the stopped ones with those labels, which only the daemon has */
 };
 
 void direct_result_clear(struct direct_result *result);

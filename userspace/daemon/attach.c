@@ -19,6 +19,8 @@ struct plan {
     struct tables *tables;
     struct sandbox *last; /* the stopped sandbox of the same workload, locked; or NULL */
     const struct actor *by;
+    bool keeps_rules; /* those of `last` */
+    bool must_hold;   /* the workload runs already, so a full disk does not stop this */
 };
 
 static void plan_clear(struct plan *plan)
@@ -34,18 +36,21 @@ void attached_clear(struct attached *attached)
     sandbox_unlockp(&attached->sandbox);
 }
 
-static int enforce(struct sandbox *sandbox, struct generation *first, struct error *error)
+static int enforce(struct sandbox *sandbox, struct generation *first, bool must_hold,
+                   struct error *error)
 {
     struct backend *backend = sandbox->backend;
     int result = backend->ops->adopt(backend, error);
 
-    if (result == 0) {
-        const struct stored_sandbox view = persist_view(sandbox);
-
-        result = persist_ahead(sandbox, &view, error);
-    }
     if (result < 0)
         return result;
+
+    const struct stored_sandbox view = persist_view(sandbox);
+    result = persist_ahead(sandbox, &view, error);
+    if (result < 0 && !must_hold)
+        return result;
+    sandbox->is_unsaved = result < 0;
+    sandbox->slot.pinned->workload_hash = workload_hash(sandbox->config.workload);
     /* The filters name the slot, so from here on the next daemon must find the same one. */
     sandbox->slot.pinned->old_listeners = !sandbox->config.owner;
     sandbox->slot.pinned->target_id = sandbox->placement.target_id;
@@ -59,7 +64,7 @@ static int enforce(struct sandbox *sandbox, struct generation *first, struct err
     return result;
 }
 
-static int start(struct sandbox *sandbox, struct error *error)
+static int start(struct sandbox *sandbox, bool must_hold, struct error *error)
 {
     CLEANUP(generation_clear) struct generation first = {0};
     int result = slot_claim(sandbox->slot.tables, NULL, &sandbox->slot, error);
@@ -72,11 +77,12 @@ static int start(struct sandbox *sandbox, struct error *error)
     if (result < 0)
         return error_errno(error, result, "cannot carry over the upload counts");
     result = generation_prepare(&sandbox->slot, sandbox->policy->policy, sandbox->policy->table.id,
-                                &sandbox->state.grants, sandbox->config.audit, &first, error);
+                                sandbox->damage ? &(struct grants){0} : &sandbox->state.grants,
+                                sandbox->config.audit, &first, error);
     if (result < 0)
         return result;
     task_lock(&lifecycle_targets);
-    result = enforce(sandbox, &first, error);
+    result = enforce(sandbox, &first, must_hold, error);
     task_unlock(&lifecycle_targets);
     return result;
 }
@@ -141,6 +147,14 @@ static void share_lockdown(struct sandbox *from, struct sandbox *to)
     persist(to);
 }
 
+static void inherit_damage(struct sandbox *sandbox, const struct sandbox *last)
+{
+    string_set(&sandbox->damage, last->damage);
+    string_set(&sandbox->damaged_policy_key, last->damaged_policy_key);
+    sandbox->state.has_ceiling |= last->state.has_ceiling;
+    sandbox->config.audit = false;
+}
+
 static int carry_out(struct plan *plan, struct attached *attached, struct error *error)
 {
     const bool is_archived = !plan->policy->short_text && policies_archive(plan->policy) == 0;
@@ -160,9 +174,12 @@ static int carry_out(struct plan *plan, struct attached *attached, struct error 
     config->kind = sandbox_config_kind(config);
     config->name =
         config->name ?: xasprintf("%s-%.8s", sandbox_kind_name(config->kind), sandbox->id);
+    sandbox->state.has_ceiling = policy_has_ceiling(sandbox->policy->policy);
+    if (plan->keeps_rules && plan->last->damage)
+        inherit_damage(sandbox, plan->last);
     controls_init(sandbox);
 
-    result = start(sandbox, error);
+    result = start(sandbox, plan->must_hold, error);
     if (result < 0) {
         if (sandbox->backend)
             lifecycle_dismantle(sandbox, false);
@@ -176,8 +193,8 @@ static int carry_out(struct plan *plan, struct attached *attached, struct error 
         persist_forget(plan->last);
     }
     lifecycle_run(sandbox);
-    /* A lockdown may have come while it started. */
-    if (sandbox->state.is_locked)
+    /* A lockdown may have come while it started, and the last one's file has left room. */
+    if (sandbox->state.is_locked || sandbox->is_unsaved)
         persist(sandbox);
     audit_policy_change(sandbox, RECORD_ATTACH,
                         (struct change){.by = plan->by, .target = sandbox_config_target(config)},
@@ -213,7 +230,8 @@ static int inherit(struct plan *plan, struct error *error)
 
     if (last->phase != SANDBOX_STOPPED)
         return refuse_running(last, error);
-    if (workload_keeps_rules(&plan->state, &last->state)) {
+    plan->keeps_rules = workload_keeps_rules(&plan->state, &last->state);
+    if (plan->keeps_rules) {
         CLEANUP(policies_releasep) struct shared_policy *offered = TAKE_PTR(plan->policy);
         const int result =
             policies_acquire(&(struct policy_recipe){.rules_of = last->policy->policy,
@@ -272,7 +290,9 @@ int attach_again(struct sandbox *last, const struct api_resume *request, struct 
                         .state = sandbox_state_copy(&last->state),
                         .policy = policies_hold(last->policy),
                         .tables = last->slot.tables,
-                        .last = last};
+                        .last = last,
+                        .keeps_rules = true,
+                        .must_hold = true};
     const uint64_t gap_ms = request->gap_ms, asked_ns = clock_ns(CLOCK_MONOTONIC);
 
     string_set(&plan.config.cgroup, request->cgroup);

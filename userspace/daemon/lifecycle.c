@@ -11,7 +11,7 @@
 #include "daemon/intake/intake.h"
 #include "daemon/persist.h"
 #include "daemon/resolver.h"
-#include "model/workload.h"
+#include "daemon/swap.h"
 
 #define FORGET_INTERVAL_NS (5 * NS_PER_SECOND)
 
@@ -104,18 +104,10 @@ void lifecycle_note_stopped(struct sandbox *sandbox)
     directory_note_sandbox(&sandbox->config);
 }
 
-/* Even with nothing to hand on, it stays within reach of a lockdown if its end will be known. */
-static bool is_kept(const struct sandbox *sandbox)
-{
-    const struct sandbox_config *config = &sandbox->config;
-
-    return config->workload_path || config->docker_socket || config->kind == KIND_UNIT ||
-           workload_has_history(config, &sandbox->state);
-}
-
 static void stop(struct sandbox *sandbox)
 {
     struct sandbox_state *state = &sandbox->state;
+    const struct grants unrevoked = swap_unrevoked(sandbox, &state->grants);
 
     if (slot_save_usage(&sandbox->slot, state) < 0) {
         log_message("%s: its upload counts cannot be read, so its next start is locked down",
@@ -123,14 +115,8 @@ static void stop(struct sandbox *sandbox)
         state->is_locked = true;
     }
     state->is_locked = sandbox_is_locked_down(sandbox);
-    /* Its next start must not get round the loss of a policy that a reload had tightened. */
-    if (sandbox->damage && state->has_other_rules)
-        state->is_locked = true;
-    free(TAKE_PTR(sandbox->damage));
-    if (!is_kept(sandbox)) {
-        persist_forget(sandbox);
-        return;
-    }
+    grants_clear(&state->grants);
+    state->grants = unrevoked;
     lifecycle_note_stopped(sandbox);
     persist(sandbox);
 }

@@ -12,7 +12,7 @@ struct stored_sandbox persist_view(struct sandbox *sandbox)
         .kernel_id = sandbox->slot.ref.id,
         .placement = sandbox->placement,
         .is_stopped = sandbox->phase == SANDBOX_STOPPED,
-        .policy_key = sandbox->policy->key,
+        .policy_key = sandbox->damaged_policy_key ?: sandbox->policy->key,
         .config = sandbox->config,
         .state = sandbox->state,
     };
@@ -29,9 +29,6 @@ static void release_slot(struct sandbox *sandbox)
 /* Until the store has it, the kernel is what keeps a revocation, or a stopped workload's state. */
 int persist_ahead(struct sandbox *sandbox, const struct stored_sandbox *view, struct error *error)
 {
-    if (sandbox->damage)
-        return 0;
-
     const int result = store_save(view, error);
     if (result < 0)
         return result;
@@ -47,8 +44,12 @@ int persist_ahead(struct sandbox *sandbox, const struct stored_sandbox *view, st
 static int save(struct sandbox *sandbox, struct error *error)
 {
     const struct stored_sandbox view = persist_view(sandbox);
+    const int result = persist_ahead(sandbox, &view, error);
 
-    return persist_ahead(sandbox, &view, error);
+    if (result == 0 || sandbox->slot.pinned || !store_overwrite(&view))
+        return result;
+    sandbox->is_unsaved = false;
+    return 0;
 }
 
 static void try_again(void *timer)
@@ -59,7 +60,7 @@ static void try_again(void *timer)
         if (!sandbox->is_unsaved)
             continue;
         /* One at a time, since there may be thousands. */
-        timer_start(timer, save(sandbox, &error) == 0 && !sandbox->is_unsaved ? 0 : NS_PER_SECOND);
+        timer_start(timer, save(sandbox, &error) == 0 ? 0 : NS_PER_SECOND);
         return;
     }
 }

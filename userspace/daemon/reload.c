@@ -23,7 +23,8 @@ static int check(const struct sandbox *sandbox, const struct api_reload *request
     if (!has_rules(request) && sandbox->damage)
         return error_set(error, -EINVAL, "%s has lost its policy; reload it with --policy",
                          sandbox->config.name);
-    if (sandbox->damage && sandbox->config.sources.ceilings.count && !request->replaces_ceiling)
+    if ((sandbox->state.has_ceiling || sandbox->config.sources.ceilings.count) && sandbox->damage &&
+        !policy_has_ceiling(sandbox->policy->policy) && !request->replaces_ceiling)
         return error_set(error, -EPERM, "%s has lost its ceiling too, so it needs that again",
                          sandbox->config.name);
     return 0;
@@ -48,7 +49,7 @@ static int apply(struct sandbox *held, struct shared_policy *shared,
     CLEANUP(sandbox_unlockp) struct sandbox *sandbox = sandbox_lock(held);
 
     if (!sandbox)
-        return error_set(error, -ENOENT, "%s has ended meanwhile", held->config.name);
+        return error_set(error, -ESTALE, "%s has ended meanwhile", held->config.name);
     controls_catch_up(sandbox);
 
     AUTO_FREE char *previous = xstrdup(policy_digest(sandbox->policy->policy));

@@ -12,6 +12,7 @@
 #include "datapath/leftovers.h"
 #include "datapath/map_gc.h"
 #include "model/migrate.h"
+#include "model/workload.h"
 #include "policy/grant.h"
 
 static struct {
@@ -60,6 +61,8 @@ static void revive(struct sandbox *sandbox, bool has_old_slot)
     sandbox->config.kind = sandbox_config_kind(&sandbox->config);
     if (result < 0)
         mark_damaged(sandbox, error.text);
+    if (!sandbox->slot.pinned->workload_hash)
+        sandbox->slot.pinned->workload_hash = workload_hash(sandbox->config.workload);
     if (!has_old_slot) {
         sandbox->slot.pinned->old_listeners = true;
         sandbox->slot.pinned->target_id = sandbox->placement.target_id;
@@ -116,6 +119,7 @@ static void add_stored(const struct stored_sandbox *stored)
     sandbox->created = stored->created;
     sandbox->placement = stored->placement;
     drop_unreadable_grants(sandbox);
+    workload_complete_state(&sandbox->config, &sandbox->state);
     if (stored->is_stopped)
         return;
     /*
@@ -134,15 +138,19 @@ static void add_stored(const struct stored_sandbox *stored)
 static void add_orphan(uint32_t index)
 {
     const struct slot slot = slot_adopt(restore.tables, index);
-    const struct sandbox_config config = {.name = xasprintf("recovered-%u", slot.ref.id)};
-    struct sandbox *sandbox = add_job(config, (struct sandbox_state){0}, NULL);
+    const struct sandbox_config config = {.name = xasprintf("recovered-%u", slot.ref.id),
+                                          .workload =
+                                              workload_lost_identity(slot.pinned->workload_hash)};
+    struct sandbox *sandbox = add_job(config, workload_lost_state(), NULL);
 
     sandbox->slot = slot;
     sandbox->placement =
         (struct placement){.target_id = slot.pinned->target_id, .netns_inode = NETNS_INODE_UNKNOWN};
     revive(sandbox, true);
-    if (!sandbox->backend->is_gone)
-        mark_damaged(sandbox, "its state file is missing or damaged");
+    if (sandbox->backend->is_gone && !config.workload)
+        return;
+    mark_damaged(sandbox, "its state file is missing or damaged");
+    string_set(&sandbox->damaged_policy_key, "lost");
 }
 
 static int build(struct sandbox *sandbox, const struct job *job, struct generation *next,
@@ -202,8 +210,6 @@ static void restore_one(const struct job *job)
         enforce(sandbox);
     load_policy(sandbox, job, &next);
     if (!backend) {
-        /* Its next start must not get round the loss of its policy. */
-        sandbox->state.is_locked |= sandbox->damage && sandbox->state.has_other_rules;
         lifecycle_note_stopped(sandbox);
         return;
     }

@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "model/workload.h"
 
 /* Enough that a few slow chores hold up no other, and few enough that a thousand cost little. */
 #define MAX_RUNNERS 8
@@ -181,8 +182,11 @@ struct sandbox *sandboxes_find(const char *name)
 
 struct sandbox *sandboxes_find_workload(const char *workload)
 {
+    AUTO_FREE char *lost = workload_lost_identity(workload_hash(workload));
+
     for (struct sandbox *sandbox = all.list; sandbox && workload; sandbox = sandbox->next)
-        if (string_equal(sandbox->config.workload, workload))
+        if (string_equal(sandbox->config.workload, workload) ||
+            string_equal(sandbox->config.workload, lost))
             return sandbox;
     return NULL;
 }

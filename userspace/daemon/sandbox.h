@@ -37,9 +37,10 @@ struct sandbox {
     struct placement placement;
     struct shared_policy *policy;
 
-    /* Why it could not be restored, and denies everything. Its stored files stay as they are. */
+    /* Why it could not be restored, and denies everything. The store keeps the key that it had. */
     char *damage, *damaged_policy_key;
     bool is_unsaved;
+    uint64_t lockdown_asked_ns;
     struct strings revoked; /* the grants that the store may still have */
 
     /* While it runs. */

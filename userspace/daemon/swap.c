@@ -74,6 +74,7 @@ static struct stored_sandbox view_after(struct sandbox *sandbox, const struct sw
     if (swap->policy) {
         view.policy_key = swap->policy->key;
         view.config.sources = *swap->sources;
+        view.state.has_ceiling = policy_has_ceiling(swap->policy->policy);
         workload_note_reload(&view.state, swap->sources);
     }
     if (swap->audit)
@@ -93,6 +94,7 @@ static void adopt(struct sandbox *sandbox, const struct stored_sandbox *view)
     fields_clear(sandbox_sources_fields, &sandbox->config.sources);
     sandbox->config.sources = sources;
     sandbox->config.audit = view->config.audit;
+    sandbox->state.has_ceiling = view->state.has_ceiling;
     sandbox->state.has_other_rules = view->state.has_other_rules;
 }
 
@@ -103,15 +105,8 @@ int swap_apply(struct sandbox *sandbox, struct swap *swap, struct error *error)
     int result = runs ? prepare(sandbox, swap, &next, error) : 0;
     const struct stored_sandbox view = view_after(sandbox, swap);
 
-    if (result == 0 && !swap->must_hold) {
-        char *damage = swap->policy ? TAKE_PTR(sandbox->damage) : NULL;
-
+    if (result == 0 && !swap->must_hold)
         result = persist_ahead(sandbox, &view, error);
-        if (result < 0 && damage)
-            sandbox->damage = damage;
-        else
-            free(damage);
-    }
     if (result < 0) {
         if (sandbox->lookups)
             lookups_resume(sandbox->lookups);
@@ -121,8 +116,11 @@ int swap_apply(struct sandbox *sandbox, struct swap *swap, struct error *error)
     if (runs)
         swap_publish(sandbox, &next);
     adopt(sandbox, &view);
-    if (swap->policy)
+    if (swap->policy) {
         swap->old_policy = TAKE(sandbox->policy, policies_hold(swap->policy));
+        free(TAKE_PTR(sandbox->damage));
+        free(TAKE_PTR(sandbox->damaged_policy_key));
+    }
     swap->old_generation = next;
     swap->applied_ns = clock_ns(CLOCK_BOOTTIME);
     if (swap->must_hold)

@@ -183,7 +183,7 @@ static char *quoted_option(const char *option, const char *value, const char *sa
     return xasprintf(value[strspn(value, safe)] ? "%s '%s'" : "%s %s", option, value);
 }
 
-char *describe_permitting_option(const json_t *event)
+static char *permitting_option(const json_t *event)
 {
     const char *path = json_text(event, "socket");
     AUTO_FREE char *rule = describe_allowing_rule(event);
@@ -199,7 +199,7 @@ char *describe_remedy(const json_t *event)
 
     if (explain(event).remedy == REMEDY_INBOUND_FROM && event_address(event, &peer))
         return xasprintf("'inbound from %s' in a policy", inet_format(&peer).text);
-    return describe_permitting_option(event);
+    return permitting_option(event);
 }
 
 static void print_program(FILE *out, const json_t *event)

@@ -22,12 +22,9 @@ char *describe_destination(const json_t *event);
 const char *describe_reason(const json_t *event);
 
 /*
- * The option that would permit a denial, safe to paste into a shell: "--allow 'x tcp 22'" or
- * "--expose-socket /run/x.sock". NULL where there is none.
+ * What would permit a denial: an option that is safe to paste into a shell, such as
+ * "--allow 'x tcp 22'", or else "'inbound from 192.0.2.7' in a policy". NULL where nothing would.
  */
-char *describe_permitting_option(const json_t *event);
-
-/* That option, or else "'inbound from 192.0.2.7' in a policy", or NULL. */
 char *describe_remedy(const json_t *event);
 
 /* The text after "allow" of the rule that would permit a denial, or NULL where no rule would. */

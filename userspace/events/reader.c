@@ -17,8 +17,6 @@
 /* A listing can miss a file that is renamed meanwhile, so a gap is believed only after several. */
 #define LISTINGS 3
 
-#define SKIPS_AT_A_TIME 1024
-
 struct eventreader {
     const struct eventreader_files *files;
     char *path;
@@ -171,11 +169,6 @@ static const char *read_line(struct eventreader *reader)
         }
     } while (advance(reader));
     return NULL;
-}
-
-bool eventreader_catch_up(struct eventreader *reader)
-{
-    return !reader->segment || segment_skip(reader->segment, reader->seq, SKIPS_AT_A_TIME);
 }
 
 const char *eventreader_next(struct eventreader *reader)

@@ -31,12 +31,6 @@ int eventreader_open_by(const struct eventreader_files *files, const char *path,
 void eventreader_close(struct eventreader *reader);
 DEFINE_CLEANUP(struct eventreader *, eventreader_close)
 
-/*
- * For a caller that must not wait while the first eventreader_next() reads its way to `after`: does
- * about a millisecond of that, and returns true once it is done.
- */
-bool eventreader_catch_up(struct eventreader *reader);
-
 /* The next whole line with no newline, valid until the next call; NULL when there is none yet. */
 const char *eventreader_next(struct eventreader *reader);
 

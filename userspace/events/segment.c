@@ -100,16 +100,6 @@ const char *segment_next(struct segment *segment, uint64_t *seq)
     return line;
 }
 
-bool segment_skip(struct segment *segment, uint64_t seq, unsigned limit)
-{
-    for (uint64_t skipped; limit > 0; limit--) {
-        if (!find_event(segment) || seq_of(segment->buffer + segment->used) > seq)
-            return true;
-        segment_next(segment, &skipped);
-    }
-    return false;
-}
-
 static int open_compressed(struct segment *segment)
 {
     char magic[2];

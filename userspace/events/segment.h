@@ -24,10 +24,6 @@ uint64_t segment_first(const struct segment *segment);
 /* The next whole event with no newline, valid until the next call; NULL when there is none yet. */
 const char *segment_next(struct segment *segment, uint64_t *seq);
 
-/* Moves past at most `limit` events up to number `seq`, and returns whether that was all of them.
- */
-bool segment_skip(struct segment *segment, uint64_t seq, unsigned limit);
-
 /* Moves past the last event, and returns its number. */
 uint64_t segment_skip_all(struct segment *segment);
 

@@ -31,12 +31,14 @@ static const struct field upload_fields[] = {
 #define STATE(key, type, ...) FIELD(key, type, struct sandbox_state, __VA_ARGS__)
 
 const struct field sandbox_state_fields[] = {
-    STATE("locked", field_flag, is_locked),
+    /* So that a lockdown never makes the file longer. */
+    STATE("locked", field_flag, is_locked, .is_always_written = true),
     STATE("lease_end", field_bits, lease_end_ns),
     STATE("lease_ended", field_flag, lease_end_is_logged),
     STATE("grants", field_list, grants, .fields = grant_fields, .item_size = sizeof(struct grant)),
     STATE("requests", field_list, requests, .fields = request_fields,
           .item_size = sizeof(struct request)),
+    STATE("has_ceiling", field_flag, has_ceiling),
     STATE("zone", field_bits, zone),
     STATE("uploads", field_list, uploads, .fields = upload_fields,
           .item_size = sizeof(struct upload)),

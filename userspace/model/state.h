@@ -50,6 +50,7 @@ struct sandbox_state {
     bool lease_end_is_logged;
     struct grants grants;
     struct requests requests;
+    bool has_ceiling; /* which a reload must not drop, even if the policy's file is lost */
 
     /* The kernel has these two while the workload runs. */
     uint64_t zone;

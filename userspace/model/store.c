@@ -53,13 +53,33 @@ static int save(const char *stem, const char *suffix, const char *text, struct e
     return 0;
 }
 
-int store_save(const struct stored_sandbox *sandbox, struct error *error)
+static char *encode(const struct stored_sandbox *sandbox)
 {
     AUTO_JSON json_t *json = json_pack("{s:i, s:s}", "version", STORE_VERSION, "boot", boot_id());
     const int result = json_object_update_new(json, fields_write(stored_sandbox_fields, sandbox));
-    AUTO_FREE char *text = result < 0 ? NULL : json_dumps(json, JSON_COMPACT);
+
+    return result < 0 ? NULL : json_dumps(json, JSON_COMPACT);
+}
+
+int store_save(const struct stored_sandbox *sandbox, struct error *error)
+{
+    AUTO_FREE char *text = encode(sandbox);
 
     return save(sandbox->id, "json", text, error);
+}
+
+bool store_overwrite(const struct stored_sandbox *sandbox)
+{
+    AUTO_FREE char *path = path_of(sandbox->id, "json");
+    AUTO_FREE char *text = encode(sandbox);
+    AUTO_CLOSE const int fd = open(path, O_WRONLY | O_NOFOLLOW | O_CLOEXEC);
+    struct stat status;
+
+    if (!text || fd < 0 || fstat(fd, &status) < 0 || strlen(text) > (size_t)status.st_size)
+        return false;
+
+    AUTO_FREE char *padded = xasprintf("%-*s", (int)status.st_size, text);
+    return file_write_all(fd, padded, strlen(padded)) == 0;
 }
 
 void store_remove(const char *id)

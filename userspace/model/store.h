@@ -41,6 +41,8 @@ void stored_sandboxes_clear(struct stored_sandboxes *sandboxes);
 /* Reads this boot's sandboxes, oldest first, and logs the damaged. Fails on a newer format. */
 int store_load(struct stored_sandboxes *sandboxes, struct error *error);
 int store_save(const struct stored_sandbox *sandbox, struct error *error);
+/* For a full disk: uses the room that its file has, and returns whether that was enough. */
+bool store_overwrite(const struct stored_sandbox *sandbox);
 void store_remove(const char *id);
 
 void store_policy_key(const char *packed, char key[POLICY_KEY_SIZE]);

@@ -1,9 +1,13 @@
 #include "model/workload.h"
 
+#include <inttypes.h>
 #include <sha2.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
+
+/* What the last start asked for, where its state file is lost. */
+#define UNKNOWN_RULES "unknown"
 
 /* Tells one choice of rules from another, whatever its files hold by now. */
 static char *identify_rules(const struct sandbox_sources *sources, const char *rules)
@@ -34,6 +38,36 @@ struct sandbox_state workload_first_state(const struct sandbox_config *config, c
     };
 }
 
+void workload_complete_state(const struct sandbox_config *config, struct sandbox_state *state)
+{
+    state->started_rules = state->started_rules ?: identify_rules(&config->sources, "");
+}
+
+uint64_t workload_hash(const char *workload)
+{
+    char text[SHA256_DIGEST_STRING_LENGTH];
+
+    if (!workload)
+        return 0;
+    SHA256Data((const uint8_t *)workload, strlen(workload), text)[16] = '\0';
+    return strtoull(text, NULL, 16);
+}
+
+char *workload_lost_identity(uint64_t hash)
+{
+    return hash ? xasprintf("recovered:%016" PRIx64, hash) : NULL;
+}
+
+struct sandbox_state workload_lost_state(void)
+{
+    return (struct sandbox_state){.started_rules = xstrdup(UNKNOWN_RULES), .has_other_rules = true};
+}
+
+static bool is_lost(const struct sandbox_state *state)
+{
+    return string_equal(state->started_rules, UNKNOWN_RULES);
+}
+
 void workload_note_reload(struct sandbox_state *state, const struct sandbox_sources *sources)
 {
     AUTO_FREE char *rules = sources->is_text ? NULL : identify_rules(sources, NULL);
@@ -43,7 +77,8 @@ void workload_note_reload(struct sandbox_state *state, const struct sandbox_sour
 
 bool workload_keeps_rules(const struct sandbox_state *first, const struct sandbox_state *last)
 {
-    return last->has_other_rules && string_equal(first->started_rules, last->started_rules);
+    return last->has_other_rules &&
+           (is_lost(last) || string_equal(first->started_rules, last->started_rules));
 }
 
 static void inherit_rules(struct sandbox_config *config, struct sandbox_state *state,
@@ -67,7 +102,8 @@ void workload_inherit(struct sandbox_config *config, struct sandbox_state *state
         inherit_rules(config, state, &last_config->sources);
     if (config->audit == last->started_in_audit)
         config->audit = last_config->audit;
-    if (config->lease_seconds == last_config->lease_seconds) {
+    if (config->lease_seconds == last_config->lease_seconds ||
+        (is_lost(last) && last->lease_end_ns)) {
         state->lease_end_ns = last->lease_end_ns;
         state->lease_end_is_logged = last->lease_end_is_logged;
     }

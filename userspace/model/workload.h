@@ -11,6 +11,17 @@
 /* The state of a first start. `text` has its rules, where they came as text. */
 struct sandbox_state workload_first_state(const struct sandbox_config *config, const char *text);
 
+/* Format 1 has no record of a start, so the sources that it has stand for that. */
+void workload_complete_state(const struct sandbox_config *config, struct sandbox_state *state);
+
+/*
+ * If a state file is lost, the kernel still has the hash of its workload, which gives the identity
+ * by which the next start finds it. No workload has the hash 0, and that the identity NULL.
+ */
+uint64_t workload_hash(const char *workload);
+char *workload_lost_identity(uint64_t hash);
+struct sandbox_state workload_lost_state(void);
+
 /* Notes that a reload has given the sandbox these sources. */
 void workload_note_reload(struct sandbox_state *state, const struct sandbox_sources *sources);
 

@@ -14,7 +14,8 @@ struct call {
     char *name; /* the variable part of the path */
     const void *body;
     struct actor by;
-    struct sandbox *sandbox; /* the one that `name` names, if the route asks for it */
+    uint64_t sent_ns, arrived_ns; /* it was sent no earlier than the first */
+    struct sandbox *sandbox;      /* the one that `name` names, if the route asks for it */
 
     json_t *reply;
     struct error error;

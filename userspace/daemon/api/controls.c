@@ -9,12 +9,41 @@
 #include "daemon/controls/requests.h"
 #include "policy/grant.h"
 
+/* A request that has waited, as in a frozen daemon, must not undo a later one that did not. */
+static int refuse_overtaken(struct call *call, const struct sandbox *sandbox, const char *by)
+{
+    return error_set(&call->error, -EEXIST,
+                     "a %s of %s came while this request waited; ask again if it still stands", by,
+                     sandbox->config.name);
+}
+
+static int check_not_revoked_since(struct call *call, const struct sandbox *sandbox)
+{
+    const struct sandbox_slot *slot = sandbox->slot.pinned;
+
+    return slot && slot->direct_revoke_ns > call->sent_ns
+               ? refuse_overtaken(call, sandbox, "revoke")
+               : 0;
+}
+
+/* With no slot, only the store can keep a change from ending with the daemon. */
+static int check_kept(struct call *call, const struct sandbox *sandbox)
+{
+    if (!sandbox->is_unsaved || sandbox->slot.pinned)
+        return 0;
+    return error_set(
+        &call->error, -ENOSPC,
+        "%s is stopped and its state cannot be saved, so this holds only while the daemon runs",
+        sandbox->config.name);
+}
+
 int api_grant(struct call *call)
 {
     const struct api_control *control = call->body;
     const uint64_t seconds = control->seconds;
     AUTO_FREE char *rule = NULL;
-    const int result = grant_normalize(control->rule, &rule, &call->error);
+    const int result = grant_normalize(control->rule, &rule, &call->error)
+                           ?: check_not_revoked_since(call, call->sandbox);
 
     if (result < 0)
         return result;
@@ -41,7 +70,7 @@ int api_revoke(struct call *call)
         return result;
     call->reply = json_pack("{s:s, s:s, s:b, s:i}", "name", call->sandbox->config.name, "rule",
                             rule, "revoked", result >= 0, "cut", result > 0 ? result : 0);
-    return 0;
+    return check_kept(call, call->sandbox);
 }
 
 int api_renew(struct call *call)
@@ -59,17 +88,28 @@ static json_t *describe_lock(const struct sandbox *sandbox, bool is_locked, bool
                      "locked", is_locked, "changed", has_changed);
 }
 
+static void lock_down(const struct call *call, struct sandbox *sandbox)
+{
+    halt_lock_down(sandbox);
+    sandbox->lockdown_asked_ns = call->arrived_ns;
+}
+
 int api_lockdown(struct call *call)
 {
-    halt_lock_down(call->sandbox);
+    lock_down(call, call->sandbox);
     call->reply =
         describe_lock(call->sandbox, true, halt_record_lockdown(call->sandbox, &call->by));
-    return 0;
+    return check_kept(call, call->sandbox);
 }
 
 static int unlock(struct call *call, struct sandbox *sandbox, json_t **reply)
 {
+    const struct sandbox_slot *slot = sandbox->slot.pinned;
+
     controls_catch_up(sandbox);
+    if (sandbox->lockdown_asked_ns > call->arrived_ns ||
+        (slot && slot->direct_lockdown_ns > call->sent_ns))
+        return refuse_overtaken(call, sandbox, "lockdown");
 
     const int result = halt_unlock(sandbox, &call->by, &call->error);
     *reply = describe_lock(sandbox, false, result);
@@ -97,10 +137,10 @@ static int select_labelled(struct call *call, struct selection *chosen)
 int api_lockdown_labelled(struct call *call)
 {
     CLEANUP(selection_clear) struct selection chosen = {0};
-    const int result = select_labelled(call, &chosen);
+    int result = select_labelled(call, &chosen);
 
     for (size_t i = 0; i < chosen.count; i++)
-        halt_lock_down(chosen.items[i]);
+        lock_down(call, chosen.items[i]);
     /* A stopped one has no slot to hold it meanwhile, so none of those waits for a later turn. */
     for (size_t i = 0; i < chosen.count; i++)
         json_array_append_new(call->reply,
@@ -110,6 +150,8 @@ int api_lockdown_labelled(struct call *call)
     for (size_t i = 0; i < chosen.count; i++, task_yield())
         if (chosen.items[i]->slot.pinned && halt_record_lockdown(chosen.items[i], &call->by))
             json_object_set_new(json_array_get(call->reply, i), "changed", json_true());
+    for (size_t i = 0; i < chosen.count && result == 0; i++)
+        result = check_kept(call, chosen.items[i]);
     return result;
 }
 
@@ -167,9 +209,10 @@ static int answer(struct call *call, bool approves)
 
     if (sandbox) {
         controls_catch_up(sandbox);
-        result = approves
-                     ? approvals_approve(sandbox, id, control->seconds, &call->by, &call->error)
-                     : approvals_reject(sandbox, id, &call->by, &call->error);
+        result = approves ? check_not_revoked_since(call, sandbox)
+                                ?: approvals_approve(sandbox, id, control->seconds, &call->by,
+                                                     &call->error)
+                          : approvals_reject(sandbox, id, &call->by, &call->error);
     }
     if (result == -ENOENT)
         return error_set(

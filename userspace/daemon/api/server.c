@@ -21,6 +21,8 @@
 #define MAX_HEADER_BYTES 16384
 /* After a failed accept, which usually means that descriptors have run out. */
 #define ACCEPT_PAUSE_NS (100 * NS_PER_MS)
+/* By then the loop has read the requests of all connections that it has accepted. */
+#define SETTLE_NS NS_PER_MS
 /* A smaller body is read in less time than it takes to step off the loop. */
 #define SMALL_BODY_BYTES 4096
 
@@ -30,7 +32,9 @@ static struct {
     struct tables *tables;
     struct evhttp *http;
     struct evconnlistener *listener;
-    struct timer resume;
+    struct timer resume, settle;
+    /* A request that is still unread was sent after the first. The others are its next values. */
+    uint64_t heard_ns, settling_ns, accepted_ns;
     bool is_started, is_stopped;
     struct task_queue waiting;
     struct actor *peers; /* by the descriptor of their connection */
@@ -89,7 +93,7 @@ static int handle(const struct route *route, struct call *call)
     if (route->sandbox == SANDBOX_UNNEEDED)
         return route->handle(call);
 
-    /* While this waits for the lock, the name may pass to the workload's next sandbox. */
+    /* While this waits, the name may pass to the workload's next sandbox. */
     for (struct sandbox *found; (found = sandboxes_find(call->name));) {
         const bool locks = route->sandbox == SANDBOX_LOCKED;
 
@@ -98,8 +102,11 @@ static int handle(const struct route *route, struct call *call)
             continue;
 
         const int result = route->handle(call);
+        const bool has_passed = result == -ESTALE && found->phase == SANDBOX_ENDED;
+
         (locks ? sandbox_unlock : sandbox_release)(found);
-        return result;
+        if (!has_passed)
+            return result;
     }
     return error_set(&call->error, -ENOENT, "no sandbox is named '%s'; 'egressctl list' shows them",
                      call->name);
@@ -155,7 +162,9 @@ static void on_request(struct evhttp_request *http, void *context)
 {
     struct bufferevent *stream =
         evhttp_connection_get_bufferevent(evhttp_request_get_connection(http));
-    const char *user = evhttp_find_header(evhttp_request_get_input_headers(http), API_SUDO_USER);
+    const struct evkeyvalq *headers = evhttp_request_get_input_headers(http);
+    const char *user = evhttp_find_header(headers, API_SUDO_USER);
+    const char *sent = evhttp_find_header(headers, API_SENT);
     const struct actor *peer = &server.peers[bufferevent_getfd(stream)];
     struct call *call = xcalloc(1, sizeof(*call));
 
@@ -163,6 +172,8 @@ static void on_request(struct evhttp_request *http, void *context)
     /* A client that has closed its own half still gets its answer. */
     bufferevent_disable(stream, EV_READ);
     *call = (struct call){.tables = server.tables, .http = http, .by = {peer->uid, peer->pid}};
+    call->arrived_ns = clock_ns(CLOCK_BOOTTIME);
+    call->sent_ns = sent ? strtoull(sent, NULL, 10) : server.heard_ns;
     string_set(&call->by.comm, peer->comm);
     call->by.sudo_user = user ? evhttp_uridecode(user, false, NULL) : NULL;
 
@@ -213,6 +224,14 @@ static void on_bytes(struct evbuffer *input, const struct evbuffer_cb_info *info
     evbuffer_remove_cb(input, on_bytes, stream);
 }
 
+static void settle(void *context)
+{
+    (void)context;
+    server.heard_ns = TAKE(server.settling_ns, server.accepted_ns);
+    if (server.heard_ns != server.settling_ns)
+        timer_start(&server.settle, SETTLE_NS);
+}
+
 static struct bufferevent *on_connection(struct event_base *loop, void *context)
 {
     struct bufferevent *stream = bufferevent_socket_new(loop, -1, BEV_OPT_CLOSE_ON_FREE);
@@ -221,7 +240,12 @@ static struct bufferevent *on_connection(struct event_base *loop, void *context)
     /* Without this, libevent would make one that lets anyone in. */
     if (!stream || !evbuffer_add_cb(bufferevent_get_input(stream), on_bytes, stream))
         abort();
+    /* A command that has acted without the daemon connects afterwards. */
     controls_look_soon();
+    server.accepted_ns = clock_ns(CLOCK_BOOTTIME);
+    if (!server.settle.due_ns)
+        server.settling_ns = server.accepted_ns;
+    timer_start(&server.settle, SETTLE_NS);
     return stream;
 }
 
@@ -258,12 +282,15 @@ static int listen_at(const char *path)
 
 int api_server_open(struct tables *tables, struct error *error)
 {
+    server.heard_ns = clock_ns(CLOCK_BOOTTIME);
+
     const int fd = listen_at(paths_get()->socket);
 
     if (fd < 0)
         return error_errno(error, fd, "cannot listen on %s", paths_get()->socket);
     server.tables = tables;
     server.resume.run = resume;
+    server.settle.run = settle;
     server.http = evhttp_new(tasks_loop());
     server.listener = evconnlistener_new(tasks_loop(), NULL, NULL,
                                          LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, fd);
