@@ -73,7 +73,7 @@ struct sandbox_slot {
     __u8 has_grants;        /* `rules` has an overlay for it: see struct rule_key */
     __u8 padding[2];
 
-    /* For userspace: who last acted without the daemon, and when. */
+    /* For userspace: who last acted without the daemon, and when. No older request undoes that. */
     __u32 direct_uid, direct_pid, direct_padding;
     __u64 direct_lockdown_ns, direct_revoke_ns;
     __u64 workload_hash; /* by which it is known if its state file is lost, or 0 */

@@ -72,7 +72,8 @@ static char *save(struct stored_sandbox *sandbox)
 static void check_next_start(const struct stored_sandbox *last)
 {
     CLEANUP(sandbox_config_clear) struct sandbox_config config = sandbox_config_copy(&last->config);
-    CLEANUP(sandbox_state_clear) struct sandbox_state state = workload_first_state(&config, "other");
+    CLEANUP(sandbox_state_clear)
+    struct sandbox_state state = workload_first_state(&config, "other");
 
     workload_inherit(&config, &state, &last->config, &last->state);
     REQUIRE(state.is_locked == last->state.is_locked);

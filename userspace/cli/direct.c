@@ -48,12 +48,6 @@ static bool find_slot(const struct stored_sandbox *sandbox, struct slot *slot)
            slot_find(&tables, sandbox->placement.target_id, sandbox->slot, slot);
 }
 
-/* The daemon refuses a request from before this moment that would undo what follows. */
-static void stamp(__u64 *when)
-{
-    __atomic_store_n(when, clock_ns(CLOCK_BOOTTIME), __ATOMIC_SEQ_CST);
-}
-
 static void note(const struct stored_sandbox *sandbox, const struct slot *slot, bool changed,
                  struct direct_result *result)
 {
@@ -78,7 +72,7 @@ int direct_lockdown(const char *name, const struct labels *labels, struct direct
         if (!is_chosen(sandbox, name, labels))
             continue;
         if (find_slot(sandbox, &slot)) {
-            stamp(&slot.pinned->direct_lockdown_ns);
+            slot.pinned->direct_lockdown_ns = clock_ns(CLOCK_BOOTTIME);
             note(sandbox, &slot, slot_lock_down(&slot), result);
         } else if (!name && !sandbox->state.is_locked) {
             strings_add(&result->left_out, sandbox->config.name);
@@ -140,7 +134,7 @@ int direct_revoke(const char *name, const char *rule, struct direct_result *resu
         if (!is_chosen(sandbox, name, NULL) || !find_slot(sandbox, &slot) ||
             !grants_find(&sandbox->state.grants, rule))
             continue;
-        stamp(&slot.pinned->direct_revoke_ns);
+        slot.pinned->direct_revoke_ns = clock_ns(CLOCK_BOOTTIME);
         status = revoke_in_kernel(sandbox, &slot, rule, error);
         note(sandbox, &slot, true, result);
         api_nudge();

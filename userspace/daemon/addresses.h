@@ -3,7 +3,7 @@
 
 #include "daemon/sandbox.h"
 
-void addresses_set_quota(size_t quota);
+void addresses_set_quota(size_t pairs);
 
 /* For an answer that is about to go to the workload. -EAGAIN while it must wait for room. */
 int addresses_learn(struct sandbox *sandbox, const char *name, const struct address *address,
@@ -17,5 +17,5 @@ void addresses_stop(struct sandbox *sandbox);
 uint64_t addresses_expiry(const struct sandbox *sandbox, const struct address *address);
 
 /* Drops each name of the address that `keep` does not want. For a task; locks the sandbox. */
-void addresses_close(struct sandbox *sandbox, const struct address *address,
+void addresses_close(struct sandbox *held, const struct address *address,
                      bool (*keep)(const char *name, void *context), void *context);

@@ -175,7 +175,7 @@ static int carry_out(struct plan *plan, struct attached *attached, struct error 
     config->name =
         config->name ?: xasprintf("%s-%.8s", sandbox_kind_name(config->kind), sandbox->id);
     sandbox->state.has_ceiling = policy_has_ceiling(sandbox->policy->policy);
-    if (plan->keeps_rules && plan->last->damage)
+    if (plan->last && plan->last->damage && plan->keeps_rules)
         inherit_damage(sandbox, plan->last);
     controls_init(sandbox);
 
@@ -253,7 +253,7 @@ int attach_sandbox(struct tables *tables, const struct api_attach *request, cons
         .config = sandbox_config_copy(&request->config), .tables = tables, .by = by};
     int result = sandbox_config_check(&plan.config, error);
 
-    if (result == 0)
+    if (result >= 0)
         result = policies_acquire(&(struct policy_recipe){.given = &request->policy}, &plan.policy,
                                   error);
     if (result < 0)

@@ -147,7 +147,8 @@ static int parse(const struct policy_recipe *recipe, struct policy **policy, str
     AUTO_FREE char *copy = given ? NULL : policy_pack(recipe->rules_of);
     const char *packed = given ? given->packed : copy;
 
-    if ((packed ? policy_unpack(packed, policy, error) : parse_text(given, policy, error)) < 0)
+    if ((given && !packed ? parse_text(given, policy, error)
+                          : policy_unpack(packed, policy, error)) < 0)
         return -EBADMSG;
     if (!recipe->ceiling_of)
         return 0;

@@ -7,9 +7,9 @@ int resolver_open(struct error *error);
 void resolver_close(void);
 
 /* The two functions of a backend's owner. Lookups wait until the sandbox has a generation. */
-int resolver_serve(void *sandbox, const struct dns_listeners *listeners, const char *resolv_conf,
+int resolver_serve(void *context, const struct dns_listeners *listeners, const char *resolv_conf,
                    struct error *error);
-void resolver_stop(void *sandbox);
+void resolver_stop(void *context);
 
 /* In a task: waits until the worker has forgotten the answers that it was told to. */
 void resolver_sync(void);

@@ -84,7 +84,7 @@ struct policy_reporter {
 void policy_print_diagnostic(const struct policy_diagnostic *diagnostic, void *stream);
 
 /* One that puts the first fault, on one line, into the struct error in its context, if empty. */
-void policy_keep_first_fault(const struct policy_diagnostic *fault, void *error);
+void policy_keep_first_fault(const struct policy_diagnostic *fault, void *context);
 
 /* policy_load(), with the faults handed to `reporter`. */
 int policy_load_reporting(const struct policy_sources *sources, const char *installed,

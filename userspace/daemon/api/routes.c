@@ -73,9 +73,10 @@ static bool matches(const char *pattern, const char *path, size_t path_length, c
     if (path_length < head || strncmp(pattern, path, head) != 0)
         return false;
 
-    const size_t length = strcspn(path + head, "/?"), tail = strlen(pattern + head + 1);
-    if (head + length + tail != path_length ||
-        strncmp(path + head + length, pattern + head + 1, tail) != 0)
+    const char *tail = pattern + head + 1;
+    const size_t length = strcspn(path + head, "/?");
+    if (head + length + strlen(tail) != path_length ||
+        strncmp(path + head + length, tail, strlen(tail)) != 0)
         return false;
 
     AUTO_FREE char *encoded = xasprintf("%.*s", (int)length, path + head);

@@ -17,11 +17,11 @@ struct route {
         SANDBOX_HELD,
         SANDBOX_LOCKED,
     } sandbox;
+    bool takes_policy;
+    bool is_urgent; /* it waits for no sandbox to end */
     const struct field *body;
     size_t body_size;
     const char *const *query; /* the parameters that it takes, up to a NULL */
-    bool takes_policy;
-    bool is_urgent; /* it waits for no sandbox to end */
 };
 
 /* Fills in the call's `name` and `query`. Returns NULL, with `*failure` and the call's error. */

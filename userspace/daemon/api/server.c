@@ -171,7 +171,8 @@ static void on_request(struct evhttp_request *http, void *context)
     (void)context;
     /* A client that has closed its own half still gets its answer. */
     bufferevent_disable(stream, EV_READ);
-    *call = (struct call){.tables = server.tables, .http = http, .by = {peer->uid, peer->pid}};
+    *call = (struct call){
+        .tables = server.tables, .http = http, .by = {.uid = peer->uid, .pid = peer->pid}};
     call->arrived_ns = clock_ns(CLOCK_BOOTTIME);
     call->sent_ns = sent ? strtoull(sent, NULL, 10) : server.heard_ns;
     string_set(&call->by.comm, peer->comm);

@@ -89,4 +89,4 @@ void backend_doom(struct backend *backend, uint64_t cookie);
 /* For the kinds. The first closes the listeners if it fails. */
 int backend_serve(struct backend *backend, const char *resolv_conf, struct error *error);
 void backend_stop_serving(struct backend *backend);
-void backend_wake(void *backend);
+void backend_wake(void *context);
