@@ -4,6 +4,7 @@
 #include <bpf/libbpf.h>
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <pthread.h>
 #include <string.h>
 #include <sys/capability.h>
 #include <sys/mount.h>
@@ -126,9 +127,9 @@ static int read_cgroup_mount(char **path, char **root, struct error *error)
  * A host has a mount for each container, so reading them all takes milliseconds. A mount of the
  * whole hierarchy is remembered for as long as its path leads to the same directory.
  */
-static int find_cgroup_mount(char **path, char **root, struct error *error)
+static int recall_cgroup_mount(char **path, char **root, struct error *error)
 {
-    static _Thread_local struct {
+    static struct {
         char path[256];
         struct stat status;
     } known;
@@ -147,6 +148,17 @@ static int find_cgroup_mount(char **path, char **root, struct error *error)
     if (*root && strcmp(*root, "/") == 0 && strlen(*path) < sizeof(known.path) &&
         stat(*path, &known.status) == 0)
         snprintf(known.path, sizeof(known.path), "%s", *path);
+    return result;
+}
+
+static int find_cgroup_mount(char **path, char **root, struct error *error)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+    pthread_mutex_lock(&lock);
+
+    const int result = recall_cgroup_mount(path, root, error);
+    pthread_mutex_unlock(&lock);
     return result;
 }
 

@@ -1,5 +1,7 @@
 """The firewalls, each with the same policy: one domain on three ports, and some other rules."""
 
+import contextlib
+import os
 import sys
 from collections.abc import Iterator
 from ipaddress import IPv4Address
@@ -42,9 +44,17 @@ class Instance:
         return run(*self.host.enter, "env", variable, "egressctl", *arguments)
 
     def pids(self) -> list[int]:
-        """The daemon and its DNS worker."""
+        """The daemon, its supervisor and its DNS worker."""
         daemon = int((self.directory / "daemon.pid").read_text())
-        return [daemon, *map(int, run("pgrep", "--parent", str(daemon)).split())]
+        supervisor = int(Path(f"/proc/{daemon}/stat").read_text().split()[3])
+        return [daemon, supervisor, *map(int, run("pgrep", "--parent", str(daemon)).split())]
+
+    def share_core(self) -> None:
+        """A daemon drops the affinity of the command that started it."""
+        for pid in self.pids():
+            for thread in Path(f"/proc/{pid}/task").iterdir():
+                with contextlib.suppress(ProcessLookupError):
+                    os.sched_setaffinity(int(thread.name), os.sched_getaffinity(0))
 
 
 def attach_arguments(name: str, rules: int = 10) -> list[str]:
@@ -89,6 +99,7 @@ def egressctl(server: Namespace, rules: int = 10, sandboxes: int = 1) -> Lane:
     for name in make_boxes(lane.gateway, sandboxes - 1):
         instance.run(*attach_arguments(name))
     instance.run(*attach_arguments(lane.name, rules))
+    instance.share_core()
     check(lane, "egressctl", blocks=True)
     if succeeds(*lane.command("handshakes", name="denied.test")):
         sys.exit("egressctl: a denied server name passes on an allowed address")

@@ -99,7 +99,7 @@ class Lifecycle:
         self.add_times("`run -- true`, with no daemon and no program loaded", cold, 150)
         self.report.add(
             "Memory with no sandbox",
-            f"**{maps + processes:.1f} MB**: kernel {maps:.1f}, daemon and worker {processes:.1f}",
+            f"**{maps + processes:.1f} MB**: kernel {maps:.1f}, processes {processes:.1f}",
             "30 MB",
             maps + processes <= 30,
         )
@@ -155,7 +155,7 @@ class Lifecycle:
         kernel, processes = ((b - a) / (len(boxes) - 1) for a, b in zip(before, after))
         self.report.add(
             "Memory for each idle sandbox",
-            f"**{kernel + processes:.0f} KB**: kernel {kernel:.0f}, daemon and worker {processes:.0f}",
+            f"**{kernel + processes:.0f} KB**: kernel {kernel:.0f}, processes {processes:.0f}",
             "100 KB",
             kernel + processes <= 100,
         )

@@ -99,6 +99,7 @@ int api_lockdown(struct call *call)
     lock_down(call, call->sandbox);
     call->reply =
         describe_lock(call->sandbox, true, halt_record_lockdown(call->sandbox, &call->by));
+    sandbox_wake_controls(call->sandbox);
     return check_kept(call, call->sandbox);
 }
 
@@ -150,8 +151,10 @@ int api_lockdown_labelled(struct call *call)
     for (size_t i = 0; i < chosen.count; i++, task_yield())
         if (chosen.items[i]->slot.pinned && halt_record_lockdown(chosen.items[i], &call->by))
             json_object_set_new(json_array_get(call->reply, i), "changed", json_true());
-    for (size_t i = 0; i < chosen.count && result == 0; i++)
-        result = check_kept(call, chosen.items[i]);
+    for (size_t i = 0; i < chosen.count; i++) {
+        sandbox_wake_controls(chosen.items[i]);
+        result = result ?: check_kept(call, chosen.items[i]);
+    }
     return result;
 }
 

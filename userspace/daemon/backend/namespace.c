@@ -197,7 +197,7 @@ static bool is_in_reach(const struct backend *backend)
 static void check_users(struct namespace *namespace, uint64_t since_ns)
 {
     const struct backend *backend = namespace->backend;
-    const bool in_reach = OFF_LOOP(is_in_reach(backend));
+    const bool in_reach = is_in_reach(backend);
     struct error error;
 
     if (namespace->fd >= 0 && !in_reach &&

@@ -16,8 +16,8 @@ static uint64_t catch_up(struct sandbox *sandbox)
     const struct actor by = {.pid = __atomic_exchange_n(&slot->direct_pid, 0, __ATOMIC_SEQ_CST),
                              .uid = slot->direct_uid};
 
-    if (slot_is_locked_down(&sandbox->slot))
-        halt_record_lockdown(sandbox, by.pid ? &by : NULL);
+    if (slot_is_locked_down(&sandbox->slot) && halt_record_lockdown(sandbox, by.pid ? &by : NULL))
+        sandbox_wake_controls(sandbox);
     return grants_tidy(sandbox, by.pid ? &by : NULL);
 }
 

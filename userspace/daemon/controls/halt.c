@@ -32,7 +32,6 @@ bool halt_record_lockdown(struct sandbox *sandbox, const struct actor *by)
     audit_change(sandbox, RECORD_LOCKDOWN, (struct change){.by = by});
     if (sandbox->lookups)
         lookups_forget(sandbox->lookups);
-    sandbox_wake_controls(sandbox);
     return true;
 }
 
@@ -97,7 +96,9 @@ int halt_renew(struct sandbox *sandbox, uint32_t seconds, const struct actor *by
 uint64_t halt_tidy(struct sandbox *sandbox)
 {
     note_lease_end(sandbox);
-    if (sandbox->cut_wanted_ns)
-        decisions_cut_connections(sandbox, TAKE(sandbox->cut_wanted_ns, 0));
+
+    const uint64_t wanted_ns = TAKE(sandbox->cut_wanted_ns, 0);
+    if (wanted_ns && slot_halt_reason(&sandbox->slot) != REASON_OK)
+        decisions_cut_connections(sandbox, wanted_ns);
     return sandbox->state.lease_end_is_logged ? 0 : sandbox->state.lease_end_ns;
 }

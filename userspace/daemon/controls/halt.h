@@ -8,7 +8,8 @@ void halt_apply(const struct sandbox *sandbox);
 
 /*
  * A lockdown has two steps, so that the kernel has all of many before the first is stored. Neither
- * waits, fails or needs the lock. The second returns whether it was news.
+ * waits, fails or needs the lock. The second returns whether it was news. The caller then wakes
+ * the controls, which end the connections.
  */
 void halt_lock_down(const struct sandbox *sandbox);
 bool halt_record_lockdown(struct sandbox *sandbox, const struct actor *by);
