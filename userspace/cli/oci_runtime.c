@@ -94,20 +94,6 @@ static int pick_policy(struct policy_sources *sources, const char *picked, struc
     return 0;
 }
 
-/* Engines show one line, so that has the first fault. */
-static void keep_first_fault(const struct policy_diagnostic *fault, void *context)
-{
-    struct error *error = context;
-
-    if (fault->is_warning || *error->text)
-        return;
-    if (fault->line)
-        error_set(error, 0, "%s:%zu:%zu: %s", fault->file, fault->line, fault->column,
-                  fault->message);
-    else
-        error_set(error, 0, "the policy %s: %s", fault->file, fault->message);
-}
-
 static int read_container(struct sandbox_options *options, const char *id, const char *bundle,
                           struct container *container, struct error *error)
 {
@@ -131,9 +117,10 @@ static int read_container(struct sandbox_options *options, const char *id, const
     struct policy_sources sources = options->sources;
 
     sources.read = &files;
+    /* Engines show one line. */
     *error->text = '\0';
     if (policy_load_reporting(&sources, paths_get()->policies,
-                              &(struct policy_reporter){keep_first_fault, error},
+                              &(struct policy_reporter){policy_keep_first_fault, error},
                               &container->policy) < 0)
         return -EINVAL;
     return review_files(&files, options->answer == REVIEW_YES ? REVIEW_YES : REVIEW_FAIL, error);
