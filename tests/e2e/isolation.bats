@@ -15,6 +15,10 @@ reach() {
     run_command "$1" in_cgroup "$2" sock open tcp4 connect "$3" 7 "${ECHO[@]}"
 }
 
+daemon_waits_at_fifo() {
+    grep -qs wait_for_partner /proc/"$(daemon_pid)"/task/*/wchan
+}
+
 @test "while a reload is stuck, lookups, grants, revocations and lockdowns go on, its own too" {
     make_cgroup job
     make_cgroup calm
@@ -26,7 +30,7 @@ reach() {
     local -r trap=$EGRESSCTL_DIR/$(grep -oP 'sha256:\K\w+' <<<"$output").policy.new
     mkfifo "$trap"
     spawn egressctl reload job --policy large.policy >/dev/null
-    wait_until grep -qs wait_for_partner /proc/"$(daemon_pid)"/task/*/wchan
+    wait_until daemon_waits_at_fifo
 
     reach 0 calm other.test
     reach 0 job allowed.test
