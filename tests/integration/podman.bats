@@ -19,9 +19,14 @@ teardown_file() {
 
 setup() {
     engine_setup
+    mkdir bundle
+    cd bundle || return
 }
 
+# A container's state lasts until its bundle is removed, which is the engine's job.
 teardown() {
+    cd "$BATS_TEST_TMPDIR" || return
+    rm -r bundle
     engine_teardown podman --time 0
 }
 
