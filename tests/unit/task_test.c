@@ -49,7 +49,6 @@ static void take_lock(void *context)
 static void the_loop_runs_beside_a_task_and_a_lock_keeps_its_order(void **state)
 {
     (void)state;
-    memset(order, 0, sizeof(order));
     assert_int_equal(task_start(hold_lock_off_loop, (char[]){"a"}), 0);
     assert_int_equal(task_start(take_lock, (char[]){"b"}), 0);
     assert_int_equal(task_start(take_lock, (char[]){"c"}), 0);
@@ -74,23 +73,35 @@ static void a_wait_says_whether_its_time_ran_out(void **state)
     struct task_queue queue = {0};
 
     (void)state;
-    memset(order, 0, sizeof(order));
     assert_int_equal(task_start(wait_long, &queue), 0);
     assert_int_equal(task_start(time_out_and_wake, &queue), 0);
     tasks_close();
     assert_string_equal(order, "tw");
 }
 
+static int set_up(void **state)
+{
+    struct error error;
+
+    memset(order, 0, sizeof(order));
+    *state = event_base_new();
+    return tasks_open(*state, &error);
+}
+
+static int tear_down(void **state)
+{
+    event_base_free(*state);
+    return 0;
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(the_loop_runs_beside_a_task_and_a_lock_keeps_its_order),
-        cmocka_unit_test(a_wait_says_whether_its_time_ran_out),
+        cmocka_unit_test_setup_teardown(the_loop_runs_beside_a_task_and_a_lock_keeps_its_order,
+                                        set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_wait_says_whether_its_time_ran_out, set_up, tear_down),
     };
-    struct error error;
 
     sem_init(&gate, 0, 0);
-    if (tasks_open(event_base_new(), &error) < 0)
-        return 1;
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -4,6 +4,7 @@
 #include <semaphore.h>
 #include <signal.h>
 #include <sys/eventfd.h>
+#include <unistd.h>
 #include <utlist.h>
 
 #include "base/alloc.h"
@@ -239,4 +240,6 @@ void tasks_close(void)
             event_base_loop(tasks.loop, EVLOOP_ONCE);
         event_base_loop(tasks.loop, EVLOOP_ONCE | EVLOOP_NONBLOCK);
     } while (tasks.count);
+    event_free(TAKE_PTR(tasks.rung));
+    close(TAKE_FD(tasks.bell));
 }

@@ -19,7 +19,7 @@
 struct task;
 
 int tasks_open(struct event_base *loop, struct error *error);
-/* Runs the loop until every task has ended. */
+/* Runs the loop until every task has ended. None runs afterwards. */
 void tasks_close(void);
 struct event_base *tasks_loop(void);
 
