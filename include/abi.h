@@ -36,7 +36,8 @@ struct sandbox_ref {
 
 /*
  * All that a reload changes, in one word that a program reads once for each decision. Verdicts
- * cached on sockets and learned addresses belong to one generation.
+ * cached on sockets and learned addresses belong to one generation. A slot in use never has
+ * generation 0, which a socket with no verdict would match.
  */
 union active_policy {
     __u64 word;

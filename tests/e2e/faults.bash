@@ -12,6 +12,10 @@ kill_daemon() {
     wait_until not is_running "$worker"
 }
 
+daemon_waits_at_fifo() {
+    grep -qs wait_for_partner /proc/"$(daemon_pid)"/task/*/wchan
+}
+
 # entries MAP: prints how many it has.
 entries() {
     bpftool --json map dump pinned "$EGRESSCTL_DIR/pins/maps/$1" | jq length

@@ -15,10 +15,6 @@ reach() {
     run_command "$1" in_cgroup "$2" sock open tcp4 connect "$3" 7 "${ECHO[@]}"
 }
 
-daemon_waits_at_fifo() {
-    grep -qs wait_for_partner /proc/"$(daemon_pid)"/task/*/wchan
-}
-
 @test "while a reload is stuck, lookups, grants, revocations and lockdowns go on, its own too" {
     make_cgroup job
     make_cgroup calm

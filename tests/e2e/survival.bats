@@ -195,6 +195,33 @@ lose_pins() {
     lose_pins maps/instance
 }
 
+@test "a daemon that died before a sandbox had its rules leaves no closed instant to the next" {
+    make_box job
+    attach_box job "${RULES[@]}"
+    start_paused in_box job \
+        sock open tcp6 connect "$OTHER6" 7 "${ECHO[@]}" "${PAUSE[@]}" send after recv
+    kill_daemon
+    rm -r "$EGRESSCTL_DIR"/pins/{maps,programs-*}
+    # The first daemon gives it a new slot, and both wait for its policy.
+    local -r policy=$(echo "$EGRESSCTL_DIR"/state/*.policy)
+    mv "$policy" saved
+    mkfifo "$policy"
+    for _ in first second; do
+        spawn egressctl daemon &>/dev/null
+        wait_until daemon_waits_at_fifo
+        assert_closed
+        reach 0 tcp6 "$OTHER6"
+        kill_daemon
+    done
+
+    mv saved "$policy"
+    run_egressctl list
+    assert_closed
+    reach 0 tcp4 allowed.test
+    resume 0
+    assert_line 'got after'
+}
+
 @test "a torn policy file denies everything, says so, and a reload mends it" {
     start_job
     kill_daemon

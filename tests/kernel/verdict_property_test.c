@@ -543,6 +543,7 @@ static void try_seed(property *check, enum random_kinds kinds, unsigned seed)
 
     if (slot_claim(&tries, NULL, &trial.slot, &error) < 0)
         fail_msg("%s", error.text);
+    assert_int_not_equal(trial.slot.pinned->active.generation, 0);
     trial.slot.pinned->host_network = seed % 2;
     for (size_t i = 0; i < ADDRESSES; i++)
         trial.remotes[i] = random_remote(&trial);

@@ -65,8 +65,9 @@ static void revive(struct sandbox *sandbox, bool has_old_slot)
         sandbox->slot.pinned->workload_hash = workload_hash(sandbox->config.workload);
     if (!has_old_slot) {
         sandbox->slot.pinned->old_listeners = true;
-        sandbox->slot.pinned->target_id = sandbox->placement.target_id;
         slot_restore_usage(&sandbox->slot, &sandbox->state);
+        /* Last, since the next daemon takes a slot that has it as it is. */
+        sandbox->slot.pinned->target_id = sandbox->placement.target_id;
     }
 }
 
@@ -205,8 +206,12 @@ static void restore_one(const struct job *job)
 
     if (backend && backend->ops->open(backend, &error) < 0 && !backend->is_gone)
         log_message("%s: lookups will fail: %s", sandbox->config.name, error.text);
-    /* An earlier build's programs may not know all that a generation of ours has. */
-    if (backend && job->has_old_slot)
+    /*
+     * An earlier build's programs may not know all that a generation of ours has, so ours go first.
+     * But in a slot that never got its rules they would deny what is allowed.
+     */
+    const bool has_rules = backend && sandbox->slot.pinned->active.table;
+    if (has_rules)
         enforce(sandbox);
     load_policy(sandbox, job, &next);
     if (!backend) {
@@ -214,7 +219,7 @@ static void restore_one(const struct job *job)
         return;
     }
     swap_publish(sandbox, &next);
-    if (!job->has_old_slot) {
+    if (!has_rules) {
         enforce(sandbox);
         persist(sandbox);
     }

@@ -60,7 +60,8 @@ int slot_claim(struct tables *tables, const uint32_t *preferred, struct slot *sl
             continue;
         __atomic_store_n(&pinned->id, 0, __ATOMIC_SEQ_CST);
         *pinned = (struct sandbox_slot){.flow_budget = flow_budget};
-        pinned->id = kernel_new_id(&tables->kernel);
+        pinned->active.generation = kernel_new_id(&tables->kernel);
+        __atomic_store_n(&pinned->id, kernel_new_id(&tables->kernel), __ATOMIC_SEQ_CST);
         *slot = slot_adopt(tables, index);
         return 0;
     }
