@@ -195,8 +195,12 @@ lose_pins() {
     lose_pins maps/instance
 }
 
-@test "a daemon that died before a sandbox had its rules leaves no closed instant to the next" {
+@test "a daemon that died before a sandbox had its rules leaves no open or closed instant" {
     make_box job
+    reach 0 tcp4 "$DENIED4"
+    reach 0 udp6 "$DENIED6"
+    run_command in_box job rawsend udp "$BOX4" 4000 "$DENIED4" 7
+    assert_far_received "proto=udp dst=$DENIED4"
     attach_box job "${RULES[@]}"
     start_paused in_box job \
         sock open tcp6 connect "$OTHER6" 7 "${ECHO[@]}" "${PAUSE[@]}" send after recv

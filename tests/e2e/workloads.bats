@@ -73,6 +73,29 @@ upload() {
     is_refused "$DENIED4"
 }
 
+@test "a sandbox whose upload counts cannot go into a new slot denies everything" {
+    local -r maps=$EGRESSCTL_DIR/pins/maps
+
+    start "allow $ALLOWED4 upload 1500"
+    upload 0
+    assert_far_received "dst=$ALLOWED4"
+    start "allow $ALLOWED4 upload 1500"
+    kill_daemon
+    # A free slot, as after a death early in the attach.
+    local -r slot=$(jq .slot "$EGRESSCTL_DIR"/state/*.json)
+    local -r size=$(bpftool --json map show pinned "$maps/sandboxes" | jq .bytes_value)
+    # shellcheck disable=SC2046
+    bpftool map update pinned "$maps/sandboxes" key "$slot" 0 0 0 value $(yes 0 | head -n "$size")
+    bpftool map freeze pinned "$maps/meters"
+
+    run_egressctl list
+    far_forget
+    upload 1
+    refute_far_received
+    run_egressctl status job
+    assert_output --regexp 'Damaged: .*upload counts'
+}
+
 @test "a reloaded policy outlasts a restart, under the start's ceiling, until the starter asks anew" {
     start "allow $ALLOWED4"
     api 200 POST sandboxes/job/reload "{\"policy\": \"allow $OTHER4\"}"

@@ -65,7 +65,8 @@ static void revive(struct sandbox *sandbox, bool has_old_slot)
         sandbox->slot.pinned->workload_hash = workload_hash(sandbox->config.workload);
     if (!has_old_slot) {
         sandbox->slot.pinned->old_listeners = true;
-        slot_restore_usage(&sandbox->slot, &sandbox->state);
+        if (slot_restore_usage(&sandbox->slot, &sandbox->state) < 0)
+            mark_damaged(sandbox, "its upload counts cannot be carried over");
         /* Last, since the next daemon takes a slot that has it as it is. */
         sandbox->slot.pinned->target_id = sandbox->placement.target_id;
     }
