@@ -38,6 +38,11 @@ tear() {
     run_egressctl list
 }
 
+# So that the next test gets no frozen map. A daemon keeps what it has open.
+drop_pins() {
+    rm -r "$EGRESSCTL_DIR"/pins/{maps,programs-*}
+}
+
 upload() {
     job "$1" sock open udp4 pad 1000 sendto "$ALLOWED4" 7 x
 }
@@ -87,8 +92,9 @@ upload() {
     # shellcheck disable=SC2046
     bpftool map update pinned "$maps/sandboxes" key "$slot" 0 0 0 value $(yes 0 | head -n "$size")
     bpftool map freeze pinned "$maps/meters"
-
     run_egressctl list
+    drop_pins
+
     far_forget
     upload 1
     refute_far_received
@@ -170,6 +176,19 @@ upload() {
     is_refused "$ALLOWED4"
     run_egressctl unlock job
     echoes "$ALLOWED4"
+    is_refused "$OTHER4"
+}
+
+@test "a revoke that neither the disk nor the kernel can keep acts, and is an error" {
+    use_small_disk
+    start "allow $ALLOWED4"
+    run_egressctl grant job "$OTHER4"
+    echoes "$OTHER4"
+    bpftool map freeze pinned "$EGRESSCTL_DIR/pins/maps/meters"
+    drop_pins
+    fill_disk
+    api 507 POST sandboxes/job/revoke "{\"rule\": \"$OTHER4\"}"
+    assert_json '.error.message | contains("only while the daemon runs")'
     is_refused "$OTHER4"
 }
 

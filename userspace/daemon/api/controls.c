@@ -26,15 +26,14 @@ static int check_not_revoked_since(struct call *call, const struct sandbox *sand
                : 0;
 }
 
-/* With no slot, only the store can keep a change from ending with the daemon. */
-static int check_kept(struct call *call, const struct sandbox *sandbox)
+/* A change outlasts the daemon in the store, or else in the kernel. */
+static int check_kept(struct call *call, const struct sandbox *sandbox, bool is_in_kernel)
 {
-    if (!sandbox->is_unsaved || sandbox->slot.pinned)
+    if (!sandbox->is_unsaved || is_in_kernel)
         return 0;
-    return error_set(
-        &call->error, -ENOSPC,
-        "%s is stopped and its state cannot be saved, so this holds only while the daemon runs",
-        sandbox->config.name);
+    return error_set(&call->error, -ENOSPC,
+                     "the state of %s cannot be saved, so this holds only while the daemon runs",
+                     sandbox->config.name);
 }
 
 int api_grant(struct call *call)
@@ -70,7 +69,10 @@ int api_revoke(struct call *call)
         return result;
     call->reply = json_pack("{s:s, s:s, s:b, s:i}", "name", call->sandbox->config.name, "rule",
                             rule, "revoked", result >= 0, "cut", result > 0 ? result : 0);
-    return check_kept(call, call->sandbox);
+
+    const struct slot *slot = &call->sandbox->slot;
+    return check_kept(call, call->sandbox,
+                      slot->pinned && (result == -ENOENT || slot_is_revoked(slot, rule)));
 }
 
 int api_renew(struct call *call)
@@ -100,7 +102,7 @@ int api_lockdown(struct call *call)
     call->reply =
         describe_lock(call->sandbox, true, halt_record_lockdown(call->sandbox, &call->by));
     sandbox_wake_controls(call->sandbox);
-    return check_kept(call, call->sandbox);
+    return check_kept(call, call->sandbox, call->sandbox->slot.pinned);
 }
 
 static int unlock(struct call *call, struct sandbox *sandbox, json_t **reply)
@@ -153,7 +155,7 @@ int api_lockdown_labelled(struct call *call)
             json_object_set_new(json_array_get(call->reply, i), "changed", json_true());
     for (size_t i = 0; i < chosen.count; i++) {
         sandbox_wake_controls(chosen.items[i]);
-        result = result ?: check_kept(call, chosen.items[i]);
+        result = result ?: check_kept(call, chosen.items[i], chosen.items[i]->slot.pinned);
     }
     return result;
 }
