@@ -10,11 +10,13 @@
  *   socket N, socketpair N, wide-socket N, uring-socket N, narrow-socket N
  *                                          only creates a socket of the family N
  */
+#include <err.h>
 #include <errno.h>
 #include <liburing.h>
 #include <linux/net.h>
 #include <netinet/in.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,6 +26,7 @@
 #include <unistd.h>
 
 #define ATTEMPTS 2000
+#define FRESH_ATTEMPTS 64
 #define I386_SOCKETCALL 102
 
 static struct sockaddr_un address = {.sun_family = AF_UNIX};
@@ -31,6 +34,7 @@ static char greeting[] = "hello\n";
 static struct iovec part = {greeting, sizeof(greeting) - 1};
 static struct msghdr message = {
     .msg_name = &address, .msg_namelen = sizeof(address), .msg_iov = &part, .msg_iovlen = 1};
+static atomic_ulong flips;
 
 static long checked(long result)
 {
@@ -66,27 +70,37 @@ static long through_uring(const char *way, int family)
 static void *flip_family(void *unused)
 {
     for (volatile sa_family_t *family = &address.sun_family;; *family ^= AF_UNIX ^ AF_INET)
-        continue;
+        flips++;
     return unused;
 }
 
 static void *flip_link(void *unused)
 {
+    (void)unused;
     while (renameat2(AT_FDCWD, "way", AT_FDCWD, "other-way", RENAME_EXCHANGE) == 0)
-        continue;
-    return unused;
+        flips++;
+    err(2, "renameat2");
 }
 
-/* Counts only a server in another process. */
+/*
+ * Counts only a server in another process. On a busy machine the other thread can sleep through
+ * thousands of attempts, which then all meet the same address. So this gives up only after enough
+ * fresh ones: those with a flip since the attempt before.
+ */
 static long race(void *(*flip)(void *))
 {
+    unsigned long seen = 0;
     pthread_t thread;
 
-    pthread_create(&thread, NULL, flip, NULL);
-    for (int i = 0; i < ATTEMPTS; i++) {
+    if (pthread_create(&thread, NULL, flip, NULL) != 0)
+        return -EAGAIN;
+    for (int all = 0, fresh = 0; all < ATTEMPTS || fresh < FRESH_ATTEMPTS; all++) {
         const int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
+        const unsigned long flipped = flips;
         struct ucred peer;
 
+        fresh += flipped != seen;
+        seen = flipped;
         if (connect(fd, (void *)&address, sizeof(address)) == 0 &&
             getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) == 0 &&
             peer.pid != getpid())

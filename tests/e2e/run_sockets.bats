@@ -128,6 +128,7 @@ END
     done
     run_command as_user sidestep swap-link stream
     run_command 1 "${BY_ROOT[@]}" --quiet -- sidestep swap-link stream
+    assert_output EPERM
     for target in stream dgram; do
         assert_reached 3 "$WORK/$target"
         assert_refused "$WORK/$target"
@@ -155,7 +156,8 @@ END
 
     serve "$WORK/service"
     run_command as_user sidestep swap-address service
-    start_script '! sidestep swap-address service && ready; await go' "${BY_ROOT[@]}" --quiet --name job
+    start_script 'sidestep swap-address service >result; ready; await go' "${BY_ROOT[@]}" --quiet --name job
+    assert_equal "$(<result)" EPERM
     assert_reached 1 "$WORK/service"
     run_egressctl status job --json
     if kernel_is_at_least 6.7; then
