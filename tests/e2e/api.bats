@@ -69,7 +69,9 @@ assert_error() {
     api 200 GET 'sandboxes/job?brief=true'
     local -r id=$(jq -r .id <<<"$output")
     api 200 GET sandboxes
-    assert_equal "$(jq -c . <<<"$output")" "$(egressctl list --json)"
+    # The lease counts down between the two readings.
+    local -r timeless='.[].lease |= type'
+    assert_equal "$(jq "$timeless" <<<"$output")" "$(egressctl list --json | jq "$timeless")"
     api 200 DELETE "sandboxes/$id"
     events '.type == "detach"'
     echoes "$ALLOWED4"
