@@ -1,4 +1,5 @@
 /* Tasks take turns with their loop. */
+#include <malloc.h>
 #include <semaphore.h>
 #include <setjmp.h>
 #include <stdarg.h>
@@ -8,6 +9,8 @@
 
 #include <cmocka.h>
 
+#include "base/alloc.h"
+#include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/task.h"
 #include "base/timer.h"
@@ -79,6 +82,27 @@ static void a_wait_says_whether_its_time_ran_out(void **state)
     assert_string_equal(order, "tw");
 }
 
+static void free_many_blocks(void *left_unmerged)
+{
+    static void *blocks[1000];
+
+    for (size_t i = 0; i < ARRAY_SIZE(blocks); i++)
+        blocks[i] = xcalloc(1, 32);
+    for (size_t i = 0; i < ARRAY_SIZE(blocks); i++)
+        free(blocks[i]);
+    *(size_t *)left_unmerged = mallinfo2().smblks;
+}
+
+static void a_task_leaves_no_freed_blocks_for_the_next_to_merge(void **state)
+{
+    size_t left_unmerged = SIZE_MAX;
+
+    (void)state;
+    assert_int_equal(task_start(free_many_blocks, &left_unmerged), 0);
+    tasks_close();
+    assert_int_equal(left_unmerged, 0);
+}
+
 static int set_up(void **state)
 {
     struct error error;
@@ -100,6 +124,8 @@ int main(void)
         cmocka_unit_test_setup_teardown(the_loop_runs_beside_a_task_and_a_lock_keeps_its_order,
                                         set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_wait_says_whether_its_time_ran_out, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_task_leaves_no_freed_blocks_for_the_next_to_merge, set_up,
+                                        tear_down),
     };
 
     sem_init(&gate, 0, 0);

@@ -1,5 +1,6 @@
 #include "base/task.h"
 
+#include <malloc.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
@@ -217,6 +218,11 @@ void task_unlock(struct task_lock *lock)
 
 int tasks_open(struct event_base *loop, struct error *error)
 {
+    /*
+     * With fastbins, glibc merges freed blocks only at some later allocation. After one task has
+     * freed a large policy, another would do all that work on the loop.
+     */
+    mallopt(M_MXFAST, 0);
     tasks.bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (tasks.bell < 0)
         return error_errno(error, -errno, "cannot create an eventfd");
