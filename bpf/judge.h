@@ -4,11 +4,13 @@
 #include "sandbox.h"
 
 struct judgement {
-    __u8 reason;     /* REASON_OK when allowed */
-    bool firm;       /* denied in audit mode too */
-    bool needs_name; /* allowed until the name on the wire says more */
-    bool uncached;   /* the verdict may change with no reload, so it must not be cached */
-    __u32 capped;    /* the port class whose upload caps apply, or 0 */
+    __u8 reason;         /* REASON_OK when allowed */
+    bool firm;           /* denied in audit mode too */
+    bool needs_name;     /* the name on the wire may change the verdict, now or after a change */
+    __u8 uncached : 1;   /* the verdict may change with no reload, so it must not be cached */
+    __u8 only_form : 2;  /* an enum form: the one in which the name must come, if there is one */
+    __u8 name_rules : 2; /* an enum name_rules_place, when an address rule allows it */
+    __u32 capped;        /* the port class whose upload caps apply, or 0 */
 };
 
 static __always_inline const struct port_value *port_lookup(__u32 port_class,
@@ -24,11 +26,11 @@ static __always_inline const struct port_value *port_lookup(__u32 port_class,
 }
 
 static __always_inline struct learned_value *
-learned_lookup(const struct sandbox *sandbox, const struct destination *to, __u32 name)
+learned_lookup(__u32 generation, const struct destination *to, __u32 name)
 {
     const struct learned_key key = {
         .bits = KEY_BITS(struct learned_key),
-        .generation = sandbox->active.generation,
+        .generation = generation,
         .address = to->address,
         .name = name,
     };
@@ -75,6 +77,14 @@ static __always_inline void judge_conditions(const struct sandbox *sandbox, __u3
         zone_enter(sandbox, conditions->zone, conn->dry_run) ? REASON_OK : REASON_ZONE;
 }
 
+static __always_inline enum reason reason_for_name(const struct port_value *port,
+                                                   const struct conn_state *conn)
+{
+    if (port && port->action == ACTION_DENY)
+        return REASON_DENY_RULE;
+    return conn->name && !is_open_to_names(port) ? REASON_WRONG_NAME : REASON_NO_NAME;
+}
+
 /* For a port that is open only to a connection that names its server. */
 static __always_inline void judge_wire_name(const struct sandbox *sandbox,
                                             const struct destination *to, __u32 any_class,
@@ -82,7 +92,8 @@ static __always_inline void judge_wire_name(const struct sandbox *sandbox,
                                             const struct conn_state *conn,
                                             struct judgement *judgement)
 {
-    const struct learned_value *entry = conn->name ? learned_lookup(sandbox, to, conn->name) : NULL;
+    const struct learned_value *entry =
+        conn->name ? learned_lookup(sandbox->active.generation, to, conn->name) : NULL;
     const __u32 port_class = entry ? entry->ports : 0;
     const struct port_value *port = port_lookup(port_class, to);
     const bool is_tls = conn->form == FORM_TLS;
@@ -97,39 +108,75 @@ static __always_inline void judge_wire_name(const struct sandbox *sandbox,
                                 : port->conditions.until_ns[FORM_HTTP],
                          conn, judgement);
     else
-        judgement->reason =
-            conn->name && !is_open_to_names(port) ? REASON_WRONG_NAME : REASON_NO_NAME;
-    judgement->needs_name = judgement->reason == REASON_OK;
+        judgement->reason = reason_for_name(port, conn);
+    judgement->needs_name = true;
+    if (!any->conditions.until_ns[FORM_HTTP])
+        judgement->only_form = FORM_TLS;
+    else if (!any->conditions.until_ns[FORM_TLS])
+        judgement->only_form = FORM_HTTP;
 }
 
-/* What the sandbox's lookups opened. Leaves the judgement alone when they have nothing to say. */
-static __always_inline void judge_learned(const struct sandbox *sandbox,
-                                          const struct destination *to,
-                                          const struct conn_state *conn,
-                                          struct judgement *judgement)
+/*
+ * Whether to read a name that no rule demands. If the grant or the rule that admits the connection
+ * ends, it then stays open under a name rule.
+ */
+static __always_inline bool may_need_name_later(const struct sandbox *sandbox,
+                                                const struct destination *to,
+                                                const struct conn_state *conn)
 {
-    struct learned_value *entry = learned_lookup(sandbox, to, ANY_NAME);
-    const __u32 port_class = entry ? entry->ports : 0;
-    const struct port_value *port = port_lookup(port_class, to);
+    return conn->checking && (port_shows_name(to->port) || sandbox->slot->has_grants);
+}
 
-    if (!entry || !port || !is_open_to_names(port))
-        return;
-
+/* Whether a lookup's answer alone lets a connection through, and if not, why. */
+static __always_inline enum reason judge_answer(const struct sandbox *sandbox,
+                                                struct learned_value *entry,
+                                                const struct conn_state *conn)
+{
     const __u64 now = bpf_ktime_get_boot_ns();
 
-    if (conn->raw) {
-        judgement->reason = REASON_RAW_SOCKET;
-    } else if (!conn->admitted && now > entry->expires_ns &&
-               now > entry->used_ns + sandbox->slot->address_floor_ns) {
-        judgement->reason = REASON_EXPIRED_ADDRESS;
-    } else {
-        entry->used_ns = now;
-        if (is_open(port, FORM_ANY))
-            judge_conditions(sandbox, port_class, &port->conditions,
-                             port->conditions.until_ns[FORM_ANY], conn, judgement);
-        else
-            judge_wire_name(sandbox, to, port_class, port, conn, judgement);
+    if (conn->raw)
+        return REASON_RAW_SOCKET;
+    if (!conn->admitted && now > entry->expires_ns &&
+        now > entry->used_ns + sandbox->slot->address_floor_ns)
+        return REASON_EXPIRED_ADDRESS;
+    entry->used_ns = now;
+    return REASON_OK;
+}
+
+/*
+ * `by_address` is the port class by which an address rule opens the port, or 0. Where a lookup has
+ * returned the address, its entry stands in for that: it has the conditions of both kinds of rule,
+ * and may take the port away. Leaves the judgement alone when neither has anything to say.
+ */
+static __always_inline void judge_port(const struct sandbox *sandbox, const struct destination *to,
+                                       __u32 by_address, const struct conn_state *conn,
+                                       struct judgement *judgement)
+{
+    struct learned_value *entry = learned_lookup(sandbox->active.generation, to, ANY_NAME);
+    __u32 port_class = entry ? entry->ports : 0;
+    const struct port_value *port = port_lookup(port_class, to);
+
+    judgement->needs_name = port && may_need_name_later(sandbox, to, conn);
+    if (!port) {
+        port_class = by_address;
+        port = port_lookup(by_address, to);
     }
+    if (!port || !is_open_to_names(port)) {
+        if (by_address)
+            judgement->reason =
+                port && port->action == ACTION_DENY ? REASON_DENY_RULE : REASON_NO_RULE;
+        return;
+    }
+    if (entry && !by_address) {
+        judgement->reason = judge_answer(sandbox, entry, conn);
+        if (judgement->reason != REASON_OK)
+            return;
+    }
+    if (is_open(port, FORM_ANY))
+        judge_conditions(sandbox, port_class, &port->conditions,
+                         port->conditions.until_ns[FORM_ANY], conn, judgement);
+    else
+        judge_wire_name(sandbox, to, port_class, port, conn, judgement);
 }
 
 /* A halted sandbox's generation is no id, and could equal the number of an inbound table. */
@@ -189,20 +236,16 @@ static __always_inline void judge_rules(const struct sandbox *sandbox, const str
         judgement->reason = REASON_DENY_RULE;
         return;
     }
-    if (port && is_open(port, FORM_ANY)) {
-        /* Where an address rule and a name rule overlap, the name's entry has the conditions of
-         * both. */
-        const struct learned_value *entry =
-            rule->names_add_conditions || has_grants ? learned_lookup(sandbox, to, ANY_NAME) : NULL;
-        const __u32 named_class = entry ? entry->ports : 0;
-        const struct port_value *named = port_lookup(named_class, to);
 
-        judge_conditions(sandbox, named ? named_class : port_class,
-                         named ? &named->conditions : &port->conditions,
-                         port->conditions.until_ns[FORM_ANY], conn, judgement);
-        return;
-    }
-    judge_learned(sandbox, to, conn, judgement);
+    const bool by_address = is_open(port, FORM_ANY);
+
+    if (by_address)
+        judgement->name_rules = rule->name_rules;
+    judge_port(sandbox, to, by_address ? port_class : 0, conn, judgement);
+    if (judgement->reason != REASON_OK)
+        judgement->needs_name = false;
+    else if (judgement->name_rules && conn->checking)
+        judgement->needs_name = true;
 }
 
 /* Leaves the judgement alone, and returns false, when the sandbox is gone. */
@@ -231,6 +274,8 @@ static __always_inline void remember_conditions(struct conn_state *conn,
                                                 const struct judgement *judgement)
 {
     conn->uncached = judgement->uncached;
+    if (!conn->name)
+        conn->form = judgement->only_form;
     if (!judgement->capped)
         conn->metered = false;
 }

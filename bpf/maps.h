@@ -36,6 +36,7 @@
 TRIE(struct rule_key, struct rule_value) rules MAP;
 TRIE(struct port_key, struct port_value) ports MAP;
 TRIE(struct name_key, __u32) names MAP;
+TRIE(struct name_rule_key, __u32) name_rules MAP;
 TRIE(struct learned_key, struct learned_value) learned MAP;
 
 struct {

@@ -123,12 +123,32 @@ struct rule_value {
     __u32 host_ports;
     __u8 address_class;
     __u8 admits; /* in a table of inbound peers or of sources, where nothing else is set */
-    __u8 names_add_conditions; /* some name rule has a cap or a zone */
+    __u8 unused; /* and not always zero */
 
     /* In place of `admits`, for a sandbox with `inbound_closed`. */
     __u8 admits_listed; /* a peer on another host */
     __u8 admits_host;
-    __u8 reserved[3];
+
+    __u8 name_rules; /* an enum name_rules_place */
+    __u8 reserved[2];
+};
+
+/* Under which id the trie `name_rules` has a sandbox's entries. */
+enum name_rules_place {
+    NAME_RULES_NONE,
+    NAME_RULES_IN_TABLE,
+    NAME_RULES_IN_OVERLAY, /* only its grants open addresses */
+};
+
+/*
+ * The trie `name_rules`: the names that must not pass by an address rule alone. A value is a port
+ * class, with ACTION_DENY where the name is refused, and ACTION_ASK where it must have been looked
+ * up. See name_hash.h.
+ */
+struct name_rule_key {
+    __u32 bits;
+    __u32 table;
+    __u64 hash;
 };
 
 /* The trie `ports`: what a port class says about a protocol and port. */
@@ -162,14 +182,25 @@ struct learned_key {
 };
 
 #define ANY_NAME 0
+#define UNKNOWN_NAME (~0U) /* on the wire: one that no lookup admitted */
+
+#define MAX_ORIGINS 4
 
 struct learned_value {
+    /* A port that is not ACTION_ALLOW is one that the name's rules take from an address rule. */
     __u32 ports;
-    __u32 reserved;
+    __u32 is_alias; /* for the daemon: the name is here only as the target of its `origins` */
 
-    /* Under ANY_NAME, on the boot-time clock. New connections pass until the later of the two. */
-    __u64 expires_ns;
-    __u64 used_ns; /* plus the sandbox's address floor */
+    union {
+        /* Under ANY_NAME, on the boot-time clock. New connections pass until the later of them. */
+        struct {
+            __u64 expires_ns;
+            __u64 used_ns; /* plus the sandbox's address floor */
+        };
+
+        /* Under a name, for the daemon: the names whose CNAME or SRV records led to it, or 0. */
+        __u32 origins[MAX_ORIGINS];
+    };
 };
 
 /* The map `locals`: the addresses of a sandbox's network namespace, or of the daemon's. */
@@ -225,7 +256,7 @@ struct process {
 /* What a verdict needs to know about a connection, beside its destination. */
 struct conn_state {
     __u32 name;       /* the id of the name that it gave on the wire, or 0 */
-    __u8 form;        /* an enum form: TLS or HTTP */
+    __u8 form;        /* an enum form: that of `name`, and until then the only one admitted */
     __u8 admitted;    /* a rule allowed it once, so its address no longer expires */
     __u8 checking;    /* all its bytes so far have been through the name check */
     __u8 raw;         /* it is a raw socket, which only address rules admit */
@@ -380,6 +411,7 @@ _Static_assert(sizeof(struct sandbox_slot) == 512, "pinned");
 _Static_assert(sizeof(struct rule_key) == 24 && sizeof(struct rule_value) == 16, "pinned");
 _Static_assert(sizeof(struct port_key) == 12 && sizeof(struct port_value) == 104, "pinned");
 _Static_assert(sizeof(struct learned_key) == 28 && sizeof(struct learned_value) == 24, "pinned");
+_Static_assert(sizeof(struct name_rule_key) == 16, "pinned");
 _Static_assert(sizeof(struct flow_key) == 28 && sizeof(struct flow_value) == 16, "pinned");
 _Static_assert(sizeof(struct socket_state) == 96, "pinned");
 _Static_assert(sizeof(struct interface_value) == 60, "pinned");

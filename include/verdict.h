@@ -43,6 +43,7 @@ enum reason {
     REASON_ASK,           /* an `ask` rule matches, and no one has approved it */
     REASON_UNIX_SOCKET,   /* a Unix socket that the sandbox did not make */
     REASON_SOCKET_FAMILY, /* a socket of a family that leaves the machine without IP */
+    REASON_WRONG_OWNER,   /* an answer has an address only under a name that was not asked for */
     REASON_COUNT,
 };
 
@@ -54,7 +55,7 @@ enum action {
     ACTION_NONE,
     ACTION_ALLOW,
     ACTION_DENY,
-    ACTION_ASK, /* of a rule; the kernel never sees it */
+    ACTION_ASK,
 };
 
 /* The ways in which a client can name its server. */
@@ -91,6 +92,15 @@ enum address_class {
 };
 
 #define DNS_PORT 53
+#define HTTP_PORT 80
+#define HTTPS_PORT 443
+#define HTTPS_ALT_PORT 8443
+
+/* The TCP ports on which a name rule checks the name unless it says otherwise. */
+static inline __attribute__((always_inline)) int port_shows_name(__u16 port)
+{
+    return port == HTTP_PORT || port == HTTPS_PORT || port == HTTPS_ALT_PORT;
+}
 
 /* A name in lower case with no trailing dot has at most 253 characters. */
 #define NAME_SIZE 256

@@ -90,22 +90,23 @@ static bool is_host(void *context, const struct address *address)
 
 /* Whatever the worker claims, an address opens only for an allowed name, and never a guarded one.
  */
-static int learn(void *policy, const char *name, const struct address *address, uint32_t ttl)
+static int learn(void *policy, const char *name, const char *origin, const struct address *address,
+                 uint32_t ttl)
 {
-    REQUIRE(dns_name_is_plain(name) && policy_decide_lookup(policy, name).allowed);
+    REQUIRE(dns_name_is_plain(name) && policy_decide_lookup(policy, origin ?: name).allowed);
     REQUIRE(policy_guard(address, is_host(NULL, address)) == ADDRESS_PUBLIC);
     return ttl % 7 ? 0 : ttl % 2 ? -EAGAIN : -ENOSPC;
 }
 
 /* Under audit any name may claim an address, and the policy then gives the pair no port. */
-static int learn_audited(void *policy, const char *name, const struct address *address,
-                         uint32_t ttl)
+static int learn_audited(void *policy, const char *name, const char *origin,
+                         const struct address *address, uint32_t ttl)
 {
-    const struct policy_target target = {name, address, is_host(NULL, address)};
+    const struct policy_target target = {origin ?: name, address, is_host(NULL, address)};
     CLEANUP(portmap_clear) struct portmap ports = policy_ports(policy, &target);
 
     REQUIRE(dns_name_is_plain(name) && policy_guard(address, target.is_host) != ADDRESS_METADATA);
-    return portmap_allows_any(&ports) ? learn(policy, name, address, ttl) : 0;
+    return portmap_allows_any(&ports) ? learn(policy, name, origin, address, ttl) : 0;
 }
 
 static void report(void *context, struct record *record, size_t rule)
@@ -155,7 +156,7 @@ static void from_worker(const uint8_t *data, size_t size, bool audit)
         if (dns_question_decode(payload, length, &question) < 0)
             break;
         for (size_t step = 0; !lookup_judge_rule(&judge, &question, &ruling, &step, 0);)
-            REQUIRE(step <= 2 * DNS_RECORDS_MAX + DNS_TARGETS_MAX);
+            REQUIRE(step <= 2 * DNS_RECORDS_MAX + 1 + DNS_TARGETS_MAX);
         data += 2 + length;
         size -= 2 + length;
     }

@@ -201,14 +201,15 @@ static inline bool owner_is_host(void *context, const struct address *address)
     return slot_is_host_address(&trial->slot, address);
 }
 
-static inline int owner_learn(void *context, const char *name, const struct address *address,
-                              uint32_t ttl)
+static inline int owner_learn(void *context, const char *name, const char *origin,
+                              const struct address *address, uint32_t ttl)
 {
     struct trial *trial = context;
     const uint64_t now = clock_ns(CLOCK_BOOTTIME);
 
-    return generation_learn(&trial->slot, &trial->generation, name, address,
-                            (struct learned_times){clock_deadline(ttl + 3600), now, now});
+    return generation_learn_names(&trial->slot, &trial->generation, learned_names_for(name, origin),
+                                  address,
+                                  (struct learned_times){clock_deadline(ttl + 3600), now, now});
 }
 
 static inline void owner_report(void *sandbox, struct record *record, size_t rule)

@@ -13,7 +13,7 @@
 /* What a test has met, so that it cannot pass for want of cases. */
 static struct {
     unsigned reasons[REASON_COUNT];
-    unsigned by_name, by_grant, asked, ended, charged;
+    unsigned by_name, by_grant, asked, ended, charged, withheld;
 } met;
 
 /* Any protocol, and ports on both sides of the rules' edges. */
@@ -70,23 +70,56 @@ static void disagree(const struct trial *trial, const char *name, const struct d
     fail();
 }
 
-/* A destination is open if `explain` allows its address, or a name that was answered with it. */
+/* Of the names that were answered with the address, how many have the port, and how many not. */
+struct votes {
+    unsigned allowed, refused;
+};
+
+static struct votes ask_names(const struct trial *trial, const struct remote *remote,
+                              const struct destination *to)
+{
+    struct votes votes = {0};
+
+    for (size_t k = 0; k < LOOKUPS; k++) {
+        const struct lookup *lookup = &trial->lookups[k];
+        const struct policy_target target = {lookup->name, &remote->address, remote->is_host};
+
+        if (!lookup->answered || !address_equal(&lookup->remote->address, &to->address))
+            continue;
+        if (policy_decide(trial->policy, &target, to->protocol, to->port).allowed)
+            votes.allowed++;
+        else
+            votes.refused++;
+    }
+    return votes;
+}
+
+/* Whether a lookup has taken a port from an address rule. Where a name is shown, that decides. */
+static bool is_withheld(struct votes votes, const struct destination *to)
+{
+    return votes.refused &&
+           !(votes.allowed && to->protocol == IPPROTO_TCP && port_shows_name(to->port));
+}
+
+/*
+ * A destination is open if `explain` allows a name that was answered with its address, or the
+ * address itself; but not if it allows the address and denies such a name.
+ */
 static void compare_addresses(struct trial *trial)
 {
     for (unsigned i = 0; i < ADDRESSES * PORTS; i++) {
         const struct remote *remote = &trial->remotes[i % ADDRESSES];
         const struct destination to = random_service(trial, remote);
         const enum reason kernel = probe(trial, &to);
+        const struct votes votes = ask_names(trial, remote, &to);
         enum reason explained = explain(trial, "", remote, &to).reason;
 
-        for (size_t k = 0; k < LOOKUPS && explained != REASON_OK; k++) {
-            const struct lookup *lookup = &trial->lookups[k];
-
-            if (lookup->answered && address_equal(&lookup->remote->address, &to.address) &&
-                explain(trial, lookup->name, remote, &to).allowed) {
-                explained = REASON_OK;
-                met.by_name++;
-            }
+        if (explained == REASON_OK && is_withheld(votes, &to)) {
+            explained = REASON_DENY_RULE;
+            met.withheld++;
+        } else if (explained != REASON_OK && votes.allowed) {
+            explained = REASON_OK;
+            met.by_name++;
         }
         if (kernel != explained)
             disagree(trial, "", &to, kernel, explained);
@@ -133,24 +166,15 @@ static void learned_addresses_agree_after_a_reload(struct trial *trial)
     compare_addresses(trial);
 }
 
-/*
- * What the policy says of one port, asked directly and not through its compiled tables. A name
- * cannot close what an address rule opens.
- */
+/* What the policy says of one port, asked directly and not through its compiled tables. */
 static struct port_span span_of(const struct policy *policy, const char *name,
                                 const struct remote *remote, const struct destination *to)
 {
-    const char *const names[] = {name, NULL};
+    const struct policy_target target = {name, &remote->address, remote->is_host};
+    CLEANUP(portmap_clear) struct portmap ports = policy_ports(policy, &target);
+    const struct port_span *span = portmap_find(&ports, PORT_POINT(to->protocol, to->port));
 
-    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-        const struct policy_target target = {names[i], &remote->address, remote->is_host};
-        CLEANUP(portmap_clear) struct portmap ports = policy_ports(policy, &target);
-        const struct port_span *span = portmap_find(&ports, PORT_POINT(to->protocol, to->port));
-
-        if (span && span->action == ACTION_ALLOW)
-            return *span;
-    }
-    return (struct port_span){0};
+    return span && span->action == ACTION_ALLOW ? *span : (struct port_span){0};
 }
 
 static bool is_open(const struct port_span *span, enum form form)
@@ -242,9 +266,7 @@ static void controls_agree(struct trial *trial)
             const struct port_span ungranted = span_of(trial->base, name, lookup.remote, &to);
             const enum form form = random_below(&trial->random, FORM_COUNT);
             const bool honest = random_below(&trial->random, 4);
-            const struct port_span unnamed = span_of(trial->policy, NULL, lookup.remote, &to);
-            const bool open =
-                is_open(&span, honest ? form : FORM_ANY) || is_open(&unnamed, FORM_ANY);
+            const bool open = is_open(&span, honest ? form : FORM_ANY);
             const struct policy_decision decision = explain(trial, name ?: "", lookup.remote, &to);
 
             /* `explain` has no clock and no wire, so it allows whatever may be open. */
@@ -303,6 +325,7 @@ static void check_property(void **state)
     for (enum reason reason = REASON_OK; reason <= REASON_METADATA; reason++)
         assert_int_not_equal(met.reasons[reason], 0);
     assert_true(check == address_rules_agree || met.by_name > 100);
+    assert_true(check != names_that_share_addresses_agree || met.withheld > 10);
 }
 
 static void check_with_controls(void **state)

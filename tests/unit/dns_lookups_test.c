@@ -48,11 +48,13 @@ static bool is_host(void *context, const struct address *address)
     return address_is_loopback(address);
 }
 
-static int learn(void *context, const char *name, const struct address *address, uint32_t ttl)
+static int learn(void *context, const char *name, const char *origin, const struct address *address,
+                 uint32_t ttl)
 {
     struct bench *bench = context;
 
     assert_string_equal(name, "a.test");
+    assert_null(origin);
     assert_string_equal(inet_format(address).text, "192.0.2.1");
     assert_int_equal(ttl, 60);
     bench->learned++;
@@ -274,12 +276,12 @@ static void a_paused_sandbox_is_judged_by_the_policy_that_it_resumes_with(void *
     assert_int_equal(await_reply(bench), LDNS_RCODE_NOERROR);
 }
 
-static int count_address(void *context, const char *name, const struct address *address,
-                         uint32_t ttl)
+static int count_address(void *context, const char *name, const char *origin,
+                         const struct address *address, uint32_t ttl)
 {
     struct bench *bench = context;
 
-    (void)name, (void)address, (void)ttl;
+    (void)name, (void)origin, (void)address, (void)ttl;
     return ++bench->learned == DNS_RECORDS_MAX / 2 ? -EAGAIN : 0;
 }
 

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/cleanup.h"
+
 #define HEAD_SIZE offsetof(struct dns_question, addresses)
 
 size_t dns_question_encode(const struct dns_question *question, void *out)
@@ -56,5 +58,8 @@ int dns_question_decode(const void *payload, size_t size, struct dns_question *q
         size <= names)
         return -EBADMSG;
     question->addresses = (const void *)(bytes + HEAD_SIZE);
+    question->stray = NULL;
+    if (question->has_stray && TAKE(question->address_count, 0))
+        question->stray = question->addresses;
     return read_names(bytes + names, bytes + size, question);
 }

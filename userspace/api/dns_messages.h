@@ -10,6 +10,7 @@
 #include "base/dns_name.h"
 #include "base/message.h"
 #include "base/resolv_conf.h"
+#include "verdict.h"
 
 #define DNS_RECORDS_MAX 1024
 #define DNS_TARGETS_MAX 64
@@ -53,7 +54,8 @@ enum dns_question_kind {
 struct dns_question {
     uint64_t sandbox;
     uint64_t lookup;
-    uint32_t kind;
+    uint16_t kind;
+    uint16_t has_stray; /* in a message, the one address is `stray` */
     uint32_t ttl;
     uint16_t type;
     uint16_t merged; /* how many more lookups the ruling is for */
@@ -62,7 +64,8 @@ struct dns_question {
 
     /* What these point to follows the above in a message, each text ending in NUL. */
     const struct address *addresses;
-    const char *name;                     /* empty if the query had none */
+    const struct address *stray; /* decoded: one that came under a name that is off the chain */
+    const char *name;            /* empty if the query had none */
     const char *targets[DNS_TARGETS_MAX]; /* of CNAME and SRV records */
 };
 
@@ -111,11 +114,13 @@ struct dns_ruling {
         DNS_OUTCOME_PROCEED,
         DNS_OUTCOME_HOLD,  /* no reply yet: ask again at the next flush */
         DNS_OUTCOME_LATER, /* nothing was reported: ask again in a moment */
+        DNS_OUTCOME_LOCAL, /* `neighbours` or `pointer` is the reply */
     } outcome;
     bool cacheable;
     bool flush; /* the sandbox's cached answers no longer hold */
     struct dns_servers servers;
     struct dns_neighbours neighbours; /* if there are any, the answer in place of upstream's */
+    char pointer[NAME_SIZE];          /* for a reverse lookup */
     struct dns_address_set dropped;
 };
 

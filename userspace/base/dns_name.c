@@ -2,6 +2,7 @@
 
 #include <arpa/nameser.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/cleanup.h"
@@ -85,6 +86,29 @@ bool dns_name_is_reverse(const char *name)
 {
     return is_numbered(name, 4, 3, "0123456789", "in-addr.arpa") ||
            is_numbered(name, 32, 1, "0123456789abcdef", "ip6.arpa");
+}
+
+bool dns_name_parse_reverse(const char *name, struct address *address)
+{
+    const bool is_v4 = dns_name_stem(name, "in-addr.arpa");
+    const int labels = is_v4 ? 4 : 32, bits = is_v4 ? 8 : 4;
+
+    if (!dns_name_is_reverse(name))
+        return false;
+    *address = is_v4 ? address_from_v4(0) : (struct address){0};
+    for (int i = 0; i < labels; i++, name = strchr(name, '.') + 1) {
+        const unsigned long value = strtoul(name, NULL, is_v4 ? 10 : 16);
+
+        if (value > UINT8_MAX)
+            return false;
+        address->bytes[sizeof(address->bytes) - 1 - i * bits / 8] |= value << i * bits % 8;
+    }
+    return true;
+}
+
+bool dns_name_is_localhost(const char *name)
+{
+    return strcmp(name, "localhost") == 0 || dns_name_stem(name, "localhost");
 }
 
 struct known_type {

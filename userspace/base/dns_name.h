@@ -5,7 +5,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "address.h"
+
 #define DNS_WIRE_NAME_MAX 255
+
+#define DNS_TYPE_A 1
+#define DNS_TYPE_PTR 12
+#define DNS_TYPE_AAAA 28
 
 /* Room for a name whose every byte is escaped. */
 #define DNS_TEXT_SIZE 1024
@@ -25,6 +31,12 @@ size_t dns_name_stem(const char *name, const char *suffix);
 
 /* Whether `name` is the in-addr.arpa or ip6.arpa form of one address. */
 bool dns_name_is_reverse(const char *name);
+
+/* The address that such a name stands for. False for any other name. */
+bool dns_name_parse_reverse(const char *name, struct address *address);
+
+/* Whether it is `localhost` or a name below that, which RFC 6761 keeps for loopback. */
+bool dns_name_is_localhost(const char *name);
 
 struct dns_type_text {
     char text[sizeof("TYPE65535")];

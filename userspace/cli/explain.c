@@ -48,8 +48,6 @@ static const char *note(const struct policy_explanation *result)
 
     if (is_redirected(query))
         return "Port 53 always goes to egressctl's resolver, whatever the rules say: this server is never reached, and only allowed names are looked up.";
-    if (result->denial_bypassed)
-        return "A rule denies this port to the name, but the name is still looked up and its address is open: deny the address, or allow names ('allow *') in place of the address rule.";
     if (result->needs_address)
         return "An address rule may decide otherwise, depending on the name's address: give that with --address.";
     if (result->decision.reason == REASON_DENY_RULE)

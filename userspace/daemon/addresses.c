@@ -208,8 +208,8 @@ void addresses_stop(struct sandbox *sandbox)
     timer_stop(&sandbox->aging.eviction);
 }
 
-int addresses_learn(struct sandbox *sandbox, const char *name, const struct address *address,
-                    uint32_t ttl)
+int addresses_learn(struct sandbox *sandbox, struct learned_names names,
+                    const struct address *address, uint32_t ttl)
 {
     const uint64_t now = clock_ns(CLOCK_BOOTTIME);
     /* A cached copy of the answer can be handed out until its TTL ends, so the floor comes on top.
@@ -222,7 +222,8 @@ int addresses_learn(struct sandbox *sandbox, const char *name, const struct addr
     if (sandbox->slot.pinned->active.word != sandbox->generation.active.word)
         sandbox_wake_controls(sandbox);
     else if (idle_pairs(sandbox) < quota + MAX_FRESH)
-        result = generation_learn(&sandbox->slot, &sandbox->generation, name, address, times);
+        result =
+            generation_learn_names(&sandbox->slot, &sandbox->generation, names, address, times);
     else if (sandbox->aging.in_use > MAX_IN_USE)
         result = -ENOSPC;
     else if (!TAKE(sandbox->aging.is_full, true))

@@ -6,8 +6,8 @@
 void addresses_set_quota(size_t pairs);
 
 /* For an answer that is about to go to the workload. -EAGAIN while it must wait for room. */
-int addresses_learn(struct sandbox *sandbox, const char *name, const struct address *address,
-                    uint32_t ttl);
+int addresses_learn(struct sandbox *sandbox, struct learned_names names,
+                    const struct address *address, uint32_t ttl);
 
 /* From now until addresses_stop(), an open connection counts as a use of its address. */
 void addresses_keep_renewed(struct sandbox *sandbox);

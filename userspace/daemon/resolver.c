@@ -39,9 +39,18 @@ static bool is_host(void *context, const struct address *address)
     return slot_is_host_address(&sandbox->slot, address);
 }
 
-static int learn(void *sandbox, const char *name, const struct address *address, uint32_t ttl)
+static int learn(void *sandbox, const char *name, const char *origin, const struct address *address,
+                 uint32_t ttl)
 {
-    return addresses_learn(sandbox, name, address, ttl);
+    return addresses_learn(sandbox, learned_names_for(name, origin), address, ttl);
+}
+
+static const char *learned_name(void *context, const struct address *address)
+{
+    const struct sandbox *sandbox = context;
+    const struct learned_address *entry = learned_find(&sandbox->generation.learned, address);
+
+    return entry ? learned_subject(entry->pairs) : NULL;
 }
 
 static void report(void *sandbox, struct record *record, size_t rule)
@@ -88,6 +97,7 @@ int resolver_serve(void *context, const struct dns_listeners *listeners, const c
     const struct lookups_owner owner = {.context = sandbox,
                                         .is_host = is_host,
                                         .learn = learn,
+                                        .learned_name = learned_name,
                                         .report = report,
                                         .limits = limits,
                                         .ask = ask};

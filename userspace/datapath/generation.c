@@ -1,5 +1,7 @@
 #include "datapath/generation.h"
 
+#include <sys/param.h>
+
 #include "base/alloc.h"
 #include "base/task.h"
 #include "policy/grant.h"
@@ -36,16 +38,69 @@ int generation_prepare(const struct slot *slot, const struct policy *base, uint3
                       : rule_table_write(slot->tables, &overlay, id, &next->overlay, error);
 }
 
+/* When there is no room for another origin, the latest one gives way. */
+static void add_names(struct learned_names *into, const struct learned_names *more)
+{
+    into->is_alias = into->is_alias && more->is_alias;
+    for (size_t i = 0; i < more->origin_count; i++) {
+        size_t place = 0;
+
+        while (place < into->origin_count && strcmp(into->origins[place], more->origins[i]) != 0)
+            place++;
+        place = MIN(place, MAX_ORIGINS - 1);
+        into->origins[place] = more->origins[i];
+        into->origin_count = MAX(into->origin_count, place + 1);
+    }
+}
+
+static struct portmap ports_of(const struct policy *policy, const struct learned_names *names,
+                               const struct policy_target *target)
+{
+    struct portmap own =
+        names->is_alias ? (struct portmap){0} : policy_answer_ports(policy, target);
+    struct portmap all = {0};
+
+    if (!names->origin_count)
+        return own;
+    for (size_t i = 0; i < names->origin_count; i++) {
+        CLEANUP(portmap_clear)
+        struct portmap lent = policy_alias_ports(policy, target, names->origins[i]);
+
+        portmap_add_allowed(&all, &lent);
+    }
+    portmap_add_allowed(&all, &own);
+    portmap_withhold(&all, &own, false);
+    portmap_clear(&own);
+    return all;
+}
+
+int generation_learn_names(const struct slot *slot, struct generation *generation,
+                           struct learned_names names, const struct address *address,
+                           struct learned_times times)
+{
+    const struct policy_target target = {names.name, address, slot_is_host_address(slot, address)};
+    const struct learned_pair *known =
+        learned_find_named(&generation->learned, address, names.name);
+
+    if (known) {
+        const struct learned_names more = TAKE(names, learned_names_of(known));
+
+        add_names(&names, &more);
+    }
+
+    CLEANUP(portmap_clear) struct portmap ports = ports_of(generation->policy, &names, &target);
+
+    /* Under audit, a pair that opens no port still puts its name into events. */
+    if (!ports.count && !generation->active.audit)
+        return 0;
+    return learned_add(&generation->learned, &names, address, &ports, times);
+}
+
 int generation_learn(const struct slot *slot, struct generation *generation, const char *name,
                      const struct address *address, struct learned_times times)
 {
-    const struct policy_target target = {name, address, slot_is_host_address(slot, address)};
-    CLEANUP(portmap_clear) struct portmap ports = policy_ports(generation->policy, &target);
-
-    /* Under audit, a pair that opens no port still puts its name into events. */
-    if (!portmap_allows_any(&ports) && !generation->active.audit)
-        return 0;
-    return learned_add(&generation->learned, name, address, &ports, times);
+    return generation_learn_names(slot, generation, (struct learned_names){.name = name}, address,
+                                  times);
 }
 
 static int inherit_address(const struct slot *slot, struct generation *next,
@@ -56,7 +111,7 @@ static int inherit_address(const struct slot *slot, struct generation *next,
     /* From the oldest, which is the last. */
     for (const struct learned_pair *pair = entry->pairs->prev; result == 0; pair = pair->prev) {
         times.learned_ns = pair->learned_ns;
-        result = generation_learn(slot, next, pair->name->text, &entry->address, times);
+        result = generation_learn_names(slot, next, learned_names_of(pair), &entry->address, times);
         task_yield();
         if (pair == entry->pairs)
             break;

@@ -20,9 +20,13 @@ int generation_prepare(const struct slot *slot, const struct policy *base, uint3
                        const struct grants *grants, bool audit, struct generation *next,
                        struct error *error);
 
-/* Learns the address under that name, if the policy allows it anything. */
+/* Learns the address under that name, if the policy has anything to say of the two. */
 int generation_learn(const struct slot *slot, struct generation *generation, const char *name,
                      const struct address *address, struct learned_times times);
+/* The same, adding to what the address has been learned for under `names.name`. */
+int generation_learn_names(const struct slot *slot, struct generation *generation,
+                           struct learned_names names, const struct address *address,
+                           struct learned_times times);
 /* The same for all that `old` has learned. */
 int generation_inherit(const struct slot *slot, struct generation *next, const struct learned *old,
                        struct error *error);

@@ -24,6 +24,7 @@ enum kernel_map {
     MAP_RULES,
     MAP_PORTS,
     MAP_NAMES,
+    MAP_NAME_RULES,
     MAP_LEARNED,
     MAP_LOCALS,
     MAP_INTERFACES,

@@ -36,6 +36,23 @@ struct learned_pair *learned_find_pair(const struct learned *learned, const stru
     return pair;
 }
 
+struct learned_pair *learned_find_named(const struct learned *learned,
+                                        const struct address *address, const char *name)
+{
+    const struct admitted_name *known = admitted_name_find(learned->tables, name);
+
+    return known ? learned_find_pair(learned, address, known->id) : NULL;
+}
+
+struct learned_names learned_names_of(const struct learned_pair *pair)
+{
+    struct learned_names names = {.name = pair->name->text, .is_alias = pair->is_alias};
+
+    for (size_t i = 0; i < MAX_ORIGINS && pair->origins[i]; i++)
+        names.origins[names.origin_count++] = pair->origins[i]->text;
+    return names;
+}
+
 struct learned_times learned_times(const struct learned *learned, const struct address *address)
 {
     const struct learned_key key = key_of(learned, address, ANY_NAME);
@@ -70,6 +87,8 @@ static int write_union(struct learned *learned, struct learned_address *entry,
     for (int round = 0; round < 2; round++)
         for (size_t i = 0; i < entry->use_count; i++)
             portmap_add_allowed(&all, &entry->uses[i].class->ports);
+    for (size_t i = 0; i < entry->use_count; i++)
+        portmap_withhold(&all, &entry->uses[i].class->ports, true);
 
     int result = port_class_acquire(learned->tables, &all, &other);
     if (result < 0)
@@ -80,8 +99,18 @@ static int write_union(struct learned *learned, struct learned_address *entry,
     return result;
 }
 
-/* Returns whether the address has gained or lost a class by it. */
-static bool count_use(struct learned_address *entry, struct port_class *class, bool is_added)
+static int write_address(struct learned *learned, struct learned_address *entry,
+                         struct learned_times times)
+{
+    const int result =
+        entry->is_stale ? write_union(learned, entry, times) : learned_renew(learned, entry, times);
+
+    if (result == 0)
+        entry->is_stale = false;
+    return result;
+}
+
+static void count_use(struct learned_address *entry, struct port_class *class, bool is_added)
 {
     size_t i = 0;
 
@@ -89,17 +118,19 @@ static bool count_use(struct learned_address *entry, struct port_class *class, b
         i++;
     if (i == entry->use_count)
         APPEND(entry->uses, entry->use_count, (struct class_use){class, 0});
-    if (is_added)
-        return entry->uses[i].pairs++ == 0;
-    if (--entry->uses[i].pairs > 0)
-        return false;
-    entry->uses[i] = entry->uses[--entry->use_count];
-    return true;
+    if (is_added) {
+        entry->is_stale |= entry->uses[i].pairs++ == 0;
+    } else if (--entry->uses[i].pairs == 0) {
+        entry->uses[i] = entry->uses[--entry->use_count];
+        entry->is_stale = true;
+    }
 }
 
 static void free_pair(struct learned *learned, struct learned_pair *pair)
 {
     admitted_name_release(learned->tables, pair->name);
+    for (size_t i = 0; i < MAX_ORIGINS; i++)
+        admitted_name_release(learned->tables, pair->origins[i]);
     port_class_release(learned->tables, pair->ports);
     free(pair);
 }
@@ -112,18 +143,28 @@ static void free_entry(struct learned *learned, struct learned_address *entry)
     free(entry);
 }
 
-static int write_pair(struct learned *learned, const char *name, const struct address *address,
-                      const struct portmap *ports, struct learned_pair *pair)
+static int fill_pair(struct learned *learned, const struct learned_names *names,
+                     const struct address *address, const struct portmap *ports,
+                     struct learned_pair *pair)
 {
-    int result = admitted_name_acquire(learned->tables, name, &pair->name);
+    int result = admitted_name_acquire(learned->tables, names->name, &pair->name);
 
-    if (result == 0)
-        result = port_class_acquire(learned->tables, ports, &pair->ports);
+    for (size_t i = 0; i < names->origin_count && result == 0; i++)
+        result = admitted_name_acquire(learned->tables, names->origins[i], &pair->origins[i]);
     if (result < 0)
         return result;
+    pair->is_alias = names->is_alias;
     pair->key = key_of(learned, address, pair->name->id);
-    return bpf_map_update_elem(map_of(learned), &pair->key,
-                               &(struct learned_value){.ports = pair->ports->id}, BPF_ANY);
+    return port_class_acquire(learned->tables, ports, &pair->ports);
+}
+
+static int write_pair(const struct learned *learned, const struct learned_pair *pair)
+{
+    struct learned_value value = {.ports = pair->ports->id, .is_alias = pair->is_alias};
+
+    for (size_t i = 0; i < MAX_ORIGINS && pair->origins[i]; i++)
+        value.origins[i] = pair->origins[i]->id;
+    return bpf_map_update_elem(map_of(learned), &pair->key, &value, BPF_ANY);
 }
 
 static struct learned_address *link_pair(struct learned *learned, struct learned_pair *pair)
@@ -142,30 +183,51 @@ static struct learned_address *link_pair(struct learned *learned, struct learned
     return entry;
 }
 
-int learned_add(struct learned *learned, const char *name, const struct address *address,
-                const struct portmap *ports, struct learned_times times)
+/* Gives `pair` what `next` says, and leaves in `next` what is to be freed. */
+static int update_pair(struct learned *learned, struct learned_pair *pair,
+                       struct learned_pair *next, struct learned_times times)
 {
-    const struct admitted_name *known = admitted_name_find(learned->tables, name);
-    struct learned_pair *pair = known ? learned_find_pair(learned, address, known->id) : NULL;
+    struct learned_address *entry = pair->entry;
 
-    if (pair) {
-        pair->learned_ns = times.learned_ns;
-        DL_DELETE(pair->entry->pairs, pair);
-        DL_PREPEND(pair->entry->pairs, pair);
-        return learned_renew(learned, pair->entry, times);
-    }
-    pair = xcalloc(1, sizeof(*pair));
     pair->learned_ns = times.learned_ns;
+    DL_DELETE(entry->pairs, pair);
+    DL_PREPEND(entry->pairs, pair);
+    if (pair->ports == next->ports && pair->is_alias == next->is_alias &&
+        memcmp(pair->origins, next->origins, sizeof(pair->origins)) == 0)
+        return write_address(learned, entry, times);
 
-    int result = write_pair(learned, name, address, ports, pair);
-    if (result < 0) {
+    const int result = write_pair(learned, next);
+
+    if (result < 0)
+        return result;
+    count_use(entry, next->ports, true);
+    count_use(entry, pair->ports, false);
+    pair->is_alias = next->is_alias;
+    next->ports = TAKE(pair->ports, next->ports);
+    for (size_t i = 0; i < MAX_ORIGINS; i++)
+        next->origins[i] = TAKE(pair->origins[i], next->origins[i]);
+    return write_address(learned, entry, times);
+}
+
+int learned_add(struct learned *learned, const struct learned_names *names,
+                const struct address *address, const struct portmap *ports,
+                struct learned_times times)
+{
+    struct learned_pair *known = learned_find_named(learned, address, names->name);
+    struct learned_pair *pair = xcalloc(1, sizeof(*pair));
+    int result = fill_pair(learned, names, address, ports, pair);
+
+    if (result == 0)
+        result = known ? update_pair(learned, known, pair, times) : write_pair(learned, pair);
+    if (result < 0 || known) {
         free_pair(learned, pair);
         return result;
     }
+    pair->learned_ns = times.learned_ns;
 
     struct learned_address *entry = link_pair(learned, pair);
-    result = count_use(entry, pair->ports, true) ? write_union(learned, entry, times)
-                                                 : learned_renew(learned, entry, times);
+    count_use(entry, pair->ports, true);
+    result = write_address(learned, entry, times);
     if (result < 0)
         learned_remove(learned, pair);
     return result;
@@ -175,8 +237,8 @@ void learned_remove(struct learned *learned, struct learned_pair *pair)
 {
     struct learned_address *entry = pair->entry;
     const struct learned_key any = key_of(learned, &entry->address, ANY_NAME);
-    const bool is_narrower = count_use(entry, pair->ports, false);
 
+    count_use(entry, pair->ports, false);
     bpf_map_delete_elem(map_of(learned), &pair->key);
     DL_DELETE(entry->pairs, pair);
     HASH_DEL(learned->pairs, pair);
@@ -184,9 +246,9 @@ void learned_remove(struct learned *learned, struct learned_pair *pair)
     if (--entry->pair_count == 0) {
         bpf_map_delete_elem(map_of(learned), &any);
         free_entry(learned, entry);
-    } else if (is_narrower) {
-        /* If this fails the wider union stays, and the policy allows all of it. */
-        write_union(learned, entry, (struct learned_times){0});
+    } else if (entry->is_stale) {
+        /* If this fails the old union stays, and the policy allows all of it. */
+        write_address(learned, entry, (struct learned_times){0});
     }
 }
 

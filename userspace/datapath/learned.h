@@ -6,11 +6,27 @@
 
 #include "datapath/tables.h"
 
+/* Whose rules count for a name at an address. */
+struct learned_names {
+    const char *name;
+    bool is_alias;                    /* its own do not */
+    const char *origins[MAX_ORIGINS]; /* the names whose CNAME or SRV records led to it */
+    size_t origin_count;
+};
+
+/* `origin` is NULL for a name that stands by its own rules. */
+static inline struct learned_names learned_names_for(const char *name, const char *origin)
+{
+    return (struct learned_names){name, origin != NULL, {origin}, origin != NULL};
+}
+
 /* An address, opened for one name. */
 struct learned_pair {
     struct learned_key key;
     struct learned_address *entry;
     struct admitted_name *name;
+    bool is_alias;
+    struct admitted_name *origins[MAX_ORIGINS]; /* the unused ones come last, and are NULL */
     struct port_class *ports;
     uint64_t learned_ns;
     bool is_in_use;                   /* for whoever evicts */
@@ -30,6 +46,7 @@ struct learned_address {
     } * uses;
     size_t use_count;
     struct port_class *ports; /* their union */
+    bool is_stale;            /* `ports` has yet to follow a change of them */
     UT_hash_handle hh;
 };
 
@@ -46,14 +63,26 @@ struct learned_times {
     uint64_t learned_ns; /* of the pair */
 };
 
-/* Opens `ports` of an address for a name. A time that is later already stays. */
-int learned_add(struct learned *learned, const char *name, const struct address *address,
-                const struct portmap *ports, struct learned_times times);
+/* Gives a name these ports of an address, in place of any that it had. A later time stays. */
+int learned_add(struct learned *learned, const struct learned_names *names,
+                const struct address *address, const struct portmap *ports,
+                struct learned_times times);
 
 /* Each returns NULL if there is none. `name` is the id of an admitted name. */
 struct learned_address *learned_find(const struct learned *learned, const struct address *address);
 struct learned_pair *learned_find_pair(const struct learned *learned, const struct address *address,
                                        uint32_t name);
+struct learned_pair *learned_find_named(const struct learned *learned,
+                                        const struct address *address, const char *name);
+
+/* The texts are the pair's. */
+struct learned_names learned_names_of(const struct learned_pair *pair);
+
+/* The name that events and hints speak of: for an alias, the one whose rule lets it pass. */
+static inline const char *learned_subject(const struct learned_pair *pair)
+{
+    return (pair->is_alias && pair->origins[0] ? pair->origins[0] : pair->name)->text;
+}
 
 /* As the kernel has them now. */
 struct learned_times learned_times(const struct learned *learned, const struct address *address);

@@ -1,11 +1,13 @@
 #include "datapath/leftovers.h"
 
+#include <bpf/bpf.h>
 #include <stddef.h>
 
 #include "base/alloc.h"
 #include "base/task.h"
 
 _Static_assert(offsetof(struct rule_key, table) == sizeof(uint32_t) &&
+                   offsetof(struct name_rule_key, table) == sizeof(uint32_t) &&
                    offsetof(struct port_key, port_class) == sizeof(uint32_t),
                "a key's second word is the id of what it belongs to");
 
@@ -54,18 +56,31 @@ struct leftovers *leftovers_read(struct tables *tables)
     return old;
 }
 
+static const char *text_of(const struct leftovers *old, uint32_t id)
+{
+    const struct admitted_name sought = {.id = id}, *pointer = &sought;
+    struct admitted_name *const *name = bsearch(&pointer, old->names, old->name_count,
+                                                sizeof(struct admitted_name *), compare_names);
+
+    return name ? (*name)->text : NULL;
+}
+
 static int inherit_one(const struct leftovers *old, const struct learned_key *key,
                        const struct slot *slot, struct generation *next)
 {
-    const struct admitted_name sought = {.id = key->name}, *pointer = &sought;
-    struct admitted_name *const *name = bsearch(&pointer, old->names, old->name_count,
-                                                sizeof(struct admitted_name *), compare_names);
     const struct learned live = {.tables = old->tables, .generation = key->generation};
+    struct learned_names names = {.name = text_of(old, key->name)};
+    struct learned_value value;
 
     task_yield();
-    return name ? generation_learn(slot, next, (*name)->text, &key->address,
-                                   learned_times(&live, &key->address))
-                : 0;
+    if (!names.name || bpf_map_lookup_elem(old->tables->kernel.maps[MAP_LEARNED], key, &value) < 0)
+        return 0;
+    names.is_alias = value.is_alias;
+    for (size_t i = 0; i < MAX_ORIGINS; i++)
+        if ((names.origins[names.origin_count] = text_of(old, value.origins[i])))
+            names.origin_count++;
+    return generation_learn_names(slot, next, names, &key->address,
+                                  learned_times(&live, &key->address));
 }
 
 int leftovers_inherit(const struct leftovers *old, const struct slot *slot, struct generation *next,
@@ -114,6 +129,7 @@ void leftovers_free(struct leftovers *old, bool delete)
 {
     if (delete) {
         delete_old(old->tables, MAP_RULES, sizeof(struct rule_key));
+        delete_old(old->tables, MAP_NAME_RULES, sizeof(struct name_rule_key));
         delete_old(old->tables, MAP_PORTS, sizeof(struct port_key));
         garbage_add(old->tables->garbage, MAP_LEARNED, TAKE_PTR(old->learned),
                     sizeof(*old->learned), old->learned_count);

@@ -32,6 +32,7 @@ static const char *const map_names[MAP_COUNT] = {
     [MAP_RULES] = "rules",
     [MAP_PORTS] = "ports",
     [MAP_NAMES] = "names",
+    [MAP_NAME_RULES] = "name_rules",
     [MAP_LEARNED] = "learned",
     [MAP_LOCALS] = "locals",
     [MAP_INTERFACES] = "interfaces",

@@ -158,7 +158,7 @@ static void list_entries(const struct policy_table *compiled, struct rule_table 
             .ports = table->classes[prefix->ports]->id,
             .host_ports = table->classes[prefix->host_ports]->id,
             .address_class = prefix->address_class,
-            .names_add_conditions = compiled->names_add_conditions,
+            .name_rules = compiled->name_rules_place,
         };
         table->prefixes[table->prefix_count++] =
             (struct rule_key){32U + prefix->bits, table->id, prefix->address};
@@ -178,6 +178,21 @@ static void list_entries(const struct policy_table *compiled, struct rule_table 
     }
 }
 
+static int write_name_rules(const struct tables *tables, const struct policy_table *compiled,
+                            struct rule_table *table)
+{
+    AUTO_FREE uint32_t *classes = xcalloc(compiled->name_rule_count, sizeof(*classes));
+
+    table->names = xcalloc(compiled->name_rule_count, sizeof(*table->names));
+    for (size_t i = 0; i < compiled->name_rule_count; i++, task_yield()) {
+        classes[i] = table->classes[compiled->name_rules[i].ports]->id;
+        table->names[table->name_count++] = (struct name_rule_key){
+            KEY_BITS(struct name_rule_key), table->id, compiled->name_rules[i].hash};
+    }
+    return write_batch(tables->kernel.maps[MAP_NAME_RULES], table->names, classes,
+                       table->name_count);
+}
+
 int rule_table_write(struct tables *tables, const struct policy_table *compiled, uint32_t id,
                      struct rule_table *table, struct error *error)
 {
@@ -191,6 +206,8 @@ int rule_table_write(struct tables *tables, const struct policy_table *compiled,
     for (size_t i = 0; i < compiled->portmap_count && result == 0; i++)
         result = port_class_acquire(tables, &compiled->portmaps[i],
                                     &table->classes[table->class_count++]);
+    if (result == 0)
+        result = write_name_rules(tables, compiled, table);
     if (result == 0) {
         list_entries(compiled, table, values);
         result = write_batch(tables->kernel.maps[MAP_RULES], table->prefixes, values, count);
@@ -204,6 +221,7 @@ void rule_table_clear(struct tables *tables, struct rule_table *table)
     const struct rule_table old = TAKE(*table, (struct rule_table){0});
 
     garbage_add(tables->garbage, MAP_RULES, old.prefixes, sizeof(*old.prefixes), old.prefix_count);
+    garbage_add(tables->garbage, MAP_NAME_RULES, old.names, sizeof(*old.names), old.name_count);
     for (size_t i = 0; i < old.class_count; i++) {
         port_class_release(tables, old.classes[i]);
         task_yield();

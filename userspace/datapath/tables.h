@@ -22,11 +22,13 @@ struct admitted_name {
     char text[];
 };
 
-/* Address rules in the trie `rules`. Starts zeroed. */
+/* Address rules in the trie `rules`, with their entries in `name_rules`. Starts zeroed. */
 struct rule_table {
     uint32_t id;
     struct rule_key *prefixes;
     size_t prefix_count;
+    struct name_rule_key *names;
+    size_t name_count;
     struct port_class **classes;
     size_t class_count;
 };

@@ -53,6 +53,7 @@ static const struct explanation {
     [REASON_ASK] = {"it has not been approved", REMEDY_ANY_RULE},
     [REASON_UNIX_SOCKET] = {"it is outside the sandbox", REMEDY_EXPOSE_SOCKET},
     [REASON_SOCKET_FAMILY] = {"that family leaves the machine without IP", REMEDY_NONE},
+    [REASON_WRONG_OWNER] = {"the name server gave that address for another name", REMEDY_NONE},
 };
 
 _Static_assert(ARRAY_SIZE(explanations) == REASON_COUNT, "every reason is explained");

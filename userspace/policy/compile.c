@@ -10,6 +10,7 @@
 #include "policy/group.h"
 #include "policy/guard.h"
 #include "policy/inbound.h"
+#include "policy/name_rules.h"
 
 /* Cases that come out alike add no entries, and so need a bound of their own on the time spent. */
 #define SPANS_READ_PER_ENTRY 4
@@ -301,11 +302,8 @@ static int compile_ranges(const struct policy *policy, struct prefix_set *ranges
 
     const int result = add_portmaps(&compiler, table, error);
 
-    if (result == 0 && table) {
+    if (result == 0 && table)
         add_prefixes(&compiler, table);
-        for (const struct policy *part = policy; part; part = policy_next_part(policy, part))
-            table->names_add_conditions = table->names_add_conditions || part->names_add_conditions;
-    }
     prefix_set_clear(&compiler.edges);
     free(compiler.cases);
     return result;
@@ -347,9 +345,11 @@ int policy_compile(const struct policy *policy, struct policy_table *table, stru
 
     const int result = compile_all(policy, table, error);
 
-    if (result == 0)
-        inbound_compile(policy, table);
-    return result;
+    if (result < 0)
+        return result;
+    inbound_compile(policy, table);
+    name_rules_compile(policy, table);
+    return 0;
 }
 
 /* The kernel holds IPv4 inside IPv6, so a prefix such as ::/0 goes in as the pieces around it. */
@@ -385,7 +385,12 @@ int policy_compile_grants(const struct policy *granted, struct policy_table *tab
         else if (rule->kind != RULE_NAME)
             add_everything(&ranges);
     }
-    return compile_ranges(granted, &ranges, 0, table, error);
+
+    const int result = compile_ranges(granted, &ranges, 0, table, error);
+
+    if (result == 0)
+        name_rules_compile_grants(granted, table);
+    return result;
 }
 
 void policy_table_clear(struct policy_table *table)
@@ -395,5 +400,6 @@ void policy_table_clear(struct policy_table *table)
     free(table->portmaps);
     free(table->prefixes);
     free(table->inbound);
+    free(table->name_rules);
     *table = (struct policy_table){0};
 }

@@ -93,3 +93,19 @@ struct port_span conditions_of_shared_address(const struct port_span *a, const s
     span.conditions.zone = a->conditions.zone == b->conditions.zone ? a->conditions.zone : 0;
     return span;
 }
+
+struct port_span conditions_beside_address(const struct port_span *a, const struct port_span *b)
+{
+    if (a->action == ACTION_ALLOW)
+        return *a;
+    if (b->action != ACTION_ALLOW)
+        return (struct port_span){.action = ACTION_NONE};
+    return a->action == ACTION_DENY ? denial : (struct port_span){.action = ACTION_ASK};
+}
+
+struct port_span conditions_unless_denied(const struct port_span *a, const struct port_span *b)
+{
+    return a->action == ACTION_ALLOW && b->action != ACTION_DENY
+               ? *a
+               : (struct port_span){.action = ACTION_NONE};
+}

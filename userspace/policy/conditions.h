@@ -15,4 +15,10 @@ span_operation conditions_intersection;
 /* Two names at one address. */
 span_operation conditions_of_shared_address;
 
+/* A name at an address, and that address with no name. See portmap_mark_withheld(). */
+span_operation conditions_beside_address;
+
+/* What the first allows, unless the second denies it. */
+span_operation conditions_unless_denied;
+
 bool conditions_are_closed(const struct conditions *conditions);

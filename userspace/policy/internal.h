@@ -34,8 +34,8 @@ struct policy {
     struct zone *zones; /* distinct, by id */
     size_t zone_count;
     struct rule_list capped;
-    struct rule_list by_text; /* of grants alone, whose `rules` go by their ends */
-    bool names_add_conditions;
+    struct rule_list by_text;              /* of grants alone, whose `rules` go by their ends */
+    bool restricts_names, opens_addresses; /* some rule of its own does */
     struct rule_list inbound;
     struct prefix_set peers; /* of `inbound from` */
     char digest[sizeof("sha256:") + SHA256_DIGEST_STRING_LENGTH];
@@ -48,6 +48,13 @@ static inline const struct policy *policy_next_part(const struct policy *policy,
     if (part == policy->grants)
         return policy->ceiling;
     return part->grants ? part->grants : part->ceiling;
+}
+
+/* Whether an address rule would get round this rule, if it let the name through unseen. */
+static inline bool rule_restricts_name(const struct rule *rule)
+{
+    return rule->kind == RULE_NAME && !rule_is_fallback(rule) &&
+           (rule->action != ACTION_ALLOW || rule->flags & (RULE_FLAG_UPLOAD | RULE_FLAG_ZONE));
 }
 
 /* Sorts the rules, drops repeats and builds the indexes. Nothing may be added afterwards. */

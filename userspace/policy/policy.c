@@ -99,8 +99,8 @@ void policy_seal(struct policy *policy)
             APPEND(policy->by_text.rules, policy->by_text.count, i);
         if (rule->flags & RULE_FLAG_UPLOAD)
             APPEND(policy->capped.rules, policy->capped.count, i);
-        if (rule->kind == RULE_NAME && rule->flags & (RULE_FLAG_UPLOAD | RULE_FLAG_ZONE))
-            policy->names_add_conditions = true;
+        policy->restricts_names |= rule_restricts_name(rule);
+        policy->opens_addresses |= rule->kind <= RULE_PREFIX && rule->action == ACTION_ALLOW;
         if (i < next_indexed)
             continue;
         next_indexed += group_size(rule);

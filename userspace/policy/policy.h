@@ -4,7 +4,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#include "address.h"
+#include "abi.h"
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "policy/portmap.h"
@@ -174,6 +174,16 @@ struct policy_decision policy_decide(const struct policy *policy,
 struct portmap policy_ports(const struct policy *policy, const struct policy_target *target);
 
 /*
+ * What an answer with this address does for the name: the ports that it opens, and as ACTION_DENY
+ * or ACTION_ASK those that the name's rules take from an address rule. The caller clears the map.
+ */
+struct portmap policy_answer_ports(const struct policy *policy, const struct policy_target *target);
+
+/* The ports of a name as a CNAME or SRV target of `origin`: that one's, less its own denials. */
+struct portmap policy_alias_ports(const struct policy *policy, const struct policy_target *target,
+                                  const char *origin);
+
+/*
  * Whether `name`, in lower case and with no trailing dot, may be looked up. With a well-known SRV
  * prefix it also counts as the name past the prefix.
  */
@@ -211,7 +221,14 @@ struct policy_table {
     size_t prefix_count;
     struct portmap *portmaps; /* distinct */
     size_t portmap_count;
-    bool names_add_conditions; /* some name rule has a cap or a zone */
+
+    /* The names that must not pass by those prefixes alone. See struct name_rule_key. */
+    struct policy_name_rule {
+        uint64_t hash;
+        uint32_t ports; /* an index into `portmaps` */
+    } * name_rules;
+    size_t name_rule_count;
+    enum name_rules_place name_rules_place;
 
     /* Whose connections may be answered. A prefix may repeat. */
     struct policy_inbound {

@@ -190,6 +190,47 @@ void portmap_add_allowed(struct portmap *into, const struct portmap *other)
     *into = merge(&left, &right, conditions_of_shared_address);
 }
 
+struct portmap portmap_mark_withheld(const struct portmap *named, const struct portmap *nameless)
+{
+    return merge(named, nameless, conditions_beside_address);
+}
+
+struct portmap portmap_less_denied(const struct portmap *map, const struct portmap *other)
+{
+    return merge(map, other, conditions_unless_denied);
+}
+
+static struct port_span unless_withheld(const struct port_span *a, const struct port_span *b)
+{
+    return b->action == ACTION_NONE || b->action == ACTION_ALLOW ? *a : *b;
+}
+
+static struct port_span latter(const struct port_span *a, const struct port_span *b)
+{
+    return b->action == ACTION_NONE ? *a : *b;
+}
+
+void portmap_withhold(struct portmap *map, const struct portmap *other, bool by_name)
+{
+    static const uint16_t named_ports[] = {HTTP_PORT, HTTPS_PORT, HTTPS_ALT_PORT};
+    CLEANUP(portmap_clear) struct portmap before = *map;
+    CLEANUP(portmap_clear) struct portmap closed = merge(&before, other, unless_withheld);
+    struct port_span spans[ARRAY_SIZE(named_ports)];
+    struct portmap kept = {spans, 0};
+
+    for (size_t i = 0; by_name && i < ARRAY_SIZE(named_ports); i++) {
+        const uint32_t point = TCP_FIRST + named_ports[i];
+
+        if (portmap_action(&before, point) != ACTION_ALLOW ||
+            portmap_action(&closed, point) == ACTION_ALLOW)
+            continue;
+        spans[kept.count] = *portmap_find(&before, point);
+        spans[kept.count].first = spans[kept.count].last = point;
+        spans[kept.count++].conditions.until_ns[FORM_ANY] = 0;
+    }
+    *map = merge(&closed, &kept, latter);
+}
+
 void portmap_close_asked(struct portmap *map)
 {
     for (size_t i = 0; i < map->count; i++) {

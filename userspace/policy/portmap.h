@@ -38,6 +38,21 @@ bool portmap_allows_any(const struct portmap *map);
  */
 void portmap_add_allowed(struct portmap *into, const struct portmap *other);
 
+/*
+ * What `named` allows. Each other port that `nameless` allows is withheld: it is ACTION_DENY where
+ * `named` denies it, and otherwise ACTION_ASK. The caller clears the result, as of the next.
+ */
+struct portmap portmap_mark_withheld(const struct portmap *named, const struct portmap *nameless);
+
+/* What `map` allows and `other` does not deny. */
+struct portmap portmap_less_denied(const struct portmap *map, const struct portmap *other);
+
+/*
+ * Puts the spans of `other` that do not allow in place of those of `map`. With `by_name`, one of
+ * the usual ports of the name check stays open, to connections that give a name.
+ */
+void portmap_withhold(struct portmap *map, const struct portmap *other, bool by_name);
+
 /* Adds a span with no conditions to a map under construction, in any order. portmap_join() makes it
  * canonical. */
 void portmap_append(struct portmap *map, uint32_t first, uint32_t last, enum action action);

@@ -118,14 +118,6 @@ struct policy_explanation policy_explain(const struct policy *policy,
         return result;
     }
 
-    /* The kernel sees no name, so an address rule settles it once the program has the address. */
-    if (by_address.allowed && !result.decision.allowed) {
-        CLEANUP(portmap_clear) struct portmap ports = policy_ports(policy, &target);
-
-        result.denial_bypassed = portmap_allows_any(&ports);
-        if (result.denial_bypassed)
-            result.decision = by_address;
-    }
     result.needs_address =
         !query->has_address && by_address.reason != REASON_DENY_RULE &&
         has_public_prefix_rule(policy, result.decision.allowed ? ACTION_DENY : ACTION_ALLOW,

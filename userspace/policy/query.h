@@ -21,8 +21,7 @@ struct policy_explanation {
     struct policy_decision decision;
     size_t quiet_rule; /* as policy_quiet_rule() gives it */
     bool lookup_allowed;
-    bool denial_bypassed; /* a rule denies the name this port, and an address rule opens it */
-    bool needs_address;   /* at some public addresses, a prefix rule may decide otherwise */
+    bool needs_address; /* at some public addresses, a prefix rule may decide otherwise */
 };
 
 struct policy_explanation policy_explain(const struct policy *policy,

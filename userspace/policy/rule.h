@@ -5,8 +5,6 @@
 #include "policy/prefix.h"
 #include "policy/scanner.h"
 
-#define HTTPS_PORT 443
-
 enum rule_kind {
     RULE_HOST, /* the three classes come first, to index an array */
     RULE_INTERNET,

@@ -50,9 +50,9 @@ struct name_check {
 static size_t name_checks(const struct rule *rule, struct name_check checks[3])
 {
     static const struct name_check usual[] = {
-        {PORT_POINT(IPPROTO_TCP, 80), PORT_POINT(IPPROTO_TCP, 80), false, true},
-        {PORT_POINT(IPPROTO_TCP, 443), PORT_POINT(IPPROTO_TCP, 443), true, false},
-        {PORT_POINT(IPPROTO_TCP, 8443), PORT_POINT(IPPROTO_TCP, 8443), true, false},
+        {TCP_FIRST + HTTP_PORT, TCP_FIRST + HTTP_PORT, false, true},
+        {TCP_FIRST + HTTPS_PORT, TCP_FIRST + HTTPS_PORT, true, false},
+        {TCP_FIRST + HTTPS_ALT_PORT, TCP_FIRST + HTTPS_ALT_PORT, true, false},
     };
 
     if (rule->kind != RULE_NAME || rule->flags & RULE_FLAG_OPAQUE)

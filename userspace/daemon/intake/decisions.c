@@ -88,7 +88,7 @@ static bool is_quiet(const struct sandbox *sandbox, const struct record *record)
 
     for (const struct learned_pair *pair = entry ? entry->pairs : NULL; pair; pair = pair->next)
         if (++tried > NAMES_TRIED_MAX ||
-            policy_quiet_rule(policy, pair->name->text) == POLICY_NO_RULE)
+            policy_quiet_rule(policy, learned_subject(pair)) == POLICY_NO_RULE)
             return false;
     return true;
 }
@@ -141,17 +141,22 @@ static size_t attribute(const struct sandbox *sandbox, struct record *record)
                                    slot_is_host_address(&sandbox->slot, record->address)};
     struct policy_decision best = policy_decide(policy, &target, record->protocol, record->port);
     const struct learned_pair *pair = entry ? entry->pairs : NULL;
+    const bool is_open = best.allowed;
 
     for (size_t tried = 0; pair && tried < NAMES_TRIED_MAX; pair = pair->next, tried++) {
-        target.name = pair->name->text;
+        target.name = learned_subject(pair);
 
         const struct policy_decision decision =
             policy_decide(policy, &target, record->protocol, record->port);
-        if (decision.allowed || record->reason != REASON_OK) {
+        const bool agrees = decision.allowed == (record->reason == REASON_OK);
+
+        if (agrees || (!record->name && record->reason != REASON_OK)) {
             record->name = target.name;
             best = decision;
-            break;
         }
+        /* Beside an address rule, the name that has the port taken away is the cause. */
+        if (agrees || (record->name && !is_open))
+            break;
     }
     return best.reason == record->reason ? best.rule : POLICY_NO_RULE;
 }
@@ -185,7 +190,7 @@ static struct strings other_names(const struct sandbox *sandbox, const struct re
         return names;
     for (const struct learned_pair *pair = entry->pairs; pair && names.count < OTHER_NAMES_MAX;
          pair = pair->next)
-        if (strcmp(pair->name->text, record->name) != 0)
+        if (!pair->is_alias && strcmp(pair->name->text, record->name) != 0)
             strings_add(&names, pair->name->text);
     return names;
 }

@@ -6,9 +6,9 @@
 
 #include "base/clock.h"
 #include "base/dns_name.h"
+#include "base/inet.h"
 
 #define ORIGINS_MAX 16
-#define HTTPS_PORT 443
 
 /* An answer of an ordinary size is judged in one go. */
 #define STEPS_AT_LEAST 16
@@ -145,6 +145,7 @@ static enum dns_outcome admit(struct lookup_judge *judge, const struct dns_quest
     if (is_allowed) {
         report.verdict = VERDICT_ALLOW;
         lookup_reports_add(&judge->reports, &report);
+        lookup_reports_note_yield(&judge->reports, question->name, question->type, LOOKUP_PENDING);
         return DNS_OUTCOME_PROCEED;
     }
     report.verdict = judge->audit ? VERDICT_AUDIT : VERDICT_DENY;
@@ -153,9 +154,30 @@ static enum dns_outcome admit(struct lookup_judge *judge, const struct dns_quest
     return judge->audit ? DNS_OUTCOME_PROCEED : DNS_OUTCOME_DENY;
 }
 
+/*
+ * A client may give the name that it asked for on the wire, or the end of the CNAME chain. The
+ * origin comes last, since events name an address by its latest name.
+ */
+static int learn_for(const struct lookups_owner *owner, const struct dns_question *question,
+                     const struct policy_target *origin)
+{
+    const char *const aliases[] = {
+        question->target_count ? question->targets[question->target_count - 1] : origin->name,
+        question->name,
+    };
+    int result = 0;
+
+    for (size_t i = 0; i < ARRAY_SIZE(aliases) && result == 0; i++)
+        if (strcmp(aliases[i], origin->name) != 0 && dns_name_is_plain(aliases[i]))
+            result = owner->learn(owner->context, aliases[i], origin->name, origin->address,
+                                  question->ttl);
+    return result
+               ?: owner->learn(owner->context, origin->name, NULL, origin->address, question->ttl);
+}
+
 /* Learns the address under each origin that may reach it. Returns how many, or a negative errno. */
-static int open_address(const struct lookup_judge *judge, const struct standing *standing,
-                        struct policy_target target, uint32_t ttl)
+static int open_address(const struct lookup_judge *judge, const struct dns_question *question,
+                        const struct standing *standing, struct policy_target target)
 {
     int opened = 0;
 
@@ -167,8 +189,7 @@ static int open_address(const struct lookup_judge *judge, const struct standing 
         if (!portmap_allows_any(&ports))
             continue;
 
-        const int result =
-            judge->owner->learn(judge->owner->context, target.name, target.address, ttl);
+        const int result = learn_for(judge->owner, question, &target);
 
         if (result < 0)
             return result;
@@ -211,7 +232,7 @@ static bool report_closed(struct lookup_judge *judge, const struct dns_question 
         report.reason = decision.reason;
         report.rule = decision.rule;
     }
-    lookup_reports_add(&judge->reports, &report);
+    lookup_reports_add_withheld(&judge->reports, report);
     return report.verdict == VERDICT_AUDIT;
 }
 
@@ -227,7 +248,7 @@ static void claim_address(const struct lookup_judge *judge, const struct dns_que
                                        : lookup_aliases_next(&judge->aliases, question->name,
                                                              clock_ns(CLOCK_BOOTTIME), &cursor);
 
-    judge->owner->learn(judge->owner->context, name ? name : question->name, target->address,
+    judge->owner->learn(judge->owner->context, name ? name : question->name, NULL, target->address,
                         question->ttl);
 }
 
@@ -253,7 +274,7 @@ static enum dns_outcome vet_address(const struct vetting *vetting, size_t index)
 {
     const struct dns_question *question = vetting->question;
     const struct policy_target target = target_at(vetting, index);
-    const int opened = open_address(vetting->judge, vetting->standing, target, question->ttl);
+    const int opened = open_address(vetting->judge, question, vetting->standing, target);
 
     if (opened == -EAGAIN && question->kind != DNS_QUESTION_LAST_ANSWER)
         return DNS_OUTCOME_LATER;
@@ -303,6 +324,25 @@ static void add_aliases(const struct vetting *vetting, const char *target)
             lookup_aliases_add(aliases, target, standing->origins[i], now, question->ttl);
 }
 
+static void note_yield(const struct vetting *vetting)
+{
+    const struct dns_question *question = vetting->question;
+    enum lookup_yield yield = LOOKUP_NO_ADDRESS;
+
+    for (size_t i = 0; i < question->address_count; i++)
+        if (!dns_address_set_has(&vetting->ruling->dropped, i))
+            yield = LOOKUP_USABLE;
+    lookup_reports_note_yield(&vetting->judge->reports, question->name, question->type, yield);
+    if (!question->stray)
+        return;
+
+    struct lookup_report report = denial(question, REASON_WRONG_OWNER);
+
+    report.address = question->stray;
+    lookup_reports_add_withheld(&vetting->judge->reports, report);
+    vetting->ruling->cacheable = false;
+}
+
 /*
  * Opens every address before it reports any, so that an answer which has to wait for room can start
  * again with no event twice.
@@ -319,19 +359,60 @@ static bool vet_answer(const struct vetting *vetting, size_t *step, uint64_t dea
         ruling->cacheable = vetting->standing->count &&
                             (!policy_has_zones(policy) || vetting->standing->limits.zone);
     ruling->outcome = DNS_OUTCOME_PROCEED;
-    while (*step < 2 * count + question->target_count) {
+    while (*step <= 2 * count + question->target_count) {
         if (*step < count)
             ruling->outcome = vet_address(vetting, *step);
-        else if (*step < 2 * count)
-            settle_dropped(vetting, *step - count);
+        else if (*step == count)
+            note_yield(vetting);
+        else if (*step <= 2 * count)
+            settle_dropped(vetting, *step - count - 1);
         else
-            add_aliases(vetting, question->targets[*step - 2 * count]);
+            add_aliases(vetting, question->targets[*step - 2 * count - 1]);
         if (ruling->outcome != DNS_OUTCOME_PROCEED)
             break;
         if (++*step % STEPS_AT_LEAST == 0 && clock_ns(CLOCK_MONOTONIC) >= deadline)
             return false;
     }
     return true;
+}
+
+/* Loopback needs no rule, since a sandbox always reaches its own listeners. */
+static bool answer_localhost(const struct lookup_judge *judge, const struct dns_question *question,
+                             const struct standing *standing, struct dns_ruling *ruling)
+{
+    const struct lookups_owner *owner = judge->owner;
+
+    if (!dns_name_is_localhost(question->name) || ruling->neighbours.count)
+        return false;
+    ruling->neighbours = (struct dns_neighbours){
+        2, {address_from_v4(htonl(INADDR_LOOPBACK)), inet_from_bytes(AF_INET6, &in6addr_loopback)}};
+    for (size_t i = 0; i < ruling->neighbours.count; i++) {
+        const struct address *address = &ruling->neighbours.list[i];
+
+        open_address(judge, question, standing,
+                     (struct policy_target){.address = address,
+                                            .is_host = owner->is_host(owner->context, address)});
+    }
+    return true;
+}
+
+/* Tells the sandbox only what its own lookup has told it. */
+static bool answer_reverse(const struct lookup_judge *judge, const struct dns_question *question,
+                           const struct standing *standing, struct dns_ruling *ruling)
+{
+    const struct lookups_owner *owner = judge->owner;
+    const char *name = NULL;
+    struct address address;
+
+    if (question->type != DNS_TYPE_PTR || !dns_name_parse_reverse(question->name, &address))
+        return false;
+    if (address_is_loopback(&address))
+        name = "localhost";
+    else if (!standing->count && standing->limits.halt == REASON_OK && owner->learned_name)
+        name = owner->learned_name(owner->context, &address);
+    if (name)
+        snprintf(ruling->pointer, sizeof(ruling->pointer), "%s", name);
+    return name;
 }
 
 bool lookup_judge_rule(struct lookup_judge *judge, const struct dns_question *question,
@@ -352,7 +433,12 @@ bool lookup_judge_rule(struct lookup_judge *judge, const struct dns_question *qu
     if (dns_question_has_answer(question) && standing.limits.halt == REASON_OK &&
         (standing.count || judge->audit))
         return vet_answer(&(struct vetting){judge, question, &standing, ruling}, step, deadline);
-    ruling->outcome = admit(judge, question, &standing);
+    if (standing.decision.reason != REASON_DENY_RULE &&
+        (answer_localhost(judge, question, &standing, ruling) ||
+         answer_reverse(judge, question, &standing, ruling)))
+        ruling->outcome = DNS_OUTCOME_LOCAL;
+    else
+        ruling->outcome = admit(judge, question, &standing);
     return true;
 }
 

@@ -38,16 +38,19 @@ struct lookups_owner {
     bool (*is_host)(void *context, const struct address *address);
 
     /*
-     * Opens `address` in the kernel for `name`, which the policy allows. Returns 0, or a negative
+     * Opens `address` in the kernel for `name`, which the policy allows, or which is a CNAME or SRV
+     * target of the allowed name `origin`, if that is not NULL. Returns 0, or a negative
      * errno when it cannot. The address then stays open for at least `ttl` seconds. Under audit
      * the policy need not allow the name, and the address is then only remembered.
      *
      * -EAGAIN means to wait for room: the whole answer is judged again about every 100 ms, and
      * fails once its lookup is 30 seconds old.
      */
-    int (*learn)(void *context, const char *name, const struct address *address, uint32_t ttl);
+    int (*learn)(void *context, const char *name, const char *origin, const struct address *address,
+                 uint32_t ttl);
 
-    /* These two may be NULL. `rule` is the ask rule that covers the name. */
+    /* These three may be NULL. `rule` is the ask rule that covers the name. */
+    const char *(*learned_name)(void *context, const struct address *address); /* or NULL */
     struct lookups_limits (*limits)(void *context);
     struct lookups_request (*ask)(void *context, const char *name, size_t rule);
 

@@ -1,13 +1,13 @@
 #include "daemon/lookups/reports.h"
 
-#include <uthash.h>
-
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/dns_name.h"
 
 #define WINDOW_US 400000
-#define KNOWN_MAX 1024
+
+/* How long a withheld address waits for the answer of the other family: a client's five seconds. */
+#define PENDING_WINDOWS 13
 
 /* A decision that was made lately. */
 struct lookup_entry {
@@ -18,11 +18,7 @@ struct lookup_entry {
     uint64_t last_time;
     bool is_held;  /* waits to see whether it was a search expansion of another denied name */
     bool is_fresh; /* made in this window */
-};
-
-struct lookup_known {
-    UT_hash_handle hh;
-    char name[];
+    unsigned windows_to_wait; /* of a withheld address, for the answer of the other family */
 };
 
 static void emit(const struct lookup_reports *reports, struct lookup_entry *entry)
@@ -31,6 +27,7 @@ static void emit(const struct lookup_reports *reports, struct lookup_entry *entr
         [LOOKUP_SEARCH_SUFFIX] = "search-suffix",
         [LOOKUP_REVERSE] = "reverse-lookup",
         [LOOKUP_QUERY_TYPE] = "query-type",
+        [LOOKUP_SPARE_ADDRESS] = "spare-address",
     };
     const struct lookup_report *report = &entry->report;
     const struct dns_type_text type = dns_type_format(report->type);
@@ -50,6 +47,7 @@ static void emit(const struct lookup_reports *reports, struct lookup_entry *entr
 
     memcpy(record.request_id, report->request_id, sizeof(record.request_id));
     entry->is_held = false;
+    entry->windows_to_wait = 0;
     if (record.count)
         reports->owner->report(reports->owner->context, &record, report->rule);
 }
@@ -61,6 +59,13 @@ static void sweep(struct lookup_reports *reports, bool keep_fresh)
 
     for (size_t i = 0; i < reports->count; i++) {
         struct lookup_entry entry = reports->entries[i];
+
+        if (keep_fresh && entry.windows_to_wait) {
+            entry.windows_to_wait--;
+            reports->entries[kept++] = entry;
+            continue;
+        }
+
         const bool stays = keep_fresh && TAKE(entry.is_fresh, false);
 
         if (!stays || !entry.is_held)
@@ -167,39 +172,70 @@ static struct lookup_entry *tally(struct lookup_reports *reports,
     return NULL;
 }
 
-static void forget_oldest_name(struct lookup_reports *reports)
-{
-    struct lookup_known *oldest = reports->known;
-
-    HASH_DEL(reports->known, oldest);
-    free(oldest);
-}
-
-/* Returns whether the name is new. */
-static bool remember_name(struct lookup_reports *reports, const char *name)
-{
-    const size_t length = strlen(name);
-    struct lookup_known *known;
-
-    HASH_FIND(hh, reports->known, name, length, known);
-    if (known)
-        return false;
-    if (HASH_COUNT(reports->known) == KNOWN_MAX)
-        forget_oldest_name(reports);
-    known = xcalloc(1, sizeof(*known) + length + 1);
-    memcpy(known->name, name, length + 1);
-    HASH_ADD_KEYPTR(hh, reports->known, known->name, length, known);
-    return true;
-}
-
 void lookup_reports_add(struct lookup_reports *reports, const struct lookup_report *report)
 {
-    if (report->verdict == VERDICT_ALLOW && !remember_name(reports, report->name))
+    if (report->verdict == VERDICT_ALLOW && !known_names_add(&reports->known, report->name))
         return;
 
     struct lookup_entry *entry = tally(reports, report, 0);
 
     if (entry)
+        emit(reports, entry);
+}
+
+static enum lookup_family family_of(uint16_t type)
+{
+    return type == DNS_TYPE_AAAA ? LOOKUP_IPV6 : LOOKUP_IPV4;
+}
+
+void lookup_reports_note_yield(struct lookup_reports *reports, const char *name, uint16_t type,
+                               enum lookup_yield yield)
+{
+    struct known_name *known = known_names_find(reports->known, name);
+
+    if (!known || (type != DNS_TYPE_A && type != DNS_TYPE_AAAA))
+        return;
+    if (yield != LOOKUP_PENDING || known->yields[family_of(type)] != LOOKUP_USABLE)
+        known->yields[family_of(type)] = yield;
+    for (size_t i = 0; i < reports->count; i++) {
+        struct lookup_entry *entry = &reports->entries[i];
+
+        if (!entry->windows_to_wait || entry->report.type == type ||
+            strcmp(entry->report.name, name) != 0)
+            continue;
+        if (yield == LOOKUP_USABLE)
+            entry->report.incidental = LOOKUP_SPARE_ADDRESS;
+        if (yield == LOOKUP_PENDING)
+            entry->windows_to_wait = PENDING_WINDOWS;
+        else
+            emit(reports, entry);
+    }
+}
+
+/* Some clients ask for IPv6 first, and for IPv4 once they have that answer. */
+static unsigned windows_to_wait(const struct known_name *known, enum lookup_family family)
+{
+    const enum lookup_yield other =
+        known->yields[family == LOOKUP_IPV4 ? LOOKUP_IPV6 : LOOKUP_IPV4];
+
+    if (other == LOOKUP_PENDING)
+        return PENDING_WINDOWS;
+    return other == LOOKUP_NOT_ASKED && family == LOOKUP_IPV6;
+}
+
+void lookup_reports_add_withheld(struct lookup_reports *reports, struct lookup_report report)
+{
+    const struct known_name *known = known_names_find(reports->known, report.name);
+
+    if (known && (known->yields[LOOKUP_IPV4] == LOOKUP_USABLE ||
+                  known->yields[LOOKUP_IPV6] == LOOKUP_USABLE))
+        report.incidental = LOOKUP_SPARE_ADDRESS;
+
+    struct lookup_entry *entry = tally(reports, &report, 0);
+
+    if (entry && known && !report.incidental)
+        entry->windows_to_wait = windows_to_wait(known, family_of(report.type));
+    if (entry && !entry->windows_to_wait)
         emit(reports, entry);
 }
 
@@ -312,6 +348,5 @@ void lookup_reports_add_denied(struct lookup_reports *reports, struct lookup_rep
 void lookup_reports_reset(struct lookup_reports *reports)
 {
     sweep(reports, false);
-    while (reports->known)
-        forget_oldest_name(reports);
+    known_names_clear(&reports->known);
 }

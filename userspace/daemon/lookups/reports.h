@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/resolv_conf.h"
+#include "daemon/lookups/known_names.h"
 #include "daemon/lookups/lookups.h"
 
 /* The distinct decisions that are logged by name at one time. The rest are counted without one. */
@@ -13,6 +14,7 @@ enum lookup_incidental {
     LOOKUP_SEARCH_SUFFIX,
     LOOKUP_REVERSE,
     LOOKUP_QUERY_TYPE,
+    LOOKUP_SPARE_ADDRESS,
 };
 
 struct lookup_report {
@@ -35,11 +37,19 @@ struct lookup_reports {
     struct event *timer; /* exists while there are entries */
     struct lookup_entry *entries;
     size_t count;
-    struct lookup_known *known; /* the allowed names that were reported, oldest first */
+    struct known_name *known; /* the allowed names that were reported */
 };
 
 /* Reports a refusal, or an allowed name if it is new. */
 void lookup_reports_add(struct lookup_reports *reports, const struct lookup_report *report);
+
+/* Says how far the lookup of an allowed name has come. Types other than A and AAAA do not count. */
+void lookup_reports_note_yield(struct lookup_reports *reports, const char *name, uint16_t type,
+                               enum lookup_yield yield);
+
+/* Reports an address that was left out of an answer: as incidental, if the name has a usable one.
+ */
+void lookup_reports_add_withheld(struct lookup_reports *reports, struct lookup_report report);
 
 /* Reports a denied name, in the light of the search domains and of what `policy` allows. */
 void lookup_reports_add_denied(struct lookup_reports *reports, struct lookup_report report,

@@ -109,6 +109,13 @@ static void limit_ttl(struct dns_answer *answer, uint32_t ttl)
     answer->ttl = MIN(answer->ttl, ttl > INT32_MAX ? 0 : ttl);
 }
 
+static void add_address(struct dns_answer *answer, const ldns_rr *record)
+{
+    APPEND(answer->addresses, answer->address_count,
+           inet_from_bytes(ldns_rr_get_type(record) == LDNS_RR_TYPE_A ? AF_INET : AF_INET6,
+                           ldns_rdf_data(ldns_rr_rdf(record, 0))));
+}
+
 static void keep(struct dns_answer *answer, const ldns_rr *original)
 {
     const ldns_rr_type type = ldns_rr_get_type(original);
@@ -129,9 +136,7 @@ static void keep(struct dns_answer *answer, const ldns_rr *original)
     else if (type == LDNS_RR_TYPE_HTTPS || type == LDNS_RR_TYPE_SVCB)
         strip_service_parameters(record);
     else if (is_address(record))
-        APPEND(answer->addresses, answer->address_count,
-               inet_from_bytes(type == LDNS_RR_TYPE_A ? AF_INET : AF_INET6,
-                               ldns_rdf_data(ldns_rr_rdf(record, 0))));
+        add_address(answer, record);
 }
 
 static const ldns_rr *find(const ldns_rr_list *records, const ldns_rdf *owner, uint16_t type)
@@ -170,6 +175,18 @@ static uint32_t negative_ttl(const ldns_rr_list *authority)
     return 0;
 }
 
+/* Some clients would use such an address, so its loss deserves an event. */
+static void find_stray(const ldns_rr_list *records, uint16_t type, struct dns_answer *answer)
+{
+    for (size_t i = 0; i < ldns_rr_list_rr_count(records) && !answer->has_stray; i++) {
+        const ldns_rr *record = ldns_rr_list_rr(records, i);
+
+        answer->has_stray = is_address(record) && matches(record, ldns_rr_owner(record), type);
+        if (answer->has_stray)
+            add_address(answer, record);
+    }
+}
+
 static enum dns_response extract(const ldns_pkt *packet, uint16_t type, struct dns_answer *answer)
 {
     const ldns_rr_list *records = ldns_pkt_answer(packet);
@@ -193,34 +210,42 @@ static enum dns_response extract(const ldns_pkt *packet, uint16_t type, struct d
         if (matches(record, name, type) && !is_duplicate(answer, record, hashes))
             keep(answer, record);
     }
-    if (ldns_rr_list_rr_count(answer->records) == links)
+    if (ldns_rr_list_rr_count(answer->records) == links) {
         limit_ttl(answer, negative_ttl(ldns_pkt_authority(packet)));
+        find_stray(records, type, answer);
+    }
     return DNS_RESPONSE_ANSWER;
 }
 
-void dns_answer_make(const struct dns_key *key, const struct dns_neighbours *neighbours,
+/* Takes `data`. */
+static void keep_made(struct dns_answer *answer, const struct dns_key *key, ldns_rdf *data)
+{
+    ldns_rr *record = ldns_rr_new_frm_type(key->type);
+
+    if (!record || !data)
+        abort(); /* out of memory */
+    ldns_rr_set_owner(record, ldns_dname_new_frm_data(key->name_size, key->name));
+    ldns_rr_set_rdf(record, data, 0);
+    keep(answer, record);
+    ldns_rr_free(record);
+}
+
+void dns_answer_make(const struct dns_key *key, const struct dns_ruling *ruling,
                      struct dns_answer *answer)
 {
     *answer = (struct dns_answer){.records = ldns_rr_list_new()};
-    for (size_t i = 0; i < neighbours->count; i++) {
-        const struct address *address = &neighbours->list[i];
+    for (size_t i = 0; i < ruling->neighbours.count; i++) {
+        const struct address *address = &ruling->neighbours.list[i];
         const bool is_v4 = address_is_v4(address);
         const size_t size = is_v4 ? LDNS_IP4ADDRLEN : LDNS_IP6ADDRLEN;
 
-        if (key->type != (is_v4 ? LDNS_RR_TYPE_A : LDNS_RR_TYPE_AAAA))
-            continue;
-
-        ldns_rr *record = ldns_rr_new_frm_type(key->type);
-        if (!record)
-            abort(); /* out of memory */
-        ldns_rr_set_owner(record, ldns_dname_new_frm_data(key->name_size, key->name));
-        ldns_rr_set_rdf(record,
-                        ldns_rdf_new_frm_data(is_v4 ? LDNS_RDF_TYPE_A : LDNS_RDF_TYPE_AAAA, size,
-                                              address->bytes + LDNS_IP6ADDRLEN - size),
-                        0);
-        keep(answer, record);
-        ldns_rr_free(record);
+        if (key->type == (is_v4 ? LDNS_RR_TYPE_A : LDNS_RR_TYPE_AAAA))
+            keep_made(answer, key,
+                      ldns_rdf_new_frm_data(is_v4 ? LDNS_RDF_TYPE_A : LDNS_RDF_TYPE_AAAA, size,
+                                            address->bytes + LDNS_IP6ADDRLEN - size));
     }
+    if (key->type == LDNS_RR_TYPE_PTR && dns_name_is_plain(ruling->pointer))
+        keep_made(answer, key, ldns_dname_new_frm_str(ruling->pointer));
 }
 
 static bool repeats_question(const ldns_pkt *packet, const struct dns_key *key)

@@ -10,6 +10,8 @@ struct dns_answer {
     ldns_rr_list *records; /* the CNAME chain in order, then the records at its end */
     struct address *addresses;
     size_t address_count;
+    bool has_stray; /* `records` has no address, and the one above is of a name that is off the
+                       chain */
     const ldns_rdf *targets[DNS_TARGETS_MAX]; /* point into `records` */
     size_t target_count;
 };
@@ -25,8 +27,9 @@ enum dns_response {
 enum dns_response dns_answer_parse(const uint8_t *message, size_t size, const struct dns_key *key,
                                    uint16_t id, struct dns_answer *answer);
 
-/* An answer, not to be cached, with those of the addresses that have the key's type. */
-void dns_answer_make(const struct dns_key *key, const struct dns_neighbours *neighbours,
+/* An answer, not to be cached, with the ruling's addresses or name, where they have the key's type.
+ */
+void dns_answer_make(const struct dns_key *key, const struct dns_ruling *ruling,
                      struct dns_answer *answer);
 
 void dns_answer_clear(struct dns_answer *answer);

@@ -72,6 +72,7 @@ static void send_question(struct dns_lookup *lookup)
         .sandbox = resolver->sandbox,
         .lookup = lookup->id,
         .kind = lookup->kind,
+        .has_stray = answer->has_stray,
         .ttl = answer->ttl,
         .type = key->type,
         .merged = answer->records ? lookup->follower_count : 0,
@@ -288,11 +289,11 @@ static void on_answer(void *context, struct dns_answer *answer)
     send_questions(resolver);
 }
 
-static void answer_from_daemon(struct dns_lookup *lookup, const struct dns_neighbours *neighbours)
+static void answer_from_daemon(struct dns_lookup *lookup, const struct dns_ruling *ruling)
 {
     struct dns_answer answer;
 
-    dns_answer_make(&lookup->query.key, neighbours, &answer);
+    dns_answer_make(&lookup->query.key, ruling, &answer);
     on_answer(lookup, &answer);
 }
 
@@ -373,6 +374,13 @@ static void release_answer(struct dns_lookup *lookup, const struct dns_ruling *r
     forget_targets(&lookup->resolver->cache, answer);
     lookup->is_cacheable = ruling->cacheable && answer->ttl;
     finish(lookup);
+}
+
+static void answer_locally(struct dns_lookup *lookup, const struct dns_ruling *ruling)
+{
+    dns_answer_clear(&lookup->answer);
+    dns_answer_make(&lookup->query.key, ruling, &lookup->answer);
+    release_answer(lookup, ruling);
 }
 
 static void retry_next(struct dns_resolver *resolver)
@@ -476,12 +484,14 @@ static void obey(struct dns_lookup *lookup, const struct dns_ruling *ruling)
         finish_empty(lookup, LDNS_RCODE_NOERROR);
     else if (ruling->outcome == DNS_OUTCOME_LATER)
         postpone(lookup);
+    else if (ruling->outcome == DNS_OUTCOME_LOCAL)
+        answer_locally(lookup, ruling);
     else if (ruling->outcome != DNS_OUTCOME_PROCEED)
         finish_empty(lookup, LDNS_RCODE_SERVFAIL);
     else if (lookup->answer.records)
         release_answer(lookup, ruling);
     else if (ruling->neighbours.count)
-        answer_from_daemon(lookup, &ruling->neighbours);
+        answer_from_daemon(lookup, ruling);
     else
         forward(lookup, &ruling->servers);
 }
