@@ -2,8 +2,9 @@
  * Finds the server name in the first bytes that a client sends: TLS's server_name or HTTP's Host.
  *
  * It takes one byte at a time and keeps its place in `struct hello`, so it reads any segmentation
- * and any size alike. It fails no later than the last byte of a hello or request head, which lets
- * the caller withhold that byte from the server. Whatever a server could read in two ways fails.
+ * and any size alike. It fails at the first byte after which no hello or request head can be
+ * completed, so that the caller can withhold that byte from the server. Whatever a server could
+ * read in two ways fails.
  *
  * The kernel programs, the tests and the fuzzer all compile this file.
  */
@@ -42,13 +43,20 @@ HELLO_INLINE enum hello_step hello_name_add(struct hello *hello, __u8 byte)
     return HELLO_MORE;
 }
 
+HELLO_INLINE bool hello_name_is_empty(const struct hello *hello)
+{
+    return hello->name_length == (hello->key.name[0] == '.');
+}
+
 HELLO_INLINE enum hello_step hello_name_end(struct hello *hello)
 {
     const __u8 last = hello->name_length - 1;
 
+    if (hello_name_is_empty(hello))
+        return HELLO_FAIL;
     if (hello->key.name[last] == '.')
         hello->key.name[last] = '\0';
-    return hello->key.name[0] ? HELLO_NAME : HELLO_FAIL;
+    return HELLO_NAME;
 }
 
 #include "hello_http.h"

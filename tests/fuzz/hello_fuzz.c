@@ -1,6 +1,7 @@
 /* An input is what a client sends first. */
 #include "fuzz.h"
 
+#include "../unit/hello_completion.h"
 #include "../unit/hello_reading.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -13,5 +14,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     REQUIRE(plain.last != HELLO_DONE || plain.name_count > 0);
     REQUIRE(strnlen(plain.last_name, NAME_SIZE) <= MAX_NAME_LENGTH);
     REQUIRE(server_is_not_misled(data, size, &plain));
+    REQUIRE(can_be_completed(data, plain.passed));
     return 0;
 }

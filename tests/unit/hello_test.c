@@ -5,11 +5,13 @@
 
 #include <cmocka.h>
 
+#include "hello_completion.h"
 #include "hello_reading.h"
 #include "random_policy.h"
 
 #define ROUNDS 400
 #define MUTANTS 24
+#define PREFIXES 3000
 #define HELLO_ROOM 4096
 #define EXTENSIONS_MAX 32
 
@@ -71,7 +73,7 @@ static struct bytes extended(const struct bytes *hello, const struct bytes *exte
 {
     const uint8_t *list[EXTENSIONS_MAX] = {extension->data};
     struct bytes out = {0};
-    size_t start = 4 + TLS_VERSION_AND_RANDOM, count = 1;
+    size_t start = TLS_MESSAGE_HEADER + 2 + TLS_RANDOM, count = 1;
 
     start += 1 + hello->data[start];
     start += 2 + number_at(hello->data + start);
@@ -161,7 +163,10 @@ static void a_sound_hello_gives_the_name_that_openssl_reads(void **state)
     }
 }
 
-/* Both ways: OpenSSL takes no name that was not judged, and what it takes is not refused. */
+/*
+ * Both ways: OpenSSL takes no name that was not judged, and what it takes is not refused, apart
+ * from versions that do not exist.
+ */
 static void a_damaged_hello_is_never_read_in_two_ways(void **state)
 {
     unsigned taken = 0, refused = 0;
@@ -177,6 +182,9 @@ static void a_damaged_hello_is_never_read_in_two_ways(void **state)
 
             for (size_t count = 1 + random_below(&random, 3); in_message && count; count--)
                 mutate(&stream, &random);
+
+            const bool known_version = is_version(number_at(stream.data + TLS_MESSAGE_HEADER));
+
             stream = in_records(&stream, &random);
             if (!in_message)
                 mutate(&stream, &random);
@@ -186,7 +194,7 @@ static void a_damaged_hello_is_never_read_in_two_ways(void **state)
 
             if (!server_is_not_misled(stream.data, stream.size, &reading))
                 fail_msg("seed %ju, mutant %u misleads the server", (uintmax_t)seed, i);
-            if (in_message && *server.name && reading.last == HELLO_FAIL)
+            if (in_message && known_version && *server.name && reading.last == HELLO_FAIL)
                 fail_msg("seed %ju, mutant %u is refused", (uintmax_t)seed, i);
             taken += server.chose_site;
             refused += reading.last == HELLO_FAIL;
@@ -310,6 +318,140 @@ static void a_request_head_gives_its_hosts_or_fails(void **state)
     }
 }
 
+/* The last byte of each is the first that nothing sound could have. */
+static void it_fails_at_the_first_impossible_byte(void **state)
+{
+#define CASE(text)                                                                                 \
+    {                                                                                              \
+        text, sizeof(text) - 1                                                                     \
+    }
+#define RECORD "\x16\3\1\1\0"
+#define RANDOM "\3\3rrrrrrrrrrrrrrrrrrrrrrrrrrrrrrrr"
+#define TO_SESSION RECORD "\1\0\0\x60" RANDOM
+#define TO_EXTENSION TO_SESSION "\0\0\2\x13\1\1\0\0\x35"
+#define NAMED TO_EXTENSION "\0\0\0\6\0\4\0\0\1n"
+#define LINE "GET / HTTP/1.1\r\n"
+    static const struct {
+        const char *text;
+        size_t size;
+    } cases[] = {
+        CASE("\x17"),
+        CASE("\x80"),
+        CASE("\x16\2"),
+        CASE("\x16\3\5"),
+        CASE("\x16\3\1\0\0"),
+        CASE("\x16\3\1\x41"),
+        CASE("\x16\3\1\x40\1"),
+        CASE("\x16\3\1\0\1\1\x17"),
+        CASE(RECORD "\2"),
+        CASE(RECORD "\1\1"),
+        CASE(RECORD "\1\0\0\x34"),
+        CASE(RECORD "\1\0\0\x35\2"),
+        CASE(RECORD "\1\0\0\x35\3\5"),
+        CASE(RECORD "\1\0\0\x35" RANDOM "\1"),
+        CASE(TO_SESSION "\x21"),
+        CASE(TO_SESSION "\0\1"),
+        CASE(TO_SESSION "\0\0\0"),
+        CASE(TO_SESSION "\0\0\3"),
+        CASE(TO_SESSION "\0\0\2\x13\1\0"),
+        CASE(TO_SESSION "\0\0\2\x13\1\1\0\1"),
+        CASE(TO_EXTENSION "\0\x15\0\x28"),
+        CASE(TO_EXTENSION "\0\0\0\5"),
+        CASE(NAMED "\0\0"),
+        CASE(NAMED "\0\x15\0\x26"),
+        CASE("{"),
+        CASE(" "),
+        CASE("\r\n\r"),
+        CASE("key="),
+        CASE("SSH-2.0-client\r"),
+        CASE("AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA"),
+        CASE("EHLO m"),
+        CASE("GET  "),
+        CASE("GET *x"),
+        CASE("GET https"),
+        CASE("GET /\r"),
+        CASE("GET / X"),
+        CASE("PRI * HTTP/2"),
+        CASE(LINE "\r"),
+        CASE(LINE ":"),
+        CASE(LINE "X\r"),
+        CASE(LINE "X("),
+        CASE(LINE "Host: \r"),
+        CASE(LINE "Host: .\r"),
+        CASE(LINE "Host: a 8"),
+    };
+
+    (void)state;
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        const struct reading reading =
+            parser_read((const uint8_t *)cases[i].text, cases[i].size, 1);
+
+        if (reading.last != HELLO_FAIL || reading.passed != cases[i].size - 1)
+            fail_msg("case %zu passes %zu of %zu bytes", i, reading.passed, cases[i].size);
+    }
+}
+
+static void a_method_is_any_short_token(void **state)
+{
+    char head[] = "?AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA / HTTP/1.1\r\nHost: a\r\n\r\n";
+
+    (void)state;
+    for (int byte = ' '; byte < 256; byte++) {
+        head[0] = (char)byte;
+        assert_int_equal(parser_read((const uint8_t *)head, strlen(head), 0).last,
+                         isalnum(byte) || strchr("!#$%&'*+-.^_`|~", byte) ? HELLO_DONE
+                                                                          : HELLO_FAIL);
+    }
+}
+
+/* Small numbers make lengths that only just fit, and the letters spell a request's words. */
+static uint8_t random_byte(struct random *random)
+{
+    static const char letters[] = "\r\n\t :./*hostHOST80";
+    const uint8_t choices[] = {0, random_below(random, 16), random_below(random, 80),
+                               random_below(random, 256),
+                               letters[random_below(random, sizeof(letters) - 1)]};
+
+    return RANDOM_PICK(random, choices);
+}
+
+/* From a part of something sound, it goes on with any bytes that the parser takes. */
+static struct bytes passing_prefix(struct random *random)
+{
+    static const struct bytes heads[] = {
+        {"\r\nGET http://a.test:80/ HTTP/1.1\r\nX: y\r\nHost: a.test:80 \r\n", 57},
+        {"OPTIONS * HTTP/1.0\nHost:.", 25},
+        {"\x16\3\1\x40\0\1\0\0", 8},
+    };
+    const bool from_hello = random_below(random, 4) == 0;
+    struct bytes prefix = from_hello ? random_hello("a", random) : RANDOM_PICK(random, heads);
+    struct hello hello = {0};
+
+    if (from_hello)
+        prefix = in_records(&prefix, random);
+    prefix.size = random_below(random, prefix.size + 1);
+    for (size_t i = 0; i < prefix.size; i++)
+        assert_true(try_byte(&hello, prefix.data[i]) != HELLO_FAIL);
+    for (size_t tries = random_below(random, 400); tries && !is_complete(&hello); tries--) {
+        const uint8_t byte = random_byte(random);
+
+        if (try_byte(&hello, byte) != HELLO_FAIL)
+            put(&prefix, &byte, 1);
+    }
+    return prefix;
+}
+
+static void every_prefix_that_passes_can_be_completed(void **state)
+{
+    (void)state;
+    for (uint64_t seed = 0; seed < PREFIXES; seed++) {
+        const struct bytes prefix = passing_prefix(&(struct random){seed});
+
+        if (!can_be_completed(prefix.data, prefix.size))
+            fail_msg("seed %ju is a dead end", (uintmax_t)seed);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -319,6 +461,9 @@ int main(void)
         cmocka_unit_test(early_data_does_not_end_the_check),
         cmocka_unit_test(a_second_hello_cannot_pass_for_finished),
         cmocka_unit_test(a_request_head_gives_its_hosts_or_fails),
+        cmocka_unit_test(it_fails_at_the_first_impossible_byte),
+        cmocka_unit_test(a_method_is_any_short_token),
+        cmocka_unit_test(every_prefix_that_passes_can_be_completed),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
