@@ -58,6 +58,7 @@ static const char *const program_names[PROGRAM_COUNT] = {
     [PROGRAM_TO_GUEST] = "egress_to_guest", [PROGRAM_PROBE] = "egress_probe",
     [PROGRAM_VETH] = "egress_veth",         [PROGRAM_LOOPBACK] = "egress_loopback",
     [PROGRAM_UNIX_CONNECT] = "egress_unix", [PROGRAM_UNIX_SENDMSG] = "egress_unix_to",
+    [PROGRAM_STAMP] = "egress_stamp",
 };
 
 DEFINE_CLEANUP(struct egress_bpf *, egress_bpf__destroy)
