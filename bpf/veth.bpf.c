@@ -5,6 +5,7 @@
  */
 #include "flows.h"
 #include "host.h"
+#include "stamp.h"
 
 static __noinline int refuse_frame(const struct sandbox *sandbox, const struct packet *packet,
                                    enum reason fault, enum reason reason)
@@ -57,28 +58,44 @@ static long find_slot(__u32 index, struct sandbox_ref *ref)
     return slot && slot->id == ref->id;
 }
 
-/* Judges a socket's packet again, now that it is known to be for the host. */
-static __noinline int check_to_host(struct __sk_buff *skb, const struct packet *packet)
+static __always_inline bool sandbox_in_slot(__u32 index, struct sandbox *sandbox)
 {
+    const struct sandbox_slot *slot = bpf_map_lookup_elem(&sandboxes, &index);
+
+    return slot && sandbox_from_ref((struct sandbox_ref){index, slot->id}, sandbox);
+}
+
+static __always_inline bool sandbox_of_socket(const struct socket_state *state,
+                                              struct sandbox *sandbox)
+{
+    struct sandbox_ref ref = {.id = state->sandbox};
+
+    bpf_loop(MAX_SANDBOXES, find_slot, &ref, 0);
+    return sandbox_from_ref(ref, sandbox);
+}
+
+/*
+ * Judges a socket's packet again, now that it is known to be for the host. Sandboxes can share a
+ * veth with each other and with other processes, so the socket decides, or else its stamp.
+ */
+static __noinline int check_to_host(struct __sk_buff *skb, const struct packet *packet, __u32 stamp)
+{
+    const struct socket_state *state = NULL;
     struct bpf_sock *sk = skb->sk;
+    struct sandbox sandbox;
+    bool raw = stamp_sender(stamp) == SENDER_SANDBOX_RAW;
 
     if (sk)
         sk = bpf_sk_fullsock(sk);
-
-    const struct socket_state *state = sk ? bpf_sk_storage_get(&sockets, sk, 0, 0) : NULL;
-    if (!sk || !state)
+    if (sk) {
+        state = bpf_sk_storage_get(&sockets, sk, 0, 0);
+        raw = sk->type == SOCK_RAW;
+    }
+    if (state ? !sandbox_of_socket(state, &sandbox)
+              : !stamp_has_slot(stamp) || !sandbox_in_slot(stamp & STAMP_SLOT, &sandbox))
         return TC_NEXT;
 
-    /* Sandboxes can share a veth with each other and with other processes, so the socket decides.
-     */
-    struct sandbox_ref ref = {.id = state->sandbox};
-    struct sandbox sandbox;
-
-    bpf_loop(MAX_SANDBOXES, find_slot, &ref, 0);
-    if (!sandbox_from_ref(ref, &sandbox))
-        return TC_NEXT;
-
-    const bool raw = sk->type == SOCK_RAW, tcp = !raw && sk->protocol == IPPROTO_TCP;
+    const bool tcp = !raw && packet->to.protocol == IPPROTO_TCP;
     const struct conn_state conn = {
         .admitted = true, .checking = tcp, .raw = raw, .dry_run = true, .to_host = true};
     struct attempt attempt = {.to = packet->to,
@@ -94,7 +111,8 @@ static __noinline int check_to_host(struct __sk_buff *skb, const struct packet *
 }
 
 /* A later fragment is of no use without the first, and a SYN with ACK answers a caller. */
-static __always_inline int check_socket_packet(struct __sk_buff *skb, struct packet *packet)
+static __always_inline int check_socket_packet(struct __sk_buff *skb, struct packet *packet,
+                                               __u32 stamp)
 {
     packet->takes_fragments = true;
 
@@ -104,7 +122,18 @@ static __always_inline int check_socket_packet(struct __sk_buff *skb, struct pac
         !reaches_host(skb, packet, skb->pkt_type == PACKET_HOST) ||
         scope_has(HOST_SCOPE, &packet->to.address) || is_discovery(skb, packet, true))
         return TC_NEXT;
-    return check_to_host(skb, packet);
+    return check_to_host(skb, packet, stamp);
+}
+
+/*
+ * Another filter at the workload's end can overwrite the stamp, and without ARP the link is dead.
+ * So ARP needs none, unless it came through the driver's NAPI queue, where frames lose their
+ * socket.
+ */
+static __always_inline bool is_kernel_arp(const struct __sk_buff *skb, enum sender sender)
+{
+    return skb->protocol == bpf_htons(ETH_P_ARP) && !skb->sk &&
+           (sender == SENDER_KERNEL || !skb->napi_id);
 }
 
 /* On ingress at the host's end of a veth: PACKET_QDISC_BYPASS skips the workload's own end. */
@@ -112,18 +141,21 @@ SEC("tc")
 int egress_veth(struct __sk_buff *skb)
 {
     const struct bpf_sock *sk = skb->sk;
-    const bool from_ip_socket = sk && (sk->family == AF_INET || sk->family == AF_INET6);
+    const __u32 stamp = skb->tc_index;
+    const enum sender sender = sk ? socket_sender(sk) : stamp_sender(stamp);
+    const bool from_ip_socket = sender == SENDER_IP_SOCKET || stamp_has_slot(sender);
 
-    if (from_ip_socket ? continues_connection(skb) : !sk && skb->protocol == bpf_htons(ETH_P_ARP))
+    skb->tc_index = 0;
+    if (from_ip_socket ? continues_connection(skb) : is_kernel_arp(skb, sender))
         return TC_NEXT;
 
     struct packet packet = {.network = ETH_HLEN};
     if (from_ip_socket)
-        return check_socket_packet(skb, &packet);
+        return check_socket_packet(skb, &packet, stamp);
 
     const enum reason fault = parse_packet(skb, &packet);
 
-    if (!sk && fault == REASON_OK && is_kernel_reply(skb, &packet))
+    if (sender == SENDER_KERNEL && fault == REASON_OK && is_kernel_reply(skb, &packet))
         return TC_NEXT;
 
     const __u32 ifindex = skb->ifindex;
@@ -133,6 +165,53 @@ int egress_veth(struct __sk_buff *skb)
     if (!ref || !sandbox_from_ref(*ref, &sandbox))
         return TC_ACT_SHOT;
     return refuse_frame(&sandbox, &packet, fault, REASON_RAW_FRAME);
+}
+
+/*
+ * GRO joins frames that have the same headers and hash, and keeps the first one's stamp. A written
+ * frame has no hash or that of its headers. TCP picks one at random; the rest get another here.
+ */
+static __always_inline void keep_apart_in_gro(struct __sk_buff *skb, const struct bpf_sock *sk)
+{
+    if (sk->type != SOCK_STREAM)
+        bpf_set_hash(skb, ~bpf_get_hash_recalc(skb));
+}
+
+static __always_inline __u32 stamp_for_socket(struct __sk_buff *skb, struct bpf_sock *sk)
+{
+    /* Each sandbox in the namespace has this filter, and knows only its own sockets. */
+    if (stamp_has_slot(skb->tc_index))
+        return skb->tc_index;
+    sk = bpf_sk_fullsock(sk);
+    if (!sk)
+        return SENDER_IP_SOCKET;
+    if (skb->tc_index != SENDER_IP_SOCKET)
+        keep_apart_in_gro(skb, sk);
+    if (continues_connection(skb))
+        return SENDER_IP_SOCKET;
+
+    const __u32 index = skb->tc_classid;
+    const struct sandbox_slot *slot = bpf_map_lookup_elem(&sandboxes, &index);
+    const struct socket_state *state = bpf_sk_storage_get(&sockets, sk, 0, 0);
+
+    if (!slot || !state || state->sandbox != slot->id)
+        return SENDER_IP_SOCKET;
+    return (sk->type == SOCK_RAW ? SENDER_SANDBOX_RAW : SENDER_SANDBOX) | index;
+}
+
+/* On egress at the workload's end of a veth. The filter's class id names the slot. */
+SEC("tc")
+int egress_stamp(struct __sk_buff *skb)
+{
+    struct bpf_sock *sk = skb->sk;
+
+    if (!sk)
+        skb->tc_index = SENDER_KERNEL;
+    else if (socket_sender(sk) == SENDER_IP_SOCKET)
+        skb->tc_index = stamp_for_socket(skb, sk);
+    else
+        skb->tc_index = SENDER_UNKNOWN;
+    return TC_NEXT;
 }
 
 /*
@@ -150,11 +229,9 @@ int egress_loopback(struct __sk_buff *skb)
         address_is_loopback(&packet.to.address))
         return TC_NEXT;
 
-    const __u32 index = skb->tc_classid;
-    const struct sandbox_slot *slot = bpf_map_lookup_elem(&sandboxes, &index);
     struct sandbox sandbox;
 
-    if (!slot || !sandbox_from_ref((struct sandbox_ref){index, slot->id}, &sandbox))
+    if (!sandbox_in_slot(skb->tc_classid, &sandbox))
         return TC_ACT_SHOT;
     if (fault == REASON_OK && is_local(&sandbox, &packet.from.address) &&
         is_local(&sandbox, &packet.to.address))

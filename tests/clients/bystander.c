@@ -1,8 +1,9 @@
 /*
- * bystander cgroup PATH | link INTERFACE
+ * bystander cgroup PATH | link INTERFACE | xdp INTERFACE
  *
  * Plays another tool that uses BPF. On a cgroup, its program drops outbound packets of more than
- * 1,000 bytes. On a link, it goes first at TCX ingress and accepts every frame.
+ * 1,000 bytes. On a link, it goes first at TCX ingress and accepts every frame. With `xdp`
+ * it passes every frame in the driver, prints "attached" and stays until it is killed.
  */
 #include <fcntl.h>
 #include <linux/bpf.h>
@@ -32,6 +33,11 @@ static const struct bpf_insn accept_all[] = {
     {BPF_JMP | BPF_EXIT, 0, 0, 0, 0},
 };
 
+static const struct bpf_insn pass_all[] = {
+    {BPF_ALU64 | BPF_MOV, BPF_REG_0, 0, 0, XDP_PASS},
+    {BPF_JMP | BPF_EXIT, 0, 0, 0, 0},
+};
+
 static uint32_t load(enum bpf_prog_type type, const struct bpf_insn *code, size_t size)
 {
     static union bpf_attr request;
@@ -46,11 +52,26 @@ static uint32_t load(enum bpf_prog_type type, const struct bpf_insn *code, size_
     return (uint32_t)fd;
 }
 
+static int hold_xdp(const char *interface)
+{
+    static union bpf_attr request;
+
+    request.link_create.prog_fd = load(BPF_PROG_TYPE_XDP, pass_all, sizeof(pass_all));
+    request.link_create.target_ifindex = if_nametoindex(interface);
+    request.link_create.attach_type = BPF_XDP;
+    require("attach", status_of(syscall(SYS_bpf, BPF_LINK_CREATE, &request, sizeof(request))));
+    puts("attached");
+    fflush(stdout);
+    return pause();
+}
+
 int main(int argc, char **argv)
 {
     static union bpf_attr request;
 
     require("usage", argc == 3 ? 0 : -EINVAL);
+    if (strcmp(argv[1], "xdp") == 0)
+        return hold_xdp(argv[2]);
     if (strcmp(argv[1], "cgroup") == 0) {
         request.target_fd = (uint32_t)open(argv[2], O_RDONLY);
         request.attach_bpf_fd = load(BPF_PROG_TYPE_CGROUP_SKB, drop_large, sizeof(drop_large));

@@ -48,8 +48,9 @@ static inline void add_transport(struct packet *packet, const char *kind)
 {
     const uint16_t from = as_ipv4(&packet->source)->sin_port;
     const uint16_t to = as_ipv4(&packet->destination)->sin_port;
+    const bool is_ack = strcmp(kind, "ack") == 0;
 
-    prepend(packet, PAYLOAD, strlen(PAYLOAD));
+    prepend(packet, PAYLOAD, is_ack ? 0 : strlen(PAYLOAD));
     packet->has_options = strcmp(kind, "options-udp") == 0;
     packet->is_fragment = strcmp(kind, "fragment") == 0;
     if (strcmp(kind, "udp") == 0 || packet->has_options || packet->is_fragment) {
@@ -58,9 +59,9 @@ static inline void add_transport(struct packet *packet, const char *kind)
 
         packet->protocol = IPPROTO_UDP;
         prepend(packet, &udp, sizeof(udp));
-    } else if (strcmp(kind, "syn") == 0 || strcmp(kind, "syn-ack") == 0) {
+    } else if (is_ack || strcmp(kind, "syn") == 0 || strcmp(kind, "syn-ack") == 0) {
         const struct tcphdr tcp = {
-            .source = from, .dest = to, .doff = 5, .syn = 1, .ack = strcmp(kind, "syn-ack") == 0};
+            .source = from, .dest = to, .doff = 5, .syn = !is_ack, .ack = strcmp(kind, "syn") != 0};
 
         packet->protocol = IPPROTO_TCP;
         prepend(packet, &tcp, sizeof(tcp));

@@ -1,10 +1,10 @@
 /*
  * rawsend KIND SOURCE SOURCE_PORT DESTINATION PORT [ROUTE_TO]
  *
- * Writes one packet, IP header and all, to a raw socket. KIND is udp, syn, syn-ack, ping, fragment
- * (of a UDP datagram, not the first), options-udp (behind IP options or a destination options
- * header) or the number of an IP protocol. ROUTE_TO is the address given to sendto(), when that
- * should differ from the header's.
+ * Writes one packet, IP header and all, to a raw socket. KIND is udp, syn, syn-ack, ack (with no
+ * data), ping, fragment (of a UDP datagram, not the first), options-udp (behind IP options or a
+ * destination options header) or the number of an IP protocol. ROUTE_TO is the address given to
+ * sendto(), when that should differ from the header's.
  */
 #include "packet.h"
 

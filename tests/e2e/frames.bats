@@ -282,6 +282,7 @@ END
 
     gets_out "${FRAME[@]}"
     gets_out framesend lo 00:00:00:00:00:00 udp "$DENIED4" 7 "$BOX4" 9
+    assert_equal "$(in_box box tc filter show dev eth0 egress)" ''
 }
 
 @test "a namespace that two sandboxes share stays guarded until both are gone" {
@@ -337,24 +338,90 @@ END
     assert_stopped "${FRAME[@]}"
 }
 
-@test "with GRO on the host's end, attach warns and status says so until it is off" {
-    ethtool -K box gro on
-    attach_box box
-    assert_stderr --regexp 'not covered: frames .* on eth0: GRO'
-    assert_gaps 'length == 1'
-    assert_stopped "${FRAME[@]}"
-
-    ethtool -K box gro off
-    assert_gaps '. == []'
+# The driver sends TCP through GRO only if the other end has no TSO.
+turn_on_gro() {
+    ethtool -K box gro on rx-udp-gro-forwarding on
+    in_box box ethtool -K eth0 tso off
 }
 
-@test "a workload that cannot write frames is warned of GRO too" {
-    spawn in_box box setpriv --bounding-set=-all sock mark ready await never
-    wait_until test -e ready
-    ethtool -K box gro on
-    attach_box box
-    assert_stderr --regexp 'on eth0: GRO.*drop allowed traffic'
-    assert_gaps 'length == 1'
+turn_on_xdp() {
+    spawn bystander xdp box >xdp.log
+    wait_until grep -q attached xdp.log
+}
+
+assert_allowed_traffic_passes() {
+    ip neighbour flush dev box
+    in_box box ip neighbour flush dev eth0
+    head -c 1000000 /dev/zero >upload
+    for family in -4 -6; do
+        run_command in_box box curl -sS "$family" --data-binary @upload https://allowed.test/
+        assert_output 'received 1000000'
+    done
+    run_command in_box box sock pad 9000 open udp4 connect "$OTHER4" 7 "${ECHO[@]}"
+    run_command in_far sock open tcp4 try connect "$BOX4" 9
+    assert_output 'connect: Connection refused'
+    assert_gaps '. == []'
+    assert_json '.totals.denied == 0'
+}
+
+# With no socket, an empty segment and ARP look like the kernel's own.
+assert_no_frame_passes() {
+    local bypass
+
+    far_forget
+    for bypass in '' -b; do
+        in_box box "${FRAME[@]}" ${bypass:+"$bypass"}
+        in_box box framesend ${bypass:+"$bypass"} eth0 "$MAC" ack "$BOX4" 4000 "$DENIED4" 7
+        in_box box "${FRAME[@]}" ${bypass:+"$bypass"} -t 0x0806
+    done
+    wait_until has_frame_denials 6
+    refute_far_received "dst=$DENIED4"
+}
+
+@test "with GRO on the host's end, allowed traffic passes and no written frame does" {
+    turn_on_gro
+    gets_out framesend -b eth0 "$MAC" ack "$BOX4" 4000 "$DENIED4" 7
+    attach_box box --allow allowed.test --allow "$OTHER4"
+    assert_allowed_traffic_passes
+    assert_no_frame_passes
+}
+
+@test "so it is with an XDP program, and GRO, that come after the attach" {
+    attach_box box --allow allowed.test --allow "$OTHER4"
+    turn_on_xdp
+    assert_allowed_traffic_passes
+    turn_on_gro
+    assert_allowed_traffic_passes
+    assert_no_frame_passes
+}
+
+@test "with no socket on a packet, the host's listeners stay closed to just the right sandbox" {
+    local -r unlisted=192.0.2.130 inside=(nsenter --net="$NETNS")
+
+    ip route add local "$unlisted" dev box
+    start_server tcp4 "$unlisted" 9000
+    start_server udp4 "$unlisted" 9000
+    make_cgroup sidecar
+    attach_box box --allow @internet
+    attach_cgroup sidecar --netns "$NETNS" --allow @internet --allow '@host tcp 9000'
+    turn_on_xdp
+
+    run_command in_box box sock open tcp4 nonblocking try connect "$unlisted" 9000 \
+        open udp4 sendto "$unlisted" 9000 secret
+    assert_denial ".sandbox == \"box\" and .layer == \"tc\" and .protocol == \"tcp\""
+    assert_denial ".sandbox == \"box\" and .layer == \"tc\" and .protocol == \"udp\""
+    run_command in_cgroup sidecar "${inside[@]}" sock open tcp4 connect "$unlisted" 9000 "${ECHO[@]}"
+    run_command "${inside[@]}" sock open udp4 connect "$unlisted" 9000 "${ECHO[@]}"
+    run cat tcp4-9000.log udp4-9000.log
+    assert_output $'accepted\ngot hello\ngot hello'
+}
+
+@test "an ingress qdisc on the workload's end leaves the link working and guarded, and is named" {
+    in_box box tc qdisc add dev eth0 ingress
+    attach_box box --allow "$OTHER4"
+    assert_stderr --regexp 'on eth0: .*ingress qdisc'
+    run_command in_box box sock open tcp4 connect "$OTHER4" 7 "${ECHO[@]}"
+    assert_stopped "${FRAME[@]}"
 }
 
 @test "allowed traffic passes the guard when the kernel segments it in software" {

@@ -1,13 +1,10 @@
 #include "datapath/links.h"
 
 #include <fcntl.h>
-#include <linux/ethtool.h>
 #include <linux/net_namespace.h>
 #include <linux/rtnetlink.h>
-#include <linux/sockios.h>
 #include <net/if_arp.h>
 #include <string.h>
-#include <sys/ioctl.h>
 
 #include "base/alloc.h"
 #include "base/netns.h"
@@ -97,16 +94,6 @@ int links_set_down(uint32_t index)
     header->ifi_index = (int)index;
     header->ifi_change = IFF_UP;
     return netlink_route(NETNS_OWN, request, NULL, NULL);
-}
-
-bool links_has_gro(uint32_t index)
-{
-    AUTO_CLOSE const int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    struct ethtool_value value = {.cmd = ETHTOOL_GGRO};
-    struct ifreq request = {.ifr_data = (char *)&value};
-
-    return fd >= 0 && if_indextoname(index, request.ifr_name) &&
-           ioctl(fd, SIOCETHTOOL, &request) == 0 && value.data;
 }
 
 static int read_id(const struct nlmsghdr *message, void *context)

@@ -31,8 +31,5 @@ void link_list_clear(struct link_list *list);
 int links_get(uint32_t index, struct link *link);
 int links_set_down(uint32_t index);
 
-/* Of a link in the caller's own namespace. XDP on a veth turns GRO on too. */
-bool links_has_gro(uint32_t index);
-
 /* The number that `netns` has for the caller's own namespace, or -ENOENT when it has none. */
 int links_own_netns_id(int netns);

@@ -123,15 +123,24 @@ static int put_filter(const struct kernel *kernel, const struct tc_hook *hook, u
     return netlink_route(hook->netns, request, NULL, NULL);
 }
 
-static int attach_filter(const struct kernel *kernel, const struct tc_hook *hook)
+static int put_clsact(const struct tc_hook *hook, uint16_t flags)
 {
     _Alignas(struct nlmsghdr) char buffer[NETLINK_REQUEST_SIZE];
-    int result = netlink_route(
-        hook->netns, begin_request(buffer, RTM_NEWQDISC, NLM_F_CREATE | NLM_F_EXCL, hook, 0), NULL,
-        NULL);
+
+    return netlink_route(hook->netns, begin_request(buffer, RTM_NEWQDISC, flags, hook, 0), NULL,
+                         NULL);
+}
+
+static int attach_filter(const struct kernel *kernel, const struct tc_hook *hook)
+{
+    int result = put_clsact(hook, NLM_F_CREATE | NLM_F_EXCL);
 
     if (result < 0 && result != -EEXIST)
         return result;
+
+    /* An `ingress` qdisc in its place would take a filter for egress, and run it on ingress. */
+    if (result == -EEXIST && hook->egress && put_clsact(hook, 0) == -EINVAL)
+        return -EBUSY;
 
     const uint32_t known = result == -EEXIST ? find_filter(hook).priority : 0;
     if (known)

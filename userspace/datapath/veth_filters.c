@@ -33,6 +33,16 @@ static struct tc_hook loopback_hook(const struct veth_filters *filters)
     };
 }
 
+static struct tc_hook stamp_hook(const struct veth_filters *filters, const struct link *link)
+{
+    struct tc_hook hook = loopback_hook(filters);
+
+    hook.ifindex = link->index;
+    hook.egress = true;
+    hook.program = PROGRAM_STAMP;
+    return hook;
+}
+
 static bool is_veth(const struct link *link)
 {
     return strcmp(link->kind, "veth") == 0;
@@ -118,12 +128,16 @@ void veth_filters_open(struct veth_filters *filters, const struct slot *slot)
 }
 
 /* The entry comes first and goes last, so the map lists every filter that there is. */
-static int filter_veth(const struct slot *slot, const struct link *link, bool must_hold,
+static int filter_veth(const struct veth_filters *filters, const struct link *link, bool must_hold,
                        struct error *error)
 {
-    const struct tc_hook hook = veth_hook(link->peer);
+    const struct slot *slot = filters->slot;
+    const struct tc_hook stamp = stamp_hook(filters, link), hook = veth_hook(link->peer);
     int result = name_slot(slot, link->peer);
 
+    /* With no stamps the host's end only drops more, and gap_of() says so. */
+    if (result == 0)
+        tc_attach(&slot->tables->kernel, &stamp);
     if (result == 0)
         result = tc_attach(&slot->tables->kernel, &hook);
     if (result == 0 || result == -ENODEV)
@@ -151,7 +165,7 @@ static int filter_veths(const struct veth_filters *filters, const struct link_li
             continue;
 
         const int filtered =
-            has_veth(filters, link->peer) ? 0 : filter_veth(filters->slot, link, must_hold, error);
+            has_veth(filters, link->peer) ? 0 : filter_veth(filters, link, must_hold, error);
         if (filtered == 0)
             APPEND(now->veths, now->count, link->peer);
         else if (filtered != -ENODEV)
@@ -192,12 +206,26 @@ int veth_filters_update(struct veth_filters *filters, int netns, bool must_hold,
     return result < 0 ? error_errno(error, result, "cannot guard the namespace's loopback") : 0;
 }
 
-void veth_filters_leave(struct veth_filters *filters, bool keeps_loopback)
+static int detach_inside(const struct veth_filters *filters)
 {
+    CLEANUP(link_list_clear) struct link_list links = {0};
+    const struct kernel *kernel = &filters->slot->tables->kernel;
     const struct tc_hook loopback = loopback_hook(filters);
 
-    if (filters->on_loopback && !keeps_loopback)
-        OFF_LOOP(tc_detach(&filters->slot->tables->kernel, &loopback));
+    links_list(filters->netns, &links);
+    for (size_t i = 0; i < links.count; i++) {
+        const struct tc_hook stamp = stamp_hook(filters, &links.items[i]);
+
+        if (is_veth(&links.items[i]))
+            tc_detach(kernel, &stamp);
+    }
+    return filters->on_loopback ? tc_detach(kernel, &loopback) : 0;
+}
+
+void veth_filters_leave(struct veth_filters *filters, bool keeps_filters)
+{
+    if (filters->netns >= 0 && !keeps_filters)
+        OFF_LOOP(detach_inside(filters));
     free(filters->veths);
     *filters = (struct veth_filters){.slot = filters->slot, .netns = -1};
     veth_filters_collect_later(filters->slot->tables);
@@ -213,11 +241,12 @@ void veth_filters_close(struct veth_filters *filters, bool at_once)
     by_slot[filters->slot->ref.slot] = NULL;
     if (filters->slot->pinned->host_network)
         return;
-    veth_filters_leave(filters, false);
+    /* The host's end first, since it relies on the stamps. */
     if (at_once && are_known)
         collect_from(&tables->kernel, veths, count);
     else if (at_once)
         veth_filters_collect(tables);
+    veth_filters_leave(filters, false);
 }
 
 bool veth_filters_lead_to(const struct slot *slot, int netns)
@@ -239,21 +268,22 @@ bool veth_filters_lead_to(const struct slot *slot, int netns)
 static const char *gap_of(const struct veth_filters *filters, const struct link *link, int host,
                           bool writes_frames)
 {
-    const struct tc_hook hook = veth_hook(link->peer);
+    const struct kernel *kernel = &filters->slot->tables->kernel;
+    const struct tc_hook stamp = stamp_hook(filters, link), hook = veth_hook(link->peer);
 
     if (link->index == LOOPBACK_IFINDEX || !link->is_up || strcmp(link->kind, "dummy") == 0 ||
         (is_veth(link) && link->peer_netns < 0))
         return NULL;
     if (ends_at_host(link, host) && !has_veth(filters, link->peer))
         return "the host's end cannot be guarded, so the daemon keeps it down";
-    if (ends_at_host(link, host) && links_has_gro(link->peer))
-        return "GRO or XDP on the host's end hides the sender from the guard, which may then drop allowed traffic too; turn it off";
+    if (ends_at_host(link, host) && tc_standing(kernel, &stamp) == TC_ABSENT)
+        return "its own end lacks the filter that names a frame's sender, so the guard may drop allowed traffic too; remove any ingress qdisc there, and attach again";
     if (!writes_frames)
         return NULL;
     if (!ends_at_host(link, host))
         return "it has no end in the host's network namespace to guard";
 
-    const enum tc_standing standing = tc_standing(&filters->slot->tables->kernel, &hook);
+    const enum tc_standing standing = tc_standing(kernel, &hook);
     if (standing == TC_ABSENT)
         return "the guard on the host's end has been removed";
     if (standing == TC_BEHIND)

@@ -1,6 +1,6 @@
 /*
  * The TC filters of a cgroup that has a network namespace of its own: one on its loopback, and one
- * on the host's end of each veth. Call these in a task.
+ * on each end of each veth. Call these in a task.
  */
 #pragma once
 
@@ -24,8 +24,8 @@ void veth_filters_open(struct veth_filters *filters, const struct slot *slot);
 int veth_filters_update(struct veth_filters *filters, int netns, bool must_hold,
                         struct error *error);
 
-/* Lets go of the namespace, and of the filters in it unless `keeps_loopback`. */
-void veth_filters_leave(struct veth_filters *filters, bool keeps_loopback);
+/* Lets go of the namespace, and of the filters in it unless `keeps_filters`. */
+void veth_filters_leave(struct veth_filters *filters, bool keeps_filters);
 
 /* Removes them all: those on veths a second later, unless `at_once`. */
 void veth_filters_close(struct veth_filters *filters, bool at_once);
