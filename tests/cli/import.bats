@@ -2,36 +2,7 @@
 # `import` of other tools' files.
 
 load ../lab/common
-
-setup() {
-    SAMPLES=$REPO/tests/fixtures/import
-    cd "$BATS_TEST_TMPDIR" || return
-}
-
-# imports OPTION... -- RULE...: standard input becomes exactly those rules.
-imports() {
-    local options=()
-    while [[ $1 != -- ]]; do
-        options+=("$1")
-        shift
-    done
-    run_egressctl import "${options[@]}"
-    echo "$output" >imported.policy
-    assert_equal "$(sed '/^#/d; /^$/d' imported.policy)" "$(printf '%s\n' "${@:2}")"
-}
-
-# manifest API KIND NAME SPEC
-manifest() {
-    printf -- '---\n{apiVersion: %s, kind: %s, metadata: {name: %s}, spec: {%s}}\n' "$@"
-}
-
-kubernetes() {
-    manifest networking.k8s.io/v1 NetworkPolicy "$@"
-}
-
-cilium() {
-    manifest cilium.io/v2 CiliumNetworkPolicy "$@"
-}
+load import
 
 @test "each sample is detected and gives its valid policy, however it was saved" {
     cp "$SAMPLES/squid.sites" .
@@ -111,8 +82,8 @@ END
 @test "Codex's older table, and its limited mode" {
     local -r lists=$'[network_proxy.policy]\nallowed_domains = ["*.example"]\ndenied_domains = ["a.example"]'
 
-    imports -- 'allow *.example tcp any' 'deny a.example' <<<"$lists"
-    imports -- 'deny a.example' <<<$'[network_proxy]\nmode = "limited"\n'"$lists"
+    imports -- 'allow *.example tcp any' 'deny a.example' <<<$'[network_proxy]\nenabled = true\n'"$lists"
+    imports -- 'deny a.example' <<<$'[network_proxy]\nenabled = true\nmode = "limited"\n'"$lists"
     imports -- 'deny a.example' <<<$'[network_proxy]\nenabled = false\n'"$lists"
 }
 
@@ -162,12 +133,6 @@ END
 }
 
 @test "a bad file or bad usage prints no policy" {
-    refused() {
-        run_egressctl 2 import "${@:2}"
-        assert_output ''
-        assert_stderr --partial "$1"
-    }
-
     refused 'cannot read it' missing
     refused 'binary file' "$BUILD/egressctl"
     refused 'line 2 is not valid JSON' <<<'{"network": {"allowedDomains": ['
@@ -175,6 +140,8 @@ END
     refused 'not valid YAML' --from cilium <<<'a: ['
     refused 'contains itself' --from cilium <<<'&a [*a]'
     refused 'line 2 has a key for the second time' --from cilium <<<$'a: 1\na: 2'
+    refused '<< is not a mapping' < <(kubernetes a 'egress: [{<<: ports}]')
+    refused "NetworkPolicy 'a' twice" < <(kubernetes a 'egress: [{}]' && kubernetes a 'egress: []')
     refused 'extends itself' <<<$'[permissions.a]\nextends = "a"'
     refused 'no network policy' < <(manifest projectcalico.org/v3 NetworkPolicy a '')
     refused 'neither a plain list' <<<$'{"blocked": [\n"ads.example"\n]}'

@@ -55,6 +55,11 @@ END
 END
     mirrors conda
     assert_output $'allow one.example tcp 443\nallow two.example tcp 8443'
+
+    sed -i 's/{"channels"/{"offline": true, "channels"/' conda
+    mirrors conda
+    assert_output ''
+    assert_stderr --partial offline
 }
 
 @test "a client that is missing or fails is an error" {

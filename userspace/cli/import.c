@@ -26,6 +26,7 @@ static int load(struct import *import, struct error *error)
 
     if (result < 0)
         return error_errno(error, result, "cannot read it");
+    import->input_size = size;
     return policy_text_decode(&import->text, size, error);
 }
 
@@ -37,33 +38,30 @@ static int report_failure(const char *source, const struct error *error, int sta
     return status;
 }
 
-static void print_json(const struct import *import, const struct import_format *format)
+static void print_json(const struct import *import, const char *format, const char *policy)
 {
     json_t *skipped = json_array(), *reason;
     const char *entry;
-    struct text_stream stream;
 
-    import_print(import, format, text_stream_open(&stream));
     json_object_foreach(import->skipped, entry, reason)
         json_array_append_new(skipped, json_pack("{ss sO}", "entry", entry, "reason", reason));
 
-    AUTO_FREE char *policy = text_stream_close(&stream);
     AUTO_JSON json_t *report =
-        json_pack("{ss ss so}", "format", format->name, "policy", policy, "skipped", skipped);
+        json_pack("{ss ss so}", "format", format, "policy", policy, "skipped", skipped);
 
     output_json(report);
 }
 
-static void print_text(const struct import *import, const struct import_format *format)
+static void print_text(const struct import *import, const char *policy)
 {
     const char *entry;
     json_t *reason;
 
-    import_print(import, format, stdout);
+    fputs(policy, stdout);
     json_object_foreach(import->skipped, entry, reason)
         log_message("not imported: %s: %s", entry, json_string_value(reason));
-    if (import->has_lost_denial)
-        log_message("a denial could not be expressed, so every allow is commented out");
+    if (import->has_lost_restriction)
+        log_message("a restriction could not be expressed, so every allow is commented out");
     else if (!import->rules)
         log_message("the policy has no rules, so it denies everything");
 }
@@ -80,14 +78,21 @@ static int convert(struct import *import, struct import_options options)
         return command_misuse(&command_import, "the format %s has nothing to --select",
                               options.format->name);
 
-    const int result = options.format->read(import, &error);
+    AUTO_FREE char *policy = NULL;
+    int result = options.format->read(import, &error);
 
+    if (result == 0 || import->excess)
+        result = import_finish(import, options.format, &policy, &error);
     if (result < 0 && !import->path)
         return report_failure(options.format->name, &error, EXIT_FAILED);
     if (result < 0)
         return report_failure(import->path, &error, result == -ELIBACC ? EXIT_FAILED : EXIT_USAGE);
-    (options.as_json ? print_json : print_text)(import, options.format);
-    return import->has_lost_denial || (options.strict && import->skipped) ? EXIT_FAILED : EXIT_DONE;
+    if (options.as_json)
+        print_json(import, options.format->name, policy);
+    else
+        print_text(import, policy);
+    return import->has_lost_restriction || (options.strict && import->skipped) ? EXIT_FAILED
+                                                                               : EXIT_DONE;
 }
 
 static int import_main(int argc, char **argv)
@@ -149,7 +154,7 @@ const struct command command_import = {
         "  --json         print one JSON object with the policy and what was left out\n"
         "  -h, --help     print this help\n"
         "\n"
-        "Exit status: 0 done, 1 failed or a denial was lost, 2 bad usage or a bad file.\n"
+        "Exit status: 0 done, 1 failed or a restriction was lost, 2 bad usage or a bad file.\n"
         "\n"
         "Examples:\n"
         "  egressctl import .claude/settings.json >agent.policy\n"

@@ -1,43 +1,29 @@
 /* CiliumNetworkPolicy and CiliumClusterwideNetworkPolicy. */
 #include "base/alloc.h"
+#include "cli/import/blocks.h"
+#include "cli/import/cilium_names.h"
 #include "cli/import/manifests.h"
 
-typedef void read_peer(struct import *import, enum import_verb verb, const json_t *peer,
-                       const char *ports);
+static const struct key spec_keys[] = {
+    {"endpointSelector", KEY_MAPPING},
+    {"nodeSelector", KEY_MAPPING},
+    {"egress", KEY_LIST},
+    {"egressDeny", KEY_LIST},
+    {"ingress", KEY_IGNORED},
+    {"ingressDeny", KEY_IGNORED},
+    {"enableDefaultDeny", KEY_IGNORED},
+    {"description", KEY_IGNORED},
+    {"labels", KEY_IGNORED},
+    {"log", KEY_IGNORED},
+    {0},
+};
 
-static void read_fqdn(struct import *import, enum import_verb verb, const json_t *peer,
-                      const char *ports)
-{
-    const char *name = json_text(peer, "matchName"), *pattern = json_text(peer, "matchPattern");
-    const char *text = name ? name : pattern;
+static const struct key rule_keys[] = {
+    {"toFQDNs", KEY_LIST},    {"toCIDR", KEY_LIST},  {"toCIDRSet", KEY_LIST},
+    {"toEntities", KEY_LIST}, {"toPorts", KEY_LIST}, {0},
+};
 
-    if (!text || json_object_size(peer) != 1 || *text == '.' || strpbrk(text, name ? "*?" : "?") ||
-        !text[strspn(text, "0123456789./")] || strchr(text, ':')) {
-        import_skip(import, verb, text ? text : "an item of toFQDNs", "Cilium takes no such name");
-        return;
-    }
-
-    /* Cilium's * stays inside one label, as a policy's does beside another character. */
-    const bool is_deep = strncmp(text, "**.", 3) == 0;
-    const bool is_one_label = strncmp(text, "*.", 2) == 0 && text[2];
-    AUTO_FREE char *destination = xasprintf("%s%s", is_one_label ? "?" : "", text + is_deep);
-
-    import_rule(import, verb, destination, *ports ? ports : "tcp any udp any");
-}
-
-static void read_cidr(struct import *import, enum import_verb verb, const json_t *peer,
-                      const char *ports)
-{
-    manifests_import_block(import, verb, json_string_value(peer), NULL, ports);
-}
-
-static void read_cidr_set(struct import *import, enum import_verb verb, const json_t *peer,
-                          const char *ports)
-{
-    if (manifests_check_keys(import, verb, peer, (const char *[]){"cidr", "except", NULL}))
-        manifests_import_block(import, verb, json_text(peer, "cidr"),
-                               json_object_get(peer, "except"), ports);
-}
+static const struct key port_group_keys[] = {{"ports", KEY_LIST}, {0}};
 
 static void read_entity(struct import *import, enum import_verb verb, const json_t *peer,
                         const char *ports)
@@ -46,7 +32,7 @@ static void read_entity(struct import *import, enum import_verb verb, const json
     const bool is_world = strcmp(entity, "world") == 0;
 
     if (strcmp(entity, "all") == 0) {
-        manifests_import_everywhere(import, verb, ports);
+        blocks_import_everywhere(import, verb, ports);
     } else if (strcmp(entity, "host") == 0) {
         import_class(import, verb, "@host", ports);
     } else if (is_world || strcmp(entity, "world-ipv4") == 0 || strcmp(entity, "world-ipv6") == 0) {
@@ -61,96 +47,138 @@ static void read_entity(struct import *import, enum import_verb verb, const json
     }
 }
 
-static const struct peer_kind {
-    const char *key;
-    read_peer *read;
-} peer_kinds[] = {
-    {"toFQDNs", read_fqdn},
-    {"toCIDR", read_cidr},
-    {"toCIDRSet", read_cidr_set},
-    {"toEntities", read_entity},
-};
-
 /* NULL if none can be imported. Rules on HTTP, DNS or TLS narrow their ports, so those are left. */
 static char *read_ports(struct import *import, enum import_verb verb, const json_t *groups)
 {
-    char *ports = NULL;
+    struct text_stream stream;
+    FILE *out = text_stream_open(&stream);
     const json_t *group;
     size_t index;
 
-    if (json_array_size(groups) == 0)
-        return xstrdup("");
     json_array_foreach(groups, index, group) {
         const json_t *listed = json_object_get(group, "ports");
 
         if (json_object_get(group, "rules"))
             import_skip(import, verb, "ports with rules for HTTP or DNS",
                         "a rule would allow every request there");
-        else if (!manifests_check_keys(import, verb, group, (const char *[]){"ports", NULL}))
+        else if (!keys_check_item(import, verb, group, port_group_keys))
             continue;
         else if (json_array_size(listed) == 0)
             import_skip(import, verb, "an item of toPorts", "it lists no port");
         else
-            for (size_t i = 0; i < json_array_size(listed); i++)
-                manifests_add_port(import, verb, json_array_get(listed, i), "ANY", &ports);
+            manifests_print_ports(import, verb, listed, "ANY", out);
     }
-    return ports;
+
+    AUTO_FREE char *ports = text_stream_close(&stream);
+
+    return *ports || json_array_size(groups) == 0 ? TAKE_PTR(ports) : NULL;
 }
 
-static void read_rule(struct import *import, enum import_verb verb, const json_t *rule)
+static const json_t *dns_rules_of(const json_t *group)
 {
-    static const char *const known[] = {"toFQDNs",    "toCIDR",  "toCIDRSet",
-                                        "toEntities", "toPorts", NULL};
+    return json_object_get(json_object_get(group, "rules"), "dns");
+}
 
-    if (!manifests_check_keys(import, verb, rule, known))
+/* Such a rule is for lookups, which egressctl's own resolver answers. */
+static bool is_only_dns(const json_t *rule)
+{
+    const json_t *groups = json_object_get(rule, "toPorts");
+
+    for (size_t i = 0; i < json_array_size(groups); i++)
+        if (json_array_size(dns_rules_of(json_array_get(groups, i))) == 0)
+            return false;
+    return json_array_size(groups) > 0;
+}
+
+static void read_lookups(struct import *import, const json_t *rules, struct cilium_lookups *lookups)
+{
+    for (size_t r = 0; r < json_array_size(rules); r++) {
+        const json_t *groups = json_object_get(json_array_get(rules, r), "toPorts");
+
+        for (size_t g = 0; g < json_array_size(groups); g++)
+            cilium_lookups_add(import, lookups, dns_rules_of(json_array_get(groups, g)));
+    }
+}
+
+static void read_peers(struct import *import, enum import_verb verb, const json_t *rule,
+                       const char *ports, const struct cilium_lookups *lookups)
+{
+    const json_t *peer;
+    size_t index;
+
+    json_array_foreach(json_object_get(rule, "toFQDNs"), index, peer)
+        cilium_import_name(import, verb, peer, ports, lookups);
+    json_array_foreach(json_object_get(rule, "toCIDR"), index, peer)
+        blocks_import(import, verb, json_string_value(peer), NULL, ports);
+    json_array_foreach(json_object_get(rule, "toCIDRSet"), index, peer)
+        blocks_import_item(import, verb, peer, ports);
+    json_array_foreach(json_object_get(rule, "toEntities"), index, peer)
+        read_entity(import, verb, peer, ports);
+}
+
+static size_t count_peer_kinds(const json_t *rule)
+{
+    size_t count = 0;
+
+    for (const struct key *key = rule_keys; key->name; key++)
+        if (strcmp(key->name, "toPorts") != 0)
+            count += json_array_size(json_object_get(rule, key->name)) > 0;
+    return count;
+}
+
+static void read_rule(struct import *import, enum import_verb verb, const json_t *rule,
+                      const struct cilium_lookups *lookups)
+{
+    if ((verb == IMPORT_ALLOW && is_only_dns(rule)) ||
+        !keys_check_item(import, verb, rule, rule_keys))
         return;
-    for (const char *const *key = known; *key; key++)
-        if (!manifests_check_list(import, verb, rule, *key))
-            return;
+    if (verb == IMPORT_ALLOW && count_peer_kinds(rule) > 1) {
+        import_skip(import, verb, "a rule with several kinds of destination", "Cilium refuses it");
+        return;
+    }
 
     AUTO_FREE char *ports = read_ports(import, verb, json_object_get(rule, "toPorts"));
 
-    for (size_t k = 0; ports && k < ARRAY_SIZE(peer_kinds); k++) {
-        const json_t *peers = json_object_get(rule, peer_kinds[k].key);
+    if (!ports)
+        return;
+    read_peers(import, verb, rule, ports, lookups);
 
-        for (size_t i = 0; i < json_array_size(peers); i++)
-            peer_kinds[k].read(import, verb, json_array_get(peers, i), ports);
-    }
-
-    /* Ports alone are for every destination, but an empty rule matches nothing. */
-    if (ports && *ports && json_object_size(rule) == 1)
-        manifests_import_everywhere(import, verb, ports);
+    /*
+     * Ports alone are for every destination, but an empty rule matches nothing. An empty list of
+     * destinations is read whichever way allows less.
+     */
+    if (*ports &&
+        (verb == IMPORT_ALLOW ? json_object_size(rule) == 1 : count_peer_kinds(rule) == 0))
+        blocks_import_everywhere(import, verb, ports);
 }
 
-static void read_section(struct import *import, enum import_verb verb, const json_t *entries,
-                         const char *section)
+static void read_rules(struct import *import, enum import_verb verb, const json_t *rules,
+                       const struct cilium_lookups *lookups)
 {
-    const json_t *entry;
-    size_t index;
-
-    json_array_foreach(entries, index, entry) {
-        const json_t *spec = json_object_get(entry, "spec");
-        const json_t *rules = json_object_get(spec, section);
-
-        if (manifests_check_list(import, verb, spec, section))
-            for (size_t i = 0; i < json_array_size(rules); i++)
-                read_rule(import, verb, json_array_get(rules, i));
-    }
+    for (size_t i = 0; i < json_array_size(rules); i++)
+        read_rule(import, verb, json_array_get(rules, i), lookups);
 }
 
 static int read_cilium(struct import *import, struct error *error)
 {
-    AUTO_JSON json_t *all = NULL;
-    AUTO_JSON json_t *chosen = NULL;
-    const int result = manifests_read(import, "cilium.io/", &all, &chosen, error);
+    CLEANUP(manifests_clear) struct manifests manifests = {0};
+    CLEANUP(cilium_lookups_clear) struct cilium_lookups lookups = {0};
+    const int result = manifests_read(import, "cilium.io/", spec_keys, &manifests, error);
+    const struct manifest *all = manifests.all;
 
     if (result < 0)
         return result;
+    for (size_t i = 0; i < manifests.count; i++)
+        if (all[i].applies)
+            read_lookups(import, json_object_get(all[i].spec, "egress"), &lookups);
+    for (size_t i = 0; i < manifests.count; i++)
+        if (all[i].is_chosen)
+            read_rules(import, IMPORT_ALLOW, json_object_get(all[i].spec, "egress"), &lookups);
 
     /* Another policy's selector may match the same pods, so each denial in the file counts. */
-    read_section(import, IMPORT_ALLOW, chosen, "egress");
-    read_section(import, IMPORT_DENY, all, "egressDeny");
-    manifests_note_lookups(import);
+    for (size_t i = 0; i < manifests.count; i++)
+        read_rules(import, IMPORT_DENY, json_object_get(all[i].spec, "egressDeny"), &lookups);
+    blocks_add_lookups(import, cilium_lookups_have_all(&lookups));
     return 0;
 }
 

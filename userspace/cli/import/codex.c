@@ -1,116 +1,212 @@
-/* Codex's config.toml. */
+/* Codex's config.toml, and the requirements.toml that an administrator manages. */
+#include "base/alloc.h"
+#include "cli/import/codex_profile.h"
 #include "cli/import/document.h"
 #include "cli/import/hosts.h"
-
-#define MAX_ANCESTORS 32
+#include "cli/import/keys.h"
 
 static const struct host_dialect dialect = {
-    .ports = "tcp any", .double_has_self = true, .wildcards = "*?"};
+    .ports = "tcp any",
+    .takes_port = true,
+    .denies_any_port = true,
+    .double_star = DOUBLE_STAR_SELF,
+    .wildcards = "*?",
+};
 
-/* Merges a profile into `merged` after those that it extends, whose keys it overrides. */
-static int inherit(const json_t *profiles, const json_t *profile, int depth, json_t *merged,
-                   struct error *error)
+static const struct key network_keys[] = {
+    {"enabled", KEY_BOOLEAN},
+    {"mode", KEY_TEXT},
+    {"domains", KEY_MAPPING},
+    {"allowed_domains", KEY_LIST},
+    {"denied_domains", KEY_LIST},
+    {"allow_local_binding", KEY_BOOLEAN},
+    {"policy", KEY_MAPPING},
+    {"mitm", KEY_CHECKED_LATER},
+
+    {"managed_allowed_domains_only", KEY_IGNORED},
+    {"danger_full_access_denylist_only", KEY_IGNORED},
+    {"proxy_url", KEY_IGNORED},
+    {"socks_url", KEY_IGNORED},
+    {"admin_url", KEY_IGNORED},
+    {"http_port", KEY_IGNORED},
+    {"socks_port", KEY_IGNORED},
+    {"enable_socks5", KEY_IGNORED},
+    {"enable_socks5_udp", KEY_IGNORED},
+    {"allow_upstream_proxy", KEY_IGNORED},
+    {"unix_sockets", KEY_IGNORED},
+    {"allow_unix_sockets", KEY_IGNORED},
+    {"dangerously_allow_all_unix_sockets", KEY_IGNORED},
+    {"dangerously_allow_non_loopback_proxy", KEY_IGNORED},
+    {"dangerously_allow_non_loopback_admin", KEY_IGNORED},
+    {"credential_broker", KEY_IGNORED},
+    {"credentials", KEY_IGNORED},
+    {"header_injections", KEY_IGNORED},
+    {0},
+};
+
+/* The oldest versions kept these in a table of their own. */
+static const struct key policy_keys[] = {
+    {"allowed_domains", KEY_LIST},
+    {"denied_domains", KEY_LIST},
+    {"allow_local_binding", KEY_BOOLEAN},
+    {"allow_unix_sockets", KEY_IGNORED},
+    {0},
+};
+
+static const struct key mitm_keys[] = {
+    {"hooks", KEY_MAPPING}, {"actions", KEY_IGNORED}, {"version", KEY_IGNORED}, {0}};
+
+/* Which Codex reads a table. All tables deny, and only those of the first kind in a file allow. */
+enum table_kind {
+    TABLE_MANAGED,
+    TABLE_CURRENT,
+    TABLE_OLDER,
+};
+
+struct table {
+    const char *name;
+    enum table_kind kind;
+    json_t *keys; /* NULL if the file lacks it */
+};
+
+struct reading {
+    struct import *import;
+    json_t *hooked;     /* the set of hosts that get only the requests that a hook matches */
+    const char *closed; /* why the table's allowed domains are left out, or NULL */
+};
+
+/* A wildcard could allow the host too, so it is denied. */
+static void read_hooks(const struct reading *reading, const json_t *mitm)
 {
-    const char *parent = json_text(profile, "extends");
+    json_t *hooks = json_object_get(mitm, "hooks"), *hook;
+    const char *name;
 
-    /* A colon starts the name of a built-in profile, and those list no domain. */
-    if (parent && *parent != ':') {
-        if (!json_object_get(profiles, parent) || depth == MAX_ANCESTORS)
-            return error_set(error, -EINVAL,
-                             "a profile extends '%s', which is not in this file or extends itself",
-                             parent);
+    if (!json_is_boolean(mitm))
+        keys_check_section(reading->import, "mitm", mitm, mitm_keys);
+    json_object_foreach(hooks, name, hook) {
+        const char *host = json_text(hook, "host");
 
-        const int result =
-            inherit(profiles, json_object_get(profiles, parent), depth + 1, merged, error);
-        if (result < 0)
-            return result;
+        if (!host) {
+            import_skip_restriction(reading->import, name, "this hook names no host");
+            continue;
+        }
+        json_object_set_new(reading->hooked, host, json_true());
+        hosts_import(reading->import, IMPORT_DENY, host, &dialect);
+        import_skip(reading->import, IMPORT_ALLOW, host,
+                    "its hooks allow only some requests, and a rule would allow all");
     }
-
-    AUTO_JSON json_t *network = json_deep_copy(json_object_get(profile, "network"));
-
-    json_object_update_recursive(merged, network);
-    return 0;
 }
 
-static void read_network(struct import *import, json_t *network, bool may_allow)
+static void allow_domain(const struct reading *reading, const char *host)
 {
-    const json_t *older = json_object_get(network, "policy");
-    const json_t *lists = older ? older : network;
-    json_t *domains = json_object_get(network, "domains"), *permission;
+    if (reading->closed)
+        import_skip(reading->import, IMPORT_ALLOW, "the allowed domains", reading->closed);
+    else if (!json_object_get(reading->hooked, host))
+        hosts_import(reading->import, IMPORT_ALLOW, host, &dialect);
+}
+
+static void read_domains(const struct reading *reading, const json_t *table)
+{
+    struct import *import = reading->import;
+    const json_t *allowed = json_object_get(table, "allowed_domains");
+    json_t *domains = json_object_get(table, "domains"), *permission;
     const char *host;
 
-    if (!may_allow && (domains || json_object_get(lists, "allowed_domains"))) {
-        import_skip(import, IMPORT_ALLOW, "the allowed domains of a second network table",
-                    "only one table is imported");
-    } else if (may_allow && json_is_false(json_object_get(network, "enabled"))) {
-        import_skip(import, IMPORT_ALLOW, "enabled = false",
-                    "its allowed domains are not in force");
-        may_allow = false;
-    } else if (may_allow && json_object_get(network, "mode") &&
-               !json_has_text(network, "mode", "full")) {
-        import_skip(import, IMPORT_ALLOW, "the allowed domains",
-                    "`mode` limits their HTTP methods, and a rule would allow every method");
-        may_allow = false;
+    for (size_t i = 0; i < json_array_size(allowed); i++) {
+        host = json_string_value(json_array_get(allowed, i));
+        if (host)
+            allow_domain(reading, host);
+        else
+            import_skip(import, IMPORT_ALLOW, "an item of allowed_domains", "it is not a string");
     }
-    if (may_allow)
-        hosts_import_all(import, IMPORT_ALLOW, json_object_get(lists, "allowed_domains"), &dialect);
-    hosts_import_all(import, IMPORT_DENY, json_object_get(lists, "denied_domains"), &dialect);
+    hosts_import_all(import, IMPORT_DENY, json_object_get(table, "denied_domains"), &dialect);
     json_object_foreach(domains, host, permission) {
         if (!json_is_string(permission))
             import_skip(import, IMPORT_DENY, host, "a host with dots needs quotes in TOML");
-        else if (!json_has_text(domains, host, "allow"))
+        else if (json_has_text(domains, host, "allow"))
+            allow_domain(reading, host);
+        else
             hosts_import(import, IMPORT_DENY, host, &dialect);
-        else if (may_allow)
-            hosts_import(import, IMPORT_ALLOW, host, &dialect);
     }
-    if (json_is_true(json_object_get(lists, "allow_local_binding")))
+    if (json_is_true(json_object_get(table, "allow_local_binding")))
         import_skip(import, IMPORT_ALLOW, "allow_local_binding",
                     "add `private` to each name that needs a private address");
+}
+
+/* Why no allowed domain can be imported, or NULL. `tables` starts at the first that is there. */
+static const char *why_closed(const struct table *tables, enum codex_access access)
+{
+    /* The current tables only limit a network that the sandbox has. The others can give it one. */
+    if (access == CODEX_ACCESS_UNSET && tables->kind != TABLE_CURRENT &&
+        json_is_true(json_object_get(tables->keys, "enabled")))
+        access = CODEX_ACCESS_ON;
+    if (access != CODEX_ACCESS_ON)
+        return "the network is off; Codex needs `enabled = true` in the selected profile's "
+               "network, or `network_access = true`";
+    for (const struct table *table = tables; table->name; table++)
+        if (json_object_get(table->keys, "mode") && !json_has_text(table->keys, "mode", "full"))
+            return "`mode` limits their HTTP methods, and a rule would allow every method";
+    return NULL;
+}
+
+static void read_tables(struct import *import, const struct table *tables, enum codex_access access)
+{
+    AUTO_JSON json_t *hooked = json_object();
+    struct reading reading = {import, hooked, why_closed(tables, access)};
+
+    for (const struct table *table = tables; table->name; table++) {
+        keys_check_section(import, table->name, table->keys, network_keys);
+        keys_check_section(import, "policy", json_object_get(table->keys, "policy"), policy_keys);
+        read_hooks(&reading, json_object_get(table->keys, "mitm"));
+    }
+    for (const struct table *table = tables; table->name; table++) {
+        if (!reading.closed && table != tables &&
+            (table->kind != tables->kind || table->kind == TABLE_OLDER))
+            reading.closed = "they are in a second network table, and only the first is imported";
+        read_domains(&reading, table->keys);
+        read_domains(&reading, json_object_get(table->keys, "policy"));
+    }
 }
 
 static int read_codex(struct import *import, struct error *error)
 {
     AUTO_JSON json_t *config = NULL;
+    CLEANUP(codex_profile_clear) struct codex_profile profile = {0};
     int result = document_read_toml(import->text, &config, error);
 
+    if (result == 0)
+        result = codex_profile_select(import, config, &profile, error);
     if (result < 0)
         return result;
 
-    AUTO_JSON json_t *profiles = json_copy(json_object_get(config, "permissions"));
-    AUTO_JSON json_t *chosen = NULL;
-
-    json_object_del(profiles, "network");
-    if (json_object_size(profiles) > 0 || import->select) {
-        json_t *profile;
-
-        chosen = json_object();
-        result = import_choose(import, profiles, json_text(config, "default_permissions"),
-                               "permission profiles", &profile, error);
-        if (result == 0)
-            result = inherit(profiles, profile, 0, chosen, error);
-        if (result < 0)
-            return result;
-    }
-
-    /* Codex has moved this table between versions. The first allows, and all of them deny. */
-    json_t *const tables[] = {
-        chosen,
-        json_object_get(json_object_get(config, "features"), "network_proxy"),
-        json_object_get(json_object_get(config, "permissions"), "network"),
-        json_object_get(config, "network"),
-        json_object_get(config, "network_proxy"),
+    json_t *feature = json_object_get(json_object_get(config, "features"), "network_proxy");
+    const struct table tables[] = {
+        {"experimental_network", TABLE_MANAGED, json_object_get(config, "experimental_network")},
+        {"permissions.NAME.network", TABLE_CURRENT, profile.network},
+        {"features.network_proxy", TABLE_CURRENT, json_is_boolean(feature) ? NULL : feature},
+        {"permissions.network", TABLE_OLDER, codex_profile_older_table(config)},
+        {"network", TABLE_OLDER, json_object_get(config, "network")},
+        {"network_proxy", TABLE_OLDER, json_object_get(config, "network_proxy")},
+        {0},
     };
-    size_t found = 0;
+    const struct table *first = tables;
 
-    for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
-        if (json_is_object(tables[i]))
-            read_network(import, tables[i], found++ == 0);
-    return found ? 0 : error_set(error, -ENOENT, "it has no network settings");
+    while (first->name && !first->keys)
+        first++;
+    if (!first->name && profile.access == CODEX_ACCESS_UNSET)
+        return error_set(error, -ENOENT, "it has no network settings");
+    if (first->name)
+        read_tables(import, first, profile.access);
+    if (profile.access == CODEX_ACCESS_ON && !import->rules && !import->skipped)
+        import_skip(import, IMPORT_ALLOW, "the network", "it is on, but no domain is listed");
+    return 0;
 }
 
 const struct import_format import_codex = {
     .name = "codex",
-    .signature = "^[ \t]*(\\[[ \t]*(permissions|network|features)|default_permissions[ \t]*=)",
+    .signature = "^[ \t]*(\\[[ \t]*(permissions|network|features|experimental_network|sandbox_work)"
+                 "|(default_permissions|sandbox_mode)[ \t]*="
+                 "|(permissions|features|experimental_network)\\.[^#]*=)",
     .takes_select = true,
     .read = read_codex,
 };

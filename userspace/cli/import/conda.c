@@ -13,6 +13,8 @@ static int read_conda(struct import *import, struct error *error)
         result = document_read_json(output, &info, error);
     if (result < 0)
         return result;
+    if (mirrors_is_offline(import, info))
+        return 0;
 
     const json_t *channels = json_object_get(info, "channels");
 

@@ -16,9 +16,3 @@ int document_read_toml(const char *text, json_t **value, struct error *error);
  * are refused unless a walk that follows all of them stays in proportion to the text.
  */
 int document_read_yaml(const char *text, json_t **documents, struct error *error);
-
-/* Whether `value` is an array, null or absent. */
-static inline bool document_is_list(const json_t *value)
-{
-    return !value || json_is_null(value) || json_is_array(value);
-}

@@ -2,37 +2,87 @@
 #include "base/alloc.h"
 #include "cli/import/document.h"
 #include "cli/import/hosts.h"
+#include "cli/import/keys.h"
 
-#define ACTION "step-security/harden-runner"
+#define ACTION "step-security/harden-runner@"
 
-static const struct host_dialect dialect = {.ports = "tcp 443", .takes_port = true};
+static const struct host_dialect dialect = {
+    .ports = "tcp 443", .takes_port = true, .denies_any_port = true, .wildcards = "*"};
 
-static json_t *find_endpoints(const json_t *steps)
+static const struct key input_keys[] = {
+    {"allowed-endpoints", KEY_TEXT},
+    {"denied-endpoints", KEY_TEXT},
+
+    /* A stored policy can add denials. */
+    {"policy", KEY_RESTRICTS},
+    {"use-policy-store", KEY_RESTRICTS},
+
+    {"egress-policy", KEY_IGNORED},
+    {"token", KEY_IGNORED},
+    {"api-key", KEY_IGNORED},
+    {"disable-telemetry", KEY_IGNORED},
+    {"disable-sudo", KEY_IGNORED},
+    {"disable-sudo-and-containers", KEY_IGNORED},
+    {"disable-file-monitoring", KEY_IGNORED},
+    {"exempt-files", KEY_IGNORED},
+    {"deploy-on-self-hosted-vm", KEY_IGNORED},
+    {0},
+};
+
+/* A job may have several such steps, each under its own condition. */
+static void add_choices(json_t *choices, const char *job, const json_t *steps)
 {
-    for (size_t i = 0; i < json_array_size(steps); i++) {
-        const json_t *step = json_array_get(steps, i);
-        const char *uses = json_text(step, "uses");
+    for (size_t i = 0, found = 0; i < json_array_size(steps); i++) {
+        const char *uses = json_text(json_array_get(steps, i), "uses");
+        json_t *inputs = json_object_get(json_array_get(steps, i), "with");
 
-        if (uses && strncasecmp(uses, ACTION, strlen(ACTION)) == 0)
-            return json_object_get(json_object_get(step, "with"), "allowed-endpoints");
+        if (!uses || strncasecmp(uses, ACTION, strlen(ACTION)) != 0 ||
+            !json_object_get(inputs, "allowed-endpoints"))
+            continue;
+
+        AUTO_FREE char *name = found++ ? xasprintf("%.100s/%zu", job, found) : xstrdup(job);
+
+        json_object_set(choices, name, inputs);
     }
+}
+
+/* Why the agent would not open an endpoint with a wildcard, or NULL. `ports` has those before it.
+ */
+static const char *wildcard_fault(const char *endpoint, json_t *ports)
+{
+    const char *colon = strchrnul(endpoint, ':');
+    const char *port = *colon ? colon + 1 : "443";
+    AUTO_FREE char *pattern = xasprintf("%.*s", (int)(colon - endpoint), endpoint);
+
+    if (!strchr(pattern, '*'))
+        return NULL;
+    if (strchr(pattern, '*') != strrchr(pattern, '*'))
+        return "Harden-Runner matches only one * in a name";
+    if (!json_object_get(ports, pattern))
+        json_object_set_new(ports, pattern, json_string(port));
+    if (!json_has_text(ports, pattern, port))
+        return "Harden-Runner opens only the first port that a wildcard is listed with";
     return NULL;
 }
 
 /* An expression has spaces in it, and what is inside, such as env.HOSTS, looks like a name. */
-static void read_endpoints(struct import *import, const char *endpoints)
+static void read_endpoints(struct import *import, enum import_verb verb, const char *endpoints)
 {
-    AUTO_FREE char *copy = xstrdup(endpoints);
+    AUTO_FREE char *copy = xstrdup(endpoints ? endpoints : "");
+    AUTO_JSON json_t *wildcard_ports = json_object();
     bool in_expression = false;
     char *rest = copy;
 
     for (const char *word; (word = hosts_take_word(&rest, ""));) {
         const char *open = strstr(word, "${{");
+        const char *fault = verb == IMPORT_ALLOW ? wildcard_fault(word, wildcard_ports) : NULL;
 
         if (open)
-            import_skip(import, IMPORT_ALLOW, "${{ ... }}", "only GitHub knows its value");
+            import_skip(import, verb, "${{ ... }}", "only GitHub knows its value");
+        else if (!in_expression && fault)
+            import_skip(import, verb, word, fault);
         else if (!in_expression)
-            hosts_import(import, IMPORT_ALLOW, word, &dialect);
+            hosts_import(import, verb, word, &dialect);
         while (open && strstr(open + 1, "${{"))
             open = strstr(open + 1, "${{");
         in_expression = (open || in_expression) && !strstr(open ? open : word, "}}");
@@ -48,31 +98,29 @@ static int read_harden_runner(struct import *import, struct error *error)
         return result;
 
     const json_t *root = json_array_get(documents, 0);
-    AUTO_JSON json_t *lists = json_object();
-    json_t *jobs = json_object_get(root, "jobs"), *job, *endpoints;
+    AUTO_JSON json_t *choices = json_object();
+    json_t *jobs = json_object_get(root, "jobs"), *job, *inputs;
     const char *name;
 
     json_object_foreach(jobs, name, job)
-        json_object_set(lists, name, find_endpoints(json_object_get(job, "steps")));
+        add_choices(choices, name, json_object_get(job, "steps"));
 
     /* A composite action, or steps copied out of a workflow. */
-    json_object_set(lists, "runs",
-                    find_endpoints(json_object_get(json_object_get(root, "runs"), "steps")));
-    json_object_set(lists, "steps",
-                    find_endpoints(json_is_array(root) ? root : json_object_get(root, "steps")));
+    add_choices(choices, "runs", json_object_get(json_object_get(root, "runs"), "steps"));
+    add_choices(choices, "steps", json_is_array(root) ? root : json_object_get(root, "steps"));
 
-    result = import_choose(import, lists, NULL, "jobs with allowed-endpoints", &endpoints, error);
+    result = import_choose(import, choices, NULL, "jobs with allowed-endpoints", &inputs, error);
     if (result < 0)
         return result;
-    if (!json_is_string(endpoints))
-        return error_set(error, -EINVAL, "its allowed-endpoints is not a string");
-    read_endpoints(import, json_string_value(endpoints));
+    keys_check_section(import, "with", inputs, input_keys);
+    read_endpoints(import, IMPORT_ALLOW, json_text(inputs, "allowed-endpoints"));
+    read_endpoints(import, IMPORT_DENY, json_text(inputs, "denied-endpoints"));
     return 0;
 }
 
 const struct import_format import_harden_runner = {
     .name = "harden-runner",
-    .signature = "^[^#]*" ACTION "@",
+    .signature = "^[^#]*" ACTION,
     .takes_select = true,
     .read = read_harden_runner,
 };

@@ -2,10 +2,10 @@
 
 #include "base/alloc.h"
 #include "base/inet.h"
-#include "cli/import/document.h"
 #include "policy/text.h"
 
 #define DIGITS "0123456789"
+#define MAX_PATTERN_BYTES 1024 /* more than any name has, in any script */
 
 struct host {
     char *name;
@@ -35,6 +35,13 @@ char *hosts_take_word(char **rest, const char *separators)
         return NULL;
     *end = '\0';
     return word;
+}
+
+bool hosts_is_ascii(const char *text)
+{
+    while (*text && !(*text & 0x80))
+        text++;
+    return !*text;
 }
 
 static bool take_prefix(char **text, const char *prefix)
@@ -97,17 +104,17 @@ static bool is_address(const char *name)
 static void deny_deeper(struct import *import, const char *pattern, const char *ports)
 {
     const char *ending = pattern;
-    AUTO_FREE char *deeper = xstrdup("*.*");
+    struct text_stream stream;
+    FILE *out = text_stream_open(&stream);
 
     for (const char *wild; (wild = strpbrk(ending, "*?"));)
         ending = strchrnul(wild, '.');
-    for (const char *dot = pattern; (dot = strchrnul(dot + 1, '.')) < ending;) {
-        AUTO_FREE char *shorter = deeper;
+    fputs("*.*", out);
+    for (const char *dot = pattern; (dot = strchrnul(dot + 1, '.')) < ending;)
+        fputs(".*", out);
+    fputs(ending, out);
 
-        deeper = xasprintf("%s.*", shorter);
-    }
-
-    AUTO_FREE char *destination = xasprintf("%s%s", deeper, ending);
+    AUTO_FREE char *destination = text_stream_close(&stream);
     AUTO_FREE char *reason = xasprintf(
         "its wildcard also matches dots, so %s is denied too, which is more", destination);
 
@@ -115,36 +122,76 @@ static void deny_deeper(struct import *import, const char *pattern, const char *
     import_skip(import, IMPORT_ALLOW, pattern, reason);
 }
 
-static const char *add_host(struct import *import, enum import_verb verb, const struct host *host,
-                            const struct host_dialect *dialect)
+static void deny(struct import *import, const char *scope, const char *name, const char *ports,
+                 const struct host_dialect *dialect)
 {
-    AUTO_FREE char *ports = host->port ? xasprintf("tcp %s", host->port)
-                                       : xstrdup(verb == IMPORT_ALLOW ? dialect->ports : "");
-    char *name = host->name;
-    const char *scope = "";
+    const bool is_everything = !*scope && strcmp(name, "*") == 0;
 
-    if (take_prefix(&name, "**."))
-        scope = dialect->double_has_self ? "." : "*.";
-    else if (take_prefix(&name, "*."))
-        scope = "*.";
-    else if (*name == '.' && !dialect->takes_dot && verb == IMPORT_ALLOW)
-        return "a leading dot matches nothing in this format";
-    else if (dialect->bare_has_below && *name != '.' && !strpbrk(name, "*?") && !is_address(name))
-        scope = ".";
+    /* All that a lone * at the start adds by matching dots is the names below. */
+    const bool is_ending = !*scope && *name == '*' && name[1] && !strpbrk(name + 1, "*?");
+    AUTO_FREE char *destination = xasprintf("%s%s", is_ending ? "." : scope, name);
 
-    const bool is_pattern = strpbrk(name, "*?") && (*scope || strcmp(name, "*") != 0);
+    import_rule(import, IMPORT_DENY, destination, ports);
+    if (is_everything) {
+        import_rule(import, IMPORT_DENY, "0.0.0.0/0", ports);
+        import_rule(import, IMPORT_DENY, "::/0", ports);
+    } else if (dialect->wildcards && !is_ending && strpbrk(name, "*?")) {
+        deny_deeper(import, name, ports);
+    }
+}
 
-    for (const char *c = name; is_pattern && verb == IMPORT_ALLOW && (c = strpbrk(c, "*?")); c++)
+static const char *allow(struct import *import, const char *scope, const char *name,
+                         const char *ports, const struct host_dialect *dialect)
+{
+    const bool is_everything = !*scope && strcmp(name, "*") == 0;
+
+    for (const char *c = name; !is_everything && (c = strpbrk(c, "*?")); c++)
         if (!dialect->wildcards || !strchr(dialect->wildcards, *c))
             return "this format has no such wildcard";
-    if (strchr(name, '/') && !dialect->takes_prefix && verb == IMPORT_ALLOW)
+    if (dialect->refuses_catch_all && !name[strspn(name, "*.")])
+        return "this format refuses a pattern for every name";
+    if (*scope && !*name)
+        return "it has no name after its wildcard";
+    if (*name == '.' && !dialect->takes_dot)
+        return "a leading dot matches nothing in this format";
+    if (strchr(name, '/') && !dialect->takes_prefix)
         return "this format has no prefixes or paths";
+    if (!dialect->takes_unicode && !hosts_is_ascii(name))
+        return "this format matches only the xn-- form of a name";
 
     AUTO_FREE char *destination = xasprintf("%s%s", scope, name);
 
-    import_rule(import, verb, destination, ports);
-    if (is_pattern && verb == IMPORT_DENY && dialect->wildcards)
-        deny_deeper(import, name, ports);
+    import_rule(import, IMPORT_ALLOW, destination, ports);
+    return NULL;
+}
+
+/* Moves past a leading wildcard, and returns what a policy writes before the name. */
+static const char *take_scope(char **name, enum import_verb verb,
+                              const struct host_dialect *dialect)
+{
+    if ((dialect->double_star != DOUBLE_STAR_NONE || verb == IMPORT_DENY) &&
+        take_prefix(name, "**."))
+        return dialect->double_star == DOUBLE_STAR_SELF ? "." : "*.";
+    if (take_prefix(name, "*."))
+        return "*.";
+    if (dialect->bare_has_below && **name != '.' && !strpbrk(*name, "*?") && !is_address(*name))
+        return ".";
+    return "";
+}
+
+static const char *add_host(struct import *import, enum import_verb verb, struct host host,
+                            const struct host_dialect *dialect)
+{
+    if (strlen(host.name) > MAX_PATTERN_BYTES)
+        return "it is too long for a name";
+
+    AUTO_FREE char *own_ports = host.port ? xasprintf("tcp %s", host.port) : NULL;
+    const char *scope = take_scope(&host.name, verb, dialect);
+
+    if (verb == IMPORT_ALLOW)
+        return allow(import, scope, host.name, own_ports ? own_ports : dialect->ports, dialect);
+    deny(import, scope, host.name, own_ports && !dialect->denies_any_port ? own_ports : "",
+         dialect);
     return NULL;
 }
 
@@ -169,7 +216,7 @@ void hosts_import(struct import *import, enum import_verb verb, const char *entr
     if (!fault)
         fault = split_port(&host, dialect);
     if (!fault)
-        fault = add_host(import, verb, &host, dialect);
+        fault = add_host(import, verb, host, dialect);
     if (fault)
         import_skip(import, verb, entry, fault);
 }
@@ -177,8 +224,6 @@ void hosts_import(struct import *import, enum import_verb verb, const char *entr
 void hosts_import_all(struct import *import, enum import_verb verb, const json_t *entries,
                       const struct host_dialect *dialect)
 {
-    if (!document_is_list(entries))
-        import_skip(import, verb, "a setting for hosts", "it is not a list");
     for (size_t i = 0; i < json_array_size(entries); i++) {
         const char *entry = json_string_value(json_array_get(entries, i));
 

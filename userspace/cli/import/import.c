@@ -5,7 +5,14 @@
 #include "base/alloc.h"
 #include "events/text.h"
 #include "policy/normalize.h"
+#include "policy/policy.h"
 #include "policy/text.h"
+
+/* An input may cost this much work, and this many times its size. */
+#define FREE_WORK ((size_t)16 << 20)
+#define WORK_FACTOR 64
+
+#define TOO_MANY_RULES "its hosts and ports multiply into too many rules for a file of this size"
 
 bool import_has_signature(const struct import_format *format, const char *text)
 {
@@ -20,24 +27,71 @@ bool import_has_signature(const struct import_format *format, const char *text)
     return matches;
 }
 
+static bool refuse_unless(struct import *import, bool fits, const char *cause)
+{
+    if (!fits && !import->excess)
+        import->excess = cause;
+    return !import->excess;
+}
+
+bool import_spend(struct import *import, size_t bytes, const char *cause)
+{
+    import->spent += bytes;
+    return refuse_unless(import, import->spent <= FREE_WORK + WORK_FACTOR * import->input_size,
+                         cause);
+}
+
+bool import_has_room(struct import *import, size_t rule_count)
+{
+    return refuse_unless(import, json_object_size(import->rules) + rule_count <= POLICY_MAX_RULES,
+                         "it gives more rules than the million that a policy can have");
+}
+
+/* Adds a line of output to `*set`, unless it is there or the policy is full. */
+static void add_output(struct import *import, json_t **set, const char *line, const char *reason)
+{
+    if (json_object_get(*set, line))
+        return;
+    import->output_size += strlen(line) + strlen(reason);
+    if (!refuse_unless(import, import->output_size <= (size_t)POLICY_MAX_MEGABYTES << 20,
+                       "it gives more than the 64 MB that a policy can have"))
+        return;
+    if (!*set)
+        *set = json_object();
+    json_object_set_new(*set, line, *reason ? json_string(reason) : json_true());
+}
+
 static void add_line(struct import *import, const char *line)
 {
-    if (!import->rules)
-        import->rules = json_object();
-    json_object_set_new(import->rules, line, json_true());
+    add_output(import, &import->rules, line, "");
+    import_has_room(import, 0);
+}
+
+static void add_skipped(struct import *import, const char *kind, const char *entry,
+                        const char *reason)
+{
+    if (import->excess)
+        return;
+
+    AUTO_FREE char *safe_entry = text_escape(entry);
+    AUTO_FREE char *safe_reason = text_escape(reason);
+    AUTO_FREE char *key = xasprintf("%s%s", kind, safe_entry);
+
+    if (import_spend(import, strlen(key) + 2 * IMPORT_STEP, TOO_MANY_RULES))
+        add_output(import, &import->skipped, key, safe_reason);
 }
 
 void import_skip(struct import *import, enum import_verb verb, const char *entry,
                  const char *reason)
 {
-    AUTO_FREE char *safe_entry = text_escape(entry);
-    AUTO_FREE char *safe_reason = text_escape(reason);
-    AUTO_FREE char *key = xasprintf("%s%s", verb == IMPORT_DENY ? "the denial " : "", safe_entry);
+    add_skipped(import, verb == IMPORT_DENY ? "the denial " : "", entry, reason);
+    import->has_lost_restriction |= verb == IMPORT_DENY;
+}
 
-    if (!import->skipped)
-        import->skipped = json_object();
-    json_object_set_new(import->skipped, key, json_string(safe_reason));
-    import->has_lost_denial |= verb == IMPORT_DENY;
+void import_skip_restriction(struct import *import, const char *entry, const char *reason)
+{
+    add_skipped(import, "", entry, reason);
+    import->has_lost_restriction = true;
 }
 
 /* Why `destination` could read as more than one destination with no port, or NULL. */
@@ -56,6 +110,11 @@ static const char *shape_fault(const char *destination)
 static void add_rule(struct import *import, enum import_verb verb, const char *destination,
                      const char *ports)
 {
+    if (import->excess ||
+        !import_spend(import, strlen(destination) + strlen(ports) + 2 * IMPORT_STEP,
+                      TOO_MANY_RULES))
+        return;
+
     AUTO_FREE char *text = xasprintf("%s %s", destination, ports);
     AUTO_FREE char *normal = NULL;
     struct error error;
@@ -111,19 +170,26 @@ int import_choose(const struct import *import, const json_t *choices, const char
                   const char *kind, json_t **chosen, struct error *error)
 {
     const char *wanted = import->select ? import->select : fallback;
-    AUTO_FREE char *names = xstrdup("");
     const char *name;
     json_t *choice;
 
-    json_object_foreach((json_t *)choices, name, choice) {
-        AUTO_FREE char *shorter = names;
+    if (wanted)
+        *chosen = json_object_get(choices, wanted);
+    else if (json_object_size(choices) == 1)
+        *chosen = json_object_iter_value(json_object_iter((json_t *)choices));
+    else
+        *chosen = NULL;
+    if (*chosen)
+        return 0;
 
-        names = xasprintf("%s%s%s", shorter, *shorter ? ", " : "", name);
-        if (wanted ? strcmp(name, wanted) == 0 : json_object_size(choices) == 1) {
-            *chosen = choice;
-            return 0;
-        }
-    }
+    struct text_stream stream;
+    FILE *out = text_stream_open(&stream);
+
+    json_object_foreach((json_t *)choices, name, choice)
+        fprintf(out, "%s%s", ftell(out) ? ", " : "", name);
+
+    AUTO_FREE char *names = text_stream_close(&stream);
+
     if (!*names)
         return error_set(error, -ENOENT, "it has no %s", kind);
     if (wanted)
@@ -135,16 +201,18 @@ int import_choose(const struct import *import, const json_t *choices, const char
         kind, names);
 }
 
-void import_print(const struct import *import, const struct import_format *format, FILE *out)
+static void print_policy(const struct import *import, const struct import_format *format, FILE *out)
 {
     const char *key;
     json_t *value;
 
     fprintf(out, "# Imported from %s.\n", format->name);
-    if (import->has_lost_denial)
-        fputs("# A denial could not be expressed. Uncomment only what it does not cover.\n", out);
+    if (import->has_lost_restriction)
+        fputs("# A restriction could not be expressed. Uncomment only what it does not cover.\n",
+              out);
     json_object_foreach(import->rules, key, value) {
-        const bool is_held = import->has_lost_denial && strncmp(key, "deny", strlen("deny")) != 0;
+        const bool is_held =
+            import->has_lost_restriction && strncmp(key, "deny", strlen("deny")) != 0;
 
         fprintf(out, "%s%s\n", is_held ? "# " : "", key);
     }
@@ -152,6 +220,41 @@ void import_print(const struct import *import, const struct import_format *forma
         fputs("\n# Not imported:\n", out);
     json_object_foreach(import->skipped, key, value)
         fprintf(out, "#   %s: %s\n", key, json_string_value(value));
+}
+
+static const char *text_of(const char *name, const void *text)
+{
+    (void)name;
+    return text;
+}
+
+int import_finish(const struct import *import, const struct import_format *format, char **text,
+                  struct error *error)
+{
+    if (import->excess)
+        return error_set(error, -E2BIG, "%s", import->excess);
+
+    struct text_stream stream;
+
+    print_policy(import, format, text_stream_open(&stream));
+
+    AUTO_FREE char *printed = text_stream_close(&stream);
+    const struct policy_sources sources = {.policies = (const char *[]){"./imported"},
+                                           .policy_count = 1,
+                                           .text_of = text_of,
+                                           .texts = printed};
+    const struct policy_reporter reporter = {policy_keep_first_fault, error};
+    CLEANUP(policy_freep) struct policy *policy = NULL;
+
+    *error->text = '\0';
+
+    int result = policy_load_reporting(&sources, "/", &reporter, &policy);
+
+    if (result == 0)
+        result = policy_check_size(policy, error);
+    if (result == 0)
+        *text = TAKE_PTR(printed);
+    return result;
 }
 
 void import_clear(struct import *import)

@@ -1,13 +1,10 @@
 /* Builds a policy from another tool's settings. It may allow less than they do, and never more. */
 #pragma once
 
-#include <stdio.h>
-
 #include "base/error.h"
 #include "base/json.h"
 
-/* What a format's reader is given, and what it has made. Start with all but the first three zero.
- */
+/* What a format's reader is given, and what it has made. All but the first three start as zero. */
 struct import {
     const char *path;   /* NULL for a client's own configuration */
     char *text;         /* the file as UTF-8, which the reader may cut up */
@@ -15,8 +12,13 @@ struct import {
 
     json_t *rules;   /* a set of lines, in their order */
     json_t *skipped; /* from each entry that was left out to the reason */
-    bool has_lost_denial;
+    bool has_lost_restriction;
     bool has_address_allow;
+
+    size_t input_size; /* of every file that was read */
+    size_t output_size;
+    size_t spent;       /* see import_spend() */
+    const char *excess; /* why the input is refused as too large, or NULL */
 };
 
 struct import_format {
@@ -55,6 +57,19 @@ void import_preset(struct import *import, const char *name);
 void import_skip(struct import *import, enum import_verb verb, const char *entry,
                  const char *reason);
 
+/* Reports a setting that may narrow any rule, and turns every `allow` into a comment. */
+void import_skip_restriction(struct import *import, const char *entry, const char *reason);
+
+/* About what it costs to compare or copy one item, in the bytes that import_spend() counts. */
+#define IMPORT_STEP 16
+
+/*
+ * Counts work that can multiply, such as hosts times ports, against an allowance in proportion to
+ * the input. Once this returns false, nothing more is added and import_finish() fails. `cause` is a
+ * static text that says what there is too much of.
+ */
+bool import_spend(struct import *import, size_t bytes, const char *cause);
+
 /*
  * Picks from `choices`, an object, the one that `select` names, or else `fallback` (which may be
  * NULL) or the only one. `kind` is their name in the plural. The result is borrowed.
@@ -62,6 +77,14 @@ void import_skip(struct import *import, enum import_verb verb, const char *entry
 int import_choose(const struct import *import, const json_t *choices, const char *fallback,
                   const char *kind, json_t **chosen, struct error *error);
 
-void import_print(const struct import *import, const struct import_format *format, FILE *out);
+/* Refuses the input in the same way if this many rules would not fit in a policy. */
+bool import_has_room(struct import *import, size_t rule_count);
+
+/*
+ * The policy, with what was left out in comments. Fails if the input was too large, or gave more
+ * than a policy can hold. The caller frees `text`.
+ */
+int import_finish(const struct import *import, const struct import_format *format, char **text,
+                  struct error *error);
 
 void import_clear(struct import *import);

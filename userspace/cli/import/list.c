@@ -11,6 +11,8 @@ static const struct host_dialect dialect = {
     .takes_url = true,
     .takes_prefix = true,
     .takes_dot = true,
+    .takes_unicode = true,
+    .double_star = DOUBLE_STAR_BELOW,
     .wildcards = "*?",
 };
 
@@ -26,6 +28,24 @@ static bool is_structure(const char *line)
     return strchr("{[]:", line[length - 1]);
 }
 
+/* A list has no way to deny, but a line may be written as if it had. */
+static enum import_verb verb_of(const char *line)
+{
+    static const char *const denials[] = {"deny",   "denied", "block",  "blocked",
+                                          "reject", "drop",   "except", "not"};
+    AUTO_FREE char *copy = xstrdup(line);
+    char *rest = copy;
+
+    for (const char *word; (word = hosts_take_word(&rest, PUNCTUATION ":="));) {
+        for (size_t i = 0; i < ARRAY_SIZE(denials); i++)
+            if (strcasecmp(word, denials[i]) == 0)
+                return IMPORT_DENY;
+        if (*word == '!' || (*word == '-' && word[1]))
+            return IMPORT_DENY;
+    }
+    return IMPORT_ALLOW;
+}
+
 static int read_list(struct import *import, struct error *error)
 {
     char *text = import->text;
@@ -39,8 +59,8 @@ static int read_list(struct import *import, struct error *error)
         const char *word = hosts_take_word(&line, PUNCTUATION);
 
         /* A second word could be "deny", or the first the 0.0.0.0 of a block list. */
-        if (word && hosts_take_word(&line, PUNCTUATION))
-            import_skip(import, IMPORT_ALLOW, strchr(whole, '@') ? strrchr(whole, '@') : whole,
+        if (word && (hosts_take_word(&line, PUNCTUATION) || strchr("!-", *word)))
+            import_skip(import, verb_of(whole), strchr(whole, '@') ? strrchr(whole, '@') : whole,
                         "a list has one host a line");
         else if (word)
             hosts_import(import, IMPORT_ALLOW, word, &dialect);

@@ -1,312 +1,258 @@
 #include "cli/import/manifests.h"
 
 #include "base/alloc.h"
-#include "base/inet.h"
+#include "base/strings.h"
 #include "cli/import/document.h"
-#include "policy/guard.h"
 
 #define DIGITS "0123456789"
+#define MAX_NAME_LENGTH 253
 
-static void add_spec(json_t *all, const json_t *object, json_t *spec)
+static const struct key object_keys[] = {
+    {"apiVersion", KEY_TEXT},
+    {"kind", KEY_TEXT},
+    {"metadata", KEY_MAPPING},
+    {"spec", KEY_MAPPING},
+    {"specs", KEY_LIST},
+    {"status", KEY_IGNORED},
+    {0},
+};
+
+struct reading {
+    struct import *import;
+    const char *group;
+    const struct key *spec_keys;
+    struct manifests *manifests;
+    json_t *seen; /* the set of each object's kind, namespace and name */
+    struct error *error;
+};
+
+static void add_spec(const struct reading *reading, struct manifest manifest, const json_t *spec)
+{
+    static const char *const selectors[] = {"podSelector", "endpointSelector", "nodeSelector"};
+
+    keys_check_section(reading->import, "spec", spec, reading->spec_keys);
+    if (!json_is_object(spec))
+        return;
+    if (json_object_get(spec, "ingress") || json_object_get(spec, "ingressDeny"))
+        import_skip(reading->import, IMPORT_ALLOW, "ingress",
+                    "only egress is imported; `inbound` limits whose connections are answered");
+    for (size_t i = 0; i < ARRAY_SIZE(selectors); i++)
+        if (json_object_size(json_object_get(spec, selectors[i])) > 0)
+            manifest.subject.selector = json_object_get(spec, selectors[i]);
+    manifest.subject.is_node = json_is_object(json_object_get(spec, "nodeSelector"));
+    manifest.spec = spec;
+    APPEND(reading->manifests->all, reading->manifests->count, manifest);
+}
+
+static int add_policy(const struct reading *reading, const char *kind, const json_t *object)
 {
     const json_t *metadata = json_object_get(object, "metadata");
-    const char *name = json_text(metadata, "name"), *space = json_text(metadata, "namespace");
-
-    if (json_is_object(spec))
-        json_array_append_new(all, json_pack("{ss ss sO}", "name", name ? name : "", "namespace",
-                                             space ? space : "", "spec", spec));
-}
-
-static void add_object(struct import *import, const char *group, const json_t *object, json_t *all)
-{
-    const char *kind = json_text(object, "kind"), *version = json_text(object, "apiVersion");
     const json_t *specs = json_object_get(object, "specs");
+    const char *name = json_text(metadata, "name") ?: "";
+    const char *namespace = json_text(metadata, "namespace") ?: "";
+    const struct manifest manifest = {
+        .name = name, .subject.namespace = strstr(kind, "Clusterwide") ? NULL : namespace};
+    AUTO_FREE char *identity = xasprintf("%s %s/%s", kind, namespace, name);
 
-    if (!kind || !strstr(kind, "NetworkPolicy") || json_object_get(object, "items"))
-        return;
-    if (!version || strncmp(version, group, strlen(group)) != 0) {
-        AUTO_FREE char *entry = xasprintf("a %s of %s", kind, version ? version : "no apiVersion");
-
-        /* Only Kubernetes' own kind is known to deny nothing. */
-        import_skip(import,
-                    json_has_text(object, "apiVersion", "networking.k8s.io/v1") ? IMPORT_ALLOW
-                                                                                : IMPORT_DENY,
-                    entry, "it is in another format");
-        return;
-    }
-    add_spec(all, object, json_object_get(object, "spec"));
+    if (strlen(name) > MAX_NAME_LENGTH || strlen(namespace) > MAX_NAME_LENGTH)
+        return error_set(reading->error, -EINVAL, "a %s has a name that is too long", kind);
+    if (*name && json_object_get(reading->seen, identity))
+        return error_set(reading->error, -EINVAL,
+                         "it has the %s '%s' twice, and a cluster keeps only one", kind, name);
+    json_object_set_new(reading->seen, identity, json_true());
+    keys_check_section(reading->import, "a policy's top level", object, object_keys);
+    add_spec(reading, manifest, json_object_get(object, "spec"));
     for (size_t i = 0; i < json_array_size(specs); i++)
-        add_spec(all, object, json_array_get(specs, i));
+        add_spec(reading, manifest, json_array_get(specs, i));
+    return 0;
 }
 
-/* NULL when the spec is for every pod of its namespace. */
-static json_t *selector_of(const json_t *entry)
+static void skip_foreign(struct import *import, const char *kind, const char *version)
 {
-    static const char *const keys[] = {"podSelector", "endpointSelector", "nodeSelector"};
+    AUTO_FREE char *entry = xasprintf("a %s of %s", kind, version ? version : "no apiVersion");
 
-    for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
-        json_t *selector = json_object_get(json_object_get(entry, "spec"), keys[i]);
-
-        if (json_object_size(selector) > 0)
-            return selector;
-    }
-    return NULL;
+    /* Only Kubernetes' own kind is known to deny nothing. */
+    import_skip(import, string_equal(version, "networking.k8s.io/v1") ? IMPORT_ALLOW : IMPORT_DENY,
+                entry, "it is in another format");
 }
 
-static bool is_for_same_pods(const json_t *entries)
+static int add_objects(const struct reading *reading, const json_t *objects, int depth);
+
+static int add_object(const struct reading *reading, const json_t *object, int depth)
 {
-    const json_t *selector = NULL, *entry;
-    size_t index;
+    const char *kind = json_text(object, "kind") ?: "", *version = json_text(object, "apiVersion");
+    const json_t *items = json_is_array(object) ? object : json_object_get(object, "items");
 
-    json_array_foreach(entries, index, entry) {
-        const json_t *own = selector_of(entry);
-
-        if (!json_has_text(json_array_get(entries, 0), "namespace",
-                           json_text(entry, "namespace")) ||
-            (own && selector && !json_equal(own, selector)))
-            return false;
-        selector = own ? own : selector;
-    }
-    return true;
-}
-
-static int choose(const struct import *import, const json_t *all, json_t **chosen,
-                  struct error *error)
-{
-    AUTO_JSON json_t *allowing = json_array();
-    AUTO_JSON json_t *named = json_object();
-    json_t *entry;
-    size_t index;
-
-    json_array_foreach(all, index, entry) {
-        const char *name = json_text(entry, "name");
-
-        if (!json_object_get(json_object_get(entry, "spec"), "egress"))
-            continue;
-
-        /* One object can have several specs, and a name can recur in other namespaces. */
-        AUTO_FREE char *key = xstrdup(name);
-
-        for (int n = 2; json_object_get(named, key); n++) {
-            free(key);
-            key = xasprintf("%s/%d", name, n);
-        }
-        json_object_set(named, key, entry);
-        json_array_append(allowing, entry);
-    }
-    if (!import->select && is_for_same_pods(allowing)) {
-        *chosen = TAKE_PTR(allowing);
+    if (items && !json_object_get(object, "spec") && !json_object_get(object, "specs"))
+        return add_objects(reading, items, depth + 1);
+    if (!strstr(kind, "NetworkPolicy") && !strstr(kind, "EgressFirewall"))
         return 0;
-    }
+    if (version && strncmp(version, reading->group, strlen(reading->group)) == 0)
+        return add_policy(reading, kind, object);
+    skip_foreign(reading->import, kind, version);
+    return 0;
+}
 
-    const int result = import_choose(import, named, NULL, "egress policies", &entry, error);
+static int add_objects(const struct reading *reading, const json_t *objects, int depth)
+{
+    int result = 0;
 
-    if (result == 0)
-        *chosen = json_pack("[O]", entry);
+    if (depth > DOCUMENT_MAX_DEPTH)
+        return error_set(reading->error, -EINVAL, "it has " DOCUMENT_TOO_DEEP);
+    for (size_t i = 0; result == 0 && i < json_array_size(objects); i++)
+        result = add_object(reading, json_array_get(objects, i), depth);
     return result;
 }
 
-int manifests_read(struct import *import, const char *group, json_t **all, json_t **chosen,
-                   struct error *error)
+/* Whether every pod of `inner` is sure to be one of `outer`. */
+static bool includes(const struct manifest_subject *outer, const struct manifest_subject *inner)
 {
-    AUTO_JSON json_t *documents = NULL;
-    const int result = document_read_yaml(import->text, &documents, error);
-    const json_t *document, *entry;
-    size_t index;
-
-    if (result < 0)
-        return result;
-    *all = json_array();
-    json_array_foreach(documents, index, document) {
-        const json_t *items = json_object_get(document, "items");
-
-        add_object(import, group, document, *all);
-        for (size_t i = 0; i < json_array_size(items); i++)
-            add_object(import, group, json_array_get(items, i), *all);
-    }
-    if (json_array_size(*all) == 0)
-        return error_set(error, -ENOENT, "it has no network policy with the apiVersion %s...",
-                         group);
-    json_array_foreach(*all, index, entry) {
-        const json_t *spec = json_object_get(entry, "spec");
-
-        if (json_object_get(spec, "ingress") || json_object_get(spec, "ingressDeny"))
-            import_skip(import, IMPORT_ALLOW, "ingress",
-                        "only egress is imported; `inbound` limits whose connections are answered");
-    }
-    return choose(import, *all, chosen, error);
+    return outer->is_node == inner->is_node &&
+           (!outer->namespace || string_equal(outer->namespace, inner->namespace)) &&
+           (!outer->selector || json_equal(outer->selector, inner->selector));
 }
 
-bool manifests_check_keys(struct import *import, enum import_verb verb, const json_t *object,
-                          const char *const *known)
+static bool has_egress(const struct manifest *manifest)
 {
-    const char *key;
-    json_t *value;
+    return json_object_get(manifest->spec, "egress");
+}
 
-    if (!json_is_object(object)) {
-        import_skip(import, verb, "an item of a rule", "it is not a mapping");
-        return false;
+/* Finds the pods that every spec with egress rules is for, if it is clear that there are any. */
+static bool find_common_subject(const struct manifests *manifests, struct manifest_subject *common)
+{
+    for (size_t i = 0; i < manifests->count; i++) {
+        const struct manifest_subject *own = &manifests->all[i].subject;
+
+        if (!has_egress(&manifests->all[i]))
+            continue;
+        common->namespace = common->namespace ? common->namespace : own->namespace;
+        common->selector = common->selector ? common->selector : own->selector;
+        common->is_node |= own->is_node;
     }
-    json_object_foreach((json_t *)object, key, value) {
-        const char *const *match = known;
-
-        while (*match && strcmp(*match, key) != 0)
-            match++;
-        if (!*match) {
-            AUTO_FREE char *entry = xasprintf("an item with %s", key);
-
-            import_skip(import, verb, entry, "a policy has nothing that means the same");
+    for (size_t i = 0; i < manifests->count; i++)
+        if (has_egress(&manifests->all[i]) && !includes(&manifests->all[i].subject, common))
             return false;
-        }
-    }
     return true;
 }
 
-bool manifests_check_list(struct import *import, enum import_verb verb, const json_t *object,
-                          const char *key)
+static int choose_one(const struct import *import, const struct manifests *manifests,
+                      const struct manifest **chosen, struct error *error)
 {
-    if (document_is_list(json_object_get(object, key)))
-        return true;
-    import_skip(import, verb, key, "it is not a list");
-    return false;
+    AUTO_JSON json_t *indexes = json_object();
+    AUTO_JSON json_t *counts = json_object();
+    json_t *index;
+
+    for (size_t i = 0; i < manifests->count; i++) {
+        if (!has_egress(&manifests->all[i]))
+            continue;
+
+        /* One object can have several specs, and a name can recur in other namespaces. */
+        const char *name = manifests->all[i].name;
+        const json_int_t count = json_number_at(counts, name) + 1;
+        AUTO_FREE char *key = count == 1 ? xstrdup(name) : xasprintf("%s/%lld", name, count);
+
+        json_object_set_new(counts, name, json_integer(count));
+        json_object_set_new(indexes, key, json_integer((json_int_t)i));
+    }
+
+    const int result = import_choose(import, indexes, NULL, "egress policies", &index, error);
+
+    if (result == 0)
+        *chosen = &manifests->all[json_integer_value(index)];
+    return result;
 }
 
-static bool is_number(const json_t *value)
+static int choose(const struct import *import, struct manifests *manifests, struct error *error)
 {
-    const char *text = json_string_value(value);
+    struct manifest_subject subject = {0};
+    const struct manifest *only = NULL;
 
+    if (import->select || !find_common_subject(manifests, &subject)) {
+        const int result = choose_one(import, manifests, &only, error);
+
+        if (result < 0)
+            return result;
+        subject = only->subject;
+    }
+    for (size_t i = 0; i < manifests->count; i++) {
+        struct manifest *manifest = &manifests->all[i];
+
+        manifest->is_chosen = only ? manifest == only : has_egress(manifest);
+        manifest->applies = includes(&manifest->subject, &subject);
+    }
+    return 0;
+}
+
+int manifests_read(struct import *import, const char *group, const struct key *spec_keys,
+                   struct manifests *manifests, struct error *error)
+{
+    AUTO_JSON json_t *seen = json_object();
+    const struct reading reading = {import, group, spec_keys, manifests, seen, error};
+    int result = document_read_yaml(import->text, &manifests->documents, error);
+
+    if (result == 0)
+        result = add_objects(&reading, manifests->documents, 0);
+    if (result < 0)
+        return result;
+    if (manifests->count == 0)
+        return error_set(error, -ENOENT, "it has no network policy with the apiVersion %s...",
+                         group);
+    return choose(import, manifests, error);
+}
+
+void manifests_clear(struct manifests *manifests)
+{
+    json_decref(manifests->documents);
+    free(manifests->all);
+}
+
+static bool is_number(const char *text)
+{
     return text && *text && !text[strspn(text, DIGITS)];
 }
 
-static void append_ports(char **ports, const char *protocol, const char *range)
+/* NULL if the port is named, or missing where it is needed. The caller frees it. */
+static char *format_range(const json_t *port, bool is_cilium)
 {
-    AUTO_FREE char *shorter = *ports;
+    const char *first = json_text(port, "port"), *last = json_text(port, "endPort");
 
-    *ports = xasprintf("%s %s %s", shorter ? shorter : "", protocol, range);
+    if (!last && (is_cilium ? string_equal(first, "0") : !first))
+        return xstrdup("any");
+    if (is_number(first) && (!last || is_number(last)))
+        return xasprintf("%s-%s", first, last ? last : first);
+    return NULL;
 }
 
-void manifests_add_port(struct import *import, enum import_verb verb, const json_t *port,
-                        const char *protocol, char **ports)
+static void print_port(struct import *import, enum import_verb verb, const json_t *port,
+                       const char *fallback, FILE *out)
 {
-    if (!manifests_check_keys(import, verb, port,
-                              (const char *[]){"port", "endPort", "protocol", NULL}))
-        return;
-
-    const json_t *first = json_object_get(port, "port"), *last = json_object_get(port, "endPort");
-    const bool has_any = strcmp(protocol, "ANY") == 0;
-    AUTO_FREE char *range = NULL;
-
-    if (json_text(port, "protocol"))
-        protocol = json_text(port, "protocol");
-
-    const bool is_any = has_any && strcasecmp(protocol, "ANY") == 0;
+    const char *protocol = json_text(port, "protocol") ?: fallback;
+    const bool is_cilium = strcmp(fallback, "ANY") == 0;
+    const bool is_any = is_cilium && strcasecmp(protocol, "ANY") == 0;
     const bool is_tcp = strcasecmp(protocol, "TCP") == 0, is_udp = strcasecmp(protocol, "UDP") == 0;
-
-    if (!last && (!first || (has_any && json_has_text(port, "port", "0"))))
-        range = xstrdup("any");
-    else if (is_number(first) && (!last || is_number(last)))
-        range =
-            xasprintf("%s-%s", json_string_value(first), json_string_value(last ? last : first));
+    AUTO_FREE char *range = format_range(port, is_cilium);
 
     if (!range || !(is_any || is_tcp || is_udp)) {
-        AUTO_FREE char *entry = xasprintf(
-            "port %s/%s", json_is_string(first) ? json_string_value(first) : "", protocol);
+        AUTO_FREE char *entry = xasprintf("port %s/%s", json_text(port, "port") ?: "", protocol);
 
         import_skip(import, verb, entry, "a rule takes the numbers of TCP and UDP ports");
         return;
     }
     if (is_any || is_tcp)
-        append_ports(ports, "tcp", range);
+        fprintf(out, " tcp %s", range);
     if (is_any || is_udp)
-        append_ports(ports, "udp", range);
+        fprintf(out, " udp %s", range);
+    if (is_any && verb == IMPORT_DENY && strcmp(range, "any") == 0)
+        fputs(" icmp", out);
 }
 
-/* Host bits are dropped, as both tools do. */
-static int parse_block(const char *cidr, struct prefix *prefix)
+void manifests_print_ports(struct import *import, enum import_verb verb, const json_t *list,
+                           const char *protocol, FILE *out)
 {
-    AUTO_FREE char *copy = xstrdup(cidr ? cidr : "");
-    char *length = copy;
-    const unsigned offset = strchr(copy, ':') ? 0 : ADDRESS_V4_OFFSET_BITS;
-    struct address address;
+    static const struct key keys[] = {
+        {"port", KEY_TEXT}, {"endPort", KEY_TEXT}, {"protocol", KEY_TEXT}, {0}};
 
-    if (inet_parse(strsep(&length, "/"), &address) < 0 ||
-        (length && (!*length || length[strspn(length, DIGITS)])))
-        return -EINVAL;
-
-    const unsigned long bits = length ? strtoul(length, NULL, 10) : ADDRESS_BITS - offset;
-
-    if (bits > ADDRESS_BITS - offset)
-        return -EINVAL;
-    *prefix = prefix_around(&address, offset + (unsigned)bits);
-    return 0;
-}
-
-struct subtraction {
-    struct import *import;
-    enum import_verb verb;
-    const char *ports;
-    enum address_class address_class; /* of the whole block */
-    struct prefix *holes;
-    size_t hole_count;
-};
-
-/* A `deny` for each hole would also close what other rules open there, so the block is split. */
-static void subtract(const struct subtraction *job, struct prefix part)
-{
-    bool has_hole = false;
-
-    /* A small part would open a guarded range that the whole block leaves closed. */
-    if (job->verb == IMPORT_ALLOW && guard_find(&part, false).address_class > job->address_class)
-        return;
-    for (size_t i = 0; i < job->hole_count; i++) {
-        if (prefix_contains(&job->holes[i], &part))
-            return;
-        has_hole |= prefix_contains(&part, &job->holes[i]);
-    }
-    if (!has_hole) {
-        import_rule(job->import, job->verb, prefix_format(&part).text, job->ports);
-        return;
-    }
-
-    const unsigned bit = part.bits++;
-
-    subtract(job, part);
-    part.address.bytes[bit / 8] |= 0x80 >> bit % 8;
-    subtract(job, part);
-}
-
-void manifests_import_block(struct import *import, enum import_verb verb, const char *cidr,
-                            const json_t *except, const char *ports)
-{
-    const size_t count = json_array_size(except);
-    AUTO_FREE struct prefix *holes = xcalloc(count, sizeof(*holes));
-    struct prefix block;
-    bool is_valid = parse_block(cidr, &block) == 0 && document_is_list(except);
-
-    for (size_t i = 0; i < count && is_valid; i++)
-        is_valid = parse_block(json_string_value(json_array_get(except, i)), &holes[i]) == 0;
-    if (!is_valid) {
-        import_skip(import, verb, cidr ? cidr : "a block", "it or an exception is not a prefix");
-        return;
-    }
-    if (verb == IMPORT_ALLOW && count == 0 && (block.bits == 0 || strcmp(cidr, "0.0.0.0/0") == 0))
-        import_skip(import, verb, "the private addresses in a /0", "add `allow @private` for them");
-    subtract(&(struct subtraction){import, verb, ports, guard_find(&block, false).address_class,
-                                   holes, count},
-             block);
-}
-
-void manifests_import_everywhere(struct import *import, enum import_verb verb, const char *ports)
-{
-    import_rule(import, verb, "0.0.0.0/0", ports);
-    import_rule(import, verb, "::/0", ports);
-    if (verb == IMPORT_ALLOW)
-        import_class(import, verb, "@private", ports);
-}
-
-void manifests_note_lookups(struct import *import)
-{
-    if (import->has_address_allow)
-        import_skip(import, IMPORT_ALLOW, "lookups",
-                    "address rules allow none; allow each name, or `@internet udp 53` for all");
+    for (size_t i = 0; i < json_array_size(list); i++)
+        if (keys_check_item(import, verb, json_array_get(list, i), keys))
+            print_port(import, verb, json_array_get(list, i), protocol, out);
 }

@@ -84,3 +84,12 @@ void mirrors_note_proxy(struct import *import, const char *url)
 
     import_skip(import, IMPORT_ALLOW, entry, "allowing it opens all that it reaches");
 }
+
+bool mirrors_is_offline(struct import *import, const json_t *settings)
+{
+    const bool is_offline = json_is_true(json_object_get(settings, "offline"));
+
+    if (is_offline)
+        import_skip(import, IMPORT_ALLOW, "the mirrors", "`offline` is set, so none is in use");
+    return is_offline;
+}

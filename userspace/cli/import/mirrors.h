@@ -16,3 +16,6 @@ void mirrors_import_url(struct import *import, const char *url);
 
 /* Reports a proxy, which only a person should allow. `url` may be NULL. */
 void mirrors_note_proxy(struct import *import, const char *url);
+
+/* Whether `settings` has `offline` on, which it reports. */
+bool mirrors_is_offline(struct import *import, const json_t *settings);

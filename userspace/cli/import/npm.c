@@ -16,7 +16,8 @@ static int read_npm(struct import *import, struct error *error)
         result = document_read_json(output, &settings, error);
     if (result < 0)
         return result;
-
+    if (mirrors_is_offline(import, settings))
+        return 0;
     json_object_foreach(settings, key, value) {
         const char *setting = *key == '@' && strchr(key, ':') ? strchr(key, ':') + 1 : key;
 
