@@ -13,3 +13,11 @@ int squid_config_read(struct import *import, struct squid_config *config, struct
 void squid_config_clear(struct squid_config *config);
 
 const json_t *squid_config_acl(const struct squid_config *config, const char *name);
+
+#define SQUID_TOO_MANY "its lines use long ACLs too many times for a file of this size"
+
+/* A value of an ACL. NULL past the last, or once so many were read that the input is refused. */
+const char *squid_acl_value(struct import *import, const json_t *acl, size_t index);
+
+/* The caller frees it. */
+char *squid_lower_case(const char *name);
