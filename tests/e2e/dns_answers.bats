@@ -60,8 +60,8 @@ load dns
     assert_resolves '0 0 80 other.test.' _http._tcp.mirror.test SRV
     inside curl -4 -sS --connect-to ::other.test: http://mirror.test/
     assert_output 'hello from mirror.test'
-    inside 56 curl -4 -sS http://other.test/
-    assert_event '.reason == "wrong-name" and .name == "other.test"'
+    inside curl -4 -sS http://other.test/
+    assert_output 'hello from other.test'
     assert_empty_reply NXDOMAIN _secret._tcp.mirror.test SRV
 }
 

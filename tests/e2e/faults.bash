@@ -30,7 +30,7 @@ holdings() {
     local -r daemon=$(daemon_pid)
     local map
 
-    for map in rules ports names learned flows excess_flows seen veths; do
+    for map in rules name_rules ports names learned flows excess_flows seen veths; do
         echo "$map: $(entries "$map")"
     done
     echo "locals: $(bpftool --json map dump pinned "$EGRESSCTL_DIR/pins/maps/locals" |

@@ -5,13 +5,13 @@ load ../lab/lab
 load ../lab/warm
 load sockets
 
-@test "attach cuts the connections that no address rule allows, and says how many" {
+@test "attach cuts the connections that no rule allows, and says how many" {
     make_cgroup job
     start_paused in_cgroup job sock open tcp6 connect "$DENIED6" 7 "${ECHO[@]}" \
         open tcp4 connect "$ALLOWED4" 7 "${ECHO[@]}" \
         open tcp4 connect "$DENIED4" 7 "${ECHO[@]}" "${PAUSE[@]}" send secret recv
 
-    attach_cgroup job --allow "$ALLOWED4" --allow 'denied.test tcp 7'
+    attach_cgroup job --allow "$ALLOWED4" --allow 'denied.test tcp 7000'
     assert_output --regexp '\<2 (open )?connections'
     run_command ss --no-header --numeric --tcp state established
     assert_output --partial "$ALLOWED4:7"
@@ -44,6 +44,47 @@ load sockets
     resume 0
     assert_line 'got after'
     refute_denials
+}
+
+@test "an address that a client cached before the attach works for its allowed name alone" {
+    dns_record www.cdn.test CNAME allowed.test
+    make_cgroup job
+    start_paused in_cgroup job sock open tcp4 connect "$OTHER4" 7 "${ECHO[@]}" "${PAUSE[@]}" \
+        send after recv open tcp6 connect "$OTHER6" 7 send again recv
+    far_forget
+    attach_cgroup job --allow www.cdn.test --allow 'other.test tcp 7' --allow private.test \
+        --allow denied.test --deny denied.test --ask asked.test
+    assert_output --partial 'cut 0 open connections'
+    assert not far_queries 'denied|asked'
+    resume 0
+    assert_line 'got after'
+    assert_line 'got again'
+    run_command in_cgroup job curl -sS --resolve "www.cdn.test:443:$ALLOWED4" https://www.cdn.test/
+    assert_output 'hello from www.cdn.test'
+    refute_event '.layer == "dns" or .verdict == "deny"'
+
+    local site
+    for site in "private.test:443:$PRIVATE4" "denied.test:443:$DENIED4" "evil.test:443:$ALLOWED4"; do
+        run_command curl -sS --resolve "$site" "https://${site%%:*}/"
+        far_forget
+        run_command '!' in_cgroup job curl -sS --resolve "$site" "https://${site%%:*}/"
+        assert not far_requests
+        assert_denial ".address == \"${site##*:}\""
+    done
+}
+
+@test "attach looks nothing up for an empty cgroup, and says when a name got no answer in time" {
+    dns_mode allowed.test silent
+    make_cgroup empty
+    attach_cgroup empty --allow allowed.test
+    refute_stderr --partial 'looked up ahead'
+    assert not far_queries
+
+    make_cgroup job
+    start_paused in_cgroup job sock "${PAUSE[@]}"
+    attach_cgroup job --allow allowed.test
+    assert_stderr --partial 'not all allowed names were looked up ahead'
+    assert far_queries allowed.test
 }
 
 @test "attach keeps the connections of processes outside the target" {

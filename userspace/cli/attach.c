@@ -143,7 +143,7 @@ static void print_result(const json_t *result)
     if (json_object_get(result, "cut"))
         printf("cut %lld open connection%s\n", cut, output_plural(cut));
     else
-        puts("open connections that no address rule allows end at their next packet");
+        puts("open connections that no rule allows end at their next packet");
 }
 
 /* Returns false, with the exit status, when there is nothing to attach to now. */
@@ -248,8 +248,8 @@ const struct command command_attach = {
     .summary = "Enforce a policy on something that already runs",
     .help = "Usage: egressctl attach TARGET [OPTIONS]\n"
             "\n"
-            "Returns once the target is enforced. Open connections that no address rule allows\n"
-            "are cut. With no --policy or --allow, everything is denied.\n"
+            "Returns once the target is enforced. Open connections that the policy cannot be\n"
+            "seen to allow are cut. With no --policy or --allow, everything is denied.\n"
             "\n"
             "Targets:\n" TARGETS_HELP "\n"
             "Options:\n" SANDBOX_OPTIONS_HELP "  --json                  print the result as JSON\n"

@@ -208,14 +208,19 @@ void addresses_stop(struct sandbox *sandbox)
     timer_stop(&sandbox->aging.eviction);
 }
 
+/* A cached copy of the answer can be handed out until its TTL ends, so the floor comes on top. */
+struct learned_times addresses_times(const struct slot *slot, uint32_t ttl)
+{
+    const uint64_t now = clock_ns(CLOCK_BOOTTIME);
+
+    return (struct learned_times){now + ttl * NS_PER_SECOND + slot->pinned->address_floor_ns, now,
+                                  now};
+}
+
 int addresses_learn(struct sandbox *sandbox, struct learned_names names,
                     const struct address *address, uint32_t ttl)
 {
-    const uint64_t now = clock_ns(CLOCK_BOOTTIME);
-    /* A cached copy of the answer can be handed out until its TTL ends, so the floor comes on top.
-     */
-    const struct learned_times times = {
-        now + ttl * NS_PER_SECOND + sandbox->slot.pinned->address_floor_ns, now, now};
+    const struct learned_times times = addresses_times(&sandbox->slot, ttl);
     int result = -EAGAIN;
 
     /* A command has revoked a grant by itself, and the kernel no longer reads this generation. */

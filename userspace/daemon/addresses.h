@@ -5,6 +5,9 @@
 
 void addresses_set_quota(size_t pairs);
 
+/* Of an address that is learned now. */
+struct learned_times addresses_times(const struct slot *slot, uint32_t ttl);
+
 /* For an answer that is about to go to the workload. -EAGAIN while it must wait for room. */
 int addresses_learn(struct sandbox *sandbox, struct learned_names names,
                     const struct address *address, uint32_t ttl);

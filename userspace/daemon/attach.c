@@ -8,14 +8,16 @@
 #include "daemon/intake/decisions.h"
 #include "daemon/lifecycle.h"
 #include "daemon/persist.h"
+#include "daemon/prefetch.h"
 #include "daemon/swap.h"
 #include "model/workload.h"
 
-/* What a sandbox is made from. It owns the first three. */
+/* What a sandbox is made from. It owns the first four. */
 struct plan {
     struct sandbox_config config;
     struct sandbox_state state;
     struct shared_policy *policy;
+    struct prefetch prefetch;
     struct tables *tables;
     struct sandbox *last; /* the stopped sandbox of the same workload, locked; or NULL */
     const struct actor *by;
@@ -28,6 +30,7 @@ static void plan_clear(struct plan *plan)
     sandbox_config_clear(&plan->config);
     sandbox_state_clear(&plan->state);
     policies_release(plan->policy);
+    prefetch_clear(&plan->prefetch);
 }
 
 void attached_clear(struct attached *attached)
@@ -36,7 +39,7 @@ void attached_clear(struct attached *attached)
     sandbox_unlockp(&attached->sandbox);
 }
 
-static int enforce(struct sandbox *sandbox, struct generation *first, bool must_hold,
+static int enforce(struct sandbox *sandbox, struct generation *first, const struct plan *plan,
                    struct error *error)
 {
     struct backend *backend = sandbox->backend;
@@ -47,7 +50,7 @@ static int enforce(struct sandbox *sandbox, struct generation *first, bool must_
 
     const struct stored_sandbox view = persist_view(sandbox);
     result = persist_ahead(sandbox, &view, error);
-    if (result < 0 && !must_hold)
+    if (result < 0 && !plan->must_hold)
         return result;
     sandbox->is_unsaved = result < 0;
     sandbox->slot.pinned->workload_hash = workload_hash(sandbox->config.workload);
@@ -57,6 +60,9 @@ static int enforce(struct sandbox *sandbox, struct generation *first, bool must_
     result = backend->ops->open(backend, error);
     if (result < 0)
         return result;
+    result = prefetch_learn(&plan->prefetch, &sandbox->slot, first);
+    if (result < 0)
+        return error_errno(error, result, "cannot write the addresses of the allowed names");
     swap_publish(sandbox, first);
     result = backend->ops->enforce(backend, error);
     if (result < 0)
@@ -64,7 +70,7 @@ static int enforce(struct sandbox *sandbox, struct generation *first, bool must_
     return result;
 }
 
-static int start(struct sandbox *sandbox, bool must_hold, struct error *error)
+static int start(struct sandbox *sandbox, const struct plan *plan, struct error *error)
 {
     CLEANUP(generation_clear) struct generation first = {0};
     int result = slot_claim(sandbox->slot.tables, NULL, &sandbox->slot, error);
@@ -82,7 +88,7 @@ static int start(struct sandbox *sandbox, bool must_hold, struct error *error)
     if (result < 0)
         return result;
     task_lock(&lifecycle_targets);
-    result = enforce(sandbox, &first, must_hold, error);
+    result = enforce(sandbox, &first, plan, error);
     task_unlock(&lifecycle_targets);
     return result;
 }
@@ -179,7 +185,7 @@ static int carry_out(struct plan *plan, struct attached *attached, struct error 
         inherit_damage(sandbox, plan->last);
     controls_init(sandbox);
 
-    result = start(sandbox, plan->must_hold, error);
+    result = start(sandbox, plan, error);
     if (result < 0) {
         if (sandbox->backend)
             lifecycle_dismantle(sandbox, false);
@@ -199,6 +205,7 @@ static int carry_out(struct plan *plan, struct attached *attached, struct error 
     audit_policy_change(sandbox, RECORD_ATTACH,
                         (struct change){.by = plan->by, .target = sandbox_config_target(config)},
                         is_archived);
+    prefetch_learn_neighbours(&plan->prefetch, sandbox);
     settle(sandbox, plan->last && workload_has_history(&plan->last->config, &plan->last->state),
            attached);
     return 0;
@@ -267,7 +274,11 @@ int attach_sandbox(struct tables *tables, const struct api_attach *request, cons
 
     CLEANUP(sandbox_unlockp) struct sandbox *last = plan.last = lock_last(plan.config.workload);
     result = last ? inherit(&plan, error) : 0;
-    return result < 0 ? result : carry_out(&plan, attached, error);
+    if (result < 0)
+        return result;
+    prefetch_look_up(&plan.prefetch, &plan.config, plan.policy->policy, by ? (pid_t)by->pid : 0,
+                     &attached->warnings);
+    return carry_out(&plan, attached, error);
 }
 
 static void replace(char **place, const char *text)

@@ -22,6 +22,11 @@ void resolver_close(void)
     lookup_service_close(TAKE_PTR(service));
 }
 
+struct lookup_service *resolver_service(void)
+{
+    return service;
+}
+
 void resolver_sync(void)
 {
     lookup_service_sync(service);

@@ -5,6 +5,7 @@
 
 int resolver_open(struct error *error);
 void resolver_close(void);
+struct lookup_service *resolver_service(void);
 
 /* The two functions of a backend's owner. Lookups wait until the sandbox has a generation. */
 int resolver_serve(void *context, const struct dns_listeners *listeners, const char *resolv_conf,

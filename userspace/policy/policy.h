@@ -7,6 +7,7 @@
 #include "abi.h"
 #include "base/cleanup.h"
 #include "base/error.h"
+#include "base/strings.h"
 #include "policy/portmap.h"
 
 /* The newest `version` of the language that this build reads. */
@@ -142,6 +143,9 @@ size_t policy_find_rule(const struct policy *policy, const char *text);
 
 /* The first rule at or after `from` with an upload cap, ceilings included, or POLICY_NO_RULE. */
 size_t policy_next_capped_rule(const struct policy *policy, size_t from);
+
+/* Adds up to `limit` allowed names that a rule spells out. Returns whether those are all. */
+bool policy_list_plain_names(const struct policy *policy, size_t limit, struct strings *names);
 
 bool policy_has_zones(const struct policy *policy); /* it, or one of its ceilings */
 

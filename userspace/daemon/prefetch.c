@@ -1,0 +1,172 @@
+#include "daemon/prefetch.h"
+
+#include <poll.h>
+#include <resolv.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "daemon/addresses.h"
+#include "daemon/directory.h"
+#include "daemon/resolver.h"
+#include "datapath/cgroup.h"
+
+#define MAX_NAMES 1024
+#define MAX_ANSWERS 16384
+#define MAX_IN_FLIGHT 128
+
+/* Enough to pass over one silent server, and no more: the workload is not enforced meanwhile. */
+#define PATIENCE_S 2
+#define DIRECTORY_POLL_NS (10 * NS_PER_MS)
+
+static const int query_types[] = {ns_t_a, ns_t_aaaa};
+
+/* The OCI runtime and a unit's hook attach from inside a cgroup that has no workload yet. */
+static bool has_started(const struct sandbox_config *config, pid_t caller)
+{
+    if (config->interface)
+        return true;
+    if (config->owner || config->kind == KIND_CONTAINER)
+        return false;
+
+    AUTO_CLOSE const int cgroup = cgroup_open(config->cgroup, &(struct error){0});
+    const pid_t member = cgroup < 0 ? 0 : cgroup_any_process(cgroup);
+
+    return member && member != caller;
+}
+
+/* Which addresses are the host's is settled when they are learned. */
+static bool is_host(void *context, const struct address *address)
+{
+    (void)context, (void)address;
+    return false;
+}
+
+static int keep_answer(void *context, const char *name, const char *origin,
+                       const struct address *address, uint32_t ttl)
+{
+    struct prefetch *prefetch = context;
+
+    if (prefetch->answer_count == MAX_ANSWERS)
+        return -ENOSPC;
+    APPEND(prefetch->answers, prefetch->answer_count,
+           (struct prefetched){xstrdup(name), origin ? xstrdup(origin) : NULL, *address, ttl});
+    return 0;
+}
+
+/* The trail is of what the workload did. */
+static void report_nothing(void *context, struct record *record, size_t rule)
+{
+    (void)context, (void)record, (void)rule;
+}
+
+static bool send_query(int fd, const struct strings *names, size_t index)
+{
+    uint8_t query[NS_PACKETSZ];
+    const int size = res_mkquery(ns_o_query, names->items[index / ARRAY_SIZE(query_types)], ns_c_in,
+                                 query_types[index % ARRAY_SIZE(query_types)], NULL, 0, NULL, query,
+                                 sizeof(query));
+
+    return size > 0 && send(fd, query, (size_t)size, 0) == size;
+}
+
+/* Returns whether each query had a reply. Replies are not read: `keep_answer` has the addresses. */
+static bool ask_all(int fd, const struct strings *names)
+{
+    const uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + PATIENCE_S * NS_PER_SECOND;
+    const size_t count = names->count * ARRAY_SIZE(query_types);
+    size_t sent = 0, answered = 0;
+
+    for (uint64_t now; answered < count && (now = clock_ns(CLOCK_MONOTONIC)) < deadline;) {
+        while (sent < count && sent - answered < MAX_IN_FLIGHT && send_query(fd, names, sent))
+            sent++;
+        poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1,
+             (int)((deadline - now) / NS_PER_MS) + 1);
+        while (recv(fd, NULL, 0, 0) == 0)
+            answered++;
+    }
+    return answered == count;
+}
+
+/* As a client of the resolver, so that an answer passes the same checks as the workload's own. */
+static bool look_up(struct prefetch *prefetch, const struct sandbox_config *config,
+                    const struct policy *policy)
+{
+    const struct lookups_owner owner = {
+        .context = prefetch, .is_host = is_host, .learn = keep_answer, .report = report_nothing};
+    struct lookups *lookups;
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
+        return false;
+
+    AUTO_CLOSE const int client = ends[0];
+    AUTO_CLOSE const int server = ends[1];
+
+    if (lookups_open(resolver_service(), &owner, &(struct dns_listeners){{server, -1, -1, -1}, 0},
+                     &config->resolver, &lookups, &(struct error){0}) < 0)
+        return false;
+    lookups_set_policy(lookups, policy, false);
+    resolver_sync();
+
+    const bool is_complete = OFF_LOOP(ask_all(client, &prefetch->names));
+    lookups_close(lookups);
+    return is_complete;
+}
+
+void prefetch_look_up(struct prefetch *prefetch, const struct sandbox_config *config,
+                      const struct policy *policy, pid_t caller, struct strings *warnings)
+{
+    if (!OFF_LOOP(has_started(config, caller)))
+        return;
+
+    const bool has_all = OFF_LOOP(policy_list_plain_names(policy, MAX_NAMES, &prefetch->names));
+
+    if (prefetch->names.count && !(look_up(prefetch, config, policy) && has_all))
+        strings_addf(warnings,
+                     "not all allowed names were looked up ahead (at most %d, for %d seconds); "
+                     "a client that has cached another's address must look it up again",
+                     MAX_NAMES, PATIENCE_S);
+}
+
+int prefetch_learn(const struct prefetch *prefetch, const struct slot *slot,
+                   struct generation *first)
+{
+    int result = 0;
+
+    for (size_t i = 0; i < prefetch->answer_count && result == 0; i++, task_yield()) {
+        const struct prefetched *answer = &prefetch->answers[i];
+
+        result =
+            generation_learn_names(slot, first, learned_names_for(answer->name, answer->origin),
+                                   &answer->address, addresses_times(slot, answer->ttl));
+    }
+    return result;
+}
+
+void prefetch_learn_neighbours(const struct prefetch *prefetch, struct sandbox *sandbox)
+{
+    if (!sandbox->config.docker_socket || !sandbox->lookups)
+        return;
+    for (size_t i = 0; i < prefetch->names.count; i++, task_yield()) {
+        const char *name = prefetch->names.items[i];
+        struct dns_neighbours found = {0};
+
+        while (directory_find(&sandbox->config, sandbox->lookups_opened_ns, name, &found) ==
+               NEIGHBOURHOOD_PENDING)
+            task_wait(&(struct task_queue){0}, DIRECTORY_POLL_NS);
+        lookups_pause(sandbox->lookups);
+        for (size_t j = 0; j < found.count; j++)
+            addresses_learn(sandbox, learned_names_for(name, NULL), &found.list[j], 0);
+        lookups_resume(sandbox->lookups);
+    }
+}
+
+void prefetch_clear(struct prefetch *prefetch)
+{
+    for (size_t i = 0; i < prefetch->answer_count; i++) {
+        free(prefetch->answers[i].name);
+        free(prefetch->answers[i].origin);
+    }
+    free(prefetch->answers);
+    strings_clear(&prefetch->names);
+}
