@@ -246,6 +246,12 @@ static bool naive_applies(const struct rule *rule, const struct question *q)
     case RULE_PRIVATE:
         return guarding.address_class == ADDRESS_PRIVATE;
     case RULE_PREFIX:
+        if (denies && address_is_v4(&rule->prefix.address) &&
+            memcmp(q->to.address.bytes, (uint8_t[12]){0x00, 0x64, 0xff, 0x9b}, 12) == 0) {
+            const struct address behind = address_from_v4(q->to.address.words[3]);
+
+            return shares_bits(&rule->prefix.address, &behind, rule->prefix.bits);
+        }
         return address_is_v4(&rule->prefix.address) == address_is_v4(&q->to.address) &&
                shares_bits(&rule->prefix.address, &q->to.address, rule->prefix.bits) &&
                (denies || rule->prefix.bits >= guarding.opening_bits);

@@ -65,6 +65,14 @@ static const struct embedding {
 
 static struct prefix_set all_ranges;
 
+struct prefix guard_nat64_form(const struct prefix *v4)
+{
+    struct prefix prefix = {{.bytes = {0x00, 0x64, 0xff, 0x9b}}, v4->bits};
+
+    prefix.address.words[3] = v4->address.words[3];
+    return prefix;
+}
+
 static void add_embedded(const struct range *range, const struct address *v4)
 {
     for (size_t i = 0; i < ARRAY_SIZE(embeddings); i++) {

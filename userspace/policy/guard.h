@@ -12,5 +12,8 @@ struct guarding {
 /* How the addresses in `prefix` are guarded, leaving aside the guarded ranges inside it. */
 struct guarding guard_find(const struct prefix *prefix, bool is_host);
 
+/* Where the well-known NAT64 prefix has an IPv4 prefix. */
+struct prefix guard_nat64_form(const struct prefix *v4);
+
 /* Every guarded range, with the IPv6 forms that embed the IPv4 ones. */
 const struct prefix_set *guard_ranges(void);

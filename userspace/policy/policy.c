@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "policy/group.h"
+#include "policy/guard.h"
 #include "policy/inbound.h"
 #include "policy/quiet.h"
 #include "policy/spans.h"
@@ -87,6 +88,19 @@ static int compare_texts(const void *left, const void *right, void *context)
     return order ? order : (a > b) - (a < b);
 }
 
+/* On a network with DNS64, ordinary clients reach a denied IPv4 address by its NAT64 form. */
+static void index_prefix(struct policy *policy, uint32_t number)
+{
+    const struct rule *rule = &policy->rules[number];
+
+    prefix_set_add(&policy->prefixes, &rule->prefix, number);
+    if (rule->action != ACTION_DENY || !address_is_v4(&rule->prefix.address))
+        return;
+
+    const struct prefix translated = guard_nat64_form(&rule->prefix);
+    prefix_set_add(&policy->prefixes, &translated, number);
+}
+
 void policy_seal(struct policy *policy)
 {
     normalize(policy);
@@ -105,7 +119,7 @@ void policy_seal(struct policy *policy)
             continue;
         next_indexed += group_size(rule);
         if (rule->kind == RULE_PREFIX)
-            prefix_set_add(&policy->prefixes, &rule->prefix, i);
+            index_prefix(policy, i);
         else if (rule->kind == RULE_INBOUND)
             APPEND(policy->inbound.rules, policy->inbound.count, i);
         else if (rule->kind < RULE_CLASS_COUNT)
