@@ -123,6 +123,18 @@ assert_stopped() {
     assert_denial "$(about wrong-name tc tcp "$ALLOWED4" 80) and .name == \"other.test\""
 }
 
+@test "a denied name holds beside @internet" {
+    local -r fetch=(in_box vm curl -sS --resolve "denied.test:443:$DENIED4" https://denied.test/)
+
+    run_command "${fetch[@]}"
+    attach_vm --allow @internet --deny denied.test
+    far_forget
+    run_command 35 "${fetch[@]}"
+    assert not far_requests
+    assert_denial "$(about deny-rule tc tcp "$DENIED4" 443) and .name == \"denied.test\""
+    run_command in_box vm curl -sS --resolve "other.test:443:$DENIED4" https://other.test/
+}
+
 @test "the guest answers what comes in, until the policy narrows it" {
     start_server tcp4 0.0.0.0 9000 in_box vm
     start_server udp6 :: 9000 in_box vm

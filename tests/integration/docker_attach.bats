@@ -187,6 +187,7 @@ gaps_are() {
         echo "allow $name tcp 5432 private"
     done >names.policy
     run_egressctl attach --docker agent --policy names.policy
+    far_forget
 
     for name in orders store orders.back linked; do
         run_command docker exec agent nc "$name" 5432
@@ -205,6 +206,16 @@ gaps_are() {
     docker network connect elsewhere agent
     run_command docker exec agent nslookup -type=a far
     assert_output --partial "$(address_of far)"
+}
+
+@test "addresses that a container had before the attach stay open, a neighbour's too" {
+    database db --ip 172.28.0.50
+    idle agent --network back
+    run_egressctl attach --docker agent --allow 'db tcp 5432 private' --allow 'allowed.test tcp 7'
+    run_command docker exec agent nc 172.28.0.50 5432
+    assert_output 'rows from db'
+    run_command docker exec agent sock open tcp4 connect "$ALLOWED4" 7 send hello recv
+    refute_event '.verdict == "deny" or .layer == "dns"'
 }
 
 @test "an address stays open for its service, and closes when another container takes it" {

@@ -93,9 +93,14 @@ static bool look_up(struct prefetch *prefetch, const struct sandbox_config *conf
 {
     const struct lookups_owner owner = {
         .context = prefetch, .is_host = is_host, .learn = keep_answer, .report = report_nothing};
+    CLEANUP(strings_clear) struct strings names = {0};
     struct lookups *lookups;
     int ends[2];
 
+    /* A single label is a neighbour's name, or takes a search domain. */
+    for (size_t i = 0; i < prefetch->names.count; i++)
+        if (strchr(prefetch->names.items[i], '.'))
+            strings_add(&names, prefetch->names.items[i]);
     if (socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
         return false;
 
@@ -108,7 +113,7 @@ static bool look_up(struct prefetch *prefetch, const struct sandbox_config *conf
     lookups_set_policy(lookups, policy, false);
     resolver_sync();
 
-    const bool is_complete = OFF_LOOP(ask_all(client, &prefetch->names));
+    const bool is_complete = OFF_LOOP(ask_all(client, &names));
     lookups_close(lookups);
     return is_complete;
 }
