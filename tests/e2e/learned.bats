@@ -80,6 +80,7 @@ reach() {
 
 @test "an answer from a resolver of the sandbox's own choosing opens nothing" {
     dns_record mine.test A "$DENIED4"
+    dns_mode "@$DNS4" refused
     make_cgroup job
     spawn in_cgroup job python3 "$REPO/tests/lab/farside/nameserver.py" "$LAB/far" 127.0.0.1 5300
     wait_for_port tcp 5300
