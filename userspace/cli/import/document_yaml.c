@@ -12,6 +12,8 @@
 #define ALIAS_FACTOR 16
 #define NODE_WEIGHT 16
 
+#define NO_MEMORY "there is not enough memory to read it"
+
 struct reader {
     yaml_parser_t parser;
     yaml_event_t event; /* the last that was read */
@@ -34,6 +36,8 @@ static int next_event(struct reader *reader)
     yaml_event_delete(&reader->event);
     if (yaml_parser_parse(&reader->parser, &reader->event))
         return 0;
+    if (parser->error == YAML_MEMORY_ERROR)
+        return error_set(reader->error, -ENOMEM, NO_MEMORY);
     if (parser->error == YAML_READER_ERROR)
         return error_set(reader->error, -EINVAL, "byte %zu is not valid YAML: %s",
                          parser->problem_offset, parser->problem);
@@ -214,7 +218,7 @@ int document_read_yaml(const char *text, json_t **documents, struct error *error
     if (has_tag_directive(text))
         return error_set(error, -EINVAL, "it has a %%TAG directive, which no format here uses");
     if (!yaml_parser_initialize(&reader.parser))
-        return error_set(error, -ENOMEM, "there is no memory to read YAML");
+        return error_set(error, -ENOMEM, NO_MEMORY);
     yaml_parser_set_input_string(&reader.parser, (const unsigned char *)text, strlen(text));
     while (result == 0 && reader.event.type != YAML_STREAM_END_EVENT) {
         result = next_event(&reader);
