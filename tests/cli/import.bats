@@ -136,6 +136,7 @@ END
     refused 'cannot read it' missing
     refused 'binary file' "$BUILD/egressctl"
     refused 'line 2 is not valid JSON' <<<'{"network": {"allowedDomains": ['
+    refused 'sandbox.network' <<<'{"permissions": {"allow": []}}'
     refused 'not valid TOML' <<<'[permissions'
     refused 'not valid YAML' --from cilium <<<'a: ['
     refused 'contains itself' --from cilium <<<'&a [*a]'

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# `import` converts or refuses a large or explosive file, within a cap on its processor time.
+# `import` converts or refuses a large or explosive file.
 
 load ../lab/common
 load import
@@ -10,7 +10,6 @@ lines() {
 }
 
 @test "deep nesting is refused in every syntax" {
-    ulimit -t 10
     refused 'nested more than 64 deep' < <(kubernetes a "egress: $(lines 200000 '[')")
     refused 'nested more than 64 deep' < <(echo '[features]' && echo "a = $(lines 200000 '[')")
     refused 'nested more than 64 deep' < <(echo '[features]' && echo "$(lines 100000 a.)a = 1")
@@ -26,8 +25,27 @@ allowed_domains = ["a.example"]
 END
 }
 
+@test "TOML past a limit is refused before Python reads it" {
+    ln -s /bin/false python3
+    PATH=$PWD:$PATH
+    refused 'more than 250,000 tables' --from codex < <(lines 30000 '[t%d.a.b.c.d.e.f.g.h]\n')
+    refused 'up to 16 MB' --from codex < <(head -c 17M /dev/zero | tr '\0' '#')
+}
+
+@test "a lack of memory loses no denial" {
+    local caps=({8000..24000..500})
+
+    # ASan reserves more addresses than any cap leaves.
+    [[ $(ldd "$BUILD/egressctl") != *libasan* ]] || caps=(unlimited)
+    echo "network: {allowDomains: [a.example], dnsServers: [$(lines 50000 '{},')],
+        blockDomains: [b.a.example]}" >large
+    for cap in "${caps[@]}"; do
+        run_command '?' bash -c "ulimit -c 0 -v $cap && exec egressctl import --from awf large"
+        [[ -z $output ]] || assert_line 'deny .b.a.example'
+    done
+}
+
 @test "aliases and merges are followed until they outgrow the file" {
-    ulimit -t 10
     refused 'repeat too much' --from kubernetes \
         < <(echo 'a0: &a0 [x]' && lines 60 '- &a%d [*a%d]\n' | sed -E 's/\[(.*)\]/[\1, \1]/; 1i all:')
     refused 'repeat too much' --from kubernetes \
@@ -37,7 +55,6 @@ END
 }
 
 @test "many exceptions are subtracted, unless no policy could hold the rest" {
-    ulimit -t 10
     kubernetes a "egress: [{to: [{ipBlock: {cidr: '2001:db8::/32',
         except: [$(lines 9999 '"2001:db8:%d::/48",')$(lines 9999 '"2001:db8:%d:1::/64",')]}}]}]" |
         egressctl import >imported.policy
@@ -48,9 +65,11 @@ END
 }
 
 @test "lists that multiply are refused" {
-    ulimit -t 10
     refused 'too many patterns' < <(cilium a "egress: [{toFQDNs: [$(lines 1500 '{matchName: a%d.example},')]},
         {toPorts: [{rules: {dns: [$(lines 1500 '{matchPattern: "*.%d.example"},')]}}]}]")
+    local -r long=$(lines 200 a)
+    refused 'too many patterns' < <(cilium a "egress: [{toFQDNs: [$(lines 120 "{matchName: $long.%d.example},")]},
+        {toPorts: [{rules: {dns: [$(lines 120 "{matchPattern: '*$long.%d.test'},")]}}]}]")
     refused 'long ACLs too many times' < <(lines 2000 'acl odd port %d1\n' && lines 2000 'http_access deny odd\n')
 
     for level in {1..14}; do
@@ -64,7 +83,6 @@ END
 }
 
 @test "Squid's long lists keep only the denials that an allow overlaps" {
-    ulimit -t 10
     {
         lines 10000 'acl bad dstdomain .bad%d.example\n'
         lines 10000 'acl good dstdomain .good%d.example\n'

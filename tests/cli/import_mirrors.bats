@@ -29,6 +29,21 @@ mirrors() {
     assert_stderr --partial 'the proxy proxy.example:3142'
 }
 
+@test "apt's list of mirrors is read once, and not without end under other names" {
+    { head -c 1000000 /dev/zero | tr '\0' '#' && printf '\nhttps://one.example/\n'; } >mirrors
+    printf '#!/bin/sh\ncat sources\n' | install /dev/stdin apt-get
+    ln -s /bin/true apt-config
+
+    printf 'mirror+file:mirrors\n%.0s' {1..40} >sources
+    mirrors apt
+    assert_output 'allow one.example tcp 443'
+
+    mkdir {1..40}
+    printf 'mirror+file:%s/../mirrors\n' {1..40} >sources
+    run_command 1 env PATH="$PWD:/usr/bin" "$BUILD/egressctl" import --from apt
+    assert_stderr --partial 'too many long lists of mirrors'
+}
+
 @test "pip, where the environment beats the file" {
     cat >pip.conf <<'END'
 [global]

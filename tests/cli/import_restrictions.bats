@@ -40,10 +40,44 @@ lookups() {
     withholds miss_access <<<"${squid}miss_access allow other"
     withholds adaptation_access <<<"${squid}adaptation_access filter allow all"
     withholds 'the denial !b.a.example' <<<$'*.a.example\n!b.a.example'
+}
 
-    run_egressctl import --strict <<<"$claude"', "allowLocalBinding": true}}}'
-    run_egressctl import --strict <<<"$awf, dnsServers: []}"$'\nsecurity: {enableDlp: false}'
-    run_egressctl import --strict <<<"${squid}http_reply_access allow all"
+@test "the other settings of an ordinary file hold back nothing" {
+    imports --strict -- 'allow a.example tcp any' <<'END'
+{"model": "m", "hooks": {}, "permissions": {"deny": ["Bash(curl:*)"]}, "sandbox": {"enabled": true,
+  "network": {"//": "for the build", "allowedDomains": ["a.example"], "allowLocalBinding": true}}}
+END
+    imports --strict -- 'allow a.example tcp any' <<'END'
+default_permissions = "p"
+mcp_servers.a = { command = "a", tool_timeout_sec = inf }
+[permissions.p]
+filesystem = { ":minimal" = "read" }
+network = { enabled = true, mode = "full", unix_sockets = {}, domains = { "a.example" = "allow" } }
+END
+    imports --strict -- 'allow .a.example tcp 80,443' \
+        <<<$'network: {allowDomains: [a.example], dnsServers: []}\nsecurity: {enableDlp: false}\nlogging: {}'
+    imports --strict -- 'allow a.example tcp 443' \
+        < <(workflow 'allowed-endpoints: a.example, egress-policy: block, disable-sudo: true, policy: ""')
+    imports --strict -- 'allow a.example tcp any' <<'END'
+acl a dstdomain a.example
+http_access allow a
+http_reply_access allow all
+request_header_access Via deny all
+cache_peer_access parent allow a
+cache_access_log none
+http_port 3128
+END
+    imports -- 'allow 192.0.2.7' <<'END'
+apiVersion: v1
+items:
+- apiVersion: networking.k8s.io/v1
+  kind: NetworkPolicy
+  metadata: {name: a, namespace: default, generation: 1, managedFields: [{fieldsV1: {"f:spec": {}}}]}
+  spec: {egress: [{to: [{ipBlock: {cidr: 192.0.2.7/32}}]}], podSelector: {}, policyTypes: [Egress]}
+  status: {}
+kind: List
+metadata: {resourceVersion: ""}
+END
 }
 
 @test "Codex's domains count only where its sandbox has a network" {

@@ -12,13 +12,16 @@
 static void read_mirror_list(struct import *import, char *path)
 {
     AUTO_FREE char *text = NULL;
+    size_t size;
 
     if (*path && path[strlen(path) - 1] == '/')
         path[strlen(path) - 1] = '\0';
-    if (file_read_at(AT_FDCWD, path, MAX_LIST_BYTES, &text, NULL) < 0) {
+    if (file_read_at(AT_FDCWD, path, MAX_LIST_BYTES, &text, &size) < 0) {
         import_skip(import, IMPORT_ALLOW, path, "this list of mirrors cannot be read");
         return;
     }
+    if (!import_spend(import, size, "its sources name too many long lists of mirrors"))
+        return;
 
     char *rest = text;
 
@@ -30,32 +33,43 @@ static void read_mirror_list(struct import *import, char *path)
     }
 }
 
+/* apt prints a source once for each index that it would fetch from there. */
+static void read_sources(struct import *import, char *sources)
+{
+    AUTO_JSON json_t *seen = json_object();
+
+    for (char *url; !import->excess && (url = policy_text_take_line(&sources));) {
+        if (json_object_get(seen, url))
+            continue;
+        json_object_set_new_nocheck(seen, url, json_true());
+        if (strncmp(url, MIRROR_LIST, strlen(MIRROR_LIST)) == 0)
+            read_mirror_list(import, url + strlen(MIRROR_LIST));
+        else
+            mirrors_import_url(import, url);
+    }
+}
+
 static int read_apt(struct import *import, struct error *error)
 {
     AUTO_FREE char *sources = NULL;
     AUTO_FREE char *settings = NULL;
     int result = mirrors_ask(
-        (const char *[]){"apt-get", NULL},
+        import, (const char *[]){"apt-get", NULL},
         (const char *[]){"indextargets", "--no-release-info", "--format", "$(REPO_URI)", NULL},
         &sources, error);
 
     if (result == 0)
-        result = mirrors_ask((const char *[]){"apt-config", NULL},
+        result = mirrors_ask(import, (const char *[]){"apt-config", NULL},
                              (const char *[]){"dump", "--format", "%v%n", "Acquire::http::Proxy",
                                               "Acquire::https::Proxy", NULL},
                              &settings, error);
     if (result < 0)
         return result;
 
-    char *rest = sources;
+    read_sources(import, sources);
 
-    for (char *url; (url = policy_text_take_line(&rest));) {
-        if (strncmp(url, MIRROR_LIST, strlen(MIRROR_LIST)) == 0)
-            read_mirror_list(import, url + strlen(MIRROR_LIST));
-        else
-            mirrors_import_url(import, url);
-    }
-    rest = settings;
+    char *rest = settings;
+
     for (const char *proxy; (proxy = policy_text_take_line(&rest));)
         if (strstr(proxy, "://"))
             mirrors_note_proxy(import, proxy);

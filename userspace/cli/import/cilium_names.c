@@ -92,9 +92,10 @@ static bool covers(const char *outer, const char *inner)
     return dots > wanted && fnmatch(ending, inner, 0) == 0;
 }
 
+/* A * may be tried at each character of the other name. */
 static bool may_compare(struct import *import, const char *a, const char *b)
 {
-    return import_spend(import, strlen(a) + strlen(b),
+    return import_spend(import, IMPORT_STEP + strlen(a) * strlen(b) / IMPORT_STEP,
                         "it has too many patterns in toFQDNs and rules.dns to compare");
 }
 

@@ -27,6 +27,11 @@ static const struct key network_keys[] = {
     {"allowMachLookup", KEY_IGNORED},
     {"tlsTerminate", KEY_IGNORED},
     {"parentProxy", KEY_IGNORED},
+
+    /* JSON has no comments, so people write them as keys. */
+    {"//", KEY_IGNORED},
+    {"$comment", KEY_IGNORED},
+    {"_comment", KEY_IGNORED},
     {0},
 };
 
@@ -78,6 +83,6 @@ static int read_claude(struct import *import, struct error *error)
 
 const struct import_format import_claude = {
     .name = "claude",
-    .signature = "^[^#]*\"((allowed|denied)Domains|sandbox)\"[ \t]*:",
+    .signature = "^[^#]*\"((allowed|denied)Domains|sandbox|permissions)\"[ \t]*:",
     .read = read_claude,
 };

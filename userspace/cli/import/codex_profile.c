@@ -37,10 +37,12 @@ static int inherit(struct import *import, const json_t *profiles, const json_t *
 
     /* Those built-in profiles that can be extended have no network settings. */
     if (parent && !is_built_in(parent)) {
-        if (!json_object_get(profiles, parent) || depth == MAX_ANCESTORS)
-            return error_set(error, -EINVAL,
-                             "a profile extends '%s', which is not in this file or extends itself",
+        if (!json_object_get(profiles, parent))
+            return error_set(error, -EINVAL, "a profile extends '%s', which is not in this file",
                              parent);
+        if (depth == MAX_ANCESTORS)
+            return error_set(error, -EINVAL, "a profile extends itself, or more than %d others",
+                             MAX_ANCESTORS);
 
         const int result =
             inherit(import, profiles, json_object_get(profiles, parent), merged, depth + 1, error);

@@ -6,7 +6,7 @@ static int read_conda(struct import *import, struct error *error)
 {
     AUTO_FREE char *output = NULL;
     AUTO_JSON json_t *info = NULL;
-    int result = mirrors_ask((const char *[]){"conda", "mamba", "micromamba", NULL},
+    int result = mirrors_ask(import, (const char *[]){"conda", "mamba", "micromamba", NULL},
                              (const char *[]){"info", "--json", NULL}, &output, error);
 
     if (result == 0)

@@ -6,6 +6,9 @@
 #include "cli/import/document.h"
 
 #define EXIT_BAD_TOML 3
+#define MAX_BYTES ((size_t)16 << 20)
+#define TOO_LARGE "it is too large: TOML is read up to 16 MB"
+#define MAX_CONTAINERS 250000
 
 /* The last character of the string that starts at `c`, or of the text. */
 static const char *string_end(const char *c)
@@ -20,12 +23,16 @@ static const char *string_end(const char *c)
     return width == 3 || !*c ? c + strspn(c, quotes) - 1 : c;
 }
 
-/* Python's parser takes time and memory that are quadratic in the parts of a dotted key. */
-static bool is_too_deep(const char *text)
+/*
+ * Python's parser takes time and memory that are quadratic in the parts of a dotted key, and a
+ * kilobyte for each table, which two bytes can open. So both are counted before it runs.
+ */
+static int check_shape(const char *text, struct error *error)
 {
-    int brackets = 0, dots = 0;
+    int brackets = 0, dots = 0, containers = 0;
 
-    for (const char *c = text; *c && brackets + dots <= DOCUMENT_MAX_DEPTH; c++) {
+    for (const char *c = text; *c; c++) {
+        containers += *c == '[' || *c == '{' || *c == '.';
         if (*c == '"' || *c == '\'')
             c = string_end(c);
         else if (*c == '#')
@@ -38,8 +45,12 @@ static bool is_too_deep(const char *text)
             dots++;
         else if (strchr("=,\n", *c))
             dots = 0;
+        if (brackets + dots > DOCUMENT_MAX_DEPTH)
+            return error_set(error, -EINVAL, "it has " DOCUMENT_TOO_DEEP);
+        if (containers > MAX_CONTAINERS)
+            return error_set(error, -E2BIG, "it has more than 250,000 tables and arrays");
     }
-    return brackets + dots > DOCUMENT_MAX_DEPTH;
+    return 0;
 }
 
 /* Debian has no TOML library for C, and Python has one built in. */
@@ -50,7 +61,7 @@ static int convert(const char *text, json_t **value, struct error *error)
         "if sys.version_info >= (3, 11): import tomllib\n"
         "else: import tomli as tomllib\n"
         "text = open(sys.argv[1], 'rb').read().decode(errors='replace')\n"
-        "try: print(json.dumps(tomllib.loads(text), default=str))\n"
+        "try: print(json.dumps(tomllib.loads(text, parse_float=str), default=str))\n"
         "except (ValueError, RecursionError, MemoryError) as e:\n"
         "    print(str(e) or 'out of memory', end=''); sys.exit(3)\n";
     AUTO_CLOSE const int input = memfd_create("toml", 0);
@@ -67,7 +78,7 @@ static int convert(const char *text, json_t **value, struct error *error)
     if (status == EXIT_BAD_TOML)
         return error_set(error, -EINVAL, "it is not valid TOML: %s", output);
     if (status == -EFBIG)
-        return error_set(error, -EFBIG, "it is too large: TOML is read up to 16 MB");
+        return error_set(error, -EFBIG, TOO_LARGE);
     if (status != 0)
         return error_set(error, -ELIBACC,
                          "reading TOML needs python3: 3.11 or later, or one with python3-tomli");
@@ -76,7 +87,10 @@ static int convert(const char *text, json_t **value, struct error *error)
 
 int document_read_toml(const char *text, json_t **value, struct error *error)
 {
-    if (is_too_deep(text))
-        return error_set(error, -EINVAL, "it has " DOCUMENT_TOO_DEEP);
-    return convert(text, value, error);
+    if (strlen(text) > MAX_BYTES)
+        return error_set(error, -EFBIG, TOO_LARGE);
+
+    const int result = check_shape(text, error);
+
+    return result < 0 ? result : convert(text, value, error);
 }

@@ -46,8 +46,7 @@ static void add_choices(json_t *choices, const char *job, const json_t *steps)
     }
 }
 
-/* Why the agent would not open an endpoint with a wildcard, or NULL. `ports` has those before it.
- */
+/* Why the agent would not open a wildcard, or NULL. `ports` has the port of each earlier one. */
 static const char *wildcard_fault(const char *endpoint, json_t *ports)
 {
     const char *colon = strchrnul(endpoint, ':');

@@ -37,7 +37,7 @@ char *hosts_take_word(char **rest, const char *separators)
     return word;
 }
 
-bool hosts_is_ascii(const char *text)
+static bool is_ascii(const char *text)
 {
     while (*text && !(*text & 0x80))
         text++;
@@ -156,7 +156,7 @@ static const char *allow(struct import *import, const char *scope, const char *n
         return "a leading dot matches nothing in this format";
     if (strchr(name, '/') && !dialect->takes_prefix)
         return "this format has no prefixes or paths";
-    if (!dialect->takes_unicode && !hosts_is_ascii(name))
+    if (!dialect->takes_unicode && !is_ascii(name))
         return "this format matches only the xn-- form of a name";
 
     AUTO_FREE char *destination = xasprintf("%s%s", scope, name);

@@ -31,8 +31,5 @@ void hosts_import(struct import *import, enum import_verb verb, const char *entr
 void hosts_import_all(struct import *import, enum import_verb verb, const json_t *entries,
                       const struct host_dialect *dialect);
 
-/* Whether `text` is all ASCII. Most tools never match a name that is not. */
-bool hosts_is_ascii(const char *text);
-
 /* Ends the word at `*rest` in place, at white space or one of `separators`. NULL after the last. */
 char *hosts_take_word(char **rest, const char *separators);

@@ -107,6 +107,18 @@ static const char *shape_fault(const char *destination)
     return NULL;
 }
 
+static bool is_repeat(struct import *import, enum import_verb verb, const char *text)
+{
+    AUTO_FREE char *key = xasprintf("%d %s", verb, text);
+
+    if (json_object_get(import->given, key))
+        return true;
+    if (!import->given)
+        import->given = json_object();
+    json_object_set_new_nocheck(import->given, key, json_true());
+    return false;
+}
+
 static void add_rule(struct import *import, enum import_verb verb, const char *destination,
                      const char *ports)
 {
@@ -119,6 +131,8 @@ static void add_rule(struct import *import, enum import_verb verb, const char *d
     AUTO_FREE char *normal = NULL;
     struct error error;
 
+    if (is_repeat(import, verb, text))
+        return;
     if (policy_normalize_allow(text, &normal, &error) < 0) {
         import_skip(import, verb, destination, error.text);
         return;
@@ -260,6 +274,7 @@ int import_finish(const struct import *import, const struct import_format *forma
 void import_clear(struct import *import)
 {
     free(import->text);
+    json_decref(import->given);
     json_decref(import->rules);
     json_decref(import->skipped);
     *import = (struct import){0};

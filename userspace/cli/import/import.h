@@ -10,12 +10,13 @@ struct import {
     char *text;         /* the file as UTF-8, which the reader may cut up */
     const char *select; /* which of several policies in the file, or NULL */
 
+    json_t *given;   /* the set of rules as readers spelled them, so that each is parsed once */
     json_t *rules;   /* a set of lines, in their order */
     json_t *skipped; /* from each entry that was left out to the reason */
     bool has_lost_restriction;
     bool has_address_allow;
 
-    size_t input_size; /* of every file that was read */
+    size_t input_size; /* of every file that was read, or of what a client printed */
     size_t output_size;
     size_t spent;       /* see import_spend() */
     const char *excess; /* why the input is refused as too large, or NULL */

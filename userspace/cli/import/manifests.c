@@ -157,9 +157,10 @@ static int choose_one(const struct import *import, const struct manifests *manif
 
     const int result = import_choose(import, indexes, NULL, "egress policies", &index, error);
 
-    if (result == 0)
-        *chosen = &manifests->all[json_integer_value(index)];
-    return result;
+    if (result < 0)
+        return result;
+    *chosen = &manifests->all[json_integer_value(index)];
+    return 0;
 }
 
 static int choose(const struct import *import, struct manifests *manifests, struct error *error)

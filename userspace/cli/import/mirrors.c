@@ -5,8 +5,8 @@
 
 #define MAX_ARGUMENTS 8
 
-int mirrors_ask(const char *const *programs, const char *const *arguments, char **output,
-                struct error *error)
+int mirrors_ask(struct import *import, const char *const *programs, const char *const *arguments,
+                char **output, struct error *error)
 {
     const char *command[MAX_ARGUMENTS + 2] = {0};
 
@@ -19,8 +19,14 @@ int mirrors_ask(const char *const *programs, const char *const *arguments, char 
 
         if (status > 0)
             return error_set(error, -EIO, "'%s %s' failed", *program, arguments[0]);
+        if (status == -EFBIG)
+            return error_set(error, status, "%s printed more than 16 MB", *program);
+        if (status == 0) {
+            import->input_size += strlen(*output);
+            return 0;
+        }
         if (status != -ENOENT)
-            return status < 0 ? error_errno(error, status, "cannot run %s", *program) : 0;
+            return error_errno(error, status, "cannot run %s", *program);
     }
     return error_set(error, -ENOENT, "%s is not on the PATH", programs[0]);
 }

@@ -1,5 +1,4 @@
-/* The mirrors of package managers. Each is asked for its settings, since it knows where they are.
- */
+/* The mirrors of package managers. Each is asked, since it knows where its settings are. */
 #pragma once
 
 #include "cli/import/import.h"
@@ -8,8 +7,8 @@
  * Runs the first of `programs` that is on the PATH. Both lists end in NULL. The caller frees
  * `output`.
  */
-int mirrors_ask(const char *const *programs, const char *const *arguments, char **output,
-                struct error *error);
+int mirrors_ask(struct import *import, const char *const *programs, const char *const *arguments,
+                char **output, struct error *error);
 
 /* Allows a URL's host and port, or nothing for a local one. No other part is ever printed. */
 void mirrors_import_url(struct import *import, const char *url);

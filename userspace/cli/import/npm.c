@@ -7,7 +7,7 @@ static int read_npm(struct import *import, struct error *error)
     AUTO_FREE char *output = NULL;
     AUTO_JSON json_t *settings = NULL;
     int result = mirrors_ask(
-        (const char *[]){"npm", NULL},
+        import, (const char *[]){"npm", NULL},
         (const char *[]){"config", "list", "--json", "--no-update-notifier", NULL}, &output, error);
     const char *key;
     json_t *value;

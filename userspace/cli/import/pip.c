@@ -46,7 +46,7 @@ static bool is_true(const char *value)
 static int read_pip(struct import *import, struct error *error)
 {
     AUTO_FREE char *output = NULL;
-    const int result = mirrors_ask((const char *[]){"pip", "pip3", NULL},
+    const int result = mirrors_ask(import, (const char *[]){"pip", "pip3", NULL},
                                    (const char *[]){"config", "list", NULL}, &output, error);
 
     if (result < 0)

@@ -6,8 +6,7 @@
 #include "cli/import/squid_config.h"
 #include "cli/import/squid_denials.h"
 #include "policy/portmap.h"
-
-#define HTTP_PORT 80
+#include "verdict.h"
 
 /* What one http_access line matches. A port map here holds plain port numbers, from 1. */
 struct match {

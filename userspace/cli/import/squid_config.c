@@ -180,7 +180,7 @@ static int read_include(struct reading *reading, const char *pattern)
         AUTO_FREE char *text = NULL;
 
         result = load(reading, files.gl_pathv[i], &text, reading->error);
-        if (result == 0)
+        if (result == 0 && text)
             result = read_text(reading, text);
     }
     reading->depth--;
@@ -217,14 +217,28 @@ static bool refuses_later(const char *directive, char *rest)
                                              NULL};
     static const char *const sizes[] = {"request_body_max_size", "reply_body_max_size", NULL};
 
-    /* These are for other protocols, or choose logging, caching, pace or headers. */
+    /* These are for other protocols, or choose logging, caching, peers, pace or headers. */
     static const char *const harmless[] = {
-        "icp_access",         "htcp_access",           "htcp_clr_access",
-        "snmp_access",        "ident_lookup_access",   "proxy_protocol_access",
-        "log_access",         "store_id_access",       "collapsed_forwarding_access",
-        "delay_access",       "client_delay_access",   "response_delay_pool_access",
-        "header_access",      "request_header_access", "reply_header_access",
-        "url_rewrite_access", "redirector_access",     NULL,
+        "icp_access",
+        "htcp_access",
+        "htcp_clr_access",
+        "snmp_access",
+        "ident_lookup_access",
+        "proxy_protocol_access",
+        "log_access",
+        "store_id_access",
+        "collapsed_forwarding_access",
+        "delay_access",
+        "client_delay_access",
+        "response_delay_pool_access",
+        "header_access",
+        "request_header_access",
+        "reply_header_access",
+        "url_rewrite_access",
+        "redirector_access",
+        "cache_peer_access",
+        "cache_access_log",
+        NULL,
     };
     const char *first = take_word(&rest) ?: "";
 
