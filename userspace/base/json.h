@@ -9,6 +9,9 @@
 
 #define AUTO_JSON CLEANUP(json_decrefp)
 
+/* Left to itself, Jansson drops a value that it has no memory for, which may be a denial. */
+void json_abort_without_memory(void);
+
 /* The string under `key`, or NULL when there is none. */
 static inline const char *json_text(const json_t *object, const char *key)
 {

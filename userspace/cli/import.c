@@ -66,17 +66,10 @@ static void print_text(const struct import *import, const char *policy)
         log_message("the policy has no rules, so it denies everything");
 }
 
-static void *allocate(size_t size)
-{
-    return xreallocarray(NULL, size, 1);
-}
-
 static int convert(struct import *import, struct import_options options)
 {
     struct error error;
 
-    /* Left to itself, Jansson drops a value that it has no memory for, which may be a denial. */
-    json_set_alloc_funcs(allocate, free);
     if (import->path && load(import, &error) < 0)
         return report_failure(import->path, &error, EXIT_USAGE);
     if (!options.format)

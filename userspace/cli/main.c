@@ -3,6 +3,7 @@
 
 #include "base/cleanup.h"
 #include "base/error.h"
+#include "base/json.h"
 #include "cli/command.h"
 #include "cli/complete.h"
 #include "cli/output.h"
@@ -103,6 +104,8 @@ static int dispatch(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+    json_abort_without_memory();
+
     const int status = dispatch(argc, argv);
 
     if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_DONE) {

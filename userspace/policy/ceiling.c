@@ -1,4 +1,6 @@
 /* A policy's decisions: its own, less what any of its ceilings does not allow. */
+#include <string.h>
+
 #include "policy/decide.h"
 
 /* `first_rule` is the number of the ceiling's first rule. */
@@ -75,6 +77,22 @@ struct policy_decision policy_decide_lookup(const struct policy *policy, const c
         lower(&decision, decide_lookup(part->ceiling, name), first_rule);
     }
     return decision;
+}
+
+bool policy_list_plain_names(const struct policy *policy, size_t limit, struct strings *names)
+{
+    for (const struct policy *part = policy; part; part = policy_next_part(policy, part)) {
+        for (const struct rule *rule = part->rules; rule < part->rules + part->rule_count; rule++) {
+            if (rule->kind != RULE_NAME || rule->action != ACTION_ALLOW ||
+                !(rule->scope & SCOPE_SELF) || strpbrk(rule->name, "*?") ||
+                !policy_decide_lookup(policy, rule->name).allowed)
+                continue;
+            if (names->count == limit)
+                return false;
+            strings_add(names, rule->name);
+        }
+    }
+    return true;
 }
 
 bool policy_name_is_in_zone(const struct policy *policy, const char *name, uint64_t entered)

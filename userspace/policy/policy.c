@@ -320,22 +320,6 @@ size_t policy_next_capped_rule(const struct policy *policy, size_t from)
     return POLICY_NO_RULE;
 }
 
-bool policy_list_plain_names(const struct policy *policy, size_t limit, struct strings *names)
-{
-    for (const struct policy *part = policy; part; part = policy_next_part(policy, part)) {
-        for (const struct rule *rule = part->rules; rule < part->rules + part->rule_count; rule++) {
-            if (rule->kind != RULE_NAME || rule->action != ACTION_ALLOW ||
-                !(rule->scope & SCOPE_SELF) || strpbrk(rule->name, "*?") ||
-                !policy_decide_lookup(policy, rule->name).allowed)
-                continue;
-            if (names->count == limit)
-                return false;
-            strings_add(names, rule->name);
-        }
-    }
-    return true;
-}
-
 char *policy_rule_text(const struct policy *policy, size_t rule)
 {
     policy = policy_part_with(policy, &rule);

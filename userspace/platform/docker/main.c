@@ -142,6 +142,7 @@ int main(void)
     /* Or else it could be in the middle of a request when the next daemon's follower starts. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     prctl(PR_SET_NAME, "egressctl-docker");
+    json_abort_without_memory();
     signal(SIGPIPE, SIG_IGN);
     check(join_instance(&error), &error);
     follower.loop = event_base_new();

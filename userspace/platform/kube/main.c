@@ -346,6 +346,7 @@ int main(int argc, char **argv)
     struct error error = {"run 'egressctl kube-agent' instead"};
 
     prctl(PR_SET_NAME, "egressctl-kube");
+    json_abort_without_memory();
     if (argc == 5 &&
         serve(&(struct kube_agent_options){argv[1], argv[2], argv[3], argv[4]}, &error) == 0)
         return EXIT_SUCCESS;
