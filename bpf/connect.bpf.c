@@ -5,6 +5,7 @@
  */
 #include <linux/errno.h>
 
+#include "dns_redirect.h"
 #include "flows.h"
 
 char LICENSE[] SEC("license") __weak = "Dual BSD/GPL";
@@ -17,29 +18,11 @@ enum call {
 /* One call, whatever its address family. */
 struct request {
     struct attempt attempt;
+    struct address source; /* from a control message, or else what the socket is bound to */
     enum call call;
     bool chose_source;
     bool redirect; /* set here: send it to the resolver instead */
 };
-
-static __always_inline struct address loopback_like(const struct address *address)
-{
-    if (address_is_v4(address))
-        return address_from_v4(bpf_htonl(INADDR_LOOPBACK));
-    return (struct address){.words = {0, 0, 0, bpf_htonl(1)}};
-}
-
-static __always_inline bool is_unspecified(const struct address *address)
-{
-    return address_is_loopback(address) && !address->words[3];
-}
-
-static __always_inline bool is_resolver(const struct sandbox *sandbox, const struct destination *to)
-{
-    const struct address loopback = loopback_like(&to->address);
-
-    return to->port == sandbox->slot->dns_port && address_equal(&to->address, &loopback);
-}
 
 /*
  * Whether a destination that no rule allows may yet be the sandbox's own listener, or a closed
@@ -152,12 +135,12 @@ static __noinline enum outcome handle(struct bpf_sock_addr *context, const struc
 
     attempt->state = state;
     socket_note_process(state);
-    if (!is_unspecified(&attempt->from.address))
-        request->chose_source = true;
-    if (attempt->to.port == DNS_PORT) {
-        request->redirect = true;
+    if (is_unspecified(&request->source))
+        request->source = attempt->from.address;
+    request->chose_source = !is_unspecified(&request->source);
+    request->redirect = attempt->to.port == DNS_PORT;
+    if (request->redirect && request->call == CALL_CONNECT)
         state->dns_server = attempt->to.address;
-    }
 
     if (attempt->to.protocol == IPPROTO_TCP) {
         if (state->role != ROLE_NEW)
@@ -210,10 +193,53 @@ static __always_inline void rewrite(struct bpf_sock_addr *context, int family,
     context->user_port = bpf_htons(port);
 }
 
-static __always_inline enum outcome outbound(struct bpf_sock_addr *context, int family,
-                                             enum call call, bool chose_source)
+static __always_inline bool is_resolver(const struct sandbox *sandbox,
+                                        const struct destination *peer)
 {
-    struct request request = {.call = call, .chose_source = chose_source};
+    return peer->port == sandbox->slot->dns_port && is_local(sandbox, &peer->address);
+}
+
+/* Replaces the request's destination, which is on port 53, with an endpoint of the resolver, if one
+ * is free. */
+static __noinline bool redirect(struct bpf_sock_addr *context, const struct sandbox *sandbox,
+                                struct request *request)
+{
+    struct attempt *attempt = &request->attempt;
+    const struct socket_state *state = attempt->state;
+    const bool connects = request->call == CALL_CONNECT;
+    struct bpf_sock *sk = context->sk;
+    struct destination resolver = socket_peer(sk);
+
+    /* A connected socket hears only its peer, even when it names the server again. */
+    if (!connects && state && address_equal(&state->dns_server, &attempt->to.address) &&
+        is_resolver(sandbox, &resolver)) {
+        attempt->to = resolver;
+        return true;
+    }
+
+    /* Replies over IPv4 come in by loopback, which a socket that is bound to a device never hears.
+     */
+    if (sk->bound_dev_if && address_is_v4(&attempt->to.address))
+        resolver.address = loopback_like(&attempt->to.address);
+    else
+        choose_resolver_address(sandbox, &attempt->to, &request->source, connects,
+                                &resolver.address);
+    resolver.port = sandbox->slot->dns_port;
+    if (!connects) {
+        const int tag = take_tag(sk, &attempt->to.address);
+
+        if (tag == NO_TAG)
+            return false;
+        apply_tag(sandbox->slot, tag, &resolver);
+    }
+    attempt->to = resolver;
+    return true;
+}
+
+static __always_inline enum outcome outbound(struct bpf_sock_addr *context, int family,
+                                             struct request *request)
+{
+    struct attempt *attempt = &request->attempt;
     struct sandbox sandbox;
 
     if (!sandbox_from_cgroup(&sandbox))
@@ -221,33 +247,46 @@ static __always_inline enum outcome outbound(struct bpf_sock_addr *context, int 
     if (!is_tcp_or_udp(context))
         return PASS;
 
-    request.attempt.to = requested(context, family);
-    if (handle(context, &sandbox, &request) == REFUSE)
+    attempt->to = requested(context, family);
+    if (handle(context, &sandbox, request) == REFUSE)
         return REFUSE;
-    if (request.redirect) {
-        const struct address loopback = loopback_like(&request.attempt.to.address);
-
-        rewrite(context, family, &loopback, sandbox.slot->dns_port);
+    if (!request->redirect)
+        return PASS;
+    if (!redirect(context, &sandbox, request)) {
+        refuse(&sandbox, attempt, REASON_NO_RESOURCES);
+        return REFUSE;
     }
+    rewrite(context, family, &attempt->to.address, attempt->to.port);
     return PASS;
 }
 
 /* Shows the resolver as the server that the socket asked, since clients check who answers. */
 static __always_inline enum outcome restore_server(struct bpf_sock_addr *context, int family)
 {
+    struct bpf_sock *sk = context->sk;
     struct sandbox sandbox;
 
     if (!sandbox_from_cgroup(&sandbox))
         return PASS;
 
-    const struct destination peer = requested(context, family);
-    if (!is_resolver(&sandbox, &peer))
+    const struct destination sender = requested(context, family);
+    if (!is_resolver_port(sandbox.slot, sender.port))
         return PASS;
 
-    const struct socket_state *state = bpf_sk_storage_get(&sockets, context->sk, 0, 0);
-    if (state &&
-        (state->dns_server.words[0] | state->dns_server.words[2] | state->dns_server.words[3]))
-        rewrite(context, family, &state->dns_server, DNS_PORT);
+    const struct destination peer = socket_peer(sk);
+    const struct address *server = NULL;
+
+    if (destination_equal(&sender, &peer) && is_resolver(&sandbox, &peer)) {
+        const struct socket_state *state = bpf_sk_storage_get(&sockets, sk, 0, 0);
+
+        if (state &&
+            (state->dns_server.words[0] | state->dns_server.words[2] | state->dns_server.words[3]))
+            server = &state->dns_server;
+    } else {
+        server = release_tag(sk, tag_of(&sandbox, &sender));
+    }
+    if (server)
+        rewrite(context, family, server, DNS_PORT);
     return PASS;
 }
 
@@ -276,27 +315,31 @@ int egress_socket(struct bpf_sock *sk)
 SEC("cgroup/connect4")
 int egress_connect4(struct bpf_sock_addr *context)
 {
-    return outbound(context, AF_INET, CALL_CONNECT, false);
+    return outbound(context, AF_INET, &(struct request){.call = CALL_CONNECT});
 }
 
 SEC("cgroup/connect6")
 int egress_connect6(struct bpf_sock_addr *context)
 {
-    return outbound(context, AF_INET6, CALL_CONNECT, false);
+    return outbound(context, AF_INET6, &(struct request){.call = CALL_CONNECT});
 }
 
 SEC("cgroup/sendmsg4")
 int egress_sendmsg4(struct bpf_sock_addr *context)
 {
-    return outbound(context, AF_INET, CALL_SENDMSG, context->msg_src_ip4);
+    struct request request = {.call = CALL_SENDMSG,
+                              .source = address_from_v4(context->msg_src_ip4)};
+
+    return outbound(context, AF_INET, &request);
 }
 
 SEC("cgroup/sendmsg6")
 int egress_sendmsg6(struct bpf_sock_addr *context)
 {
-    const struct address source = ADDRESS_FROM_V6(context->msg_src_ip6);
+    struct request request = {.call = CALL_SENDMSG,
+                              .source = ADDRESS_FROM_V6(context->msg_src_ip6)};
 
-    return outbound(context, AF_INET6, CALL_SENDMSG, !is_unspecified(&source));
+    return outbound(context, AF_INET6, &request);
 }
 
 SEC("cgroup/recvmsg4")

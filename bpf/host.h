@@ -33,7 +33,7 @@ static __always_inline bool is_link_scoped(const struct address *address)
 {
     if (address_is_v4(address))
         return address->bytes[12] >= 224;
-    return address->bytes[0] == 0xff || is_link_local(address);
+    return address->bytes[0] == 0xff || address_is_link_local(address);
 }
 
 /*

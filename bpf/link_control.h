@@ -76,11 +76,6 @@ static __always_inline bool is_discovery(struct __sk_buff *skb, const struct pac
     }
 }
 
-static __always_inline bool is_link_local(const struct address *address)
-{
-    return address->words[0] == bpf_htonl(0xfe800000) && !address->words[1];
-}
-
 /*
  * For a raw socket from before the attach. runc makes a container's network namespace from inside
  * its cgroup, so the kernel's own sockets for discovery belong to the sandbox, and nothing that a
@@ -96,7 +91,7 @@ static __always_inline bool is_own_discovery(struct __sk_buff *skb, const struct
         return false;
 
     /* No router forwards what has a link-local source. */
-    const bool on_link = is_link_local(from) || is_link_local(to) ||
+    const bool on_link = address_is_link_local(from) || address_is_link_local(to) ||
                          (from->words[0] == to->words[0] && from->words[1] == to->words[1] &&
                           is_local(sandbox, from));
     return is_discovery(skb, packet, on_link);

@@ -38,6 +38,7 @@ TRIE(struct port_key, struct port_value) ports MAP;
 TRIE(struct name_key, __u32) names MAP;
 TRIE(struct name_rule_key, __u32) name_rules MAP;
 TRIE(struct learned_key, struct learned_value) learned MAP;
+TRIE(struct route_key, struct route_value) route_sources MAP;
 
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
@@ -75,6 +76,13 @@ struct {
     __type(key, int);
     __type(value, struct hello);
 } hellos MAP;
+
+struct {
+    __uint(type, BPF_MAP_TYPE_SK_STORAGE);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __type(key, int);
+    __type(value, struct dns_tags);
+} dns_tags MAP;
 
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);

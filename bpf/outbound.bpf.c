@@ -2,6 +2,7 @@
  * The cgroup's outbound packet hook, which is the authority: it sees every IP packet of the
  * sandbox's sockets, after local NAT and before fragmentation.
  */
+#include "dns_redirect.h"
 #include "flows.h"
 #include "link_control.h"
 #include "listener.h"
@@ -180,8 +181,8 @@ static __always_inline enum outcome check_udp(const struct sandbox *sandbox, str
     }
 
     /* It was never connected, so sendmsg checked every datagram that it did not redirect. */
-    const bool redirected = address_is_loopback(&out->packet.to.address) &&
-                            out->packet.to.port == sandbox->slot->dns_port;
+    const bool redirected =
+        out->on_loopback && is_resolver_port(sandbox->slot, out->packet.to.port);
     return state->checked_generation == sandbox->active.generation && !redirected &&
                    !out->to_unlisted_host
                ? PASS
@@ -221,7 +222,7 @@ static __noinline enum outcome check_outbound(struct __sk_buff *skb, const struc
     attempt->state = state;
     out->on_loopback = skb->ifindex == LOOPBACK_IFINDEX;
     if (tcp && !listening) {
-        attempt->to = tcp_peer(sk);
+        attempt->to = socket_peer(sk);
         attempt->from = socket_local(sk);
         attempt->from.protocol = IPPROTO_TCP;
         attempt->socket = bpf_get_socket_cookie(skb);
@@ -243,7 +244,7 @@ static __noinline enum outcome check_outbound(struct __sk_buff *skb, const struc
     if (!out->on_loopback && to_local)
         return refuse(sandbox, attempt,
                       state->orig_dst.port == DNS_PORT ||
-                              out->packet.to.port == sandbox->slot->dns_port
+                              is_resolver_port(sandbox->slot, out->packet.to.port)
                           ? REASON_DNS_BYPASS
                           : REASON_SOURCE_ROUTE);
     if (listening)

@@ -63,11 +63,15 @@ static __always_inline bool scope_has(__u32 scope, const struct address *address
     return bpf_map_lookup_elem(&locals, &key);
 }
 
+static __always_inline __u32 local_scope(const struct sandbox *sandbox)
+{
+    return sandbox->slot->host_network ? HOST_SCOPE : sandbox->ref.id;
+}
+
 /* Whether the address belongs to the sandbox's own network namespace. */
 static __always_inline bool is_local(const struct sandbox *sandbox, const struct address *address)
 {
-    return address_is_loopback(address) ||
-           scope_has(sandbox->slot->host_network ? HOST_SCOPE : sandbox->ref.id, address);
+    return address_is_loopback(address) || scope_has(local_scope(sandbox), address);
 }
 
 static __always_inline bool is_host(const struct sandbox *sandbox, const struct address *address)
@@ -123,7 +127,7 @@ static __always_inline struct destination socket_local(const struct bpf_sock *sk
     return (struct destination){.address = sk->family == AF_INET ? v4 : v6, .port = sk->src_port};
 }
 
-static __always_inline struct destination tcp_peer(const struct bpf_sock *sk)
+static __always_inline struct destination socket_peer(const struct bpf_sock *sk)
 {
     const struct address v4 = address_from_v4(FIELD(sk->dst_ip4));
     const struct address v6 = ADDRESS_FROM_V6(sk->dst_ip6);
@@ -131,7 +135,7 @@ static __always_inline struct destination tcp_peer(const struct bpf_sock *sk)
     return (struct destination){
         .address = sk->family == AF_INET ? v4 : v6,
         .port = bpf_ntohs(sk->dst_port),
-        .protocol = IPPROTO_TCP,
+        .protocol = sk->protocol,
     };
 }
 

@@ -21,6 +21,10 @@
  */
 #define DNS_UPSTREAM_HOPS 213
 
+/* How many servers of each family one socket can await replies from: see struct dns_tags. */
+#define DNS_TAGS4 32
+#define DNS_TAGS6 4
+
 /* The one entry of the map `instance`. */
 struct instance {
     __u32 abi_version;
@@ -77,8 +81,9 @@ struct sandbox_slot {
     /* For userspace: who last acted without the daemon, and when. No older request undoes that. */
     __u32 direct_uid, direct_pid, direct_padding;
     __u64 direct_lockdown_ns, direct_revoke_ns;
-    __u64 workload_hash; /* by which it is known if its state file is lost, or 0 */
-    __u8 reserved[32];
+    __u64 workload_hash;                /* by which it is known if its state file is lost, or 0 */
+    __u16 dns_tag_ports[DNS_TAGS6 - 1]; /* the resolver's further ports, for UDP over IPv6 */
+    __u8 reserved[26];
 
     __u64 peer_until_ns; /* the `spent_until_ns` of new peers' events, in a cache line apart */
 
@@ -216,6 +221,18 @@ struct local_key {
 #define MAX_HOST_ADDRESSES 16384
 #define MAX_LOCALS (MAX_HOST_ADDRESSES + MAX_SANDBOXES * MAX_SANDBOX_ADDRESSES)
 
+/* The trie `route_sources`: the source address that a namespace's routes give each destination. */
+struct route_key {
+    __u32 bits;
+    __u32 scope; /* as in struct local_key */
+    struct address address;
+};
+
+struct route_value {
+    struct address source; /* zero where there is no route */
+    __u32 epoch;           /* of the daemon that wrote it */
+};
+
 /* Added to a port: the addresses at which a guest's resolver listens on it. */
 #define RESOLVER_SCOPE (1U << 31)
 
@@ -350,8 +367,20 @@ struct socket_state {
                           others */
     struct destination orig_dst; /* before any NAT */
     struct conn_state conn;
-    struct address dns_server; /* the DNS server that it last addressed, before the redirect */
+    struct address dns_server; /* the one that it last connected to, before the redirect */
     struct process process;
+};
+
+/*
+ * The socket storage `dns_tags`, for lookups that are sent with an address. Each tag is an endpoint
+ * of the resolver, so a reply's source tells which server was asked. Those of IPv6 come first.
+ */
+struct dns_tags {
+    struct dns_tag {
+        struct address server;
+        __u32 used;       /* in seconds on the boot-time clock; 0 is never */
+        __u32 unanswered; /* queries */
+    } tags[DNS_TAGS6 + DNS_TAGS4];
 };
 
 /* An entry of the ring `events`. */
@@ -414,6 +443,8 @@ _Static_assert(sizeof(struct learned_key) == 28 && sizeof(struct learned_value) 
 _Static_assert(sizeof(struct name_rule_key) == 16, "pinned");
 _Static_assert(sizeof(struct flow_key) == 28 && sizeof(struct flow_value) == 16, "pinned");
 _Static_assert(sizeof(struct socket_state) == 96, "pinned");
+_Static_assert(sizeof(struct route_key) == 24 && sizeof(struct route_value) == 20, "pinned");
+_Static_assert(sizeof(struct dns_tags) == 864, "pinned");
 _Static_assert(sizeof(struct interface_value) == 60, "pinned");
 _Static_assert(sizeof(struct connection_key) == 40 && sizeof(struct connection) == 368, "pinned");
 _Static_assert(sizeof(struct hello) == 304, "pinned");

@@ -41,6 +41,12 @@ static inline bool address_equal(const struct address *a, const struct address *
              (a->words[2] ^ b->words[2]) | (a->words[3] ^ b->words[3]));
 }
 
+/* Of IPv6, where such an address means nothing without its link. */
+static inline bool address_is_link_local(const struct address *a)
+{
+    return a->words[0] == __constant_cpu_to_be32(0xfe800000) && !a->words[1];
+}
+
 /* 127.0.0.0/8 and ::1, and the unspecified addresses, which the kernel connects to loopback. */
 static inline bool address_is_loopback(const struct address *a)
 {

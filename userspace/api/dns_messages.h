@@ -7,6 +7,7 @@
 
 #include <stdbool.h>
 
+#include "abi.h"
 #include "base/dns_name.h"
 #include "base/message.h"
 #include "base/resolv_conf.h"
@@ -21,8 +22,10 @@
 #define DNS_LOOKUPS_MAX 16384
 #define DNS_QUESTIONS_MAX 32
 
-/* An order carries one or two pairs of listeners: UDP, then TCP. */
-#define DNS_LISTENERS_MAX 4
+/* An order carries one or two pairs of listeners, UDP then TCP, and after two perhaps more of UDP.
+ */
+#define DNS_PAIRED_LISTENERS 4
+#define DNS_LISTENERS_MAX (DNS_PAIRED_LISTENERS + DNS_TAGS6 - 1)
 
 enum dns_message_type {
     /* From the daemon. The first three are a struct dns_order. */

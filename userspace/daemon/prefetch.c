@@ -106,9 +106,11 @@ static bool look_up(struct prefetch *prefetch, const struct sandbox_config *conf
 
     AUTO_CLOSE const int client = ends[0];
     AUTO_CLOSE const int server = ends[1];
+    struct dns_listeners listeners = dns_listeners_none();
 
-    if (lookups_open(resolver_service(), &owner, &(struct dns_listeners){{server, -1, -1, -1}, 0},
-                     &config->resolver, &lookups, &(struct error){0}) < 0)
+    listeners.fds[DNS_LISTENER_UDP4] = server;
+    if (lookups_open(resolver_service(), &owner, &listeners, &config->resolver, &lookups,
+                     &(struct error){0}) < 0)
         return false;
     lookups_set_policy(lookups, policy, false);
     resolver_sync();

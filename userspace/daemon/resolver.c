@@ -1,6 +1,7 @@
 #include "daemon/resolver.h"
 
 #include <bpf/bpf.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "daemon/addresses.h"
@@ -116,6 +117,7 @@ int resolver_serve(void *context, const struct dns_listeners *listeners, const c
         return result;
     sandbox->lookups_opened_ns = clock_ns(CLOCK_MONOTONIC);
     sandbox->slot.pinned->dns_port = listeners->port;
+    memcpy(sandbox->slot.pinned->dns_tag_ports, listeners->tag_ports, sizeof(listeners->tag_ports));
     lookups_set_directory(sandbox->lookups, find_neighbours);
     if (resolv_conf)
         lookups_set_search(sandbox->lookups, resolv_conf);

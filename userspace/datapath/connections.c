@@ -104,7 +104,7 @@ static bool has_own_peer(const struct slot *slot, const struct socket_list *sock
 
     if (!slot_is_local_address(slot, &peer->address))
         return false;
-    if (address_is_loopback(&peer->address) && peer->port == slot->pinned->dns_port)
+    if (peer->port == slot->pinned->dns_port)
         return true;
     for (size_t i = 0; i < sockets->count; i++) {
         const struct open_socket *other = &sockets->items[i];

@@ -1,13 +1,16 @@
 #include "datapath/dns_listeners.h"
 
+#include <linux/filter.h>
 #include <netinet/in.h>
+#include <netinet/ip6.h>
+#include <stddef.h>
+#include <string.h>
 #include <sys/socket.h>
 
 #include "base/cleanup.h"
 #include "base/inet.h"
 #include "base/netns.h"
 
-#define LOOPBACK_IFINDEX 1
 #define PORT_ATTEMPTS 64
 
 /* Room for a burst of thousands of queries that the worker has not yet read. Idle, it is free. */
@@ -16,12 +19,17 @@
 
 static bool is_ipv6(enum dns_listener kind)
 {
-    return kind == DNS_LISTENER_UDP6 || kind == DNS_LISTENER_TCP6;
+    return kind >= DNS_LISTENER_UDP6;
 }
 
-static int set_option(int fd, int option, int value)
+static bool is_stream(enum dns_listener kind)
 {
-    return setsockopt(fd, SOL_SOCKET, option, &value, sizeof(value)) < 0 ? -errno : 0;
+    return kind == DNS_LISTENER_TCP4 || kind == DNS_LISTENER_TCP6;
+}
+
+static int set_option(int fd, int level, int option, int value)
+{
+    return setsockopt(fd, level, option, &value, sizeof(value)) < 0 ? -errno : 0;
 }
 
 static int bind_address(int fd, const struct address *address, uint16_t *port)
@@ -40,35 +48,91 @@ static int bind_address(int fd, const struct address *address, uint16_t *port)
     return 0;
 }
 
+#define LOAD(offset) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, (uint32_t)(offset))
+#define DROP_UNLESS_EQUAL(operand, value)                                                          \
+    BPF_JUMP(BPF_JMP | BPF_JEQ | (operand), value, 1, 0), BPF_STMT(BPF_RET | BPF_K, 0)
+#define NEED_LOOPBACK LOAD(SKF_AD_OFF + SKF_AD_IFINDEX), DROP_UNLESS_EQUAL(BPF_K, LOOPBACK_IFINDEX)
+#define LOAD_IPV6(field, word) LOAD(SKF_NET_OFF + (int)offsetof(struct ip6_hdr, field) + 4 * (word))
+#define NEED_SAME_WORD(word)                                                                       \
+    LOAD_IPV6(ip6_src, word), BPF_STMT(BPF_MISC | BPF_TAX, 0), LOAD_IPV6(ip6_dst, word),           \
+        DROP_UNLESS_EQUAL(BPF_X, 0)
+#define ACCEPT BPF_STMT(BPF_RET | BPF_K, UINT32_MAX)
+
+static int attach_filter(int fd, const struct sock_filter *steps, unsigned short count)
+{
+    const struct sock_fprog program = {count, (struct sock_filter *)steps};
+
+    return setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof(program)) < 0 ? -errno : 0;
+}
+
+/* Every reply is routed over loopback, whatever its destination. */
+static int keep_ipv4_local(int fd)
+{
+    static const struct sock_filter steps[] = {NEED_LOOPBACK, ACCEPT};
+
+    return attach_filter(fd, steps, ARRAY_SIZE(steps))
+               ?: set_option(fd, IPPROTO_IP, IP_UNICAST_IF, (int)htonl(LOOPBACK_IFINDEX))
+               ?: set_option(fd, IPPROTO_IP, IP_MULTICAST_IF, (int)htonl(INADDR_LOOPBACK))
+               ?: set_option(fd, IPPROTO_IP, IP_PKTINFO, 1);
+}
+
+/*
+ * IPv6 has no such route. So a query must come from the very address that it was delivered to,
+ * which proves that one local. Should the host lose it before the reply, no router passes that on.
+ */
+static int keep_ipv6_local(int fd, bool stream)
+{
+    static const struct sock_filter steps[] = {NEED_LOOPBACK,     NEED_SAME_WORD(0),
+                                               NEED_SAME_WORD(1), NEED_SAME_WORD(2),
+                                               NEED_SAME_WORD(3), ACCEPT};
+
+    return attach_filter(fd, steps, ARRAY_SIZE(steps))
+               ?: set_option(fd, IPPROTO_IPV6, IPV6_UNICAST_HOPS, 1)
+               ?: set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1)
+               ?: set_option(fd, IPPROTO_IPV6, IPV6_RECVPKTINFO, !stream);
+}
+
+/*
+ * A reply repeats the question, and no hook of the sandbox sees it, so it must not follow a forged
+ * source address out of the machine. A listener with one address is tied to its device. One on
+ * every address cannot be, since the kernel takes a local packet to come by the device of its
+ * destination.
+ */
+static int confine_listener(int fd, const struct dns_place *place, enum dns_listener kind,
+                            struct address *address)
+{
+    if (place->ifindex != LOOPBACK_IFINDEX) {
+        /* A tap has no carrier before its guest starts, and its IPv6 address is tentative until
+         * then. */
+        set_option(fd, IPPROTO_IP, IP_FREEBIND, 1);
+    } else if (is_ipv6(kind)) {
+        *address = (struct address){0};
+        return keep_ipv6_local(fd, is_stream(kind));
+    } else if (!is_stream(kind)) {
+        *address = address_from_v4(htonl(INADDR_ANY));
+        return keep_ipv4_local(fd);
+    }
+    return set_option(fd, SOL_SOCKET, SO_BINDTOIFINDEX, (int)place->ifindex);
+}
+
 static int open_listener(int netns, const struct dns_place *place, enum dns_listener kind,
                          uint16_t *port)
 {
-    const bool stream = kind == DNS_LISTENER_TCP4 || kind == DNS_LISTENER_TCP6;
+    const bool stream = is_stream(kind);
+    struct address address = is_ipv6(kind) ? place->v6 : place->v4;
     AUTO_CLOSE int fd = netns_socket(netns, is_ipv6(kind) ? AF_INET6 : AF_INET,
                                      (stream ? SOCK_STREAM : SOCK_DGRAM) | SOCK_NONBLOCK, 0);
     if (fd < 0)
         return fd;
 
-    /*
-     * A reply repeats the question, and no hook of the sandbox sees it. Tied to one device, it
-     * cannot follow a forged source address out of the machine.
-     */
-    int result = set_option(fd, SO_BINDTOIFINDEX, (int)place->ifindex);
-    if (result < 0)
-        return result;
-
     /* Both are conveniences. SO_REUSEADDR on UDP would let a workload bind over the listener. */
     if (stream)
-        set_option(fd, SO_REUSEADDR, 1);
+        set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
     else
-        set_option(fd, SO_RCVBUFFORCE, UDP_BUFFER_BYTES);
+        set_option(fd, SOL_SOCKET, SO_RCVBUFFORCE, UDP_BUFFER_BYTES);
 
-    /* A tap has no carrier before its guest starts, and its IPv6 address is tentative until then.
-     */
-    if (place->ifindex != LOOPBACK_IFINDEX)
-        setsockopt(fd, IPPROTO_IP, IP_FREEBIND, &(int){1}, sizeof(int));
-
-    result = bind_address(fd, is_ipv6(kind) ? &place->v6 : &place->v4, port);
+    const int result =
+        confine_listener(fd, place, kind, &address) ?: bind_address(fd, &address, port);
     if (result < 0)
         return result;
     if (stream && listen(fd, TCP_BACKLOG) < 0)
@@ -76,15 +140,31 @@ static int open_listener(int netns, const struct dns_place *place, enum dns_list
     return TAKE_FD(fd);
 }
 
+struct dns_listeners dns_listeners_none(void)
+{
+    struct dns_listeners listeners = {0};
+
+    memset(listeners.fds, -1, sizeof(listeners.fds));
+    return listeners;
+}
+
 static int open_all(int netns, const struct dns_place *place, uint16_t port,
                     struct dns_listeners *listeners)
 {
-    *listeners = (struct dns_listeners){.fds = {-1, -1, -1, -1}, .port = port};
-    for (enum dns_listener kind = 0; kind < DNS_LISTENER_COUNT; kind++) {
+    /* A guest's filter knows each flow's server, and needs no tags. */
+    const enum dns_listener end =
+        place->ifindex == LOOPBACK_IFINDEX ? DNS_LISTENER_COUNT : DNS_LISTENER_TAGS6;
+
+    *listeners = dns_listeners_none();
+    listeners->port = port;
+    for (enum dns_listener kind = 0; kind < end; kind++) {
         if (address_equal(is_ipv6(kind) ? &place->v6 : &place->v4, &(struct address){0}))
             continue;
 
-        const int fd = open_listener(netns, place, kind, &listeners->port);
+        const int fd = open_listener(netns, place, kind,
+                                     kind < DNS_LISTENER_TAGS6
+                                         ? &listeners->port
+                                         : &listeners->tag_ports[kind - DNS_LISTENER_TAGS6]);
 
         if (kind == DNS_LISTENER_UDP6 && (fd == -EAFNOSUPPORT || fd == -EADDRNOTAVAIL))
             return 0;

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "address.h"
+#include "abi.h"
 #include "base/error.h"
 
 enum dns_listener {
@@ -12,17 +12,22 @@ enum dns_listener {
     DNS_LISTENER_TCP4,
     DNS_LISTENER_UDP6,
     DNS_LISTENER_TCP6,
-    DNS_LISTENER_COUNT,
+    DNS_LISTENER_TAGS6, /* UDP, one for each further tag */
+    DNS_LISTENER_COUNT = DNS_LISTENER_TAGS6 + DNS_TAGS6 - 1,
 };
 
 struct dns_listeners {
     int fds[DNS_LISTENER_COUNT]; /* -1 for a family that has no address */
-    uint16_t port;               /* the same for all */
+    uint16_t port;               /* of the first four */
+    uint16_t tag_ports[DNS_TAGS6 - 1];
 };
 
+/* With no socket. */
+struct dns_listeners dns_listeners_none(void);
+
 /*
- * Binds 127.0.0.1 and ::1 in the namespace `netns` (or NETNS_OWN), on `preferred_port` if that is
- * not 0 and is free, else on a fresh port.
+ * Listens for what comes over loopback in the namespace `netns` (or NETNS_OWN), on `preferred_port`
+ * if that is not 0 and is free, else on a fresh port.
  */
 int dns_listeners_open(int netns, uint16_t preferred_port, struct dns_listeners *listeners,
                        struct error *error);

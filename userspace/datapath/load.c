@@ -35,6 +35,7 @@ static const char *const map_names[MAP_COUNT] = {
     [MAP_NAME_RULES] = "name_rules",
     [MAP_LEARNED] = "learned",
     [MAP_LOCALS] = "locals",
+    [MAP_ROUTE_SOURCES] = "route_sources",
     [MAP_INTERFACES] = "interfaces",
     [MAP_CONNECTIONS] = "connections",
     [MAP_METERS] = "meters",
@@ -44,6 +45,7 @@ static const char *const map_names[MAP_COUNT] = {
     [MAP_DENY_COUNTS] = "folds",
     [MAP_EVENTS] = "events",
     [MAP_HELLOS] = "hellos",
+    [MAP_DNS_TAGS] = "dns_tags",
     [MAP_VETHS] = "veths",
 };
 

@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/inet.h"
 #include "datapath/netlink.h"
+#include "datapath/route_sources.h"
 
 static const struct timeval retry_delay = {.tv_sec = 1};
 
@@ -24,6 +25,7 @@ struct locals {
     struct event *readable;
     void (*changed)(void *context);
     void *context;
+    struct route_sources *sources;
     struct address_list known; /* sorted */
     bool incomplete;           /* the map lacks some of `known` */
 };
@@ -158,7 +160,7 @@ int locals_follow(struct kernel *kernel, struct event_base *loop, int netns, uin
 
     const int result = event_add(created->readable, NULL) < 0 ? -ENOMEM : synchronize(created);
     *locals = created;
-    return result;
+    return result ?: route_sources_follow(kernel, loop, netns, scope, epoch, &created->sources);
 }
 
 void locals_close(struct locals *locals)
@@ -166,6 +168,7 @@ void locals_close(struct locals *locals)
     if (!locals)
         return;
     forget_except(locals, &(struct address_list){0});
+    route_sources_close(locals->sources);
     event_free(locals->readable);
     mnl_socket_close(locals->changes);
     free(locals->known.items);
@@ -184,4 +187,5 @@ void locals_sweep(const struct kernel *kernel, uint32_t epoch)
             marked != epoch)
             bpf_map_delete_elem(kernel->maps[MAP_LOCALS], &keys[i]);
     }
+    route_sources_sweep(kernel, epoch);
 }

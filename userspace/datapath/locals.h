@@ -1,4 +1,4 @@
-/* Keeps the map `locals` equal to the addresses of a network namespace, as they change. */
+/* Keeps the maps `locals` and `route_sources` equal to a network namespace, as it changes. */
 #pragma once
 
 #include <event2/event.h>

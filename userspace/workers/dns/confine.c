@@ -7,6 +7,8 @@
 #include "base/cleanup.h"
 #include "workers/confine.h"
 
+static const int allowed[] = {SCMP_SYS(sendmsg)};
+
 static const struct limited_call limited[] = {
     {SCMP_SYS(mmap), {2, SCMP_CMP_MASKED_EQ, PROT_EXEC, 0}},
     {SCMP_SYS(mprotect), {2, SCMP_CMP_MASKED_EQ, PROT_EXEC, 0}},
@@ -44,6 +46,7 @@ int dns_confine(struct error *error)
 
     if (result < 0)
         log_message("the DNS worker keeps the host's root directory: error %d", -result);
-    return confine_worker(
-        &(struct worker_confinement){DNS_WORKER_ID, NULL, 0, limited, ARRAY_SIZE(limited)}, error);
+    return confine_worker(&(struct worker_confinement){DNS_WORKER_ID, allowed, ARRAY_SIZE(allowed),
+                                                       limited, ARRAY_SIZE(limited)},
+                          error);
 }

@@ -29,6 +29,7 @@ struct dns_client {
     void *transport;
     struct sockaddr_in6 peer; /* of a datagram; large enough for either family */
     socklen_t peer_size;
+    struct address local; /* where it was sent, if the listener has many addresses; else zero */
 };
 
 struct dns_resolver {

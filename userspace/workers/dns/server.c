@@ -1,6 +1,7 @@
 #include "workers/dns/server.h"
 
 #include "base/alloc.h"
+#include "base/inet.h"
 #include "workers/dns/connections.h"
 
 #define DATAGRAMS_PER_TURN 16
@@ -13,7 +14,7 @@ struct dns_server {
 
 static bool is_stream(size_t listener)
 {
-    return listener % 2;
+    return listener < DNS_PAIRED_LISTENERS && listener % 2;
 }
 
 /* A sandbox that is at a quota is not read, so its excess waits in its own socket buffers. */
@@ -30,6 +31,43 @@ static void update_events(void *context)
     }
 }
 
+/* Room for either family's packet information. */
+struct control {
+    _Alignas(struct cmsghdr) char bytes[CMSG_SPACE(sizeof(struct in6_pktinfo))];
+};
+
+static struct address read_destination(const struct msghdr *header)
+{
+    const struct cmsghdr *item = CMSG_FIRSTHDR(header);
+
+    if (!item)
+        return (struct address){0};
+    if (item->cmsg_level == IPPROTO_IP)
+        return inet_from_bytes(AF_INET, CMSG_DATA(item) + offsetof(struct in_pktinfo, ipi_addr));
+    return inet_from_bytes(AF_INET6, CMSG_DATA(item) + offsetof(struct in6_pktinfo, ipi6_addr));
+}
+
+/* Names no device, which would override the listener's own. */
+static void set_source(struct msghdr *header, struct control *control, const struct address *source)
+{
+    struct cmsghdr *item = (struct cmsghdr *)control->bytes;
+
+    if (address_is_v4(source)) {
+        const struct in_pktinfo info = {.ipi_spec_dst = {source->words[3]}};
+
+        *item = (struct cmsghdr){
+            .cmsg_len = CMSG_LEN(sizeof(info)), .cmsg_level = IPPROTO_IP, .cmsg_type = IP_PKTINFO};
+        memcpy(CMSG_DATA(item), &info, sizeof(info));
+    } else {
+        *item = (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof(struct in6_pktinfo)),
+                                 .cmsg_level = IPPROTO_IPV6,
+                                 .cmsg_type = IPV6_PKTINFO};
+        memcpy(CMSG_DATA(item), source, sizeof(*source));
+    }
+    header->msg_control = control;
+    header->msg_controllen = item->cmsg_len;
+}
+
 static void send_datagram(const struct dns_client *client, const struct dns_query *query,
                           const struct dns_reply *reply, uint32_t ttl)
 {
@@ -38,11 +76,19 @@ static void send_datagram(const struct dns_client *client, const struct dns_quer
     if (!query)
         return;
 
-    const size_t size = dns_reply_render(query, reply, ttl, message, query->datagram_limit);
+    struct iovec vector = {message,
+                           dns_reply_render(query, reply, ttl, message, query->datagram_limit)};
+    struct msghdr header = {.msg_name = (void *)&client->peer,
+                            .msg_namelen = client->peer_size,
+                            .msg_iov = &vector,
+                            .msg_iovlen = 1};
+    struct control control = {0};
+
+    if (!address_equal(&client->local, &(struct address){0}))
+        set_source(&header, &control, &client->local);
 
     /* A client that is gone, or that does not read, loses only its own reply. */
-    sendto(event_get_fd(client->transport), message, size, 0,
-           (const struct sockaddr *)&client->peer, client->peer_size);
+    sendmsg(event_get_fd(client->transport), &header, 0);
 }
 
 static void on_datagrams(evutil_socket_t fd, short what, void *context)
@@ -52,6 +98,7 @@ static void on_datagrams(evutil_socket_t fd, short what, void *context)
     uint8_t messages[DATAGRAMS_PER_TURN][DNS_QUERY_MAX];
     struct dns_client clients[DATAGRAMS_PER_TURN];
     struct iovec vectors[DATAGRAMS_PER_TURN];
+    struct control controls[DATAGRAMS_PER_TURN];
     struct mmsghdr headers[DATAGRAMS_PER_TURN];
 
     (void)what;
@@ -61,13 +108,16 @@ static void on_datagrams(evutil_socket_t fd, short what, void *context)
         headers[i] = (struct mmsghdr){.msg_hdr = {.msg_name = &clients[i].peer,
                                                   .msg_namelen = sizeof(clients[i].peer),
                                                   .msg_iov = &vectors[i],
-                                                  .msg_iovlen = 1}};
+                                                  .msg_iovlen = 1,
+                                                  .msg_control = &controls[i],
+                                                  .msg_controllen = sizeof(controls[i])}};
     }
 
     const int count = recvmmsg(fd, headers, DATAGRAMS_PER_TURN, MSG_DONTWAIT, NULL);
 
     for (int i = 0; i < count; i++) {
         clients[i].peer_size = headers[i].msg_hdr.msg_namelen;
+        clients[i].local = read_destination(&headers[i].msg_hdr);
         dns_resolver_submit(&server->resolver, &clients[i], messages[i], headers[i].msg_len);
     }
 }
