@@ -27,7 +27,7 @@ struct bench {
     struct policy *policy;
     struct dns_listeners listeners;
     struct dns_listeners server;
-    struct destination upstream;
+    struct name_server upstream;
     struct event *serving;
     int client;
 

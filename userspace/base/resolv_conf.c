@@ -1,5 +1,6 @@
 #include "base/resolv_conf.h"
 
+#include <arpa/inet.h>
 #include <ctype.h>
 #include <fcntl.h>
 #include <string.h>
@@ -8,18 +9,25 @@
 #include "base/cleanup.h"
 #include "base/dns_name.h"
 #include "base/file.h"
-#include "base/inet.h"
 #include "verdict.h"
 
 #define FILE_MAX ((size_t)1024 * 1024)
 #define BLANKS " \t\r"
 
-static void add_server(struct dns_servers *servers, const char *text)
+/* The C library takes IPv4 in its short forms too, and no port. */
+static bool add_server(struct dns_servers *servers, const char *text)
 {
-    struct destination server = {.port = DNS_PORT};
+    struct in_addr v4;
+    AUTO_FREE char *endpoint = xasprintf("[%s]", text);
+    struct name_server server = {.port = DNS_PORT};
 
-    if (text && servers->count < DNS_SERVERS_MAX && inet_parse(text, &server.address) == 0)
+    if (inet_aton(text, &v4))
+        server.address = address_from_v4(v4.s_addr);
+    else if (name_server_parse(endpoint, &server) < 0)
+        return false;
+    if (servers->count < DNS_SERVERS_MAX)
         servers->list[servers->count++] = server;
+    return true;
 }
 
 static void clear_search(struct dns_resolv_conf *conf)
@@ -41,7 +49,7 @@ static void add_domain(struct dns_resolv_conf *conf, char *domain)
         APPEND(conf->search, conf->search_count, xstrdup(domain));
 }
 
-static void parse_line(char *line, struct dns_resolv_conf *conf)
+static void parse_line(char *line, size_t number, struct dns_resolv_conf *conf)
 {
     char *rest = NULL;
 
@@ -52,7 +60,8 @@ static void parse_line(char *line, struct dns_resolv_conf *conf)
     if (!keyword)
         return;
     if (strcmp(keyword, "nameserver") == 0) {
-        add_server(&conf->servers, strtok_r(NULL, BLANKS, &rest));
+        if (!add_server(&conf->servers, strtok_r(NULL, BLANKS, &rest) ?: "") && !conf->unread_line)
+            conf->unread_line = number;
     } else if (strcmp(keyword, "search") == 0 || strcmp(keyword, "domain") == 0) {
         clear_search(conf); /* the last such line wins */
         for (char *domain; (domain = strtok_r(NULL, BLANKS, &rest));)
@@ -63,11 +72,13 @@ static void parse_line(char *line, struct dns_resolv_conf *conf)
 void dns_resolv_conf_parse(const char *text, struct dns_resolv_conf *conf)
 {
     AUTO_FREE char *copy = xstrdup(text);
+    size_t number = 0;
 
     dns_resolv_conf_clear(conf);
     for (char *rest = copy; rest;)
-        parse_line(strsep(&rest, "\n"), conf);
-    if (!conf->servers.count)
+        parse_line(strsep(&rest, "\n"), ++number, conf);
+    conf->is_default = !conf->servers.count;
+    if (conf->is_default)
         add_server(&conf->servers, "127.0.0.1");
 }
 

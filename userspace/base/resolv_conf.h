@@ -5,20 +5,22 @@
 #include <stdint.h>
 #include <sys/stat.h>
 
-#include "address.h"
+#include "base/name_server.h"
 
 #define DNS_SERVERS_MAX 3
 #define DNS_SEARCH_MAX 32
 
 struct dns_servers {
     uint32_t count;
-    struct destination list[DNS_SERVERS_MAX];
+    struct name_server list[DNS_SERVERS_MAX];
 };
 
 /* All zeros is empty. */
 struct dns_resolv_conf {
     struct dns_servers servers;
-    char **search; /* in lower case, with no trailing dot */
+    size_t unread_line; /* the first `nameserver` line that has no address, or 0 */
+    bool is_default;    /* it names no server */
+    char **search;      /* in lower case, with no trailing dot */
     size_t search_count;
     struct stat source; /* the file as dns_resolv_conf_follow() last saw it */
 };

@@ -120,13 +120,23 @@ static int check_loopback(struct error *detail)
 
 static int check_resolver(struct error *detail)
 {
-    AUTO_FREE char *text = NULL;
+    CLEANUP(dns_resolv_conf_clear) struct dns_resolv_conf conf = {0};
+    struct error why;
 
-    if (file_read_at(AT_FDCWD, RESOLV_CONF, 1 << 20, &text, NULL) < 0 ||
-        (strncmp(text, "nameserver", strlen("nameserver")) != 0 && !strstr(text, "\nnameserver")))
+    dns_resolv_conf_follow(RESOLV_CONF, &conf);
+    if (conf.unread_line)
+        return error_set(detail, -EINVAL,
+                         RESOLV_CONF
+                         ":%zu has no address, and is skipped: correct it, or pass --resolver",
+                         conf.unread_line);
+    if (conf.is_default)
         return error_set(detail, -ENOENT,
                          RESOLV_CONF
                          " names no server, so 127.0.0.1 is asked: add one, or pass --resolver");
+    for (size_t i = 0; i < conf.servers.count; i++)
+        if (name_server_check(&conf.servers.list[i], &why) < 0)
+            return error_set(detail, -EHOSTUNREACH, "%s in " RESOLV_CONF " is of no use: %s",
+                             name_server_format(&conf.servers.list[i]).text, why.text);
     return error_set(detail, 0, "allowed lookups go to the servers in " RESOLV_CONF);
 }
 

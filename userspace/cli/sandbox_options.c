@@ -89,11 +89,11 @@ static int take_value(struct sandbox_options *options, int option, const char *v
         config->audit = strcmp(value, "audit") == 0;
         return check_once("mode", TAKE(options->mode, value), value, error);
     case OPTION_RESOLVER:
-        config->resolver.port = DNS_PORT;
-        if (inet_parse_endpoint(value, &config->resolver.address, &config->resolver.port) < 0)
+        if (name_server_parse(value, &config->resolver) < 0 ||
+            (address_is_link_local(&config->resolver.address) && !*config->resolver.zone))
             return error_set(
                 error, -EINVAL,
-                "--resolver takes an address, as in 192.0.2.53, 192.0.2.53:5353 or [2001:db8::53]:5353, not '%s'",
+                "--resolver takes an address, as in 192.0.2.53, 192.0.2.53:5353, [2001:db8::53]:5353 or fe80::1%%eth0, not '%s'",
                 value);
         return check_once("resolver", TAKE(options->resolver, value), value, error);
     default:

@@ -96,6 +96,9 @@ static void print_status(const json_t *status)
         json_array_append_new(reasons, json_pack("{s:s, s:O}", "reason", reason, "count", count));
 
     print_overview(status);
+    print_section("Name servers that cannot be used",
+                  json_object_get(json_object_get(status, "resolver"), "unusable"),
+                  (const char *[]){"server", "why", NULL});
     print_section("Not covered", json_object_get(status, "not_covered"),
                   (const char *[]){"what", "why", NULL});
     print_section("Grants, with seconds left", json_object_get(status, "grants"),

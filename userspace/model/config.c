@@ -150,22 +150,17 @@ const struct field_type field_seconds = {"a whole number of seconds, from 1 to 2
 
 static int read_resolver(const json_t *json, void *member, struct error *error)
 {
-    struct destination *resolver = member;
-
     (void)error;
-    resolver->port = DNS_PORT;
     if (!json_is_string(json))
         return -EINVAL;
-    return inet_parse_endpoint(json_string_value(json), &resolver->address, &resolver->port);
+    return name_server_parse(json_string_value(json), member);
 }
 
 static json_t *write_resolver(const void *member)
 {
-    const struct destination *resolver = member;
+    const struct name_server *resolver = member;
 
-    return resolver->port
-               ? json_string(inet_format_endpoint(&resolver->address, resolver->port).text)
-               : json_null();
+    return resolver->port ? json_string(name_server_format(resolver).text) : json_null();
 }
 
 static const struct field_type field_resolver = {"ADDR, ADDR:PORT or [ADDR]:PORT", read_resolver,

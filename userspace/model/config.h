@@ -5,6 +5,7 @@
 
 #include "address.h"
 #include "base/fields.h"
+#include "base/name_server.h"
 
 enum sandbox_kind {
     KIND_CGROUP,
@@ -41,7 +42,7 @@ struct sandbox_config {
 
     bool audit;
     uint32_t lease_seconds;      /* 0 for no lease */
-    struct destination resolver; /* port 0: the host's own */
+    struct name_server resolver; /* port 0: the host's own */
     char *search; /* a resolv.conf's search line, for a workload with no process to read it from */
     struct labels labels;
     struct sandbox_sources sources;

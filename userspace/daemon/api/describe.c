@@ -171,14 +171,20 @@ static json_t *resolver(const struct sandbox *sandbox)
 {
     const struct dns_servers servers =
         sandbox->lookups ? lookups_upstreams(sandbox->lookups) : (struct dns_servers){0};
-    json_t *list = json_array();
+    json_t *list = json_array(), *unusable = json_array();
 
-    for (size_t i = 0; i < servers.count; i++)
-        json_array_append_new(
-            list,
-            json_string(inet_format_endpoint(&servers.list[i].address, servers.list[i].port).text));
-    return json_pack("{s:i, s:o}", "port", sandbox->lookups ? sandbox->slot.pinned->dns_port : 0,
-                     "upstreams", list);
+    for (size_t i = 0; i < servers.count; i++) {
+        const struct name_server_text server = name_server_format(&servers.list[i]);
+        struct error why;
+
+        json_array_append_new(list, json_string(server.text));
+        if (name_server_check(&servers.list[i], &why) < 0)
+            json_array_append_new(unusable,
+                                  json_pack("{s:s, s:s}", "server", server.text, "why", why.text));
+    }
+    return json_pack("{s:i, s:o, s:o}", "port",
+                     sandbox->lookups ? sandbox->slot.pinned->dns_port : 0, "upstreams", list,
+                     "unusable", unusable);
 }
 
 static json_t *coverage(const struct sandbox *sandbox)

@@ -55,7 +55,7 @@ struct lookups {
     struct lookups_owner owner;
     lookups_directory *directory;
     struct dns_listeners listeners;
-    struct destination upstream;
+    struct name_server upstream;
     struct dns_resolv_conf workload;
     struct lookup_judge judge;
 
@@ -69,9 +69,14 @@ struct dns_servers lookups_upstreams(const struct lookups *lookups)
 {
     /* Also with an upstream of its own, for the search domains. */
     dns_resolv_conf_follow(_PATH_RESCONF, &lookups->service->host);
-    if (!lookups->upstream.port)
-        return lookups->service->host.servers;
-    return (struct dns_servers){.count = 1, .list = {lookups->upstream}};
+
+    struct dns_servers servers = lookups->service->host.servers;
+
+    if (lookups->upstream.port)
+        servers = (struct dns_servers){.count = 1, .list = {lookups->upstream}};
+    for (size_t i = 0; i < servers.count; i++)
+        name_server_find_link(&servers.list[i]);
+    return servers;
 }
 
 static void time_lookup(struct lookup_service *service, const struct dns_question *question)
@@ -339,7 +344,7 @@ void lookup_service_close(struct lookup_service *service)
 }
 
 int lookups_open(struct lookup_service *service, const struct lookups_owner *owner,
-                 const struct dns_listeners *listeners, const struct destination *upstream,
+                 const struct dns_listeners *listeners, const struct name_server *upstream,
                  struct lookups **lookups, struct error *error)
 {
     /* The channel may need copies. To fail here is better than to have the worker replaced. */

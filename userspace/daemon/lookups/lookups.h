@@ -88,7 +88,7 @@ const struct histogram *lookup_service_latency(const struct lookup_service *serv
  * 0 means the host's own resolvers. Everything is denied until lookups_set_policy().
  */
 int lookups_open(struct lookup_service *service, const struct lookups_owner *owner,
-                 const struct dns_listeners *listeners, const struct destination *upstream,
+                 const struct dns_listeners *listeners, const struct name_server *upstream,
                  struct lookups **lookups, struct error *error);
 
 /*

@@ -65,15 +65,14 @@ void kube_locate_describe(struct sandbox_config *config, const char *namespace, 
 }
 
 /* The pod's own resolv.conf names the cluster's DNS too, but the pod can rewrite it. */
-static void use_cluster_dns(struct destination *resolver)
+static void use_cluster_dns(struct name_server *resolver)
 {
     AUTO_JSON json_t *request = json_pack("{s:s}", "command", "ready");
     AUTO_JSON json_t *result = NULL;
     struct error error;
 
     if (kube_call(request, &result, &error) < 0 ||
-        inet_parse_endpoint(json_text(result, "resolver") ?: "", &resolver->address,
-                            &resolver->port) < 0)
+        name_server_parse(json_text(result, "resolver") ?: "", resolver) < 0)
         log_message(
             "warning: Service names will not resolve: without the DaemonSet, give the cluster's DNS address as --resolver");
 }

@@ -68,7 +68,7 @@ static void on_change(void *context)
 
 static int answer(struct agent *agent, const json_t *request, json_t *result, struct error *error)
 {
-    const struct destination *dns = &agent->node.dns.servers.list[0];
+    const struct name_server *dns = &agent->node.dns.servers.list[0];
     CLEANUP(kube_sandboxes_clear) struct kube_sandboxes sandboxes = {0};
 
     if (json_has_text(request, "command", "add")) {
@@ -81,8 +81,7 @@ static int answer(struct agent *agent, const json_t *request, json_t *result, st
         return error_set(error, -EPROTO, "the agent does not know this request");
     if (*agent->defect.text)
         return error_set(error, -EAGAIN, "%s", agent->defect.text);
-    json_object_set_new(result, "resolver",
-                        json_string(inet_format_endpoint(&dns->address, dns->port).text));
+    json_object_set_new(result, "resolver", json_string(name_server_format(dns).text));
     return kube_pod_list(&sandboxes, error);
 }
 

@@ -6,7 +6,6 @@
 #include "abi.h"
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/inet.h"
 #include "workers/dns/descriptors.h"
 #include "workers/dns/stream.h"
 
@@ -18,7 +17,7 @@
  */
 struct attempt {
     struct dns_exchange *exchange;
-    struct destination server;
+    struct name_server server;
     size_t index; /* among the upstreams */
     struct event *datagrams;
     struct bufferevent *stream;
@@ -85,10 +84,10 @@ static void shun_silent_servers(const struct attempt *winner)
 }
 
 /* Connecting makes the kernel pick a random port, and drop datagrams from any other source. */
-static int connect_to(const struct destination *server, int type)
+static int connect_to(const struct name_server *server, int type)
 {
     struct sockaddr_storage peer;
-    const socklen_t size = inet_to_sockaddr(&server->address, server->port, &peer);
+    const socklen_t size = name_server_to_sockaddr(server, &peer);
     const bool v4 = peer.ss_family == AF_INET;
     const int hops = DNS_UPSTREAM_HOPS;
     AUTO_CLOSE int fd =
