@@ -202,8 +202,9 @@ assert_cannot_answer() {
     confine --allow allowed.test --resolver "$2"
     spawn in_cgroup agent python3 "$REPO/tests/lab/farside/nameserver.py" "$LAB/far" "$1" 5353
     wait_for_port tcp 5353
-    assert_empty_reply SERVFAIL allowed.test
-    not far_queries
+    spawn in_cgroup agent "${DIG[@]}" allowed.test >/dev/null
+    assert_lookup_event allow no-answer allowed.test
+    assert not far_queries
 
     run_command "${DIG[@]}" +short -p 5353 "@$1" allowed.test
     assert_output "$ALLOWED4"

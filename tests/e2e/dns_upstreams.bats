@@ -61,6 +61,61 @@ worker_pid() {
     assert_empty_reply SERVFAIL other.test
 }
 
+@test "an overdue answer is reported, and still used when it comes" {
+    spawn_dns 127.0.0.1 5353
+    local -r server=$SPAWNED
+
+    confine --allow allowed.test --resolver 127.0.0.1:5353
+    kill -STOP -- "-$server"
+    spawn in_cgroup agent sh -c "${DIG[*]} +short allowed.test >answer"
+    assert_lookup_event allow no-answer allowed.test
+    kill -CONT -- "-$server"
+    wait_until grep -qx "$ALLOWED4" answer
+    finish
+    assert_event '.type == "detach" and .totals.denied == 0'
+}
+
+@test "a link-local server is asked by its zone, and its reply has that zone" {
+    local -r index=$(ip -json link show uplink | jq '.[0].ifindex')
+
+    in_far ip address replace fe80::53/64 dev eth0 nodad
+    echo 'nameserver fe80::53%uplink' >/etc/resolv.conf
+    run_egressctl doctor --json
+    assert_json 'any(.checks[]; .name == "resolver" and .status == "ok")'
+    confine --allow 'allowed.test tcp 80'
+    inside http_get_musl allowed.test
+    assert_output --partial 'hello from allowed.test'
+    inside getent ahostsv4 allowed.test
+    assert_resolves "$ALLOWED4" allowed.test
+    assert_resolves "$ALLOWED4" +tcp allowed.test
+    far_queries server=fe80::53
+
+    : >/etc/resolv.conf
+    dns_mode other.test truncate
+    run_egressctl run --allow other.test --resolver "[fe80::53%$index]:53" -- \
+        "${DIG[@]}" +short other.test
+    assert_output "$OTHER4"
+    far_queries 'via=tcp server=fe80::53'
+}
+
+@test "doctor, status and an event tell of servers that cannot be used" {
+    printf 'nameserver %s\n' fe80::53%gone fe80::53 >/etc/resolv.conf
+    run_egressctl doctor
+    assert_line --regexp '^warning +resolver .*fe80::53%gone.*there is no interface gone'
+    confine --allow '*.test'
+    run_egressctl status agent --json
+    assert_json '.resolver.unusable | map(.server) == ["[fe80::53%gone]:53", "[fe80::53]:53"]'
+    run_egressctl status agent
+    assert_line --regexp 'fe80::53\]:53 +a link-local address needs its interface'
+    inside '!' getent ahostsv4 allowed.test
+    assert_lookup_event allow no-answer allowed.test
+
+    echo 'nameserver 127.0.0.1' >/etc/resolv.conf
+    assert_empty_reply SERVFAIL other.test
+    assert_lookup_event allow no-answer other.test
+    run_egressctl 2 attach --cgroup "$CGROUP" --resolver fe80::53
+}
+
 @test "lookups follow the host's resolv.conf, rewritten or bind-mounted" {
     confine --allow '*.test'
     assert_resolves "$ALLOWED4" allowed.test

@@ -231,6 +231,17 @@ static void resolv_conf_reads_as_the_c_library_does(void **state)
     assert_int_equal(conf.search_count, 2);
     assert_string_equal(conf.search[0], "corp.test");
 
+    assert_int_equal(conf.unread_line, 3);
+
+    dns_resolv_conf_parse(
+        "nameserver fe80::1%\nnameserver 192.0.2.1%eth0\nnameserver 192.0.2.1:54\n"
+        "nameserver fe80::1%0123456789abcdef\nnameserver ::1]:54\n"
+        "nameserver fe80::1%eth0.7\r\nnameserver 2001:db8::1%2\nnameserver 127.1",
+        &conf);
+    assert_string_equal(name_server_format(&conf.servers.list[0]).text, "[fe80::1%eth0.7]:53");
+    assert_string_equal(name_server_format(&conf.servers.list[1]).text, "[2001:db8::1]:53");
+    assert_string_equal(name_server_format(&conf.servers.list[2]).text, "127.0.0.1:53");
+
     dns_resolv_conf_parse("", &conf);
     assert_string_equal(inet_format(&conf.servers.list[0].address).text, "127.0.0.1");
 }

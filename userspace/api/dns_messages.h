@@ -50,6 +50,7 @@ enum dns_question_kind {
     DNS_QUESTION_RECONSIDER,  /* the same, for one that is held */
     DNS_QUESTION_READMIT,     /* the same, for one that was admitted and has waited since */
     DNS_QUESTION_MALFORMED,   /* only to be reported */
+    DNS_QUESTION_NO_ANSWER,   /* the same: upstream is silent, or out of reach */
     DNS_QUESTION_ANSWER,      /* which of these addresses may the workload have? */
     DNS_QUESTION_LAST_ANSWER, /* the same, for one that can wait no longer */
 };

@@ -54,6 +54,7 @@ static const struct explanation {
     [REASON_UNIX_SOCKET] = {"it is outside the sandbox", REMEDY_EXPOSE_SOCKET},
     [REASON_SOCKET_FAMILY] = {"that family leaves the machine without IP", REMEDY_NONE},
     [REASON_WRONG_OWNER] = {"the name server gave that address for another name", REMEDY_NONE},
+    [REASON_NO_ANSWER] = {"but no name server has answered", REMEDY_NONE},
 };
 
 _Static_assert(ARRAY_SIZE(explanations) == REASON_COUNT, "every reason is explained");

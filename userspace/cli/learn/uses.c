@@ -154,7 +154,7 @@ static void add_lookup(struct learn *learn, const json_t *event)
     enum learn_doubt doubt = doubt_of(event, has_reason(event, REASON_PRIVATE));
 
     /* An allowed address is reported once, under one of its names, so this one may be in use. */
-    if (doubt == LEARN_SURE && !json_has_text(event, "verdict", "allow"))
+    if (doubt == LEARN_SURE && !has_reason(event, REASON_OK))
         doubt = LEARN_UNUSED;
     if (doubt != LEARN_SURE || !json_object_get(learn->lookups, name))
         json_object_set_new(ensure(&learn->lookups), name, json_integer(doubt));

@@ -126,7 +126,7 @@ void decisions_report_lookup(struct sandbox *sandbox, struct record *record, siz
 {
     if (!record->count)
         record->count = 1;
-    if (record->verdict != VERDICT_ASK)
+    if (record->verdict != VERDICT_ASK && record->reason != REASON_NO_ANSWER)
         decisions_count(sandbox, record);
     log_decision(sandbox, record, rule);
 }

@@ -428,6 +428,15 @@ bool lookup_judge_rule(struct lookup_judge *judge, const struct dns_question *qu
         return true;
     }
 
+    if (question->kind == DNS_QUESTION_NO_ANSWER) {
+        struct lookup_report report = denial(question, REASON_NO_ANSWER);
+
+        report.verdict = VERDICT_ALLOW;
+        lookup_reports_add(&judge->reports, &report);
+        ruling->outcome = DNS_OUTCOME_FAIL;
+        return true;
+    }
+
     /* The policy may have changed since the query was admitted, if it ever was. */
     find_standing(judge, question->name, &standing);
     if (dns_question_has_answer(question) && standing.limits.halt == REASON_OK &&

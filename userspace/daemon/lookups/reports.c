@@ -174,7 +174,7 @@ static struct lookup_entry *tally(struct lookup_reports *reports,
 
 void lookup_reports_add(struct lookup_reports *reports, const struct lookup_report *report)
 {
-    if (report->verdict == VERDICT_ALLOW && !known_names_add(&reports->known, report->name))
+    if (report->reason == REASON_OK && !known_names_add(&reports->known, report->name))
         return;
 
     struct lookup_entry *entry = tally(reports, report, 0);

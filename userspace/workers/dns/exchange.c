@@ -9,8 +9,13 @@
 #include "workers/dns/descriptors.h"
 #include "workers/dns/stream.h"
 
-/* Four rounds of a second: SERVFAIL arrives before the five seconds that glibc and musl wait. */
-#define ROUNDS 4
+/* Before musl gives up, at five seconds, so that a run that ends then has its event. */
+#define OVERDUE_SECONDS 4
+
+/* What glibc waits for one server, and for three, by default. */
+#define CROWDED_SECONDS 10
+#define PATIENCE_SECONDS 30
+
 #define SHUN_NS (30 * NS_PER_SECOND)
 
 /* The query to one server. It stays open while the next server is tried, so a slow answer counts.
@@ -32,10 +37,11 @@ struct dns_exchange {
     struct dns_share *share;
     struct dns_upstreams *upstreams;
     const struct dns_key *key;
-    dns_exchange_done *done;
+    const struct dns_exchange_handler *handler;
     void *context;
     struct event *timer;
-    unsigned rounds;
+    unsigned seconds;
+    bool was_heard; /* a server has responded, if only with a failure */
     size_t turn;
     size_t count;
     struct attempt attempts[DNS_SERVERS_MAX];
@@ -65,11 +71,13 @@ void dns_exchange_cancel(struct dns_exchange *exchange)
 
 static void finish(struct dns_exchange *exchange, struct dns_answer *answer)
 {
-    dns_exchange_done *done = exchange->done;
+    const struct dns_exchange_handler *handler = exchange->handler;
     void *context = exchange->context;
 
+    if (!exchange->was_heard && exchange->seconds < OVERDUE_SECONDS)
+        handler->unanswered(context);
     dns_exchange_cancel(exchange);
-    done(context, answer);
+    handler->done(context, answer);
 }
 
 /* Only silence while another server answers tells a dead server from a slow name. */
@@ -194,6 +202,7 @@ static void handle_response(struct attempt *attempt, const uint8_t *message, siz
     if (response == DNS_RESPONSE_UNRELATED && by_datagram)
         return;
     attempt->is_silent = false;
+    attempt->exchange->was_heard = true;
     if (response == DNS_RESPONSE_ANSWER) {
         shun_silent_servers(attempt);
         finish(attempt->exchange, &answer);
@@ -253,13 +262,24 @@ static void on_stream_event(struct bufferevent *stream, short what, void *contex
     fail_attempt(context);
 }
 
-static void on_round_over(evutil_socket_t fd, short what, void *context)
+static bool is_out_of_time(const struct dns_exchange *exchange)
+{
+    return exchange->seconds >= PATIENCE_SECONDS ||
+           (exchange->seconds >= CROWDED_SECONDS &&
+            exchange->handler->is_in_the_way(exchange->context));
+}
+
+/* A client's own retries join this exchange, so it goes on asking for them, at half the pace. */
+static void on_second(evutil_socket_t fd, short what, void *context)
 {
     struct dns_exchange *exchange = context;
+    const unsigned seconds = ++exchange->seconds;
+    const bool asks = seconds < OVERDUE_SECONDS || seconds % 2;
 
-    (void)fd;
-    (void)what;
-    if (++exchange->rounds == ROUNDS || !ask_next(exchange))
+    (void)fd, (void)what;
+    if (seconds == OVERDUE_SECONDS)
+        exchange->handler->unanswered(exchange->context);
+    if (is_out_of_time(exchange) || (asks && !ask_next(exchange)))
         finish(exchange, NULL);
 }
 
@@ -281,19 +301,19 @@ static void add_attempts(struct dns_exchange *exchange, bool shunned, uint64_t n
 }
 
 struct dns_exchange *dns_exchange_start(struct dns_share *share, struct dns_upstreams *upstreams,
-                                        const struct dns_key *key, dns_exchange_done *done,
-                                        void *context)
+                                        const struct dns_key *key,
+                                        const struct dns_exchange_handler *handler, void *context)
 {
-    static const struct timeval round = {.tv_sec = 1};
+    static const struct timeval second = {.tv_sec = 1};
     const uint64_t now = clock_ns(CLOCK_BOOTTIME);
     struct dns_exchange *exchange = xcalloc(1, sizeof(*exchange));
 
     *exchange = (struct dns_exchange){
-        .share = share, .upstreams = upstreams, .key = key, .done = done, .context = context};
+        .share = share, .upstreams = upstreams, .key = key, .handler = handler, .context = context};
     add_attempts(exchange, false, now);
     add_attempts(exchange, true, now);
-    exchange->timer = event_new(share->loop, -1, EV_PERSIST, on_round_over, exchange);
-    if (!exchange->timer || event_add(exchange->timer, &round) < 0 || !ask_next(exchange)) {
+    exchange->timer = event_new(share->loop, -1, EV_PERSIST, on_second, exchange);
+    if (!exchange->timer || event_add(exchange->timer, &second) < 0 || !ask_next(exchange)) {
         dns_exchange_cancel(exchange);
         return NULL;
     }

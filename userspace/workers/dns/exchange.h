@@ -13,11 +13,20 @@ struct dns_upstreams {
 
 struct dns_exchange;
 
-/* Takes what `answer` holds. It is NULL when no server gave one. The exchange is already freed. */
-typedef void dns_exchange_done(void *context, struct dns_answer *answer);
+struct dns_exchange_handler {
+    /* Takes what `answer` holds. It is NULL when no server gave one. The exchange is already freed.
+     */
+    void (*done)(void *context, struct dns_answer *answer);
 
-/* Borrows `upstreams` and `key`. Returns NULL, and calls nothing, if no server can be asked. */
+    /* At most once: an answer is overdue, or no server can be reached. */
+    void (*unanswered)(void *context);
+
+    /* Whether other lookups wait for its place. */
+    bool (*is_in_the_way)(void *context);
+};
+
+/* Borrows all but `context`. Returns NULL, and calls nothing, if no server can be asked. */
 struct dns_exchange *dns_exchange_start(struct dns_share *share, struct dns_upstreams *upstreams,
-                                        const struct dns_key *key, dns_exchange_done *done,
-                                        void *context);
+                                        const struct dns_key *key,
+                                        const struct dns_exchange_handler *handler, void *context);
 void dns_exchange_cancel(struct dns_exchange *exchange);

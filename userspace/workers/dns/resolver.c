@@ -193,7 +193,8 @@ static void free_lookup(struct dns_lookup *lookup)
 
 static void reply_to(const struct dns_lookup *lookup, const struct dns_reply *reply, uint32_t ttl)
 {
-    lookup->client.reply(&lookup->client, lookup->is_mute ? NULL : &lookup->query, reply, ttl);
+    if (lookup->client.reply)
+        lookup->client.reply(&lookup->client, lookup->is_mute ? NULL : &lookup->query, reply, ttl);
 }
 
 /* Sends the lookup's reply to the followers that it covers, who may be thousands, and ends it. */
@@ -244,6 +245,21 @@ static bool reply_from_cache(struct dns_resolver *resolver, const struct dns_cli
     return true;
 }
 
+static struct dns_lookup *new_lookup(struct dns_resolver *resolver, const struct dns_client *client,
+                                     const struct dns_query *query)
+{
+    struct dns_lookup *lookup = xcalloc(1, sizeof(*lookup));
+
+    lookup->id = ++resolver->hub->last_id;
+    lookup->resolver = resolver;
+    lookup->client = *client;
+    lookup->query = *query;
+    lookup->deadline = clock_ns(CLOCK_BOOTTIME) + PATIENCE_NS;
+    lookup->replying = (struct dns_job){.run = go_on_replying, .context = lookup};
+    resolver->lookup_count++;
+    return lookup;
+}
+
 void dns_resolver_submit(struct dns_resolver *resolver, const struct dns_client *client,
                          const uint8_t *message, size_t size)
 {
@@ -253,16 +269,9 @@ void dns_resolver_submit(struct dns_resolver *resolver, const struct dns_client 
     if (!query.fault && reply_from_cache(resolver, client, &query))
         return;
 
-    struct dns_lookup *lookup = xcalloc(1, sizeof(*lookup));
+    struct dns_lookup *lookup = new_lookup(resolver, client, &query);
 
-    lookup->id = ++resolver->hub->last_id;
-    lookup->resolver = resolver;
-    lookup->client = *client;
-    lookup->query = query;
     lookup->is_mute = is_mute;
-    lookup->deadline = clock_ns(CLOCK_BOOTTIME) + PATIENCE_NS;
-    lookup->replying = (struct dns_job){.run = go_on_replying, .context = lookup};
-    resolver->lookup_count++;
     if (query.fault)
         ask(lookup, DNS_QUESTION_MALFORMED);
     else if (resolver->lookup_count - resolver->held_count > DNS_LOOKUPS_MAX)
@@ -287,6 +296,23 @@ static void on_answer(void *context, struct dns_answer *answer)
         finish_empty(lookup, LDNS_RCODE_SERVFAIL);
     }
     send_questions(resolver);
+}
+
+/* By a lookup with no client, since the answer may come while the daemon has this question. */
+static void on_unanswered(void *context)
+{
+    const struct dns_lookup *lookup = context;
+
+    ask(new_lookup(lookup->resolver, &(struct dns_client){0}, &lookup->query),
+        DNS_QUESTION_NO_ANSWER);
+    send_questions(lookup->resolver);
+}
+
+static bool is_in_the_way(void *context)
+{
+    const struct dns_lookup *lookup = context;
+
+    return lookup->resolver->quota.waiting;
 }
 
 static void answer_from_daemon(struct dns_lookup *lookup, const struct dns_ruling *ruling)
@@ -335,6 +361,7 @@ static bool take_lead(struct dns_lookup *lookup)
 
 static void forward(struct dns_lookup *lookup, const struct dns_servers *servers)
 {
+    static const struct dns_exchange_handler handler = {on_answer, on_unanswered, is_in_the_way};
     struct dns_resolver *resolver = lookup->resolver;
 
     use_servers(resolver, servers);
@@ -346,9 +373,11 @@ static void forward(struct dns_lookup *lookup, const struct dns_servers *servers
         return;
     lookup->epoch = resolver->epoch;
     lookup->exchange = dns_exchange_start(&resolver->share, &resolver->upstreams,
-                                          &lookup->query.key, on_answer, lookup);
-    if (!lookup->exchange)
-        on_answer(lookup, NULL);
+                                          &lookup->query.key, &handler, lookup);
+    if (lookup->exchange)
+        return;
+    on_unanswered(lookup);
+    on_answer(lookup, NULL);
 }
 
 /* A target now stands for one more name, under which the daemon has yet to learn its addresses. */
