@@ -200,6 +200,23 @@ is_listed() {
     assert_trail_is_whole
 }
 
+@test "a new command locks down the old release's sandbox when no daemon can start" {
+    make_cgroup host
+    attach_cgroup host --allow "$OTHER4 tcp 7"
+    echoes host "$OTHER4"
+    upgrade DESTDIR=/
+    kill_supervisor
+    kill -KILL "$OLD_DAEMON"
+    wait_until not is_running "$OLD_DAEMON"
+    rm -f /run/egressctl/api.sock
+    mkdir /run/egressctl/api.sock
+
+    run_egressctl '?' lockdown host
+    rmdir /run/egressctl/api.sock
+    assert_stderr --partial 'in force, and the daemon will record it'
+    is_refused host "$OTHER4"
+}
+
 # fetch STATUS CONTAINER HOST
 fetch() {
     run_command "$1" docker exec "$2" wget -qO- "http://$3/"

@@ -313,11 +313,17 @@ int kernel_load_guest_programs(struct kernel *kernel, struct error *error)
     return result < 0 ? error_errno(error, result, "the kernel refused the BPF programs") : 0;
 }
 
-static int open_pinned_maps(struct kernel *kernel, const char *maps)
+/* An older release's pins lack these until this build's daemon has started. */
+static bool is_later_map(size_t map)
+{
+    return map == MAP_NAME_RULES || map == MAP_ROUTE_SOURCES || map == MAP_DNS_TAGS;
+}
+
+static int open_pinned_maps(struct kernel *kernel, const char *maps, bool needs_all)
 {
     for (size_t i = 0; i < MAP_COUNT; i++) {
         kernel->maps[i] = open_pin(maps, map_names[i]);
-        if (kernel->maps[i] < 0)
+        if (kernel->maps[i] < 0 && (needs_all || !is_later_map(i)))
             return kernel->maps[i];
     }
     return 0;
@@ -327,7 +333,7 @@ static int open_pinned(struct kernel *kernel, const char *maps, const char *prog
 {
     close_descriptors(kernel);
 
-    const int opened = open_pinned_maps(kernel, maps);
+    const int opened = open_pinned_maps(kernel, maps, true);
     if (opened < 0)
         return opened;
     for (size_t i = 0; i < PINNED_PROGRAM_COUNT; i++) {
@@ -371,7 +377,7 @@ int kernel_open_maps(struct kernel *kernel, const char *pins, struct error *erro
 
     if (result < 0)
         return result;
-    result = open_pinned_maps(kernel, maps);
+    result = open_pinned_maps(kernel, maps, false);
     return result < 0 ? error_errno(error, result, "cannot open the pins in %s", pins)
                       : map_slots(kernel, error);
 }
