@@ -191,7 +191,7 @@ FOREIGN='.reason == "foreign-listener"'
 @test "another sandbox's resolver is out of reach whatever the rules say" {
     make_cgroup wide
     attach_cgroup wide --allow denied.test
-    local -r port=$(ss --no-header --numeric --listening --udp src 127.0.0.1 |
+    local -r port=$(ss --no-header --numeric --listening --tcp src 127.0.0.1 |
         grep -Po '127.0.0.1%lo:\K\d+')
     local -r ask=(dig +short +tries=1 -p "$port" @127.0.0.1 denied.test)
 
