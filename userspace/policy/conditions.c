@@ -9,6 +9,15 @@ bool conditions_are_closed(const struct conditions *conditions)
     return !conditions->until_ns[FORM_TLS] && !conditions->until_ns[FORM_HTTP];
 }
 
+bool conditions_admit(const struct conditions *conditions, enum wire wire)
+{
+    static const enum form forms[] = {
+        [WIRE_TLS] = FORM_TLS, [WIRE_HTTP] = FORM_HTTP, [WIRE_NAMELESS] = FORM_ANY};
+
+    return wire == WIRE_UNKNOWN ? !conditions_are_closed(conditions)
+                                : conditions->until_ns[forms[wire]];
+}
+
 /* False when there is no room for it. */
 static bool add_cap(struct conditions *conditions, struct cap cap)
 {

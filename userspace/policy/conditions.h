@@ -21,4 +21,15 @@ span_operation conditions_beside_address;
 /* What the first allows, unless the second denies it. */
 span_operation conditions_unless_denied;
 
+/* How a TCP connection begins. */
+enum wire {
+    WIRE_UNKNOWN,
+    WIRE_TLS,
+    WIRE_HTTP,
+    WIRE_NAMELESS, /* with neither, as SSH does */
+};
+
+/* Whether such a connection passes the name check. An unknown one is taken to, if any does. */
+bool conditions_admit(const struct conditions *conditions, enum wire wire);
+
 bool conditions_are_closed(const struct conditions *conditions);

@@ -27,7 +27,7 @@ struct loader {
     const char *installed;
     const struct policy_reporter *reporter;
     struct visited *visited;      /* each file and preset is read once */
-    const struct rule *used_with; /* the zone of the `use` that is being read, or NULL */
+    const struct rule *used_with; /* the options of the `use` that is being read, or NULL */
     size_t bytes;
     bool failed;
     bool stopped; /* a limit was passed, and nothing more is read */
@@ -85,13 +85,32 @@ static int follow(struct loader *loader, struct input *input, const struct refer
             : "");
 }
 
+/* To take the word for the option would silently drop that policy's rules, its denials too. */
+static int check_private_is_no_policy(const struct loader *loader, struct input *input)
+{
+    AUTO_FREE char *path =
+        loader->installed ? xasprintf("%s/private.policy", loader->installed) : NULL;
+
+    if (!path || access(path, F_OK) < 0)
+        return 0;
+    return scanner_fail(
+        &input->scanner, input->line,
+        "'private' is an option of 'use', and also the name of %.300s; rename that, or give it a line of its own, 'use private'",
+        path);
+}
+
 static int read_statement(struct loader *loader, struct input *input)
 {
     CLEANUP(references_clear) struct references references = {0};
     int result = statement_read(input, &references);
 
-    if (references.zone.flags)
-        loader->used_with = &references.zone;
+    if (result == 0 && references.options.flags & RULE_FLAG_PRIVATE)
+        result = check_private_is_no_policy(loader, input);
+    if (references.options.flags) {
+        if (loader->used_with)
+            options_inherit(&references.options, loader->used_with);
+        loader->used_with = &references.options;
+    }
     for (size_t i = 0; i < references.count && result == 0 && !loader->stopped; i++)
         result = follow(loader, input, &references.all[i], references.are_files);
     loader->used_with = input->used_with;
@@ -124,14 +143,14 @@ static struct visited *find_visited(const struct loader *loader, const char *ide
     return visited;
 }
 
-/* The same text under another zone makes other rules. */
-static char *in_zone(const struct loader *loader, const char *identity)
+/* The same text under other options makes other rules. */
+static char *with_options(const struct loader *loader, const char *identity)
 {
-    char zone[OPTIONS_TEXT_SIZE] = "";
+    char options[OPTIONS_TEXT_SIZE] = "";
 
     if (loader->used_with)
-        options_format(loader->used_with, zone);
-    return xasprintf("%s%s", identity, zone);
+        options_format(loader->used_with, options);
+    return xasprintf("%s%s", identity, options);
 }
 
 static void read_text(struct loader *loader, struct input *input, const char *identity, char *text)
@@ -208,7 +227,7 @@ static int read_file(struct loader *loader, const char *path, unsigned depth, st
         return error_set(error, -EINVAL, "this is not a regular file");
 
     AUTO_FREE char *file = given ? xstrdup(absolute) : file_identity(path, &status);
-    AUTO_FREE char *identity = in_zone(loader, file);
+    AUTO_FREE char *identity = with_options(loader, file);
     const struct visited *visited = find_visited(loader, identity);
 
     if (visited && visited->is_open)
@@ -239,7 +258,7 @@ static void read_preset(struct loader *loader, const struct preset *preset, unsi
 {
     AUTO_FREE char *label = xasprintf("preset:%s", preset->name);
 
-    AUTO_FREE char *identity = in_zone(loader, label);
+    AUTO_FREE char *identity = with_options(loader, label);
 
     if (find_visited(loader, identity))
         return;

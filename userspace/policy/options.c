@@ -95,6 +95,23 @@ int options_parse(struct scanner *scanner, const struct word *word, struct rule 
     return option->parse_value ? option->parse_value(scanner, rule) : 0;
 }
 
+void options_inherit(struct rule *rule, const struct rule *use)
+{
+    const unsigned zoning = RULE_FLAG_ZONE | RULE_FLAG_SHARED;
+
+    if (rule->kind == RULE_NAME)
+        rule->flags |= use->flags & RULE_FLAG_PRIVATE;
+    if (use->flags & RULE_FLAG_UPLOAD &&
+        (!(rule->flags & RULE_FLAG_UPLOAD) || use->upload < rule->upload)) {
+        rule->flags |= RULE_FLAG_UPLOAD;
+        rule->upload = use->upload;
+    }
+    if (!(rule->flags & zoning)) {
+        rule->flags |= use->flags & zoning;
+        rule->zone = use->zone ? xstrdup(use->zone) : NULL;
+    }
+}
+
 static char *put_size(char *out, uint64_t size)
 {
     size_t unit = 0;

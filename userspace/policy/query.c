@@ -33,6 +33,7 @@ static int take_port(struct scanner *scanner, const struct attached_ports *attac
                      struct rule *rule, struct policy_query *query)
 {
     query->protocol = attached->protocol ? attached->protocol : IPPROTO_TCP;
+    query->wire = attached->wire;
     if (query->protocol == IPPROTO_ICMP)
         return attached->list
                    ? scanner_fail(scanner, attached->list, "icmp has no ports; write HOST/icmp")
@@ -94,6 +95,15 @@ static bool has_public_prefix_rule(const struct policy *policy, enum action acti
     return false;
 }
 
+static bool passes_name_check(const struct policy *policy, const struct policy_target *target,
+                              const struct policy_query *query)
+{
+    CLEANUP(portmap_clear) struct portmap ports = policy_ports(policy, target);
+    const struct port_span *span = portmap_find(&ports, PORT_POINT(query->protocol, query->port));
+
+    return span && conditions_admit(&span->conditions, query->wire);
+}
+
 struct policy_explanation policy_explain(const struct policy *policy,
                                          const struct policy_query *query, bool is_host)
 {
@@ -118,6 +128,9 @@ struct policy_explanation policy_explain(const struct policy *policy,
         return result;
     }
 
+    if (result.decision.allowed && query->wire && !passes_name_check(policy, &target, query))
+        result.decision =
+            (struct policy_decision){.reason = REASON_NO_NAME, .rule = POLICY_NO_RULE};
     result.needs_address =
         !query->has_address && by_address.reason != REASON_DENY_RULE &&
         has_public_prefix_rule(policy, result.decision.allowed ? ACTION_DENY : ACTION_ALLOW,

@@ -1,6 +1,7 @@
 /* One destination as a person asks about it: host:port[/protocol], or a URL. */
 #pragma once
 
+#include "policy/conditions.h"
 #include "policy/policy.h"
 
 struct policy_query {
@@ -8,7 +9,8 @@ struct policy_query {
     bool has_address;
     struct address address;
     uint8_t protocol;
-    uint16_t port; /* 0 for ICMP */
+    uint16_t port;  /* 0 for ICMP */
+    enum wire wire; /* by the scheme of a URL */
 };
 
 /* The message of a failure is safe to show. */

@@ -197,6 +197,41 @@ static bool has_tcp(const struct rule *rule)
     return portmap_overlaps(&rule->ports, &(struct portmap){&tcp, 1});
 }
 
+static bool has_tcp_port(const struct rule *rule, uint16_t port)
+{
+    return portmap_find(&rule->ports, PORT_POINT(IPPROTO_TCP, port));
+}
+
+static bool has_only_tls_ports(const struct rule *rule)
+{
+    for (size_t i = 0; i < rule->ports.count; i++) {
+        const struct port_span *span = &rule->ports.spans[i];
+
+        if (span->first != span->last ||
+            (span->first != TCP_FIRST + HTTPS_PORT && span->first != TCP_FIRST + HTTPS_ALT_PORT))
+            return false;
+    }
+    return true;
+}
+
+/*
+ * Plain HTTP stays unchecked on a port that usually is: such a URL often names a proxy or a gRPC
+ * server, and their clients send no `Host` with its name.
+ */
+void rule_expect_wire(struct rule *rule, enum wire wire)
+{
+    const bool has_tls_port = has_tcp_port(rule, HTTPS_PORT) || has_tcp_port(rule, HTTPS_ALT_PORT);
+
+    if (!allows_name(rule) || rule->flags & RULE_FLAGS_WIRE || !has_tcp(rule))
+        return;
+    if (wire == WIRE_TLS && !has_only_tls_ports(rule))
+        rule->flags |= RULE_FLAG_TLS;
+    if (wire == WIRE_HTTP && has_tls_port)
+        rule->flags |= RULE_FLAG_HTTP;
+    if (wire == WIRE_NAMELESS && (has_tls_port || has_tcp_port(rule, HTTP_PORT)))
+        rule->flags |= RULE_FLAG_OPAQUE;
+}
+
 int rule_parse(struct scanner *scanner, enum action action, struct rule *rule)
 {
     const char *at = scanner->next;
@@ -223,6 +258,7 @@ int rule_parse(struct scanner *scanner, enum action action, struct rule *rule)
     else if (rule->ports.count == 0)
         portmap_append(&rule->ports, 0, PORT_POINT_LAST, action);
     portmap_join(&rule->ports);
+    rule_expect_wire(rule, attached.wire);
     if (rule->flags & (RULE_FLAG_TLS | RULE_FLAG_HTTP) && !has_tcp(rule))
         return scanner_fail(
             scanner, at,
@@ -268,6 +304,19 @@ bool rule_same_destination(const struct rule *a, const struct rule *b)
 bool rule_is_plain_name(const struct rule *rule)
 {
     return rule->kind == RULE_NAME && rule->scope == SCOPE_SELF && !strpbrk(rule->name, "*?");
+}
+
+bool rule_covers_names(const struct rule *wider, const struct rule *rule)
+{
+    const size_t length = strlen(rule->name), suffix = strlen(wider->name);
+
+    if (rule_is_plain_name(rule))
+        return true;
+    if (strcmp(wider->name, rule->name) == 0)
+        return (wider->scope & rule->scope) == rule->scope;
+    return wider->scope & SCOPE_BELOW &&
+           (suffix == 0 || (suffix < length && rule->name[length - suffix - 1] == '.' &&
+                            strcmp(rule->name + length - suffix, wider->name) == 0));
 }
 
 int rule_compare_origins(const struct rule *a, const struct rule *b)

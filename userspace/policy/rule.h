@@ -1,6 +1,7 @@
 /* One rule: its parts, its syntax and its normal form. */
 #pragma once
 
+#include "policy/conditions.h"
 #include "policy/portmap.h"
 #include "policy/prefix.h"
 #include "policy/scanner.h"
@@ -61,6 +62,10 @@ int rule_parse(struct scanner *scanner, enum action action, struct rule *rule);
 struct rule rule_copy(const struct rule *rule);
 void rule_clear(struct rule *rule);
 
+/* Gives a name rule with no option for its name check the one that such connections need, if any.
+ */
+void rule_expect_wire(struct rule *rule, enum wire wire);
+
 /* Makes `text` again, after a change. */
 void rule_format(struct rule *rule);
 
@@ -74,6 +79,9 @@ bool rule_same_destination(const struct rule *a, const struct rule *b);
 
 /* Whether the rule is for one name, with no wildcard. */
 bool rule_is_plain_name(const struct rule *rule);
+
+/* Whether `wider`, which matches one of the names of `rule`, matches them all. */
+bool rule_covers_names(const struct rule *wider, const struct rule *rule);
 
 /* Orders rules by their source, and then by line. */
 int rule_compare_origins(const struct rule *a, const struct rule *b);

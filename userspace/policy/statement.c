@@ -7,7 +7,6 @@
 #include "policy/options.h"
 #include "policy/quiet.h"
 #include "policy/text.h"
-#include "policy/zones.h"
 
 /* With ACTION_NONE, it is a `quiet`. */
 static int read_rule(struct input *input, enum action action)
@@ -27,7 +26,10 @@ static int read_rule(struct input *input, enum action action)
         (uint32_t)policy_text_width(input->line, (size_t)(scanner->next - input->line)) + 1;
     if ((action ? rule_parse(scanner, action, &rule) : quiet_parse(scanner, &rule)) < 0)
         return -EINVAL;
-    zones_inherit(&rule, input->used_with);
+    if (input->used_with && (action == ACTION_ALLOW || action == ACTION_ASK)) {
+        options_inherit(&rule, input->used_with);
+        rule_format(&rule);
+    }
     APPEND(policy->rules, policy->rule_count, TAKE(rule, (struct rule){0}));
     return 0;
 }
@@ -49,7 +51,7 @@ void references_clear(struct references *references)
     for (size_t i = 0; i < references->count; i++)
         free(references->all[i].name);
     free(references->all);
-    rule_clear(&references->zone);
+    rule_clear(&references->options);
 }
 
 static int add_preset(struct scanner *scanner, const struct word *word,
@@ -69,26 +71,45 @@ static int add_preset(struct scanner *scanner, const struct word *word,
     return 0;
 }
 
-static bool is_zone_option(const char *word)
+static int read_use_options(struct scanner *scanner, struct word *word, struct rule *options)
 {
-    return strcmp(word, "zone") == 0 || strcmp(word, "shared") == 0;
+    while (*word->text) {
+        if (!options_has(word->text))
+            return scanner_fail(
+                scanner, word->at,
+                "the presets come before the options, like 'use pypi github private'");
+        if (options_parse(scanner, word, options) < 0)
+            return -EINVAL;
+        if (options->flags & RULE_FLAGS_WIRE)
+            return scanner_fail(
+                scanner, word->at,
+                "'%s' is for one rule; 'use' takes 'private', 'upload SIZE', 'zone NAME' and 'shared'",
+                word->text);
+        if (scanner_word(scanner, word) < 0)
+            return -EINVAL;
+    }
+    return 0;
+}
+
+/* An installed policy may be named like an option, so the first word is a name. */
+static bool starts_use_options(const char *word, const struct references *references)
+{
+    return strcmp(word, "zone") == 0 || strcmp(word, "shared") == 0 ||
+           (references->count && (strcmp(word, "private") == 0 || strcmp(word, "upload") == 0));
 }
 
 static int read_use(struct scanner *scanner, struct references *references)
 {
     struct word word;
 
-    references->zone.action = ACTION_ALLOW;
+    references->options = (struct rule){.action = ACTION_ALLOW, .kind = RULE_NAME};
     while (!scanner_at_end(scanner)) {
         if (scanner_word(scanner, &word) < 0)
             return -EINVAL;
-        if (is_zone_option(word.text)) {
-            if (options_parse(scanner, &word, &references->zone) < 0 ||
-                scanner_expect_end(scanner) < 0)
-                return -EINVAL;
-        } else if (add_preset(scanner, &word, references) < 0) {
+        if ((starts_use_options(word.text, references)
+                 ? read_use_options(scanner, &word, &references->options)
+                 : add_preset(scanner, &word, references)) < 0)
             return -EINVAL;
-        }
     }
     if (references->count == 0)
         return scanner_fail(scanner, scanner->next, "'use' needs a preset, like 'use pypi'");

@@ -6,7 +6,7 @@
 /* A text that is being read. */
 struct input {
     struct policy *policy;        /* gets the rules */
-    const struct rule *used_with; /* the zone of the `use` that brought the text in, or NULL */
+    const struct rule *used_with; /* the options of the `use` that brought the text in, or NULL */
     const char *path;             /* NULL for a preset or an option */
     enum action option;           /* of --allow, --deny or --ask */
     uint32_t source;
@@ -26,7 +26,7 @@ struct references {
     } * all;
     size_t count;
     bool are_files;
-    struct rule zone; /* the `zone` or `shared` of a `use` */
+    struct rule options; /* of a `use` */
 };
 
 void references_clear(struct references *references);

@@ -7,6 +7,7 @@
 struct attached_ports {
     const char *list; /* where in the line its ports are, or NULL */
     uint16_t implied; /* the port of a URL's scheme, or 0 */
+    enum wire wire;   /* what the scheme speaks */
     uint8_t protocol; /* 0 if it names none */
     const char *path; /* where in the line a URL's path is, or NULL */
 };

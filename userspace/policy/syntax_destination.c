@@ -12,8 +12,10 @@ static const char *const class_names[RULE_CLASS_COUNT] = {
 static const struct scheme {
     const char *name;
     uint16_t port;
+    enum wire wire;
 } schemes[] = {
-    {"https", 443}, {"http", 80}, {"wss", 443}, {"ws", 80}, {"ssh", 22}, {"git", 9418},
+    {"https", HTTPS_PORT, WIRE_TLS}, {"http", HTTP_PORT, WIRE_HTTP}, {"wss", HTTPS_PORT, WIRE_TLS},
+    {"ws", HTTP_PORT, WIRE_HTTP},    {"ssh", 22, WIRE_NAMELESS},     {"git", 9418, WIRE_NAMELESS},
 };
 
 static bool parse_class(const char *text, enum rule_kind *kind)
@@ -48,9 +50,12 @@ static int split_url(struct scanner *scanner, struct word *word, char **host,
         return 0;
     *mark = '\0';
     *host = mark + strlen("://");
-    for (size_t i = 0; i < ARRAY_SIZE(schemes); i++)
-        if (strcmp(word->text, schemes[i].name) == 0)
+    for (size_t i = 0; i < ARRAY_SIZE(schemes); i++) {
+        if (strcmp(word->text, schemes[i].name) == 0) {
             attached->implied = schemes[i].port;
+            attached->wire = schemes[i].wire;
+        }
+    }
     if (!attached->implied)
         return scanner_fail(
             scanner, word->at,

@@ -17,20 +17,6 @@ struct search {
     bool found;
 };
 
-/* For a rule that the index has matched with one of the names of `rule`. */
-static bool covers_names(const struct rule *wider, const struct rule *rule)
-{
-    const size_t length = strlen(rule->name), suffix = strlen(wider->name);
-
-    if (rule_is_plain_name(rule))
-        return true;
-    if (strcmp(wider->name, rule->name) == 0)
-        return (wider->scope & rule->scope) == rule->scope;
-    return wider->scope & SCOPE_BELOW &&
-           (suffix == 0 || (suffix < length && rule->name[length - suffix - 1] == '.' &&
-                            strcmp(rule->name + length - suffix, wider->name) == 0));
-}
-
 /* A narrower prefix can open a guarded range, or an address of the host's, that a wide one left. */
 static bool covers_addresses(const struct rule *wider, const struct rule *rule)
 {
@@ -46,7 +32,7 @@ static void offer(const struct rule *wider, void *context)
     struct search *search = context;
     const struct rule *rule = search->rule;
 
-    if (search->found || (rule->kind == RULE_NAME && !covers_names(wider, rule)) ||
+    if (search->found || (rule->kind == RULE_NAME && !rule_covers_names(wider, rule)) ||
         (rule->kind == RULE_PREFIX && !covers_addresses(wider, rule)))
         return;
 

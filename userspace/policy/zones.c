@@ -19,15 +19,6 @@ static bool zones_are_used(const struct policy *policy)
     return false;
 }
 
-void zones_inherit(struct rule *rule, const struct rule *from)
-{
-    if (!from || !zones_leave_out(rule))
-        return;
-    rule->flags |= from->flags;
-    rule->zone = from->zone ? xstrdup(from->zone) : NULL;
-    rule_format(rule);
-}
-
 bool zones_check(const struct policy *policy, const struct policy_reporter *reporter)
 {
     const bool used = zones_are_used(policy);

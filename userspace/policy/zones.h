@@ -9,8 +9,5 @@ bool zones_leave_out(const struct rule *rule);
 /* Makes the policy's `zones`. */
 void zones_seal(struct policy *policy);
 
-/* Gives such a rule the `zone` or `shared` of `from`, which may be NULL. */
-void zones_inherit(struct rule *rule, const struct rule *from);
-
 /* Reports each rule that is left out. Returns whether there is none. */
 bool zones_check(const struct policy *policy, const struct policy_reporter *reporter);
