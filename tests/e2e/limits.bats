@@ -153,13 +153,13 @@ zoned_policy() {
 
 @test "after the web private data is closed, and a grant needs a zone" {
     zoned_policy
+    run_egressctl grant job "$DENIED4" zone data
     job 0 getent ahostsv4 private.test
     job 0 curl -sS https://allowed.test/
     is_refused "$PRIVATE4"
     job 2 getent ahostsv4 private.test
     run_egressctl 1 grant job "$DENIED4"
     assert_stderr --partial "needs 'zone NAME' or 'shared'"
-    run_egressctl grant job "$DENIED4" zone data
     is_refused "$DENIED4"
 }
 

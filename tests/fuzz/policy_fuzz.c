@@ -50,6 +50,12 @@ static void check_diagnostic(const struct policy_diagnostic *diagnostic, void *c
 
 static const struct policy_reporter reporter = {.report = check_diagnostic};
 
+static bool is_loopback(const void *context, const struct address *address)
+{
+    (void)context;
+    return address_is_loopback(address);
+}
+
 static void check_policy(const struct policy *policy)
 {
     AUTO_FREE char *normal = policy_normal_form(policy);
@@ -66,7 +72,7 @@ static void check_policy(const struct policy *policy)
     if (policy_compile(policy, &table, &(struct error){0}) < 0)
         abort();
     REQUIRE(table.prefix_count > 0 && table.inbound_count > 0);
-    policy_lint(policy, "/dev/null", &reporter);
+    policy_lint(policy, "/dev/null", (struct host_test){is_loopback, NULL}, &reporter);
 }
 
 static int memory_file(const uint8_t *data, size_t size)

@@ -185,18 +185,26 @@ static void keep_message(const struct policy_diagnostic *diagnostic, void *messa
     error_set(message, 0, "%s", diagnostic->message);
 }
 
-static void a_name_in_the_hosts_file_draws_a_warning(void **state)
+static bool is_never_host(const void *context, const struct address *address)
 {
-    static const char hosts[] = "# 10.0.0.9 db.test\n10.0.0.7\tother DB.test\n";
-    CLEANUP(policy_freep) struct policy *policy = policy_from_text("allow db.test tcp 5432");
-    AUTO_CLOSE const int fd = memfd_create("hosts", MFD_CLOEXEC);
+    (void)context, (void)address;
+    return false;
+}
+
+static void a_name_in_the_hosts_file_draws_no_warning(void **state)
+{
+    static const char hosts[] = "# 10.0.0.9 cache\n10.0.0.7\tother DB\n";
+    CLEANUP(policy_freep)
+    struct policy *policy =
+        policy_from_text("allow cache\nallow db tcp 5432\nallow localhost\ndeny @internet");
+    AUTO_CLOSE const int fd = policy_memory_file(hosts, strlen(hosts));
     AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", fd);
-    struct error message = {""};
+    struct error last = {""};
 
     (void)state;
-    assert_int_equal(file_write_all(fd, hosts, strlen(hosts)), 0);
-    policy_lint(policy, path, &(struct policy_reporter){keep_message, &message});
-    assert_non_null(strstr(message.text, "write 'allow 10.0.0.7 tcp 5432'"));
+    policy_lint(policy, path, (struct host_test){is_never_host, NULL},
+                &(struct policy_reporter){keep_message, &last});
+    assert_non_null(strstr(last.text, "write 'allow cache tcp 443 private'"));
 }
 
 int main(void)
@@ -208,7 +216,7 @@ int main(void)
         cmocka_unit_test(icmp_covers_both_families),
         cmocka_unit_test(adding_ports_drops_denials),
         cmocka_unit_test(a_newer_packed_form_is_refused),
-        cmocka_unit_test(a_name_in_the_hosts_file_draws_a_warning),
+        cmocka_unit_test(a_name_in_the_hosts_file_draws_no_warning),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

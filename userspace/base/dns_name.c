@@ -111,6 +111,16 @@ bool dns_name_is_localhost(const char *name)
     return strcmp(name, "localhost") == 0 || dns_name_stem(name, "localhost");
 }
 
+bool dns_name_is_site_local(const char *name)
+{
+    static const char *const domains[] = {"internal", "local", "lan", "home.arpa", "localhost"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(domains); i++)
+        if (strcmp(name, domains[i]) == 0 || dns_name_stem(name, domains[i]))
+            return true;
+    return !strchr(name, '.');
+}
+
 struct known_type {
     uint16_t number;
     char name[sizeof(struct dns_type_text)];

@@ -38,6 +38,9 @@ bool dns_name_parse_reverse(const char *name, struct address *address);
 /* Whether it is `localhost` or a name below that, which RFC 6761 keeps for loopback. */
 bool dns_name_is_localhost(const char *name);
 
+/* Whether it is a single label, or in a domain that is kept for private networks. */
+bool dns_name_is_site_local(const char *name);
+
 struct dns_type_text {
     char text[sizeof("TYPE65535")];
 };

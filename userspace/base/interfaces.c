@@ -1,7 +1,6 @@
 #include "base/interfaces.h"
 
 #include <errno.h>
-#include <ifaddrs.h>
 #include <string.h>
 
 #include "base/error.h"
@@ -20,20 +19,26 @@ static bool is_interface_address(const struct sockaddr *own, const struct addres
     return address_equal(&found, address);
 }
 
+struct ifaddrs *interfaces_list(void)
+{
+    struct ifaddrs *list = NULL;
+
+    if (getifaddrs(&list) < 0)
+        log_message("cannot list this host's addresses (%s); assuming that it has only loopback",
+                    strerror(errno));
+    return list;
+}
+
+bool interfaces_list_has(const struct ifaddrs *list, const struct address *address)
+{
+    while (list && !is_interface_address(list->ifa_addr, address))
+        list = list->ifa_next;
+    return list || address_is_loopback(address);
+}
+
 bool interfaces_have(const struct address *address)
 {
-    struct ifaddrs *interfaces;
-    bool found = false;
+    CLEANUP(freeifaddrsp) struct ifaddrs *list = interfaces_list();
 
-    if (address_is_loopback(address))
-        return true;
-    if (getifaddrs(&interfaces) < 0) {
-        log_message("cannot list this host's addresses (%s); assuming that this is not one",
-                    strerror(errno));
-        return false;
-    }
-    for (const struct ifaddrs *entry = interfaces; entry && !found; entry = entry->ifa_next)
-        found = is_interface_address(entry->ifa_addr, address);
-    freeifaddrs(interfaces);
-    return found;
+    return interfaces_list_has(list, address);
 }

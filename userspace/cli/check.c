@@ -4,7 +4,6 @@
 #include "cli/command.h"
 #include "cli/policy_report.h"
 #include "cli/rule_options.h"
-#include "policy/lint.h"
 
 struct check_options {
     bool as_json;
@@ -58,7 +57,7 @@ static int check(const struct policy_sources *sources, struct check_options opti
     AUTO_JSON json_t *warnings = options.as_json ? json_array() : NULL;
     struct warning_counter counter = {.next = policy_report_to(warnings)};
 
-    policy_lint(policy, POLICY_HOSTS_FILE, &(struct policy_reporter){count_warning, &counter});
+    policy_report_warnings(policy, &(struct policy_reporter){count_warning, &counter});
     if (options.as_json)
         print_json(policy, warnings);
     else
@@ -70,19 +69,23 @@ static int check_main(int argc, char **argv)
 {
     static const struct option known[] = {
         RULE_LONG_OPTIONS,
+        {"ceiling", required_argument, NULL, 'c'},
         {"strict", no_argument, NULL, 's'},
         {"json", no_argument, NULL, 'j'},
         {"help", no_argument, NULL, 'h'},
         {0},
     };
     AUTO_FREE struct policy_option *rules = xcalloc((size_t)argc, sizeof(*rules));
-    struct policy_sources sources = {.rules = rules};
+    AUTO_FREE const char **ceilings = xcalloc((size_t)argc, sizeof(*ceilings));
+    struct policy_sources sources = {.rules = rules, .ceilings = ceilings};
     struct check_options options = {0};
 
     for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
         if (rule_option_action(option))
             rules[sources.rule_count++] =
                 (struct policy_option){rule_option_action(option), optarg};
+        else if (option == 'c')
+            ceilings[sources.ceiling_count++] = optarg;
         else if (option == 's')
             options.strict = true;
         else if (option == 'j')
@@ -111,6 +114,7 @@ const struct command command_check = {
         "A POLICY with a / or a . in it is a file. Any other is a preset or an installed policy.\n"
         "\n"
         "Options:\n" RULE_OPTIONS_HELP
+        "  --ceiling P             also warn of the rules that the policy P leaves useless\n"
         "  --strict                exit with 1 if there is a warning\n"
         "  --json                  print one JSON object with the rules, errors and warnings\n"
         "  -h, --help              print this help\n"

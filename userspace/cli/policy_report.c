@@ -1,6 +1,10 @@
 #include "cli/policy_report.h"
 
+#include <netdb.h>
+
+#include "base/interfaces.h"
 #include "base/paths.h"
+#include "policy/lint.h"
 
 static void append_diagnostic(const struct policy_diagnostic *diagnostic, void *list)
 {
@@ -51,6 +55,25 @@ int policy_report_size(const struct policy *policy, bool as_json)
     if (result < 0 && as_json)
         print_invalid(errors);
     return result;
+}
+
+/* Most policies never ask, and every `run` would pay for the list. */
+static bool is_host(const void *context, const struct address *address)
+{
+    struct ifaddrs **list = (struct ifaddrs **)context;
+
+    if (!*list)
+        *list = interfaces_list();
+    return interfaces_list_has(*list, address);
+}
+
+void policy_report_warnings(const struct policy *policy, const struct policy_reporter *reporter)
+{
+    const struct policy_reporter usual = policy_report_to(NULL);
+    CLEANUP(freeifaddrsp) struct ifaddrs *interfaces = NULL;
+
+    policy_lint(policy, _PATH_HOSTS, (struct host_test){is_host, (void *)&interfaces},
+                reporter ?: &usual);
 }
 
 json_t *policy_report_rule(const struct policy *policy, size_t rule)

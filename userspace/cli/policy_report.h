@@ -17,3 +17,6 @@ int policy_report_size(const struct policy *policy, bool as_json);
 json_t *policy_report_rule(const struct policy *policy, size_t rule);
 
 void policy_report_print(const json_t *report);
+
+/* The warnings of `check`, as on this host. With no reporter they go to standard error. */
+void policy_report_warnings(const struct policy *policy, const struct policy_reporter *reporter);

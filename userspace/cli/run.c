@@ -4,13 +4,13 @@
 #include <sys/wait.h>
 
 #include "base/alloc.h"
+#include "cli/policy_report.h"
 #include "cli/run/handover.h"
 #include "cli/run/signals.h"
 #include "cli/run/sudo.h"
 #include "cli/run/supervise.h"
 #include "cli/sandbox_options.h"
 #include "events/text.h"
-#include "policy/lint.h"
 
 enum run_option {
     OPTION_USER = OPTION_FIRST_FREE,
@@ -132,8 +132,7 @@ static int prepare_job(const struct options *options, struct job *job, struct er
         return error_set(error, -EINVAL, "the policy is not valid, so the command did not run");
 
     if (!job->quiet)
-        policy_lint(policy, POLICY_HOSTS_FILE,
-                    &(struct policy_reporter){policy_print_diagnostic, stderr});
+        policy_report_warnings(policy, NULL);
 
     job->request = sandbox_options_request(&options->sandbox, policy, &options->sandbox.config);
 

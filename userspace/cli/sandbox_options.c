@@ -9,6 +9,7 @@
 #include "base/inet.h"
 #include "base/paths.h"
 #include "cli/output.h"
+#include "cli/policy_report.h"
 #include "cli/request.h"
 #include "events/text.h"
 #include "verdict.h"
@@ -141,6 +142,8 @@ enum exit_status sandbox_options_load_reviewed(const struct sandbox_options *opt
         output_error(-EBADMSG, "the policy is not valid; standard error has its faults");
         return EXIT_USAGE;
     }
+
+    policy_report_warnings(*policy, NULL);
 
     const int result = api_check_root(&error) ?: review_files(&files, options->answer, &error);
     return result < 0 ? request_failed(result, &error) : EXIT_DONE;

@@ -103,10 +103,17 @@ static inline bool sandbox_is_locked_down(const struct sandbox *sandbox)
     return sandbox->state.is_locked || slot_is_locked_down(&sandbox->slot);
 }
 
+/* The one that it has entered, or 0. */
+static inline uint64_t sandbox_zone(const struct sandbox *sandbox)
+{
+    return sandbox->slot.pinned ? slot_zone(&sandbox->slot) : sandbox->state.zone;
+}
+
 /* In the order of creation. */
 struct sandbox *sandboxes_first(void);
 /* By name or id. A stopped one gives way to any other. Each returns NULL if there is none. */
 struct sandbox *sandboxes_find(const char *name);
+struct sandbox *sandboxes_resolve(const char *word); /* or else by an alias of its workload */
 struct sandbox *sandboxes_find_workload(const char *workload);
 struct sandbox *sandboxes_find_ref(struct sandbox_ref ref);
 

@@ -3,9 +3,12 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/dns_name.h"
 #include "policy/options.h"
+#include "policy/spans.h"
 #include "policy/syntax.h"
 #include "policy/text.h"
+#include "policy/veto.h"
 #include "policy/zones.h"
 
 #define SOURCE "grant"
@@ -41,59 +44,59 @@ int grant_normalize(const char *text, char **normal, struct error *error)
     return result;
 }
 
-/* The decision on the rule's destination if any of its ports could pass, and else a refusal. */
-static struct policy_decision best_decision(const struct policy *policy, const struct rule *rule,
-                                            struct host_test host)
-{
-    const struct address *address = rule->name ? NULL : &rule->prefix.address;
-    const struct policy_target target = {rule->name, address,
-                                         address && host.is_host(host.context, address)};
-    struct policy_decision decision = {0};
-
-    for (size_t i = 0; i < 2 * rule->ports.count; i++) {
-        const struct port_span *span = &rule->ports.spans[i / 2];
-        const uint32_t point = i % 2 ? span->last : span->first;
-
-        decision = policy_decide(policy, &target, (uint8_t)(point >> 16), (uint16_t)point);
-        if (!decision.beyond_ceiling && decision.reason != REASON_DENY_RULE)
-            break;
-    }
-    return decision;
-}
-
-/* A rule for one destination and single ports is checked. A wider one may be of use in part. */
-static bool is_narrow(const struct rule *rule)
+static bool has_only_dns_ports(const struct rule *rule)
 {
     for (size_t i = 0; i < rule->ports.count; i++)
-        if (rule->ports.spans[i].last - rule->ports.spans[i].first > 1)
+        if (rule->ports.spans[i].first != rule->ports.spans[i].last ||
+            (uint16_t)rule->ports.spans[i].first != DNS_PORT)
             return false;
-    return rule_is_plain_name(rule) ||
-           (rule->kind == RULE_PREFIX && rule->prefix.bits == ADDRESS_BITS);
+    return true;
 }
 
-int grant_check(const struct policy *policy, const char *text, struct host_test host,
+static int check_zone(const struct policy *policy, const struct rule *rule, uint64_t entered,
+                      struct error *error)
+{
+    if (policy->zone_count && zones_leave_out(rule))
+        return error_set(error, -EINVAL,
+                         "the policy has zones, so the rule needs 'zone NAME' or 'shared'");
+    if (entered && rule->zone && spans_zone(rule) != entered)
+        return error_set(error, -EPERM,
+                         "the sandbox has entered the zone '%s', so the zone '%s' is closed to it",
+                         policy_zone_name(policy, entered) ?: "of an earlier policy", rule->zone);
+    return 0;
+}
+
+static int check_vetoes(const struct policy *policy, const struct rule *rule, struct host_test host,
+                        struct error *error)
+{
+    const struct veto veto =
+        veto_find(&(struct veto_search){policy, host, 0}, rule,
+                  rule_is_plain_name(rule) && dns_name_is_site_local(rule->name));
+
+    if (!veto.is_found)
+        return 0;
+    if (veto.denial == POLICY_NO_RULE)
+        return error_set(error, -EPERM, "'%.400s' is beyond the sandbox's ceiling",
+                         rule->text + strlen(VERB));
+
+    AUTO_FREE char *denial = policy_rule_text(policy, veto.denial);
+    AUTO_FREE char *origin = policy_rule_origin(policy, veto.denial);
+    return error_set(error, -EPERM, "no grant beats '%.400s' (%s)", denial, origin);
+}
+
+int grant_check(const struct policy *policy, const char *text, struct host_test host, uint64_t zone,
                 struct error *error)
 {
     CLEANUP(rule_clear) struct rule rule = {0};
-    const int result = parse(text, &rule, error);
+    const int result = parse(text, &rule, error) ?: check_zone(policy, &rule, zone, error);
 
     if (result < 0)
         return result;
-    if (policy->zone_count && zones_leave_out(&rule))
-        return error_set(error, -EINVAL,
-                         "the policy has zones, so the rule needs 'zone NAME' or 'shared'");
-    if (!is_narrow(&rule))
-        return 0;
-
-    const struct policy_decision decision = best_decision(policy, &rule, host);
-    if (decision.beyond_ceiling)
-        return error_set(error, -EPERM, "'%s' is beyond the sandbox's ceiling", text);
-    if (decision.reason != REASON_DENY_RULE)
-        return 0;
-
-    AUTO_FREE char *denial = policy_rule_text(policy, decision.rule);
-    AUTO_FREE char *origin = policy_rule_origin(policy, decision.rule);
-    return error_set(error, -EPERM, "no grant beats '%s' (%s)", denial, origin);
+    if (rule.kind != RULE_NAME && rule.kind != RULE_INTERNET && has_only_dns_ports(&rule))
+        return error_set(
+            error, -EINVAL,
+            "port 53 always goes to egressctl's resolver, so this would open nothing; grant the names");
+    return check_vetoes(policy, &rule, host, error);
 }
 
 char *grant_for_approval(const struct policy *policy, size_t ask_rule, const char *name)

@@ -29,13 +29,8 @@ int policy_compile_grants(const struct policy *granted, struct policy_table *tab
 /* The normal form of `text`, which is what follows "allow". The caller frees it. */
 int grant_normalize(const char *text, char **normal, struct error *error);
 
-struct host_test {
-    bool (*is_host)(const void *context, const struct address *address);
-    const void *context;
-};
-
-/* Fails, and says why, when the policy would leave the grant with no effect. */
-int grant_check(const struct policy *policy, const char *text, struct host_test host,
+/* Fails, and says why, when the grant could have no effect. `zone` is the one entered, or 0. */
+int grant_check(const struct policy *policy, const char *text, struct host_test host, uint64_t zone,
                 struct error *error);
 
 /* The grant that approves `name` under an `ask` rule of the policy. The caller frees it. */

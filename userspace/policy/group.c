@@ -8,7 +8,8 @@
 #define FEW_RULES 8
 #define FEW_SPANS 64
 
-void group_append_firsts(struct portmap *firsts, const struct rule *rule, size_t number)
+/* Adds the rule's ports to a map for portmap_join_firsts(), under this number. */
+static void append_firsts(struct portmap *firsts, const struct rule *rule, size_t number)
 {
     portmap_append_all(firsts, &rule->ports);
     for (size_t i = firsts->count - rule->ports.count; i < firsts->count; i++)
@@ -25,7 +26,7 @@ static struct rule_group *merge_rules(const struct rule *rules, size_t count, un
         if ((rules[i].flags & flags) != flags)
             continue;
         spans_append(&rules[i], &group->ports);
-        group_append_firsts(&group->firsts, &rules[i], i);
+        append_firsts(&group->firsts, &rules[i], i);
     }
     portmap_join(&group->ports);
     portmap_join_firsts(&group->firsts);

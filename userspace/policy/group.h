@@ -26,6 +26,3 @@ static inline size_t group_size(const struct rule *rule)
 {
     return rule->group ? rule->group->count : 1;
 }
-
-/* Adds the rule's ports to a map for portmap_join_firsts(), under this number. */
-void group_append_firsts(struct portmap *firsts, const struct rule *rule, size_t number);

@@ -4,29 +4,29 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/dns_name.h"
 #include "base/file.h"
 #include "base/inet.h"
 #include "policy/group.h"
 #include "policy/guard.h"
 #include "policy/inbound.h"
 #include "policy/suffix.h"
-#include "policy/syntax.h"
 #include "policy/text.h"
+#include "policy/veto.h"
 
 #define DNS_OVER_TLS_PORT 853
 
 /* What a search from the other side found for one rule. */
 struct finding {
     bool in_hosts;
-    struct address address; /* what the hosts file gives */
-    const char *resolver;   /* a public resolver that the rule opens */
+    const char *resolver; /* a public resolver that the rule opens */
 };
 
 struct linter {
     const struct policy *policy;
     bool has_denial;          /* or a ceiling, which may have one */
     struct finding *findings; /* one for each rule */
-    struct portmap broad; /* the first address rule that opens each port to much of the internet */
+    struct veto_search *vetoes;
 };
 
 static struct finding *finding_of(const struct linter *linter, const struct rule *rule)
@@ -44,51 +44,19 @@ static bool lists_port(const struct rule *rule, uint8_t protocol, uint16_t port)
     return false;
 }
 
-static bool ends_with_labels(const char *name, const char *suffix)
+/* Such a name needs no `private`. Container engines write the last two into a hosts file. */
+static bool is_hosts_name(const struct linter *linter, const struct rule *rule)
 {
-    const size_t length = strlen(name), size = strlen(suffix);
-
-    return length >= size && strcmp(name + length - size, suffix) == 0 &&
-           (length == size || name[length - size - 1] == '.');
-}
-
-static char *lint_hosts_name(const struct linter *linter, const struct rule *rule)
-{
-    const struct finding *finding = finding_of(linter, rule);
-
-    if (rule->kind != RULE_NAME)
-        return NULL;
-
-    const bool is_localhost = ends_with_labels(rule->name, "localhost");
-
-    if (!is_localhost && !finding->in_hosts)
-        return NULL;
-
-    AUTO_FREE char *ports = syntax_format_ports(&rule->ports);
-    const bool is_host = is_localhost || address_is_loopback(&finding->address);
-
-    return xasprintf(
-        "programs find %s %s and send no lookup, so this rule never applies; write '%s %s%s'",
-        rule->name, is_localhost ? "by themselves" : "in /etc/hosts",
-        rule->action == ACTION_DENY ? "deny" : "allow",
-        is_host ? "@host" : inet_format(&finding->address).text, ports);
-}
-
-static bool is_site_local(const char *name)
-{
-    static const char *const domains[] = {"internal", "local", "lan", "home.arpa"};
-
-    for (size_t i = 0; i < ARRAY_SIZE(domains); i++)
-        if (ends_with_labels(name, domains[i]))
-            return true;
-    return false;
+    return rule_is_plain_name(rule) &&
+           (finding_of(linter, rule)->in_hosts || dns_name_is_localhost(rule->name) ||
+            strcmp(rule->name, "host.docker.internal") == 0 ||
+            strcmp(rule->name, "host.containers.internal") == 0);
 }
 
 static char *lint_private_name(const struct linter *linter, const struct rule *rule)
 {
     if (rule->action != ACTION_ALLOW || rule->kind != RULE_NAME ||
-        (rule->flags & RULE_FLAG_PRIVATE) || finding_of(linter, rule)->in_hosts ||
-        strcmp(rule->name, "localhost") == 0)
+        (rule->flags & RULE_FLAG_PRIVATE) || is_hosts_name(linter, rule))
         return NULL;
 
     const bool is_single = rule_is_plain_name(rule) && !strchr(rule->name, '.');
@@ -97,7 +65,11 @@ static char *lint_private_name(const struct linter *linter, const struct rule *r
         return xasprintf(
             "this allows only a host named '%s'; write 'allow *' for every name, or 'allow @internet' for every public address",
             rule->name);
-    if (!is_single && !is_site_local(rule->name))
+
+    /* With a label before it, so that `*.com` is not taken for a single label. */
+    AUTO_FREE char *below = xasprintf("a.%s", rule->name);
+
+    if (!is_single && !dns_name_is_site_local(below))
         return NULL;
     return xasprintf(
         "%s usually has a private address, which this rule does not open; write '%s private'",
@@ -111,25 +83,6 @@ static char *lint_dns_port(const struct linter *linter, const struct rule *rule)
         return NULL;
     return xstrdup(
         "port 53 always goes to egressctl's resolver, so a rule for it does nothing; write rules for the names, and choose the upstream server with --resolver");
-}
-
-static char *lint_hollow_denial(const struct linter *linter, const struct rule *rule)
-{
-    if (rule->action != ACTION_DENY || rule->kind != RULE_NAME)
-        return NULL;
-    for (size_t i = 0; i < rule->ports.count; i++) {
-        const struct port_span *open =
-            portmap_find_from(&linter->broad, rule->ports.spans[i].first);
-
-        if (open && open->first <= rule->ports.spans[i].last)
-            return xasprintf(
-                "%s, and '%.400s' lets it connect; deny the addresses too, or allow names ('allow *') in place of that rule",
-                portmap_is_full(&rule->ports)
-                    ? "a program that knows the address needs no lookup"
-                    : "denying some ports does not stop a program from looking the name up",
-                linter->policy->rules[open->rule].text);
-    }
-    return NULL;
 }
 
 static char *lint_public_suffix(const struct linter *linter, const struct rule *rule)
@@ -186,53 +139,66 @@ static char *lint_metadata(const struct linter *linter, const struct rule *rule)
         "this opens link-local or cloud metadata addresses, which can hand out the host's credentials; give the workload credentials of its own instead");
 }
 
-/* Whether `deny`, which matches one destination of `allow`, matches them all. */
-static bool denies_throughout(const struct rule *deny, const struct rule *allow)
+/* Most rules pass at their first port, which is far cheaper to see than that one never does. */
+static bool plainly_applies(const struct linter *linter, const struct rule *rule)
 {
-    if (deny->kind == RULE_PREFIX)
-        return prefix_contains(&deny->prefix, &allow->prefix);
-    if (deny->kind == RULE_PRIVATE)
-        return guard_find(&allow->prefix, false).address_class == ADDRESS_PRIVATE;
-    if (deny->kind == RULE_INTERNET)
-        return allow->kind == RULE_NAME ? !(allow->flags & RULE_FLAG_PRIVATE)
-                                        : allow->prefix.bits == ADDRESS_BITS;
-    return true;
+    const struct policy_target target = {rule->name, rule->name ? NULL : &rule->prefix.address,
+                                         false};
+    const uint32_t point = rule->ports.spans[0].first;
+
+    if (rule->kind != RULE_PREFIX && !rule_is_plain_name(rule))
+        return false;
+    if (rule->name && linter->policy->ceiling &&
+        policy_decide_lookup(linter->policy, rule->name).beyond_ceiling)
+        return false;
+    return policy_decide(linter->policy, &target, (uint8_t)(point >> 16), (uint16_t)point).allowed;
 }
 
 static char *lint_overruled(const struct linter *linter, const struct rule *rule)
 {
-    if (!linter->has_denial || rule->action != ACTION_ALLOW ||
-        (rule->kind != RULE_PREFIX && !rule_is_plain_name(rule)))
+    if (!linter->has_denial || rule->action == ACTION_DENY || rule->kind > RULE_NAME ||
+        plainly_applies(linter, rule))
         return NULL;
 
-    const struct policy_target target = {rule->name, rule->name ? NULL : &rule->prefix.address,
-                                         false};
-    const uint32_t point = rule->ports.spans[0].first;
-    const struct policy_decision decision =
-        policy_decide(linter->policy, &target, (uint8_t)(point >> 16), (uint16_t)point);
+    const bool is_local = is_hosts_name(linter, rule) ||
+                          (rule_is_plain_name(rule) && dns_name_is_site_local(rule->name));
+    const struct veto veto = veto_find(linter->vetoes, rule, is_local);
 
-    if (decision.reason != REASON_DENY_RULE)
+    if (!veto.is_found)
         return NULL;
+    if (veto.denial == POLICY_NO_RULE)
+        return xstrdup(
+            "this rule is beyond the ceiling, and so opens nothing; remove it, or have the ceiling widened");
 
-    size_t number = decision.rule;
-    const struct policy *part = policy_part_with(linter->policy, &number);
-    const struct rule *deny = &part->rules[number];
-    AUTO_FREE char *origin = policy_rule_origin(linter->policy, decision.rule);
+    AUTO_FREE char *denial = policy_rule_text(linter->policy, veto.denial);
+    AUTO_FREE char *origin = policy_rule_origin(linter->policy, veto.denial);
 
-    if (!portmap_covers(&deny->ports, &rule->ports) || !denies_throughout(deny, rule))
-        return NULL;
     return xasprintf(
         "this rule never applies, because '%.400s' (%s) wins whatever the order; narrow that rule or remove this one",
-        deny->text, origin);
+        denial, origin);
+}
+
+static bool admits_any_of(const struct policy *ceiling, const struct prefix *peers)
+{
+    const size_t next = prefix_set_count_up_to(&ceiling->peers, peers);
+
+    return !ceiling->inbound.count || prefix_set_find(&ceiling->peers, peers) ||
+           (next < ceiling->peers.count &&
+            prefix_contains(peers, &ceiling->peers.nodes[next].prefix));
 }
 
 static char *lint_inbound(const struct linter *linter, const struct rule *rule)
 {
-    if (rule->kind != RULE_INBOUND || rule->action != ACTION_ALLOW ||
-        !inbound_is_closed(linter->policy))
+    if (rule->kind != RULE_INBOUND || rule->action != ACTION_ALLOW)
         return NULL;
-    return xstrdup(
-        "this rule never applies, because 'inbound none' wins whatever the order; remove one of them");
+    if (inbound_is_closed(linter->policy))
+        return xstrdup(
+            "this rule never applies, because 'inbound none' wins whatever the order; remove one of them");
+    for (const struct policy *part = linter->policy->ceiling; part; part = part->ceiling)
+        if (!admits_any_of(part, &rule->prefix))
+            return xstrdup(
+                "the ceiling admits none of these peers; remove them, or have the ceiling widened");
+    return NULL;
 }
 
 static char *lint_quiet(const struct linter *linter, const struct rule *rule)
@@ -246,45 +212,36 @@ static char *lint_quiet(const struct linter *linter, const struct rule *rule)
 
 /* Each returns a warning for the caller to free, or NULL. */
 static char *(*const lints[])(const struct linter *, const struct rule *) = {
-    lint_hosts_name,    lint_private_name, lint_dns_port, lint_hollow_denial,
-    lint_public_suffix, lint_resolver,     lint_proxy,    lint_metadata,
-    lint_overruled,     lint_inbound,      lint_quiet,
+    lint_private_name, lint_dns_port,  lint_public_suffix, lint_resolver, lint_proxy,
+    lint_metadata,     lint_overruled, lint_inbound,       lint_quiet,
 };
 
-struct hosts_entry {
-    const struct linter *linter;
-    struct address address;
-};
-
-static void mark_in_hosts(const struct rule *rule, void *context)
+static void mark_in_hosts(const struct rule *rule, void *linter)
 {
-    const struct hosts_entry *entry = context;
-    struct finding *finding = finding_of(entry->linter, rule);
+    struct finding *finding = finding_of(linter, rule);
 
     if (!rule_is_plain_name(rule) || finding->in_hosts)
         return;
-    for (size_t i = 0; i < group_size(rule); i++) {
+    for (size_t i = 0; i < group_size(rule); i++)
         finding[i].in_hosts = true;
-        finding[i].address = entry->address;
-    }
 }
 
-static void find_hosts_names(const struct linter *linter, const char *path)
+static void find_hosts_names(struct linter *linter, const char *path)
 {
     AUTO_FREE char *text = NULL;
 
     if (file_read_at(AT_FDCWD, path, (size_t)POLICY_MAX_MEGABYTES << 20, &text, NULL) < 0)
         return;
     for (char *rest = text, *line; (line = policy_text_take_line(&rest));) {
-        struct hosts_entry entry = {.linter = linter};
+        struct address address;
         struct scanner scanner;
         struct word word;
 
         scanner_start(&scanner, line);
-        if (scanner_word(&scanner, &word) < 0 || inet_parse(word.text, &entry.address) < 0)
+        if (scanner_word(&scanner, &word) < 0 || inet_parse(word.text, &address) < 0)
             continue;
         while (scanner_word(&scanner, &word) == 0 && *word.text)
-            name_index_visit(&linter->policy->names, NULL, word.text, mark_in_hosts, &entry);
+            name_index_visit(&linter->policy->names, NULL, word.text, mark_in_hosts, linter);
     }
 }
 
@@ -338,23 +295,6 @@ static void find_resolvers(const struct linter *linter)
     }
 }
 
-static bool is_broad(const struct rule *rule)
-{
-    if (rule->action != ACTION_ALLOW)
-        return false;
-    return rule->kind == RULE_INTERNET ||
-           (rule->kind == RULE_PREFIX && rule->prefix.bits <= ADDRESS_BITS - 8 &&
-            guard_find(&rule->prefix, false).address_class == ADDRESS_PUBLIC);
-}
-
-static void find_broad_rules(struct linter *linter)
-{
-    for (size_t i = 0; i < linter->policy->rule_count; i++)
-        if (is_broad(&linter->policy->rules[i]))
-            group_append_firsts(&linter->broad, &linter->policy->rules[i], i);
-    portmap_join_firsts(&linter->broad);
-}
-
 struct warning {
     const struct rule *rule;
     size_t lint;
@@ -384,17 +324,17 @@ static void report(const struct policy *policy, const struct warning *warning,
     reporter->report(&diagnostic, reporter->context);
 }
 
-void policy_lint(const struct policy *policy, const char *hosts,
+void policy_lint(const struct policy *policy, const char *hosts, struct host_test host,
                  const struct policy_reporter *reporter)
 {
     AUTO_FREE struct finding *findings = xcalloc(policy->rule_count, sizeof(*findings));
-    struct linter linter = {.policy = policy, .has_denial = policy->ceiling, .findings = findings};
+    struct veto_search vetoes = {policy, host, 0};
+    struct linter linter = {policy, policy->ceiling, findings, &vetoes};
     AUTO_FREE struct warning *warnings = NULL;
     size_t count = 0;
 
     find_hosts_names(&linter, hosts);
     find_resolvers(&linter);
-    find_broad_rules(&linter);
     for (size_t i = 0; i < policy->rule_count; i++)
         linter.has_denial = linter.has_denial || policy->rules[i].action == ACTION_DENY;
     for (size_t i = 0; i < policy->rule_count; i++) {
@@ -405,7 +345,6 @@ void policy_lint(const struct policy *policy, const char *hosts,
                 APPEND(warnings, count, (struct warning){&policy->rules[i], lint, message});
         }
     }
-    portmap_clear(&linter.broad);
 
     if (warnings)
         qsort(warnings, count, sizeof(*warnings), compare_warnings);

@@ -3,8 +3,6 @@
 
 #include "policy/policy.h"
 
-#define POLICY_HOSTS_FILE "/etc/hosts"
-
 /* Reports in the order of the files and their lines. `hosts` is the path of /etc/hosts. */
-void policy_lint(const struct policy *policy, const char *hosts,
+void policy_lint(const struct policy *policy, const char *hosts, struct host_test host,
                  const struct policy_reporter *reporter);

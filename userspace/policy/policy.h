@@ -170,6 +170,12 @@ struct policy_target {
     bool is_host;                  /* `address` is one of the host's own */
 };
 
+/* Tells the host's own addresses, which a policy cannot know. */
+struct host_test {
+    bool (*is_host)(const void *context, const struct address *address);
+    const void *context;
+};
+
 struct policy_decision policy_decide(const struct policy *policy,
                                      const struct policy_target *target, uint8_t protocol,
                                      uint16_t port);

@@ -21,8 +21,9 @@ int grants_add(struct sandbox *sandbox, const struct grant *grant, struct record
         return error_set(error, -EINVAL, "%s has lost its policy; reload it with --policy first",
                          sandbox->config.name);
 
-    int result = grant_check(sandbox_policy(sandbox), grant->rule,
-                             (struct host_test){is_host, &sandbox->slot}, error);
+    int result =
+        grant_check(sandbox_policy(sandbox), grant->rule,
+                    (struct host_test){is_host, &sandbox->slot}, sandbox_zone(sandbox), error);
     if (result < 0)
         return result;
 
