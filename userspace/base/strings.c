@@ -100,3 +100,11 @@ bool string_equal(const char *a, const char *b)
 {
     return a && b ? strcmp(a, b) == 0 : a == b;
 }
+
+bool string_abbreviates_id(const char *word, const char *id)
+{
+    const size_t short_form = 12, length = strlen(word);
+
+    return id && length >= short_form && strspn(word, "0123456789abcdef") == length &&
+           strncmp(word, id, length) == 0;
+}

@@ -34,3 +34,7 @@ void labels_clear(struct labels *labels);
 void string_set(char **place, const char *text);
 /* Either may be NULL. */
 bool string_equal(const char *a, const char *b);
+
+/* Whether `word` is a container's id, in the engines' short form or a longer one. `id` may be NULL.
+ */
+bool string_abbreviates_id(const char *word, const char *id);

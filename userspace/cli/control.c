@@ -138,6 +138,17 @@ static json_t *perform(const struct command *command, struct control *control)
     return replies;
 }
 
+static void print_warnings(const json_t *replies)
+{
+    const json_t *reply;
+    size_t index;
+
+    json_array_foreach(replies, index, reply)
+        if (json_text(reply, "warning"))
+            log_message("warning: %s: %s", json_text(reply, "name") ?: json_text(reply, "sandbox"),
+                        json_text(reply, "warning"));
+}
+
 int control_main(const struct command *command, const struct control_syntax *syntax, int argc,
                  char **argv)
 {
@@ -169,6 +180,8 @@ int control_main(const struct command *command, const struct control_syntax *syn
     AUTO_JSON json_t *replies = perform(command, &control);
     if (!replies)
         return EXIT_FAILED;
+
+    print_warnings(replies);
 
     const int status = control.is_partial ? EXIT_FAILED : EXIT_DONE;
     if (as_json)

@@ -15,6 +15,18 @@ static int detach_one(const char *name, json_t **detached, struct error *error)
     return result == -ENOENT ? 0 : result;
 }
 
+static void note_nothing_detached(const char *name)
+{
+    AUTO_FREE char *escaped = text_escape(name);
+
+    if (name)
+        log_message(
+            "no sandbox is named '%s', so there is nothing to detach; 'egressctl list' shows them",
+            escaped);
+    else
+        log_message("there is no sandbox, so there is nothing to detach");
+}
+
 static int detach(const char *name, bool as_json)
 {
     AUTO_JSON json_t *detached = NULL;
@@ -29,15 +41,12 @@ static int detach(const char *name, bool as_json)
         return request_failed(result, &error);
     json_array_foreach(detached, index, sandbox)
         unit_release(json_text(sandbox, "workload"));
+    if (json_array_size(detached) == 0)
+        note_nothing_detached(name);
     if (as_json)
         return output_json(detached);
     json_array_foreach(detached, index, sandbox)
         printf("%s: detached\n", json_text(sandbox, "name"));
-    if (name && json_array_size(detached) == 0) {
-        AUTO_FREE char *escaped = text_escape(name);
-
-        log_message("no sandbox is named '%s', so there is nothing to detach", escaped);
-    }
     return EXIT_DONE;
 }
 

@@ -33,6 +33,22 @@ static int open_instance(struct stored_sandboxes *stored, struct error *error)
     return result < 0 ? result : store_load(stored, error);
 }
 
+/* As in the daemon, a sandbox's name or id comes before another's alias. */
+static const char *resolve(const struct stored_sandboxes *stored, const char *word)
+{
+    const char *id = word;
+
+    for (size_t i = 0; word && i < stored->count; i++) {
+        const struct stored_sandbox *sandbox = &stored->items[i];
+
+        if (string_equal(sandbox->config.name, word) || string_equal(sandbox->id, word))
+            return word;
+        if (!sandbox->is_stopped && sandbox_config_has_alias(&sandbox->config, word))
+            id = sandbox->id;
+    }
+    return id;
+}
+
 static bool is_chosen(const struct stored_sandbox *sandbox, const char *name,
                       const struct labels *labels)
 {
@@ -66,6 +82,7 @@ int direct_lockdown(const char *name, const struct labels *labels, struct direct
     int status = open_instance(&stored, error);
     struct slot slot;
 
+    name = resolve(&stored, name);
     for (size_t i = 0; i < stored.count; i++) {
         const struct stored_sandbox *sandbox = &stored.items[i];
 
@@ -128,6 +145,7 @@ int direct_revoke(const char *name, const char *rule, struct direct_result *resu
     int status = open_instance(&stored, error);
     struct slot slot;
 
+    name = resolve(&stored, name);
     for (size_t i = 0; i < stored.count && status == 0; i++) {
         const struct stored_sandbox *sandbox = &stored.items[i];
 

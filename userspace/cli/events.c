@@ -40,8 +40,7 @@ static bool is_wanted(const struct events_options *options, const json_t *event)
 
     /* A loss with no sandbox may have been any one's. */
     return !options->sandbox || !json_text(event, "sandbox") ||
-           json_has_text(event, "sandbox", options->sandbox) ||
-           json_has_text(event, "sandbox_id", options->sandbox);
+           eventreader_is_about(event, options->sandbox);
 }
 
 static bool wants_colour(void)
@@ -96,11 +95,12 @@ static int print_summary(const struct events_options *options, json_t *groups)
     return EXIT_DONE;
 }
 
-/* Prints the events that there are, or adds them to `groups`. */
-static void take_events(const struct events_options *options, struct eventreader *reader,
+/* Prints the events that there are, or adds them to `groups`. Returns whether it took any. */
+static bool take_events(const struct events_options *options, struct eventreader *reader,
                         struct endings *endings, json_t *groups)
 {
     uint64_t previous = eventreader_seq(reader);
+    bool has_any = false;
 
     for (const char *line; (line = eventreader_next(reader)); previous = eventreader_seq(reader)) {
         AUTO_JSON json_t *event = json_loads(line, 0, NULL);
@@ -110,6 +110,7 @@ static void take_events(const struct events_options *options, struct eventreader
                         previous + 1, eventreader_seq(reader) - 1);
         if (!is_wanted(options, event))
             continue;
+        has_any = true;
         if (options->summary)
             summary_add(groups, event);
         else if (options->as_json)
@@ -117,6 +118,7 @@ static void take_events(const struct events_options *options, struct eventreader
         else
             print_event(options, endings, event);
     }
+    return has_any;
 }
 
 /* False once the reader of standard output has gone. */
@@ -148,9 +150,14 @@ static int show(const struct events_options *options)
         return request_failed(result, &error);
 
     signal(SIGPIPE, SIG_DFL);
-    do
+    if (!take_events(options, reader, &endings, groups) && options->sandbox && !options->since &&
+        !options->has_after) {
+        AUTO_FREE char *name = text_escape(options->sandbox);
+
+        log_message("no event so far is of a sandbox named '%s'", name);
+    }
+    while (options->follow && await_more(reader))
         take_events(options, reader, &endings, groups);
-    while (options->follow && await_more(reader));
     return options->summary ? print_summary(options, groups) : EXIT_DONE;
 }
 

@@ -31,8 +31,7 @@ static void take_event(struct lesson *lesson, const json_t *event)
 
     if (lesson->since && (!time || duration_parse_rfc3339(time, &ns) < 0 || ns < lesson->since))
         return;
-    if (lesson->sandbox && !json_has_text(event, "sandbox", lesson->sandbox) &&
-        !json_has_text(event, "sandbox_id", lesson->sandbox))
+    if (lesson->sandbox && !eventreader_is_about(event, lesson->sandbox))
         return;
     lesson->event_count++;
     learn_add(&lesson->learn, event);

@@ -166,18 +166,38 @@ struct sandbox *sandboxes_first(void)
     return all.list;
 }
 
-struct sandbox *sandboxes_find(const char *name)
+static bool has_name(const struct sandbox *sandbox, const char *name)
+{
+    return string_equal(sandbox->config.name, name) || strcmp(sandbox->id, name) == 0;
+}
+
+static bool has_alias(const struct sandbox *sandbox, const char *word)
+{
+    return sandbox_config_has_alias(&sandbox->config, word);
+}
+
+static struct sandbox *find_by(bool (*fits)(const struct sandbox *, const char *), const char *word)
 {
     struct sandbox *stopped = NULL;
 
     for (struct sandbox *sandbox = all.list; sandbox; sandbox = sandbox->next) {
-        if (!string_equal(sandbox->config.name, name) && strcmp(sandbox->id, name) != 0)
+        if (!fits(sandbox, word))
             continue;
         if (sandbox->phase != SANDBOX_STOPPED)
             return sandbox;
         stopped = sandbox;
     }
     return stopped;
+}
+
+struct sandbox *sandboxes_find(const char *name)
+{
+    return find_by(has_name, name);
+}
+
+struct sandbox *sandboxes_resolve(const char *word)
+{
+    return find_by(has_name, word) ?: find_by(has_alias, word);
 }
 
 struct sandbox *sandboxes_find_workload(const char *workload)

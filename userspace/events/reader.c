@@ -7,6 +7,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/strings.h"
 #include "events/record.h"
 #include "events/rotated.h"
 #include "events/segment.h"
@@ -216,4 +217,16 @@ int eventreader_watch(struct eventreader *reader, enum eventreader_pace pace, st
 int eventreader_fd(const struct eventreader *reader)
 {
     return reader->waker;
+}
+
+bool eventreader_is_about(const json_t *event, const char *word)
+{
+    const char *slash = strchr(word, '/');
+    AUTO_FREE char *namespace = slash ? xasprintf("%.*s", (int)(slash - word), word) : NULL;
+
+    if (slash)
+        return json_has_text(event, "namespace", namespace) &&
+               json_has_text(event, "pod", slash + 1);
+    return json_has_text(event, "sandbox", word) || json_has_text(event, "sandbox_id", word) ||
+           string_abbreviates_id(word, json_text(event, "container"));
 }

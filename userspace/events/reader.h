@@ -6,6 +6,7 @@
 
 #include "base/cleanup.h"
 #include "base/error.h"
+#include "base/json.h"
 #include "base/path.h"
 
 #define EVENTREADER_END UINT64_MAX
@@ -45,3 +46,6 @@ enum eventreader_pace {
 /* For a reader outside the daemon: makes eventreader_fd() poll readable when there may be more. */
 int eventreader_watch(struct eventreader *reader, enum eventreader_pace pace, struct error *error);
 int eventreader_fd(const struct eventreader *reader);
+
+/* Whether the event is of the sandbox with this name, id, container id or NAMESPACE/POD. */
+bool eventreader_is_about(const json_t *event, const char *word);

@@ -1,5 +1,6 @@
 #include "model/config.h"
 
+#include "base/alloc.h"
 #include "base/inet.h"
 #include "verdict.h"
 
@@ -204,6 +205,17 @@ const struct field sandbox_sources_fields[] = {
     FIELD("text", field_flag, struct sandbox_sources, is_text),
     {0},
 };
+
+bool sandbox_config_has_alias(const struct sandbox_config *config, const char *word)
+{
+    const char *colon = config->workload ? strchr(config->workload, ':') : NULL;
+    AUTO_FREE char *pod = config->pod && config->pod_namespace
+                              ? xasprintf("%s/%s", config->pod_namespace, config->pod)
+                              : NULL;
+
+    return (colon && strcmp(colon + 1, word) == 0) || string_equal(pod, word) ||
+           string_abbreviates_id(word, config->container);
+}
 
 #define CONFIG(key, type, ...) FIELD(key, type, struct sandbox_config, __VA_ARGS__)
 

@@ -81,6 +81,12 @@ int dns_listen_add(struct dns_listen *listen, const char *text, struct error *er
 struct sandbox_config sandbox_config_copy(const struct sandbox_config *config);
 void sandbox_config_clear(struct sandbox_config *config);
 
+/*
+ * Whether `word` is what its platform calls the workload: a container's id or at least 12
+ * characters of it, a unit's full name, or a pod's uid or NAMESPACE/NAME.
+ */
+bool sandbox_config_has_alias(const struct sandbox_config *config, const char *word);
+
 /* With `owner` or `interface`, the kind goes without saying. */
 enum sandbox_kind sandbox_config_kind(const struct sandbox_config *config);
 const char *sandbox_kind_name(enum sandbox_kind kind);

@@ -36,6 +36,22 @@ static int check_kept(struct call *call, const struct sandbox *sandbox, bool is_
                      sandbox->config.name);
 }
 
+/* Why the sandbox denies everything whatever its rules say, or NULL. */
+static const char *halt_warning(const struct sandbox *sandbox)
+{
+    if (sandbox_is_locked_down(sandbox))
+        return "it is locked down, and denies everything until 'egressctl unlock'";
+    if (sandbox->state.lease_end_ns && !clock_seconds_until(sandbox->state.lease_end_ns))
+        return "its lease has ended, and it denies everything until 'egressctl renew'";
+    return NULL;
+}
+
+static void add_warning(json_t *reply, const char *warning)
+{
+    if (warning)
+        json_object_set_new(reply, "warning", json_string(warning));
+}
+
 int api_grant(struct call *call)
 {
     const struct api_control *control = call->body;
@@ -49,6 +65,7 @@ int api_grant(struct call *call)
     controls_catch_up(call->sandbox);
     call->reply = json_pack("{s:s, s:s, s:o*}", "name", call->sandbox->config.name, "rule", rule,
                             "expires_in", seconds ? json_integer(control->seconds) : NULL);
+    add_warning(call->reply, halt_warning(call->sandbox));
 
     struct record record = {
         .type = RECORD_GRANT,
@@ -78,9 +95,13 @@ int api_revoke(struct call *call)
 int api_renew(struct call *call)
 {
     const struct api_control *control = call->body;
+    const uint64_t end_ns = call->sandbox->state.lease_end_ns;
     const int result = halt_renew(call->sandbox, control->seconds, &call->by, &call->error);
 
     call->reply = describe_summary(call->sandbox);
+    if (call->sandbox->state.lease_end_ns == end_ns)
+        add_warning(call->reply, "its lease lasts longer already, and is never shortened");
+    add_warning(call->reply, halt_warning(call->sandbox));
     return result;
 }
 
@@ -116,6 +137,7 @@ static int unlock(struct call *call, struct sandbox *sandbox, json_t **reply)
 
     const int result = halt_unlock(sandbox, &call->by, &call->error);
     *reply = describe_lock(sandbox, false, result);
+    add_warning(*reply, halt_warning(sandbox));
     return result < 0 ? result : 0;
 }
 
@@ -232,6 +254,7 @@ static int answer(struct call *call, bool approves)
         "{s:s, s:s, s:s, s:b, s:o*}", "id", id, "sandbox", sandbox->config.name, "rule",
         grant ? grant->rule : requests_find(&sandbox->state.requests, id)->rule, "approved",
         approves, "expires_in", grant ? describe_deadline(grant->until_ns) : NULL);
+    add_warning(call->reply, approves ? halt_warning(sandbox) : NULL);
     return 0;
 }
 

@@ -94,7 +94,7 @@ static int handle(const struct route *route, struct call *call)
         return route->handle(call);
 
     /* While this waits, the name may pass to the workload's next sandbox. */
-    for (struct sandbox *found; (found = sandboxes_find(call->name));) {
+    for (struct sandbox *found; (found = sandboxes_resolve(call->name));) {
         const bool locks = route->sandbox == SANDBOX_LOCKED;
 
         call->sandbox = locks ? sandbox_lock(found) : sandbox_hold(found);
