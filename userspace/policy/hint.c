@@ -1,0 +1,523 @@
+/* A hint is a narrow rule for the attempt, tried out beside the policy's own and its ceilings'. */
+#include "policy/hint.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/alloc.h"
+#include "base/dns_name.h"
+#include "policy/decide.h"
+#include "policy/group.h"
+#include "policy/spans.h"
+#include "policy/syntax.h"
+
+/* So that a hint stays a line, and costs little, for a name with thousands of ports. */
+#define MAX_SPANS 32
+
+#define HTTPS_POINT PORT_POINT(IPPROTO_TCP, HTTPS_PORT)
+
+static const struct hint no_hint = {.rule = POLICY_NO_RULE};
+
+/* Stands for the unknown address of a name that is likely on a private network. */
+static const struct address some_private = {.bytes = {[10] = 0xff, 0xff, 10, 251, 252, 253}};
+
+const char *hint_obstacle_name(enum obstacle obstacle)
+{
+    static const char *const names[OBSTACLE_COUNT] = {
+        [OBSTACLE_DENY_RULE] = "deny-rule", [OBSTACLE_CEILING] = "ceiling",
+        [OBSTACLE_ASK_RULE] = "ask-rule",   [OBSTACLE_ZONE] = "zone",
+        [OBSTACLE_CAPS] = "caps",           [OBSTACLE_METADATA] = "metadata",
+        [OBSTACLE_NO_LOOKUP] = "no-lookup",
+    };
+
+    return names[obstacle];
+}
+
+void hint_clear(struct hint *hint)
+{
+    free(TAKE_PTR(hint->suggestion));
+}
+
+bool hint_is_plain_name(const char *name)
+{
+    CLEANUP(rule_clear) struct rule rule = {0};
+    struct scanner scanner;
+
+    if (!name || !dns_name_is_plain(name) || syntax_is_numeric(name) || rule_verb(name) ||
+        dns_name_stem(name, "in-addr.arpa") || dns_name_stem(name, "ip6.arpa"))
+        return false;
+    scanner_start(&scanner, name);
+    return syntax_name(&scanner, name, name, &rule) == 0;
+}
+
+static struct hint blocked_by(enum obstacle obstacle, size_t rule)
+{
+    return (struct hint){.obstacle = obstacle, .rule = rule};
+}
+
+static const struct rule *own_rule(const struct policy *policy, struct policy_decision decision)
+{
+    size_t number = decision.rule;
+
+    if (number == POLICY_NO_RULE)
+        return NULL;
+
+    const struct policy *part = policy_part_with(policy, &number);
+
+    return &part->rules[number];
+}
+
+static struct port_span span_at(const struct portmap *ports, uint32_t point)
+{
+    const struct port_span *span = portmap_find(ports, point);
+
+    return span ? *span : (struct port_span){.action = ACTION_NONE};
+}
+
+/* What one part of the policy says by itself. */
+static struct port_span span_in(const struct policy *part, const struct policy_target *target,
+                                uint32_t point)
+{
+    struct prefix prefix = {.bits = ADDRESS_BITS};
+    struct ports_question question = {target->name, NULL, target->is_host, &point, 0};
+
+    if (target->address) {
+        prefix.address = *target->address;
+        question.prefix = &prefix;
+    }
+
+    CLEANUP(portmap_clear) struct portmap ports = decide_ports(part, &question);
+
+    return span_at(&ports, point);
+}
+
+static void visit_name_rules(const struct policy *part, const char *name, rule_visitor *visit,
+                             void *context)
+{
+    name_index_visit(&part->names, part->grants ? &part->grants->names : NULL, name, visit,
+                     context);
+}
+
+struct ask_search {
+    uint32_t point;
+    const struct rule *found;
+};
+
+static void find_ask(const struct rule *rule, void *context)
+{
+    struct ask_search *search = context;
+    const struct port_span *span =
+        portmap_find(rule->group ? &rule->group->firsts : &rule->ports, search->point);
+
+    if (span && rule->action == ACTION_ASK && !rule_is_fallback(rule) && !search->found)
+        search->found = rule + span->rule;
+}
+
+/* An `ask` rule holds back the lookup too, whatever address it would give. */
+static size_t overruling_ask(const struct policy *policy, const char *name, uint32_t point,
+                             struct policy_decision own)
+{
+    struct ask_search search = {.point = point};
+
+    if (own.reason == REASON_ASK && !rule_is_fallback(own_rule(policy, own)))
+        return own.rule;
+    if (name && !decide_lookup(policy, name).allowed)
+        visit_name_rules(policy, name, find_ask, &search);
+    return search.found ? (size_t)(search.found - policy->rules) : POLICY_NO_RULE;
+}
+
+static enum obstacle span_obstacle(const struct port_span *span, const struct attempt *attempt)
+{
+    const uint64_t zone = span->conditions.zone;
+
+    if (span->action == ACTION_DENY)
+        return OBSTACLE_CAPS;
+    if (span->action != ACTION_ALLOW || !conditions_admit(&span->conditions, attempt->wire))
+        return OBSTACLE_CEILING;
+    if (zone == ZONE_CONFLICT || (zone && attempt->zone && zone != attempt->zone))
+        return OBSTACLE_ZONE;
+    return OBSTACLE_NONE;
+}
+
+/* What would still stop the attempt at this point if the policy itself opened `span` there. */
+static struct hint try_under_ceilings(const struct policy *policy, const struct attempt *attempt,
+                                      uint32_t point, struct port_span span)
+{
+    const char *name = attempt->target.name;
+    size_t first = policy_rule_count(policy);
+
+    for (const struct policy *part = policy->ceiling; part; part = part->ceiling) {
+        const struct policy_decision limit = decide_point(part, &attempt->target, point);
+        const struct port_span allowed = span_in(part, &attempt->target, point);
+
+        if (limit.reason == REASON_DENY_RULE)
+            return blocked_by(OBSTACLE_CEILING, first + limit.rule);
+        if (!limit.allowed || (name && !decide_lookup(part, name).allowed))
+            return blocked_by(OBSTACLE_CEILING, POLICY_NO_RULE);
+        span = conditions_intersection(&span, &allowed);
+        first += policy_rule_count(part);
+    }
+    if (name && !policy_name_is_in_zone(policy->ceiling, name, attempt->zone))
+        return blocked_by(OBSTACLE_ZONE, POLICY_NO_RULE);
+    return blocked_by(span_obstacle(&span, attempt), POLICY_NO_RULE);
+}
+
+/* What would still stop the attempt at this point if the policy had `rule` too. */
+static struct hint try_rule(const struct policy *policy, const struct attempt *attempt,
+                            uint32_t point, const struct rule *rule)
+{
+    const struct policy_decision own = decide_point(policy, &attempt->target, point);
+    CLEANUP(portmap_clear) struct portmap ports = {0};
+
+    if (own.reason == REASON_DENY_RULE)
+        return blocked_by(OBSTACLE_DENY_RULE, own.rule);
+    spans_append(rule, &ports);
+
+    const struct port_span added = span_at(&ports, point);
+    const struct port_span present = span_in(policy, &attempt->target, point);
+    const struct hint hint =
+        try_under_ceilings(policy, attempt, point, conditions_union(&present, &added));
+    const size_t ask = overruling_ask(policy, attempt->target.name, point, own);
+
+    return hint.obstacle == OBSTACLE_CEILING || ask == POLICY_NO_RULE
+               ? hint
+               : blocked_by(OBSTACLE_ASK_RULE, ask);
+}
+
+static bool passes_already(const struct policy *policy, const struct attempt *attempt,
+                           uint32_t point)
+{
+    const char *name = attempt->target.name;
+    const struct port_span span = span_in(policy, &attempt->target, point);
+
+    if (span.action != ACTION_ALLOW ||
+        (name && (!decide_lookup(policy, name).allowed ||
+                  !policy_name_is_in_zone(policy, name, attempt->zone))))
+        return false;
+    return !try_under_ceilings(policy, attempt, point, span).obstacle;
+}
+
+/* Under zones a rule needs one. `like` is a rule that the name has already, or NULL. */
+static void choose_zone(const struct policy *policy, const struct attempt *attempt,
+                        const struct rule *like, struct rule *rule)
+{
+    const char *zone = attempt->zone ? policy_zone_name(policy, attempt->zone) : NULL;
+
+    if (!policy->zone_count)
+        return;
+    if (!attempt->zone && like)
+        zone = like->zone;
+    rule->flags |= zone ? RULE_FLAG_ZONE : RULE_FLAG_SHARED;
+    rule->zone = zone ? xstrdup(zone) : NULL;
+}
+
+/* The rule by which the name may be looked up, or would be asked about, or NULL. */
+static const struct rule *lookup_rule(const struct policy *policy, const char *name)
+{
+    const struct rule *rule = name ? own_rule(policy, decide_lookup(policy, name)) : NULL;
+
+    return rule && rule->action != ACTION_DENY ? rule : NULL;
+}
+
+static bool is_likely_private(const struct policy *policy, const char *name)
+{
+    for (const struct policy *part = policy; part; part = part->ceiling) {
+        const struct rule *rule = lookup_rule(part, name);
+
+        if (rule && rule->flags & RULE_FLAG_PRIVATE && rule_is_plain_name(rule))
+            return true;
+    }
+    return dns_name_is_site_local(name);
+}
+
+/* A rule for the attempt's name, with no ports yet. */
+static struct rule name_rule(const struct policy *policy, const struct attempt *attempt)
+{
+    const struct policy_target *target = &attempt->target;
+    const struct rule *like = lookup_rule(policy, target->name);
+    struct rule rule = {.action = ACTION_ALLOW,
+                        .kind = RULE_NAME,
+                        .name = xstrdup(target->name),
+                        .scope = SCOPE_SELF};
+
+    if (target->address ? policy_guard(target->address, target->is_host) != ADDRESS_PUBLIC
+                        : is_likely_private(policy, target->name))
+        rule.flags |= RULE_FLAG_PRIVATE;
+
+    /* A name that has a cap must not lose it at a new port or address. */
+    if (like && like->flags & RULE_FLAG_UPLOAD) {
+        rule.flags |= RULE_FLAG_UPLOAD;
+        rule.upload = like->upload;
+    }
+    choose_zone(policy, attempt, like, &rule);
+    return rule;
+}
+
+/* The rule as a person would write it: a name with the default port alone needs no ports. */
+static struct hint suggest(struct rule *rule)
+{
+    if (rule->kind == RULE_NAME && !(rule->flags & RULE_FLAGS_WIRE) && rule->ports.count == 1 &&
+        rule->ports.spans[0].first == HTTPS_POINT && rule->ports.spans[0].last == HTTPS_POINT)
+        portmap_clear(&rule->ports);
+    rule_format(rule);
+    return (struct hint){.suggestion = xstrdup(rule->text + strlen("allow ")),
+                         .rule = POLICY_NO_RULE};
+}
+
+/* Makes the rule shared if the zone that it took over from the name's other rules is in the way. */
+static struct hint try_name_rule(const struct policy *policy, const struct attempt *attempt,
+                                 uint32_t point, struct rule *rule)
+{
+    struct hint hint = try_rule(policy, attempt, point, rule);
+    struct attempt at_private = *attempt;
+
+    if (hint.obstacle == OBSTACLE_ZONE && rule->zone) {
+        free(TAKE_PTR(rule->zone));
+        rule->flags ^= RULE_FLAG_ZONE | RULE_FLAG_SHARED;
+        hint = try_rule(policy, attempt, point, rule);
+    }
+    if (!hint.obstacle || attempt->target.address || !(rule->flags & RULE_FLAG_PRIVATE))
+        return hint;
+    at_private.target.address = &some_private;
+    return try_rule(policy, &at_private, point, rule).obstacle ? hint : no_hint;
+}
+
+static void add_attempted_port(const struct attempt *attempt, struct rule *rule)
+{
+    const uint32_t point = PORT_POINT(attempt->protocol, attempt->port);
+
+    if (attempt->protocol == IPPROTO_TCP || attempt->protocol == IPPROTO_UDP)
+        portmap_append(&rule->ports, point, point, ACTION_ALLOW);
+    else if (attempt->protocol == IPPROTO_ICMP || attempt->protocol == IPPROTO_ICMPV6)
+        syntax_add_protocol(rule, IPPROTO_ICMP);
+    else /* The language has no word for any other protocol. */
+        portmap_append(&rule->ports, 0, PORT_POINT_LAST, ACTION_ALLOW);
+}
+
+static struct hint hint_address(const struct policy *policy, const struct attempt *attempt)
+{
+    const uint32_t point = PORT_POINT(attempt->protocol, attempt->port);
+    CLEANUP(rule_clear)
+    struct rule rule = {.action = ACTION_ALLOW,
+                        .kind = RULE_PREFIX,
+                        .prefix = {*attempt->target.address, ADDRESS_BITS}};
+    struct attempt nameless = *attempt;
+
+    nameless.target.name = NULL;
+    add_attempted_port(attempt, &rule);
+    choose_zone(policy, attempt, NULL, &rule);
+
+    /* A lookup brings the denials of its name to the address. */
+    struct hint hint = try_rule(policy, &nameless, point, &rule);
+    if (!hint.obstacle && attempt->target.name)
+        hint = try_rule(policy, attempt, point, &rule);
+    return hint.obstacle || passes_already(policy, &nameless, point) ? hint : suggest(&rule);
+}
+
+static struct hint hint_connection(const struct policy *policy, const struct attempt *attempt)
+{
+    const uint32_t point = PORT_POINT(attempt->protocol, attempt->port);
+    CLEANUP(rule_clear) struct rule rule = name_rule(policy, attempt);
+
+    if (passes_already(policy, attempt, point))
+        return no_hint;
+    add_attempted_port(attempt, &rule);
+    rule_expect_wire(&rule, attempt->wire);
+
+    /* An unchecked rule would open the port to every other site at the same address. */
+    if (attempt->is_checked && attempt->wire == WIRE_HTTP && attempt->port != HTTP_PORT)
+        rule.flags |= RULE_FLAG_HTTP;
+
+    struct hint hint = try_name_rule(policy, attempt, point, &rule);
+
+    /* The ceiling may know that this port speaks the other of the two. */
+    if (hint.obstacle == OBSTACLE_CEILING && !attempt->wire && attempt->protocol == IPPROTO_TCP) {
+        rule.flags |= RULE_FLAG_TLS | RULE_FLAG_HTTP;
+        hint = try_name_rule(policy, attempt, point, &rule);
+    }
+    return hint.obstacle ? hint : suggest(&rule);
+}
+
+/* Whether the rule admits all that `ports` does, in every form. */
+static bool admits_as_much(const struct rule *rule, const struct portmap *ports)
+{
+    CLEANUP(portmap_clear) struct portmap own = {0};
+
+    spans_append(rule, &own);
+    for (size_t i = 0; i < ports->count; i++)
+        for (size_t k = 0; k < own.count; k++)
+            for (enum form form = 0; form < FORM_COUNT; form++)
+                if (own.spans[k].first <= ports->spans[i].last &&
+                    own.spans[k].last >= ports->spans[i].first &&
+                    ports->spans[i].conditions.until_ns[form] &&
+                    !own.spans[k].conditions.until_ns[form])
+                    return false;
+    return true;
+}
+
+struct port_search {
+    enum action action;
+    struct portmap ports;
+};
+
+static void gather_ports(const struct rule *rule, void *context)
+{
+    struct port_search *search = context;
+
+    for (size_t i = 0; rule->action == search->action && i < group_size(rule); i++) {
+        const struct rule plain = {
+            .action = ACTION_ALLOW,
+            .kind = RULE_NAME,
+            .ports = {rule[i].ports.spans, MIN(rule[i].ports.count, MAX_SPANS)},
+            .flags = rule[i].flags & RULE_FLAGS_WIRE};
+
+        if (search->ports.count >= MAX_SPANS)
+            return;
+        spans_append(&plain, &search->ports);
+    }
+}
+
+/* Gives `rule` the ports of the name's rules, and the strictest name check that all of them pass.
+ */
+static void copy_name_ports(const struct policy *part, enum action action, struct rule *rule)
+{
+    static const unsigned checks[] = {0, RULE_FLAG_TLS, RULE_FLAG_HTTP,
+                                      RULE_FLAG_TLS | RULE_FLAG_HTTP, RULE_FLAG_OPAQUE};
+    struct port_search search = {.action = action};
+
+    visit_name_rules(part, rule->name, gather_ports, &search);
+
+    CLEANUP(portmap_clear) struct portmap ports = search.ports;
+
+    for (size_t i = 0; i < ports.count; i++)
+        portmap_append(&rule->ports, ports.spans[i].first, ports.spans[i].last, ACTION_ALLOW);
+    portmap_join(&rule->ports);
+    for (size_t i = 0; i < ARRAY_SIZE(checks); i++) {
+        rule->flags = (rule->flags & ~RULE_FLAGS_WIRE) | checks[i];
+        if (admits_as_much(rule, &ports))
+            return;
+    }
+}
+
+/* All that `@internet` opens is more than one name needs, so TCP alone will do if it has that. */
+static void copy_internet_ports(const struct rule *from, struct rule *rule)
+{
+    for (size_t i = 0; i < from->ports.count && rule->ports.count < MAX_SPANS; i++) {
+        const struct port_span *span = &from->ports.spans[i];
+
+        if (span->first <= TCP_LAST && span->last >= TCP_FIRST)
+            portmap_append(&rule->ports, MAX(span->first, TCP_FIRST), MIN(span->last, TCP_LAST),
+                           ACTION_ALLOW);
+    }
+    if (!rule->ports.count)
+        portmap_append_all(&rule->ports, &from->ports);
+}
+
+/* Suggests the rule if it opens any of its ports. */
+static struct hint try_ports(const struct policy *policy, const struct attempt *attempt,
+                             struct rule *rule)
+{
+    struct hint first = no_hint;
+
+    for (size_t i = 0; i < rule->ports.count; i++) {
+        const struct port_span *span = &rule->ports.spans[i];
+        const uint32_t points[] = {HTTPS_POINT, span->last, span->first};
+
+        for (size_t k = 0; k < ARRAY_SIZE(points); k++) {
+            if (points[k] < span->first || points[k] > span->last)
+                continue;
+
+            const struct hint hint = try_name_rule(policy, attempt, points[k], rule);
+
+            if (!hint.obstacle)
+                return passes_already(policy, attempt, points[k]) ? no_hint : suggest(rule);
+            first = first.obstacle ? first : hint;
+        }
+    }
+    return first;
+}
+
+/* With the ports that one part of the policy has for the name. No hint if it has none. */
+static struct hint try_ports_of(const struct policy *policy, const struct attempt *attempt,
+                                const struct policy *part)
+{
+    const struct rule *like = lookup_rule(part, attempt->target.name);
+    CLEANUP(rule_clear) struct rule rule = name_rule(policy, attempt);
+
+    if (like && like->kind == RULE_NAME)
+        copy_name_ports(part, like->action, &rule);
+    else if (like)
+        copy_internet_ports(like, &rule);
+    return try_ports(policy, attempt, &rule);
+}
+
+static uint16_t usual_port(const char *asked)
+{
+    static const struct {
+        const char *prefix;
+        uint16_t port;
+    } services[] = {{"_http.", HTTP_PORT},  {"_mongodb.", 27017}, {"_ldap.", 389},
+                    {"_kerberos.", 88},     {"_imaps.", 993},     {"_submission.", 587},
+                    {"_xmpp-client.", 5222}};
+
+    for (size_t i = 0; i < ARRAY_SIZE(services); i++)
+        if (strncmp(asked, services[i].prefix, strlen(services[i].prefix)) == 0)
+            return services[i].port;
+    return HTTPS_PORT;
+}
+
+/* A lookup shows no port. The name's own rules are the best guess, and a ceiling's the last. */
+static struct hint hint_lookup(const struct policy *policy, const struct attempt *attempt,
+                               const char *asked)
+{
+    struct attempt usual = *attempt;
+
+    if (lookup_rule(policy, attempt->target.name))
+        return try_ports_of(policy, attempt, policy);
+    usual.protocol = IPPROTO_TCP;
+    usual.port = usual_port(asked);
+
+    const struct hint hint = hint_connection(policy, &usual);
+
+    for (const struct policy *part = policy->ceiling; part && hint.obstacle == OBSTACLE_CEILING;
+         part = part->ceiling) {
+        const struct hint within = try_ports_of(policy, attempt, part);
+
+        if (within.suggestion)
+            return within;
+    }
+    return hint;
+}
+
+static bool name_rules_know(uint8_t protocol)
+{
+    return !protocol || protocol == IPPROTO_TCP || protocol == IPPROTO_UDP ||
+           protocol == IPPROTO_ICMP || protocol == IPPROTO_ICMPV6;
+}
+
+struct hint hint_for(const struct policy *policy, const struct attempt *given)
+{
+    const bool has_ports = given->protocol == IPPROTO_TCP || given->protocol == IPPROTO_UDP;
+    const char *asked = given->target.name;
+    struct attempt attempt = *given;
+    struct policy_target *target = &attempt.target;
+
+    if (has_ports && (!attempt.port || attempt.port == DNS_PORT))
+        return no_hint;
+    target->name = asked ? policy_strip_srv_prefix(asked) : NULL;
+    if (attempt.needs_address_rule || !name_rules_know(attempt.protocol) ||
+        !hint_is_plain_name(target->name))
+        return attempt.protocol && target->address ? hint_address(policy, &attempt) : no_hint;
+    if (target->address && policy_guard(target->address, target->is_host) == ADDRESS_METADATA &&
+        !decide_point(policy, target, PORT_POINT(attempt.protocol, attempt.port)).allowed)
+        return blocked_by(OBSTACLE_METADATA, POLICY_NO_RULE);
+
+    if (!attempt.protocol || target->name != asked) {
+        const struct policy_decision lookup = decide_lookup(policy, asked);
+
+        if (lookup.reason == REASON_DENY_RULE)
+            return blocked_by(OBSTACLE_DENY_RULE, lookup.rule);
+    }
+    return attempt.protocol ? hint_connection(policy, &attempt)
+                            : hint_lookup(policy, &attempt, asked);
+}
