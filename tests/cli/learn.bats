@@ -59,6 +59,25 @@ allow d.example udp 123
 END
 }
 
+@test "what a person approved or granted is kept, with the ports that were used" {
+    event 'layer: "dns", verdict: "ask", reason: "ask", name: "asked.example"'
+    event 'type: "approval", approved: true, grant: "asked.example tcp 22 upload 1M zone web"'
+    event 'type: "approval", approved: false, grant: "rejected.example tcp 443"'
+    event 'type: "grant", grant: "db.example tcp any private opaque"'
+    event 'name: "db.example", verdict: "allow", reason: "rule", address: "10.1.2.3"'
+    event 'type: "grant", grant: "revoked.example tcp 443"'
+    event 'type: "revoke", grant: "revoked.example tcp 443"'
+    event 'layer: "dns", verdict: "deny", name: "a.wild.example"'
+    event 'type: "grant", grant: "*.wild.example tcp 443"'
+    event 'layer: "dns", verdict: "allow", reason: "rule", name: "a.wild.example"'
+    event 'name: "late.example", verdict: "deny"'
+    event 'type: "grant", grant: "late.example tcp 443"'
+    rules
+    assert_output "$(printf 'allow %s\n' 'a.wild.example tcp 443' 'asked.example tcp 22' \
+        'db.example tcp 443 private opaque' 'late.example tcp 443')"
+    not grep '# allow' learned.policy
+}
+
 @test "lost events are a warning, and a file with no events an error" {
     event 'type: "lost", count: 7'
     run_egressctl learn - <events

@@ -17,10 +17,10 @@ enum learn_doubt {
     LEARN_DOUBT_COUNT,
 };
 
-/* All that went to one destination with the same option and the same doubt. */
+/* All that went to one destination with the same options and the same doubt. */
 struct learn_use {
     char *destination;
-    const char *option; /* "", " private" or " opaque" */
+    unsigned flags; /* of a rule */
     enum learn_doubt doubt;
     json_t *ports;    /* a set of "tcp 443" and the like */
     json_t *programs; /* a set of escaped names */
@@ -34,6 +34,7 @@ struct learn {
     json_t *connected; /* the set of names that a connection was attributed to */
     json_t *shared;    /* for each name, the connections that it may have been the subject of */
     json_t *lookups;   /* for each name, its verdict */
+    json_t *grants;    /* see grants.h */
     uint64_t lost;
 };
 

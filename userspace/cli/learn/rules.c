@@ -2,6 +2,7 @@
 #include "base/alloc.h"
 #include "cli/learn/learn.h"
 #include "policy/normalize.h"
+#include "policy/options.h"
 #include "policy/policy.h"
 #include "policy/presets.h"
 
@@ -26,14 +27,15 @@ static int compare_uses(const void *left, const void *right)
 
     if (a->doubt != b->doubt)
         return a->doubt < b->doubt ? -1 : 1;
-    return order ? order : strcmp(a->option, b->option);
+    return order ? order : (a->flags > b->flags) - (a->flags < b->flags);
 }
 
-/* NULL for a name that DNS admits and a policy does not, such as one that ends in a hyphen. */
+/* NULL if the events hold what no rule can say. */
 static char *rule_of(const struct learn_use *use)
 {
     AUTO_FREE char *normal = NULL;
     struct error error;
+    char options[OPTIONS_TEXT_SIZE];
     const char *port;
     json_t *unused;
     struct text_stream stream;
@@ -42,7 +44,8 @@ static char *rule_of(const struct learn_use *use)
     fputs(use->destination, out);
     json_object_foreach(use->ports, port, unused)
         fprintf(out, " %s", port);
-    fputs(use->option, out);
+    options_format(&(struct rule){.flags = use->flags}, options);
+    fputs(options, out);
 
     AUTO_FREE char *text = text_stream_close(&stream);
     if (policy_normalize_allow(text, &normal, &error) < 0) {
@@ -98,6 +101,7 @@ json_t *learn_rules(const struct learn *learn)
 {
     AUTO_FREE struct learn_use *uses = xcalloc(learn->use_count, sizeof(*uses));
     json_t *rules = json_array();
+    AUTO_JSON json_t *sure = json_object();
     size_t next = 0;
 
     for (size_t i = 0; i < learn->use_count; i++)
@@ -111,9 +115,12 @@ json_t *learn_rules(const struct learn *learn)
         for (; next < learn->use_count && uses[next].doubt == doubt; next++) {
             AUTO_FREE char *rule = rule_of(&uses[next]);
 
-            if (rule)
+            /* What was denied at first, and passed after a grant, is in no doubt. */
+            if (rule && !json_object_get(sure, rule))
                 json_object_set(group, rule, uses[next].programs);
         }
+        if (doubt == LEARN_SURE)
+            json_object_update(sure, group);
         for (const struct preset *preset = presets; doubt == LEARN_SURE && preset->name; preset++)
             apply_preset(preset->name, group, fitting);
         append_group(rules, fitting, doubt);

@@ -1,11 +1,11 @@
 /* From events to the destinations that a workload used. */
 #include "base/alloc.h"
 #include "base/inet.h"
+#include "cli/learn/grants.h"
 #include "cli/learn/learn.h"
-#include "events/describe.h"
 #include "events/record.h"
 #include "events/text.h"
-#include "policy/policy.h"
+#include "policy/hint.h"
 
 #define DEFAULT_PORT "tcp 443"
 #define QUIC_PORT "udp 443"
@@ -17,17 +17,17 @@ static json_t *ensure(json_t **object)
     return *object;
 }
 
-static struct learn_use *use_of(struct learn *learn, const char *destination, const char *option,
+static struct learn_use *use_of(struct learn *learn, const char *destination, unsigned flags,
                                 enum learn_doubt doubt)
 {
-    AUTO_FREE char *identity = xasprintf("%s%s %d", destination, option, doubt);
+    AUTO_FREE char *identity = xasprintf("%s %u %d", destination, flags, doubt);
 
     if (!json_object_get(learn->index, identity)) {
         json_object_set_new(ensure(&learn->index), identity,
                             json_integer((json_int_t)learn->use_count));
         APPEND(
             learn->uses, learn->use_count,
-            (struct learn_use){xstrdup(destination), option, doubt, json_object(), json_object()});
+            (struct learn_use){xstrdup(destination), flags, doubt, json_object(), json_object()});
     }
     return &learn->uses[json_number_at(learn->index, identity)];
 }
@@ -86,6 +86,14 @@ static char *port_of(const json_t *event)
     return xasprintf("%s %lld", json_text(event, "protocol"), port);
 }
 
+static uint32_t point_of(const json_t *event)
+{
+    if (json_has_text(event, "protocol", "icmp"))
+        return PORT_POINT(IPPROTO_ICMP, 0);
+    return PORT_POINT(json_has_text(event, "protocol", "tcp") ? IPPROTO_TCP : IPPROTO_UDP,
+                      json_number_at(event, "port"));
+}
+
 static void add_connection(struct learn *learn, const json_t *event, const char *name)
 {
     const char *text = json_text(event, "address");
@@ -100,31 +108,33 @@ static void add_connection(struct learn *learn, const json_t *event, const char 
     const bool is_private = is_host || has_reason(event, REASON_PRIVATE) ||
                             policy_guard(&address, false) != ADDRESS_PUBLIC;
     const struct inet_text spelled = inet_format(&address);
-    const char *destination = is_host ? "@host" : spelled.text, *option = "";
+    const char *destination = is_host ? "@host" : spelled.text;
+    const bool is_allowed = json_has_text(event, "verdict", "allow");
     enum learn_doubt doubt = doubt_of(event, is_private);
+    unsigned flags = 0;
 
-    if (describe_is_plain_name(name) && !has_reason(event, REASON_RAW_SOCKET)) {
+    if (hint_is_plain_name(name) && !has_reason(event, REASON_RAW_SOCKET)) {
         destination = name;
-        if (has_reason(event, REASON_NO_NAME))
-            option = " opaque";
-        if (is_private)
-            option = *option ? " private opaque" : " private";
+        flags = (has_reason(event, REASON_NO_NAME) ? RULE_FLAG_OPAQUE : 0) |
+                (is_private ? RULE_FLAG_PRIVATE : 0);
         if (doubt == LEARN_SURE && strcmp(port, QUIC_PORT) == 0)
             doubt = LEARN_QUIC;
         json_object_set_new(ensure(&learn->connected), name, json_true());
     }
+    if (is_allowed && learn_use_grant(learn->grants, destination, point_of(event), &flags))
+        doubt = LEARN_SURE;
 
-    const struct learn_use *use = use_of(learn, destination, option, doubt);
+    const struct learn_use *use = use_of(learn, destination, flags, doubt);
     AUTO_FREE char *program = text_escape(json_text(event, "comm"));
 
     json_object_set_new(use->ports, port, json_true());
     if (*program)
         json_object_set_new(use->programs, program, json_true());
     if (doubt == LEARN_QUIC) {
-        const struct learn_use *fallback = use_of(learn, name, "", LEARN_SURE);
+        const struct learn_use *fallback = use_of(learn, name, 0, LEARN_SURE);
 
         json_object_set_new(fallback->ports, DEFAULT_PORT, json_true());
-        json_object_update(fallback->programs, use_of(learn, name, option, doubt)->programs);
+        json_object_update(fallback->programs, use_of(learn, name, flags, doubt)->programs);
     }
 }
 
@@ -136,7 +146,7 @@ static void add_other_names(struct learn *learn, const json_t *event)
     for (size_t i = 0; port && i < json_array_size(names); i++) {
         const char *name = json_string_value(json_array_get(names, i));
 
-        if (!describe_is_plain_name(name))
+        if (!hint_is_plain_name(name))
             continue;
         if (!json_object_get(learn->shared, name))
             json_object_set_new(ensure(&learn->shared), name, json_object());
@@ -148,7 +158,7 @@ static void add_lookup(struct learn *learn, const json_t *event)
 {
     const char *name = json_text(event, "name");
 
-    if (!describe_is_plain_name(name) || policy_strip_srv_prefix(name) != name)
+    if (!hint_is_plain_name(name) || policy_strip_srv_prefix(name) != name)
         return;
 
     enum learn_doubt doubt = doubt_of(event, has_reason(event, REASON_PRIVATE));
@@ -156,7 +166,9 @@ static void add_lookup(struct learn *learn, const json_t *event)
     /* An allowed address is reported once, under one of its names, so this one may be in use. */
     if (doubt == LEARN_SURE && !has_reason(event, REASON_OK))
         doubt = LEARN_UNUSED;
-    if (doubt != LEARN_SURE || !json_object_get(learn->lookups, name))
+
+    /* A name that passes now was approved or granted since, unless its address is what failed. */
+    if (doubt != LEARN_SURE || json_number_at(learn->lookups, name) != LEARN_PRIVATE)
         json_object_set_new(ensure(&learn->lookups), name, json_integer(doubt));
 }
 
@@ -164,6 +176,7 @@ void learn_add(struct learn *learn, const json_t *event)
 {
     if (json_has_text(event, "type", "lost"))
         learn->lost += (uint64_t)json_number_at(event, "count");
+    learn_note_grant(ensure(&learn->grants), event);
     if (!json_has_text(event, "type", "decision") || json_object_get(event, "incidental") ||
         !is_about_rules(event))
         return;
@@ -185,6 +198,16 @@ static bool is_expansion(const struct learn *learn, const char *name)
     return false;
 }
 
+static void add_grant(const char *host, const char *ports, unsigned flags, void *context)
+{
+    struct learn *learn = context;
+
+    /* One with every protocol has no words for its ports, and must not be narrowed by another's. */
+    json_object_set_new(use_of(learn, host, flags, LEARN_SURE)->ports,
+                        *ports ? ports + 1 : "tcp any udp any icmp", json_true());
+    json_object_set_new(ensure(&learn->connected), host, json_true());
+}
+
 void learn_finish(struct learn *learn)
 {
     const char *name, *port;
@@ -196,13 +219,14 @@ void learn_finish(struct learn *learn)
         json_object_foreach(value, port, event)
             add_connection(learn, event, name);
     }
+    learn_visit_unused_grants(learn->grants, add_grant, learn);
     json_object_foreach(learn->lookups, name, value) {
         const enum learn_doubt doubt = (enum learn_doubt)json_integer_value(value);
 
         if (json_object_get(learn->connected, name) || is_expansion(learn, name))
             continue;
         json_object_set_new(
-            use_of(learn, name, doubt == LEARN_PRIVATE ? " private" : "", doubt)->ports,
+            use_of(learn, name, doubt == LEARN_PRIVATE ? RULE_FLAG_PRIVATE : 0, doubt)->ports,
             DEFAULT_PORT, json_true());
     }
 }
@@ -219,5 +243,6 @@ void learn_clear(struct learn *learn)
     json_decref(learn->connected);
     json_decref(learn->shared);
     json_decref(learn->lookups);
+    json_decref(learn->grants);
     *learn = (struct learn){0};
 }
