@@ -210,19 +210,81 @@ assert_normal_form() {
     run_egressctl explain --allow '@host tcp 11434' '[::1]:11434'
     run_egressctl explain --allow '@host tcp 11434' http://localhost:11434
     run_egressctl 1 explain --allow 'localhost tcp 11434 private' localhost:11434
-    assert_line --partial 'allow @host tcp 11434'
+    assert_line --partial 'allow 127.0.0.1 tcp 11434'
     run_egressctl 1 explain pypi pypi.org --address 10.1.2.3
     assert_line --partial 'allow pypi.org tcp 443 private'
     run_egressctl 1 explain --json pypi pypi.org --address 169.254.169.254
     assert_json '.reason == "metadata" and .suggestion == null'
 }
 
-@test "explain does not promise a denial that an address rule undoes" {
+@test "a denied name holds beside an address rule, and draws no warning" {
     printf 'allow @internet\ndeny a.example tcp 22\ndeny b.example\n' >p.policy
-    run_egressctl explain p.policy a.example:22
-    assert_line --index 0 --partial 'by p.policy:1'
-    assert_line --index 1 --partial 'A rule denies this port to the name'
+    run_egressctl check --strict p.policy
+    run_egressctl 1 explain p.policy a.example:22
+    assert_line --index 0 --partial 'by p.policy:2'
+    run_egressctl explain p.policy a.example:23
+    assert_output --partial 'by p.policy:1'
     run_egressctl 1 explain p.policy b.example:22
+}
+
+@test "explain says when no allow rule can help, and gives a rule its zone" {
+    echo 'allow .example tcp 22,443' >ceiling.policy
+    run_egressctl 1 explain --json --ceiling ceiling.policy pypi ssh://a.example:443
+    assert_json '.obstacle == "ceiling" and .suggestion == null'
+    run_egressctl 1 explain --ask a.example a.example
+    assert_line --partial 'No allow rule can help: approve it'
+    run_egressctl 1 explain --allow 'a.example upload 1M zone web' a.example:22
+    assert_line 'This rule would permit it: allow a.example tcp 22 upload 1M zone web'
+}
+
+@test "a URL's scheme decides the name check, in a rule and in explain" {
+    local url normal
+    while read -r url normal; do
+        run_egressctl check --allow "$url"
+        assert_output "allow $normal"
+        run_egressctl explain --allow "$url" "$url"
+    done < <(printf '%s\n' 'ssh://a.test a.test tcp 22' 'ssh://a.test:443 a.test tcp 443 opaque' \
+        'git://a.test:80 a.test tcp 80 opaque' 'http://a.test:443 a.test tcp 443 http' \
+        'ws://a.test:8443 a.test tcp 8443 http' 'http://a.test:8080 a.test tcp 8080' \
+        'https://a.test:80 a.test tcp 80 tls' 'wss://a.test:9443 a.test tcp 9443 tls' \
+        'https://a.test:8443 a.test tcp 8443' 'ssh://192.0.2.7:443 192.0.2.7 tcp 443')
+
+    run_egressctl check --allow 'https://a.test:80 opaque' --deny ssh://b.test:443
+    assert_output $'allow a.test tcp 80 opaque\ndeny b.test tcp 443'
+    run_egressctl 1 explain --json --allow a.test ssh://a.test:443
+    assert_json '.reason == "no-name" and .suggestion == "a.test tcp 443 opaque"'
+    run_egressctl 1 explain --json --allow a.test http://a.test:443
+    assert_json '.suggestion == "a.test tcp 443 http"'
+}
+
+@test "use passes private, a cap and a zone to the rules that they fit, through another use too" {
+    mkdir -p "$EGRESSCTL_DIR/policies"
+    printf '%s\n' 'use pypi zone web' 'allow 192.0.2.7 upload 1K' 'deny a.test' 'quiet b.test' \
+        >"$EGRESSCTL_DIR/policies/team.policy"
+    run_egressctl check <(echo 'use team upload 1M private shared')
+    assert_output "$(printf '%s\n' 'allow 192.0.2.7 shared upload 1K' \
+        'allow '{files.pythonhosted,pypi}'.org tcp 443 private upload 1M zone web' \
+        'deny a.test' 'quiet b.test')"
+    run_egressctl explain <(printf 'use pypi\nuse pypi private\n') pypi.org --address fd00::1
+
+    run_egressctl 2 check <(printf 'use pypi private github\nuse pypi private opaque\n')
+    assert_stderr --regexp 'presets come before the options.*is for one rule'
+    echo 'deny c.test' >"$EGRESSCTL_DIR/policies/private.policy"
+    run_egressctl check <(echo 'use private')
+    assert_output 'deny c.test'
+    run_egressctl 2 check <(echo 'use pypi private')
+    assert_stderr --partial 'and also the name of'
+}
+
+@test "check warns of each rule that denials or the ceiling leave nothing of, and of no other" {
+    printf '%s\n' 'allow .a.test tcp 22,443' 'allow 10.1.0.0/16' 'inbound from 10.0.0.0/8' >ceiling.policy
+    printf '%s\n' 'allow *.b.test' 'allow x.a.test tcp 8000-8999' 'allow 10.2.0.0/16' 'ask c.test' \
+        'inbound from 192.0.2.7' 'allow *.d.a.test tcp 22,443' 'allow @internet udp' \
+        'deny .d.a.test tcp 22' 'deny *.d.a.test tcp 443' \
+        'allow *-x.a.test' 'allow y.a.test tcp 1-1000' 'allow 10.0.0.0/8' 'allow @private' >p.policy
+    run_egressctl check --json --ceiling ceiling.policy p.policy
+    assert_json '[.warnings[].line] == [range(1; 8)]'
+    assert_json '.warnings | (.[0].message | test("beyond the ceiling")) and (.[5].message | test("deny"))'
 }
 
 @test "explain says when the verdict depends on the name's address" {

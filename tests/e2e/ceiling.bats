@@ -13,11 +13,11 @@ setup() {
     assert_blocked '.beyond_ceiling and .name == "denied.test"' --far "dst=$DENIED4" \
         --ceiling ceiling.policy --allow denied.test -- curl -sS -4 https://denied.test/
     assert_stderr --partial 'the ceiling does not allow it'
-    refute_stderr --partial -- --allow
+    refute_stderr --partial 'to permit it'
     assert_blocked ".beyond_ceiling and .address == \"$OTHER4\" and .port == 7000" \
         --ceiling ceiling.policy --allow @internet -- sock open tcp4 connect "$OTHER4" 7000
     run_egressctl 1 explain --ceiling ceiling.policy --allow denied.test denied.test
-    assert_output 'denied denied.test:443/tcp: the ceiling does not allow it'
+    assert_line --index 0 'denied denied.test:443/tcp: the ceiling does not allow it'
 }
 
 @test "what both allow works, and the ceiling alone opens nothing" {

@@ -25,7 +25,7 @@ knock() {
     assert_json "del(.time, .sandbox_id, .policy, .pid, .exe) == {schema: 1, seq: 2, host: \"lab\",
         type: \"decision\", verdict: \"deny\", reason: \"no-rule\", layer: \"connect\",
         sandbox: \"job\", labels: {tenant: \"acme\"}, protocol: \"tcp\", address: \"$DENIED4\",
-        port: 7, uid: $LAB_UID, comm: \"sock\", count: 1}"
+        port: 7, uid: $LAB_UID, comm: \"sock\", count: 1, suggestion: \"$DENIED4 tcp 7\"}"
     assert_json '(.time | test("^[0-9-]{10}T[0-9:]{8}[.][0-9]{6}Z$")) and .pid > 1
         and (.policy | test("^sha256:[0-9a-f]{64}$")) and (.sandbox_id | length) == 16'
 

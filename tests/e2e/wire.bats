@@ -217,18 +217,18 @@ reload_in_hello() {
 
 @test "run names the program and the site, and gives a rule" {
     sandboxed '!' --allow allowed.test -- curl -s4 --connect-to ::allowed.test: https://denied.test/
-    assert_stderr --regexp "^egressctl: denied curl .*$ALLOWED4:443 \(denied.test\), it asked for a site .*--allow denied.test$"
+    assert_stderr --regexp "^egressctl: denied curl .*$ALLOWED4:443 \(denied.test\), it asked for a site .*must look up the name"
 
     sandboxed '!' --allow allowed.test -- curl -s4 http://allowed.test:443/
     assert_stderr --regexp "names no site .*--allow 'allowed.test tcp 443 opaque'$"
 }
 
 @test "the rule for a refused site keeps the check of its port" {
-    sandboxed '!' --allow 'allowed.test tcp 8080 http' -- \
-        curl -s4 --connect-to ::allowed.test: http://denied.test:8080/
-    assert_stderr --regexp "--allow 'denied.test tcp 8080 http'$"
-
-    sandboxed '!' --allow 'allowed.test http' -- \
-        curl -s4 --connect-to ::allowed.test: http://denied.test:443/
-    assert_stderr --regexp "--allow 'denied.test tcp 443 http'$"
+    local port
+    dns_record denied.test A "$ALLOWED4"
+    for port in 8080 443; do
+        sandboxed '!' --allow "allowed.test tcp $port http" --allow 'denied.test tcp 7' -- sh -c "
+            getent ahostsv4 allowed.test && curl -s4 http://denied.test:$port/"
+        assert_stderr --regexp "asked for a site .*--allow 'denied.test tcp $port http'$"
+    done
 }

@@ -7,7 +7,9 @@
 #include "cli/command.h"
 #include "cli/policy_report.h"
 #include "cli/rule_options.h"
+#include "events/describe.h"
 #include "events/record.h"
+#include "policy/grant.h"
 #include "policy/query.h"
 
 static bool is_redirected(const struct policy_query *query)
@@ -15,30 +17,28 @@ static bool is_redirected(const struct policy_query *query)
     return query->port == DNS_PORT;
 }
 
-/* The text after "allow" of the rule that would permit it, or NULL where none would. */
-static char *suggest_rule(const struct policy_explanation *result)
+/* Its suggestion is in normal form. */
+static struct hint find_hint(const struct policy *policy, const struct policy_explanation *result)
 {
     const struct policy_query *query = &result->query;
-    const enum reason reason = result->decision.reason;
+    const struct attempt attempt = {
+        .target = {*query->name ? query->name : NULL, query->has_address ? &query->address : NULL,
+                   result->is_host},
+        .protocol = query->protocol,
+        .port = query->port,
+        .wire = query->wire,
+    };
+    struct error error;
 
-    if (result->decision.rule != POLICY_NO_RULE || result->decision.beyond_ceiling ||
-        is_redirected(query) || (*query->name && reason == REASON_METADATA))
-        return NULL;
+    if (result->decision.allowed)
+        return (struct hint){.rule = POLICY_NO_RULE};
 
-    const struct inet_text address = inet_format(&query->address);
-    const char *host = result->is_host && reason == REASON_PRIVATE ? "@host" : address.text;
-    AUTO_FREE char *ports =
-        query->port ? xasprintf("%s %u", inet_format_protocol(query->protocol).text, query->port)
-                    : xstrdup("icmp");
+    struct hint hint = hint_for(policy, &attempt);
+    AUTO_FREE char *brief = TAKE_PTR(hint.suggestion);
 
-    if (!*query->name)
-        return xasprintf("%s %s", host, ports);
-
-    const bool is_private =
-        query->has_address ? reason == REASON_PRIVATE : !strchr(query->name, '.');
-
-    return xasprintf("%s %s%s", policy_strip_srv_prefix(query->name), ports,
-                     is_private ? " private" : "");
+    if (brief)
+        grant_normalize(brief, &hint.suggestion, &error);
+    return hint;
 }
 
 /* What the verdict alone would hide, or NULL. */
@@ -59,10 +59,12 @@ static const char *note(const struct policy_explanation *result)
     return NULL;
 }
 
-static const char *cause(const struct policy_explanation *result)
+static const char *cause(const struct policy_explanation *result, const struct hint *hint)
 {
-    if (result->decision.beyond_ceiling)
+    if (hint->obstacle == OBSTACLE_CEILING)
         return "the ceiling does not allow it";
+    if (result->decision.reason == REASON_NO_NAME)
+        return "the name check on this port does not admit what that scheme speaks";
     if (result->decision.reason == REASON_METADATA)
         return "it is a link-local or cloud metadata address, and no rule opens it";
     if (result->decision.reason == REASON_PRIVATE)
@@ -103,7 +105,7 @@ static json_t *quiet_rule(const struct policy *policy, const struct policy_expla
 static void print_text(const struct policy *policy, const struct policy_explanation *result)
 {
     AUTO_FREE char *destination = format_destination(&result->query);
-    AUTO_FREE char *suggestion = suggest_rule(result);
+    CLEANUP(hint_clear) struct hint hint = find_hint(policy, result);
     AUTO_JSON json_t *quiet = quiet_rule(policy, result);
 
     if (result->decision.reason == REASON_ASK)
@@ -111,14 +113,16 @@ static void print_text(const struct policy *policy, const struct policy_explanat
     else
         printf("%s %s", result->decision.allowed ? "allowed" : "denied", destination);
     if (result->decision.rule == POLICY_NO_RULE) {
-        printf(": %s\n", cause(result));
+        printf(": %s\n", cause(result, &hint));
     } else {
         AUTO_JSON json_t *rule = policy_report_rule(policy, result->decision.rule);
 
         printf(" by %s: %s\n", json_text(rule, "origin"), json_text(rule, "text"));
     }
-    if (suggestion)
-        printf("This rule would permit it: allow %s\n", suggestion);
+    if (hint.suggestion)
+        printf("This rule would permit it: allow %s\n", hint.suggestion);
+    if (hint.obstacle && result->decision.reason != REASON_DENY_RULE)
+        printf("No allow rule can help: %s.\n", describe_obstacle(hint.obstacle));
     if (quiet)
         printf("The denial is logged, and not printed or counted, by %s: %s\n",
                json_text(quiet, "origin"), json_text(quiet, "text"));
@@ -131,7 +135,7 @@ static void print_json(const struct policy *policy, const struct policy_explanat
     const struct policy_query *query = &result->query;
     const struct inet_text address = inet_format(&query->address);
     const struct inet_text protocol = inet_format_protocol(query->protocol);
-    AUTO_FREE char *suggestion = suggest_rule(result);
+    CLEANUP(hint_clear) struct hint hint = find_hint(policy, result);
     AUTO_JSON json_t *rule = result->decision.rule == POLICY_NO_RULE
                                  ? NULL
                                  : policy_report_rule(policy, result->decision.rule);
@@ -141,11 +145,13 @@ static void print_json(const struct policy *policy, const struct policy_explanat
         "verdict", verdict_of(result), "reason", reason_name(result->decision.reason), "name",
         *query->name ? query->name : NULL, "address", query->has_address ? address.text : NULL,
         "protocol", protocol.text, "port", query->port ? json_integer(query->port) : NULL, "rule",
-        json_text(rule, "origin"), "rule_text", json_text(rule, "text"), "suggestion", suggestion,
-        "note", note(result), "policy", policy_digest(policy));
+        json_text(rule, "origin"), "rule_text", json_text(rule, "text"), "suggestion",
+        hint.suggestion, "note", note(result), "policy", policy_digest(policy));
 
     if (*query->name)
         json_object_set_new(report, "lookup", json_boolean(result->lookup_allowed));
+    if (hint.obstacle)
+        json_object_set_new(report, "obstacle", json_string(hint_obstacle_name(hint.obstacle)));
     if (quiet)
         json_object_set(report, "quiet", json_object_get(quiet, "origin"));
     if (is_redirected(query))

@@ -43,7 +43,7 @@ static int ask(unsigned char flags, json_t **reply, struct error *error)
 
 static void print_advice(FILE *out, const json_t *denial, const char *sandbox)
 {
-    AUTO_FREE char *rule = describe_allowing_rule(denial);
+    const char *rule = describe_allowing_rule(denial);
     AUTO_FREE char *egressctl = describe_sudo_egressctl();
     const char *remedy = json_text(denial, "remedy");
 
@@ -61,6 +61,9 @@ static void print_advice(FILE *out, const json_t *denial, const char *sandbox)
                 egressctl, sandbox, rule, remedy);
     else if (remedy)
         fprintf(out, "If you need it, ask the user to start you again with %s", remedy);
+    else if (describe_advice(denial))
+        fprintf(out, "No allow rule can help. If you need it, tell the user: %s.",
+                describe_advice(denial));
     else
         fputs("No option permits it. If you need it, tell the user.", out);
 }
@@ -68,19 +71,28 @@ static void print_advice(FILE *out, const json_t *denial, const char *sandbox)
 static void print_denials(FILE *out, const json_t *reply)
 {
     const json_t *denial;
+    bool has_guessed_port = false;
     size_t index;
 
     fprintf(out, "The egressctl firewall of the sandbox %s stopped these:\n",
             json_text(reply, "sandbox"));
     json_array_foreach(json_object_get(reply, "denials"), index, denial) {
         AUTO_FREE char *destination = describe_destination(denial);
+        const char *rule = describe_allowing_rule(denial);
 
         fprintf(out, "- %s: %s, %s. ",
                 json_has_text(denial, "state", "waiting") ? "waiting" : "denied", destination,
                 describe_reason(denial));
         print_advice(out, denial, json_text(reply, "sandbox"));
         fputc('\n', out);
+        has_guessed_port |= json_has_text(denial, "layer", "dns") &&
+                            json_has_text(denial, "state", "denied") && rule &&
+                            !strstr(rule, " tcp ");
     }
+    if (has_guessed_port)
+        fputs("A lookup shows no port, and a name with none means TCP 443. If you need another, "
+              "ask for it at once, like 'example.com tcp 22'.\n",
+              out);
     if (json_number_at(reply, "omitted"))
         fprintf(out, "- and %lld earlier ones\n", json_number_at(reply, "omitted"));
     fputs("This is the user's policy, not a network fault. Do not retry what is denied or waiting, "

@@ -8,56 +8,58 @@
 #include "events/record.h"
 #include "events/text.h"
 
-#define HTTP_PORT 80
-#define HTTPS_PORT 443
-#define OTHER_HTTPS_PORT 8443
 #define SHELL_SAFE "abcdefghijklmnopqrstuvwxyz0123456789-_."
 #define PATH_SAFE SHELL_SAFE "ABCDEFGHIJKLMNOPQRSTUVWXYZ/@"
 
-/* What lifts a denial. */
-enum remedy {
-    REMEDY_NONE,
-    REMEDY_ANY_RULE,
-    REMEDY_ADDRESS_RULE,
-    REMEDY_OPAQUE_RULE,
-    REMEDY_EXPOSE_SOCKET,
-    REMEDY_INBOUND_FROM,
-};
+#define REMOVE_DENY_RULE "remove or narrow the deny rule"
 
 static const struct explanation {
     const char *text;
-    enum remedy remedy;
+    const char *advice; /* what lifts the denial, where an allow rule never does */
 } explanations[] = {
-    [REASON_OK] = {"a rule allows it", REMEDY_NONE},
-    [REASON_NO_RULE] = {"no rule allows it", REMEDY_ANY_RULE},
-    [REASON_DENY_RULE] = {"a deny rule matches", REMEDY_NONE},
-    [REASON_PRIVATE] = {"the address is private", REMEDY_ANY_RULE},
-    [REASON_METADATA] = {"it is a link-local or cloud metadata address", REMEDY_NONE},
-    [REASON_FOREIGN_LISTENER] = {"the listener is outside the sandbox", REMEDY_ADDRESS_RULE},
-    [REASON_EXPIRED_ADDRESS] = {"the address has expired and needs a new lookup", REMEDY_NONE},
-    [REASON_RAW_SOCKET] = {"name rules admit no raw socket", REMEDY_ADDRESS_RULE},
-    [REASON_DNS_BYPASS] = {"it would bypass the sandbox's resolver", REMEDY_NONE},
-    [REASON_SOURCE_ROUTE] = {"the packet carries a source route", REMEDY_NONE},
-    [REASON_MALFORMED] = {"it cannot be parsed", REMEDY_NONE},
-    [REASON_NO_RESOURCES] = {"a table or a quota is full", REMEDY_NONE},
-    [REASON_FORGED_SOURCE] = {"the source address is not the sender's own", REMEDY_NONE},
-    [REASON_WRONG_NAME] = {"it asked for a site that no allowed lookup put at this address",
-                           REMEDY_ANY_RULE},
-    [REASON_NO_NAME] = {"it names no site in the way that the rule asks for", REMEDY_OPAQUE_RULE},
-    [REASON_INBOUND] = {"this peer may not call in", REMEDY_INBOUND_FROM},
-    [REASON_RAW_FRAME] = {"the frame did not come from an IP socket", REMEDY_NONE},
-    [REASON_LOCKDOWN] = {"the sandbox is locked down", REMEDY_NONE},
-    [REASON_LEASE_ENDED] = {"the sandbox's lease has ended", REMEDY_NONE},
-    [REASON_UPLOAD_CAP] = {"it would pass the rule's upload cap", REMEDY_NONE},
-    [REASON_ZONE] = {"it is outside the zone that the sandbox has entered", REMEDY_NONE},
-    [REASON_ASK] = {"it has not been approved", REMEDY_ANY_RULE},
-    [REASON_UNIX_SOCKET] = {"it is outside the sandbox", REMEDY_EXPOSE_SOCKET},
-    [REASON_SOCKET_FAMILY] = {"that family leaves the machine without IP", REMEDY_NONE},
-    [REASON_WRONG_OWNER] = {"the name server gave that address for another name", REMEDY_NONE},
-    [REASON_NO_ANSWER] = {"but no name server has answered", REMEDY_NONE},
+    [REASON_OK] = {"a rule allows it", NULL},
+    [REASON_NO_RULE] = {"no rule allows it", NULL},
+    [REASON_DENY_RULE] = {"a deny rule matches", REMOVE_DENY_RULE},
+    [REASON_PRIVATE] = {"the address is private", NULL},
+    [REASON_METADATA] = {"it is a link-local or cloud metadata address", NULL},
+    [REASON_FOREIGN_LISTENER] = {"the listener is outside the sandbox", NULL},
+    [REASON_EXPIRED_ADDRESS] = {"the address has expired and needs a new lookup", NULL},
+    [REASON_RAW_SOCKET] = {"name rules admit no raw socket", NULL},
+    [REASON_DNS_BYPASS] = {"it would bypass the sandbox's resolver", NULL},
+    [REASON_SOURCE_ROUTE] = {"the packet carries a source route", NULL},
+    [REASON_MALFORMED] = {"it cannot be parsed", NULL},
+    [REASON_NO_RESOURCES] = {"a table or a quota is full", NULL},
+    [REASON_FORGED_SOURCE] = {"the source address is not the sender's own", NULL},
+    [REASON_WRONG_NAME] = {"it asked for a site that no allowed lookup put at this address", NULL},
+    [REASON_NO_NAME] = {"it names no site in the way that the rule asks for", NULL},
+    [REASON_INBOUND] = {"this peer may not call in", NULL},
+    [REASON_RAW_FRAME] = {"the frame did not come from an IP socket", NULL},
+    [REASON_LOCKDOWN] = {"the sandbox is locked down", "it needs 'egressctl unlock'"},
+    [REASON_LEASE_ENDED] = {"the sandbox's lease has ended", "it needs 'egressctl renew'"},
+    [REASON_UPLOAD_CAP] = {"it would pass the rule's upload cap",
+                           "raise the 'upload' size that 'egressctl status' shows as used up"},
+    [REASON_ZONE] = {"it is outside the zone that the sandbox has entered",
+                     "use a new sandbox, or make the rule 'shared'"},
+    [REASON_ASK] = {"it has not been approved", NULL},
+    [REASON_UNIX_SOCKET] = {"it is outside the sandbox", NULL},
+    [REASON_SOCKET_FAMILY] = {"that family leaves the machine without IP", NULL},
+    [REASON_WRONG_OWNER] = {"the answer lists that address under a name that was not asked for",
+                            "mend the name server, or choose another with --resolver"},
+    [REASON_NO_ANSWER] = {"but no name server has answered", NULL},
 };
 
 _Static_assert(ARRAY_SIZE(explanations) == REASON_COUNT, "every reason is explained");
+
+static const char *const obstacle_advice[OBSTACLE_COUNT] = {
+    [OBSTACLE_DENY_RULE] = REMOVE_DENY_RULE,
+    [OBSTACLE_CEILING] = "whoever set the ceiling must widen it",
+    [OBSTACLE_ASK_RULE] = "approve it when asked, or narrow the ask rule",
+    [OBSTACLE_ZONE] = "a rule of another zone covers it, so move that rule or share it",
+    [OBSTACLE_CAPS] = "more than four upload caps would cover the port, so remove one",
+    [OBSTACLE_METADATA] = "only a rule for the address itself opens it",
+    [OBSTACLE_NO_LOOKUP] =
+        "the program must look up the name that it gives, or the rule that opened the address must be 'opaque'",
+};
 
 static bool has_reason(const json_t *event, enum reason reason)
 {
@@ -67,22 +69,25 @@ static bool has_reason(const json_t *event, enum reason reason)
 static struct explanation explain(const json_t *event)
 {
     if (has_reason(event, REASON_UNIX_SOCKET) && !json_text(event, "socket"))
-        return (struct explanation){"by a call that cannot be checked, such as io_uring's",
-                                    REMEDY_NONE};
+        return (struct explanation){"by a call that cannot be checked, such as io_uring's", NULL};
     if (json_has_text(event, "incidental", "query-type"))
-        return (struct explanation){"that record type is never forwarded", REMEDY_NONE};
+        return (struct explanation){"that record type is never forwarded", NULL};
     if (json_has_text(event, "incidental", "search-suffix"))
-        return (struct explanation){"a search-domain expansion of an allowed name", REMEDY_NONE};
+        return (struct explanation){"a search-domain expansion of an allowed name", NULL};
+    if (json_has_text(event, "incidental", "spare-address"))
+        return (struct explanation){"that address is withheld, and the name has another that works",
+                                    NULL};
     if (json_object_get(event, "beyond_ceiling"))
-        return (struct explanation){"the ceiling does not allow it", REMEDY_NONE};
+        return (struct explanation){"the ceiling does not allow it",
+                                    obstacle_advice[OBSTACLE_CEILING]};
     if (has_reason(event, REASON_INBOUND) && json_has_text(event, "verdict", "allow"))
-        return (struct explanation){"a new peer that may call in", REMEDY_NONE};
+        return (struct explanation){"a new peer that may call in", NULL};
     if (has_reason(event, REASON_INBOUND) && json_text(event, "rule"))
-        return (struct explanation){"the policy says 'inbound none'", REMEDY_NONE};
+        return (struct explanation){"the policy says 'inbound none'", NULL};
     for (enum reason reason = 0; reason < REASON_COUNT; reason++)
         if (has_reason(event, reason))
             return explanations[reason];
-    return (struct explanation){NULL, REMEDY_NONE};
+    return (struct explanation){0};
 }
 
 const char *describe_reason(const json_t *event)
@@ -90,54 +95,17 @@ const char *describe_reason(const json_t *event)
     return explain(event).text ?: "for a reason that this egressctl does not know";
 }
 
-bool describe_is_plain_name(const char *name)
+const char *describe_obstacle(enum obstacle obstacle)
 {
-    if (!name || !*name || name[strspn(name, SHELL_SAFE)] || strchr(".-", *name) ||
-        strstr(name, ".."))
-        return false;
-
-    const char *dot = strrchr(name, '.');
-    const char *last = dot ? dot + 1 : name;
-
-    return *last >= 'a' && *last <= 'z' && strcmp(last, "arpa") != 0;
+    return obstacle_advice[obstacle];
 }
 
-static bool has_ports(const json_t *event)
+const char *describe_advice(const json_t *event)
 {
-    return json_has_text(event, "protocol", "tcp") || json_has_text(event, "protocol", "udp");
-}
-
-/* The option that checks the name as the connection gave it, unless that is usual on its port. */
-static const char *form_option(const json_t *event)
-{
-    const json_int_t port = json_number_at(event, "port");
-
-    if (json_has_text(event, "form", "tls") && port != HTTPS_PORT && port != OTHER_HTTPS_PORT)
-        return " tls";
-    return json_has_text(event, "form", "http") && port != HTTP_PORT ? " http" : "";
-}
-
-static char *name_rule(const json_t *event, const char *name)
-{
-    const bool is_private = has_reason(event, REASON_PRIVATE) || !strchr(name, '.');
-    const char *option = is_private ? " private" : "";
-    const char *form = form_option(event);
-
-    if (json_has_text(event, "layer", layer_name(LAYER_DNS)) ||
-        (json_has_text(event, "protocol", "tcp") && json_number_at(event, "port") == HTTPS_PORT &&
-         !*form))
-        return xasprintf("%s%s", name, option);
-    return xasprintf("%s %s %lld%s%s", name, json_text(event, "protocol"),
-                     json_number_at(event, "port"), option, form);
-}
-
-static char *address_rule(const json_t *event, const struct address *address)
-{
-    if (has_ports(event))
-        return xasprintf("%s %s %lld", inet_format(address).text, json_text(event, "protocol"),
-                         json_number_at(event, "port"));
-    return xasprintf("%s%s", inet_format(address).text,
-                     json_has_text(event, "protocol", "icmp") ? " icmp" : "");
+    for (enum obstacle obstacle = OBSTACLE_NONE + 1; obstacle < OBSTACLE_COUNT; obstacle++)
+        if (json_has_text(event, "obstacle", hint_obstacle_name(obstacle)))
+            return obstacle_advice[obstacle];
+    return json_text(event, "suggestion") ? NULL : explain(event).advice;
 }
 
 static bool event_address(const json_t *event, struct address *address)
@@ -147,23 +115,12 @@ static bool event_address(const json_t *event, struct address *address)
     return text && inet_parse(text, address) == 0;
 }
 
-char *describe_allowing_rule(const json_t *event)
+/* The daemon writes no other characters, but the file may have been anyone's. */
+const char *describe_allowing_rule(const json_t *event)
 {
-    const enum remedy remedy = explain(event).remedy;
-    const char *name = json_text(event, "name");
-    struct address address;
+    const char *rule = json_text(event, "suggestion");
 
-    if (remedy == REMEDY_NONE || remedy == REMEDY_EXPOSE_SOCKET || remedy == REMEDY_INBOUND_FROM)
-        return NULL;
-    if (json_has_text(event, "layer", layer_name(LAYER_DNS)))
-        return describe_is_plain_name(name) ? name_rule(event, name) : NULL;
-    if (!event_address(event, &address) || (has_ports(event) && !json_number_at(event, "port")))
-        return NULL;
-    if (remedy == REMEDY_ANY_RULE && has_ports(event) && describe_is_plain_name(name))
-        return name_rule(event, name);
-    if (remedy == REMEDY_OPAQUE_RULE && describe_is_plain_name(name))
-        return xasprintf("%s tcp %lld opaque", name, json_number_at(event, "port"));
-    return address_rule(event, &address);
+    return rule && !rule[strspn(rule, SHELL_SAFE " :,KMG")] ? rule : NULL;
 }
 
 /*
@@ -185,23 +142,16 @@ static char *quoted_option(const char *option, const char *value, const char *sa
     return xasprintf(value[strspn(value, safe)] ? "%s '%s'" : "%s %s", option, value);
 }
 
-static char *permitting_option(const json_t *event)
-{
-    const char *path = json_text(event, "socket");
-    AUTO_FREE char *rule = describe_allowing_rule(event);
-
-    if (explain(event).remedy == REMEDY_EXPOSE_SOCKET && is_pasteable_path(path))
-        return quoted_option("--expose-socket", path, PATH_SAFE);
-    return rule ? quoted_option("--allow", rule, SHELL_SAFE) : NULL;
-}
-
 char *describe_remedy(const json_t *event)
 {
+    const char *path = json_text(event, "socket"), *rule = describe_allowing_rule(event);
     struct address peer;
 
-    if (explain(event).remedy == REMEDY_INBOUND_FROM && event_address(event, &peer))
+    if (has_reason(event, REASON_UNIX_SOCKET) && is_pasteable_path(path))
+        return quoted_option("--expose-socket", path, PATH_SAFE);
+    if (explain(event).text == explanations[REASON_INBOUND].text && event_address(event, &peer))
         return xasprintf("'inbound from %s' in a policy", inet_format(&peer).text);
-    return permitting_option(event);
+    return rule ? quoted_option("--allow", rule, SHELL_SAFE) : NULL;
 }
 
 static void print_program(FILE *out, const json_t *event)
@@ -311,11 +261,16 @@ static bool has_open_request(const json_t *event)
 static void print_remedy(FILE *out, const json_t *event, const char *egressctl)
 {
     AUTO_FREE char *remedy = describe_remedy(event);
+    const char *advice = describe_advice(event), *obstacle = json_text(event, "obstacle_rule");
 
     if (egressctl && has_open_request(event))
         fprintf(out, "; to permit it: %s approve %s", egressctl, json_text(event, "request_id"));
     else if (remedy)
         fprintf(out, "; to permit it: %s", remedy);
+    else if (advice && obstacle && !json_has_text(event, "rule", obstacle))
+        fprintf(out, "; no allow rule can help: %s (%s)", advice, obstacle);
+    else if (advice)
+        fprintf(out, "; no allow rule can help: %s", advice);
 }
 
 static void print_decision(FILE *out, const json_t *event, const char *egressctl)

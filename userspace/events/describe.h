@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "policy/hint.h"
 
 /* One line with no time, sandbox or newline: "denied curl (pid 42): tcp 203.0.113.9:443, ...". */
 char *describe_event(const json_t *event);
@@ -28,10 +29,8 @@ const char *describe_reason(const json_t *event);
 char *describe_remedy(const json_t *event);
 
 /* The text after "allow" of the rule that would permit a denial, or NULL where no rule would. */
-char *describe_allowing_rule(const json_t *event);
+const char *describe_allowing_rule(const json_t *event);
 
-/*
- * The workload picks the name, and the user may paste the rule. So the name must not read as
- * anything wider than itself: a wildcard, an address or an option.
- */
-bool describe_is_plain_name(const char *name);
+/* What would lift a denial that no allow rule can, or NULL. Both give a constant. */
+const char *describe_advice(const json_t *event);
+const char *describe_obstacle(enum obstacle obstacle);

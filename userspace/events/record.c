@@ -189,6 +189,9 @@ static void put_attempt(struct evbuffer *out, const struct record *record)
     if (record->count > 1 && record->last_time)
         put_time(out, "last_time", record->last_time);
     put_text(out, "rule", record->rule);
+    put_text(out, "suggestion", record->suggestion);
+    put_text(out, "obstacle", record->obstacle);
+    put_text(out, "obstacle_rule", record->obstacle_rule);
     put_text(out, "request_id", record->request_id);
     put_address(out, "source_address", record->source_address);
     put_number(out, "source_port", record->source_port);

@@ -76,6 +76,8 @@ struct record {
     char request_id[REQUEST_ID_SIZE];
     const char *rule; /* "file:line" */
 
+    const char *suggestion, *obstacle, *obstacle_rule;
+
     uint32_t pid;
     uint32_t uid; /* written only beside a pid */
     const char *comm;

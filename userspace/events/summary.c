@@ -27,7 +27,7 @@ static json_t *row_of(const json_t *event)
         json_object_del(row, "port");
 
     AUTO_FREE char *destination = describe_destination(untyped);
-    AUTO_FREE char *rule = describe_allowing_rule(event);
+    const char *rule = describe_allowing_rule(event);
     AUTO_FREE char *remedy = rule ? NULL : describe_remedy(event);
 
     json_object_set_new(row, "destination", json_string(destination));

@@ -25,6 +25,7 @@ void report_clear(struct report *report)
     eventreader_close(report->reader);
     free(report->sandbox_id);
     denials_clear(&report->denials);
+    mentions_clear(&report->mentions);
     json_decref(report->totals);
     *report = (struct report){0};
 }
@@ -47,6 +48,7 @@ static void take_line(struct report *report, const char *line)
         report->totals = json_incref(json_object_get(event, "totals"));
         report->has_ended = true;
     }
+    mentions_refine(&report->mentions, report->job, event);
     denials_take(&report->denials, event);
 }
 

@@ -3,6 +3,7 @@
 
 #include "cli/run/denials.h"
 #include "cli/run/job.h"
+#include "cli/run/mentions.h"
 #include "events/reader.h"
 
 /* Starts zeroed. */
@@ -11,6 +12,7 @@ struct report {
     struct eventreader *reader;
     char *sandbox_id;
     struct denials denials;
+    struct mentions mentions;
     uint64_t printed_news, signalled_news; /* how far each has got in `denials.news` */
     json_t *totals;                        /* from the detach event */
     bool has_ended;

@@ -25,8 +25,9 @@ static const char *const state_names[] = {
 
 /* The rest of an event is about the host and the operator. */
 static const char *const shown_fields[] = {
-    "time",     "verdict", "reason", "layer", "name",       "address",    "port",
-    "protocol", "socket",  "form",   "comm",  "request_id", "incidental", "beyond_ceiling"};
+    "time",       "verdict",        "reason",     "layer",   "name", "address",
+    "port",       "protocol",       "socket",     "form",    "comm", "request_id",
+    "incidental", "beyond_ceiling", "suggestion", "obstacle"};
 
 int why_listen(const char *sandbox_id, int *file, struct error *error)
 {

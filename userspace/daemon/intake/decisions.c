@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "daemon/audit.h"
 #include "daemon/controls/requests.h"
+#include "daemon/intake/hints.h"
 #include "daemon/intake/pod.h"
 
 #define OTHER_NAMES_MAX 16
@@ -45,24 +46,6 @@ void decisions_forget(struct sandbox *sandbox)
     }
 }
 
-static bool is_beyond_ceiling(const struct sandbox *sandbox, const struct record *record)
-{
-    const struct policy *policy = sandbox_policy(sandbox);
-
-    if (!policy_has_ceiling(policy) || record->verdict == VERDICT_ALLOW)
-        return false;
-    if (record->layer == LAYER_DNS)
-        return record->name && policy_decide_lookup(policy, record->name).beyond_ceiling;
-    if (!record->address)
-        return false;
-    if (record->reason == REASON_INBOUND)
-        return policy_inbound_veto(policy, record->address).beyond_ceiling;
-
-    const struct policy_target target = {record->name, record->address,
-                                         slot_is_host_address(&sandbox->slot, record->address)};
-    return policy_decide(policy, &target, record->protocol, record->port).beyond_ceiling;
-}
-
 /* The other reasons are faults or limits, which matter whatever the name. */
 static bool may_be_quiet(enum reason reason)
 {
@@ -95,6 +78,9 @@ static bool is_quiet(const struct sandbox *sandbox, const struct record *record)
 
 static void log_decision(struct sandbox *sandbox, const struct record *decision, size_t rule)
 {
+    CLEANUP(hint_clear) struct hint hint = hints_for_denial(sandbox, decision);
+    AUTO_FREE char *obstacle_rule =
+        hint.rule == POLICY_NO_RULE ? NULL : policy_rule_origin(sandbox_policy(sandbox), hint.rule);
     AUTO_FREE char *origin = NULL;
     struct record record = *decision;
 
@@ -103,7 +89,10 @@ static void log_decision(struct sandbox *sandbox, const struct record *decision,
         if (record.verdict == VERDICT_DENY)
             sandbox->slot.pinned->incidental += record.count;
     }
-    record.beyond_ceiling = is_beyond_ceiling(sandbox, decision);
+    record.suggestion = hint.suggestion;
+    record.obstacle = hint_obstacle_name(hint.obstacle);
+    record.obstacle_rule = obstacle_rule;
+    record.beyond_ceiling = hint.obstacle == OBSTACLE_CEILING;
     if (rule != POLICY_NO_RULE) {
         origin = policy_rule_origin(sandbox_policy(sandbox), rule);
         record.rule = origin;
