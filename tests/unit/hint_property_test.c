@@ -63,7 +63,8 @@ static struct scene scene_of(unsigned seed)
     scene.text = random_policy_text(&scene.random, MOST_RULES, RANDOM_CONTROLS);
     scene.ceiling = seed % 2 ? random_ceiling(&scene.random) : NULL;
     scene.policy = load(&scene, NULL);
-    assert_non_null(scene.policy);
+    if (!scene.policy)
+        abort();
     return scene;
 }
 

@@ -10,6 +10,7 @@
 #include "policy/group.h"
 #include "policy/spans.h"
 #include "policy/syntax.h"
+#include "policy/trial.h"
 
 /* So that a hint stays a line, and costs little, for a name with thousands of ports. */
 #define MAX_SPANS 32
@@ -50,153 +51,6 @@ bool hint_is_plain_name(const char *name)
     return syntax_name(&scanner, name, name, &rule) == 0;
 }
 
-static struct hint blocked_by(enum obstacle obstacle, size_t rule)
-{
-    return (struct hint){.obstacle = obstacle, .rule = rule};
-}
-
-static const struct rule *own_rule(const struct policy *policy, struct policy_decision decision)
-{
-    size_t number = decision.rule;
-
-    if (number == POLICY_NO_RULE)
-        return NULL;
-
-    const struct policy *part = policy_part_with(policy, &number);
-
-    return &part->rules[number];
-}
-
-static struct port_span span_at(const struct portmap *ports, uint32_t point)
-{
-    const struct port_span *span = portmap_find(ports, point);
-
-    return span ? *span : (struct port_span){.action = ACTION_NONE};
-}
-
-/* What one part of the policy says by itself. */
-static struct port_span span_in(const struct policy *part, const struct policy_target *target,
-                                uint32_t point)
-{
-    struct prefix prefix = {.bits = ADDRESS_BITS};
-    struct ports_question question = {target->name, NULL, target->is_host, &point, 0};
-
-    if (target->address) {
-        prefix.address = *target->address;
-        question.prefix = &prefix;
-    }
-
-    CLEANUP(portmap_clear) struct portmap ports = decide_ports(part, &question);
-
-    return span_at(&ports, point);
-}
-
-static void visit_name_rules(const struct policy *part, const char *name, rule_visitor *visit,
-                             void *context)
-{
-    name_index_visit(&part->names, part->grants ? &part->grants->names : NULL, name, visit,
-                     context);
-}
-
-struct ask_search {
-    uint32_t point;
-    const struct rule *found;
-};
-
-static void find_ask(const struct rule *rule, void *context)
-{
-    struct ask_search *search = context;
-    const struct port_span *span =
-        portmap_find(rule->group ? &rule->group->firsts : &rule->ports, search->point);
-
-    if (span && rule->action == ACTION_ASK && !rule_is_fallback(rule) && !search->found)
-        search->found = rule + span->rule;
-}
-
-/* An `ask` rule holds back the lookup too, whatever address it would give. */
-static size_t overruling_ask(const struct policy *policy, const char *name, uint32_t point,
-                             struct policy_decision own)
-{
-    struct ask_search search = {.point = point};
-
-    if (own.reason == REASON_ASK && !rule_is_fallback(own_rule(policy, own)))
-        return own.rule;
-    if (name && !decide_lookup(policy, name).allowed)
-        visit_name_rules(policy, name, find_ask, &search);
-    return search.found ? (size_t)(search.found - policy->rules) : POLICY_NO_RULE;
-}
-
-static enum obstacle span_obstacle(const struct port_span *span, const struct attempt *attempt)
-{
-    const uint64_t zone = span->conditions.zone;
-
-    if (span->action == ACTION_DENY)
-        return OBSTACLE_CAPS;
-    if (span->action != ACTION_ALLOW || !conditions_admit(&span->conditions, attempt->wire))
-        return OBSTACLE_CEILING;
-    if (zone == ZONE_CONFLICT || (zone && attempt->zone && zone != attempt->zone))
-        return OBSTACLE_ZONE;
-    return OBSTACLE_NONE;
-}
-
-/* What would still stop the attempt at this point if the policy itself opened `span` there. */
-static struct hint try_under_ceilings(const struct policy *policy, const struct attempt *attempt,
-                                      uint32_t point, struct port_span span)
-{
-    const char *name = attempt->target.name;
-    size_t first = policy_rule_count(policy);
-
-    for (const struct policy *part = policy->ceiling; part; part = part->ceiling) {
-        const struct policy_decision limit = decide_point(part, &attempt->target, point);
-        const struct port_span allowed = span_in(part, &attempt->target, point);
-
-        if (limit.reason == REASON_DENY_RULE)
-            return blocked_by(OBSTACLE_CEILING, first + limit.rule);
-        if (!limit.allowed || (name && !decide_lookup(part, name).allowed))
-            return blocked_by(OBSTACLE_CEILING, POLICY_NO_RULE);
-        span = conditions_intersection(&span, &allowed);
-        first += policy_rule_count(part);
-    }
-    if (name && !policy_name_is_in_zone(policy->ceiling, name, attempt->zone))
-        return blocked_by(OBSTACLE_ZONE, POLICY_NO_RULE);
-    return blocked_by(span_obstacle(&span, attempt), POLICY_NO_RULE);
-}
-
-/* What would still stop the attempt at this point if the policy had `rule` too. */
-static struct hint try_rule(const struct policy *policy, const struct attempt *attempt,
-                            uint32_t point, const struct rule *rule)
-{
-    const struct policy_decision own = decide_point(policy, &attempt->target, point);
-    CLEANUP(portmap_clear) struct portmap ports = {0};
-
-    if (own.reason == REASON_DENY_RULE)
-        return blocked_by(OBSTACLE_DENY_RULE, own.rule);
-    spans_append(rule, &ports);
-
-    const struct port_span added = span_at(&ports, point);
-    const struct port_span present = span_in(policy, &attempt->target, point);
-    const struct hint hint =
-        try_under_ceilings(policy, attempt, point, conditions_union(&present, &added));
-    const size_t ask = overruling_ask(policy, attempt->target.name, point, own);
-
-    return hint.obstacle == OBSTACLE_CEILING || ask == POLICY_NO_RULE
-               ? hint
-               : blocked_by(OBSTACLE_ASK_RULE, ask);
-}
-
-static bool passes_already(const struct policy *policy, const struct attempt *attempt,
-                           uint32_t point)
-{
-    const char *name = attempt->target.name;
-    const struct port_span span = span_in(policy, &attempt->target, point);
-
-    if (span.action != ACTION_ALLOW ||
-        (name && (!decide_lookup(policy, name).allowed ||
-                  !policy_name_is_in_zone(policy, name, attempt->zone))))
-        return false;
-    return !try_under_ceilings(policy, attempt, point, span).obstacle;
-}
-
 /* Under zones a rule needs one. `like` is a rule that the name has already, or NULL. */
 static void choose_zone(const struct policy *policy, const struct attempt *attempt,
                         const struct rule *like, struct rule *rule)
@@ -214,9 +68,14 @@ static void choose_zone(const struct policy *policy, const struct attempt *attem
 /* The rule by which the name may be looked up, or would be asked about, or NULL. */
 static const struct rule *lookup_rule(const struct policy *policy, const char *name)
 {
-    const struct rule *rule = name ? own_rule(policy, decide_lookup(policy, name)) : NULL;
+    size_t number = decide_lookup(policy, name).rule;
 
-    return rule && rule->action != ACTION_DENY ? rule : NULL;
+    if (number == POLICY_NO_RULE)
+        return NULL;
+
+    const struct policy *part = policy_part_with(policy, &number);
+
+    return part->rules[number].action == ACTION_DENY ? NULL : &part->rules[number];
 }
 
 static bool is_likely_private(const struct policy *policy, const char *name)
@@ -268,18 +127,18 @@ static struct hint suggest(struct rule *rule)
 static struct hint try_name_rule(const struct policy *policy, const struct attempt *attempt,
                                  uint32_t point, struct rule *rule)
 {
-    struct hint hint = try_rule(policy, attempt, point, rule);
+    struct hint hint = trial_with_rule(policy, attempt, point, rule);
     struct attempt at_private = *attempt;
 
     if (hint.obstacle == OBSTACLE_ZONE && rule->zone) {
         free(TAKE_PTR(rule->zone));
         rule->flags ^= RULE_FLAG_ZONE | RULE_FLAG_SHARED;
-        hint = try_rule(policy, attempt, point, rule);
+        hint = trial_with_rule(policy, attempt, point, rule);
     }
     if (!hint.obstacle || attempt->target.address || !(rule->flags & RULE_FLAG_PRIVATE))
         return hint;
     at_private.target.address = &some_private;
-    return try_rule(policy, &at_private, point, rule).obstacle ? hint : no_hint;
+    return trial_with_rule(policy, &at_private, point, rule).obstacle ? hint : no_hint;
 }
 
 static void add_attempted_port(const struct attempt *attempt, struct rule *rule)
@@ -308,10 +167,10 @@ static struct hint hint_address(const struct policy *policy, const struct attemp
     choose_zone(policy, attempt, NULL, &rule);
 
     /* A lookup brings the denials of its name to the address. */
-    struct hint hint = try_rule(policy, &nameless, point, &rule);
+    struct hint hint = trial_with_rule(policy, &nameless, point, &rule);
     if (!hint.obstacle && attempt->target.name)
-        hint = try_rule(policy, attempt, point, &rule);
-    return hint.obstacle || passes_already(policy, &nameless, point) ? hint : suggest(&rule);
+        hint = trial_with_rule(policy, attempt, point, &rule);
+    return hint.obstacle || trial_passes_as_is(policy, &nameless, point) ? hint : suggest(&rule);
 }
 
 static struct hint hint_connection(const struct policy *policy, const struct attempt *attempt)
@@ -319,7 +178,7 @@ static struct hint hint_connection(const struct policy *policy, const struct att
     const uint32_t point = PORT_POINT(attempt->protocol, attempt->port);
     CLEANUP(rule_clear) struct rule rule = name_rule(policy, attempt);
 
-    if (passes_already(policy, attempt, point))
+    if (trial_passes_as_is(policy, attempt, point))
         return no_hint;
     add_attempted_port(attempt, &rule);
     rule_expect_wire(&rule, attempt->wire);
@@ -385,7 +244,8 @@ static void copy_name_ports(const struct policy *part, enum action action, struc
                                       RULE_FLAG_TLS | RULE_FLAG_HTTP, RULE_FLAG_OPAQUE};
     struct port_search search = {.action = action};
 
-    visit_name_rules(part, rule->name, gather_ports, &search);
+    name_index_visit(&part->names, part->grants ? &part->grants->names : NULL, rule->name,
+                     gather_ports, &search);
 
     CLEANUP(portmap_clear) struct portmap ports = search.ports;
 
@@ -430,7 +290,7 @@ static struct hint try_ports(const struct policy *policy, const struct attempt *
             const struct hint hint = try_name_rule(policy, attempt, points[k], rule);
 
             if (!hint.obstacle)
-                return passes_already(policy, attempt, points[k]) ? no_hint : suggest(rule);
+                return trial_passes_as_is(policy, attempt, points[k]) ? no_hint : suggest(rule);
             first = first.obstacle ? first : hint;
         }
     }
@@ -510,13 +370,13 @@ struct hint hint_for(const struct policy *policy, const struct attempt *given)
         return attempt.protocol && target->address ? hint_address(policy, &attempt) : no_hint;
     if (target->address && policy_guard(target->address, target->is_host) == ADDRESS_METADATA &&
         !decide_point(policy, target, PORT_POINT(attempt.protocol, attempt.port)).allowed)
-        return blocked_by(OBSTACLE_METADATA, POLICY_NO_RULE);
+        return hint_blocked_by(OBSTACLE_METADATA, POLICY_NO_RULE);
 
     if (!attempt.protocol || target->name != asked) {
         const struct policy_decision lookup = decide_lookup(policy, asked);
 
         if (lookup.reason == REASON_DENY_RULE)
-            return blocked_by(OBSTACLE_DENY_RULE, lookup.rule);
+            return hint_blocked_by(OBSTACLE_DENY_RULE, lookup.rule);
     }
     return attempt.protocol ? hint_connection(policy, &attempt)
                             : hint_lookup(policy, &attempt, asked);

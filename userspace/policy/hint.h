@@ -34,7 +34,7 @@ struct hint {
     size_t rule; /* the obstacle, if that is one rule, or else POLICY_NO_RULE */
 };
 
-struct hint hint_for(const struct policy *policy, const struct attempt *attempt);
+struct hint hint_for(const struct policy *policy, const struct attempt *given);
 void hint_clear(struct hint *hint);
 
 /* As events spell it. NULL for OBSTACLE_NONE. */

@@ -11,7 +11,7 @@ static bool is_about_rules(enum reason reason)
 static struct attempt attempt_of(const struct sandbox *sandbox, const struct record *record)
 {
     struct attempt attempt = {
-        .target = {record->name, record->address},
+        .target = {.name = record->name, .address = record->address},
         .protocol = record->protocol,
         .port = record->port,
         .wire = record->reason == REASON_NO_NAME ? WIRE_NAMELESS : WIRE_UNKNOWN,

@@ -1,0 +1,126 @@
+#include "policy/trial.h"
+
+#include "policy/decide.h"
+#include "policy/group.h"
+#include "policy/spans.h"
+
+static struct port_span span_at(const struct portmap *ports, uint32_t point)
+{
+    const struct port_span *span = portmap_find(ports, point);
+
+    return span ? *span : (struct port_span){.action = ACTION_NONE};
+}
+
+/* What one part of the policy says by itself. */
+static struct port_span span_in(const struct policy *part, const struct policy_target *target,
+                                uint32_t point)
+{
+    struct prefix prefix = {.bits = ADDRESS_BITS};
+    struct ports_question question = {target->name, NULL, target->is_host, &point, 0};
+
+    if (target->address) {
+        prefix.address = *target->address;
+        question.prefix = &prefix;
+    }
+
+    CLEANUP(portmap_clear) struct portmap ports = decide_ports(part, &question);
+
+    return span_at(&ports, point);
+}
+
+struct ask_search {
+    uint32_t point;
+    const struct rule *found;
+};
+
+static void find_ask(const struct rule *rule, void *context)
+{
+    struct ask_search *search = context;
+    const struct port_span *span =
+        portmap_find(rule->group ? &rule->group->firsts : &rule->ports, search->point);
+
+    if (span && rule->action == ACTION_ASK && !rule_is_fallback(rule) && !search->found)
+        search->found = rule + span->rule;
+}
+
+/* An `ask` rule holds back the lookup too, whatever address it would give. */
+static size_t overruling_ask(const struct policy *policy, const char *name, uint32_t point,
+                             struct policy_decision own)
+{
+    struct ask_search search = {.point = point};
+
+    if (own.reason == REASON_ASK && !rule_is_fallback(&policy->rules[own.rule]))
+        return own.rule;
+    if (name && !decide_lookup(policy, name).allowed)
+        name_index_visit(&policy->names, NULL, name, find_ask, &search);
+    return search.found ? (size_t)(search.found - policy->rules) : POLICY_NO_RULE;
+}
+
+static enum obstacle span_obstacle(const struct port_span *span, const struct attempt *attempt)
+{
+    const uint64_t zone = span->conditions.zone;
+
+    if (span->action == ACTION_DENY)
+        return OBSTACLE_CAPS;
+    if (span->action != ACTION_ALLOW || !conditions_admit(&span->conditions, attempt->wire))
+        return OBSTACLE_CEILING;
+    if (zone == ZONE_CONFLICT || (zone && attempt->zone && zone != attempt->zone))
+        return OBSTACLE_ZONE;
+    return OBSTACLE_NONE;
+}
+
+/* What would still stop the attempt at this point if the policy itself opened `span` there. */
+static struct hint try_under_ceilings(const struct policy *policy, const struct attempt *attempt,
+                                      uint32_t point, struct port_span span)
+{
+    const char *name = attempt->target.name;
+    size_t first = policy_rule_count(policy);
+
+    for (const struct policy *part = policy->ceiling; part; part = part->ceiling) {
+        const struct policy_decision limit = decide_point(part, &attempt->target, point);
+        const struct port_span allowed = span_in(part, &attempt->target, point);
+
+        if (limit.reason == REASON_DENY_RULE)
+            return hint_blocked_by(OBSTACLE_CEILING, first + limit.rule);
+        if (!limit.allowed || (name && !decide_lookup(part, name).allowed))
+            return hint_blocked_by(OBSTACLE_CEILING, POLICY_NO_RULE);
+        span = conditions_intersection(&span, &allowed);
+        first += policy_rule_count(part);
+    }
+    if (name && !policy_name_is_in_zone(policy->ceiling, name, attempt->zone))
+        return hint_blocked_by(OBSTACLE_ZONE, POLICY_NO_RULE);
+    return hint_blocked_by(span_obstacle(&span, attempt), POLICY_NO_RULE);
+}
+
+struct hint trial_with_rule(const struct policy *policy, const struct attempt *attempt,
+                            uint32_t point, const struct rule *rule)
+{
+    const struct policy_decision own = decide_point(policy, &attempt->target, point);
+    CLEANUP(portmap_clear) struct portmap ports = {0};
+
+    if (own.reason == REASON_DENY_RULE)
+        return hint_blocked_by(OBSTACLE_DENY_RULE, own.rule);
+    spans_append(rule, &ports);
+
+    const struct port_span added = span_at(&ports, point);
+    const struct port_span present = span_in(policy, &attempt->target, point);
+    const struct hint hint =
+        try_under_ceilings(policy, attempt, point, conditions_union(&present, &added));
+    const size_t ask = overruling_ask(policy, attempt->target.name, point, own);
+
+    return hint.obstacle == OBSTACLE_CEILING || ask == POLICY_NO_RULE
+               ? hint
+               : hint_blocked_by(OBSTACLE_ASK_RULE, ask);
+}
+
+bool trial_passes_as_is(const struct policy *policy, const struct attempt *attempt, uint32_t point)
+{
+    const char *name = attempt->target.name;
+    const struct port_span span = span_in(policy, &attempt->target, point);
+
+    if (span.action != ACTION_ALLOW ||
+        (name && (!decide_lookup(policy, name).allowed ||
+                  !policy_name_is_in_zone(policy, name, attempt->zone))))
+        return false;
+    return !try_under_ceilings(policy, attempt, point, span).obstacle;
+}
