@@ -82,7 +82,8 @@ static struct votes ask_names(const struct trial *trial, const struct remote *re
 
     for (size_t k = 0; k < LOOKUPS; k++) {
         const struct lookup *lookup = &trial->lookups[k];
-        const struct policy_target target = {lookup->name, &remote->address, remote->is_host};
+        const struct policy_target target = {lookup->name, &remote->address, remote->is_host,
+                                             false};
 
         if (!lookup->answered || !address_equal(&lookup->remote->address, &to->address))
             continue;
@@ -170,7 +171,7 @@ static void learned_addresses_agree_after_a_reload(struct trial *trial)
 static struct port_span span_of(const struct policy *policy, const char *name,
                                 const struct remote *remote, const struct destination *to)
 {
-    const struct policy_target target = {name, &remote->address, remote->is_host};
+    const struct policy_target target = {name, &remote->address, remote->is_host, false};
     CLEANUP(portmap_clear) struct portmap ports = policy_ports(policy, &target);
     const struct port_span *span = portmap_find(&ports, PORT_POINT(to->protocol, to->port));
 

@@ -125,7 +125,7 @@ static bool table_agrees(const struct policy *policy, struct random *random)
         abort();
     for (unsigned i = 0; i < QUESTIONS; i++) {
         const struct question q = random_question(random);
-        const struct policy_target target = {NULL, &q.to.address, q.is_host};
+        const struct policy_target target = {NULL, &q.to.address, q.is_host, false};
         const struct policy_prefix *entry = longest_match(&table, &q.to.address);
 
         if (!entry || entry->address_class != policy_guard(&q.to.address, false))
@@ -161,7 +161,8 @@ static bool ceiling_narrows(const struct policy *policy, struct random *random)
 
     for (unsigned i = 0; i < QUESTIONS; i++) {
         const struct question q = random_question(random);
-        const struct policy_target target = {i % 2 ? q.name : NULL, &q.to.address, q.is_host};
+        const struct policy_target target = {i % 2 ? q.name : NULL, &q.to.address, q.is_host,
+                                             false};
         CLEANUP(portmap_clear) struct portmap ports = policy_ports(both, &target);
         const bool allowed = policy_decide(both, &target, q.to.protocol, q.to.port).allowed;
         const bool by_each = policy_decide(policy, &target, q.to.protocol, q.to.port).allowed &&
@@ -195,7 +196,8 @@ static bool ports_agree(const struct policy *policy, struct random *random)
 {
     for (unsigned i = 0; i < QUESTIONS; i++) {
         const struct question q = random_question(random);
-        const struct policy_target target = {q.name, i % 4 ? &q.to.address : NULL, q.is_host};
+        const struct policy_target target = {q.name, i % 4 ? &q.to.address : NULL, q.is_host,
+                                             false};
         CLEANUP(portmap_clear) struct portmap ports = policy_ports(policy, &target);
 
         if (!is_canonical(&ports) ||
@@ -284,7 +286,7 @@ static bool reference_agrees(const struct policy *policy, struct random *random)
 {
     for (unsigned i = 0; i < QUESTIONS; i++) {
         const struct question q = random_question(random);
-        const struct policy_target target = {q.name, &q.to.address, q.is_host};
+        const struct policy_target target = {q.name, &q.to.address, q.is_host, false};
         const struct policy_decision decision =
             policy_decide(policy, &target, q.to.protocol, q.to.port);
 
@@ -357,7 +359,7 @@ static bool overlay_agrees(const struct policy *policy, struct random *random)
         const struct policy_prefix *entry = longest_match(table, &q.to.address);
         const struct portmap *ports =
             &table->portmaps[q.is_host ? entry->host_ports : entry->ports];
-        const struct policy_target target = {q.name, &q.to.address, q.is_host};
+        const struct policy_target target = {q.name, &q.to.address, q.is_host, false};
 
         if (policy_decide(granted, &target, q.to.protocol, q.to.port).allowed &&
             naive_decide_granted(granted, base->ceiling, &q) != ACTION_ALLOW)

@@ -38,7 +38,7 @@ static void check_examples(const struct example *examples, size_t count)
 
         const struct policy_target target = {*query.name ? query.name : NULL,
                                              query.has_address ? &query.address : NULL,
-                                             example->is_host};
+                                             example->is_host, false};
         const struct policy_decision got =
             policy_decide(policy, &target, query.protocol, query.port);
 

@@ -34,6 +34,7 @@ const struct field api_resume_fields[] = {
     FIELD("container", field_text, struct api_resume, container),
     FIELD("docker_started", field_text, struct api_resume, docker_started),
     FIELD("docker_name", field_text, struct api_resume, docker_name),
+    HOSTS_FIELD(struct api_resume, hosts),
     FIELD("gap_ms", field_count, struct api_resume, gap_ms),
     {0},
 };

@@ -34,7 +34,8 @@ struct api_resume {
     char *cgroup, *netns;
     char *workload, *container; /* if it was made again */
     char *docker_name, *docker_started;
-    uint32_t gap_ms; /* how long it ran unfiltered, if it did */
+    struct hosts hosts; /* of a container */
+    uint32_t gap_ms;    /* how long it ran unfiltered, if it did */
 };
 
 /* POST /v1/sandboxes/NAME/gaps: its workload has run, or runs, and could not be enforced */

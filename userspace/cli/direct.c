@@ -116,7 +116,8 @@ static int rebuild(const struct stored_sandbox *sandbox, const struct slot *slot
 
     int result = generation_prepare(slot, base, active.table, &grants, active.audit, &next, error);
     if (result == 0)
-        result = leftovers_inherit(live, slot, &next, error);
+        result = generation_add_hosts(slot, &next, &sandbox->state.hosts, error)
+                     ?: leftovers_inherit(live, slot, &next, error);
     leftovers_free(live, false);
     if (result == 0 && !generation_publish(slot, &next, &active))
         return error_set(error, -EAGAIN, "the daemon is at work on that sandbox");

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/dns_name.h"
 #include "base/inet.h"
 #include "base/interfaces.h"
 #include "cli/command.h"
@@ -10,6 +11,7 @@
 #include "events/describe.h"
 #include "events/record.h"
 #include "policy/grant.h"
+#include "policy/hosts.h"
 #include "policy/query.h"
 
 static bool is_redirected(const struct policy_query *query)
@@ -23,7 +25,7 @@ static struct hint find_hint(const struct policy *policy, const struct policy_ex
     const struct policy_query *query = &result->query;
     const struct attempt attempt = {
         .target = {*query->name ? query->name : NULL, query->has_address ? &query->address : NULL,
-                   result->is_host},
+                   result->is_host, result->in_hosts},
         .protocol = query->protocol,
         .port = query->port,
         .wire = query->wire,
@@ -54,6 +56,8 @@ static const char *note(const struct policy_explanation *result)
         return "No allow rule overrides a deny rule: remove or narrow that one.";
     if (result->decision.reason == REASON_METADATA)
         return "Only an address rule opens these, and a metadata service can hand out the host's credentials.";
+    if (result->in_hosts && !result->is_host)
+        return "The name is in " HOSTS_PATH ", so programs send no lookup for it.";
     if (result->is_host && !result->decision.allowed)
         return "A sandbox needs no rule to reach its own listeners.";
     return NULL;
@@ -70,7 +74,7 @@ static const char *cause(const struct policy_explanation *result, const struct h
     if (result->decision.reason == REASON_PRIVATE)
         return result->is_host ? "it is one of this host's addresses, and no rule opens it"
                                : "it is a private address, and no rule opens it";
-    if (*result->query.name && !result->lookup_allowed)
+    if (*result->query.name && !result->lookup_allowed && !result->in_hosts)
         return "no rule allows the name, so it is not looked up";
     return "no rule allows it";
 }
@@ -175,6 +179,22 @@ static int parse_destination(const char *text, const char *address, struct polic
     return EXIT_DONE;
 }
 
+/* The entries that a sandbox on this host would get. */
+static struct hosts read_hosts(const struct policy *policy, const struct policy_query *query)
+{
+    struct hosts hosts = {0};
+    struct stat status;
+
+    if (hosts_read(HOSTS_PATH, &hosts, &status) == 0 && !hosts_file_is_roots(&status))
+        hosts_clear(&hosts);
+    policy_trim_hosts(policy, &hosts);
+    policy_add_localhost(policy, &hosts);
+    /* Denied or not, such a name is loopback. */
+    if (dns_name_is_localhost(query->name))
+        hosts_add(&hosts, query->name, "127.0.0.1");
+    return hosts;
+}
+
 static int explain(const struct policy_sources *sources, const struct policy_query *query,
                    bool as_json)
 {
@@ -183,8 +203,9 @@ static int explain(const struct policy_sources *sources, const struct policy_que
     if (policy_report_load(sources, as_json, &policy) < 0)
         return EXIT_USAGE;
 
-    const bool is_host = query->has_address && interfaces_have(&query->address);
-    const struct policy_explanation result = policy_explain(policy, query, is_host);
+    CLEANUP(hosts_clear) struct hosts hosts = read_hosts(policy, query);
+    const struct policy_explanation result =
+        policy_explain_with_hosts(policy, query, &hosts, interfaces_have);
 
     if (as_json)
         print_json(policy, &result);
@@ -242,7 +263,8 @@ const struct command command_explain = {
         "Usage: egressctl explain [OPTIONS] POLICY... DEST\n"
         "\n"
         "Says whether DEST is allowed and by which line, or else which rule would allow it.\n"
-        "Needs no root and sends nothing: a name is taken to have a public address.\n"
+        "Needs no root and sends nothing: a name is taken to have a public address, unless\n"
+        "it is in /etc/hosts.\n"
         "\n"
         "DEST is HOST[:PORT][/tcp|/udp], HOST/icmp or a URL. The default is port 443 over TCP.\n"
         "An IPv6 address with a port goes in brackets.\n"

@@ -15,6 +15,7 @@
 #include "platform/docker/container.h"
 #include "platform/oci/call.h"
 #include "platform/oci/oci.h"
+#include "policy/hosts.h"
 
 #define POLICY_VARIABLE "EGRESSCTL_POLICY"
 #define POLICY_NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
@@ -177,6 +178,38 @@ static void describe(struct sandbox_config *config, const struct container *cont
         config->docker_socket = xstrdup(socket);
 }
 
+/*
+ * Docker and Podman write a container's own hosts file afresh for each start, in a directory that
+ * is named for it. Any other may hold what a workload wrote, unless it is the host's, read-only.
+ */
+static bool is_operators(const json_t *mount, const char *id)
+{
+    AUTO_FREE char *directory = xasprintf("containers/%s/", id);
+    const char *source = json_text(mount, "source");
+    const json_t *option;
+    size_t index;
+
+    json_array_foreach(json_object_get(mount, "options"), index, option)
+        if (string_equal(json_string_value(option), "ro") && strcmp(source, HOSTS_PATH) == 0)
+            return true;
+    return docker_is_id(id) && strstr(source, directory);
+}
+
+static void read_hosts(struct sandbox_config *config, const struct container *container,
+                       const char *id)
+{
+    const json_t *mount, *last = NULL;
+    size_t index;
+
+    json_array_foreach(json_object_get(container->config, "mounts"), index, mount)
+        if (json_has_text(mount, "destination", HOSTS_PATH) && json_text(mount, "source"))
+            last = mount;
+    string_set(&config->hosts_file, json_text(last, "source"));
+    if (last && is_operators(last, id))
+        hosts_read(config->hosts_file, &config->hosts, NULL);
+    policy_trim_hosts(container->policy, &config->hosts);
+}
+
 static int enforce(struct sandbox_options *options, const char *id, pid_t pid, const char *bundle,
                    struct error *error)
 {
@@ -191,6 +224,7 @@ static int enforce(struct sandbox_options *options, const char *id, pid_t pid, c
     if (result < 0)
         return result;
     describe(&options->config, &container, id, bundle);
+    read_hosts(&options->config, &container, id);
 
     CLEANUP(api_attach_clear)
     struct api_attach request =

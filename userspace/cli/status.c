@@ -108,6 +108,8 @@ static void print_status(const json_t *status)
     print_section("Decisions by reason", reasons, (const char *[]){"count", "reason", NULL});
     print_section("Decisions by rule", json_object_get(status, "rules"),
                   (const char *[]){"count", "rule", "origin", NULL});
+    print_section("From the hosts file", json_object_get(status, "hosts"),
+                  (const char *[]){"name", "address", NULL});
     print_section("Learned addresses, with seconds left", json_object_get(status, "learned"),
                   (const char *[]){"name", "address", "expires_in", NULL});
 }

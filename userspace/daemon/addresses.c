@@ -67,7 +67,7 @@ static int note_connections(struct sandbox *sandbox)
     const int result = sandbox->backend->ops->list(sandbox->backend, now, &sockets);
 
     for (struct learned_pair *pair = learned->pairs; pair; pair = pair->hh.next)
-        pair->is_in_use = false;
+        pair->is_in_use = pair->in_hosts;
     for (size_t i = 0; i < sockets.count; i++, task_yield()) {
         const struct conn_state *conn = &sockets.items[i].state.conn;
         const struct destination to = connections_destination(&sockets.items[i]);
@@ -168,12 +168,19 @@ static void evict(struct sandbox *sandbox)
     start_eviction(sandbox);
 }
 
+static bool needs_renewal(const struct sandbox *sandbox, const struct address *address)
+{
+    const uint64_t expiry = addresses_expiry(sandbox, address);
+
+    return expiry > clock_ns(CLOCK_BOOTTIME) && expiry != FOREVER;
+}
+
 static void renew(struct sandbox *sandbox)
 {
     const struct learned_address *entry = sandbox->generation.learned.addresses;
 
     note_connections(sandbox);
-    while (entry && addresses_expiry(sandbox, &entry->address) <= clock_ns(CLOCK_BOOTTIME)) {
+    while (entry && !needs_renewal(sandbox, &entry->address)) {
         task_yield();
         entry = entry->hh.next;
     }
@@ -256,7 +263,7 @@ void addresses_close(struct sandbox *held, const struct address *address,
     for (struct learned_pair *next = entry->pairs; next;) {
         struct learned_pair *pair = TAKE(next, next->next);
 
-        if (keep(pair->name->text, context))
+        if (pair->in_hosts || keep(pair->name->text, context))
             continue;
         learned_remove(&sandbox->generation.learned, pair);
         has_dropped = true;

@@ -5,6 +5,7 @@
 #include "daemon/audit.h"
 #include "daemon/controls/controls.h"
 #include "daemon/controls/halt.h"
+#include "daemon/hosts.h"
 #include "daemon/intake/decisions.h"
 #include "daemon/lifecycle.h"
 #include "daemon/persist.h"
@@ -60,6 +61,9 @@ static int enforce(struct sandbox *sandbox, struct generation *first, const stru
     result = backend->ops->open(backend, error);
     if (result < 0)
         return result;
+    result = generation_add_hosts(&sandbox->slot, first, &sandbox->state.hosts, error);
+    if (result < 0 && !plan->must_hold)
+        return result;
     result = prefetch_learn(&plan->prefetch, &sandbox->slot, first);
     if (result < 0)
         return error_errno(error, result, "cannot write the addresses of the allowed names");
@@ -70,7 +74,8 @@ static int enforce(struct sandbox *sandbox, struct generation *first, const stru
     return result;
 }
 
-static int start(struct sandbox *sandbox, const struct plan *plan, struct error *error)
+static int start(struct sandbox *sandbox, const struct plan *plan, struct strings *warnings,
+                 struct error *error)
 {
     CLEANUP(generation_clear) struct generation first = {0};
     int result = slot_claim(sandbox->slot.tables, NULL, &sandbox->slot, error);
@@ -87,6 +92,7 @@ static int start(struct sandbox *sandbox, const struct plan *plan, struct error 
                                 sandbox->config.audit, &first, error);
     if (result < 0)
         return result;
+    hosts_take(sandbox, warnings);
     task_lock(&lifecycle_targets);
     result = enforce(sandbox, &first, plan, error);
     task_unlock(&lifecycle_targets);
@@ -185,7 +191,7 @@ static int carry_out(struct plan *plan, struct attached *attached, struct error 
         inherit_damage(sandbox, plan->last);
     controls_init(sandbox);
 
-    result = start(sandbox, plan, error);
+    result = start(sandbox, plan, &attached->warnings, error);
     if (result < 0) {
         if (sandbox->backend)
             lifecycle_dismantle(sandbox, false);
@@ -308,6 +314,7 @@ int attach_again(struct sandbox *last, const struct api_resume *request, struct 
 
     string_set(&plan.config.cgroup, request->cgroup);
     string_set(&plan.config.netns, request->netns);
+    plan.config.hosts = hosts_copy(&request->hosts);
     replace(&plan.config.workload, request->workload);
     replace(&plan.config.container, request->container);
     replace(&plan.config.docker_name, request->docker_name);

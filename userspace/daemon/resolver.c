@@ -45,6 +45,15 @@ static bool is_host(void *context, const struct address *address)
     return slot_is_host_address(&sandbox->slot, address);
 }
 
+static bool in_hosts(void *context, const char *name, const struct address *address)
+{
+    const struct sandbox *sandbox = context;
+    const struct learned_pair *pair =
+        learned_find_named(&sandbox->generation.learned, address, name);
+
+    return pair && pair->in_hosts;
+}
+
 static int learn(void *sandbox, const char *name, const char *origin, const struct address *address,
                  uint32_t ttl)
 {
@@ -102,6 +111,7 @@ int resolver_serve(void *context, const struct dns_listeners *listeners, const c
     struct sandbox *sandbox = context;
     const struct lookups_owner owner = {.context = sandbox,
                                         .is_host = is_host,
+                                        .in_hosts = in_hosts,
                                         .learn = learn,
                                         .learned_name = learned_name,
                                         .report = report,

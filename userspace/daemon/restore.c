@@ -163,6 +163,8 @@ static int build(struct sandbox *sandbox, const struct job *job, struct generati
         generation_prepare(&sandbox->slot, sandbox->policy->policy, sandbox->policy->table.id,
                            &grants, sandbox->config.audit, next, error);
 
+    if (result == 0 && generation_add_hosts(&sandbox->slot, next, &sandbox->state.hosts, error) < 0)
+        log_message("%s: %s", sandbox->config.name, error->text);
     /* A failure here costs only lookups. */
     if (result == 0 && job->has_old_slot &&
         leftovers_inherit(restore.leftovers, &sandbox->slot, next, error) < 0)

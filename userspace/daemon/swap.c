@@ -1,6 +1,7 @@
 #include "daemon/swap.h"
 
 #include "base/clock.h"
+#include "daemon/hosts.h"
 #include "daemon/intake/intake.h"
 #include "daemon/persist.h"
 #include "daemon/resolver.h"
@@ -55,13 +56,16 @@ static int prepare(struct sandbox *sandbox, const struct swap *swap, struct gene
         result = generation_prepare(&sandbox->slot, shared->policy, shared->table.id,
                                     &(struct grants){0}, audit, next, error);
     }
+    if (result == 0 && !swap->must_hold)
+        hosts_refresh(sandbox, next->policy);
     /* What the old policy decided is logged under its digest. */
     intake_drain(sandbox);
     if (sandbox->lookups)
         lookups_pause(sandbox->lookups);
     if (result < 0)
         return result;
-    result = generation_inherit(&sandbox->slot, next, &sandbox->generation.learned, error);
+    result = generation_add_hosts(&sandbox->slot, next, &sandbox->state.hosts, error)
+                 ?: generation_inherit(&sandbox->slot, next, &sandbox->generation.learned, error);
     if (result < 0 && swap->must_hold)
         log_message("%s: %s; some need a new lookup", sandbox->config.name, error->text);
     return swap->must_hold ? 0 : result;

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <linux/magic.h>
 #include <poll.h>
 #include <string.h>
@@ -10,12 +11,15 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/file.h"
+#include "base/process.h"
 #include "datapath/host.h"
 
 #define DIRECTORY_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
 #define FILEID_KERNFS 0xfe
 #define KILL_WAIT_MS 200
+#define UIDS_OF_A_PROCESS 4
 #define MAX_CENSUS 1024 /* processes, so that a fork bomb cannot stall the daemon */
 
 int cgroup_open(const char *path, struct error *error)
@@ -132,9 +136,34 @@ pid_t cgroup_any_process(int cgroup)
 struct census {
     uint64_t capabilities;
     size_t processes;
+    bool has_root;
+    uint64_t first_start; /* in clock ticks */
 };
 
-static int count_capabilities(int cgroup, void *context)
+static void count_process(struct census *census, const char *pid)
+{
+    AUTO_FREE char *path = xasprintf("/proc/%s/status", pid);
+    AUTO_FREE char *status = NULL;
+
+    if (file_read_at(AT_FDCWD, path, SIZE_MAX, &status, NULL) < 0)
+        return;
+
+    const char *capabilities = strstr(status, "\nCapPrm:");
+    char *uids = strstr(status, "\nUid:");
+    const uint64_t start = process_start_time((pid_t)strtol(pid, NULL, 10));
+
+    if (!capabilities || !uids)
+        return;
+    census->processes++;
+    census->capabilities |= strtoull(capabilities + strlen("\nCapPrm:"), NULL, 16);
+    if (start && (!census->first_start || start < census->first_start))
+        census->first_start = start;
+    uids += strlen("\nUid:");
+    for (int i = 0; i < UIDS_OF_A_PROCESS; i++)
+        census->has_root |= strtoul(uids, &uids, 10) == 0;
+}
+
+static int count_processes(int cgroup, void *context)
 {
     struct census *census = context;
     AUTO_FREE char *pids = NULL;
@@ -142,15 +171,8 @@ static int count_capabilities(int cgroup, void *context)
     if (file_read_at(cgroup, "cgroup.procs", SIZE_MAX, &pids, NULL) < 0)
         return 0;
     for (char *rest = pids, *pid; (pid = strsep(&rest, "\n")) && *pid;) {
-        AUTO_FREE char *path = xasprintf("/proc/%s/status", pid);
-        AUTO_FREE char *status = NULL;
-        const char *line = file_read_at(AT_FDCWD, path, SIZE_MAX, &status, NULL) == 0
-                               ? strstr(status, "\nCapPrm:")
-                               : NULL;
-
-        if (line)
-            census->capabilities |= strtoull(line + strlen("\nCapPrm:"), NULL, 16);
-        if (line && ++census->processes == MAX_CENSUS)
+        count_process(census, pid);
+        if (census->processes == MAX_CENSUS)
             return 1;
     }
     return 0;
@@ -160,9 +182,21 @@ bool cgroup_capabilities(int cgroup, uint64_t *held)
 {
     struct census census = {0};
 
-    cgroup_walk(cgroup, count_capabilities, &census);
+    cgroup_walk(cgroup, count_processes, &census);
     *held = census.capabilities;
     return census.processes > 0;
+}
+
+uint64_t cgroup_root_since(int cgroup)
+{
+    const uint64_t as_good = 1U << CAP_CHOWN | 1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER |
+                             1U << CAP_SETUID | 1U << CAP_SYS_ADMIN;
+    struct census census = {0};
+
+    cgroup_walk(cgroup, count_processes, &census);
+    if (!census.has_root && !(census.capabilities & as_good) && census.processes < MAX_CENSUS)
+        return 0;
+    return census.first_start * (NS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
 }
 
 static bool is_populated(int events)

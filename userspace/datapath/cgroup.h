@@ -26,5 +26,8 @@ pid_t cgroup_any_process(int cgroup);
 /* The union of its processes' permitted capabilities. False when it has no process. */
 bool cgroup_capabilities(int cgroup, uint64_t *held);
 
+/* When its oldest process began, on the boot-time clock, if any of them is root. Otherwise 0. */
+uint64_t cgroup_root_since(int cgroup);
+
 /* Kills its processes and removes it, with all below it. -EBUSY while one is slow to die. */
 int cgroup_destroy(int cgroup);

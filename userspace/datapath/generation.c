@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/task.h"
 #include "policy/grant.h"
+#include "policy/hosts.h"
 
 static int compile(const struct policy *base, const struct grants *grants, struct policy **policy,
                    struct policy_table *overlay, struct error *error)
@@ -42,6 +43,7 @@ int generation_prepare(const struct slot *slot, const struct policy *base, uint3
 static void add_names(struct learned_names *into, const struct learned_names *more)
 {
     into->is_alias = into->is_alias && more->is_alias;
+    into->in_hosts = into->in_hosts || more->in_hosts;
     for (size_t i = 0; i < more->origin_count; i++) {
         size_t place = 0;
 
@@ -53,18 +55,27 @@ static void add_names(struct learned_names *into, const struct learned_names *mo
     }
 }
 
-static struct portmap ports_of(const struct policy *policy, const struct learned_names *names,
-                               const struct policy_target *target)
+static struct portmap own_ports(const struct slot *slot, const struct policy *policy,
+                                const struct policy_target *target)
 {
-    struct portmap own =
-        names->is_alias ? (struct portmap){0} : policy_answer_ports(policy, target);
+    return target->in_hosts
+               ? policy_hosts_ports(policy, target, slot_is_local_address(slot, target->address))
+               : policy_answer_ports(policy, target);
+}
+
+static struct portmap ports_of(const struct slot *slot, const struct policy *policy,
+                               const struct learned_names *names, const struct address *address)
+{
+    const struct policy_target target = {names->name, address, slot_is_host_address(slot, address),
+                                         names->in_hosts};
+    struct portmap own = names->is_alias ? (struct portmap){0} : own_ports(slot, policy, &target);
     struct portmap all = {0};
 
     if (!names->origin_count)
         return own;
     for (size_t i = 0; i < names->origin_count; i++) {
         CLEANUP(portmap_clear)
-        struct portmap lent = policy_alias_ports(policy, target, names->origins[i]);
+        struct portmap lent = policy_alias_ports(policy, &target, names->origins[i]);
 
         portmap_add_allowed(&all, &lent);
     }
@@ -78,20 +89,23 @@ int generation_learn_names(const struct slot *slot, struct generation *generatio
                            struct learned_names names, const struct address *address,
                            struct learned_times times)
 {
-    const struct policy_target target = {names.name, address, slot_is_host_address(slot, address)};
     const struct learned_pair *known =
         learned_find_named(&generation->learned, address, names.name);
 
+    /* Inherited from an entry of the hosts file, which may be gone by now. */
+    if (times.expires_ns == FOREVER && !names.in_hosts)
+        times.expires_ns = 0;
     if (known) {
         const struct learned_names more = TAKE(names, learned_names_of(known));
 
         add_names(&names, &more);
     }
 
-    CLEANUP(portmap_clear) struct portmap ports = ports_of(generation->policy, &names, &target);
+    CLEANUP(portmap_clear)
+    struct portmap ports = ports_of(slot, generation->policy, &names, address);
 
     /* Under audit, a pair that opens no port still puts its name into events. */
-    if (!ports.count && !generation->active.audit)
+    if (!ports.count && (!generation->active.audit || names.in_hosts))
         return 0;
     return learned_add(&generation->learned, &names, address, &ports, times);
 }
@@ -103,6 +117,32 @@ int generation_learn(const struct slot *slot, struct generation *generation, con
                                   times);
 }
 
+static int add_entries(const struct slot *slot, struct generation *next, const struct hosts *hosts)
+{
+    int result = 0;
+
+    /* From the last, since events name an address by its latest name. */
+    for (size_t i = hosts->count; result == 0 && i-- > 0; task_yield())
+        result = generation_learn_names(
+            slot, next, (struct learned_names){.name = hosts->items[i].name, .in_hosts = true},
+            &hosts->items[i].address, (struct learned_times){.expires_ns = FOREVER});
+    return result;
+}
+
+int generation_add_hosts(const struct slot *slot, struct generation *next,
+                         const struct hosts *hosts, struct error *error)
+{
+    CLEANUP(hosts_clear) struct hosts built_in = {0};
+
+    /* A guest's loopback is not on its link. */
+    if (!(slot->pinned->target_id & TARGET_INTERFACE))
+        policy_add_localhost(next->policy, &built_in);
+
+    const int result = add_entries(slot, next, hosts) ?: add_entries(slot, next, &built_in);
+
+    return result < 0 ? error_errno(error, result, "cannot write the hosts file's addresses") : 0;
+}
+
 static int inherit_address(const struct slot *slot, struct generation *next,
                            const struct learned_address *entry, struct learned_times times)
 {
@@ -110,8 +150,11 @@ static int inherit_address(const struct slot *slot, struct generation *next,
 
     /* From the oldest, which is the last. */
     for (const struct learned_pair *pair = entry->pairs->prev; result == 0; pair = pair->prev) {
+        struct learned_names names = learned_names_of(pair);
+
+        names.in_hosts = false;
         times.learned_ns = pair->learned_ns;
-        result = generation_learn_names(slot, next, learned_names_of(pair), &entry->address, times);
+        result = generation_learn_names(slot, next, names, &entry->address, times);
         task_yield();
         if (pair == entry->pairs)
             break;

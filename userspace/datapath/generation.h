@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/hosts.h"
 #include "datapath/learned.h"
 #include "datapath/slot.h"
 
@@ -27,7 +28,10 @@ int generation_learn(const struct slot *slot, struct generation *generation, con
 int generation_learn_names(const struct slot *slot, struct generation *generation,
                            struct learned_names names, const struct address *address,
                            struct learned_times times);
-/* The same for all that `old` has learned. */
+/* The same for `localhost` and these entries, which never expire. Call it before inheriting. */
+int generation_add_hosts(const struct slot *slot, struct generation *next,
+                         const struct hosts *hosts, struct error *error);
+/* The same for all that `old` has learned. Its hosts entries pass on as expired answers. */
 int generation_inherit(const struct slot *slot, struct generation *next, const struct learned *old,
                        struct error *error);
 

@@ -46,7 +46,8 @@ struct learned_pair *learned_find_named(const struct learned *learned,
 
 struct learned_names learned_names_of(const struct learned_pair *pair)
 {
-    struct learned_names names = {.name = pair->name->text, .is_alias = pair->is_alias};
+    struct learned_names names = {
+        .name = pair->name->text, .is_alias = pair->is_alias, .in_hosts = pair->in_hosts};
 
     for (size_t i = 0; i < MAX_ORIGINS && pair->origins[i]; i++)
         names.origins[names.origin_count++] = pair->origins[i]->text;
@@ -154,6 +155,7 @@ static int fill_pair(struct learned *learned, const struct learned_names *names,
     if (result < 0)
         return result;
     pair->is_alias = names->is_alias;
+    pair->in_hosts = names->in_hosts;
     pair->key = key_of(learned, address, pair->name->id);
     return port_class_acquire(learned->tables, ports, &pair->ports);
 }
@@ -190,6 +192,7 @@ static int update_pair(struct learned *learned, struct learned_pair *pair,
     struct learned_address *entry = pair->entry;
 
     pair->learned_ns = times.learned_ns;
+    pair->in_hosts = next->in_hosts;
     DL_DELETE(entry->pairs, pair);
     DL_PREPEND(entry->pairs, pair);
     if (pair->ports == next->ports && pair->is_alias == next->is_alias &&

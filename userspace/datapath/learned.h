@@ -12,12 +12,13 @@ struct learned_names {
     bool is_alias;                    /* its own do not */
     const char *origins[MAX_ORIGINS]; /* the names whose CNAME or SRV records led to it */
     size_t origin_count;
+    bool in_hosts; /* the sandbox's hosts file gives the name this address */
 };
 
 /* `origin` is NULL for a name that stands by its own rules. */
 static inline struct learned_names learned_names_for(const char *name, const char *origin)
 {
-    return (struct learned_names){name, origin != NULL, {origin}, origin != NULL};
+    return (struct learned_names){name, origin != NULL, {origin}, origin != NULL, false};
 }
 
 /* An address, opened for one name. */
@@ -25,7 +26,7 @@ struct learned_pair {
     struct learned_key key;
     struct learned_address *entry;
     struct admitted_name *name;
-    bool is_alias;
+    bool is_alias, in_hosts;
     struct admitted_name *origins[MAX_ORIGINS]; /* the unused ones come last, and are NULL */
     struct port_class *ports;
     uint64_t learned_ns;

@@ -230,6 +230,8 @@ const struct field sandbox_config_fields[] = {
     CONFIG("for", field_seconds, lease_seconds),
     CONFIG("resolver", field_resolver, resolver),
     CONFIG("search", field_text, search),
+    HOSTS_FIELD(struct sandbox_config, hosts),
+    CONFIG("hosts_file", field_text, hosts_file),
     CONFIG("labels", field_labels, labels),
     CONFIG("sources", field_struct, sources, .fields = sandbox_sources_fields),
     CONFIG("workload", field_text, workload),

@@ -5,6 +5,7 @@
 
 #include "address.h"
 #include "base/fields.h"
+#include "base/hosts.h"
 #include "base/name_server.h"
 
 enum sandbox_kind {
@@ -45,6 +46,11 @@ struct sandbox_config {
     struct name_server resolver; /* port 0: the host's own */
     char *search; /* a resolv.conf's search line, for a workload with no process to read it from */
     struct labels labels;
+
+    /* The operator's entries of the workload's hosts file. The daemon moves them to the state. */
+    struct hosts hosts;
+    char *hosts_file; /* where a container's is on the host, since several may share one */
+
     struct sandbox_sources sources;
 
     /*

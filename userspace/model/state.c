@@ -39,6 +39,8 @@ const struct field sandbox_state_fields[] = {
     STATE("requests", field_list, requests, .fields = request_fields,
           .item_size = sizeof(struct request)),
     STATE("has_ceiling", field_flag, has_ceiling),
+    HOSTS_FIELD(struct sandbox_state, hosts),
+    STATE("has_hosts", field_flag, has_hosts),
     STATE("zone", field_bits, zone),
     STATE("uploads", field_list, uploads, .fields = upload_fields,
           .item_size = sizeof(struct upload)),

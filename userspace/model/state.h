@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "base/fields.h"
+#include "base/hosts.h"
 
 struct grant {
     char *rule; /* in normal form, without "allow" */
@@ -51,6 +52,10 @@ struct sandbox_state {
     struct grants grants;
     struct requests requests;
     bool has_ceiling; /* which a reload must not drop, even if the policy's file is lost */
+
+    /* See daemon/hosts.h. */
+    struct hosts hosts;
+    bool has_hosts; /* they have been taken, even if there are none */
 
     /* The kernel has these two while the workload runs. */
     uint64_t zone;

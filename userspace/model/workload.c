@@ -110,6 +110,8 @@ void workload_inherit(struct sandbox_config *config, struct sandbox_state *state
     state->is_locked = last->is_locked;
     state->zone = last->zone;
     state->grants = TAKE(copy.grants, (struct grants){0});
+    state->hosts = TAKE(copy.hosts, (struct hosts){0});
+    state->has_hosts = last->has_hosts;
     state->uploads = TAKE(copy.uploads, (struct uploads){0});
 }
 

@@ -34,7 +34,8 @@ struct portmap policy_ports_for(const struct policy *policy, struct ports_questi
 static struct portmap target_ports(const struct policy *policy, const struct policy_target *target,
                                    const uint32_t *point)
 {
-    struct ports_question question = {target->name, NULL, target->is_host, point, 0};
+    struct ports_question question = {target->name, NULL, target->is_host,
+                                      point,        0,    target->in_hosts};
     struct prefix prefix = {.bits = ADDRESS_BITS};
 
     if (target->address) {

@@ -22,7 +22,7 @@ struct question {
     const struct policy *policy;
     const char *name;            /* or NULL */
     const struct prefix *prefix; /* NULL for some public address */
-    bool is_host;
+    bool is_host, in_hosts;
     struct guarding guarding;
 
     match_visitor *visit;
@@ -48,7 +48,11 @@ static struct question question_about(const struct policy *policy,
     if (!target->address)
         return make_question(policy, target->name, NULL, false);
     *storage = (struct prefix){*target->address, ADDRESS_BITS};
-    return make_question(policy, target->name, storage, target->is_host);
+
+    struct question question = make_question(policy, target->name, storage, target->is_host);
+
+    question.in_hosts = target->in_hosts;
+    return question;
 }
 
 /* Whether a rule that matches the destination gets past its guard. A denial always does. */
@@ -63,12 +67,22 @@ static bool passes_guard(const struct rule *rule, struct guarding guarding)
     return rule->kind != RULE_NAME || (rule->flags & RULE_FLAG_PRIVATE);
 }
 
+/* The operator chose both the name and its address. A wildcard chooses neither. */
+static bool is_vouched_for(const struct rule *rule, const struct question *question)
+{
+    return question->in_hosts && question->name &&
+           question->guarding.address_class == ADDRESS_PRIVATE &&
+           rule_spells_name(rule, question->name);
+}
+
 static void offer(const struct rule *rule, void *context)
 {
     const struct question *question = context;
 
-    if (rule->group && rule->group->private_only &&
-        question->guarding.address_class == ADDRESS_PRIVATE)
+    if (is_vouched_for(rule, question))
+        question->visit((struct match){rule, rule->group}, question->context);
+    else if (rule->group && rule->group->private_only &&
+             question->guarding.address_class == ADDRESS_PRIVATE)
         question->visit((struct match){rule, rule->group->private_only}, question->context);
     else if (passes_guard(rule, question->guarding))
         question->visit((struct match){rule, rule->group}, question->context);
@@ -207,10 +221,12 @@ static void add_spans(struct match match, void *context)
 
 struct portmap decide_ports(const struct policy *policy, struct ports_question *question)
 {
+    struct question asked =
+        make_question(policy, question->name, question->prefix, question->is_host);
     struct tally tally = {.point = question->point};
 
-    visit_rules(make_question(policy, question->name, question->prefix, question->is_host),
-                add_spans, &tally);
+    asked.in_hosts = question->in_hosts;
+    visit_rules(asked, add_spans, &tally);
     question->spans_read += tally.ruled.count + tally.granted.count;
     portmap_join(&tally.ruled);
     portmap_close_asked(&tally.ruled);

@@ -34,6 +34,7 @@ struct policy {
     struct zone *zones; /* distinct, by id */
     size_t zone_count;
     struct rule_list capped;
+    struct rule_list below_localhost;      /* that allow one name such as app.localhost */
     struct rule_list by_text;              /* of grants alone, whose `rules` go by their ends */
     bool restricts_names, opens_addresses; /* some rule of its own does */
     struct rule_list inbound;
@@ -71,6 +72,7 @@ struct ports_question {
     bool is_host;
     const uint32_t *point; /* if set, the answer need be right only there */
     size_t spans_read;     /* grows by the work that the answer took */
+    bool in_hosts;         /* see struct policy_target */
 };
 
 /* What policy_ports() is made of. The caller clears the map. */

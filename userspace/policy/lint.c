@@ -251,7 +251,7 @@ static void mark_resolver(const struct linter *linter, const char *resolver, uin
     struct address address;
     const bool is_address = inet_parse(resolver, &address) == 0;
     const struct policy_target target = {is_address ? NULL : resolver, is_address ? &address : NULL,
-                                         false};
+                                         false, false};
     const struct policy_decision decision =
         policy_decide(linter->policy, &target, IPPROTO_TCP, port);
 

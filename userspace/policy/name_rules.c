@@ -173,6 +173,7 @@ struct portmap policy_alias_ports(const struct policy *policy, const struct poli
     struct policy_target as_origin = *target;
 
     as_origin.name = origin;
+    as_origin.in_hosts = false;
 
     CLEANUP(portmap_clear) struct portmap lent = policy_ports(policy, &as_origin);
     CLEANUP(portmap_clear) struct portmap own = policy_ports(policy, target);

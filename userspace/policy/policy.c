@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/dns_name.h"
 #include "policy/group.h"
 #include "policy/guard.h"
 #include "policy/inbound.h"
@@ -101,6 +102,12 @@ static void index_prefix(struct policy *policy, uint32_t number)
     prefix_set_add(&policy->prefixes, &translated, number);
 }
 
+static bool allows_below_localhost(const struct rule *rule)
+{
+    return rule->kind == RULE_NAME && rule->action == ACTION_ALLOW &&
+           dns_name_stem(rule->name, "localhost") && rule_spells_name(rule, rule->name);
+}
+
 void policy_seal(struct policy *policy)
 {
     normalize(policy);
@@ -120,6 +127,8 @@ void policy_seal(struct policy *policy)
         next_indexed += group_size(rule);
         if (rule->kind == RULE_PREFIX)
             index_prefix(policy, i);
+        else if (allows_below_localhost(rule))
+            APPEND(policy->below_localhost.rules, policy->below_localhost.count, i);
         else if (rule->kind == RULE_INBOUND)
             APPEND(policy->inbound.rules, policy->inbound.count, i);
         else if (rule->kind < RULE_CLASS_COUNT)
@@ -150,6 +159,7 @@ static void free_one(struct policy *policy)
     prefix_set_clear(&policy->prefixes);
     free(policy->inbound.rules);
     free(policy->capped.rules);
+    free(policy->below_localhost.rules);
     free(policy->by_text.rules);
     free(policy->zones);
     for (size_t i = 0; i < RULE_CLASS_COUNT; i++)

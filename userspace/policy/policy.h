@@ -168,6 +168,9 @@ struct policy_target {
     const char *name;              /* the name that was looked up, or NULL */
     const struct address *address; /* NULL, with a name, stands for some public address */
     bool is_host;                  /* `address` is one of the host's own */
+
+    /* The operator's hosts file has the two, so a rule that spells the name needs no `private`. */
+    bool in_hosts;
 };
 
 /* Tells the host's own addresses, which a policy cannot know. */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "policy/guard.h"
+#include "policy/hosts.h"
 #include "policy/internal.h"
 #include "policy/syntax.h"
 #include "policy/text.h"
@@ -19,12 +20,6 @@ static int take_host(struct scanner *scanner, const struct rule *rule, struct po
         return scanner_fail(scanner, scanner->next,
                             "give one name or address, like example.com:443");
 
-    /* Programs send no lookup for it, so name rules have no say. */
-    if (strcmp(rule->name, "localhost") == 0) {
-        query->has_address = true;
-        query->address = address_from_v4(htonl(INADDR_LOOPBACK));
-        return 0;
-    }
     snprintf(query->name, sizeof(query->name), "%s", rule->name);
     return 0;
 }
@@ -107,7 +102,8 @@ static bool passes_name_check(const struct policy *policy, const struct policy_t
 struct policy_explanation policy_explain(const struct policy *policy,
                                          const struct policy_query *query, bool is_host)
 {
-    struct policy_target target = {NULL, query->has_address ? &query->address : NULL, is_host};
+    struct policy_target target = {NULL, query->has_address ? &query->address : NULL, is_host,
+                                   false};
     const struct policy_decision by_address =
         policy_decide(policy, &target, query->protocol, query->port);
     struct policy_explanation result = {*query, is_host, .decision = by_address,
@@ -135,5 +131,64 @@ struct policy_explanation policy_explain(const struct policy *policy,
         !query->has_address && by_address.reason != REASON_DENY_RULE &&
         has_public_prefix_rule(policy, result.decision.allowed ? ACTION_DENY : ACTION_ALLOW,
                                PORT_POINT(query->protocol, query->port));
+    return result;
+}
+
+static struct policy_explanation explain_entry(const struct policy *policy,
+                                               struct policy_query query,
+                                               const struct policy_target *entry)
+{
+    query.has_address = true;
+    query.address = *entry->address;
+    return (struct policy_explanation){
+        .query = query,
+        .is_host = entry->is_host,
+        .decision = policy_decide(policy, entry, query.protocol, query.port),
+        .quiet_rule = policy_quiet_rule(policy, entry->name),
+        .lookup_allowed = policy_decide_lookup(policy, entry->name).allowed,
+        .in_hosts = true,
+    };
+}
+
+/* An entry may open a port of its address to a client that gives no name, or take one from it. */
+static void apply_to_address(const struct policy *policy, const struct policy_target *entry,
+                             struct policy_explanation *result)
+{
+    const struct policy_query *query = &result->query;
+    CLEANUP(portmap_clear) struct portmap ports = policy_hosts_ports(policy, entry, entry->is_host);
+    const struct port_span *span = portmap_find(&ports, PORT_POINT(query->protocol, query->port));
+
+    if (!span || (result->in_hosts && !result->decision.allowed))
+        return;
+    if (span->action != ACTION_ALLOW ||
+        (!result->decision.allowed && span->conditions.until_ns[FORM_ANY]))
+        *result = explain_entry(policy, *query, entry);
+}
+
+struct policy_explanation policy_explain_with_hosts(const struct policy *policy,
+                                                    const struct policy_query *query,
+                                                    const struct hosts *hosts,
+                                                    bool (*is_host)(const struct address *))
+{
+    struct policy_explanation result =
+        policy_explain(policy, query, query->has_address && is_host(&query->address));
+
+    for (size_t i = 0; i < hosts->count; i++) {
+        const struct hosts_entry *item = &hosts->items[i];
+
+        if ((*query->name && strcmp(item->name, query->name) != 0) ||
+            (query->has_address && !address_equal(&item->address, &query->address)))
+            continue;
+
+        const struct policy_target entry = {item->name, &item->address, is_host(&item->address),
+                                            true};
+        const struct policy_explanation named = explain_entry(policy, *query, &entry);
+
+        /* A program tries each address of a name. */
+        if (!*query->name)
+            apply_to_address(policy, &entry, &result);
+        else if (!result.in_hosts || (named.decision.allowed && !result.decision.allowed))
+            result = named;
+    }
     return result;
 }

@@ -1,6 +1,7 @@
 /* One destination as a person asks about it: host:port[/protocol], or a URL. */
 #pragma once
 
+#include "base/hosts.h"
 #include "policy/conditions.h"
 #include "policy/policy.h"
 
@@ -23,8 +24,15 @@ struct policy_explanation {
     struct policy_decision decision;
     size_t quiet_rule; /* as policy_quiet_rule() gives it */
     bool lookup_allowed;
+    bool in_hosts;      /* the hosts file has a say, and no lookup is sent */
     bool needs_address; /* at some public addresses, a prefix rule may decide otherwise */
 };
 
 struct policy_explanation policy_explain(const struct policy *policy,
                                          const struct policy_query *query, bool is_host);
+
+/* The same on a host with these entries. `is_host` tells that host's own addresses. */
+struct policy_explanation policy_explain_with_hosts(const struct policy *policy,
+                                                    const struct policy_query *query,
+                                                    const struct hosts *hosts,
+                                                    bool (*is_host)(const struct address *));

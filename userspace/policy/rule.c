@@ -319,6 +319,12 @@ bool rule_covers_names(const struct rule *wider, const struct rule *rule)
                             strcmp(rule->name + length - suffix, wider->name) == 0));
 }
 
+bool rule_spells_name(const struct rule *rule, const char *name)
+{
+    return rule->kind == RULE_NAME && rule->scope & SCOPE_SELF && strcmp(rule->name, name) == 0 &&
+           !strpbrk(name, "*?");
+}
+
 int rule_compare_origins(const struct rule *a, const struct rule *b)
 {
     if (a->source != b->source)

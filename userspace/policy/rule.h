@@ -83,5 +83,8 @@ bool rule_is_plain_name(const struct rule *rule);
 /* Whether `wider`, which matches one of the names of `rule`, matches them all. */
 bool rule_covers_names(const struct rule *wider, const struct rule *rule);
 
+/* Whether it is for this very name: `example.com` and `.example.com` both spell example.com. */
+bool rule_spells_name(const struct rule *rule, const char *name);
+
 /* Orders rules by their source, and then by line. */
 int rule_compare_origins(const struct rule *a, const struct rule *b);

@@ -101,7 +101,7 @@ static json_t *rules(const struct sandbox *sandbox)
     return list;
 }
 
-static json_t *learned(const struct sandbox *sandbox)
+static json_t *learned(const struct sandbox *sandbox, bool in_hosts)
 {
     json_t *list = json_array();
 
@@ -109,10 +109,15 @@ static json_t *learned(const struct sandbox *sandbox)
          pair = pair->hh.next, task_yield()) {
         const struct address *address = &pair->key.address;
 
+        if (pair->in_hosts != in_hosts)
+            continue;
+
+        const uint64_t seconds = clock_seconds_until(addresses_expiry(sandbox, address));
+
         json_array_append_new(
-            list, json_pack("{s:s, s:s, s:I}", "name", pair->name->text, "address",
+            list, json_pack("{s:s, s:s, s:o*}", "name", pair->name->text, "address",
                             inet_format(address).text, "expires_in",
-                            NUMBER(clock_seconds_until(addresses_expiry(sandbox, address)))));
+                            in_hosts ? NULL : json_integer(NUMBER(MIN(seconds, INT32_MAX)))));
     }
     return list;
 }
@@ -216,8 +221,9 @@ json_t *describe_status(struct sandbox *sandbox)
     json_object_set_new(status, "reasons", reasons(sandbox));
     json_object_update_new(status, coverage(sandbox));
     json_object_update_new(
-        status, json_pack("{s:o, s:o, s:o, s:s*, s:o, s:o, s:s*}", "resolver", resolver(sandbox),
-                          "rules", rules(sandbox), "learned", learned(sandbox), "zone",
+        status, json_pack("{s:o, s:o, s:o, s:o, s:s*, s:o, s:o, s:s*}", "resolver",
+                          resolver(sandbox), "rules", rules(sandbox), "learned",
+                          learned(sandbox, false), "hosts", learned(sandbox, true), "zone",
                           zone(sandbox), "grants", grants(&sandbox->state.grants), "uploads",
                           uploads(sandbox), "events_error", failure ? strerror(-failure) : NULL));
     return status;

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "daemon/hosts.h"
 #include "daemon/persist.h"
 #include "policy/grant.h"
 
@@ -59,10 +60,16 @@ struct lookups_request requests_raise(struct sandbox *sandbox, const char *name,
 
 void requests_note_denial(struct sandbox *sandbox, struct record *record)
 {
-    if (record->verdict != VERDICT_DENY || record->reason != REASON_NO_RULE || !record->name)
+    if (record->verdict != VERDICT_DENY || !record->name)
         return;
 
-    const struct policy_target target = {.name = record->name, .address = record->address};
+    const struct policy_target target = hosts_target(sandbox, record->name, record->address);
+    const bool is_guarded =
+        record->reason == REASON_PRIVATE || record->reason == REASON_FOREIGN_LISTENER;
+
+    if (record->reason != REASON_NO_RULE && !(is_guarded && target.in_hosts))
+        return;
+
     const struct policy_decision decision =
         policy_decide(sandbox_policy(sandbox), &target, record->protocol, record->port);
     if (decision.reason != REASON_ASK)

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "daemon/audit.h"
 #include "daemon/controls/requests.h"
+#include "daemon/hosts.h"
 #include "daemon/intake/hints.h"
 #include "daemon/intake/pod.h"
 
@@ -126,14 +127,14 @@ static size_t attribute(const struct sandbox *sandbox, struct record *record)
     const struct learned_address *entry =
         learned_find(&sandbox->generation.learned, record->address);
     const struct policy *policy = sandbox_policy(sandbox);
-    struct policy_target target = {NULL, record->address,
-                                   slot_is_host_address(&sandbox->slot, record->address)};
+    struct policy_target target = hosts_target(sandbox, NULL, record->address);
     struct policy_decision best = policy_decide(policy, &target, record->protocol, record->port);
     const struct learned_pair *pair = entry ? entry->pairs : NULL;
     const bool is_open = best.allowed;
 
     for (size_t tried = 0; pair && tried < NAMES_TRIED_MAX; pair = pair->next, tried++) {
         target.name = learned_subject(pair);
+        target.in_hosts = pair->in_hosts;
 
         const struct policy_decision decision =
             policy_decide(policy, &target, record->protocol, record->port);
@@ -147,6 +148,8 @@ static size_t attribute(const struct sandbox *sandbox, struct record *record)
         if (agrees || (record->name && !is_open))
             break;
     }
+    if (!record->name && record->reason != REASON_OK)
+        record->name = hosts_name_of(sandbox, record->address, record->protocol, record->port);
     return best.reason == record->reason ? best.rule : POLICY_NO_RULE;
 }
 

@@ -183,6 +183,9 @@ static int open_address(const struct lookup_judge *judge, const struct dns_quest
 
     for (size_t i = 0; i < standing->count; i++) {
         target.name = standing->origins[i];
+        target.in_hosts =
+            judge->owner->in_hosts &&
+            judge->owner->in_hosts(judge->owner->context, target.name, target.address);
 
         CLEANUP(portmap_clear) struct portmap ports = policy_ports(judge->policy, &target);
 

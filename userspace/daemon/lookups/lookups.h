@@ -49,6 +49,9 @@ struct lookups_owner {
     int (*learn)(void *context, const char *name, const char *origin, const struct address *address,
                  uint32_t ttl);
 
+    /* Whether its hosts file has this entry. May be NULL. */
+    bool (*in_hosts)(void *context, const char *name, const struct address *address);
+
     /* These three may be NULL. `rule` is the ask rule that covers the name. */
     const char *(*learned_name)(void *context, const struct address *address); /* or NULL */
     struct lookups_limits (*limits)(void *context);

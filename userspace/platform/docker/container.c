@@ -1,5 +1,8 @@
 #include "platform/docker/container.h"
 
+#include <ifaddrs.h>
+#include <netdb.h>
+
 #include "base/alloc.h"
 #include "base/unix_http.h"
 #include "platform/oci/oci.h"
@@ -104,12 +107,14 @@ bool docker_container_read(const char *socket, const json_t *details,
         .started = xstrdup(*started == '0' ? "" : started), /* in the year 0001 */
         .is_privileged = is_privileged(host),
         .has_restart_policy = *restart && strcmp(restart, "no") != 0,
+        .has_host_network = strcmp(mode, "host") == 0,
         .networks.docker_socket = xstrdup(socket),
     };
     if (json_is_true(json_object_get(state, "Running")))
         container->pid = (pid_t)json_number_at(state, "Pid");
     if (strncmp(mode, shared, strlen(shared)) == 0)
         container->networks.network_of = xstrdup(mode + strlen(shared));
+    add_texts(&container->extra_hosts, json_object_get(host, "ExtraHosts"));
     read_endpoints(details, &container->networks);
     return true;
 }
@@ -121,6 +126,7 @@ void docker_container_clear(struct docker_container *container)
     free(container->status);
     free(container->runtime);
     free(container->started);
+    strings_clear(&container->extra_hosts);
     fields_clear(api_container_fields, &container->networks);
     *container = (struct docker_container){0};
 }
@@ -181,6 +187,68 @@ int docker_container_check(const struct docker_container *container, struct erro
     return check_runtime(container->networks.docker_socket, container->runtime, error);
 }
 
+/* `host-gateway` stands for the host's addresses on the default bridge. */
+static void add_gateways(const char *socket, const char *name, struct hosts *hosts)
+{
+    AUTO_JSON json_t *bridge = NULL;
+    struct ifaddrs *all;
+    struct error unused;
+    char text[NI_MAXHOST];
+
+    if (get(socket, "/networks/bridge", &bridge, &unused) < 0 || getifaddrs(&all) < 0)
+        return;
+
+    const char *device =
+        json_text(json_object_get(bridge, "Options"), "com.docker.network.bridge.name");
+
+    /* The answer has a gateway too, but not after the engine's very first start. */
+    for (const struct ifaddrs *each = all; each; each = each->ifa_next)
+        if (each->ifa_addr && string_equal(each->ifa_name, device) &&
+            getnameinfo(each->ifa_addr, sizeof(struct sockaddr_in6), text, sizeof(text), NULL, 0,
+                        NI_NUMERICHOST) == 0)
+            hosts_add(hosts, name, text);
+    freeifaddrs(all);
+}
+
+static void add_own_hosts(const struct docker_container *container, struct hosts *hosts)
+{
+    struct stat status;
+
+    if (container->has_host_network && hosts_read(HOSTS_PATH, hosts, &status) == 0 &&
+        !hosts_file_is_roots(&status))
+        hosts_clear(hosts);
+    for (size_t i = 0; i < container->extra_hosts.count; i++) {
+        AUTO_FREE char *name = xstrdup(container->extra_hosts.items[i]);
+        char *address = name;
+
+        strsep(&address, ":");
+        if (string_equal(address, "host-gateway"))
+            add_gateways(container->networks.docker_socket, name, hosts);
+        else
+            hosts_add(hosts, name, address);
+    }
+}
+
+void docker_container_hosts(const struct docker_container *container, struct hosts *hosts)
+{
+    const struct api_container *networks = &container->networks;
+
+    if (!docker_is_id(networks->network_of)) {
+        add_own_hosts(container, hosts);
+        return;
+    }
+
+    /* It has the hosts file of the container whose network it uses. */
+    CLEANUP(docker_container_clear) struct docker_container owner = {0};
+    AUTO_FREE char *path = xasprintf("/containers/%s/json", networks->network_of);
+    AUTO_JSON json_t *details = NULL;
+    struct error unused;
+
+    if (get(networks->docker_socket, path, &details, &unused) == 0 &&
+        docker_container_read(networks->docker_socket, details, &owner))
+        add_own_hosts(&owner, hosts);
+}
+
 static int inspect(const char *name, struct docker_container *container, struct error *error)
 {
     AUTO_FREE char *path = xasprintf("/containers/%s/json", name);
@@ -222,6 +290,7 @@ int docker_resolve(const char *name, struct sandbox_config *config, struct error
     if (!config->name)
         config->name = xasprintf("%.128s", container.name);
     config->kind = KIND_DOCKER;
+    docker_container_hosts(&container, &config->hosts);
     string_set(&config->docker_socket, container.networks.docker_socket);
     string_set(&config->docker_name, container.name);
     string_set(&config->docker_started, container.started);

@@ -16,6 +16,8 @@ struct docker_container {
     pid_t pid;     /* 0 unless it runs */
     char *started; /* the time of its last start, as text that sorts; "" if it never ran */
     bool is_privileged, has_restart_policy;
+    bool has_host_network;
+    struct strings extra_hosts; /* NAME:ADDRESS, from --add-host */
     struct api_container networks;
 };
 
@@ -32,6 +34,12 @@ void docker_container_clear(struct docker_container *container);
 
 /* Fails if the container has a way out of its sandbox. May ask the engine, and then blocks. */
 int docker_container_check(const struct docker_container *container, struct error *error);
+
+/*
+ * Adds what the engine put in the container's hosts file, which the container itself can rewrite.
+ * May ask the engine, and then blocks. What cannot be found out is left out.
+ */
+void docker_container_hosts(const struct docker_container *container, struct hosts *hosts);
 
 /* Points a config at the running container with this name or id. Blocks. */
 int docker_resolve(const char *name, struct sandbox_config *config, struct error *error);

@@ -109,6 +109,7 @@ static int resume(struct docker_sandbox *sandbox, const struct docker_container 
         return error_set(error, -ESRCH, "its process has ended");
     if (oci_locate(container->id, container->pid, &target, error) < 0)
         return -ESRCH;
+    docker_container_hosts(container, &target.hosts);
 
     const struct api_resume request = {
         .cgroup = target.cgroup,
@@ -117,6 +118,7 @@ static int resume(struct docker_sandbox *sandbox, const struct docker_container 
         .container = target.container,
         .docker_name = sandbox->docker_name,
         .docker_started = container->started,
+        .hosts = target.hosts,
         .gap_ms = (uint32_t)(clock_ns(CLOCK_BOOTTIME) / NS_PER_MS - born_ms),
     };
     const int result = DAEMON_CALL(&summary, error, "POST", "sandboxes/%s/resume", sandbox->id,

@@ -4,7 +4,8 @@
  *
  *   add, check   "namespace", "pod", "uid", "netns", "id" (the runtime's, of the pod's sandbox) and
  *                "picks" (whether the runtime saw KUBE_POLICY among the pod's annotations)
- *   ready        succeeds once the plugin is chained and the daemon answers; gives "resolver"
+ *   ready        succeeds once the plugin is chained and the daemon answers; gives "resolver",
+ *                and with "namespace" and "pod", any "hostAliases" of that pod
  */
 #pragma once
 

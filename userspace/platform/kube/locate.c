@@ -64,15 +64,28 @@ void kube_locate_describe(struct sandbox_config *config, const char *namespace, 
         config->name = xasprintf("%.50s.%.68s.%.8s", namespace, name, uid);
 }
 
-/* The pod's own resolv.conf names the cluster's DNS too, but the pod can rewrite it. */
-static void use_cluster_dns(struct name_server *resolver)
+void kube_locate_hosts(const json_t *aliases, struct hosts *hosts)
 {
-    AUTO_JSON json_t *request = json_pack("{s:s}", "command", "ready");
+    const json_t *alias, *name;
+    size_t i, k;
+
+    json_array_foreach(aliases, i, alias)
+        json_array_foreach(json_object_get(alias, "hostnames"), k, name)
+            hosts_add(hosts, json_string_value(name), json_text(alias, "ip"));
+}
+
+/* The pod's own resolv.conf and hosts file say the same, but the pod can rewrite them. */
+static void ask_agent(struct sandbox_config *config)
+{
+    AUTO_JSON json_t *request = json_pack("{s:s, s:s, s:s}", "command", "ready", "namespace",
+                                          config->pod_namespace, "pod", config->pod);
+    struct name_server *resolver = &config->resolver;
     AUTO_JSON json_t *result = NULL;
     struct error error;
 
-    if (kube_call(request, &result, &error) < 0 ||
-        name_server_parse(json_text(result, "resolver") ?: "", resolver) < 0)
+    if (kube_call(request, &result, &error) == 0)
+        kube_locate_hosts(json_object_get(result, "hostAliases"), &config->hosts);
+    if (!resolver->port && name_server_parse(json_text(result, "resolver") ?: "", resolver) < 0)
         log_message(
             "warning: Service names will not resolve: without the DaemonSet, give the cluster's DNS address as --resolver");
 }
@@ -105,8 +118,7 @@ int kube_locate_target(const char *argument, struct sandbox_config *config, stru
             continue;
         kube_locate_describe(config, namespace, name, uid, cgroup);
         config->workload_path = xstrdup(found.gl_pathv[i]); /* there may be no agent to end it */
-        if (!config->resolver.port)
-            use_cluster_dns(&config->resolver);
+        ask_agent(config);
         return 0;
     }
     return error_set(error, -ESRCH, "the pod %s is not running", argument);

@@ -17,3 +17,6 @@ void kube_locate_describe(struct sandbox_config *config, const char *namespace, 
 
 /* For `attach --pod NAMESPACE/NAME`: adds the running pod to `config`. -EINVAL is bad usage. */
 int kube_locate_target(const char *argument, struct sandbox_config *config, struct error *error);
+
+/* Adds the `hostAliases` of a pod's spec, which may be NULL. */
+void kube_locate_hosts(const json_t *aliases, struct hosts *hosts);

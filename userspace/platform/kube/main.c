@@ -82,6 +82,12 @@ static int answer(struct agent *agent, const json_t *request, json_t *result, st
     if (*agent->defect.text)
         return error_set(error, -EAGAIN, "%s", agent->defect.text);
     json_object_set_new(result, "resolver", json_string(name_server_format(dns).text));
+    if (json_text(request, "pod"))
+        json_object_set(
+            result, "hostAliases",
+            json_object_get(kube_mirror_find(&agent->node.pods, json_text(request, "namespace"),
+                                             json_text(request, "pod")),
+                            "hostAliases"));
     return kube_pod_list(&sandboxes, error);
 }
 

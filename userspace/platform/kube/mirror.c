@@ -42,9 +42,11 @@ static void store(struct kube_mirror *mirror, json_t *object, bool exists)
         return;
     json_object_del(metadata, "managedFields");
     if (exists)
-        json_object_set_new(mirror->objects, key,
-                            json_pack("{s:O, s:O*}", "metadata", metadata, "data",
-                                      json_object_get(object, "data")));
+        json_object_set_new(
+            mirror->objects, key,
+            json_pack("{s:O, s:O*, s:O*}", "metadata", metadata, "data",
+                      json_object_get(object, "data"), "hostAliases",
+                      json_object_get(json_object_get(object, "spec"), "hostAliases")));
     else
         json_object_del(mirror->objects, key);
 }

@@ -13,7 +13,7 @@ struct kube_mirror {
     void (*changed)(void *context);
     void *context;
 
-    /* Only the metadata and the data of each. NULL until the first list has arrived. */
+    /* Only `metadata`, `data` and a pod's `hostAliases`. NULL until the first list has arrived. */
     json_t *objects;
 
     char *version; /* where the watch resumes; NULL when a list is due */
