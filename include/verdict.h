@@ -45,6 +45,7 @@ enum reason {
     REASON_SOCKET_FAMILY, /* a socket of a family that leaves the machine without IP */
     REASON_WRONG_OWNER,   /* an answer has an address only under a name that was not asked for */
     REASON_NO_ANSWER,     /* with VERDICT_ALLOW: no upstream server has answered a lookup */
+    REASON_NO_ROUTE,      /* a lookup from a namespace that could reach no name server by itself */
     REASON_COUNT,
 };
 

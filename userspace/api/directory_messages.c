@@ -12,6 +12,7 @@ static const struct field endpoint_fields[] = {
 const struct field api_container_fields[] = {
     FIELD("docker_socket", field_text, struct api_container, docker_socket, .is_required = true),
     FIELD("network_of", field_text, struct api_container, network_of),
+    FIELD("internal", field_flag, struct api_container, is_internal),
     FIELD("endpoints", field_list, struct api_container, endpoints, .fields = endpoint_fields,
           .item_size = sizeof(struct api_endpoint)),
     {0},

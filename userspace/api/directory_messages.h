@@ -15,6 +15,7 @@ struct api_endpoint {
 struct api_container {
     char *docker_socket;
     char *network_of; /* the id of a container whose network it uses, in place of endpoints */
+    bool is_internal; /* it has networks, and all were made with --internal */
     struct {
         struct api_endpoint *items;
         size_t count;

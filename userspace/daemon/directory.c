@@ -141,6 +141,13 @@ enum neighbourhood directory_find(const struct sandbox_config *config, uint64_t 
     return NEIGHBOURHOOD_KNOWN;
 }
 
+bool directory_is_internal(const struct sandbox_config *config)
+{
+    const struct entry *own = find_network_owner(config->container);
+
+    return own && own->container.is_internal;
+}
+
 /* Whether `name` is one of the holder's for the sandbox, as things stand by now. */
 static bool names_holder(const char *name, void *context)
 {

@@ -21,6 +21,9 @@ void directory_note_sandbox(const struct sandbox_config *config);
 enum neighbourhood directory_find(const struct sandbox_config *config, uint64_t since_ns,
                                   const char *name, struct dns_neighbours *found);
 
+/* Whether the sandbox's container is on internal networks alone. */
+bool directory_is_internal(const struct sandbox_config *config);
+
 /* For a task. Keeps a copy, and closes its addresses to the names of their earlier holders. */
 void directory_put(const char *id, const struct api_container *container);
 void directory_remove(const char *id);

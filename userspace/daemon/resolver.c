@@ -85,6 +85,15 @@ static struct lookups_request ask(void *sandbox, const char *name, size_t rule)
     return requests_raise(sandbox, name, rule);
 }
 
+static bool reaches_dns(void *context, const struct dns_servers *servers)
+{
+    const struct sandbox *sandbox = context;
+    struct backend *backend = sandbox->backend;
+
+    return !directory_is_internal(&sandbox->config) &&
+           (!backend->ops->reaches_dns || backend->ops->reaches_dns(backend, servers));
+}
+
 static enum neighbourhood find_neighbours(void *context, const char *name,
                                           struct dns_neighbours *found)
 {
@@ -112,6 +121,7 @@ int resolver_serve(void *context, const struct dns_listeners *listeners, const c
     const struct lookups_owner owner = {.context = sandbox,
                                         .is_host = is_host,
                                         .in_hosts = in_hosts,
+                                        .reaches_dns = reaches_dns,
                                         .learn = learn,
                                         .learned_name = learned_name,
                                         .report = report,

@@ -7,6 +7,8 @@
 #include "base/netns.h"
 #include "datapath/netlink.h"
 
+#define LOOPBACK_IFINDEX 1
+
 static int collect_route(const struct nlmsghdr *message, void *context)
 {
     struct route_list *list = context;
@@ -18,8 +20,10 @@ static int collect_route(const struct nlmsghdr *message, void *context)
         .bits = header->rtm_dst_len + (v4 ? ADDRESS_V4_OFFSET_BITS : 0),
     };
 
-    if ((!v4 && header->rtm_family != AF_INET6) || header->rtm_type != RTN_UNICAST ||
-        header->rtm_flags & RTM_F_CLONED)
+    if ((!v4 && header->rtm_family != AF_INET6) || header->rtm_type != RTN_UNICAST)
+        return MNL_CB_OK;
+    /* A dump has cached routes too. The answer about one address is always marked as one. */
+    if (message->nlmsg_flags & NLM_F_MULTI && header->rtm_flags & RTM_F_CLONED)
         return MNL_CB_OK;
     mnl_attr_for_each(attribute, message, sizeof(*header)) {
         const uint16_t type = mnl_attr_get_type(attribute);
@@ -51,4 +55,21 @@ void route_list_clear(struct route_list *list)
 {
     free(list->items);
     *list = (struct route_list){0};
+}
+
+bool routes_lead_to(struct mnl_socket *socket, const struct address *address)
+{
+    _Alignas(struct nlmsghdr) char buffer[NETLINK_REQUEST_SIZE];
+    CLEANUP(route_list_clear) struct route_list found = {0};
+    struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
+    struct rtmsg *header = mnl_nlmsg_put_extra_header(request, sizeof(*header));
+
+    request->nlmsg_type = RTM_GETROUTE;
+    header->rtm_family = address_is_v4(address) ? AF_INET : AF_INET6;
+    if (address_is_v4(address))
+        mnl_attr_put_u32(request, RTA_DST, address->words[3]);
+    else
+        mnl_attr_put(request, RTA_DST, sizeof(*address), address);
+    return netlink_request(socket, request, collect_route, &found) == 0 && found.count &&
+           found.items[0].ifindex != LOOPBACK_IFINDEX;
 }

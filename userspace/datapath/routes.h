@@ -1,4 +1,4 @@
-/* The routes of the caller's own network namespace. */
+/* The routes of a network namespace. */
 #pragma once
 
 #include <stddef.h>
@@ -23,6 +23,15 @@ struct route_list {
     size_t count;
 };
 
-/* The unicast routes with one next hop, in every table. Returns 0 or a negative errno. */
+/* The caller's own unicast routes with one next hop, in every table. Returns 0 or a negative errno.
+ */
 int routes_list(struct route_list *list);
 void route_list_clear(struct route_list *list);
+
+struct mnl_socket;
+
+/*
+ * Whether the namespace of this rtnetlink socket would send a packet for the address out by a link.
+ * It only asks the kernel, and sends no packet.
+ */
+bool routes_lead_to(struct mnl_socket *socket, const struct address *address);

@@ -57,6 +57,7 @@ static const char *const reason_names[] = {
     [REASON_SOCKET_FAMILY] = "socket-family",
     [REASON_WRONG_OWNER] = "wrong-owner",
     [REASON_NO_ANSWER] = "no-answer",
+    [REASON_NO_ROUTE] = "no-route",
 };
 
 _Static_assert(ARRAY_SIZE(reason_names) == REASON_COUNT, "every reason has a name");

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/resolv_conf.h"
 #include "base/timer.h"
 #include "datapath/connections.h"
 #include "datapath/dns_listeners.h"
@@ -66,6 +67,9 @@ struct backend_ops {
     bool (*tend)(struct backend *backend);
     /* Leaves its network namespace for the one that the config names now. May be NULL. */
     int (*move)(struct backend *backend, struct error *error);
+
+    /* On the loop: whether the workload could reach a name server by itself. NULL for always. */
+    bool (*reaches_dns)(struct backend *backend, const struct dns_servers *servers);
 
     /* As in datapath/connections.h. */
     int (*list)(struct backend *backend, uint64_t since_ns, struct socket_list *list);

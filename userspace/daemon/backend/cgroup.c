@@ -171,6 +171,11 @@ static int move(struct backend *backend, struct error *error)
     return result;
 }
 
+static bool reaches_dns(struct backend *backend, const struct dns_servers *servers)
+{
+    return namespace_reaches_dns(&SELF(backend)->namespace, servers);
+}
+
 static int list(struct backend *backend, uint64_t since_ns, struct socket_list *sockets)
 {
     const struct socket_scope scope = scope_of(backend);
@@ -252,6 +257,7 @@ const struct backend_ops cgroup_backend = {
     .release = release,
     .tend = tend,
     .move = move,
+    .reaches_dns = reaches_dns,
     .list = list,
     .cut = cut,
     .list_layers = list_layers,

@@ -10,10 +10,13 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/inet.h"
 #include "base/netns.h"
 #include "base/task.h"
 #include "daemon/backend/netns_users.h"
 #include "datapath/cgroup.h"
+#include "datapath/netlink.h"
+#include "datapath/routes.h"
 
 #define MAX_RESOLV_CONF_SIZE 65536
 
@@ -160,6 +163,8 @@ int namespace_join(struct namespace *namespace, struct error *error)
 static void let_go(struct namespace *namespace)
 {
     locals_close(TAKE_PTR(namespace->addresses));
+    if (namespace->routes)
+        mnl_socket_close(TAKE_PTR(namespace->routes));
     closep(&(const int){TAKE_FD(namespace->fd)});
     namespace->links_changed = namespace->has_failed = false;
 }
@@ -176,6 +181,30 @@ void namespace_close(struct namespace *namespace, bool at_once)
     backend_stop_serving(namespace->backend);
     veth_filters_close(&namespace->filters, at_once);
     let_go(namespace);
+}
+
+/* The kernel is asked each time, so a route counts from the moment that it comes or goes. */
+bool namespace_reaches_dns(struct namespace *namespace, const struct dns_servers *servers)
+{
+    /* The first root server stands for any public one, as when the host's own is on loopback. */
+    static const char *const public_servers[] = {"198.41.0.4", "2001:503:ba3e::2:30"};
+    struct address address;
+
+    if (namespace->backend->slot->pinned->host_network)
+        return true;
+    if (!namespace->routes && namespace->fd >= 0)
+    namespace->routes = netlink_open(namespace->fd, NETLINK_ROUTE, 0);
+    if (!namespace->routes)
+        return false;
+    for (size_t i = 0; i < ARRAY_SIZE(public_servers); i++)
+        if (inet_parse(public_servers[i], &address) == 0 &&
+            routes_lead_to(namespace->routes, &address))
+            return true;
+    /* A zone is a link of the host's, and every link has a route to fe80::/64. */
+    for (size_t i = 0; i < servers->count; i++)
+        if (!*servers->list[i].zone && routes_lead_to(namespace->routes, &servers->list[i].address))
+            return true;
+    return false;
 }
 
 static bool is_in_reach(const struct backend *backend)

@@ -13,6 +13,7 @@ struct namespace
     struct backend *backend;
     int fd; /* negative while it is out of reach */
     struct locals *addresses;
+    struct mnl_socket *routes; /* from its first lookup */
     struct veth_filters filters;
     bool links_changed;
     bool has_failed;          /* to filter a veth, so each check tries again */
@@ -30,6 +31,9 @@ int namespace_join(struct namespace *namespace, struct error *error);
 /* Enforcement goes on, and lookups fail. */
 void namespace_leave(struct namespace *namespace, bool keeps_loopback);
 void namespace_close(struct namespace *namespace, bool at_once);
+
+/* On the loop: whether it has a route to one of these servers, or to the internet's. */
+bool namespace_reaches_dns(struct namespace *namespace, const struct dns_servers *servers);
 
 /* Acts on `links_changed` and `check_wanted_ns`. */
 void namespace_tend(struct namespace *namespace);

@@ -116,8 +116,15 @@ static enum dns_outcome hold(struct lookup_judge *judge, const struct dns_questi
                : DNS_OUTCOME_HOLD;
 }
 
+/* Queries leave from the daemon's namespace, which must not lend the sandbox a way out. */
+static bool has_source(const struct lookups_owner *owner, const struct dns_ruling *ruling)
+{
+    return ruling->neighbours.count || !owner->reaches_dns ||
+           owner->reaches_dns(owner->context, &ruling->servers);
+}
+
 static enum dns_outcome admit(struct lookup_judge *judge, const struct dns_question *question,
-                              const struct standing *standing)
+                              const struct standing *standing, const struct dns_ruling *ruling)
 {
     struct lookup_report report = denial(question, REASON_NO_RULE);
     const bool is_allowed = standing->count;
@@ -132,6 +139,11 @@ static enum dns_outcome admit(struct lookup_judge *judge, const struct dns_quest
         report.incidental = LOOKUP_QUERY_TYPE;
         lookup_reports_add(&judge->reports, &report);
         return DNS_OUTCOME_WITHHOLD;
+    }
+    if ((is_allowed || asks || judge->audit) && !has_source(judge->owner, ruling)) {
+        report.reason = REASON_NO_ROUTE;
+        lookup_reports_add(&judge->reports, &report);
+        return DNS_OUTCOME_FAIL;
     }
     if (asks)
         return hold(judge, question, standing);
@@ -450,7 +462,7 @@ bool lookup_judge_rule(struct lookup_judge *judge, const struct dns_question *qu
          answer_reverse(judge, question, &standing, ruling)))
         ruling->outcome = DNS_OUTCOME_LOCAL;
     else
-        ruling->outcome = admit(judge, question, &standing);
+        ruling->outcome = admit(judge, question, &standing, ruling);
     return true;
 }
 

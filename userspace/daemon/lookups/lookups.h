@@ -52,6 +52,9 @@ struct lookups_owner {
     /* Whether its hosts file has this entry. May be NULL. */
     bool (*in_hosts)(void *context, const char *name, const struct address *address);
 
+    /* Whether it could reach a name server with no sandbox. NULL for always. */
+    bool (*reaches_dns)(void *context, const struct dns_servers *servers);
+
     /* These three may be NULL. `rule` is the ask rule that covers the name. */
     const char *(*learned_name)(void *context, const struct address *address); /* or NULL */
     struct lookups_limits (*limits)(void *context);

@@ -7,6 +7,7 @@
 #include "base/unix_http.h"
 #include "platform/oci/oci.h"
 
+#define MAX_KNOWN_NETWORKS 4096
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
 
 int docker_socket(const char **path, struct error *error)
@@ -108,6 +109,8 @@ bool docker_container_read(const char *socket, const json_t *details,
         .is_privileged = is_privileged(host),
         .has_restart_policy = *restart && strcmp(restart, "no") != 0,
         .has_host_network = strcmp(mode, "host") == 0,
+        .has_default_bridge = json_object_get(
+            json_object_get(json_object_get(details, "NetworkSettings"), "Networks"), "bridge"),
         .networks.docker_socket = xstrdup(socket),
     };
     if (json_is_true(json_object_get(state, "Running")))
@@ -153,6 +156,44 @@ static int get(const char *socket, const char *path, json_t **reply, struct erro
                          message ?: "no message");
     *reply = TAKE_PTR(body);
     return 0;
+}
+
+/* Returns 1, 0 or a negative errno. A network never changes in this, so the answer is kept. */
+static int network_is_internal(const char *socket, const char *id)
+{
+    static json_t *known;
+
+    known = known ?: json_object();
+    if (!json_object_get(known, id)) {
+        AUTO_FREE char *path = xasprintf("/networks/%s", id);
+        AUTO_JSON json_t *network = NULL;
+        struct error unused;
+        const int result = get(socket, path, &network, &unused);
+
+        if (result < 0)
+            return result;
+        if (json_object_size(known) == MAX_KNOWN_NETWORKS)
+            json_object_clear(known);
+        json_object_set_new(known, id,
+                            json_boolean(json_is_true(json_object_get(network, "Internal"))));
+    }
+    return json_is_true(json_object_get(known, id));
+}
+
+int docker_container_find_internal(const struct docker_container *container, bool *is_internal)
+{
+    const struct api_container *networks = &container->networks;
+    int failure = 0;
+
+    *is_internal = networks->endpoints.count && !container->has_default_bridge;
+    for (size_t i = 0; *is_internal && i < networks->endpoints.count; i++) {
+        const int result =
+            network_is_internal(networks->docker_socket, networks->endpoints.items[i].network_id);
+
+        *is_internal = result != 0;
+        failure = result < 0 ? result : failure;
+    }
+    return failure;
 }
 
 static int check_runtime(const char *socket, const char *runtime, struct error *error)

@@ -16,7 +16,7 @@ struct docker_container {
     pid_t pid;     /* 0 unless it runs */
     char *started; /* the time of its last start, as text that sorts; "" if it never ran */
     bool is_privileged, has_restart_policy;
-    bool has_host_network;
+    bool has_host_network, has_default_bridge;
     struct strings extra_hosts; /* NAME:ADDRESS, from --add-host */
     struct api_container networks;
 };
@@ -31,6 +31,12 @@ bool docker_is_id(const char *text);
 bool docker_container_read(const char *socket, const json_t *details,
                            struct docker_container *container);
 void docker_container_clear(struct docker_container *container);
+
+/*
+ * Sets `is_internal`, which routes cannot tell: older engines give such a container a default
+ * route, and drop its packets. May ask the engine, and then blocks. A failure leaves it set.
+ */
+int docker_container_find_internal(const struct docker_container *container, bool *is_internal);
 
 /* Fails if the container has a way out of its sandbox. May ask the engine, and then blocks. */
 int docker_container_check(const struct docker_container *container, struct error *error);

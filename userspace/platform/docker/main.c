@@ -36,6 +36,17 @@ static void check(int result, const struct error *error)
     exit(EXIT_FAILURE);
 }
 
+static int describe(struct docker_engine *engine, const struct docker_container *container,
+                    struct error *error)
+{
+    struct api_container networks = container->networks;
+
+    if (docker_container_find_internal(container, &networks.is_internal) < 0)
+        docker_engine_refresh_later(engine, container->id);
+    return DAEMON_CALL(NULL, error, "PUT", "directory/%s", container->id, api_container_fields,
+                       &networks);
+}
+
 static void on_container(void *context, struct docker_engine *engine, const char *id,
                          const struct docker_container *container)
 {
@@ -49,8 +60,7 @@ static void on_container(void *context, struct docker_engine *engine, const char
         if (!evtimer_pending(follower->update, NULL))
             evtimer_add(follower->update, &retry_delay);
     }
-    check(container && container->pid ? DAEMON_CALL(NULL, &error, "PUT", "directory/%s", id,
-                                                    api_container_fields, &container->networks)
+    check(container && container->pid ? describe(engine, container, &error)
                                       : DAEMON_CALL(NULL, &error, "DELETE", "directory/%s", id),
           &error);
 }
