@@ -209,8 +209,9 @@ assert_normal_form() {
 @test "explain knows loopback as the host, and takes a name's address" {
     run_egressctl explain --allow '@host tcp 11434' '[::1]:11434'
     run_egressctl explain --allow '@host tcp 11434' http://localhost:11434
-    run_egressctl 1 explain --allow 'localhost tcp 11434 private' localhost:11434
-    assert_line --partial 'allow 127.0.0.1 tcp 11434'
+    run_egressctl explain --allow 'localhost tcp 11434' localhost:11434
+    run_egressctl 1 explain pypi localhost:11434
+    assert_line 'This rule would permit it: allow localhost tcp 11434'
     run_egressctl 1 explain pypi pypi.org --address 10.1.2.3
     assert_line --partial 'allow pypi.org tcp 443 private'
     run_egressctl 1 explain --json pypi pypi.org --address 169.254.169.254

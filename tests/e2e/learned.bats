@@ -72,12 +72,6 @@ reach() {
         --allow 'allowed.test tcp 7' -- sock open tcp4 connect "$ALLOWED4" 7
 }
 
-@test "an entry in /etc/hosts opens nothing" {
-    echo "$DENIED4 allowed.test" >>/etc/hosts
-    assert_blocked "$(about no-rule connect tcp "$DENIED4" 7)" --allow 'allowed.test tcp 7' -- \
-        sock open tcp4 connect allowed.test 7
-}
-
 @test "an answer from a resolver of the sandbox's own choosing opens nothing" {
     dns_record mine.test A "$DENIED4"
     dns_mode "@$DNS4" refused

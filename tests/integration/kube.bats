@@ -216,6 +216,28 @@ teardown() {
     eventually is_stopped
 }
 
+@test "a pod's hostAliases work, and what it writes to its hosts file opens nothing" {
+    policy aliased 'allow db.corp tcp 80' 'allow mine.corp tcp 80'
+    namespace aliased egressctl/policy=aliased
+    for name in aliased/pod free/aliased; do
+        pod "$name" ".spec.hostAliases = [{ip: \"$PRIVATE4\", hostnames: [\"db.corp\"]}]"
+        await "$name"
+        in_pod "$name" sh -c "echo $DENIED4 mine.corp >>/etc/hosts"
+    done
+    fetches free/aliased mine.corp
+    run_egressctl attach --pod free/aliased --allow db.corp:80 --allow mine.corp:80
+
+    for name in aliased/pod free/aliased; do
+        fetches "$name" db.corp
+        far_forget
+        not fetches "$name" mine.corp
+        refute_far_received "dst=$DENIED4"
+        assert_event ".pod == \"${name#*/}\" and .verdict == \"deny\" and .address == \"$DENIED4\""
+    done
+    kubectl -n aliased delete pod pod
+    kubectl -n free delete pod aliased
+}
+
 @test "a namespace that opts in later has its running pods enforced, and says so" {
     namespace late
     pod late/pod

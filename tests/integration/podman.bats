@@ -79,6 +79,18 @@ teardown() {
     wait_until not egressctl status "${id::12}"
 }
 
+@test "--add-host works at each start, and the container's edit of the file opens nothing" {
+    podman --runtime "$WRAPPER" run -d --name job --restart always --add-host "db:$PRIVATE4" \
+        busybox "${UNTIL_TOLD[@]}" 3>&-
+    run_command podman exec job sock open tcp4 connect db 5432 send hello recv
+    podman exec job sh -c "echo $DENIED4 db >>/etc/hosts"
+    exit_and_return podman job
+    run_command podman exec job sock open tcp4 connect db 5432 send hello recv
+    run_command 1 podman exec job sock open tcp4 connect "$DENIED4" 5432
+    refute_far_received "dst=$DENIED4"
+    wait_until denials_are 1
+}
+
 @test "a container that cannot be enforced does not start, and the user sees why" {
     run_command '!' podman --runtime "$WRAPPER" run --rm --cap-add SYS_ADMIN busybox "${FIRST_ACT[@]}"
     assert_stderr --partial 'is privileged or has CAP_SYS_ADMIN'

@@ -11,7 +11,6 @@
 
 #define FILE_MAX ((size_t)256 * 1024 * 1024)
 #define BLANKS " \t\r\v\f"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 /* Stock files also name multicast groups, the broadcast address and fe00::. */
 static bool parse_host_address(const char *text, struct address *address)
@@ -69,10 +68,7 @@ int hosts_read(const char *path, struct hosts *hosts, struct stat *status)
     /* Again, so that the times cover all that was read. */
     if (result < 0 || fstat(fd, status) < 0)
         return result ?: -errno;
-
-    const size_t mark = strlen(BYTE_ORDER_MARK);
-
-    for (char *rest = text + (strncmp(text, BYTE_ORDER_MARK, mark) == 0 ? mark : 0); rest;)
+    for (char *rest = text; rest;)
         add_line(hosts, strsep(&rest, "\n"));
     return 0;
 }
