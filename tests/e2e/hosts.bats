@@ -163,17 +163,16 @@ is_refused() {
 }
 
 @test "a run follows the operator's edits at a reload, unless users can write the file" {
-    hosts "$OTHER4 db.corp" "$DENIED4 db.corp"
+    hosts "$OTHER4 db.corp"
     start_paused egressctl run --user "$LAB_USER" --name job --allow 'db.corp tcp 7' -- \
         sock open tcp4 connect "$OTHER4" 7 "${PAUSE[@]}" \
-        open tcp4 connect db.corp 7 open tcp4 connect "$OTHER4" 7 open tcp4 connect "$DENIED4" 7
+        open tcp4 connect db.corp 7 open tcp4 connect "$OTHER4" 7
     echo "$PRIVATE4 db.corp" >/etc/hosts
     run_egressctl reload job
     run_egressctl status --json job
     assert_json ".hosts == [{name: \"db.corp\", address: \"$PRIVATE4\"}]"
     resume 1
-    # An entry that is gone ages like an answer, so the one that was in use is still open.
-    assert_denial ".reason == \"expired-address\" and .address == \"$DENIED4\""
+    assert_denial ".reason == \"no-rule\" and .address == \"$OTHER4\""
 
     chmod o+w /etc/hosts
     sandboxed '?' --allow 'db.corp tcp 7' -- sock open tcp4 connect db.corp 7

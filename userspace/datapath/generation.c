@@ -92,7 +92,7 @@ int generation_learn_names(const struct slot *slot, struct generation *generatio
     const struct learned_pair *known =
         learned_find_named(&generation->learned, address, names.name);
 
-    /* Inherited from an entry of the hosts file, which may be gone by now. */
+    /* Inherited from a hosts entry at the same address, which may be gone by now. */
     if (times.expires_ns == FOREVER && !names.in_hosts)
         times.expires_ns = 0;
     if (known) {
@@ -150,11 +150,11 @@ static int inherit_address(const struct slot *slot, struct generation *next,
 
     /* From the oldest, which is the last. */
     for (const struct learned_pair *pair = entry->pairs->prev; result == 0; pair = pair->prev) {
-        struct learned_names names = learned_names_of(pair);
-
-        names.in_hosts = false;
         times.learned_ns = pair->learned_ns;
-        result = generation_learn_names(slot, next, names, &entry->address, times);
+        if (!pair->in_hosts ||
+            learned_find_named(&next->learned, &entry->address, pair->name->text))
+            result =
+                generation_learn_names(slot, next, learned_names_of(pair), &entry->address, times);
         task_yield();
         if (pair == entry->pairs)
             break;

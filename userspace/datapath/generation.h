@@ -31,7 +31,7 @@ int generation_learn_names(const struct slot *slot, struct generation *generatio
 /* The same for `localhost` and these entries, which never expire. Call it before inheriting. */
 int generation_add_hosts(const struct slot *slot, struct generation *next,
                          const struct hosts *hosts, struct error *error);
-/* The same for all that `old` has learned. Its hosts entries pass on as expired answers. */
+/* The same for all that `old` has learned, but for the hosts entries that `next` lacks. */
 int generation_inherit(const struct slot *slot, struct generation *next, const struct learned *old,
                        struct error *error);
 
