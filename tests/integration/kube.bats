@@ -225,7 +225,8 @@ teardown() {
         in_pod "$name" sh -c "echo $DENIED4 mine.corp >>/etc/hosts"
     done
     fetches free/aliased mine.corp
-    run_egressctl attach --pod free/aliased --allow db.corp:80 --allow mine.corp:80
+    run_command kubectl -n egressctl exec daemonset/egressctl -- \
+        egressctl attach --pod free/aliased --allow db.corp:80 --allow mine.corp:80
 
     for name in aliased/pod free/aliased; do
         fetches "$name" db.corp
