@@ -5,6 +5,9 @@
 #include "datapath/cgroup.h"
 #include "policy/hosts.h"
 
+/* A file's times can lag the clock by one tick of the kernel. */
+#define FILE_TIME_LAG_NS (10 * NS_PER_MS)
+
 static bool uses_host_file(const struct sandbox_config *config)
 {
     return config->kind == KIND_CGROUP || config->kind == KIND_RUN || config->kind == KIND_UNIT;
@@ -16,8 +19,8 @@ static bool changed_under_root(const char *path, const struct stat *status)
     struct error unused;
     AUTO_CLOSE const int cgroup = cgroup_open(path, &unused);
     const uint64_t since_ns = cgroup < 0 ? 0 : cgroup_root_since(cgroup);
-    const uint64_t changed_ns =
-        (uint64_t)status->st_ctim.tv_sec * NS_PER_SECOND + (uint64_t)status->st_ctim.tv_nsec;
+    const uint64_t changed_ns = (uint64_t)status->st_ctim.tv_sec * NS_PER_SECOND +
+                                (uint64_t)status->st_ctim.tv_nsec + FILE_TIME_LAG_NS;
 
     return since_ns && changed_ns + clock_ns(CLOCK_BOOTTIME) >= since_ns + clock_ns(CLOCK_REALTIME);
 }

@@ -54,8 +54,8 @@ struct sandbox_state {
     bool has_ceiling; /* which a reload must not drop, even if the policy's file is lost */
 
     /* See daemon/hosts.h. */
-    struct hosts hosts;
     bool has_hosts; /* they have been taken, even if there are none */
+    struct hosts hosts;
 
     /* The kernel has these two while the workload runs. */
     uint64_t zone;

@@ -78,13 +78,12 @@ static bool is_vouched_for(const struct rule *rule, const struct question *quest
 static void offer(const struct rule *rule, void *context)
 {
     const struct question *question = context;
+    const bool is_vouched = is_vouched_for(rule, question);
 
-    if (is_vouched_for(rule, question))
-        question->visit((struct match){rule, rule->group}, question->context);
-    else if (rule->group && rule->group->private_only &&
-             question->guarding.address_class == ADDRESS_PRIVATE)
+    if (!is_vouched && rule->group && rule->group->private_only &&
+        question->guarding.address_class == ADDRESS_PRIVATE)
         question->visit((struct match){rule, rule->group->private_only}, question->context);
-    else if (passes_guard(rule, question->guarding))
+    else if (is_vouched || passes_guard(rule, question->guarding))
         question->visit((struct match){rule, rule->group}, question->context);
 }
 

@@ -192,8 +192,9 @@ bool namespace_reaches_dns(struct namespace *namespace, const struct dns_servers
 
     if (namespace->backend->slot->pinned->host_network)
         return true;
-    if (!namespace->routes && namespace->fd >= 0)
-    namespace->routes = netlink_open(namespace->fd, NETLINK_ROUTE, 0);
+    if (namespace->fd < 0)
+        return false;
+    namespace->routes = namespace->routes ?: netlink_open(namespace->fd, NETLINK_ROUTE, 0);
     if (!namespace->routes)
         return false;
     for (size_t i = 0; i < ARRAY_SIZE(public_servers); i++)
