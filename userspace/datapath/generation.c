@@ -110,13 +110,6 @@ int generation_learn_names(const struct slot *slot, struct generation *generatio
     return learned_add(&generation->learned, &names, address, &ports, times);
 }
 
-int generation_learn(const struct slot *slot, struct generation *generation, const char *name,
-                     const struct address *address, struct learned_times times)
-{
-    return generation_learn_names(slot, generation, (struct learned_names){.name = name}, address,
-                                  times);
-}
-
 static int add_entries(const struct slot *slot, struct generation *next, const struct hosts *hosts)
 {
     int result = 0;

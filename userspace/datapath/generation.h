@@ -21,10 +21,10 @@ int generation_prepare(const struct slot *slot, const struct policy *base, uint3
                        const struct grants *grants, bool audit, struct generation *next,
                        struct error *error);
 
-/* Learns the address under that name, if the policy has anything to say of the two. */
-int generation_learn(const struct slot *slot, struct generation *generation, const char *name,
-                     const struct address *address, struct learned_times times);
-/* The same, adding to what the address has been learned for under `names.name`. */
+/*
+ * Learns the address under `names.name`, if the policy has anything to say of the two. That adds to
+ * what it has been learned for under that name.
+ */
 int generation_learn_names(const struct slot *slot, struct generation *generation,
                            struct learned_names names, const struct address *address,
                            struct learned_times times);
