@@ -41,6 +41,7 @@ is_refused() {
     assert_denial '.reason == "wrong-name" and .name == "other.corp"'
     is_refused private db.corp 7000
     is_refused private inner.site 7
+    assert_denial '.suggestion == "inner.site tcp 7"'
     is_refused no-rule unlisted.corp 7
     assert_denial '.name == "unlisted.corp"'
     assert_event '.verdict == "allow" and .name == "db.corp" and .port == 5432 and .rule'

@@ -109,7 +109,8 @@ static bool may_look_up(const struct policy *policy, const struct use *use)
 static bool may_connect(const struct policy *policy, const struct use *use)
 {
     const struct policy_target target = {*use->name ? use->name : NULL,
-                                         use->is_anywhere ? NULL : &use->to.address, use->is_host};
+                                         use->is_anywhere ? NULL : &use->to.address, use->is_host,
+                                         false};
     CLEANUP(portmap_clear) struct portmap ports = policy_ports(policy, &target);
     const struct port_span *span = portmap_find(&ports, PORT_POINT(use->to.protocol, use->to.port));
 
@@ -127,7 +128,7 @@ static bool gets_through(const struct policy *policy, const struct use *use)
 static struct hint hint_for_use(const struct scene *scene, const struct use *use)
 {
     const struct attempt attempt = {
-        .target = {*use->name ? use->name : NULL, &use->to.address, use->is_host},
+        .target = {*use->name ? use->name : NULL, &use->to.address, use->is_host, false},
         .protocol = use->to.protocol,
         .port = use->to.port,
         .wire = use->wire,

@@ -46,8 +46,9 @@ static const struct explanation {
     [REASON_WRONG_OWNER] = {"the answer lists that address under a name that was not asked for",
                             "mend the name server, or choose another with --resolver"},
     [REASON_NO_ANSWER] = {"but no name server has answered", NULL},
-    [REASON_NO_ROUTE] = {"the sandbox's network has no route to a name server",
-                         "give it a default route, or name a server that it reaches with --resolver"},
+    [REASON_NO_ROUTE] =
+        {"the sandbox's network has no route to a name server",
+         "give it a default route, or name a server that it reaches with --resolver"},
 };
 
 _Static_assert(ARRAY_SIZE(explanations) == REASON_COUNT, "every reason is explained");

@@ -99,8 +99,9 @@ static struct rule name_rule(const struct policy *policy, const struct attempt *
                         .name = xstrdup(target->name),
                         .scope = SCOPE_SELF};
 
-    if (target->address ? policy_guard(target->address, target->is_host) != ADDRESS_PUBLIC
-                        : is_likely_private(policy, target->name))
+    if (target->address
+            ? !target->in_hosts && policy_guard(target->address, target->is_host) != ADDRESS_PUBLIC
+            : is_likely_private(policy, target->name))
         rule.flags |= RULE_FLAG_PRIVATE;
 
     /* A name that has a cap must not lose it at a new port or address. */

@@ -143,7 +143,7 @@ static char *lint_metadata(const struct linter *linter, const struct rule *rule)
 static bool plainly_applies(const struct linter *linter, const struct rule *rule)
 {
     const struct policy_target target = {rule->name, rule->name ? NULL : &rule->prefix.address,
-                                         false};
+                                         false, false};
     const uint32_t point = rule->ports.spans[0].first;
 
     if (rule->kind != RULE_PREFIX && !rule_is_plain_name(rule))

@@ -140,10 +140,15 @@ static struct policy_explanation explain_entry(const struct policy *policy,
 {
     query.has_address = true;
     query.address = *entry->address;
+
+    struct policy_decision decision = policy_decide(policy, entry, query.protocol, query.port);
+
+    if (decision.allowed && query.wire && !passes_name_check(policy, entry, &query))
+        decision = (struct policy_decision){.reason = REASON_NO_NAME, .rule = POLICY_NO_RULE};
     return (struct policy_explanation){
         .query = query,
         .is_host = entry->is_host,
-        .decision = policy_decide(policy, entry, query.protocol, query.port),
+        .decision = decision,
         .quiet_rule = policy_quiet_rule(policy, entry->name),
         .lookup_allowed = policy_decide_lookup(policy, entry->name).allowed,
         .in_hosts = true,

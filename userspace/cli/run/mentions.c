@@ -167,7 +167,7 @@ void mentions_refine(struct mentions *mentions, const struct job *job, json_t *e
         return;
     if (withheld && inet_parse(withheld, &query.address) == 0)
         attempt.target =
-            (struct policy_target){name, &query.address, interfaces_have(&query.address)};
+            (struct policy_target){name, &query.address, interfaces_have(&query.address), false};
 
     CLEANUP(hint_clear) struct hint hint = hint_for(policy, &attempt);
 

@@ -1,5 +1,7 @@
 #include "daemon/intake/hints.h"
 
+#include "daemon/hosts.h"
+
 /* The other reasons are faults, halts and limits, in which no allow rule has a say. */
 static bool is_about_rules(enum reason reason)
 {
@@ -20,6 +22,8 @@ static struct attempt attempt_of(const struct sandbox *sandbox, const struct rec
         .zone = sandbox_zone(sandbox),
     };
 
+    if (record->address)
+        attempt.target = hosts_target(sandbox, record->name, record->address);
     /* The kernel also knows the addresses that are the host's only by a route. */
     attempt.target.is_host =
         record->address && (slot_is_host_address(&sandbox->slot, record->address) ||
@@ -44,7 +48,7 @@ static struct hint hint_named_on_wire(const struct sandbox *sandbox, const struc
     struct hint hint = hint_for(sandbox_policy(sandbox), &attempt);
 
     /* The program has the address from elsewhere, and would not look the name up next time. */
-    if (!pair && attempt.target.name && !hint.obstacle) {
+    if (!pair && !attempt.target.in_hosts && attempt.target.name && !hint.obstacle) {
         hint_clear(&hint);
         hint.obstacle = OBSTACLE_NO_LOOKUP;
     }
