@@ -30,7 +30,11 @@ has_lookups() {
     make_box agent
     box_ip link set eth0 down
     run_command '!' in_box agent dig +tries=1 +timeout=1 secret.wild.test
-    run_egressctl attach --cgroup "$CGROUP" --netns "$NETNS" --name agent --allow '*.wild.test'
+    spawn in_box agent sleep 1d
+    wait_until grep -q . "$CGROUP/cgroup.procs"
+    far_forget
+    run_egressctl attach --cgroup "$CGROUP" --netns "$NETNS" --name agent --allow .wild.test
+    assert not far_queries
     has_no_lookups no-link.wild.test
     run_command in_box agent "${DIG[@]}" +short @127.0.0.1 localhost
     assert_output 127.0.0.1

@@ -72,6 +72,7 @@ is_confined() {
     run_egressctl renew agent --for 2h
     run_egressctl grant agent 'other.test tcp 80'
     run_egressctl lockdown agent
+    far_forget
     docker restart -t 0 agent
     assert_event '.type == "gap" and .enforced'
     run_command 1 docker exec agent wget -qO- http://other.test/

@@ -1,14 +1,19 @@
 #include "daemon/prefetch.h"
 
+#include <fcntl.h>
+#include <linux/netlink.h>
 #include <poll.h>
 #include <resolv.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/netns.h"
 #include "daemon/addresses.h"
 #include "daemon/directory.h"
 #include "daemon/resolver.h"
 #include "datapath/cgroup.h"
+#include "datapath/netlink.h"
+#include "datapath/routes.h"
 
 #define MAX_NAMES 1024
 #define MAX_ANSWERS 16384
@@ -20,8 +25,9 @@
 
 static const int query_types[] = {ns_t_a, ns_t_aaaa};
 
-/* The OCI runtime and a unit's hook attach from inside a cgroup that has no workload yet. */
-static bool has_started(const struct sandbox_config *config, pid_t caller)
+/* Returns whether it has started. The OCI runtime and a unit's hook are in its cgroup before it. */
+static bool find_workload(struct prefetch *prefetch, const struct sandbox_config *config,
+                          pid_t caller)
 {
     if (config->interface)
         return true;
@@ -31,7 +37,24 @@ static bool has_started(const struct sandbox_config *config, pid_t caller)
     AUTO_CLOSE const int cgroup = cgroup_open(config->cgroup, &(struct error){0});
     const pid_t member = cgroup < 0 ? 0 : cgroup_any_process(cgroup);
 
-    return member && member != caller;
+    if (!member || member == caller)
+        return false;
+
+    AUTO_FREE char *path =
+        config->netns ? xstrdup(config->netns) : xasprintf("/proc/%d/ns/net", member);
+    if (netns_inode(path) == netns_inode(NETNS_OWN_PATH))
+        return true;
+
+    AUTO_CLOSE const int netns = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    prefetch->routes = netns < 0 ? NULL : netlink_open(netns, NETLINK_ROUTE, 0);
+    return prefetch->routes;
+}
+
+static bool reaches_dns(void *context, const struct dns_servers *servers)
+{
+    const struct prefetch *prefetch = context;
+
+    return !prefetch->routes || routes_reach_dns(prefetch->routes, servers);
 }
 
 /* Which addresses are the host's is settled when they are learned. */
@@ -91,8 +114,11 @@ static bool ask_all(int fd, const struct strings *names)
 static bool look_up(struct prefetch *prefetch, const struct sandbox_config *config,
                     const struct policy *policy)
 {
-    const struct lookups_owner owner = {
-        .context = prefetch, .is_host = is_host, .learn = keep_answer, .report = report_nothing};
+    const struct lookups_owner owner = {.context = prefetch,
+                                        .is_host = is_host,
+                                        .reaches_dns = reaches_dns,
+                                        .learn = keep_answer,
+                                        .report = report_nothing};
     CLEANUP(strings_clear) struct strings names = {0};
     struct lookups *lookups;
     int ends[2];
@@ -123,7 +149,7 @@ static bool look_up(struct prefetch *prefetch, const struct sandbox_config *conf
 void prefetch_look_up(struct prefetch *prefetch, const struct sandbox_config *config,
                       const struct policy *policy, pid_t caller, struct strings *warnings)
 {
-    if (!OFF_LOOP(has_started(config, caller)))
+    if (!OFF_LOOP(find_workload(prefetch, config, caller)))
         return;
 
     const bool has_all = OFF_LOOP(policy_list_plain_names(policy, MAX_NAMES, &prefetch->names));
@@ -175,5 +201,7 @@ void prefetch_clear(struct prefetch *prefetch)
         free(prefetch->answers[i].origin);
     }
     free(prefetch->answers);
+    if (prefetch->routes)
+        mnl_socket_close(prefetch->routes);
     strings_clear(&prefetch->names);
 }

@@ -9,6 +9,7 @@
 /* Starts zeroed. */
 struct prefetch {
     struct strings names;
+    struct mnl_socket *routes; /* of the workload's network namespace; NULL for the host's */
     struct prefetched {
         char *name, *origin; /* as for `learn` in struct lookups_owner */
         struct address address;

@@ -2,12 +2,11 @@
 
 #include <linux/rtnetlink.h>
 
+#include "abi.h"
 #include "base/alloc.h"
 #include "base/inet.h"
 #include "base/netns.h"
 #include "datapath/netlink.h"
-
-#define LOOPBACK_IFINDEX 1
 
 static int collect_route(const struct nlmsghdr *message, void *context)
 {
@@ -57,7 +56,7 @@ void route_list_clear(struct route_list *list)
     *list = (struct route_list){0};
 }
 
-bool routes_lead_to(struct mnl_socket *socket, const struct address *address)
+static bool leads_to(struct mnl_socket *socket, const struct address *address)
 {
     _Alignas(struct nlmsghdr) char buffer[NETLINK_REQUEST_SIZE];
     CLEANUP(route_list_clear) struct route_list found = {0};
@@ -72,4 +71,20 @@ bool routes_lead_to(struct mnl_socket *socket, const struct address *address)
         mnl_attr_put(request, RTA_DST, sizeof(*address), address);
     return netlink_request(socket, request, collect_route, &found) == 0 && found.count &&
            found.items[0].ifindex != LOOPBACK_IFINDEX;
+}
+
+bool routes_reach_dns(struct mnl_socket *socket, const struct dns_servers *servers)
+{
+    /* The first root server stands for any public one, as when the host's own is on loopback. */
+    static const char *const public_servers[] = {"198.41.0.4", "2001:503:ba3e::2:30"};
+    struct address address;
+
+    for (size_t i = 0; i < ARRAY_SIZE(public_servers); i++)
+        if (inet_parse(public_servers[i], &address) == 0 && leads_to(socket, &address))
+            return true;
+    /* A zone is a link of the host's, and every link has a route to fe80::/64. */
+    for (size_t i = 0; i < servers->count; i++)
+        if (!*servers->list[i].zone && leads_to(socket, &servers->list[i].address))
+            return true;
+    return false;
 }

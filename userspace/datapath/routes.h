@@ -4,7 +4,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "address.h"
+#include "base/resolv_conf.h"
 
 struct route {
     struct address address;
@@ -31,7 +31,7 @@ void route_list_clear(struct route_list *list);
 struct mnl_socket;
 
 /*
- * Whether the namespace of this rtnetlink socket would send a packet for the address out by a link.
- * It only asks the kernel, and sends no packet.
+ * Whether the namespace of this rtnetlink socket has a route over a link to one of these servers,
+ * or to the internet's. It only asks the kernel, and sends no packet.
  */
-bool routes_lead_to(struct mnl_socket *socket, const struct address *address);
+bool routes_reach_dns(struct mnl_socket *socket, const struct dns_servers *servers);

@@ -10,7 +10,6 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/inet.h"
 #include "base/netns.h"
 #include "base/task.h"
 #include "daemon/backend/netns_users.h"
@@ -186,26 +185,12 @@ void namespace_close(struct namespace *namespace, bool at_once)
 /* The kernel is asked each time, so a route counts from the moment that it comes or goes. */
 bool namespace_reaches_dns(struct namespace *namespace, const struct dns_servers *servers)
 {
-    /* The first root server stands for any public one, as when the host's own is on loopback. */
-    static const char *const public_servers[] = {"198.41.0.4", "2001:503:ba3e::2:30"};
-    struct address address;
-
     if (namespace->backend->slot->pinned->host_network)
         return true;
     if (namespace->fd < 0)
         return false;
     namespace->routes = namespace->routes ?: netlink_open(namespace->fd, NETLINK_ROUTE, 0);
-    if (!namespace->routes)
-        return false;
-    for (size_t i = 0; i < ARRAY_SIZE(public_servers); i++)
-        if (inet_parse(public_servers[i], &address) == 0 &&
-            routes_lead_to(namespace->routes, &address))
-            return true;
-    /* A zone is a link of the host's, and every link has a route to fe80::/64. */
-    for (size_t i = 0; i < servers->count; i++)
-        if (!*servers->list[i].zone && routes_lead_to(namespace->routes, &servers->list[i].address))
-            return true;
-    return false;
+    return namespace->routes && routes_reach_dns(namespace->routes, servers);
 }
 
 static bool is_in_reach(const struct backend *backend)

@@ -32,7 +32,7 @@ int namespace_join(struct namespace *namespace, struct error *error);
 void namespace_leave(struct namespace *namespace, bool keeps_loopback);
 void namespace_close(struct namespace *namespace, bool at_once);
 
-/* On the loop: whether it has a route to one of these servers, or to the internet's. */
+/* On the loop: as routes_reach_dns(). */
 bool namespace_reaches_dns(struct namespace *namespace, const struct dns_servers *servers);
 
 /* Acts on `links_changed` and `check_wanted_ns`. */
