@@ -11,11 +11,6 @@
 
 static const struct timeval retry_delay = {.tv_sec = 1};
 
-struct address_list {
-    struct address *items;
-    size_t count;
-};
-
 struct locals {
     int map;
     int netns;
@@ -35,7 +30,19 @@ static int compare_addresses(const void *a, const void *b)
     return memcmp(a, b, sizeof(struct address));
 }
 
-static bool list_contains(const struct address_list *list, const struct address *address)
+void address_list_sort(struct address_list *list)
+{
+    if (list->count)
+        qsort(list->items, list->count, sizeof(*list->items), compare_addresses);
+}
+
+void address_list_clear(struct address_list *list)
+{
+    free(list->items);
+    *list = (struct address_list){0};
+}
+
+bool address_list_contains(const struct address_list *list, const struct address *address)
 {
     return list->count &&
            bsearch(address, list->items, list->count, sizeof(*address), compare_addresses);
@@ -64,12 +71,23 @@ static int collect_address(const struct nlmsghdr *message, void *context)
     return MNL_CB_OK;
 }
 
+int locals_list(int netns, struct address_list *list)
+{
+    int result = -EINTR;
+
+    for (int i = 0; i < NETLINK_DUMP_ATTEMPTS && result == -EINTR; i++) {
+        address_list_clear(list);
+        result = netlink_dump(netns, RTM_GETADDR, sizeof(struct ifaddrmsg), collect_address, list);
+    }
+    return result;
+}
+
 static void forget_except(const struct locals *locals, const struct address_list *kept)
 {
     for (size_t i = 0; i < locals->known.count; i++) {
         const struct local_key key = {locals->scope, locals->known.items[i]};
 
-        if (!list_contains(kept, &key.address))
+        if (!address_list_contains(kept, &key.address))
             bpf_map_delete_elem(locals->map, &key);
     }
 }
@@ -78,28 +96,21 @@ static int synchronize(struct locals *locals)
 {
     const size_t limit = locals->scope == HOST_SCOPE ? MAX_HOST_ADDRESSES : MAX_SANDBOX_ADDRESSES;
     struct address_list now = {0};
-    int result = -EINTR;
+    int result = locals_list(locals->netns, &now);
 
-    for (int i = 0; i < NETLINK_DUMP_ATTEMPTS && result == -EINTR; i++) {
-        free(now.items);
-        now = (struct address_list){0};
-        result = netlink_dump(locals->netns, RTM_GETADDR, sizeof(struct ifaddrmsg), collect_address,
-                              &now);
-    }
     if (result < 0) {
         free(now.items);
         return result;
     }
     if (now.count > limit)
         now.count = limit;
-    if (now.count)
-        qsort(now.items, now.count, sizeof(*now.items), compare_addresses);
+    address_list_sort(&now);
 
     forget_except(locals, &now);
     for (size_t i = 0; i < now.count; i++) {
         const struct local_key key = {locals->scope, now.items[i]};
 
-        if ((locals->incomplete || !list_contains(&locals->known, &key.address)) &&
+        if ((locals->incomplete || !address_list_contains(&locals->known, &key.address)) &&
             bpf_map_update_elem(locals->map, &key, &locals->epoch, BPF_ANY) < 0)
             result = -errno;
     }

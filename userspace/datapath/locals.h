@@ -5,6 +5,19 @@
 
 #include "datapath/kernel.h"
 
+/* Starts zeroed. */
+struct address_list {
+    struct address *items;
+    size_t count;
+};
+
+void address_list_sort(struct address_list *list);
+bool address_list_contains(const struct address_list *sorted, const struct address *address);
+void address_list_clear(struct address_list *list);
+
+/* The addresses that a namespace has now, but for loopback's. Clear `list` after a failure too. */
+int locals_list(int netns, struct address_list *list);
+
 struct locals;
 
 /* Borrows `netns`, which may be NETNS_OWN. `epoch` marks the entries as this daemon's. */
