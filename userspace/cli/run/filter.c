@@ -2,6 +2,7 @@
 
 #include <linux/filter.h>
 #include <linux/net.h>
+#include <netinet/in.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -84,6 +85,10 @@ static void add_brokered_calls(struct rules *rules)
     add_rule(rules, SCMP_ACT_NOTIFY, SCMP_SYS(sendmsg), 0, NULL);
     add_rule(rules, SCMP_ACT_NOTIFY, SCMP_SYS(sendmmsg), 0, NULL);
     add_rule(rules, SCMP_ACT_NOTIFY, SCMP_SYS(getsockopt), 2, peer_credentials);
+
+    /* The host may refuse the user a ping socket. */
+    add_rule(rules, SCMP_ACT_NOTIFY, SCMP_SYS(socket), 1, &INT_IS(2, IPPROTO_ICMP));
+    add_rule(rules, SCMP_ACT_NOTIFY, SCMP_SYS(socket), 1, &INT_IS(2, IPPROTO_ICMPV6));
 }
 
 static int export(scmp_filter_ctx rules, struct filter *filter)
