@@ -40,14 +40,14 @@ assert_private() {
         a/{daemon,jobs,sessions,teams} b/app-server-{control,daemon} {c,d,e}/cc-socks
 }
 
-@test "they are private on an agent's first run, and no other command gets an agent's home" {
+@test "they are private on an agent's first run, and a user with no agent gets no agent's home" {
     in_home "TMPDIR=$WORK" egressctl run -- true
     assert_equal "$(ls -A)" ''
 
     install /dev/stdin claude <<<$'#!/bin/sh\nmkdir -p "$1" && touch "$1/inside" .claude/shared'
     ln claude codex
     in_home egressctl run -- ./claude .claude/daemon
-    in_home egressctl run -- ./codex .codex/app-server-daemon
+    in_home "PATH=$WORK:$PATH" egressctl run -- sh -c 'codex .codex/app-server-daemon'
     assert_equal "$(find .claude .codex -name inside -o -name shared)" .claude/shared
 }
 

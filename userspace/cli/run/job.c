@@ -112,10 +112,9 @@ char *job_home_directory(const struct job *job, const char *variable, const char
     return home && *home == '/' ? xasprintf("%s%s", home, usual) : NULL;
 }
 
-/* execvp() also says EACCES for a directory of PATH that the user cannot search. */
-static bool is_on_path(const char *program)
+bool job_has_on_path(const struct job *job, const char *program)
 {
-    const char *path = getenv("PATH");
+    const char *path = job_getenv(job, "PATH");
     AUTO_FREE char *copy = xstrdup(path ? path : "/bin:/usr/bin");
     char *rest = copy;
 
@@ -151,7 +150,8 @@ void job_exec(const struct job *job)
     execvp(program, job->command);
 
     const int code = errno;
-    if (!strchr(program, '/') && !is_on_path(program)) {
+    /* execvp() also says EACCES for a directory of PATH that the user cannot search. */
+    if (!strchr(program, '/') && !job_has_on_path(job, program)) {
         log_message("%s: command not found", program);
         _exit(RUN_EXIT_NOT_FOUND);
     }

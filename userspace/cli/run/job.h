@@ -56,5 +56,7 @@ void job_setenv(struct job *job, const char *name, const char *value);
 /* The directory that `variable` names, or else `usual` in the home directory; or NULL. */
 char *job_home_directory(const struct job *job, const char *variable, const char *usual);
 
+bool job_has_on_path(const struct job *job, const char *program);
+
 /* Replaces the calling process with the command, or ends it as a shell would. */
 void job_exec(const struct job *job) __attribute__((noreturn));

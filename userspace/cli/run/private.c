@@ -26,7 +26,7 @@ static const struct directory {
     bool ends_in_uid;
     bool only_if_there;           /* too rare to create for everyone */
     const struct home *only_with; /* created only for a user of that program */
-    const char *program; /* the command for which the parent is created too, as on its first run */
+    const char *program; /* if that may start, the parent is created too, as on its first run */
 } directories[] = {
     {NULL, "", "tmux-", BASE_TMP, .ends_in_uid = true},
     {"TMUX_TMPDIR", "", "tmux-", BASE_TMP, .ends_in_uid = true},
@@ -71,6 +71,11 @@ static bool has_home(const struct job *job, const struct home *home)
     return path && stat(path, &status) == 0;
 }
 
+static bool may_start(const struct job *job, const char *program)
+{
+    return strcmp(basename(job->command[0]), program) == 0 || job_has_on_path(job, program);
+}
+
 static void add(const struct job *job, const struct directory *directory, struct pathlist *list)
 {
     AUTO_FREE char *parent = locate(job, directory->variable, directory->base, directory->usual);
@@ -82,7 +87,7 @@ static void add(const struct job *job, const struct directory *directory, struct
                                : xasprintf("%s/%s", parent, directory->below);
     struct stat status;
 
-    if (directory->program && strcmp(basename(job->command[0]), directory->program) == 0)
+    if (directory->program && may_start(job, directory->program))
         mkdir(parent, 0700);
     if (!directory->only_if_there && (!directory->only_with || has_home(job, directory->only_with)))
         mkdir(path, 0700);
