@@ -68,6 +68,7 @@ static int launch_unit(struct error *error)
                                   "--property=StartLimitIntervalSec=0",
                                   "--property=TimeoutStartSec=120",
                                   "--property=KillMode=mixed",
+                                  "--property=LogRateLimitIntervalSec=0",
                                   "--property=DefaultDependencies=no",
                                   program,
                                   "daemon",
