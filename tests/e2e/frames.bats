@@ -371,16 +371,17 @@ assert_no_frame_passes() {
     far_forget
     for bypass in '' -b; do
         in_box box "${FRAME[@]}" ${bypass:+"$bypass"}
-        in_box box framesend ${bypass:+"$bypass"} eth0 "$MAC" ack "$BOX4" 4000 "$DENIED4" 7
+        in_box box framesend ${bypass:+"$bypass"} eth0 "$MAC" ack "$BOX4" 4101 "$DENIED4" 7
         in_box box "${FRAME[@]}" ${bypass:+"$bypass"} -t 0x0806
     done
     wait_until has_frame_denials 6
     refute_far_received "dst=$DENIED4"
 }
 
+# Each empty segment has a port of its own: the witness leaves out those of earlier flows.
 @test "with GRO on the host's end, allowed traffic passes and no written frame does" {
     turn_on_gro
-    gets_out framesend -b eth0 "$MAC" ack "$BOX4" 4000 "$DENIED4" 7
+    gets_out framesend -b eth0 "$MAC" ack "$BOX4" 4100 "$DENIED4" 7
     attach_box box --allow allowed.test --allow "$OTHER4"
     assert_allowed_traffic_passes
     assert_no_frame_passes
