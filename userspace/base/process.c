@@ -1,9 +1,11 @@
 #include "base/process.h"
 
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <spawn.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/alloc.h"
@@ -54,4 +56,15 @@ uint64_t process_start_time(pid_t pid)
     for (int number = 2; field && number < START_TIME_FIELD; number++)
         field = strchr(field + 1, ' ');
     return field ? strtoull(field, NULL, 10) : 0;
+}
+
+int process_open_path(pid_t pid, const char *path)
+{
+    const struct open_how how = {.flags = O_PATH | O_CLOEXEC,
+                                 .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+    AUTO_FREE char *root_path = xasprintf("/proc/%d/root", pid);
+    AUTO_CLOSE const int root = open(root_path, O_PATH | O_CLOEXEC);
+    const long fd = root < 0 ? root : syscall(SYS_openat2, root, path, &how, sizeof(how));
+
+    return fd < 0 ? -errno : (int)fd;
 }

@@ -2,15 +2,14 @@
 
 #include <fcntl.h>
 #include <linux/nsfs.h>
-#include <linux/openat2.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/netns.h"
+#include "base/process.h"
 #include "base/task.h"
 #include "daemon/backend/netns_users.h"
 #include "datapath/cgroup.h"
@@ -84,12 +83,7 @@ int namespace_find(struct namespace *namespace, struct error *error)
 /* The workload controls this file, so no link leaves its root and nothing can block on a FIFO. */
 static char *read_resolv_conf(int cgroup)
 {
-    const struct open_how how = {.flags = O_PATH | O_CLOEXEC,
-                                 .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-    AUTO_FREE char *root_path = xasprintf("/proc/%d/root", cgroup_any_process(cgroup));
-    AUTO_CLOSE const int root = open(root_path, O_PATH | O_CLOEXEC);
-    AUTO_CLOSE const int file =
-        (int)syscall(SYS_openat2, root, "etc/resolv.conf", &how, sizeof(how));
+    AUTO_CLOSE const int file = process_open_path(cgroup_any_process(cgroup), "/etc/resolv.conf");
     AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", file);
     char *text = NULL;
     struct stat status;
