@@ -151,25 +151,62 @@ in_box() {
     not journalctl --quiet -u egressctl --grep 'cannot|not permitted|keeps the host'
 }
 
-@test "an ordinary user's run goes through sudo, on a host whose resolver is systemd-resolved" {
-    local -r resolved=$BUILD/vm/resolved
-    local -r as_user=(setpriv --reuid 4321 --regid 4321 --init-groups --reset-env env -C /tmp)
-
-    printf '%s\n' tester:x:4321:4321::/tmp:/bin/sh systemd-resolve:x:4322:4322::/: >>/etc/passwd
-    printf '%s\n' tester:x:4321: systemd-resolve:x:4322: >>/etc/group
-    echo 'tester:*:19000::::::' >>/etc/shadow
-    printf '%s\n' 'Defaults !fqdn' 'tester ALL=(ALL:ALL) NOPASSWD: ALL' >/etc/sudoers.d/tester
-    cp -r "$resolved"/{,usr/}lib/. /lib
-    printf '%s\n' '[Resolve]' "DNS=$FAR" FallbackDNS= LLMNR=no MulticastDNS=no DNSSEC=no \
-        >/etc/systemd/resolved.conf
-    sed -i 's/^hosts:.*/hosts: files resolve [!UNAVAIL=return] dns/' /etc/nsswitch.conf
-    systemctl daemon-reload
-    systemctl start --job-mode=ignore-dependencies systemd-resolved
-    ln -sf /run/systemd/resolve/stub-resolv.conf /etc/resolv.conf
+use_resolved() {
+    if ! systemctl is-active --quiet systemd-resolved; then
+        echo systemd-resolve:x:4322:4322::/: >>/etc/passwd
+        echo systemd-resolve:x:4322: >>/etc/group
+        cp -r "$BUILD"/vm/resolved/{,usr/}lib/. /lib
+        printf '%s\n' '[Resolve]' "DNS=$FAR" FallbackDNS= LLMNR=no MulticastDNS=no DNSSEC=no \
+            >/etc/systemd/resolved.conf
+        sed -i 's/^hosts:.*/hosts: files resolve [!UNAVAIL=return] dns/' /etc/nsswitch.conf
+        systemctl daemon-reload
+        systemctl start --job-mode=ignore-dependencies systemd-resolved
+        ln -sf /run/systemd/resolve/stub-resolv.conf /etc/resolv.conf
+    fi
 
     # With no sandbox, glibc asks resolved directly, and not through port 53.
     run_command getent -s hosts:resolve ahostsv4 free.test
     grep -q free.test /run/dns.log
+}
+
+@test "a service's lookups are judged on a host whose resolver is systemd-resolved" {
+    local -r steps='open udp4 connect allowed.test 8 send hello recv try lookup denied.test'
+
+    use_resolved
+    write_unit asks.service StandardOutput=append:/run/asks.log \
+        "ExecStart=$SOCK await /run/ask $steps"
+    systemctl start asks
+    run_command /usr/local/bin/egressctl attach --unit asks --allow 'allowed.test udp 8'
+    if [[ $(uname -r) == 6.1.* ]]; then
+        assert_stderr --partial 'lookups through /run/systemd/resolve/io.systemd.Resolve'
+        systemctl restart asks
+    else
+        refute_stderr --partial lookups
+    fi
+    systemctl restart --job-mode=ignore-dependencies systemd-resolved
+    run_command /usr/local/bin/egressctl status asks.service
+    refute_output --partial io.systemd.Resolve
+    nsenter --mount --target "$(systemctl show --value --property MainPID asks)" \
+        grep -q 127.0.0.53 /etc/resolv.conf
+
+    : >/run/ask
+    wait_until not systemctl is-active --quiet asks
+    run_command cat /run/asks.log
+    assert_line 'got hello'
+    wait_until grep -q '"verdict":"deny".*"sandbox":"asks.service".*denied.test' \
+        /var/log/egressctl/events.jsonl
+    not grep denied.test /run/dns.log
+    egressctl detach asks.service
+}
+
+@test "an ordinary user's run goes through sudo, on a host whose resolver is systemd-resolved" {
+    local -r as_user=(setpriv --reuid 4321 --regid 4321 --init-groups --reset-env env -C /tmp)
+
+    use_resolved
+    echo tester:x:4321:4321::/tmp:/bin/sh >>/etc/passwd
+    echo tester:x:4321: >>/etc/group
+    echo 'tester:*:19000::::::' >>/etc/shadow
+    printf '%s\n' 'Defaults !fqdn' 'tester ALL=(ALL:ALL) NOPASSWD: ALL' >/etc/sudoers.d/tester
 
     run_command "${as_user[@]}" /usr/local/bin/egressctl run --allow 'allowed.test udp 8' -- sh -c \
         "id -un; $SOCK open udp4 connect allowed.test 8 send hello recv try lookup denied.test"

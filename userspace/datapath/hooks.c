@@ -15,7 +15,7 @@ static const enum bpf_attach_type attach_types[CGROUP_PROGRAM_COUNT] = {
     [PROGRAM_SENDMSG6] = BPF_CGROUP_UDP6_SENDMSG,   [PROGRAM_RECVMSG4] = BPF_CGROUP_UDP4_RECVMSG,
     [PROGRAM_RECVMSG6] = BPF_CGROUP_UDP6_RECVMSG,   [PROGRAM_PEER6] = BPF_CGROUP_INET6_GETPEERNAME,
     [PROGRAM_SOCKET] = BPF_CGROUP_INET_SOCK_CREATE, [PROGRAM_UNIX_CONNECT] = ATTACH_UNIX_CONNECT,
-    [PROGRAM_UNIX_SENDMSG] = ATTACH_UNIX_SENDMSG,
+    [PROGRAM_UNIX_SENDMSG] = ATTACH_UNIX_SENDMSG,   [PROGRAM_RESOLVERS] = ATTACH_UNIX_CONNECT,
 };
 
 /* Opens an attached program of this name whose id is not `except`. -ESRCH when there is none. */
@@ -73,10 +73,16 @@ int hooks_attach_unix(const struct kernel *kernel, int cgroup)
 {
     int result = 0;
 
-    for (int program = IP_PROGRAM_COUNT; program < CGROUP_PROGRAM_COUNT && result == 0; program++)
+    for (int program = IP_PROGRAM_COUNT; program <= PROGRAM_UNIX_SENDMSG && result == 0; program++)
         if (kernel->programs[program] >= 0)
             result = attach_one(kernel, cgroup, program);
     return result;
+}
+
+int hooks_close_resolvers(const struct kernel *kernel, int cgroup)
+{
+    return kernel->programs[PROGRAM_RESOLVERS] < 0 ? 0
+                                                   : attach_one(kernel, cgroup, PROGRAM_RESOLVERS);
 }
 
 bool hooks_have_unix(int cgroup)
@@ -87,21 +93,27 @@ bool hooks_have_unix(int cgroup)
     return fd >= 0;
 }
 
+static int detach_one(int cgroup, enum kernel_program program)
+{
+    bool unused;
+    AUTO_CLOSE const int fd = open_attached(cgroup, program, 0, 0, &unused);
+    const int result = fd < 0 ? fd : bpf_prog_detach2(fd, cgroup, attach_types[program]);
+
+    return result < 0 && result != -ESRCH && cgroup_exists(cgroup) ? result : 0;
+}
+
 int hooks_detach(const struct kernel *kernel, int cgroup)
 {
     const uint64_t id = cgroup_id(cgroup);
     const struct sandbox_ref nobody = {0};
+    int result =
+        kernel->programs[PROGRAM_RESOLVERS] < 0 ? 0 : detach_one(cgroup, PROGRAM_RESOLVERS);
 
-    for (int program = IP_PROGRAM_COUNT - 1; program >= 0; program--) {
-        bool unused;
-        AUTO_CLOSE const int fd = open_attached(cgroup, program, 0, 0, &unused);
-        const int result = fd < 0 ? fd : bpf_prog_detach2(fd, cgroup, attach_types[program]);
-
-        if (result < 0 && result != -ESRCH && cgroup_exists(cgroup))
-            return result;
-    }
-    bpf_map_update_elem(kernel->maps[MAP_CGROUPS], &id, &nobody, BPF_EXIST);
-    return 0;
+    for (int program = IP_PROGRAM_COUNT - 1; program >= 0 && result == 0; program--)
+        result = detach_one(cgroup, program);
+    if (result == 0)
+        bpf_map_update_elem(kernel->maps[MAP_CGROUPS], &id, &nobody, BPF_EXIST);
+    return result;
 }
 
 static int is_enforced(int cgroup, uint32_t flags)

@@ -16,6 +16,9 @@ int hooks_detach(const struct kernel *kernel, int cgroup);
 int hooks_attach_unix(const struct kernel *kernel, int cgroup);
 bool hooks_have_unix(int cgroup);
 
+/* Adds the hook that closes resolver_sockets.h, if the kernel has it. */
+int hooks_close_resolvers(const struct kernel *kernel, int cgroup);
+
 /* Whether any instance enforces this cgroup or one above it: 1, 0 or a negative errno. */
 int hooks_cover(int cgroup);
 

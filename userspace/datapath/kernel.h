@@ -56,6 +56,7 @@ enum kernel_program {
     IP_PROGRAM_COUNT,
     PROGRAM_UNIX_CONNECT = IP_PROGRAM_COUNT, /* these two only where kernel_has_unix_hooks() */
     PROGRAM_UNIX_SENDMSG,
+    PROGRAM_RESOLVERS, /* only where kernel_can_read_unix_paths() */
     CGROUP_PROGRAM_COUNT,
     PROGRAM_PROBE = CGROUP_PROGRAM_COUNT,
     PROGRAM_VETH,
@@ -93,6 +94,7 @@ int kernel_load_guest_programs(struct kernel *kernel, struct error *error);
 #define ATTACH_UNIX_SENDMSG 50
 
 bool kernel_has_unix_hooks(void);
+bool kernel_can_read_unix_paths(void);
 
 /* Loads the programs and drops them again, to see that this kernel accepts them. */
 int kernel_verify(struct error *error);

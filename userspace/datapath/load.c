@@ -60,7 +60,7 @@ static const char *const program_names[PROGRAM_COUNT] = {
     [PROGRAM_TO_GUEST] = "egress_to_guest", [PROGRAM_PROBE] = "egress_probe",
     [PROGRAM_VETH] = "egress_veth",         [PROGRAM_LOOPBACK] = "egress_loopback",
     [PROGRAM_UNIX_CONNECT] = "egress_unix", [PROGRAM_UNIX_SENDMSG] = "egress_unix_to",
-    [PROGRAM_STAMP] = "egress_stamp",
+    [PROGRAM_STAMP] = "egress_stamp",       [PROGRAM_RESOLVERS] = "egress_resolver",
 };
 
 DEFINE_CLEANUP(struct egress_bpf *, egress_bpf__destroy)
@@ -70,20 +70,43 @@ const char *kernel_program_name(enum kernel_program program)
     return program_names[program];
 }
 
-bool kernel_has_unix_hooks(void)
+static bool takes_unix_hook(const struct bpf_insn *code, size_t count)
 {
-    const struct bpf_insn refuse[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K},
-                                      {.code = BPF_JMP | BPF_EXIT}};
     LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = ATTACH_UNIX_CONNECT);
-    AUTO_CLOSE const int fd = bpf_prog_load(BPF_PROG_TYPE_CGROUP_SOCK_ADDR, NULL, "", refuse,
-                                            ARRAY_SIZE(refuse), &options);
+    AUTO_CLOSE const int fd =
+        bpf_prog_load(BPF_PROG_TYPE_CGROUP_SOCK_ADDR, NULL, "GPL", code, count, &options);
 
     /* Any other failure says nothing of the kernel, and must not turn the hooks off. */
     return fd != -EINVAL;
 }
 
+bool kernel_has_unix_hooks(void)
+{
+    const struct bpf_insn refuse[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K},
+                                      {.code = BPF_JMP | BPF_EXIT}};
+
+    return takes_unix_hook(refuse, ARRAY_SIZE(refuse));
+}
+
+/* A kernel that is locked down for confidentiality, or built without tracing, lacks the helper. */
+bool kernel_can_read_unix_paths(void)
+{
+    const struct bpf_insn read_nothing[] = {
+        {.code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_1},
+        {.code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_2},
+        {.code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_3},
+        {.code = BPF_JMP | BPF_CALL, .imm = BPF_FUNC_probe_read_kernel},
+        {.code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_0},
+        {.code = BPF_JMP | BPF_EXIT},
+    };
+
+    return takes_unix_hook(read_nothing, ARRAY_SIZE(read_nothing));
+}
+
 static bool is_supported(size_t program)
 {
+    if (program == PROGRAM_RESOLVERS)
+        return kernel_can_read_unix_paths();
     return (program != PROGRAM_UNIX_CONNECT && program != PROGRAM_UNIX_SENDMSG) ||
            kernel_has_unix_hooks();
 }
@@ -153,6 +176,7 @@ static struct egress_bpf *open_skeleton(void)
         bpf_program__set_autoload(find_program(skeleton, i), false);
     bpf_program__set_expected_attach_type(skeleton->progs.egress_unix, ATTACH_UNIX_CONNECT);
     bpf_program__set_expected_attach_type(skeleton->progs.egress_unix_to, ATTACH_UNIX_SENDMSG);
+    bpf_program__set_expected_attach_type(skeleton->progs.egress_resolver, ATTACH_UNIX_CONNECT);
     return skeleton;
 }
 

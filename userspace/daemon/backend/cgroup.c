@@ -11,6 +11,7 @@
 #include "datapath/hooks.h"
 #include "datapath/host.h"
 #include "events/text.h"
+#include "resolver_sockets.h"
 
 #define ROOT_CGROUP_ID 1
 #define HAS(capabilities, one) ((capabilities) >> (one)&1)
@@ -101,10 +102,18 @@ static void close_cgroup(struct backend *backend, bool at_once)
     closep(&backend->cgroup);
 }
 
+/* A container has its own /run, and `run` closes the resolvers' sockets itself. */
+static bool shares_resolvers(const struct sandbox_config *config)
+{
+    return !config->owner && (config->kind == KIND_CGROUP || config->kind == KIND_UNIT);
+}
+
 static int attach_hooks(const struct backend *backend)
 {
     const int result = hooks_attach(kernel_of(backend), backend->cgroup, backend->slot->ref);
 
+    if (result == 0 && shares_resolvers(backend->config))
+        return hooks_close_resolvers(kernel_of(backend), backend->cgroup);
     return result < 0 || !backend->config->is_brokered
                ? result
                : hooks_attach_unix(kernel_of(backend), backend->cgroup);
@@ -223,6 +232,28 @@ static void list_privilege_gaps(const struct backend *backend, struct labels *ga
                    "it can redirect allowed traffic with NAT or a tunnel");
 }
 
+/* Those that the workload can see, or the daemon if the cgroup is empty. */
+static void list_resolver_gaps(const struct backend *backend, struct labels *gaps)
+{
+    static const char *const sockets[] = {RESOLVER_SOCKETS};
+    const pid_t member = cgroup_any_process(backend->cgroup) ?: getpid();
+
+    for (size_t i = 0; i < ARRAY_SIZE(sockets); i++) {
+        AUTO_FREE char *what = xasprintf("lookups through %s", sockets[i]);
+        AUTO_CLOSE const int file = process_open_path(member, sockets[i]);
+        struct stat status;
+
+        /* systemd's InaccessiblePaths= leaves a socket with no permissions. */
+        if (file >= 0 && fstat(file, &status) == 0 && S_ISSOCK(status.st_mode) &&
+            status.st_mode & ACCESSPERMS)
+            labels_set(
+                gaps, what,
+                backend->config->kind == KIND_UNIT && backend->config->workload
+                    ? "this kernel cannot close it; 'attach --unit' hides it from the service's next start"
+                    : "this kernel cannot close it; hide it from the workload with a mount");
+    }
+}
+
 static void list_gaps(const struct backend *backend, bool all, struct labels *gaps)
 {
     const struct sandbox_config *config = backend->config;
@@ -232,6 +263,8 @@ static void list_gaps(const struct backend *backend, bool all, struct labels *ga
     else if (!config->is_brokered)
         labels_set(gaps, "abstract Unix sockets, and others that are not hidden",
                    config->unbrokered ?: "an older egressctl started the command");
+    if (shares_resolvers(config) && kernel_of(backend)->programs[PROGRAM_RESOLVERS] < 0)
+        OFF_LOOP(list_resolver_gaps(backend, gaps));
     if (!all)
         return;
     if (config->kind == KIND_DOCKER)

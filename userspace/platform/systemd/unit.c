@@ -11,6 +11,7 @@
 #include "datapath/cgroup.h"
 #include "datapath/hooks.h"
 #include "datapath/host.h"
+#include "resolver_sockets.h"
 
 /* Early, so that it runs before other drop-ins' commands. One under /etc hides one under /run. */
 #define DROP_IN "%s/systemd/system/%s.d/00-egressctl.conf"
@@ -124,6 +125,27 @@ static void put_word(FILE *out, const char *word)
     fputc('"', out);
 }
 
+/*
+ * For a kernel that cannot close their sockets. A mount on a socket would end when its service
+ * restarts, so these cover directories. They keep the service's own mounts from the host, so a
+ * host with no such resolver gets none.
+ */
+static void hide_resolvers(FILE *out)
+{
+    static const char *const sockets[] = {RESOLVER_SOCKETS};
+
+    for (size_t i = 0; i < ARRAY_SIZE(sockets); i++)
+        if (access(sockets[i], F_OK) == 0)
+            fprintf(out, "TemporaryFileSystem=%.*s:ro\n",
+                    (int)(strrchr(sockets[i], '/') - sockets[i]), sockets[i]);
+
+    /* /etc/resolv.conf is a link to one of these. */
+    if (access(SOCKET_OF_RESOLVED, F_OK) == 0)
+        fputs("BindReadOnlyPaths=-/run/systemd/resolve/stub-resolv.conf "
+              "-/run/systemd/resolve/resolv.conf\n",
+              out);
+}
+
 /* ExecCondition runs before every ExecStartPre, and with a + it runs as root. */
 static char *drop_in_text(const char *comment, const char *program, const struct strings *arguments)
 {
@@ -142,6 +164,8 @@ static char *drop_in_text(const char *comment, const char *program, const struct
     for (size_t i = 0; i < arguments->count; i++)
         put_word(out, arguments->items[i]);
     fputs(" -- %n\n", out);
+    if (!kernel_can_read_unix_paths())
+        hide_resolvers(out);
     return text_stream_close(&stream);
 }
 

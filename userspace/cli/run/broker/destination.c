@@ -10,13 +10,12 @@
 #include "cli/run/broker/refusals.h"
 #include "cli/run/why.h"
 #include "datapath/unix_sockets.h"
+#include "resolver_sockets.h"
 
 #define PATH_OFFSET offsetof(struct sockaddr_un, sun_path)
 
-/* The C library tries these before DNS, which the sandbox does answer. They seem not to be there.
- */
-static const char *const resolvers[] = {"/run/nscd/socket", "/run/avahi-daemon/socket",
-                                        "/run/systemd/resolve/io.systemd.Resolve"};
+/* These seem not to be there. */
+static const char *const resolvers[] = {RESOLVER_SOCKETS};
 
 /* Programs try these unasked, for a keyring or a notification, and carry on without. */
 static const char *const buses[] = {"/run/dbus/system_bus_socket", "/run/user/*/bus"};
