@@ -100,6 +100,8 @@ is_listed() {
     upgrade
     assert_daemon_is_new
     assert_sandboxes_are_kept
+    inside 0 box tc filter show dev eth0 egress
+    assert_output --partial egress_stamp
     for name in "${KINDS[@]}"; do
         run_egressctl status "$name" --json
         assert_json '.lease > 6600 and .lease <= 7200'
