@@ -17,7 +17,7 @@ answers() {
 
 @test "ping gets the answers that it gets with no sandbox" {
     local -r script="ping -4nc 1 allowed.test; ping -6nc 1 allowed.test
-        ping -nc 1 -s 4000 $OTHER4; ping -nc 1 -s 4000 $OTHER6
+        ping -nc 1 -s 4001 $OTHER4; ping -nc 1 -s 4001 $OTHER6
         for host in 127.0.0.1 ::1 $HOST4 $HOST6; do ping -nc 1 \$host; done
         ping -nc 1 192.0.2.77; ping -nc 1 2001:db8:77::1; true"
 

@@ -3,6 +3,7 @@
 #include <netinet/ip6.h>
 #include <netinet/ip_icmp.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/uio.h>
 
 #include "base/cleanup.h"
@@ -69,11 +70,14 @@ enum icmp_kind icmp_kind(const struct icmp_message *message)
 /* RFC 1071's sum, which has room for any one packet. */
 static uint32_t sum_of(const void *data, size_t size)
 {
-    const uint8_t *bytes = data;
     uint32_t sum = 0;
 
-    for (size_t i = 0; i < size; i++)
-        sum += (uint32_t)bytes[i] << (i % 2 ? 0 : 8);
+    for (size_t i = 0; i < size; i += sizeof(uint16_t)) {
+        uint16_t word = 0;
+
+        memcpy(&word, (const char *)data + i, MIN(sizeof(word), size - i));
+        sum += ntohs(word);
+    }
     return sum;
 }
 
