@@ -8,6 +8,9 @@ load run.bash
 setup() {
     lab_setup
     sysctl -qw 'net.ipv4.ping_group_range=1 0'
+    # The installed one may have no capability, as under QEMU.
+    cp /usr/bin/ping . && setcap cap_net_raw+ep ping
+    PATH=$WORK:$PATH
 }
 
 # What ping prints of each answer, less the time.
