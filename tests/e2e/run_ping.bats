@@ -55,14 +55,13 @@ answers() {
 }
 
 @test "ping follows the host's addresses" {
-    start_script "ping -nc 1 $ALLOWED4; ready; await go; ping -nc 1 192.0.2.200
-        ready; await again; ping -nc 1 $ALLOWED4" "${BY_USER[@]}" --fail-on-deny --allow "$ALLOWED4"
-    rm ready
+    local -r ping='ping -nc 1 -W 0.1 192.0.2.200'
+
+    start_script "$ping; ready; until $ping; do :; done; : >answered; await go; ! $ping" \
+        "${BY_USER[@]}"
     ip address add 192.0.2.200/32 dev uplink
-    : >go
-    wait_until test -e ready
+    wait_until test -e answered
     ip address del 192.0.2.200/32 dev uplink
-    : >again
+    : >go
     assert_ends 0
-    assert_equal "$(grep -c ' 1 received' out)" 3
 }
