@@ -57,11 +57,12 @@ answers() {
 @test "ping follows the host's addresses" {
     local -r ping='ping -nc 1 -W 0.1 192.0.2.200'
 
-    start_script "$ping; ready; until $ping; do :; done; : >answered; await go; ! $ping" \
-        "${BY_USER[@]}"
+    start_script "$ping; ready; until $ping; do :; done; : >answered; await go
+        until $ping; do :; done" "${BY_USER[@]}" --allow 192.0.2.200
     ip address add 192.0.2.200/32 dev uplink
     wait_until test -e answered
     ip address del 192.0.2.200/32 dev uplink
+    in_far ip address add 192.0.2.200/32 dev lo
     : >go
     assert_ends 0
 }
