@@ -29,6 +29,17 @@ struct lookup_report {
     char request_id[REQUEST_ID_SIZE];
 };
 
+static inline struct lookup_report lookup_report_denial(const struct dns_question *question,
+                                                        enum reason reason)
+{
+    return (struct lookup_report){.verdict = VERDICT_DENY,
+                                  .reason = reason,
+                                  .rule = POLICY_NO_RULE,
+                                  .name = question->name,
+                                  .type = question->type,
+                                  .merged = question->merged};
+}
+
 struct lookup_reports {
     const struct lookups_owner *owner;
     struct event_base *loop;
