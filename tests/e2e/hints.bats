@@ -41,6 +41,14 @@ is_hopeless() {
         --allow 'allowed.test zone web' -- curl -sS https://allowed.test/ http://other.test/
 }
 
+@test "a hint knows what curl, ping and ssh make of a bare host" {
+    works_when_pasted "--allow 'other.test tcp 80'" -- curl -sS other.test/bytes/1
+    works_when_pasted "--allow 'other.test tcp 8080'" -- curl -sS other.test:8080
+    works_when_pasted "--allow 'other.test icmp'" -- ping -c1 other.test
+    run_egressctl '!' run --user "$LAB_USER" -- ssh -p443 git@other.test
+    assert_stderr --partial "to permit it: --allow 'other.test tcp 443 opaque'"
+}
+
 @test "where no allow rule can help, the line says what would" {
     echo 'allow .test tcp 80,443' >ceiling.policy
 

@@ -33,13 +33,16 @@ static char *scheme_before(const char *word, const char *host)
     return xasprintf("%.*s", (int)(end - start), start);
 }
 
-/* Reads `scheme://name`, `name:port`, and `user@name:path` as git and scp do. */
-static bool parse_mention(const char *word, const char *host, const char *name,
+/*
+ * Reads `scheme://name`, `name:port`, and `user@name:path` as git and scp do. A word that starts
+ * with the name has the scheme `implied`, which may be "".
+ */
+static bool parse_mention(const char *word, const char *host, const char *name, const char *implied,
                           struct policy_query *query)
 {
     const char *rest = host + strlen(name);
     const int digits = *rest == ':' ? (int)strspn(rest + 1, "0123456789") : 0;
-    AUTO_FREE char *scheme = scheme_before(word, host);
+    AUTO_FREE char *scheme = host == word ? xstrdup(implied) : scheme_before(word, host);
     const bool is_scp = !*scheme && host > word && host[-1] == '@' && *rest == ':';
     AUTO_FREE char *endpoint = xasprintf("%s%.*s", name, digits && !is_scp ? digits + 1 : 0, rest);
     AUTO_FREE char *url = xasprintf("%s%s", is_scp ? "ssh://" : scheme, endpoint);
@@ -54,40 +57,63 @@ static bool is_number(const char *word)
     return word && *word && !word[strspn(word, "0123456789")];
 }
 
-/* The port of a client that takes a bare host, or NULL for any other command. */
-static const char *client_port(char *const *command)
-{
-    static const struct client {
-        const char *program, *option, *port;
-    } clients[] = {
-        {"ssh", "-p", "22"},         {"scp", "-P", "22"},       {"sftp", "-P", "22"},
-        {"psql", "-p", "5432"},      {"pg_dump", "-p", "5432"}, {"mysql", "-P", "3306"},
-        {"redis-cli", "-p", "6379"},
-    };
+/* A program that takes a bare host, and what it makes of one. */
+struct client {
+    const char *program;
+    const char *scheme, *suffix; /* around the host, as `explain` would take it */
+    const char *port_option;
+};
 
-    for (const struct client *client = clients; client < clients + ARRAY_SIZE(clients); client++) {
-        if (strcmp(basename(*command), client->program) != 0)
+static const struct client *find_client(const char *program)
+{
+    static const struct client clients[] = {
+        {"ssh", "ssh://", ":22", "-p"},   {"scp", "ssh://", ":22", "-P"},
+        {"sftp", "ssh://", ":22", "-P"},  {"psql", "", ":5432", "-p"},
+        {"pg_dump", "", ":5432", "-p"},   {"mysql", "", ":3306", "-P"},
+        {"redis-cli", "", ":6379", "-p"}, {"ping", "", "/icmp", NULL},
+        {"curl", "http://", NULL, NULL},  {"wget", "http://", NULL, NULL},
+    };
+    static const struct client other = {.scheme = ""};
+
+    for (size_t i = 0; i < ARRAY_SIZE(clients); i++)
+        if (strcmp(basename(program), clients[i].program) == 0)
+            return &clients[i];
+    return &other;
+}
+
+/* From `-p 22` or `-p22`. NULL if there is neither. */
+static const char *given_port(char *const *command, const char *option)
+{
+    for (; option && *command; command++) {
+        if (strncmp(*command, option, strlen(option)) != 0)
             continue;
-        for (; *command; command++)
-            if (strcmp(*command, client->option) == 0 && is_number(command[1]))
-                return command[1];
-        return client->port;
+
+        const char *attached = *command + strlen(option);
+        const char *value = *attached ? attached : command[1];
+
+        if (is_number(value))
+            return value;
     }
     return NULL;
 }
 
-/* `port` is that of the client, and else a number in the next word counts, as it does for nc. */
-static bool parse_bare_mention(char *const *word, const char *name, const char *port,
+/* With any other program a number in the next word counts, as it does for nc. */
+static bool parse_bare_mention(char *const *command, char *const *word, const char *name,
                                struct policy_query *query)
 {
+    const struct client *client = find_client(*command);
+    const char *port = given_port(command, client->port_option);
     struct error error;
 
-    if (!port && strcasecmp(*word, name) == 0 && is_number(word[1]))
+    if (!client->program && strcasecmp(*word, name) == 0 && is_number(word[1]))
         port = word[1];
+    if (!port && !client->suffix)
+        return false;
 
-    AUTO_FREE char *endpoint = port ? xasprintf("%s:%s", name, port) : NULL;
+    AUTO_FREE char *text =
+        xasprintf("%s%s%s%s", client->scheme, name, port ? ":" : "", port ?: client->suffix);
 
-    return endpoint && policy_parse_query(endpoint, query, &error) == 0;
+    return policy_parse_query(text, query, &error) == 0;
 }
 
 static bool find_mention(char *const *command, const char *name, struct policy_query *query)
@@ -97,9 +123,8 @@ static bool find_mention(char *const *command, const char *name, struct policy_q
             if ((host > *word && is_name_character(host[-1])) ||
                 is_name_character(host[strlen(name)]))
                 continue;
-            if ((!strstr(*word, "://") &&
-                 parse_bare_mention(word, name, client_port(command), query)) ||
-                parse_mention(*word, host, name, query))
+            if ((!strstr(*word, "://") && parse_bare_mention(command, word, name, query)) ||
+                parse_mention(*word, host, name, find_client(*command)->scheme, query))
                 return true;
         }
     }
