@@ -49,6 +49,12 @@ is_hopeless() {
     assert_stderr --partial "to permit it: --allow 'other.test tcp 443 opaque'"
 }
 
+@test "a hint has the name that the command used, of several in the hosts file" {
+    echo "$PRIVATE4 nas.lan nas" >>/etc/hosts
+    works_when_pasted '--allow nas' -- curl -sS https://nas/
+    works_when_pasted "--allow 'nas.lan tcp 80'" -- curl -sS http://nas.lan/
+}
+
 @test "where no allow rule can help, the line says what would" {
     echo 'allow .test tcp 80,443' >ceiling.policy
 

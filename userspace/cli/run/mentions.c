@@ -174,25 +174,62 @@ static void replace_hint(json_t *event, const struct policy *policy, const struc
                                      hint->obstacle == OBSTACLE_CEILING ? json_true() : NULL));
 }
 
+static const struct hosts *hosts_behind(struct mentions *mentions)
+{
+    struct stat status;
+
+    if (!TAKE(mentions->has_hosts, true) &&
+        hosts_read(HOSTS_PATH, &mentions->hosts, &status) == 0 && !hosts_file_is_roots(&status))
+        hosts_clear(&mentions->hosts);
+    return &mentions->hosts;
+}
+
+/* An address may have several names in the hosts file, and its event has only the first. */
+static const char *find_entry(struct mentions *mentions, const struct job *job, const json_t *event,
+                              const struct address *address, struct policy_query *query)
+{
+    const struct hosts *hosts = hosts_behind(mentions);
+
+    for (size_t i = 0; i < hosts->count; i++) {
+        const struct hosts_entry *entry = &hosts->items[i];
+
+        if (address_equal(&entry->address, address) && hint_is_plain_name(entry->name) &&
+            find_mention(job->command, entry->name, query) && query->protocol == IPPROTO_TCP &&
+            json_has_text(event, "protocol", "tcp") &&
+            query->port == json_integer_value(json_object_get(event, "port")))
+            return entry->name;
+    }
+    return NULL;
+}
+
 void mentions_refine(struct mentions *mentions, const struct job *job, json_t *event)
 {
-    const char *name = json_text(event, "name"), *withheld = json_text(event, "address");
+    const char *name = json_text(event, "name"), *address_text = json_text(event, "address");
+    struct policy_target target = {0};
     struct policy_query query;
+    struct address address;
 
-    if (!json_has_text(event, "layer", "dns") ||
-        (!json_text(event, "suggestion") && !json_text(event, "obstacle")) ||
-        !hint_is_plain_name(name) || !find_mention(job->command, name, &query))
+    if ((!json_text(event, "suggestion") && !json_text(event, "obstacle")) ||
+        !hint_is_plain_name(name))
         return;
+    if (address_text && inet_parse(address_text, &address) == 0)
+        target.address = &address;
+    target.in_hosts = json_has_text(event, "layer", "connect") && target.address &&
+                      json_text(event, "suggestion");
+    if (target.in_hosts)
+        target.name = find_entry(mentions, job, event, &address, &query);
+    else if (json_has_text(event, "layer", "dns") && find_mention(job->command, name, &query))
+        target.name = name;
+    if (!target.name)
+        return;
+    target.is_host = target.address && interfaces_have(&address);
 
     const struct policy *policy = policy_behind(mentions, job, event);
     struct attempt attempt = {
-        .target.name = name, .protocol = query.protocol, .port = query.port, .wire = query.wire};
+        .target = target, .protocol = query.protocol, .port = query.port, .wire = query.wire};
 
     if (!policy || !find_zone(policy, event, &attempt.zone))
         return;
-    if (withheld && inet_parse(withheld, &query.address) == 0)
-        attempt.target =
-            (struct policy_target){name, &query.address, interfaces_have(&query.address), false};
 
     CLEANUP(hint_clear) struct hint hint = hint_for(policy, &attempt);
 
@@ -203,4 +240,5 @@ void mentions_refine(struct mentions *mentions, const struct job *job, json_t *e
 void mentions_clear(struct mentions *mentions)
 {
     policy_free(TAKE_PTR(mentions->policy));
+    hosts_clear(&mentions->hosts);
 }
