@@ -55,6 +55,12 @@ is_hopeless() {
     works_when_pasted "--allow 'nas.lan tcp 80'" -- curl -sS http://nas.lan/
 }
 
+@test "a name below localhost gets a hint, though curl never looks it up" {
+    spawn python3 -m http.server --bind 127.0.0.1 80 2>/dev/null
+    wait_for_port tcp 80
+    works_when_pasted "--allow 'app.localhost tcp 80'" --allow localhost:80 -- curl -sS http://app.localhost/
+}
+
 @test "where no allow rule can help, the line says what would" {
     echo 'allow .test tcp 80,443' >ceiling.policy
 

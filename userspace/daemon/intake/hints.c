@@ -1,5 +1,6 @@
 #include "daemon/intake/hints.h"
 
+#include "base/dns_name.h"
 #include "daemon/hosts.h"
 
 /* The other reasons are faults, halts and limits, in which no allow rule has a say. */
@@ -40,6 +41,10 @@ static struct hint hint_named_on_wire(const struct sandbox *sandbox, const struc
 
     attempt.wire = record->form == FORM_TLS ? WIRE_TLS : WIRE_HTTP;
     attempt.is_checked = true;
+
+    /* A rule that spells such a name out makes an entry for it. */
+    attempt.target.in_hosts |=
+        dns_name_is_localhost(record->name) && address_is_loopback(record->address);
     if (pair && record->reason != REASON_DENY_RULE)
         attempt.target.name = learned_subject(pair);
     else if (!hint_is_plain_name(record->name))
