@@ -218,6 +218,16 @@ assert_normal_form() {
     assert_json '.reason == "metadata" and .suggestion == null'
 }
 
+@test "check and explain say that a wildcard below localhost does not cover curl" {
+    run_egressctl check --strict --allow app.localhost:3000
+    run_egressctl 1 check --strict --allow '*.localhost tcp 3000 private'
+    assert_stderr --partial 'spell each name out'
+    run_egressctl check --allow '*.localhost tcp 3000'
+    refute_stderr --partial private
+    run_egressctl explain --allow '*.localhost tcp 3000 private' app.localhost:3000
+    assert_output --partial 'a wildcard does not cover it'
+}
+
 @test "a denied name holds beside an address rule, and draws no warning" {
     printf 'allow @internet\ndeny a.example tcp 22\ndeny b.example\n' >p.policy
     run_egressctl check --strict p.policy

@@ -58,6 +58,8 @@ static const char *note(const struct policy_explanation *result)
         return "Only an address rule opens these, and a metadata service can hand out the host's credentials.";
     if (result->in_hosts && !result->is_host)
         return "The name is in " HOSTS_PATH ", so programs send no lookup for it.";
+    if (result->decision.allowed && dns_name_stem(query->name, "localhost"))
+        return "curl and browsers send no lookup for this name, so for them a wildcard does not cover it.";
     if (result->is_host && !result->decision.allowed)
         return "A sandbox needs no rule to reach its own listeners.";
     return NULL;

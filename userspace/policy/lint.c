@@ -48,15 +48,25 @@ static bool lists_port(const struct rule *rule, uint8_t protocol, uint16_t port)
 static bool is_hosts_name(const struct linter *linter, const struct rule *rule)
 {
     return rule_is_plain_name(rule) &&
-           (finding_of(linter, rule)->in_hosts || dns_name_is_localhost(rule->name) ||
-            strcmp(rule->name, "host.docker.internal") == 0 ||
+           (finding_of(linter, rule)->in_hosts || strcmp(rule->name, "host.docker.internal") == 0 ||
             strcmp(rule->name, "host.containers.internal") == 0);
+}
+
+static char *lint_below_localhost(const struct linter *linter, const struct rule *rule)
+{
+    (void)linter;
+    if (rule->action != ACTION_ALLOW || rule->kind != RULE_NAME || rule_is_plain_name(rule) ||
+        !dns_name_is_localhost(rule->name))
+        return NULL;
+    return xstrdup(
+        "curl and browsers send no lookup for a name below localhost, so a wildcard does not cover them; spell each name out, or allow @host on these ports");
 }
 
 static char *lint_private_name(const struct linter *linter, const struct rule *rule)
 {
     if (rule->action != ACTION_ALLOW || rule->kind != RULE_NAME ||
-        (rule->flags & RULE_FLAG_PRIVATE) || is_hosts_name(linter, rule))
+        (rule->flags & RULE_FLAG_PRIVATE) || dns_name_is_localhost(rule->name) ||
+        is_hosts_name(linter, rule))
         return NULL;
 
     const bool is_single = rule_is_plain_name(rule) && !strchr(rule->name, '.');
@@ -212,8 +222,8 @@ static char *lint_quiet(const struct linter *linter, const struct rule *rule)
 
 /* Each returns a warning for the caller to free, or NULL. */
 static char *(*const lints[])(const struct linter *, const struct rule *) = {
-    lint_private_name, lint_dns_port,  lint_public_suffix, lint_resolver, lint_proxy,
-    lint_metadata,     lint_overruled, lint_inbound,       lint_quiet,
+    lint_below_localhost, lint_private_name, lint_dns_port,  lint_public_suffix, lint_resolver,
+    lint_proxy,           lint_metadata,     lint_overruled, lint_inbound,       lint_quiet,
 };
 
 static void mark_in_hosts(const struct rule *rule, void *linter)
