@@ -102,7 +102,8 @@ static int learn(void *policy, const char *name, const char *origin, const struc
 static int learn_audited(void *policy, const char *name, const char *origin,
                          const struct address *address, uint32_t ttl)
 {
-    const struct policy_target target = {origin ?: name, address, is_host(NULL, address)};
+    const struct policy_target target = {
+        .name = origin ?: name, .address = address, .is_host = is_host(NULL, address)};
     CLEANUP(portmap_clear) struct portmap ports = policy_ports(policy, &target);
 
     REQUIRE(dns_name_is_plain(name) && policy_guard(address, target.is_host) != ADDRESS_METADATA);

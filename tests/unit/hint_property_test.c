@@ -263,7 +263,8 @@ static void the_hint_for_a_withheld_address_keeps_the_ports(void **state)
             assert_int_equal(inet_parse("172.29.0.1", &use.to.address), 0);
             public.is_anywhere = true;
 
-            const struct attempt attempt = {.target = {use.name, &use.to.address, false}};
+            const struct attempt attempt = {
+                .target = {.name = use.name, .address = &use.to.address}};
             CLEANUP(portmap_clear)
             struct portmap open = policy_ports(scene.policy, &attempt.target);
             CLEANUP(hint_clear) struct hint direct = hint_for_use(&scene, &use);
