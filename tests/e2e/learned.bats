@@ -205,6 +205,22 @@ has_learned() {
     assert_denial ".address == \"$second\""
 }
 
+@test "at the quota, an answer that closes a port outlasts those that close none" {
+    rotate_through 8
+    start_daemon 3600 4
+    make_cgroup job
+    attach_cgroup job --allow @internet --deny 'denied.test tcp 7'
+    run_command in_cgroup job getent ahostsv4 denied.test
+    reach 1 "$DENIED4"
+
+    look_up 8
+    wait_until not has_learned "${lines[0]}"
+    far_forget
+    reach 1 "$DENIED4"
+    refute_far_received
+    assert_denial '.reason == "deny-rule" and .name == "denied.test"'
+}
+
 @test "an address with an open connection is never evicted" {
     rotate_through 40
     dns_record kept.test A "$ALLOWED4" 0

@@ -32,6 +32,7 @@ struct eviction {
 struct candidate {
     struct learned_pair *pair;
     uint64_t used_ns, learned_ns;
+    bool goes_last;
 };
 
 void addresses_set_quota(size_t pairs)
@@ -89,6 +90,8 @@ static int compare_candidates(const void *left, const void *right)
 {
     const struct candidate *a = left, *b = right;
 
+    if (a->goes_last != b->goes_last)
+        return a->goes_last - b->goes_last;
     if (a->used_ns != b->used_ns)
         return a->used_ns < b->used_ns ? -1 : 1;
     return (a->learned_ns > b->learned_ns) - (a->learned_ns < b->learned_ns);
@@ -99,6 +102,17 @@ static size_t idle_pairs(const struct sandbox *sandbox)
     const size_t count = HASH_COUNT(sandbox->generation.learned.pairs);
 
     return count - MIN(count, MIN(sandbox->aging.in_use, MAX_IN_USE));
+}
+
+/* To evict such a pair opens a port, to clients that may have cached its address. */
+static bool withholds_port(const struct learned_pair *pair)
+{
+    const struct portmap *ports = &pair->ports->ports;
+
+    for (size_t i = 0; i < ports->count; i++)
+        if (ports->spans[i].action != ACTION_ALLOW)
+            return true;
+    return false;
 }
 
 /* Least recently used first. */
@@ -114,13 +128,21 @@ static struct candidate *list_candidates(struct sandbox *sandbox, struct evictio
         if (pair->is_in_use || pair->learned_ns >= round.flushed_ns)
             continue;
 
-        const uint64_t used_ns = learned_times(learned, &pair->key.address).used_ns;
-        if (used_ns < round.listed_ns || pair->entry->pair_count > 1)
-            APPEND(candidates, *count, (struct candidate){pair, used_ns, pair->learned_ns});
+        const struct learned_times times = learned_times(learned, &pair->key.address);
+        const bool goes_last = times.expires_ns > round.listed_ns && withholds_port(pair);
+
+        if (times.used_ns < round.listed_ns || pair->entry->pair_count > 1)
+            APPEND(candidates, *count,
+                   (struct candidate){pair, times.used_ns, pair->learned_ns, goes_last});
     }
     sandbox->aging.in_use = in_use;
     if (*count)
         OFF_LOOP(qsort(candidates, *count, sizeof(*candidates), compare_candidates));
+
+    /* Or a burst of fresh answers, which are no candidates yet, would push these out too. */
+    for (size_t spared = 0; spared < quota / 2 && *count && candidates[*count - 1].goes_last;
+         spared++)
+        --*count;
     return candidates;
 }
 
