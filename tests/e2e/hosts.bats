@@ -101,6 +101,25 @@ is_refused() {
     sandboxed 0 --allow last.example:3001 -- sock open tcp4 connect last.example 3001 "${ECHO[@]}"
 }
 
+@test "a denial of localhost or of the host's own name holds beside @host" {
+    start_server tcp4 0.0.0.0 3000
+    start_server tcp4 0.0.0.0 3001
+    hosts "$HOST4 self.corp"
+    printf '%s\n' 'allow @host' 'deny localhost tcp 3000,3003' 'deny self.corp tcp 3000' >agent.policy
+    confine --policy agent.policy
+
+    assert_out_of_reach '.reason == "deny-rule" and .name == "localhost"' tcp4 127.0.0.1 3000 \
+        in_cgroup agent
+    assert_out_of_reach '.reason == "deny-rule" and .name == "self.corp"' tcp4 "$HOST4" 3000 \
+        in_cgroup agent
+    run_egressctl 1 explain ./agent.policy localhost:3000
+    run_egressctl 1 explain ./agent.policy 127.0.0.1:3000
+    reaches 127.0.0.1 3001
+    reaches self.corp 3001
+    start_server tcp4 127.0.0.1 3003 in_cgroup agent
+    inside sock open tcp4 connect 127.0.0.1 3003 "${ECHO[@]}"
+}
+
 @test "an entry outlasts an answer, a grant, a reload and the daemon, and takes caps and approvals" {
     hosts "$PRIVATE4 private.test" '10.20.0.9 granted.corp' '10.20.0.8 asked.corp'
     printf '%s\n' 'allow private.test tcp 7' 'allow private.test udp 7 upload 100' \

@@ -5,23 +5,31 @@
 
 struct spelling {
     const char *name;
-    bool is_found;
+    bool is_found, is_held_back;
 };
 
 static void note_spelling(const struct rule *rule, void *context)
 {
     struct spelling *spelling = context;
 
-    spelling->is_found |= rule_spells_name(rule, spelling->name);
+    if (!rule_spells_name(rule, spelling->name))
+        return;
+    spelling->is_found = true;
+    spelling->is_held_back |= rule->action != ACTION_ALLOW;
+}
+
+static struct spelling find_spelling(const struct policy *policy, const char *name)
+{
+    struct spelling spelling = {.name = name};
+
+    for (const struct policy *part = policy; part; part = policy_next_part(policy, part))
+        name_index_visit(&part->names, NULL, name, note_spelling, &spelling);
+    return spelling;
 }
 
 bool policy_spells_name(const struct policy *policy, const char *name)
 {
-    struct spelling spelling = {name, false};
-
-    for (const struct policy *part = policy; part; part = policy_next_part(policy, part))
-        name_index_visit(&part->names, NULL, name, note_spelling, &spelling);
-    return spelling.is_found;
+    return find_spelling(policy, name).is_found;
 }
 
 size_t policy_trim_hosts(const struct policy *policy, struct hosts *hosts)
@@ -72,10 +80,17 @@ static struct portmap allowed_ports(const struct policy *policy, const struct po
     return allowed;
 }
 
+/* Whether a rule that holds this name back means its local address. A blocklist's does not. */
+static bool closes_local_address(const struct policy *policy, const struct policy_target *target)
+{
+    return (!address_is_loopback(target->address) || strcmp(target->name, "localhost") == 0) &&
+           find_spelling(policy, target->name).is_held_back;
+}
+
 struct portmap policy_hosts_ports(const struct policy *policy, const struct policy_target *target,
                                   bool is_local)
 {
-    if (!is_local)
+    if (!is_local || closes_local_address(policy, target))
         return policy_answer_ports(policy, target);
 
     const struct policy_target address = {.address = target->address, .is_host = target->is_host};

@@ -22,7 +22,8 @@ void policy_add_localhost(const struct policy *policy, struct hosts *hosts);
 
 /*
  * As policy_answer_ports(), for an entry. At an address that `is_local` to the sandbox, a name
- * only adds ports: denying one of its many names must not close loopback.
+ * only adds ports: denying one of its many names must not close loopback. The exceptions are
+ * `localhost`, and a name of another address than loopback, where a denial spells them out.
  */
 struct portmap policy_hosts_ports(const struct policy *policy, const struct policy_target *target,
                                   bool is_local);
