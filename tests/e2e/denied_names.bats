@@ -98,6 +98,41 @@ END
     assert_denial '.name == "other.test" and .port == 7 and .request_id'
 }
 
+@test "a CNAME takes neither a cap, a zone nor a question from its target" {
+    local name
+
+    for name in capped zoned asked; do
+        dns_record "www.$name.test" CNAME "$name.test"
+        dns_record "$name.test" A "$DENIED4"
+    done
+    dns_record www.first.test CNAME edge.test
+    dns_record www.second.test CNAME edge.test
+    dns_record edge.test A "$DENIED4"
+    head -c 65536 /dev/zero >body
+    printf 'allow *\nallow capped.test upload 16K\n' >ceiling.policy
+    attach_policy 'allow www.capped.test shared' 'allow capped.test upload 16K shared' \
+        'allow www.zoned.test zone one' 'allow zoned.test zone two' \
+        'allow www.asked.test shared' 'ask asked.test shared' \
+        'allow www.first.test zone two' 'allow www.second.test zone three'
+    job 0 getent ahostsv4 {www.,}{capped,zoned}.test www.{asked,first,second}.test
+    job 0 curl -sS --data-binary @body https://www.capped.test/ https://www.zoned.test/
+
+    far_forget
+    job '!' curl -sS --data-binary @body https://capped.test/
+    assert_denial '.reason == "upload-cap"'
+    for name in zoned asked edge; do
+        far_forget
+        job '!' curl -sS --resolve "$name.test:443:$DENIED4" "https://$name.test/"
+        assert not far_requests
+        assert_denial ".name == \"$name.test\" and .port == 443"
+    done
+
+    run_egressctl detach job
+    attach_policy 'allow www.capped.test' -- --ceiling ceiling.policy
+    job 0 curl -sS https://www.capped.test/
+    assert_site_stopped wrong-name https://capped.test:443
+}
+
 @test "a reload that denies a name beside @internet cuts its open connection" {
     attach_policy 'allow @internet'
     start_paused in_cgroup job python3 -IS -c "$TWO_REQUESTS" allowed.test

@@ -77,8 +77,11 @@ static struct portmap ports_of(const struct slot *slot, const struct policy *pol
         CLEANUP(portmap_clear)
         struct portmap lent = policy_alias_ports(policy, &target, names->origins[i]);
 
-        portmap_add_allowed(&all, &lent);
+        portmap_append_all(&all, &lent);
     }
+
+    /* The name on the wire does not say which origin is meant, so the terms of each apply. */
+    portmap_join(&all);
     portmap_add_allowed(&all, &own);
     portmap_withhold(&all, &own, false);
     portmap_clear(&own);

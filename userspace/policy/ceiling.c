@@ -34,8 +34,10 @@ struct portmap policy_ports_for(const struct policy *policy, struct ports_questi
 static struct portmap target_ports(const struct policy *policy, const struct policy_target *target,
                                    const uint32_t *point)
 {
-    struct ports_question question = {target->name, NULL, target->is_host,
-                                      point,        0,    target->in_hosts};
+    struct ports_question question = {.name = target->name,
+                                      .is_host = target->is_host,
+                                      .point = point,
+                                      .in_hosts = target->in_hosts};
     struct prefix prefix = {.bits = ADDRESS_BITS};
 
     if (target->address) {

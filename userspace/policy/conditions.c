@@ -1,5 +1,6 @@
 #include "policy/conditions.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 static const struct port_span denial = {.action = ACTION_DENY};
@@ -112,9 +113,20 @@ struct port_span conditions_beside_address(const struct port_span *a, const stru
     return a->action == ACTION_DENY ? denial : (struct port_span){.action = ACTION_ASK};
 }
 
-struct port_span conditions_unless_denied(const struct port_span *a, const struct port_span *b)
+static bool is_no_stricter(const struct port_span *span, const struct port_span *than)
 {
-    return a->action == ACTION_ALLOW && b->action != ACTION_DENY
+    if (span->action != ACTION_ALLOW)
+        return span->action == ACTION_NONE;
+
+    const struct port_span both = with_conditions(*than, &span->conditions);
+
+    return !conditions_are_closed(&span->conditions) &&
+           memcmp(&both.conditions, &than->conditions, sizeof(both.conditions)) == 0;
+}
+
+struct port_span conditions_unless_restricted(const struct port_span *a, const struct port_span *b)
+{
+    return a->action == ACTION_ALLOW && is_no_stricter(b, a)
                ? *a
                : (struct port_span){.action = ACTION_NONE};
 }

@@ -18,8 +18,8 @@ span_operation conditions_of_shared_address;
 /* A name at an address, and that address with no name. See portmap_mark_withheld(). */
 span_operation conditions_beside_address;
 
-/* What the first allows, unless the second denies it. */
-span_operation conditions_unless_denied;
+/* What the first allows, unless the second closes it, or adds a cap or a zone. */
+span_operation conditions_unless_restricted;
 
 /* How a TCP connection begins. */
 enum wire {

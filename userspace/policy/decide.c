@@ -233,7 +233,8 @@ struct portmap decide_ports(const struct policy *policy, struct ports_question *
         portmap_append_all(&tally.ruled, &tally.granted);
         portmap_join(&tally.ruled);
     }
-    portmap_drop_closed(&tally.ruled);
+    if (!question->keeps_asked)
+        portmap_drop_closed(&tally.ruled);
     portmap_clear(&tally.granted);
     return tally.ruled;
 }

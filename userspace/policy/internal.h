@@ -73,6 +73,7 @@ struct ports_question {
     const uint32_t *point; /* if set, the answer need be right only there */
     size_t spans_read;     /* grows by the work that the answer took */
     bool in_hosts;         /* see struct policy_target */
+    bool keeps_asked;      /* for decide_ports(): as spans that are open to no one */
 };
 
 /* What policy_ports() is made of. The caller clears the map. */

@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "name_hash.h"
+#include "policy/decide.h"
 
 struct restriction {
     uint64_t hash;
@@ -175,8 +176,20 @@ struct portmap policy_alias_ports(const struct policy *policy, const struct poli
     as_origin.name = origin;
     as_origin.in_hosts = false;
 
-    CLEANUP(portmap_clear) struct portmap lent = policy_ports(policy, &as_origin);
-    CLEANUP(portmap_clear) struct portmap own = policy_ports(policy, target);
+    const struct prefix prefix = {*target->address, ADDRESS_BITS};
+    struct ports_question question = {.name = target->name,
+                                      .prefix = &prefix,
+                                      .is_host = target->is_host,
+                                      .in_hosts = target->in_hosts,
+                                      .keeps_asked = true};
+    struct portmap ports = policy_ports(policy, &as_origin);
 
-    return portmap_less_denied(&lent, &own);
+    /* One by one, since a ceiling may restrict a name that the policy has no rule for. */
+    for (const struct policy *part = policy; part; part = part->ceiling) {
+        CLEANUP(portmap_clear) struct portmap lent = ports;
+        CLEANUP(portmap_clear) struct portmap own = decide_ports(part, &question);
+
+        ports = portmap_less_restricted(&lent, &own);
+    }
+    return ports;
 }

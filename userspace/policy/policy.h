@@ -192,7 +192,10 @@ struct portmap policy_ports(const struct policy *policy, const struct policy_tar
  */
 struct portmap policy_answer_ports(const struct policy *policy, const struct policy_target *target);
 
-/* The ports of a name as a CNAME or SRV target of `origin`: that one's, less its own denials. */
+/*
+ * The ports of a name, at an address, as a CNAME or SRV target of `origin`: that one's, less those
+ * that the name's own rules deny, ask about, or put under a further cap or zone.
+ */
 struct portmap policy_alias_ports(const struct policy *policy, const struct policy_target *target,
                                   const char *origin);
 

@@ -195,9 +195,9 @@ struct portmap portmap_mark_withheld(const struct portmap *named, const struct p
     return merge(named, nameless, conditions_beside_address);
 }
 
-struct portmap portmap_less_denied(const struct portmap *map, const struct portmap *other)
+struct portmap portmap_less_restricted(const struct portmap *map, const struct portmap *other)
 {
-    return merge(map, other, conditions_unless_denied);
+    return merge(map, other, conditions_unless_restricted);
 }
 
 static struct port_span unless_withheld(const struct port_span *a, const struct port_span *b)

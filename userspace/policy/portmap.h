@@ -44,8 +44,8 @@ void portmap_add_allowed(struct portmap *into, const struct portmap *other);
  */
 struct portmap portmap_mark_withheld(const struct portmap *named, const struct portmap *nameless);
 
-/* What `map` allows and `other` does not deny. */
-struct portmap portmap_less_denied(const struct portmap *map, const struct portmap *other);
+/* What `map` allows and `other` neither closes nor puts under a further cap or zone. */
+struct portmap portmap_less_restricted(const struct portmap *map, const struct portmap *other);
 
 /*
  * Puts the spans of `other` that do not allow in place of those of `map`. With `by_name`, one of

@@ -16,8 +16,10 @@ static struct port_span span_in(const struct policy *part, const struct policy_t
                                 uint32_t point)
 {
     struct prefix prefix = {.bits = ADDRESS_BITS};
-    struct ports_question question = {target->name, NULL, target->is_host,
-                                      &point,       0,    target->in_hosts};
+    struct ports_question question = {.name = target->name,
+                                      .is_host = target->is_host,
+                                      .point = &point,
+                                      .in_hosts = target->in_hosts};
 
     if (target->address) {
         prefix.address = *target->address;

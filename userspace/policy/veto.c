@@ -101,7 +101,7 @@ static const struct rule *remove_denied(const struct subject *subject, const str
     CLEANUP(portmap_clear) struct portmap before = *open;
 
     portmap_join(&denials.ports);
-    *open = portmap_less_denied(&before, &denials.ports);
+    *open = portmap_less_restricted(&before, &denials.ports);
     portmap_clear(&denials.ports);
     return denials.first;
 }
