@@ -165,7 +165,7 @@ static int build(struct sandbox *sandbox, const struct job *job, struct generati
 
     if (result == 0 && generation_add_hosts(&sandbox->slot, next, &sandbox->state.hosts, error) < 0)
         log_message("%s: %s", sandbox->config.name, error->text);
-    /* A failure here costs only lookups. */
+    /* After a failure it goes on as if the lookups that were lost had not been made. */
     if (result == 0 && job->has_old_slot &&
         leftovers_inherit(restore.leftovers, &sandbox->slot, next, error) < 0)
         log_message("%s: %s; some need a new lookup", sandbox->config.name, error->text);
