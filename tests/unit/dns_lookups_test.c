@@ -113,8 +113,8 @@ static int set_up(void **state)
     bench->owner = (struct lookups_owner){
         .context = bench, .is_host = is_host, .learn = learn, .report = report};
     assert_int_equal(policy_load(&sources, "/nonexistent", stderr, &bench->policy), 0);
-    assert_int_equal(dns_listeners_open(NETNS_OWN, 0, &bench->server, &error), 0);
-    assert_int_equal(dns_listeners_open(NETNS_OWN, 0, &bench->listeners, &error), 0);
+    assert_int_equal(dns_listeners_open(NULL, NETNS_OWN, 0, &bench->server, &error), 0);
+    assert_int_equal(dns_listeners_open(NULL, NETNS_OWN, 0, &bench->listeners, &error), 0);
     bench->upstream.address = address_from_v4(htonl(INADDR_LOOPBACK));
     bench->upstream.port = bench->server.port;
     bench->serving = event_new(bench->loop, bench->server.fds[DNS_LISTENER_UDP4],
@@ -365,14 +365,14 @@ static void closing_frees_the_port(void **state)
     struct error error;
 
     assert_int_equal(look_up(bench, "a.test"), LDNS_RCODE_NOERROR);
-    assert_int_equal(dns_listeners_open(NETNS_OWN, port, &other, &error), 0);
+    assert_int_equal(dns_listeners_open(NULL, NETNS_OWN, port, &other, &error), 0);
     assert_int_not_equal(other.port, port);
     dns_listeners_close(&other);
 
     lookups_close(TAKE_PTR(bench->lookups));
     dns_listeners_close(&bench->listeners);
     await_worker(bench);
-    assert_int_equal(dns_listeners_open(NETNS_OWN, port, &bench->listeners, &error), 0);
+    assert_int_equal(dns_listeners_open(NULL, NETNS_OWN, port, &bench->listeners, &error), 0);
     assert_int_equal(bench->listeners.port, port);
 }
 

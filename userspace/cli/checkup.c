@@ -110,7 +110,7 @@ static int check_directories(struct error *detail)
 static int check_loopback(struct error *detail)
 {
     struct dns_listeners listeners;
-    const int result = dns_listeners_open(NETNS_OWN, 0, &listeners, detail);
+    const int result = dns_listeners_open(NULL, NETNS_OWN, 0, &listeners, detail);
 
     if (result < 0)
         return result;

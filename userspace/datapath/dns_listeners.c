@@ -1,9 +1,6 @@
 #include "datapath/dns_listeners.h"
 
-#include <linux/filter.h>
 #include <netinet/in.h>
-#include <netinet/ip6.h>
-#include <stddef.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -16,6 +13,12 @@
 /* Room for a burst of thousands of queries that the worker has not yet read. Idle, it is free. */
 #define TCP_BACKLOG 8192
 #define UDP_BUFFER_BYTES (4 * 1024 * 1024)
+
+struct site {
+    int netns;
+    struct dns_place place;
+    const struct kernel *kernel; /* if set, its filter stands in for the place's addresses */
+};
 
 static bool is_ipv6(enum dns_listener kind)
 {
@@ -48,45 +51,22 @@ static int bind_address(int fd, const struct address *address, uint16_t *port)
     return 0;
 }
 
-#define LOAD(offset) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, (uint32_t)(offset))
-#define DROP_UNLESS_EQUAL(operand, value)                                                          \
-    BPF_JUMP(BPF_JMP | BPF_JEQ | (operand), value, 1, 0), BPF_STMT(BPF_RET | BPF_K, 0)
-#define NEED_LOOPBACK LOAD(SKF_AD_OFF + SKF_AD_IFINDEX), DROP_UNLESS_EQUAL(BPF_K, LOOPBACK_IFINDEX)
-#define LOAD_IPV6(field, word) LOAD(SKF_NET_OFF + (int)offsetof(struct ip6_hdr, field) + 4 * (word))
-#define NEED_SAME_WORD(word)                                                                       \
-    LOAD_IPV6(ip6_src, word), BPF_STMT(BPF_MISC | BPF_TAX, 0), LOAD_IPV6(ip6_dst, word),           \
-        DROP_UNLESS_EQUAL(BPF_X, 0)
-#define ACCEPT BPF_STMT(BPF_RET | BPF_K, UINT32_MAX)
-
-static int attach_filter(int fd, const struct sock_filter *steps, unsigned short count)
-{
-    const struct sock_fprog program = {count, (struct sock_filter *)steps};
-
-    return setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof(program)) < 0 ? -errno : 0;
-}
-
 /* Every reply is routed over loopback, whatever its destination. */
-static int keep_ipv4_local(int fd)
+static int keep_ipv4_local(int fd, int filter)
 {
-    static const struct sock_filter steps[] = {NEED_LOOPBACK, ACCEPT};
-
-    return attach_filter(fd, steps, ARRAY_SIZE(steps))
+    return set_option(fd, SOL_SOCKET, SO_ATTACH_BPF, filter)
                ?: set_option(fd, IPPROTO_IP, IP_UNICAST_IF, (int)htonl(LOOPBACK_IFINDEX))
                ?: set_option(fd, IPPROTO_IP, IP_MULTICAST_IF, (int)htonl(INADDR_LOOPBACK))
                ?: set_option(fd, IPPROTO_IP, IP_PKTINFO, 1);
 }
 
 /*
- * IPv6 has no such route. So a query must come from the very address that it was delivered to,
- * which proves that one local. Should the host lose it before the reply, no router passes that on.
+ * IPv6 has no such route, so the filter takes only queries from a local address. Should the host
+ * lose that address before the reply, no router passes the reply on.
  */
-static int keep_ipv6_local(int fd, bool stream)
+static int keep_ipv6_local(int fd, int filter, bool stream)
 {
-    static const struct sock_filter steps[] = {NEED_LOOPBACK,     NEED_SAME_WORD(0),
-                                               NEED_SAME_WORD(1), NEED_SAME_WORD(2),
-                                               NEED_SAME_WORD(3), ACCEPT};
-
-    return attach_filter(fd, steps, ARRAY_SIZE(steps))
+    return set_option(fd, SOL_SOCKET, SO_ATTACH_BPF, filter)
                ?: set_option(fd, IPPROTO_IPV6, IPV6_UNICAST_HOPS, 1)
                ?: set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1)
                ?: set_option(fd, IPPROTO_IPV6, IPV6_RECVPKTINFO, !stream);
@@ -98,29 +78,27 @@ static int keep_ipv6_local(int fd, bool stream)
  * every address cannot be, since the kernel takes a local packet to come by the device of its
  * destination.
  */
-static int confine_listener(int fd, const struct dns_place *place, enum dns_listener kind,
+static int confine_listener(int fd, const struct site *site, enum dns_listener kind,
                             struct address *address)
 {
-    if (place->ifindex != LOOPBACK_IFINDEX) {
-        /* A tap has no carrier before its guest starts, and its IPv6 address is tentative until
-         * then. */
-        set_option(fd, IPPROTO_IP, IP_FREEBIND, 1);
-    } else if (is_ipv6(kind)) {
-        *address = (struct address){0};
-        return keep_ipv6_local(fd, is_stream(kind));
-    } else if (!is_stream(kind)) {
-        *address = address_from_v4(htonl(INADDR_ANY));
-        return keep_ipv4_local(fd);
+    if (site->kernel && kind != DNS_LISTENER_TCP4) {
+        const int filter = site->kernel->programs[PROGRAM_LISTENER];
+
+        *address = is_ipv6(kind) ? (struct address){0} : address_from_v4(htonl(INADDR_ANY));
+        return is_ipv6(kind) ? keep_ipv6_local(fd, filter, is_stream(kind))
+                             : keep_ipv4_local(fd, filter);
     }
-    return set_option(fd, SOL_SOCKET, SO_BINDTOIFINDEX, (int)place->ifindex);
+    /* A tap has no carrier before its guest starts, and its IPv6 address is tentative till then. */
+    if (site->place.ifindex != LOOPBACK_IFINDEX)
+        set_option(fd, IPPROTO_IP, IP_FREEBIND, 1);
+    return set_option(fd, SOL_SOCKET, SO_BINDTOIFINDEX, (int)site->place.ifindex);
 }
 
-static int open_listener(int netns, const struct dns_place *place, enum dns_listener kind,
-                         uint16_t *port)
+static int open_listener(const struct site *site, enum dns_listener kind, uint16_t *port)
 {
     const bool stream = is_stream(kind);
-    struct address address = is_ipv6(kind) ? place->v6 : place->v4;
-    AUTO_CLOSE int fd = netns_socket(netns, is_ipv6(kind) ? AF_INET6 : AF_INET,
+    struct address address = is_ipv6(kind) ? site->place.v6 : site->place.v4;
+    AUTO_CLOSE int fd = netns_socket(site->netns, is_ipv6(kind) ? AF_INET6 : AF_INET,
                                      (stream ? SOCK_STREAM : SOCK_DGRAM) | SOCK_NONBLOCK, 0);
     if (fd < 0)
         return fd;
@@ -132,7 +110,7 @@ static int open_listener(int netns, const struct dns_place *place, enum dns_list
         set_option(fd, SOL_SOCKET, SO_RCVBUFFORCE, UDP_BUFFER_BYTES);
 
     const int result =
-        confine_listener(fd, place, kind, &address) ?: bind_address(fd, &address, port);
+        confine_listener(fd, site, kind, &address) ?: bind_address(fd, &address, port);
     if (result < 0)
         return result;
     if (stream && listen(fd, TCP_BACKLOG) < 0)
@@ -148,9 +126,9 @@ struct dns_listeners dns_listeners_none(void)
     return listeners;
 }
 
-static int open_all(int netns, const struct dns_place *place, uint16_t port,
-                    struct dns_listeners *listeners)
+static int open_all(const struct site *site, uint16_t port, struct dns_listeners *listeners)
 {
+    const struct dns_place *place = &site->place;
     /* A guest's filter knows each flow's server, and needs no tags. */
     const enum dns_listener end =
         place->ifindex == LOOPBACK_IFINDEX ? DNS_LISTENER_COUNT : DNS_LISTENER_TAGS6;
@@ -161,7 +139,7 @@ static int open_all(int netns, const struct dns_place *place, uint16_t port,
         if (address_equal(is_ipv6(kind) ? &place->v6 : &place->v4, &(struct address){0}))
             continue;
 
-        const int fd = open_listener(netns, place, kind,
+        const int fd = open_listener(site, kind,
                                      kind < DNS_LISTENER_TAGS6
                                          ? &listeners->port
                                          : &listeners->tag_ports[kind - DNS_LISTENER_TAGS6]);
@@ -177,35 +155,37 @@ static int open_all(int netns, const struct dns_place *place, uint16_t port,
     return 0;
 }
 
-static int open_any_port(int netns, const struct dns_place *place, uint16_t preferred_port,
+static int open_any_port(const struct site *site, uint16_t preferred_port,
                          struct dns_listeners *listeners)
 {
-    int result = open_all(netns, place, preferred_port, listeners);
+    int result = open_all(site, preferred_port, listeners);
 
     /* The kernel picks a port that is free for the first socket only. */
     for (int attempt = 0; result == -EADDRINUSE && attempt < PORT_ATTEMPTS; attempt++)
-        result = open_all(netns, place, 0, listeners);
+        result = open_all(site, 0, listeners);
     return result;
 }
 
 int dns_listeners_open_at(const struct dns_place *place, uint16_t preferred_port,
                           struct dns_listeners *listeners, struct error *error)
 {
-    const int result = place->port ? open_all(NETNS_OWN, place, place->port, listeners)
-                                   : open_any_port(NETNS_OWN, place, preferred_port, listeners);
+    const struct site site = {.netns = NETNS_OWN, .place = *place};
+    const int result = place->port ? open_all(&site, place->port, listeners)
+                                   : open_any_port(&site, preferred_port, listeners);
 
     return result < 0 ? error_errno(error, result, "cannot listen for lookups at --dns-listen") : 0;
 }
 
-int dns_listeners_open(int netns, uint16_t preferred_port, struct dns_listeners *listeners,
-                       struct error *error)
+int dns_listeners_open(const struct kernel *kernel, int netns, uint16_t preferred_port,
+                       struct dns_listeners *listeners, struct error *error)
 {
     const struct dns_place loopback = {
         .v4 = address_from_v4(htonl(INADDR_LOOPBACK)),
         .v6 = inet_from_bytes(AF_INET6, &in6addr_loopback),
         .ifindex = LOOPBACK_IFINDEX,
     };
-    const int result = open_any_port(netns, &loopback, preferred_port, listeners);
+    const int result =
+        open_any_port(&(struct site){netns, loopback, kernel}, preferred_port, listeners);
 
     if (result == -EADDRNOTAVAIL)
         return error_set(

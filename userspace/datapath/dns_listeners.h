@@ -6,6 +6,7 @@
 
 #include "abi.h"
 #include "base/error.h"
+#include "datapath/kernel.h"
 
 enum dns_listener {
     DNS_LISTENER_UDP4,
@@ -27,10 +28,11 @@ struct dns_listeners dns_listeners_none(void);
 
 /*
  * Listens for what comes over loopback in the namespace `netns` (or NETNS_OWN), on `preferred_port`
- * if that is not 0 and is free, else on a fresh port.
+ * if that is not 0 and is free, else on a fresh port. That is at every address, behind the filter
+ * in `kernel`; with NULL for it, only at 127.0.0.1 and ::1.
  */
-int dns_listeners_open(int netns, uint16_t preferred_port, struct dns_listeners *listeners,
-                       struct error *error);
+int dns_listeners_open(const struct kernel *kernel, int netns, uint16_t preferred_port,
+                       struct dns_listeners *listeners, struct error *error);
 
 /* Where a guest's lookups are answered. An address that is all zeros is left out. */
 struct dns_place {

@@ -61,6 +61,7 @@ static const char *const program_names[PROGRAM_COUNT] = {
     [PROGRAM_VETH] = "egress_veth",         [PROGRAM_LOOPBACK] = "egress_loopback",
     [PROGRAM_UNIX_CONNECT] = "egress_unix", [PROGRAM_UNIX_SENDMSG] = "egress_unix_to",
     [PROGRAM_STAMP] = "egress_stamp",       [PROGRAM_RESOLVERS] = "egress_resolver",
+    [PROGRAM_LISTENER] = "egress_listener",
 };
 
 DEFINE_CLEANUP(struct egress_bpf *, egress_bpf__destroy)

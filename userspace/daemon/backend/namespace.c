@@ -148,8 +148,8 @@ int namespace_join(struct namespace *namespace, struct error *error)
     AUTO_FREE char *own =
         config->search || config->owner ? NULL : OFF_LOOP(read_resolv_conf(backend->cgroup));
     /* The old port if it is free, since a client may hold a socket that is connected to it. */
-    result = dns_listeners_open(namespace->fd, backend->slot->pinned->dns_port, &backend->listeners,
-                                error);
+    result = dns_listeners_open(&backend->slot->tables->kernel, namespace->fd,
+                                backend->slot->pinned->dns_port, &backend->listeners, error);
     return result < 0 ? result : backend_serve(backend, config->search ?: own, error);
 }
 
