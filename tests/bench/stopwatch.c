@@ -33,6 +33,17 @@ static void attach_to_cgroup(int cgroup, enum bpf_attach_type type)
         err(1, "cannot attach to the cgroup");
 }
 
+static void attach_to_link(const char *name, enum bpf_tc_attach_point point)
+{
+    LIBBPF_OPTS(bpf_tc_hook, hook, .ifindex = (int)if_nametoindex(name), .attach_point = point);
+    LIBBPF_OPTS(bpf_tc_opts, filter, .prog_fd = load_empty(BPF_PROG_TYPE_SCHED_CLS, TC_ACT_UNSPEC));
+
+    /* Both points share one qdisc. */
+    if ((point == BPF_TC_INGRESS && bpf_tc_hook_create(&hook) < 0) ||
+        bpf_tc_attach(&hook, &filter) < 0)
+        err(1, "cannot attach to %s", name);
+}
+
 int main(int argc, char **argv)
 {
     if (argc != 3)
@@ -41,12 +52,8 @@ int main(int argc, char **argv)
     const int cgroup = open(argv[1], O_RDONLY | O_DIRECTORY);
     attach_to_cgroup(cgroup, BPF_CGROUP_INET_EGRESS);
     attach_to_cgroup(cgroup, BPF_CGROUP_INET_INGRESS);
-
-    LIBBPF_OPTS(bpf_tc_hook, hook, .ifindex = (int)if_nametoindex(argv[2]),
-                .attach_point = BPF_TC_INGRESS);
-    LIBBPF_OPTS(bpf_tc_opts, filter, .prog_fd = load_empty(BPF_PROG_TYPE_SCHED_CLS, TC_ACT_UNSPEC));
-    if (bpf_tc_hook_create(&hook) < 0 || bpf_tc_attach(&hook, &filter) < 0)
-        err(1, "cannot attach to %s", argv[2]);
+    attach_to_link(argv[2], BPF_TC_INGRESS);
+    attach_to_link(argv[2], BPF_TC_EGRESS);
     if (bpf_enable_stats(BPF_STATS_RUN_TIME) < 0)
         err(1, "cannot turn on BPF statistics");
     puts("");

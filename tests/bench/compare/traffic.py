@@ -111,7 +111,8 @@ class Traffic:
     def packet(self) -> None:
         lane, empty = self.lanes["egressctl"], contenders.no_firewall(self.server)
         (pins,) = contenders.Instance(lane.gateway).directory.glob("pins/programs-*")
-        ours = [("pinned", f"{pins}/egress_{name}") for name in ("outbound", "inbound", "veth")]
+        hooks = "outbound", "inbound", "veth", "stamp"
+        ours = [("pinned", f"{pins}/egress_{name}") for name in hooks]
         command = [*empty.gateway.enter, str(PROGRAMS / "stopwatch"), str(empty.cgroup), "inside"]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as stopwatch:
             assert stopwatch.stdout
@@ -123,7 +124,7 @@ class Traffic:
         net = Spread.of([full - bare for full, bare in times])
         full, bare = (statistics.median(column) for column in zip(*times))
         self.report.add(
-            "BPF time of an established packet, three hooks together",
+            "BPF time of an established packet, four hooks together",
             f"**{net.text(0, ' ns')}** over empty programs: {full:.0f} ns against {bare:.0f} ns",
             "40 ns",
             net.median <= 40,
