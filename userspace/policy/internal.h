@@ -34,9 +34,10 @@ struct policy {
     struct zone *zones; /* distinct, by id */
     size_t zone_count;
     struct rule_list capped;
-    struct rule_list below_localhost;      /* that allow one name such as app.localhost */
-    struct rule_list by_text;              /* of grants alone, whose `rules` go by their ends */
-    bool restricts_names, opens_addresses; /* some rule of its own does */
+    struct rule_list below_localhost;   /* that allow one name such as app.localhost */
+    struct rule_list by_text;           /* of grants alone, whose `rules` go by their ends */
+    struct rule_list name_restrictions; /* see rule_restricts_name() */
+    bool opens_addresses;               /* some rule of its own does */
     struct rule_list inbound;
     struct prefix_set peers; /* of `inbound from` */
     char digest[sizeof("sha256:") + SHA256_DIGEST_STRING_LENGTH];

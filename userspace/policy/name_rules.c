@@ -24,7 +24,7 @@ struct numbered_map {
 
 static bool restricts_names(const struct policy *policy)
 {
-    while (policy && !policy->restricts_names)
+    while (policy && !policy->name_restrictions.count)
         policy = policy->ceiling;
     return policy;
 }
@@ -131,9 +131,8 @@ static void compile(const struct policy *policy, enum name_rules_place place,
     struct restrictions list = {0};
 
     for (const struct policy *part = policy; part; part = part->ceiling)
-        for (size_t i = 0; part->restricts_names && i < part->rule_count; i++)
-            if (rule_restricts_name(&part->rules[i]))
-                add_rule(&list, &part->rules[i]);
+        for (size_t i = 0; i < part->name_restrictions.count; i++)
+            add_rule(&list, &part->rules[part->name_restrictions.rules[i]]);
     if (!list.count)
         return;
     qsort(list.all, list.count, sizeof(*list.all), compare_hashes);

@@ -120,7 +120,8 @@ void policy_seal(struct policy *policy)
             APPEND(policy->by_text.rules, policy->by_text.count, i);
         if (rule->flags & RULE_FLAG_UPLOAD)
             APPEND(policy->capped.rules, policy->capped.count, i);
-        policy->restricts_names |= rule_restricts_name(rule);
+        if (rule_restricts_name(rule))
+            APPEND(policy->name_restrictions.rules, policy->name_restrictions.count, i);
         policy->opens_addresses |= rule->kind <= RULE_PREFIX && rule->action == ACTION_ALLOW;
         if (i < next_indexed)
             continue;
@@ -159,6 +160,7 @@ static void free_one(struct policy *policy)
     prefix_set_clear(&policy->prefixes);
     free(policy->inbound.rules);
     free(policy->capped.rules);
+    free(policy->name_restrictions.rules);
     free(policy->below_localhost.rules);
     free(policy->by_text.rules);
     free(policy->zones);
