@@ -5,6 +5,7 @@
 load ../lab/lab
 load ../lab/warm
 load dns
+load sockets
 
 CLIENT=(python3 "$REPO/tests/fixtures/dns/client.py")
 
@@ -15,6 +16,14 @@ assert_as_unconfined() {
 
     inside "${CLIENT[@]}" "$@"
     assert_output "$expected"
+}
+
+# forge_queries PORT: from outside any sandbox, so that only the listeners stand in the way.
+forge_queries() {
+    run_command "${CLIENT[@]}" forge "$DENIED4" "$HOST4" "$1"
+    run_command "${CLIENT[@]}" forge "$DENIED6" "$HOST6" "$1"
+    run_command in_far "${CLIENT[@]}" forge "$OTHER4" "$HOST4" "$1" denied
+    run_command in_far "${CLIENT[@]}" forge "$OTHER6" "$HOST6" "$1" denied
 }
 
 @test "each reply comes from the server that its query was sent to" {
@@ -83,12 +92,15 @@ END
     run_egressctl status agent --json
     local -r port=$(jq .resolver.port <<<"$output")
 
-    # From outside any sandbox, so that only the listeners stand in the way.
+    # An ordinary server on every address answers each of them.
+    start_server udp6 :: 9000
+    forge_queries 9000
+    for address in "$DENIED4" "$DENIED6" "$OTHER4" "$OTHER6"; do
+        wait_until far_packets "sport=9000 proto=udp dst=$address"
+    done
+
     far_forget
-    run_command "${CLIENT[@]}" forge "$DENIED4" "$HOST4" "$port"
-    run_command "${CLIENT[@]}" forge "$DENIED6" "$HOST6" "$port"
-    run_command in_far "${CLIENT[@]}" forge "$OTHER4" "$HOST4" "$port" denied
-    run_command in_far "${CLIENT[@]}" forge "$OTHER6" "$HOST6" "$port" denied
+    forge_queries "$port"
 
     # The same listeners read these next.
     assert_empty_reply NXDOMAIN "@$DNS4" last.test
