@@ -17,7 +17,12 @@ PROGRAM_DIRECTORIES += platform/docker platform/kube
 
 # Each program is linked with only those of these that it calls.
 LIBRARIES := libbpf libelf zlib libmnl libevent_core libevent_extra ldns jansson libidn2 libpsl \
-	libseccomp libcap libmd libcurl yaml-0.1
+	libseccomp libcap libmd libcurl yaml-0.1 libssl libcrypto libnghttp2
+
+# Debian ships llhttp as sources alone.
+LLHTTP_SOURCES ?= /usr/share/llhttp
+LLHTTP_HEADERS ?= /usr/share/include/llhttp
+LLHTTP_FLAGS := -isystem $(LLHTTP_HEADERS) -DLLHTTP_STRICT_MODE=1
 
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wundef \
 	-Wvla -Wwrite-strings $(if $(WERROR),-Werror)
@@ -25,7 +30,7 @@ HARDENING_CFLAGS := -fPIE -fstack-protector-strong -fstack-clash-protection
 HARDENING_LDFLAGS := -pie -Wl,-z,relro,-z,now
 PROJECT_CPPFLAGS = -D_GNU_SOURCE -DEGRESSCTL_VERSION='"$(VERSION)"' -Iinclude -Iuserspace \
 	-DEGRESSCTL_SIBLINGS='$(patsubst $(BUILD)/%,"%"$(COMMA),$(SIBLINGS))' -DEGRESSCTL_STAMP='"$(STAMP)"' \
-	-isystem $(BUILD)/gen $(LIBRARY_CFLAGS)
+	-isystem $(BUILD)/gen $(LLHTTP_FLAGS) $(LIBRARY_CFLAGS)
 LIBRARY_CFLAGS := $(shell $(PKG_CONFIG) --cflags $(LIBRARIES) 2>/dev/null)
 LIBRARY_LIBS := $(shell $(PKG_CONFIG) --libs $(LIBRARIES) 2>/dev/null)
 COMPILE = $(CC) -std=gnu11 $(WARNINGS) $(HARDENING_CFLAGS) $(PROJECT_CPPFLAGS) $(CPPFLAGS) $(CFLAGS)
@@ -57,7 +62,7 @@ $(PROGRAMS): $(BUILD)/userspace/base/stamp.o $(ARCHIVE)
 	$(CC) $(CFLAGS) $(HARDENING_LDFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(ARCHIVE) $(LINK_LIBS)
 
 # Everything but main(). A program takes only what it calls. Thin, since file names repeat.
-$(ARCHIVE): $(filter-out %/main.o,$(OBJECTS))
+$(ARCHIVE): $(filter-out %/main.o,$(OBJECTS)) $(patsubst %,$(BUILD)/llhttp/%.o,api http llhttp)
 	rm -f $@
 	$(AR) rcsT $@ $^
 
@@ -69,6 +74,10 @@ $(BUILD)/.dependencies: packaging/build.packages
 $(BUILD)/%.o: %.c | $(BUILD)/.dependencies
 	@mkdir -p $(@D)
 	$(COMPILE) -MMD -MP -c -o $@ $<
+
+$(BUILD)/llhttp/%.o: | $(BUILD)/.dependencies
+	@mkdir -p $(@D)
+	$(CC) $(HARDENING_CFLAGS) $(LLHTTP_FLAGS) $(CPPFLAGS) $(CFLAGS) -c -o $@ $(LLHTTP_SOURCES)/$*.c
 
 $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c | $(BUILD)/.dependencies
 	@mkdir -p $(@D)

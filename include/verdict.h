@@ -15,6 +15,7 @@ enum layer {
     LAYER_CONNECT,
     LAYER_PACKET,
     LAYER_TC,
+    LAYER_HTTP, /* the relay */
 };
 
 /* docs/events.md describes each one under the name that reason_name() gives it. */
@@ -46,6 +47,9 @@ enum reason {
     REASON_WRONG_OWNER,   /* an answer has an address only under a name that was not asked for */
     REASON_NO_ANSWER,     /* with VERDICT_ALLOW: no upstream server has answered a lookup */
     REASON_NO_ROUTE,      /* a lookup from a namespace that could reach no name server by itself */
+    REASON_NOT_RELAYED,   /* a way to an inspected name that does not lead through the relay */
+    REASON_BAD_CERTIFICATE,     /* the server's does not verify */
+    REASON_UNTRUSTED_AUTHORITY, /* the client does not trust the sandbox's */
     REASON_COUNT,
 };
 

@@ -49,6 +49,10 @@ static const struct explanation {
     [REASON_NO_ROUTE] =
         {"the sandbox's network has no route to a name server",
          "give it a default route, or name a server that it reaches with --resolver"},
+    [REASON_NOT_RELAYED] =
+        "its requests are inspected, and this way does not lead through the relay",
+    [REASON_BAD_CERTIFICATE] = "the server's certificate does not verify",
+    [REASON_UNTRUSTED_AUTHORITY] = "the client does not trust the sandbox's certificate authority",
 };
 
 _Static_assert(ARRAY_SIZE(explanations) == REASON_COUNT, "every reason is explained");
@@ -60,6 +64,8 @@ static const char *const obstacle_advice[OBSTACLE_COUNT] = {
     [OBSTACLE_ZONE] = "a rule of another zone covers it, so move that rule or share it",
     [OBSTACLE_CAPS] = "more than four upload caps would cover the port, so remove one",
     [OBSTACLE_METADATA] = "only a rule for the address itself opens it",
+    [OBSTACLE_PROXY] =
+        "this is a proxy, and a rule for it would open all that it reaches; name it with --proxy, and allow the sites",
     [OBSTACLE_NO_LOOKUP] =
         "the program must look up the name that it gives, or the rule that opened the address must be 'opaque'",
 };

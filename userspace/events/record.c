@@ -28,6 +28,7 @@ static const char *const layer_names[] = {
     [LAYER_CONNECT] = "connect",
     [LAYER_PACKET] = "packet",
     [LAYER_TC] = "tc",
+    [LAYER_HTTP] = "http",
 };
 
 static const char *const reason_names[] = {
@@ -58,6 +59,9 @@ static const char *const reason_names[] = {
     [REASON_WRONG_OWNER] = "wrong-owner",
     [REASON_NO_ANSWER] = "no-answer",
     [REASON_NO_ROUTE] = "no-route",
+    [REASON_NOT_RELAYED] = "not-relayed",
+    [REASON_BAD_CERTIFICATE] = "bad-certificate",
+    [REASON_UNTRUSTED_AUTHORITY] = "untrusted-authority",
 };
 
 _Static_assert(ARRAY_SIZE(reason_names) == REASON_COUNT, "every reason has a name");

@@ -87,6 +87,13 @@ struct record {
     const char *incidental; /* why a denial is no sign of a missing rule */
     enum form form;         /* in which `name` came on the wire, if it did */
     const struct strings *other_names;
+
+    /* Of the relay. The two counts are written with a method, even when they are zero. */
+    const char *method, *url, *location;
+    uint32_t status;
+    uint64_t sent_bytes, received_bytes;
+    const char *detail; /* the cause, where the reason does not tell it */
+
     struct change change;
 };
 

@@ -30,6 +30,17 @@ struct dns_listen {
     uint16_t port; /* 0 for any */
 };
 
+/* What its relay needs. Any may be NULL. The key and the proxies' passwords are never shown. */
+struct relay_config {
+    char *ca_cert, *ca_key; /* PEM; else the daemon makes them, for a policy that needs them */
+    char *upstream_ca;      /* PEM: trusted for servers, beside the host's store */
+
+    char *proxy;      /* a URL; PROXY_NONE; or NULL for that of the daemon's settings */
+    char *http_proxy; /* for plain HTTP, if that has another. Alone, it serves only who asks it. */
+    char *no_proxy;
+    struct strings other_proxies; /* HOST:PORT of those that it does not use, which get no hint */
+};
+
 /* Starts zeroed, and owns its strings. Only a target is required. */
 struct sandbox_config {
     char *name; /* else one is made up */
@@ -52,6 +63,7 @@ struct sandbox_config {
     char *hosts_file; /* where a container's is on the host, since several may share one */
 
     struct sandbox_sources sources;
+    struct relay_config relay;
 
     /*
      * For what outlives its cgroup: "container:ID", "pod:UID" or "unit:NAME". The sandbox's state

@@ -29,6 +29,7 @@ const char *hint_obstacle_name(enum obstacle obstacle)
         [OBSTACLE_ASK_RULE] = "ask-rule",   [OBSTACLE_ZONE] = "zone",
         [OBSTACLE_CAPS] = "caps",           [OBSTACLE_METADATA] = "metadata",
         [OBSTACLE_NO_LOOKUP] = "no-lookup",
+        [OBSTACLE_PROXY] = "proxy",
     };
 
     return names[obstacle];

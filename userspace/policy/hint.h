@@ -24,6 +24,7 @@ enum obstacle {
     OBSTACLE_CAPS,      /* the port would be under more than MAX_CAPS */
     OBSTACLE_METADATA,  /* a name's rule never opens such an address */
     OBSTACLE_NO_LOOKUP, /* a name on the wire that no lookup put at the address */
+    OBSTACLE_PROXY,     /* a rule for a proxy would open all that the proxy reaches */
     OBSTACLE_COUNT,
 };
 

@@ -48,6 +48,8 @@ struct policy_sources {
     size_t policy_count;
     struct policy_option *rules;
     size_t rule_count;
+    const char **inspects; /* each --inspect */
+    size_t inspect_count;
     const char **ceilings; /* each --ceiling: nothing is allowed unless all of them allow it too */
     size_t ceiling_count;
 

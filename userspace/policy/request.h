@@ -1,0 +1,56 @@
+/* What a policy says about one HTTP request. The relay and `explain` both ask here. */
+#pragma once
+
+#include "policy/hint.h"
+#include "policy/policy.h"
+
+struct policy_request {
+    struct policy_target target; /* the name is in lower case, with no trailing dot */
+    uint16_t port;
+    bool is_tls;
+    const char *method;
+    const char *path; /* with its query, as the client spelled it and as the server will get it */
+
+    bool has_body;
+    bool is_upgrade;
+    bool has_override;      /* a header that tells the server to use another method */
+    bool has_path_override; /* or another path */
+};
+
+struct request_decision {
+    /* REASON_MALFORMED: the verdict depends on which way the server reads the path. */
+    struct policy_decision decision;
+    const char *why; /* a static text, where the reason and the rule do not tell the cause */
+
+    /* Of the request rules that allow it. The kernel applies those of every other rule. */
+    uint64_t zone; /* 0 for none, and perhaps ZONE_CONFLICT */
+    struct cap caps[MAX_CAPS];
+};
+
+/* Its cost does not depend on the number of rules. */
+struct request_decision policy_decide_request(const struct policy *policy,
+                                              const struct policy_request *request);
+
+/* For a request that is not allowed. `zone` is the one that the sandbox has entered, or 0. */
+struct hint hint_for_request(const struct policy *policy, const struct policy_request *request,
+                             uint64_t zone);
+
+/*
+ * The TCP ports on which a request rule or an `inspect`, of the policy, its grants or its ceilings,
+ * covers the target's name, whether or not any rule opens them. The caller clears the map.
+ */
+struct portmap policy_inspected_ports(const struct policy *policy,
+                                      const struct policy_target *target);
+
+/* The same for one port. */
+bool policy_inspects(const struct policy *policy, const struct policy_target *target,
+                     uint16_t port);
+
+/* What a policy, with its grants and ceilings, needs of a relay. Takes constant time. */
+struct policy_relay_needs {
+    bool checks_http; /* a name rule may admit plain HTTP by its `Host` */
+    bool inspects;    /* it has a request rule or an `inspect` */
+    bool decrypts;    /* and one of those may cover TLS, so the workload must trust an authority */
+};
+
+struct policy_relay_needs policy_relay_needs(const struct policy *policy);

@@ -1,0 +1,16 @@
+/* What HTTP's header fields mean to the relay, in any version. Names come in any case. */
+#pragma once
+
+#include "workers/relay/gate.h"
+
+#define HEAD_MAX_BYTES (128 * 1024) /* of a request's or a reply's line and fields, or trailers */
+#define HEAD_MAX_FIELDS 1000
+
+/* Sets `has_override` or `has_path_override` if the field asks for another method or path. */
+void fields_note_override(struct gate_request *request, const char *name, size_t length);
+
+/*
+ * Reads HOST[:PORT] into a name as struct site has it, or an address with no brackets. Leaves
+ * `port` alone if there is none. False if it is malformed.
+ */
+bool fields_parse_authority(const char *text, size_t length, char host[NAME_SIZE], uint16_t *port);

@@ -1,0 +1,110 @@
+/*
+ * The relay's verdicts and their events. The protocols ask here before anything goes out. Each
+ * function that fills in a refusal has also reported it, or will at gate_finish().
+ */
+#pragma once
+
+#include <event2/event.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "abi.h"
+
+/* Where a client's connection is meant to go. */
+struct site {
+    char name[NAME_SIZE];  /* in lower case, with no trailing dot or port; empty if it gave none */
+    struct destination to; /* what the client connected to, or what `name` was looked up as */
+    enum form form;        /* how it began: FORM_ANY for neither TLS nor HTTP */
+    struct process process;
+    bool asked_proxy; /* the client addressed the proxy, and `to` is from its request */
+};
+
+/* What a client is told. */
+struct refusal {
+    unsigned status;
+    const char *reason; /* for the header Egressctl-Reason; static */
+    char text[1536];    /* the body: lines of printable ASCII */
+};
+
+/* The loop of the whole relay. */
+struct event_base *gate_loop(void);
+
+enum gate_route {
+    GATE_REFUSE,
+    GATE_PASS,    /* untouched, unless it is plain HTTP: each of its requests needs gate_admit() */
+    GATE_INSPECT, /* its TLS is terminated */
+};
+
+/* For a connection that has shown its first bytes, before the server hears of it. */
+enum gate_route gate_route(const struct site *site, struct refusal *refusal);
+
+/* Whether a rule could let a client that sends nothing through, as for a server that speaks first.
+ */
+bool gate_admits_silence(const struct site *site);
+
+/* Reports a failure of a connection, such as REASON_UNTRUSTED_AUTHORITY. `refusal` may be NULL. */
+void gate_refuse_site(const struct site *site, enum reason reason, unsigned status, const char *why,
+                      struct refusal *refusal);
+
+/* Explains why the sandbox's resolver has no address for `site->name`, which it has reported. */
+void gate_explain_lookup(const struct site *site, struct refusal *refusal);
+
+#define PROXY_ENDPOINTS 4
+
+struct gate_proxy {
+    struct destination endpoints[PROXY_ENDPOINTS];
+    size_t count;
+    const char *authorization; /* the value of Proxy-Authorization, or NULL */
+    const char *host;          /* what to ask it for: a name, or an address with no brackets */
+};
+
+/* Whether the way to the site is through a proxy. The texts last until the loop's next turn. */
+bool gate_find_proxy(const struct site *site, struct gate_proxy *proxy);
+
+/*
+ * A non-blocking socket for `peer`, not yet connected, or a negative errno. `peer` is `site->to`,
+ * another address of the name, or an endpoint of its proxy. The kernel judges what it sends as the
+ * client's, so connect() may fail with EPERM, and the socket may be ended at any time.
+ */
+int gate_socket(const struct site *site, const struct destination *peer);
+
+/* Starts zeroed. From gate_admit() or gate_reject() until gate_finish() it must not move. */
+struct gate_request {
+    /* The protocol fills these in, and keeps what they point to until gate_finish(). */
+    const struct site *site;
+    const char *method; /* these two may be NULL for gate_reject() */
+    const char *path;   /* with its query: "/..." or "*" */
+    bool has_body, is_upgrade, has_override, has_path_override;
+
+    /* From the loop, when the request is no longer allowed: end it, and call gate_finish(). */
+    void (*cut)(struct gate_request *request);
+
+    /* And these as it goes. */
+    unsigned status;         /* the final one that the client got, or 0 */
+    const char *location;    /* or NULL */
+    uint64_t received_bytes; /* of the reply's body */
+
+    /* The gate's own. */
+    uint64_t sent_bytes;
+    struct gate_verdict *verdict;
+};
+
+/* Whether the request may go out. `head_bytes`, of all its header fields, count against caps. */
+bool gate_admit(struct gate_request *request, size_t head_bytes, struct refusal *refusal);
+
+/* Whether so many more bytes of its body, or of an upgraded connection, may. */
+bool gate_send(struct gate_request *request, size_t bytes, struct refusal *refusal);
+
+/*
+ * Refuses a request for a cause that the protocol has found, in place of gate_admit() or after it:
+ * REASON_MALFORMED, REASON_WRONG_NAME or REASON_NO_RESOURCES. `why` may hold any bytes.
+ */
+void gate_reject(struct gate_request *request, enum reason reason, unsigned status, const char *why,
+                 struct refusal *refusal);
+
+/* Writes the request's one event. Harmless for a request that the gate has not seen. */
+void gate_finish(struct gate_request *request);
+
+/* A refusal that is no verdict and has no event, such as a server that cannot be reached. */
+void refusal_set(struct refusal *refusal, unsigned status, const char *reason, const char *format,
+                 ...) __attribute__((format(printf, 4, 5)));
