@@ -9,6 +9,9 @@
 /* Sets `has_override` or `has_path_override` if the field asks for another method or path. */
 void fields_note_override(struct gate_request *request, const char *name, size_t length);
 
+/* Whether a request's trailers may have it: some servers merge them into the head, once judged. */
+bool fields_may_trail(const char *name, size_t length);
+
 /*
  * Reads HOST[:PORT] into a name as struct site has it, or an address with no brackets. Leaves
  * `port` alone if there is none. False if it is malformed.
