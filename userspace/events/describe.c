@@ -50,9 +50,12 @@ static const struct explanation {
         {"the sandbox's network has no route to a name server",
          "give it a default route, or name a server that it reaches with --resolver"},
     [REASON_NOT_RELAYED] =
-        "its requests are inspected, and this way does not lead through the relay",
-    [REASON_BAD_CERTIFICATE] = "the server's certificate does not verify",
-    [REASON_UNTRUSTED_AUTHORITY] = "the client does not trust the sandbox's certificate authority",
+        {"its requests are inspected, and this way does not lead through the relay", NULL},
+    [REASON_BAD_CERTIFICATE] = {"the server's certificate does not verify",
+                                "if you trust its issuer, give that to --upstream-ca"},
+    [REASON_UNTRUSTED_AUTHORITY] =
+        {"the client does not trust the sandbox's certificate authority",
+         "make it trust what 'egressctl ca' prints, or do not inspect that name"},
 };
 
 _Static_assert(ARRAY_SIZE(explanations) == REASON_COUNT, "every reason is explained");

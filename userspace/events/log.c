@@ -17,7 +17,10 @@
 #define FILE_MODE 0640
 
 /* A burst is written in pieces of this size, without waiting for the loop. */
-#define BATCH_BYTES ((size_t)256 << 10)
+#define BATCH_BYTES ((size_t)56 << 10)
+
+/* Room for a batch in one block, which is then written with no copy. libevent rounds it up. */
+#define BLOCK_BYTES ((size_t)60 << 10)
 
 /* While the file refuses writes, this much waits in memory. The rest is counted as lost. */
 #define BACKLOG_BYTES ((size_t)8 << 20)
@@ -206,6 +209,8 @@ void eventlog_append(struct eventlog *log, const struct record *record)
     if (!log->failure && log->limits.rotate_bytes &&
         (uint64_t)log->status.st_size + waiting >= log->limits.rotate_bytes)
         rotate(log);
+    if (!waiting)
+        evbuffer_expand(log->pending, BLOCK_BYTES);
     if (log->failure && waiting >= limit)
         log->lost += record->count ?: 1;
     else

@@ -1,7 +1,7 @@
 /* Lines are written by hand: building a Jansson object for each event costs several times more. */
 #include "events/record.h"
 
-#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/cleanup.h"
@@ -24,11 +24,8 @@ static const char *const verdict_names[] = {
 };
 
 static const char *const layer_names[] = {
-    [LAYER_DNS] = "dns",
-    [LAYER_CONNECT] = "connect",
-    [LAYER_PACKET] = "packet",
-    [LAYER_TC] = "tc",
-    [LAYER_HTTP] = "http",
+    [LAYER_DNS] = "dns", [LAYER_CONNECT] = "connect", [LAYER_PACKET] = "packet",
+    [LAYER_TC] = "tc",   [LAYER_HTTP] = "http",
 };
 
 static const char *const reason_names[] = {
@@ -82,24 +79,60 @@ const char *layer_name(enum layer layer)
     return name_in(layer_names, ARRAY_SIZE(layer_names), layer);
 }
 
-static void put(struct evbuffer *out, const char *text)
+/* Gathers the small pieces of a line, so that most lines are one addition to the buffer. */
+struct line {
+    struct evbuffer *buffer;
+    size_t size;
+    char text[2048];
+};
+
+static void flush(struct line *out)
 {
-    evbuffer_add(out, text, strlen(text));
+    evbuffer_add(out->buffer, out->text, TAKE(out->size, 0));
 }
 
-static void put_escaped(struct evbuffer *out, uint32_t character)
+static inline void put_bytes(struct line *out, const char *bytes, size_t size)
 {
+    if (size > sizeof(out->text) - out->size) {
+        flush(out);
+        evbuffer_add(out->buffer, bytes, size);
+        return;
+    }
+    memcpy(out->text + out->size, bytes, size);
+    out->size += size;
+}
+
+static inline void put(struct line *out, const char *text)
+{
+    put_bytes(out, text, strlen(text));
+}
+
+/* With leading zeros up to `width`. */
+static void put_digits(struct line *out, uint64_t number, int width)
+{
+    char digits[sizeof("18446744073709551615")], *const end = digits + sizeof(digits), *at = end;
+
+    for (; number || end - at < width; number /= 10)
+        *--at = (char)('0' + number % 10);
+    put_bytes(out, at, (size_t)(end - at));
+}
+
+static void put_escaped(struct line *out, uint32_t character)
+{
+    char text[sizeof("\\ud800\\udc00")];
+
     if (character == '"' || character == '\\')
-        evbuffer_add_printf(out, "\\%c", (char)character);
+        snprintf(text, sizeof(text), "\\%c", (char)character);
     else if (character <= 0xffff)
-        evbuffer_add_printf(out, "\\u%04x", character);
+        snprintf(text, sizeof(text), "\\u%04x", character);
     else
-        evbuffer_add_printf(out, "\\u%04x\\u%04x", 0xd800 + ((character - 0x10000) >> 10),
-                            0xdc00 + (character & 0x3ff));
+        snprintf(text, sizeof(text), "\\u%04x\\u%04x",
+                 0xd800 + ((character - 0x10000) >> 10 & 0x3ff), 0xdc00 + (character & 0x3ff));
+    put(out, text);
 }
 
 /* Only printable ASCII goes out as it is, so the file is also safe to show on a terminal. */
-static void put_string(struct evbuffer *out, const char *text)
+static void put_string(struct line *out, const char *text)
 {
     put(out, "\"");
     while (*text) {
@@ -107,21 +140,21 @@ static void put_string(struct evbuffer *out, const char *text)
 
         while (*text >= ' ' && *text <= '~' && *text != '"' && *text != '\\')
             text++;
-        evbuffer_add(out, start, (size_t)(text - start));
+        put_bytes(out, start, (size_t)(text - start));
         if (*text)
             put_escaped(out, text_next_character(&text));
     }
     put(out, "\"");
 }
 
-static void put_key(struct evbuffer *out, const char *key)
+static inline void put_key(struct line *out, const char *key)
 {
     put(out, ",\"");
     put(out, key);
     put(out, "\":");
 }
 
-static void put_text(struct evbuffer *out, const char *key, const char *text)
+static inline void put_text(struct line *out, const char *key, const char *text)
 {
     if (!text || !*text)
         return;
@@ -129,30 +162,52 @@ static void put_text(struct evbuffer *out, const char *key, const char *text)
     put_string(out, text);
 }
 
-static void put_number(struct evbuffer *out, const char *key, uint64_t number)
+static inline void put_amount(struct line *out, const char *key, const uint64_t *amount)
 {
-    if (number)
-        evbuffer_add_printf(out, ",\"%s\":%" PRIu64, key, number);
+    if (!amount)
+        return;
+    put_key(out, key);
+    put_digits(out, *amount, 1);
 }
 
-static void put_address(struct evbuffer *out, const char *key, const struct address *address)
+static inline void put_number(struct line *out, const char *key, uint64_t number)
+{
+    put_amount(out, key, number ? &number : NULL);
+}
+
+static void put_flag(struct line *out, const char *key, const bool *flag)
+{
+    if (!flag)
+        return;
+    put_key(out, key);
+    put(out, *flag ? "true" : "false");
+}
+
+static void put_address(struct line *out, const char *key, const struct address *address)
 {
     if (address)
         put_text(out, key, inet_format(address).text);
 }
 
-static void put_time(struct evbuffer *out, const char *key, uint64_t time)
+static void put_time(struct line *out, const char *key, uint64_t time)
 {
+    /* Most events fall in the same second as the one before. */
+    static _Thread_local struct {
+        time_t seconds;
+        char text[sizeof("\"2026-12-25T14:16:11.")];
+    } last = {.seconds = -1};
     const time_t seconds = (time_t)(time / NS_PER_SECOND);
     struct tm utc;
 
-    gmtime_r(&seconds, &utc);
-    evbuffer_add_printf(out, ",\"%s\":\"%04d-%02d-%02dT%02d:%02d:%02d.%06" PRIu64 "Z\"", key,
-                        utc.tm_year + 1900, utc.tm_mon + 1, utc.tm_mday, utc.tm_hour, utc.tm_min,
-                        utc.tm_sec, time % NS_PER_SECOND / 1000);
+    if (TAKE(last.seconds, seconds) != seconds)
+        strftime(last.text, sizeof(last.text), "\"%FT%T.", gmtime_r(&seconds, &utc));
+    put_key(out, key);
+    put(out, last.text);
+    put_digits(out, time % NS_PER_SECOND / 1000, 6);
+    put(out, "Z\"");
 }
 
-static void put_decision(struct evbuffer *out, const struct record *record)
+static void put_decision(struct line *out, const struct record *record)
 {
     put_text(out, "verdict", name_in(verdict_names, ARRAY_SIZE(verdict_names), record->verdict));
     put_text(out, "reason", reason_name(record->reason));
@@ -161,7 +216,7 @@ static void put_decision(struct evbuffer *out, const struct record *record)
         put(out, ",\"beyond_ceiling\":true");
 }
 
-static void put_sandbox(struct evbuffer *out, const struct record *record)
+static void put_sandbox(struct line *out, const struct record *record)
 {
     put_text(out, "sandbox", record->sandbox);
     put_text(out, "sandbox_id", record->sandbox_id);
@@ -178,7 +233,7 @@ static void put_sandbox(struct evbuffer *out, const struct record *record)
     put_text(out, "namespace", record->pod_namespace);
 }
 
-static void put_attempt(struct evbuffer *out, const struct record *record)
+static void put_attempt(struct line *out, const struct record *record)
 {
     if (record->protocol)
         put_text(out, "protocol", inet_format_protocol(record->protocol).text);
@@ -186,8 +241,10 @@ static void put_attempt(struct evbuffer *out, const struct record *record)
     put_number(out, "port", record->port);
     put_text(out, "name", record->name);
     put_text(out, "socket", record->socket);
-    if (record->pid)
-        evbuffer_add_printf(out, ",\"pid\":%" PRIu32 ",\"uid\":%" PRIu32, record->pid, record->uid);
+    if (record->pid) {
+        put_number(out, "pid", record->pid);
+        put_amount(out, "uid", &(uint64_t){record->uid});
+    }
     put_text(out, "comm", record->comm);
     put_text(out, "exe", record->exe);
     put_number(out, "count", record->count);
@@ -211,19 +268,24 @@ static void put_attempt(struct evbuffer *out, const struct record *record)
     }
 }
 
-static void put_flag(struct evbuffer *out, const char *key, const bool *flag)
+static void put_request(struct line *out, const struct record *record)
 {
-    if (flag)
-        evbuffer_add_printf(out, ",\"%s\":%s", key, *flag ? "true" : "false");
+    if (record->is_inspected)
+        put(out, ",\"inspected\":true");
+    put_text(out, "method", record->method);
+    put_text(out, "url", record->url);
+    put_number(out, "status", record->status);
+    put_text(out, "location", record->location);
+    if (record->method && *record->method) {
+        put_amount(out, "sent_bytes", &record->sent_bytes);
+        put_amount(out, "received_bytes", &record->received_bytes);
+    }
+    if (record->is_write)
+        put(out, ",\"write\":true");
+    put_text(out, "detail", record->detail);
 }
 
-static void put_amount(struct evbuffer *out, const char *key, const uint64_t *amount)
-{
-    if (amount)
-        evbuffer_add_printf(out, ",\"%s\":%" PRIu64, key, *amount);
-}
-
-static void put_change(struct evbuffer *out, const struct change *change)
+static void put_change(struct line *out, const struct change *change)
 {
     put_text(out, "target", change->target);
     put_text(out, "previous_policy", change->previous_policy);
@@ -238,7 +300,8 @@ static void put_change(struct evbuffer *out, const struct change *change)
     put_amount(out, "gap_ms", change->gap_ms);
     put_text(out, "why", change->why);
     if (change->totals) {
-        evbuffer_add_printf(out, ",\"totals\":{\"allowed\":%" PRIu64, change->totals->allowed);
+        put(out, ",\"totals\":{\"allowed\":");
+        put_digits(out, change->totals->allowed, 1);
         put_amount(out, "denied", &change->totals->denied);
         put_amount(out, "incidental", &change->totals->incidental);
         put_amount(out, "audited", &change->totals->audited);
@@ -246,8 +309,9 @@ static void put_change(struct evbuffer *out, const struct change *change)
         put(out, "}");
     }
     if (change->by) {
-        evbuffer_add_printf(out, ",\"by\":{\"uid\":%" PRIu32 ",\"pid\":%" PRIu32, change->by->uid,
-                            change->by->pid);
+        put(out, ",\"by\":{\"uid\":");
+        put_digits(out, change->by->uid, 1);
+        put_amount(out, "pid", &(uint64_t){change->by->pid});
         put_text(out, "comm", change->by->comm);
         put_text(out, "sudo_user", change->by->sudo_user);
         put(out, "}");
@@ -262,14 +326,21 @@ static void put_change(struct evbuffer *out, const struct change *change)
 void record_format(const struct record *record, uint64_t seq, const char *host,
                    struct evbuffer *out)
 {
-    evbuffer_add_printf(out, RECORD_PREFIX "%" PRIu64, seq);
-    put_time(out, "time", record->time ? record->time : clock_ns(CLOCK_REALTIME));
-    put_text(out, "host", host);
-    put_text(out, "type", type_names[record->type]);
+    struct line line; /* an initializer would clear all of its text */
+
+    line.buffer = out;
+    line.size = 0;
+    put(&line, RECORD_PREFIX);
+    put_digits(&line, seq, 1);
+    put_time(&line, "time", record->time ? record->time : clock_ns(CLOCK_REALTIME));
+    put_text(&line, "host", host);
+    put_text(&line, "type", type_names[record->type]);
     if (record->type == RECORD_DECISION)
-        put_decision(out, record);
-    put_sandbox(out, record);
-    put_attempt(out, record);
-    put_change(out, &record->change);
-    put(out, "}\n");
+        put_decision(&line, record);
+    put_sandbox(&line, record);
+    put_attempt(&line, record);
+    put_request(&line, record);
+    put_change(&line, &record->change);
+    put(&line, "}\n");
+    flush(&line);
 }
