@@ -91,6 +91,8 @@ static void names_the_bad_line_and_keeps_the_rest(void **state)
         {"otlp-ca-file = ca.pem", "starts with /"},
         {"otlp-endpoint = me:secret@collector", "expected a URL"},
         {"otlp-endpoint = https://", "expected a URL"},
+        {"proxy = socks5://me:secret@proxy.example", "only http://"},
+        {"proxy = http://me:secret", "the port"},
         {"otlp-header = Authorization=secret", "'Name: value'"},
         {"otlp-header = A: secret\x01", "\\x01 is a control character"},
     };

@@ -55,6 +55,8 @@ static const struct setting {
     {"otlp-batch", config_read_count, SETTING(sinks.otlp_batch), 1, 4096},
     {"otlp-timeout", config_read_duration, SETTING(sinks.otlp_timeout_ns), 0, 0},
     {"metrics", config_read_listener, SETTING(metrics), 0, 0},
+    {"proxy", config_read_proxy, SETTING(proxy), 0, 0},
+    {"no-proxy", config_read_text, SETTING(no_proxy), 0, 0},
 };
 
 struct reading {

@@ -27,6 +27,7 @@ struct config {
     struct sandbox_limits limits;
     struct sink_settings sinks;
     struct socket_target metrics;
+    const char *proxy, *no_proxy; /* for sandboxes that name no proxy; NULL for none */
 
     char **faults; /* each is "FILE:LINE: what is wrong", safe to show */
     size_t fault_count;

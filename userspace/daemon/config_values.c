@@ -10,6 +10,7 @@
 #include "base/cleanup.h"
 #include "base/duration.h"
 #include "base/inet.h"
+#include "base/proxy.h"
 
 #define SYSLOG_PORT 514
 
@@ -109,6 +110,22 @@ int config_read_url(const struct config_value *value, struct error *error)
         return error_set(error, -EINVAL, "expected a URL, such as https://collector.example:4318");
     *(const char **)value->field = value->text;
     return 0;
+}
+
+int config_read_text(const struct config_value *value, struct error *error)
+{
+    (void)error;
+    *(const char **)value->field = value->text;
+    return 0;
+}
+
+int config_read_proxy(const struct config_value *value, struct error *error)
+{
+    struct proxy_url url;
+
+    if (strcmp(value->text, PROXY_NONE) == 0)
+        return 0;
+    return proxy_url_parse(value->text, &url, error) ?: config_read_text(value, error);
 }
 
 int config_read_header(const struct config_value *value, struct error *error)

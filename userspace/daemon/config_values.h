@@ -20,6 +20,8 @@ config_reader config_read_duration; /* uint64_t, in nanoseconds */
 config_reader config_read_switch;   /* bool */
 config_reader config_read_path;     /* const char * */
 config_reader config_read_url;      /* const char * */
+config_reader config_read_proxy;    /* const char *, which "none" leaves NULL */
+config_reader config_read_text;     /* const char * */
 config_reader config_read_header;   /* const char *[most + 1], to which it appends */
 config_reader config_read_facility; /* int */
 config_reader config_read_syslog;   /* struct socket_target */
