@@ -50,3 +50,25 @@ void stream_shutdown(struct stream *stream);
  */
 void stream_close(struct stream *stream);
 void stream_reset(struct stream *stream);
+
+/* The rest is for setting a connection up. */
+
+struct ssl_st;
+
+/* Whether its connect() has finished. Ask stream_failure() first. */
+bool stream_is_connected(const struct stream *stream);
+
+/* With no TLS: as stream_peek(), but it reads on, and returns a number only if that has grown. */
+ssize_t stream_peek_more(struct stream *stream, const char **data);
+
+/* Takes `ssl`, which goes on from the first byte that is not consumed. */
+void stream_start_tls(struct stream *stream, struct ssl_st *ssl);
+
+/*
+ * Returns 0 once the handshake is done, -EAGAIN, -EPROTO with the cause in OpenSSL's error queue,
+ * -EPIPE if the peer has closed, or the socket's failure. Its last flight waits for a flush.
+ */
+int stream_handshake(struct stream *stream);
+
+/* If either peer ends its TLS with no close_notify, the other gets none, and can tell as much. */
+void stream_pair(struct stream *one, struct stream *other);
