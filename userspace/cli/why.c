@@ -78,11 +78,12 @@ static void print_denials(FILE *out, const json_t *reply)
             json_text(reply, "sandbox"));
     json_array_foreach(json_object_get(reply, "denials"), index, denial) {
         AUTO_FREE char *destination = describe_destination(denial);
+        AUTO_FREE char *reason = describe_reason(denial);
         const char *rule = describe_allowing_rule(denial);
 
         fprintf(out, "- %s: %s, %s. ",
                 json_has_text(denial, "state", "waiting") ? "waiting" : "denied", destination,
-                describe_reason(denial));
+                reason);
         print_advice(out, denial, json_text(reply, "sandbox"));
         fputc('\n', out);
         has_guessed_port |= json_has_text(denial, "layer", "dns") &&

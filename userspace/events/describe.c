@@ -5,11 +5,12 @@
 #include "base/alloc.h"
 #include "base/inet.h"
 #include "base/paths.h"
+#include "events/phrases.h"
 #include "events/record.h"
 #include "events/text.h"
 
-#define SHELL_SAFE "abcdefghijklmnopqrstuvwxyz0123456789-_."
-#define PATH_SAFE SHELL_SAFE "ABCDEFGHIJKLMNOPQRSTUVWXYZ/@"
+/* A longer rule would fill the screen, and no one would read it before pasting it. */
+#define MAX_RULE_BYTES 600
 
 #define REMOVE_DENY_RULE "remove or narrow the deny rule"
 
@@ -60,6 +61,13 @@ static const struct explanation {
 
 _Static_assert(ARRAY_SIZE(explanations) == REASON_COUNT, "every reason is explained");
 
+/* Where a reason means something else for a request than for a packet. */
+static const char *const request_texts[REASON_COUNT] = {
+    [REASON_MALFORMED] = "it is malformed or ambiguous",
+    [REASON_WRONG_NAME] = "it names another site than its connection is for",
+    [REASON_NO_RESOURCES] = "it is past a limit of the relay",
+};
+
 static const char *const obstacle_advice[OBSTACLE_COUNT] = {
     [OBSTACLE_DENY_RULE] = REMOVE_DENY_RULE,
     [OBSTACLE_CEILING] = "whoever set the ceiling must widen it",
@@ -73,14 +81,9 @@ static const char *const obstacle_advice[OBSTACLE_COUNT] = {
         "the program must look up the name that it gives, or the rule that opened the address must be 'opaque'",
 };
 
-static bool has_reason(const json_t *event, enum reason reason)
-{
-    return json_has_text(event, "reason", reason_name(reason));
-}
-
 static struct explanation explain(const json_t *event)
 {
-    if (has_reason(event, REASON_UNIX_SOCKET) && !json_text(event, "socket"))
+    if (event_has_reason(event, REASON_UNIX_SOCKET) && !json_text(event, "socket"))
         return (struct explanation){"by a call that cannot be checked, such as io_uring's", NULL};
     if (json_has_text(event, "incidental", "query-type"))
         return (struct explanation){"that record type is never forwarded", NULL};
@@ -92,19 +95,19 @@ static struct explanation explain(const json_t *event)
     if (json_object_get(event, "beyond_ceiling"))
         return (struct explanation){"the ceiling does not allow it",
                                     obstacle_advice[OBSTACLE_CEILING]};
-    if (has_reason(event, REASON_INBOUND) && json_has_text(event, "verdict", "allow"))
+    if (event_has_reason(event, REASON_INBOUND) && json_has_text(event, "verdict", "allow"))
         return (struct explanation){"a new peer that may call in", NULL};
-    if (has_reason(event, REASON_INBOUND) && json_text(event, "rule"))
+    if (event_has_reason(event, REASON_INBOUND) && json_text(event, "rule"))
         return (struct explanation){"the policy says 'inbound none'", NULL};
-    for (enum reason reason = 0; reason < REASON_COUNT; reason++)
-        if (has_reason(event, reason))
-            return explanations[reason];
+    for (enum reason reason = 0; reason < REASON_COUNT; reason++) {
+        if (!event_has_reason(event, reason))
+            continue;
+        if (request_texts[reason] && json_has_text(event, "layer", layer_name(LAYER_HTTP)) &&
+            (reason != REASON_WRONG_NAME || json_text(event, "method")))
+            return (struct explanation){request_texts[reason], NULL};
+        return explanations[reason];
+    }
     return (struct explanation){0};
-}
-
-const char *describe_reason(const json_t *event)
-{
-    return explain(event).text ?: "for a reason that this egressctl does not know";
 }
 
 const char *describe_obstacle(enum obstacle obstacle)
@@ -120,11 +123,16 @@ const char *describe_advice(const json_t *event)
     return json_text(event, "suggestion") ? NULL : explain(event).advice;
 }
 
-static bool event_address(const json_t *event, struct address *address)
+/*
+ * Whether single quotes keep it whole in every shell. A backslash is special inside them in fish,
+ * and '!' in csh.
+ */
+static bool is_quotable(const char *text)
 {
-    const char *text = json_text(event, "address");
-
-    return text && inet_parse(text, address) == 0;
+    for (; *text; text++)
+        if (*text < ' ' || *text > '~' || strchr("'\\!", *text))
+            return false;
+    return true;
 }
 
 /* The daemon writes no other characters, but the file may have been anyone's. */
@@ -132,21 +140,15 @@ const char *describe_allowing_rule(const json_t *event)
 {
     const char *rule = json_text(event, "suggestion");
 
+    if (rule && strstr(rule, "://"))
+        return is_quotable(rule) && strlen(rule) <= MAX_RULE_BYTES ? rule : NULL;
     return rule && !rule[strspn(rule, SHELL_SAFE " :,KMG")] ? rule : NULL;
 }
 
-/*
- * Whether single quotes keep the path whole in every shell, and it names the same file from any
- * directory. A backslash is special inside them in fish, and '!' in csh.
- */
+/* It must also name the same file from any directory. */
 static bool is_pasteable_path(const char *path)
 {
-    if (!path || (*path != '/' && *path != '@') || !path[1])
-        return false;
-    for (; *path; path++)
-        if (*path < ' ' || *path > '~' || strchr("'\\!", *path))
-            return false;
-    return true;
+    return path && (*path == '/' || *path == '@') && path[1] && is_quotable(path);
 }
 
 static char *quoted_option(const char *option, const char *value, const char *safe)
@@ -159,7 +161,7 @@ char *describe_remedy(const json_t *event)
     const char *path = json_text(event, "socket"), *rule = describe_allowing_rule(event);
     struct address peer;
 
-    if (has_reason(event, REASON_UNIX_SOCKET) && is_pasteable_path(path))
+    if (event_has_reason(event, REASON_UNIX_SOCKET) && is_pasteable_path(path))
         return quoted_option("--expose-socket", path, PATH_SAFE);
     if (explain(event).text == explanations[REASON_INBOUND].text && event_address(event, &peer))
         return xasprintf("'inbound from %s' in a policy", inet_format(&peer).text);
@@ -177,85 +179,23 @@ static void print_program(FILE *out, const json_t *event)
     fputs(": ", out);
 }
 
-/* Quotes a name that could otherwise pass for the words around it. */
-static void print_name(FILE *out, const char *name, const char *safe)
-{
-    if (!name[strspn(name, safe)]) {
-        fputs(name, out);
-        return;
-    }
-    fputc('"', out);
-    for (; *name; name++)
-        fprintf(out, *name == ' ' || *name == '"' ? "\\x%02x" : "%c", *name);
-    fputc('"', out);
-}
-
-static void print_socket(FILE *out, const json_t *event)
-{
-    const char *socket = json_text(event, "socket");
-
-    if (has_reason(event, REASON_UNIX_SOCKET)) {
-        fputs(socket ? "Unix socket " : "a Unix socket", out);
-        print_name(out, socket ?: "", PATH_SAFE);
-        return;
-    }
-    fputs("a ", out);
-    print_name(out, socket ?: "", PATH_SAFE);
-    fputs(socket ? " socket" : "socket", out);
-}
-
-/* The peer's own port says nothing. The event's source is the sandbox's end. */
-static void print_caller(FILE *out, const json_t *event, const struct address *peer)
-{
-    fprintf(out, "from %s", inet_format(peer).text);
-    if (json_number_at(event, "source_port"))
-        fprintf(out, " to port %lld", json_number_at(event, "source_port"));
-}
-
-static void print_destination(FILE *out, const json_t *event)
-{
-    const char *name = json_text(event, "name");
-    const char *protocol = json_text(event, "protocol");
-    const uint16_t port = (uint16_t)json_number_at(event, "port");
-    const bool is_lookup = json_has_text(event, "layer", layer_name(LAYER_DNS));
-    struct address address;
-
-    if (has_reason(event, REASON_UNIX_SOCKET) || has_reason(event, REASON_SOCKET_FAMILY)) {
-        print_socket(out, event);
-        return;
-    }
-    if (is_lookup) {
-        fputs(name ? "lookup of " : "a lookup", out);
-        print_name(out, name ? name : "", SHELL_SAFE);
-        if (event_address(event, &address))
-            fprintf(out, " (%s)", inet_format(&address).text);
-        else if (json_text(event, "query_type"))
-            fprintf(out, " (%s)", json_text(event, "query_type"));
-        return;
-    }
-    if (!event_address(event, &address)) {
-        fputs("a packet", out);
-        return;
-    }
-    if (protocol)
-        fprintf(out, "%s%s ", *protocol >= 'a' ? "" : "protocol ", protocol);
-    if (has_reason(event, REASON_INBOUND)) {
-        print_caller(out, event, &address);
-        return;
-    }
-    fputs((port ? inet_format_endpoint(&address, port) : inet_format(&address)).text, out);
-    if (name) {
-        fputs(" (", out);
-        print_name(out, name, SHELL_SAFE);
-        fputc(')', out);
-    }
-}
-
 char *describe_destination(const json_t *event)
 {
     struct text_stream stream;
 
-    print_destination(text_stream_open(&stream), event);
+    phrase_destination(text_stream_open(&stream), event);
+
+    AUTO_FREE char *text = text_stream_close(&stream);
+    return text_escape(text);
+}
+
+char *describe_reason(const json_t *event)
+{
+    struct text_stream stream;
+    FILE *out = text_stream_open(&stream);
+
+    fputs(explain(event).text ?: "for a reason that this egressctl does not know", out);
+    phrase_detail(out, event);
 
     AUTO_FREE char *text = text_stream_close(&stream);
     return text_escape(text);
@@ -296,11 +236,13 @@ static void print_decision(FILE *out, const json_t *event, const char *egressctl
     else
         fputs(json_has_text(event, "verdict", "audit") ? "would deny" : "denied", out);
     print_program(out, event);
-    print_destination(out, event);
+    phrase_destination(out, event);
     if (json_number_at(event, "count") > 1)
         fprintf(out, ", %lld times", json_number_at(event, "count"));
+    phrase_reply(out, event);
     if (why)
         fprintf(out, ", %s", why);
+    phrase_detail(out, event);
     if (json_text(event, "rule"))
         fprintf(out, " (%s)", json_text(event, "rule"));
     print_remedy(out, event, egressctl);

@@ -16,11 +16,11 @@ char *describe_sudo_egressctl(void);
 /* The line for a sandbox that has ended, in which nothing waits and nothing can be approved. */
 char *describe_ended_event(const json_t *event);
 
-/* That part of a decision's line: "tcp 203.0.113.9:443 (example.net)". */
+/* That part of a decision's line: "tcp 203.0.113.9:443 (example.net)", or a method and URL. */
 char *describe_destination(const json_t *event);
 
-/* Another part: "no rule allows it". It is a constant, and never NULL. */
-const char *describe_reason(const json_t *event);
+/* Another part: "no rule allows it". */
+char *describe_reason(const json_t *event);
 
 /*
  * What would permit a denial: an option that is safe to paste into a shell, such as

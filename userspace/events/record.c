@@ -344,3 +344,16 @@ void record_format(const struct record *record, uint64_t seq, const char *host,
     put(&line, "}\n");
     flush(&line);
 }
+
+/* A quote inside a string is escaped, so no text can pass for a key. */
+bool record_line_has(const char *line, const char *key, const char *text)
+{
+    char opening[32];
+    const char *end = stpcpy(stpcpy(stpcpy(opening, ",\""), key), "\":\"");
+    const char *value = strstr(line, opening);
+
+    if (!value)
+        return false;
+    value += end - opening;
+    return strncmp(value, text, strlen(text)) == 0 && value[strlen(text)] == '"';
+}

@@ -107,6 +107,12 @@ const char *layer_name(enum layer layer);
 #define RECORD_SCHEMA "1"
 #define RECORD_PREFIX RECORD_OPENING RECORD_SCHEMA ",\"seq\":"
 
+/*
+ * Whether the first member `key` in a line has this plain text, without parsing the line. Use it
+ * only for a key that the line is sure to have before its labels, whose keys may be any.
+ */
+bool record_line_has(const char *line, const char *key, const char *text);
+
 /* Appends the record as one line of JSON, in ASCII. */
 void record_format(const struct record *record, uint64_t seq, const char *host,
                    struct evbuffer *out);

@@ -3,11 +3,23 @@
 #include "base/alloc.h"
 #include "events/describe.h"
 
+/* A row is for a site, however many URLs it has. The rule tells refused ones apart. */
+static void keep_origin(json_t *event)
+{
+    const char *url = json_text(event, "url"), *host = url ? strstr(url, "://") : NULL;
+
+    if (host) {
+        host += strlen("://");
+        json_object_set_new(event, "url",
+                            json_stringn(url, (size_t)(host - url) + strcspn(host, "/?")));
+    }
+}
+
 /* All that the events of one row have in common. */
 static json_t *row_of(const json_t *event)
 {
-    static const char *const keys[] = {"sandbox",  "verdict", "name",   "socket",    "address",
-                                       "protocol", "port",    "reason", "incidental"};
+    static const char *const keys[] = {"sandbox",  "verdict", "name",   "socket",     "address",
+                                       "protocol", "port",    "reason", "incidental", "method"};
     json_t *row = json_object();
 
     for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
@@ -25,6 +37,8 @@ static json_t *row_of(const json_t *event)
     json_object_del(untyped, "source_port");
     if (json_has_text(event, "reason", "inbound"))
         json_object_del(row, "port");
+
+    keep_origin(untyped);
 
     AUTO_FREE char *destination = describe_destination(untyped);
     const char *rule = describe_allowing_rule(event);

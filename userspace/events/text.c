@@ -46,6 +46,15 @@ json_t *text_to_json(const char *text)
     return json_string(valid);
 }
 
+char *text_shorten(const char *text, size_t limit)
+{
+    if (strnlen(text, limit + 1) <= limit)
+        return xstrdup(text);
+    while (limit > 0 && (text[limit] & 0xc0) == 0x80)
+        limit--;
+    return xasprintf("%.*s...", (int)limit, text);
+}
+
 char *text_escape(const char *text)
 {
     if (!text)

@@ -14,5 +14,8 @@ bool text_is_utf8(const char *text);
 /* A JSON string, in which U+FFFD stands for each byte that is not UTF-8. */
 json_t *text_to_json(const char *text);
 
+/* At most `limit` bytes of it, in whole characters, and then "..." if it has more. */
+char *text_shorten(const char *text, size_t limit);
+
 /* Printable ASCII, with every other byte as \xNN. NULL reads as empty. The caller frees it. */
 char *text_escape(const char *text);

@@ -6,11 +6,16 @@
 #include "events/describe.h"
 
 #define MAX_DISTINCT 10000
+#define REQUESTS_PER_SITE 10
+
+/* Only `why` shows these, and it shows the latest. */
+#define MAX_SURPLUS 64
 
 /* Denials are the same when one rule would permit them, or when all that they say is equal. */
 static char *identify(const json_t *event)
 {
-    static const char *const keys[] = {"reason", "name", "address", "protocol", "port", "socket"};
+    static const char *const keys[] = {"reason", "name",   "address", "protocol",
+                                       "port",   "socket", "method",  "url"};
     if (json_text(event, "request_id"))
         return xstrdup(json_text(event, "request_id"));
 
@@ -44,6 +49,54 @@ static void note_news(struct denials *denials, struct denial *denial, enum denia
     denial->is_told = false;
 }
 
+static void denial_free(struct denial *denial)
+{
+    free(denial->identity);
+    json_decref(denial->event);
+    free(denial);
+}
+
+static json_int_t add_to(json_t **counts, const char *key, json_int_t amount)
+{
+    const json_int_t sum = json_number_at(*counts, key) + amount;
+
+    if (!*counts)
+        *counts = json_object();
+    json_object_set_new(*counts, key, json_integer(sum));
+    return sum;
+}
+
+static const char *site_of(const json_t *event)
+{
+    return json_text(event, "name") ?: json_text(event, "address") ?: "";
+}
+
+static void drop_oldest_surplus(struct denials *denials)
+{
+    struct denial *oldest = denials->all;
+
+    while (!oldest->is_surplus)
+        oldest = oldest->hh.next;
+    HASH_DEL(denials->all, oldest);
+    denial_free(oldest);
+    denials->surplus_kept--;
+}
+
+/* Takes `identity`. A crawl of one site must neither flood the terminal nor fill the table. */
+static struct denial *add_denial(struct denials *denials, char *identity, const json_t *event)
+{
+    struct denial *denial = xcalloc(1, sizeof(*denial));
+
+    denial->identity = identity;
+    denial->is_surplus = json_text(event, "url") && !json_text(event, "request_id") &&
+                         !json_has_text(event, "incidental", "quiet") &&
+                         add_to(&denials->listed, site_of(event), 1) > REQUESTS_PER_SITE;
+    HASH_ADD_KEYPTR(hh, denials->all, identity, strlen(identity), denial);
+    if (denial->is_surplus && ++denials->surplus_kept > MAX_SURPLUS)
+        drop_oldest_surplus(denials);
+    return denial;
+}
+
 static void take_denial(struct denials *denials, json_t *event)
 {
     AUTO_FREE char *identity = identify(event);
@@ -54,11 +107,10 @@ static void take_denial(struct denials *denials, json_t *event)
         denials->unlisted++;
         return;
     }
-    if (!denial) {
-        denial = xcalloc(1, sizeof(*denial));
-        denial->identity = TAKE_PTR(identity);
-        HASH_ADD_KEYPTR(hh, denials->all, denial->identity, strlen(denial->identity), denial);
-    }
+    if (!denial)
+        denial = add_denial(denials, TAKE_PTR(identity), event);
+    if (denial->is_surplus)
+        add_to(&denials->surplus, site_of(event), MAX(json_number_at(event, "count"), 1));
 
     /* One entry stands for the lookups of every type. */
     json_object_del(event, "query_type");
@@ -122,10 +174,10 @@ void denials_clear(struct denials *denials)
     while (denial) {
         struct denial *next = denial->hh.next;
 
-        free(denial->identity);
-        json_decref(denial->event);
-        free(denial);
+        denial_free(denial);
         denial = next;
     }
+    json_decref(denials->listed);
+    json_decref(denials->surplus);
     *denials = (struct denials){0};
 }

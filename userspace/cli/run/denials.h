@@ -21,6 +21,7 @@ struct denial {
     json_int_t count;
     uint64_t news;   /* when it last happened or was answered, in the order of `denials.news` */
     bool is_quiet;   /* the policy says so */
+    bool is_surplus; /* a request to a site that has had its share of the terminal */
     bool is_printed; /* in its present state */
     bool is_signalled;
     bool is_told; /* `why --new` has shown it since its last news */
@@ -32,6 +33,10 @@ struct denials {
     struct denial *all; /* in the order of their first events */
     uint64_t news;
     json_int_t unlisted; /* lost, or past the limit */
+
+    /* For each site, how many distinct requests are listed, and how many came after those. */
+    json_t *listed, *surplus;
+    size_t surplus_kept;
 };
 
 /* Takes any event of the sandbox's. */

@@ -8,6 +8,8 @@
 #include "base/paths.h"
 #include "cli/run/terminal.h"
 #include "events/describe.h"
+#include "events/record.h"
+#include "events/text.h"
 
 #define BATCH 1024
 
@@ -30,20 +32,33 @@ void report_clear(struct report *report)
     *report = (struct report){0};
 }
 
+static void copy_line(struct report *report, const char *line)
+{
+    if (report->job->events < 0 || report->copy_failure < 0)
+        return;
+
+    AUTO_FREE char *whole = xasprintf("%s\n", line);
+
+    report->copy_failure = file_write_all(report->job->events, whole, strlen(whole));
+    report->copied += (off_t)strlen(whole);
+}
+
 static void take_line(struct report *report, const char *line)
 {
-    /* Most lines on a busy host are another sandbox's, and not worth parsing. */
-    AUTO_JSON json_t *event =
-        strstr(line, report->sandbox_id) ? json_loads(line, JSON_ALLOW_NUL, NULL) : NULL;
+    /* Most lines are another sandbox's or an allowed request's, and not worth parsing. */
+    if (!strstr(line, report->sandbox_id))
+        return;
+    if (record_line_has(line, "type", "decision") && record_line_has(line, "verdict", "allow")) {
+        if (record_line_has(line, "sandbox_id", report->sandbox_id))
+            copy_line(report, line);
+        return;
+    }
+
+    AUTO_JSON json_t *event = json_loads(line, JSON_ALLOW_NUL, NULL);
 
     if (!json_has_text(event, "sandbox_id", report->sandbox_id))
         return;
-    if (report->job->events >= 0 && report->copy_failure == 0) {
-        AUTO_FREE char *whole = xasprintf("%s\n", line);
-
-        report->copy_failure = file_write_all(report->job->events, whole, strlen(whole));
-        report->copied += (off_t)strlen(whole);
-    }
+    copy_line(report, line);
     if (json_has_text(event, "type", "detach") && !report->totals) {
         report->totals = json_incref(json_object_get(event, "totals"));
         report->has_ended = true;
@@ -55,7 +70,8 @@ static void take_line(struct report *report, const char *line)
 static void print_news(struct report *report)
 {
     for (struct denial *denial = report->denials.all; denial; denial = denial->hh.next) {
-        if (denial->is_printed || denial->is_quiet || denial->state == DENIAL_APPROVED)
+        if (denial->is_printed || denial->is_quiet || denial->is_surplus ||
+            denial->state == DENIAL_APPROVED)
             continue;
 
         const bool is_open = denial->state == DENIAL_WAITING && !report->has_ended;
@@ -86,6 +102,19 @@ static void signal_news(struct report *report)
                                      egressctl, latest->identity);
 
     terminal_notify(report->job, text);
+}
+
+static void print_surplus(const struct report *report)
+{
+    const char *site;
+    json_t *count;
+
+    json_object_foreach(report->denials.surplus, site, count) {
+        AUTO_FREE char *name = text_escape(site);
+
+        log_message("and %lld more to %s; 'egressctl events' lists every request",
+                    json_integer_value(count), name);
+    }
 }
 
 bool report_update(struct report *report)
@@ -122,8 +151,10 @@ bool report_read_to_end(struct report *report)
 int report_finish(struct report *report, struct error *error)
 {
     report_read_to_end(report);
-    if (!report->job->quiet)
+    if (!report->job->quiet) {
         print_news(report);
+        print_surplus(report);
+    }
     if (!report->job->quiet && report->denials.unlisted > 0)
         log_message("%lld more events came too fast or were too many to list",
                     report->denials.unlisted);

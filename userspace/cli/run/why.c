@@ -25,9 +25,9 @@ static const char *const state_names[] = {
 
 /* The rest of an event is about the host and the operator. */
 static const char *const shown_fields[] = {
-    "time",       "verdict",        "reason",     "layer",   "name", "address",
-    "port",       "protocol",       "socket",     "form",    "comm", "request_id",
-    "incidental", "beyond_ceiling", "suggestion", "obstacle"};
+    "time",       "verdict",  "reason", "layer", "name",       "address",    "port",
+    "protocol",   "socket",   "form",   "comm",  "request_id", "incidental", "beyond_ceiling",
+    "suggestion", "obstacle", "method", "url",   "detail"};
 
 int why_listen(const char *sandbox_id, int *file, struct error *error)
 {

@@ -7,6 +7,9 @@
 #include "workers/export/severity.h"
 #include "workers/export/socket_sink.h"
 
+/* A datagram holds 208 KB by default, and the fields repeat a line at up to four times its size. */
+#define LINE_LIMIT (32 << 10)
+
 static char *value_text(const json_t *value)
 {
     return json_is_string(value) ? xstrdup(json_string_value(value))
@@ -67,6 +70,7 @@ static struct sink *open_journal(const struct export_sinks *settings)
 
     (void)settings;
     socket_sink_init(self, SINK_JOURNAL, &target);
+    self->line_limit = LINE_LIMIT;
     self->format = format;
     return &self->sink;
 }

@@ -21,6 +21,10 @@ static const struct {
     {"port", "server.port", "network.peer.port"},
     {"source_address", "source.address", NULL},
     {"source_port", "source.port", NULL},
+    {"url", "url.full", NULL},
+    {"status", "http.response.status_code", NULL},
+    {"sent_bytes", "http.request.body.size", NULL},
+    {"received_bytes", "http.response.body.size", NULL},
     {"pid", "process.pid", NULL},
     {"uid", "process.user.id", NULL},
     {"exe", "process.executable.path", NULL},
@@ -60,6 +64,26 @@ static void add(json_t *attributes, const char *key, json_t *value)
                               json_pack("{s:s, s:o}", "key", key, "value", any_value(value)));
 }
 
+/* The conventions keep the set of methods small, and give a header a list of values. */
+static void add_http(json_t *attributes, const json_t *event)
+{
+    static const char *const known[] = {"CONNECT", "DELETE", "GET", "HEAD", "OPTIONS",
+                                        "PATCH",   "POST",   "PUT", "TRACE"};
+    json_t *method = json_object_get(event, "method");
+    json_t *location = json_object_get(event, "location");
+    AUTO_JSON json_t *other = method ? json_string("_OTHER") : NULL;
+    bool is_known = false;
+
+    for (size_t i = 0; i < ARRAY_SIZE(known); i++)
+        is_known |= json_has_text(event, "method", known[i]);
+    add(attributes, "http.request.method", is_known ? method : other);
+    add(attributes, "http.request.method_original", is_known ? NULL : method);
+    if (location)
+        json_array_append_new(attributes, json_pack("{s:s, s:{s:{s:[o]}}}", "key",
+                                                    "http.response.header.location", "value",
+                                                    "arrayValue", "values", any_value(location)));
+}
+
 static void add_field(json_t *attributes, const char *field, json_t *value, bool is_inbound)
 {
     const char *key;
@@ -96,8 +120,10 @@ static json_t *attributes_of(json_t *event)
     const char *field;
 
     json_object_foreach(event, field, value)
-        if (strcmp(field, "time") != 0 && strcmp(field, "host") != 0)
+        if (strcmp(field, "time") != 0 && strcmp(field, "host") != 0 &&
+            strcmp(field, "method") != 0 && strcmp(field, "location") != 0)
             add_field(attributes, field, value, is_inbound);
+    add_http(attributes, event);
     if (json_has_text(event, "layer", "dns"))
         add(attributes, "dns.question.name", json_object_get(event, "name"));
     if (!json_text(event, "name") && !is_inbound)

@@ -7,11 +7,14 @@
 #include <sys/ioctl.h>
 
 #include "base/alloc.h"
+#include "events/text.h"
 #include "workers/export/broker.h"
 
 #define BATCH_EVENTS 256
 #define SYN_RETRIES 3
 #define ACKNOWLEDGEMENT_POLL_MS 5
+#define CUT_BYTES 1536
+#define LINE_FLAGS (JSON_COMPACT | JSON_ENSURE_ASCII)
 
 /* How long an ICMP error has to come back, before a batch of datagrams counts as delivered. */
 #define REFUSAL_WAIT_MS 20
@@ -109,6 +112,43 @@ static int confirm(const struct socket_sink *self, int interrupt)
     return result;
 }
 
+/* Cuts a member until it takes no more than CUT_BYTES of a line, escapes included. */
+static void cut_member(json_t *cut, const json_t *event, const char *key)
+{
+    const char *text = json_text(event, key);
+
+    for (size_t limit = CUT_BYTES; text && json_dumpb(json_object_get(cut, key), NULL, 0,
+                                                      LINE_FLAGS | JSON_ENCODE_ANY) > CUT_BYTES;
+         limit = limit * 7 / 8) {
+        AUTO_FREE char *shorter = text_shorten(text, limit);
+
+        json_object_set_new(cut, key, json_string(shorter));
+    }
+}
+
+/* Otherwise a workload could hide a request from the receiver by making its URL long. */
+static int write_fitting(const struct socket_sink *self, const struct sink_event *event,
+                         int interrupt)
+{
+    if (strlen(event->line) <= self->line_limit || !json_has_text(event->json, "layer", "http"))
+        return write_event(self, event, interrupt);
+
+    AUTO_JSON json_t *cut = json_copy(event->json);
+
+    cut_member(cut, event->json, "method");
+    cut_member(cut, event->json, "url");
+    cut_member(cut, event->json, "location");
+    cut_member(cut, event->json, "detail");
+
+    /* The start of a rule would be another rule. */
+    json_object_del(cut, "suggestion");
+    json_object_set_new(cut, "truncated", json_true());
+
+    AUTO_FREE char *line = json_dumps(cut, LINE_FLAGS);
+
+    return line ? write_event(self, &(struct sink_event){line, cut}, interrupt) : -ENOMEM;
+}
+
 static int write_batch(const struct socket_sink *self, const struct sink_batch *batch,
                        struct sink_receipt *receipt)
 {
@@ -117,7 +157,7 @@ static int write_batch(const struct socket_sink *self, const struct sink_batch *
     size_t refused = 0;
 
     for (size_t i = 0; i < batch->count; i++) {
-        const int result = write_event(self, &batch->events[i], batch->interrupt);
+        const int result = write_fitting(self, &batch->events[i], batch->interrupt);
 
         if (result < 0 && result != -EMSGSIZE)
             return result;

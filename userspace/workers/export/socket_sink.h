@@ -8,10 +8,11 @@ struct socket_sink {
     enum sink_kind kind;
     struct socket_target target; /* of a Unix socket, only the family and type count */
     int fd;                      /* negative until it has connected */
+    size_t line_limit;           /* a request's event that is longer is shortened */
     void (*format)(const struct socket_sink *self, const struct sink_event *event, FILE *out);
 };
 
-/* The caller allocates `self`, and sets `format`. */
+/* The caller allocates `self`, and sets `line_limit` and `format`. */
 void socket_sink_init(struct socket_sink *self, enum sink_kind kind,
                       const struct socket_target *target);
 

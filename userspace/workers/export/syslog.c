@@ -3,6 +3,9 @@
 #include "workers/export/severity.h"
 #include "workers/export/socket_sink.h"
 
+/* With its header, a message fits in rsyslog's default of 8,096 bytes. */
+#define LINE_LIMIT 7680
+
 struct syslog_sink {
     struct socket_sink socket;
     int facility;
@@ -35,6 +38,7 @@ static struct sink *open_syslog(const struct export_sinks *settings)
     struct syslog_sink *opened = xcalloc(1, sizeof(*opened));
 
     socket_sink_init(&opened->socket, SINK_SYSLOG, &settings->syslog);
+    opened->socket.line_limit = LINE_LIMIT;
     opened->socket.format = format;
     opened->facility = settings->syslog_facility;
     return &opened->socket.sink;
