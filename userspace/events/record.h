@@ -91,10 +91,10 @@ struct record {
     /* Of the relay. The two counts are written with a method, even when they are zero. */
     const char *method, *url, *location;
     uint32_t status;
+    bool is_inspected; /* a request rule or an `inspect` covers the name and port */
+    bool is_write;     /* `read` would not match the request: a GET with a body, for example */
     uint64_t sent_bytes, received_bytes;
     const char *detail; /* the cause, where the reason does not tell it */
-    bool is_inspected;  /* a request rule or an `inspect` covers the name and port */
-    bool is_write;      /* `read` would not match the request: a GET with a body, for example */
 
     struct change change;
 };
