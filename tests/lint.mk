@@ -5,7 +5,10 @@ LINT_C = $(shell find $(LINT_ROOTS) -name '*.[ch]')
 LINT_SHELL = $(sort $(shell find $(LINT_ROOTS) -name '*.bats' -o -name '*.bash' -o -name '*.sh') \
 	$(shell grep -rlE '^\#!/bin/(ba)?sh' $(LINT_ROOTS) --exclude='*.*'))
 LINT_PYTHON = tests/bench/compare tests/bench/events tests/lab/bin/owners-fuse tests/lab/check_events.py tests/lab/farside tests/layers tests/integration/sinks
-TIDY = clang-tidy --quiet --extra-arg=-fno-caret-diagnostics
+
+# The analyzer gets 50,000 steps for each function. Its default of 225,000 takes twice as long.
+TIDY = clang-tidy --quiet $(addprefix --extra-arg=,-fno-caret-diagnostics \
+	-Xclang -analyzer-config -Xclang max-nodes=50000)
 
 .PHONY: lint lint-all lint-build lint-format lint-layers lint-python lint-shell lint-tidy
 
@@ -14,8 +17,13 @@ lint:
 
 lint-all: lint-build lint-format lint-layers lint-python lint-shell lint-tidy
 
+# Objects that exist are not compiled again, so only a first build can stand in for this one.
+ifdef WERROR
+lint-build: test-programs
+else
 lint-build:
 	$(MAKE) WERROR=1 BUILD=$(BUILD)/werror test-programs
+endif
 
 lint-format:
 	clang-format --dry-run --Werror $(LINT_C)
