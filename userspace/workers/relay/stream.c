@@ -267,6 +267,12 @@ void stream_flush(struct stream *stream)
     }
 }
 
+void stream_drop_output(struct stream *stream)
+{
+    buffer_clear(&stream->clear_out);
+    buffer_clear(&stream->wire.out);
+}
+
 bool stream_is_full(const struct stream *stream)
 {
     return buffer_size(&stream->wire.out) >= FULL_BYTES;

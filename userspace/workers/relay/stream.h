@@ -34,6 +34,9 @@ void stream_write(struct stream *stream, const void *data, size_t size);
 /* Sends what the socket takes now. The loop sends the rest. */
 void stream_flush(struct stream *stream);
 
+/* Takes back what has not been sent. Only stream_reset() may follow. */
+void stream_drop_output(struct stream *stream);
+
 /* Whether a writer should wait for `ready` before it writes more. */
 bool stream_is_full(const struct stream *stream);
 

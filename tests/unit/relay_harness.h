@@ -1,0 +1,360 @@
+/*
+ * The relay's protocols between socket pairs, with stand-ins for the gate, the dialler and the
+ * resolver. It defines their functions, so a program includes it once.
+ *
+ * The gate refuses a name or a path that has "denied" in it, and a request with an override. It
+ * aborts when it is used against its contract.
+ */
+#pragma once
+
+#include <stdarg.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "workers/relay/dial.h"
+#include "workers/relay/lookup.h"
+
+#define HARNESS_SERVERS 64
+
+/* The test's end of a connection. */
+struct peer {
+    int fd;
+    char *got; /* all that has come, and a NUL */
+    size_t size;
+    size_t seen; /* for peer_news() */
+    bool has_ended, is_deaf;
+};
+
+/* A request that the gate has seen. */
+struct judged {
+    struct gate_request *open; /* NULL once it is finished */
+    struct gate_request last;  /* as it was then; its pointers are stale */
+    struct site site;
+    char *method, *path, *location; /* never NULL */
+    bool is_admitted;
+    enum reason reason;
+    size_t server; /* which of them had been dialled last */
+};
+
+static struct harness {
+    /* A test may set these. */
+    uint64_t upload_cap; /* for each request; 0 for none */
+    bool has_proxy;
+
+    struct peer client, servers[HARNESS_SERVERS];
+    size_t server_count;
+    struct judged *judged;
+    size_t judged_count;
+} harness;
+
+#define HARNESS_PROXY_AUTHORIZATION "Basic bWFkZTp1cA=="
+
+static inline void harness_require(bool holds, const char *what)
+{
+    if (holds)
+        return;
+    fprintf(stderr, "not true: %s\n", what);
+    abort();
+}
+
+struct event_base *gate_loop(void)
+{
+    static struct event_base *loop;
+
+    return loop ?: (loop = event_base_new());
+}
+
+void refusal_set(struct refusal *refusal, unsigned status, const char *reason, const char *format,
+                 ...)
+{
+    va_list arguments;
+
+    refusal->status = status;
+    refusal->reason = reason;
+    va_start(arguments, format);
+    vsnprintf(refusal->text, sizeof(refusal->text), format, arguments);
+    va_end(arguments);
+}
+
+static inline const char *harness_reason(enum reason reason)
+{
+    return reason == REASON_MALFORMED    ? "malformed"
+           : reason == REASON_WRONG_NAME ? "wrong-name"
+           : reason == REASON_NO_NAME    ? "no-name"
+                                         : "other";
+}
+
+static inline struct judged *harness_find(const struct gate_request *request)
+{
+    for (size_t i = harness.judged_count; i-- > 0;)
+        if (harness.judged[i].open == request)
+            return &harness.judged[i];
+    return NULL;
+}
+
+static inline struct judged *harness_note(struct gate_request *request)
+{
+    APPEND(harness.judged, harness.judged_count,
+           (struct judged){.open = request,
+                           .site = *request->site,
+                           .method = xstrdup(request->method ?: ""),
+                           .path = xstrdup(request->path ?: "")});
+    return &harness.judged[harness.judged_count - 1];
+}
+
+bool gate_admit(struct gate_request *request, size_t head_bytes, struct refusal *refusal)
+{
+    harness_require(!harness_find(request), "a request is admitted once");
+    harness_require(request->method && request->path && request->cut, "it is filled in");
+    harness_require(request->path[0] == '/' || strcmp(request->path, "*") == 0, "it has a path");
+
+    struct judged *judged = harness_note(request);
+
+    (void)head_bytes;
+    judged->is_admitted = !strstr(request->path, "denied") &&
+                          !strstr(request->site->name, "denied") && !request->has_override &&
+                          !request->has_path_override;
+    if (!judged->is_admitted) {
+        judged->reason = REASON_NO_RULE;
+        refusal_set(refusal, 403, "no-rule", "no rule\n");
+    }
+    return judged->is_admitted;
+}
+
+bool gate_send(struct gate_request *request, size_t bytes, struct refusal *refusal)
+{
+    struct judged *judged = harness_find(request);
+
+    harness_require(judged && judged->is_admitted && !judged->reason, "only an allowed one sends");
+    if (harness.upload_cap && request->sent_bytes + bytes > harness.upload_cap) {
+        judged->reason = REASON_UPLOAD_CAP;
+        refusal_set(refusal, 403, "upload-cap", "over the cap\n");
+        return false;
+    }
+    request->sent_bytes += bytes;
+    return true;
+}
+
+void gate_reject(struct gate_request *request, enum reason reason, unsigned status, const char *why,
+                 struct refusal *refusal)
+{
+    harness_require(why && *why, "a refusal has a cause");
+    (harness_find(request) ?: harness_note(request))->reason = reason;
+    refusal_set(refusal, status, harness_reason(reason), "%s\n", why);
+}
+
+void gate_finish(struct gate_request *request)
+{
+    struct judged *judged = harness_find(request);
+
+    if (!judged)
+        return;
+    harness_require(strcmp(request->method ?: "", judged->method) == 0 &&
+                        strcmp(request->path ?: "", judged->path) == 0 &&
+                        strcmp(request->site->name, judged->site.name) == 0,
+                    "its texts last until the end");
+    judged->open = NULL;
+    judged->last = *request;
+    judged->location = xstrdup(request->location ?: "");
+    judged->server = harness.server_count - 1;
+}
+
+/* Only port 22 is closed. */
+enum gate_route gate_route(const struct site *site, struct refusal *refusal)
+{
+    refusal_set(refusal, 403, "no-rule", "no rule\n");
+    return site->to.port == 22 ? GATE_REFUSE : GATE_PASS;
+}
+
+void gate_explain_lookup(const struct site *site, struct refusal *refusal)
+{
+    refusal_set(refusal, 403, "no-rule", "no address for %s\n", site->name);
+}
+
+bool gate_find_proxy(const struct site *site, struct gate_proxy *proxy)
+{
+    *proxy = (struct gate_proxy){.authorization = HARNESS_PROXY_AUTHORIZATION,
+                                 .host = site->name[0] ? site->name : "192.0.2.1"};
+    return harness.has_proxy;
+}
+
+/* Returns the relay's end. */
+static inline struct stream *peer_open(struct peer *peer)
+{
+    int fds[2];
+
+    harness_require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds) == 0, "socketpair");
+    *peer = (struct peer){.fd = fds[0], .got = xstrdup("")};
+    return stream_open(fds[1]);
+}
+
+static inline struct stream *harness_open_server(void)
+{
+    return peer_open(&harness.servers[harness.server_count++]);
+}
+
+/* A dial or a lookup, which ends in the loop's next turn. */
+struct errand {
+    struct event *event;
+    dial_done *dialled;
+    lookup_done *looked_up;
+    void *context;
+    bool fails;
+};
+
+static inline void errand_free(void *errand)
+{
+    if (errand)
+        event_free(((struct errand *)errand)->event);
+    free(errand);
+}
+
+static inline void errand_run(evutil_socket_t fd, short what, void *context)
+{
+    const struct errand errand = *(struct errand *)context;
+    const struct address address = address_from_v4(__constant_cpu_to_be32(0xc0000201));
+    const struct refusal refusal = {502, "unreachable", "no way there\n"};
+
+    (void)fd, (void)what;
+    errand_free(context);
+    if (errand.looked_up)
+        errand.looked_up(errand.context, &address, !errand.fails);
+    else if (errand.fails || harness.server_count == HARNESS_SERVERS)
+        errand.dialled(errand.context, NULL, &refusal);
+    else
+        errand.dialled(errand.context, harness_open_server(), NULL);
+}
+
+static inline void *errand_start(struct errand wanted)
+{
+    struct errand *errand = memcpy(xcalloc(1, sizeof(wanted)), &wanted, sizeof(wanted));
+
+    errand->event = evtimer_new(gate_loop(), errand_run, errand);
+    event_add(errand->event, &(struct timeval){0});
+    return errand;
+}
+
+/* A name that has "down" in it cannot be reached. */
+struct dial *dial_start(const struct site *site, dial_done *done, void *context)
+{
+    return errand_start(
+        (struct errand){.dialled = done, .context = context, .fails = strstr(site->name, "down")});
+}
+
+void dial_cancel(struct dial *dial)
+{
+    errand_free(dial);
+}
+
+struct lookup *lookup_start(const char *name, lookup_done *done, void *context)
+{
+    return errand_start(
+        (struct errand){.looked_up = done, .context = context, .fails = strstr(name, "denied")});
+}
+
+void lookup_cancel(struct lookup *lookup)
+{
+    errand_free(lookup);
+}
+
+/* Returns whether anything came. */
+static inline bool peer_receive(struct peer *peer)
+{
+    static char bytes[64 * 1024];
+
+    if (!peer->got || peer->fd < 0 || peer->has_ended || peer->is_deaf)
+        return false;
+
+    const ssize_t size = recv(peer->fd, bytes, sizeof(bytes), 0);
+
+    if (size <= 0) {
+        peer->has_ended = !size || errno != EAGAIN;
+        return peer->has_ended;
+    }
+    peer->got = xreallocarray(peer->got, peer->size + size + 1, 1);
+    memcpy(peer->got + peer->size, bytes, size);
+    peer->size += size;
+    peer->got[peer->size] = '\0';
+    return true;
+}
+
+/* Runs the relay, and collects what it sends, until nothing moves. */
+static inline void harness_settle(void)
+{
+    for (bool moved = true; moved;) {
+        event_base_loop(gate_loop(), EVLOOP_NONBLOCK);
+        moved = peer_receive(&harness.client);
+        for (size_t i = 0; i < harness.server_count; i++)
+            moved |= peer_receive(&harness.servers[i]);
+    }
+}
+
+/* Returns how much the relay took before it stopped reading. */
+static inline size_t peer_send(struct peer *peer, const void *bytes, size_t size)
+{
+    size_t sent = 0;
+
+    for (ssize_t step = 1; sent < size && step > 0; sent += step > 0 ? step : 0) {
+        step = send(peer->fd, (const char *)bytes + sent, size - sent, MSG_NOSIGNAL);
+        harness_settle();
+    }
+    return sent;
+}
+
+static inline void peer_shutdown(struct peer *peer)
+{
+    shutdown(peer->fd, SHUT_WR);
+    harness_settle();
+}
+
+static inline void peer_close(struct peer *peer)
+{
+    if (peer->got && peer->fd >= 0)
+        close(TAKE_FD(peer->fd));
+    harness_settle();
+}
+
+/* What has come since the last call. */
+static inline const char *peer_news(struct peer *peer)
+{
+    const size_t seen = peer->seen;
+
+    peer->seen = peer->size;
+    return peer->got + seen;
+}
+
+static inline struct site harness_site(const char *name, enum form form)
+{
+    struct site site = {.to.port = form == FORM_TLS ? 443 : 80, .form = form};
+
+    snprintf(site.name, sizeof(site.name), "%s", name);
+    return site;
+}
+
+/* Closes every connection. Each request must then be finished. */
+static inline void harness_hang_up(void)
+{
+    peer_close(&harness.client);
+    for (size_t i = 0; i < harness.server_count; i++)
+        peer_close(&harness.servers[i]);
+    for (size_t i = 0; i < harness.judged_count; i++)
+        harness_require(!harness.judged[i].open, "every request is finished");
+}
+
+/* After each test. */
+static inline void harness_clear(void)
+{
+    harness_hang_up();
+    free(harness.client.got);
+    for (size_t i = 0; i < harness.server_count; i++)
+        free(harness.servers[i].got);
+    for (size_t i = 0; i < harness.judged_count; i++) {
+        free(harness.judged[i].method);
+        free(harness.judged[i].path);
+        free(harness.judged[i].location);
+    }
+    free(harness.judged);
+    harness = (struct harness){0};
+}

@@ -1,0 +1,184 @@
+#include "workers/relay/http1_loop.h"
+
+#include <stddef.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "workers/relay/http1_flow.h"
+#include "workers/relay/http1_writer.h"
+
+#define HEAD_SECONDS 60
+#define WORK_PER_TURN ((size_t)512 * 1024) /* then other connections go first */
+
+static void free_session(struct http1_session *session)
+{
+    if (session->deadline)
+        event_free(session->deadline);
+    http1_reader_free(&session->from_client);
+    http1_reader_free(&session->from_server);
+    free(session->failure);
+    free(session);
+}
+
+static void on_deadline(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    http1_session_reject_head(context, 408, "the request's head was not finished in 60 seconds");
+    http1_loop_run(context);
+}
+
+/* Most heads come in one piece, and cost no timer. */
+static void set_deadline(struct http1_session *session, bool is_wanted)
+{
+    if (is_wanted == session->has_deadline)
+        return;
+    if (!session->deadline)
+        session->deadline = evtimer_new(gate_loop(), on_deadline, session);
+    if (is_wanted)
+        event_add(session->deadline, &(struct timeval){.tv_sec = HEAD_SECONDS});
+    else
+        evtimer_del(session->deadline);
+    session->has_deadline = is_wanted;
+}
+
+static bool is_exchange_over(const struct http1_session *session)
+{
+    const bool is_sent =
+        session->up == FLOW_ENDED || (session->up == FLOW_DONE && session->request.status != 101);
+
+    return is_sent && (session->down == FLOW_DONE || session->down == FLOW_ENDED);
+}
+
+/* The server goes first, so that no request is sent on a connection that is known to be closed. */
+static size_t step(struct http1_session *session)
+{
+    size_t work = http1_step_down(session);
+
+    if (!session->is_over)
+        work += http1_step_up(session);
+    if (session->up != FLOW_HEAD)
+        set_deadline(session, false);
+    if (session->is_over || !is_exchange_over(session))
+        return work;
+    http1_session_next(session);
+    return work + HTTP1_STEP;
+}
+
+void http1_loop_run(void *context)
+{
+    struct http1_session *session = context;
+    size_t work = 1;
+
+    for (size_t total = 0; work && total < WORK_PER_TURN && !session->is_over; total += work)
+        work = step(session);
+    if (!session->is_over && stream_failure(session->client))
+        http1_session_reset(session);
+    if (session->is_over) {
+        free_session(session);
+        return;
+    }
+    if (session->server)
+        stream_flush(session->server);
+    stream_flush(session->client);
+    set_deadline(session, http1_reader_is_in_head(&session->from_client));
+    if (work)
+        stream_wake(session->client);
+}
+
+static void on_cut(struct gate_request *request)
+{
+    struct http1_session *session =
+        (void *)((char *)request - offsetof(struct http1_session, request));
+
+    http1_session_drop_server(session);
+    http1_session_reset(session);
+    free_session(session);
+}
+
+struct http1_session *http1_loop_start(struct stream *client, struct stream *server,
+                                       const struct site *site, http1_route *route)
+{
+    struct http1_session *session = xcalloc(1, sizeof(*session));
+
+    session->client = client;
+    session->server = server;
+    session->site = *site;
+    session->route = route;
+    session->request.cut = on_cut;
+    http1_session_next(session);
+    stream_watch(client, http1_loop_run, session);
+    if (server)
+        stream_watch(server, http1_loop_run, session);
+    return session;
+}
+
+bool http1_loop_aim(struct http1_session *session, const char *name, uint16_t port)
+{
+    struct site *site = &session->site;
+
+    if (session->server && site->to.port == port && strcmp(site->name, name) == 0)
+        return true;
+
+    /* The kernel reads the name only in a connection's first request. */
+    stream_close(TAKE_PTR(session->server));
+    memcpy(site->name, name, strlen(name) + 1);
+    site->to.port = port;
+    return false;
+}
+
+static void send_request(struct http1_session *session, const struct gate_proxy *proxy)
+{
+    http1_write_request(session->server, &session->from_client, &session->request, proxy);
+    session->has_asked = true;
+    session->up = FLOW_BODY;
+    session->down = FLOW_HEAD;
+}
+
+static void on_dialled(void *context, struct stream *server, const struct refusal *refusal)
+{
+    struct http1_session *session = context;
+    struct gate_proxy proxy;
+
+    session->dial = NULL;
+    session->server = server;
+    if (!server) {
+        http1_session_answer(session, refusal);
+    } else if (session->is_via_proxy && !gate_find_proxy(&session->site, &proxy)) {
+        http1_session_close(session);
+    } else {
+        stream_watch(server, http1_loop_run, session);
+        send_request(session, session->is_via_proxy ? &proxy : NULL);
+    }
+    http1_loop_run(session);
+}
+
+/* Whether the reply to it would be the request itself. */
+static bool is_echoed(const char *method)
+{
+    return strcasecmp(method, "TRACE") == 0 || strcasecmp(method, "TRACK") == 0;
+}
+
+void http1_loop_admit(struct http1_session *session)
+{
+    struct gate_proxy proxy;
+    struct refusal refusal;
+    const bool is_via_proxy =
+        session->site.form != FORM_TLS && gate_find_proxy(&session->site, &proxy);
+
+    if (is_via_proxy && is_echoed(session->request.method)) {
+        http1_session_reject(session, REASON_MALFORMED, 403,
+                             "TRACE would bring back what the relay tells the proxy");
+    } else if (!gate_admit(&session->request, session->from_client.head.field_bytes, &refusal)) {
+        http1_session_answer(session, &refusal);
+    } else if (session->failure) {
+        http1_session_answer(session, session->failure);
+    } else if (session->server && session->is_via_proxy == is_via_proxy) {
+        send_request(session, is_via_proxy ? &proxy : NULL);
+    } else {
+        stream_close(TAKE_PTR(session->server));
+        session->is_via_proxy = is_via_proxy;
+        session->dial = dial_start(&session->site, on_dialled, session);
+    }
+}
