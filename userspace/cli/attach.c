@@ -181,6 +181,16 @@ static int hold(const struct sandbox_config *config)
     return result < 0 ? request_failed(result, &error) : EXIT_DONE;
 }
 
+static void explain_trust(const struct sandbox_options *options, const json_t *result)
+{
+    if (json_text(result, "ca") && !options->files.ca_cert)
+        log_message(
+            "the workload must trust this sandbox's authority to reach inspected names: add "
+            "what 'egressctl ca %s' prints to its store, or attach with --ca-cert and "
+            "--ca-key of one that it trusts already",
+            json_text(result, "name"));
+}
+
 static int attach(const struct sandbox_options *options, const struct choice *choice, bool as_json)
 {
     CLEANUP(policy_freep) struct policy *policy = NULL;
@@ -202,6 +212,7 @@ static int attach(const struct sandbox_options *options, const struct choice *ch
         return EXIT_FAILED;
     json_array_foreach(json_object_get(result, "warnings"), index, warning)
         log_message("warning: %s", json_string_value(warning));
+    explain_trust(options, result);
     if (as_json)
         return output_json(result);
     print_result(result);
@@ -236,6 +247,9 @@ static int attach_main(int argc, char **argv)
     }
     if (optind < argc)
         return command_misuse(&command_attach, "unexpected argument '%s'", argv[optind]);
+
+    if (relay_options_read(&options.files, &options.config.relay, &error) < 0)
+        return command_misuse(&command_attach, "%s", error.text);
 
     const int result = resolve(&choice, &options.config, &error);
     if (result == -EINVAL)

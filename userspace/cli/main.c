@@ -17,6 +17,7 @@ static const struct command *const commands[] = {
     &command_detach,
     &command_list,
     &command_status,
+    &command_ca,
     &command_grant,
     &command_revoke,
     &command_renew,

@@ -79,6 +79,7 @@ static bool parse(int argc, char **argv, struct options *options, struct job *jo
         }
     }
     job->command = argv + optind;
+    job->key_file = options->sandbox.files.ca_key;
     if (optind == argc)
         command_misuse(&command_run, "name a command to run, after --");
     return optind < argc;
@@ -136,7 +137,9 @@ static int prepare_job(const struct options *options, struct job *job, struct er
 
     job->request = sandbox_options_request(&options->sandbox, policy, &options->sandbox.config);
 
-    const int result = list_exposed(options, &job->request.config.exposed, error);
+    struct sandbox_config *config = &job->request.config;
+    const int result = relay_options_read(&options->sandbox.files, &config->relay, error)
+                           ?: list_exposed(options, &config->exposed, error);
     if (result < 0)
         return result;
     if (options->events) {
@@ -145,6 +148,7 @@ static int prepare_job(const struct options *options, struct job *job, struct er
             return job->events;
     }
     job_capture(job);
+    relay_options_inherit(&config->relay, &job->environment, job->quiet);
     return descriptors_capture(&job->passed, job->events, error);
 }
 
@@ -224,7 +228,8 @@ const struct command command_run = {
         "Usage: egressctl run [OPTIONS] -- COMMAND [ARGUMENT...]\n\n"
         "Runs COMMAND so that it, and all that it starts, reaches only what the policy allows.\n"
         "With no --policy or --allow, that is nothing. Raises itself with sudo, and gives\n"
-        "COMMAND your user, directory and environment back.\n\n"
+        "COMMAND your user, directory and environment back. The proxy in HTTPS_PROXY and\n"
+        "HTTP_PROXY is used for what the policy allows, unless --proxy names another or none.\n\n"
         "Options:\n" SANDBOX_OPTIONS_HELP
         "  --user USER             run as this user, not as you or, for root, as nobody\n"
         "  --events FILE           also write this run's events to FILE\n"

@@ -71,6 +71,20 @@ static int take_value(struct sandbox_options *options, int option, const char *v
         APPEND(sources->rules, sources->rule_count,
                (struct policy_option){rule_option_action(option), value});
         return 0;
+    case OPTION_INSPECT:
+        APPEND(sources->inspects, sources->inspect_count, value);
+        return 0;
+    case OPTION_NO_PROXY:
+        free(TAKE(config->relay.no_proxy, config->relay.no_proxy
+                                              ? xasprintf("%s,%s", config->relay.no_proxy, value)
+                                              : xstrdup(value)));
+        return 0;
+    case OPTION_CA_CERT:
+        return check_once("ca-cert", TAKE(options->files.ca_cert, value), value, error);
+    case OPTION_CA_KEY:
+        return check_once("ca-key", TAKE(options->files.ca_key, value), value, error);
+    case OPTION_UPSTREAM_CA:
+        return check_once("upstream-ca", TAKE(options->files.upstream_ca, value), value, error);
     case OPTION_CEILING:
         if (sources->ceiling_count > 0)
             return error_set(error, -EINVAL,
@@ -115,7 +129,11 @@ bool sandbox_options_take(struct sandbox_options *options, const struct command 
         options->answer = REVIEW_YES;
         return true;
     }
-    if (take_value(options, option, optarg, &error) == 0)
+
+    const int result = option == OPTION_PROXY
+                           ? relay_options_take_proxy(&options->config.relay, optarg, &error)
+                           : take_value(options, option, optarg, &error);
+    if (result == 0)
         return true;
 
     AUTO_FREE char *message = text_escape(error.text);
@@ -170,6 +188,8 @@ void sandbox_options_sources(const struct sandbox_options *options, struct sandb
     add_absolute(&stored->ceilings, sources->ceilings, sources->ceiling_count);
     for (size_t i = 0; i < sources->rule_count; i++)
         strings_add(rules[sources->rules[i].action], sources->rules[i].text);
+    for (size_t i = 0; i < sources->inspect_count; i++)
+        strings_add(&stored->inspects, sources->inspects[i]);
 }
 
 static void take_rules(struct policy_sources *sources, enum action action,
@@ -194,6 +214,10 @@ void sandbox_options_take_sources(struct sandbox_options *options,
     take_rules(sources, ACTION_ALLOW, &stored->allows);
     take_rules(sources, ACTION_DENY, &stored->denies);
     take_rules(sources, ACTION_ASK, &stored->asks);
+    if (sources->inspect_count > 0)
+        return;
+    for (size_t i = 0; i < stored->inspects.count; i++)
+        APPEND(sources->inspects, sources->inspect_count, stored->inspects.items[i]);
 }
 
 struct api_attach sandbox_options_request(const struct sandbox_options *options,
@@ -210,6 +234,7 @@ void sandbox_options_clear(struct sandbox_options *options)
 {
     free((void *)options->sources.policies);
     free(options->sources.rules);
+    free((void *)options->sources.inspects);
     free((void *)options->sources.ceilings);
     sandbox_config_clear(&options->config);
     *options = (struct sandbox_options){0};
@@ -233,6 +258,7 @@ struct strings sandbox_options_arguments(const struct sandbox_options *options)
     add_arguments(&arguments, "allow", &sources.allows);
     add_arguments(&arguments, "deny", &sources.denies);
     add_arguments(&arguments, "ask", &sources.asks);
+    add_arguments(&arguments, "inspect", &sources.inspects);
     add_arguments(&arguments, "ceiling", &sources.ceilings);
     fields_clear(sandbox_sources_fields, &sources);
     if (config->name)

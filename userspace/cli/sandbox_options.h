@@ -5,33 +5,49 @@
 
 #include "api/messages.h"
 #include "cli/command.h"
+#include "cli/relay_options.h"
 #include "cli/review/review.h"
 #include "cli/rule_options.h"
 #include "policy/policy.h"
 
 enum sandbox_option {
     OPTION_POLICY = 0x100,
+    OPTION_INSPECT,
     OPTION_CEILING,
     OPTION_NAME,
     OPTION_MODE,
     OPTION_RESOLVER,
     OPTION_FOR,
     OPTION_LABEL,
+    OPTION_PROXY,
+    OPTION_NO_PROXY,
+    OPTION_CA_CERT,
+    OPTION_CA_KEY,
+    OPTION_UPSTREAM_CA,
     OPTION_YES,
     OPTION_FIRST_FREE, /* a command numbers its own options from here */
 };
 
 /* clang-format off */
-#define SANDBOX_LONG_OPTIONS                                \
-    {"policy", required_argument, NULL, OPTION_POLICY},     \
-    RULE_LONG_OPTIONS,                                      \
-    {"ceiling", required_argument, NULL, OPTION_CEILING},   \
-    {"name", required_argument, NULL, OPTION_NAME},         \
-    {"mode", required_argument, NULL, OPTION_MODE},         \
-    {"resolver", required_argument, NULL, OPTION_RESOLVER}, \
-    {"for", required_argument, NULL, OPTION_FOR},           \
-    {"label", required_argument, NULL, OPTION_LABEL},       \
+#define SANDBOX_LONG_OPTIONS                                      \
+    {"policy", required_argument, NULL, OPTION_POLICY},           \
+    RULE_LONG_OPTIONS,                                            \
+    {"inspect", required_argument, NULL, OPTION_INSPECT},         \
+    {"ceiling", required_argument, NULL, OPTION_CEILING},         \
+    {"name", required_argument, NULL, OPTION_NAME},               \
+    {"mode", required_argument, NULL, OPTION_MODE},               \
+    {"resolver", required_argument, NULL, OPTION_RESOLVER},       \
+    {"for", required_argument, NULL, OPTION_FOR},                 \
+    {"label", required_argument, NULL, OPTION_LABEL},             \
+    {"proxy", required_argument, NULL, OPTION_PROXY},             \
+    {"no-proxy", required_argument, NULL, OPTION_NO_PROXY},       \
+    {"ca-cert", required_argument, NULL, OPTION_CA_CERT},         \
+    {"ca-key", required_argument, NULL, OPTION_CA_KEY},           \
+    {"upstream-ca", required_argument, NULL, OPTION_UPSTREAM_CA}, \
     {"yes", no_argument, NULL, OPTION_YES}
+
+#define INSPECT_OPTION_HELP \
+    "  --inspect NAME          decrypt and log its requests, or with * every name's; repeats\n"
 
 #define YES_OPTION_HELP \
     "  --yes                   accept a wider policy file that a sandbox could have written\n"
@@ -39,12 +55,18 @@ enum sandbox_option {
 #define SANDBOX_OPTIONS_HELP                                                               \
     "  --policy POLICY         a file, a preset or an installed policy; repeats\n"         \
     RULE_OPTIONS_HELP                                                                      \
+    INSPECT_OPTION_HELP                                                                    \
     "  --ceiling POLICY        nothing is allowed unless this allows it too\n"             \
     "  --name NAME             the sandbox's name\n"                                       \
     "  --mode enforce|audit    audit reports what enforce would deny, and lets it pass\n"  \
     "  --resolver ADDR[:PORT]  the upstream DNS server, instead of the host's own\n"       \
     "  --for DURATION          a lease: when it ends, everything is denied\n"              \
     "  --label KEY=VALUE       a label for the sandbox's events; repeats\n"                \
+    "  --proxy URL             a company's HTTP proxy for the allowed names, or none\n"    \
+    "  --no-proxy LIST         the names and addresses that go round it, as in NO_PROXY\n" \
+    "  --ca-cert FILE          an authority of your own for inspected names, in PEM\n"     \
+    "  --ca-key FILE           its private key\n"                                          \
+    "  --upstream-ca FILE      authorities to trust for servers, beside the host's\n"      \
     YES_OPTION_HELP
 /* clang-format on */
 
@@ -53,6 +75,7 @@ struct sandbox_options {
     struct policy_sources sources;
     struct sandbox_config config; /* with no sources; a command may add its target */
     const char *mode, *resolver;  /* as they were given, or NULL */
+    struct relay_files files;     /* not read yet */
     enum review_answer answer;
 };
 
@@ -89,10 +112,10 @@ void sandbox_options_sources(const struct sandbox_options *options, struct sandb
 
 /*
  * The reverse, for a reload: adds the stored ceiling, and the rest unless the options name a policy
- * or a rule of their own. They then point into `stored`.
+ * or a rule of their own. An --inspect replaces only its like. They then point into `stored`.
  */
 void sandbox_options_take_sources(struct sandbox_options *options,
                                   const struct sandbox_sources *stored);
 
-/* The options again, as words that mean the same in any directory. */
+/* The options again, but for the relay's, as words that mean the same in any directory. */
 struct strings sandbox_options_arguments(const struct sandbox_options *options);

@@ -28,6 +28,19 @@ static void add_row(json_t *rows, const char *title, json_t *value)
         json_array_append_new(rows, json_pack("[s, o]", title, value));
 }
 
+static void add_relay(json_t *rows, const json_t *relay)
+{
+    const long long pid = json_number_at(relay, "pid");
+    const char *work =
+        json_is_true(json_object_get(relay, "inspects")) ? "inspects requests" : "decrypts nothing";
+
+    if (relay)
+        add_row(rows, "Relay:",
+                pid ? json_sprintf("%s; process %lld", work, pid)
+                    : json_sprintf("%s; not running", work));
+    add_row(rows, "Proxy:", json_incref(json_object_get(relay, "proxy")));
+}
+
 static void print_overview(const json_t *status)
 {
     static const char *const plain[][2] = {
@@ -43,6 +56,7 @@ static void print_overview(const json_t *status)
     add_row(rows, "Layers:", joined(json_object_get(status, "layers")));
     add_row(rows,
             "Resolver:", joined(json_object_get(json_object_get(status, "resolver"), "upstreams")));
+    add_relay(rows, json_object_get(status, "relay"));
     add_row(rows, "Totals:",
             json_sprintf("%lld allowed, %lld denied, %lld audited, %lld events lost",
                          json_number_at(totals, "allowed"), json_number_at(totals, "denied"),

@@ -7,6 +7,7 @@
 
 enum unit_hook_option {
     OPTION_RESUME = OPTION_FIRST_FREE,
+    OPTION_RELAY_FILE,
 };
 
 /* With no sandbox, the service has been detached and may start. */
@@ -58,23 +59,40 @@ static bool enforce(const char *unit, struct sandbox_options *options, bool resu
     return resumes ? resume(&options->config) : attach(options);
 }
 
+static bool read_relay(const char *path, struct sandbox_options *options)
+{
+    struct relay_config *relay = &options->config.relay;
+    struct error error;
+    const int result = path ? unit_read_relay(path, relay, &error)
+                            : relay_options_read(&options->files, relay, &error);
+
+    if (result < 0)
+        request_failed(result, &error);
+    return result == 0;
+}
+
 static int unit_hook_main(int argc, char **argv)
 {
     static const struct option known[] = {
         SANDBOX_LONG_OPTIONS,
         {"resume", no_argument, NULL, OPTION_RESUME},
+        {UNIT_RELAY_OPTION, required_argument, NULL, OPTION_RELAY_FILE},
         {0},
     };
     CLEANUP(sandbox_options_clear) struct sandbox_options options = {.answer = REVIEW_FAIL};
+    const char *relay_file = NULL;
     bool resumes = false;
 
     for (int option; (option = getopt_long(argc, argv, ":", known, NULL)) != -1;) {
         if (option == OPTION_RESUME)
             resumes = true;
+        else if (option == OPTION_RELAY_FILE)
+            relay_file = optarg;
         else if (!sandbox_options_take(&options, &command_unit_hook, option, argv))
             return EXIT_FAIL_UNIT;
     }
-    if (argc - optind == 1 && enforce(argv[optind], &options, resumes))
+    if (argc - optind == 1 && read_relay(relay_file, &options) &&
+        enforce(argv[optind], &options, resumes))
         return EXIT_DONE;
     log_message("the unit cannot be enforced, so it does not start");
     return EXIT_FAIL_UNIT;

@@ -13,14 +13,16 @@
 static char *identify_rules(const struct sandbox_sources *sources, const char *rules)
 {
     const struct strings *const lists[] = {&sources->policies, &sources->allows, &sources->denies,
-                                           &sources->asks};
+                                           &sources->asks, &sources->inspects};
+    /* Stored identities from before there was a last list must still match. */
+    const size_t count = ARRAY_SIZE(lists) - (sources->inspects.count == 0);
     char text[SHA256_DIGEST_STRING_LENGTH];
     SHA2_CTX hash;
 
     if (sources->is_text)
         return xstrdup(SHA256Data((const uint8_t *)rules, strlen(rules), text));
     SHA256Init(&hash);
-    for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
+    for (size_t i = 0; i < count; i++) {
         SHA256Update(&hash, (const uint8_t *)&lists[i]->count, sizeof(lists[i]->count));
         for (size_t k = 0; k < lists[i]->count; k++)
             SHA256Update(&hash, (const uint8_t *)lists[i]->items[k],

@@ -38,6 +38,7 @@ static int prepare(struct confinement *confinement, struct error *error)
         return confinement->why;
 
     job_setenv(job, SANDBOX_VARIABLE, confinement->name);
+    authority_prepare(&confinement->mounts.authority, job, &confinement->mounts.hidden);
     descriptors_share_pipes(&job->passed, job->user.uid);
     if (!hooks_have_unix(confinement->cgroup))
         hidden_add_sockets(job, &confinement->mounts.hidden);
@@ -130,6 +131,7 @@ void confinement_clear(struct confinement *confinement)
     exposed_clear(&confinement->exposed);
     hidden_clear(&confinement->mounts.hidden);
     protect_clear(&confinement->mounts.protected);
+    authority_plan_clear(&confinement->mounts.authority);
     free(confinement->mounts.cgroup);
     free(confinement->agents_lock);
     closep(&confinement->cgroup);

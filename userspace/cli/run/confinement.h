@@ -10,7 +10,7 @@ struct confinement {
     const char *sandbox_id, *name;
     int cgroup;
     bool is_brokered;
-    struct mount_plan mounts; /* of which `cgroup` */
+    struct mount_plan mounts; /* of which `cgroup`, and the authority's certificate */
 
     int channel; /* to init, as run/relay.h describes */
     int why;     /* the listener of run/why.h */

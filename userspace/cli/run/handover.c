@@ -66,7 +66,8 @@ static char *encode(const struct job *job, size_t *size)
 
         put_strings(out, (const char *[]){file->path, file->text, NULL});
     }
-    put_strings(out, (const char *const *)job->environment);
+    for (size_t i = 0; i < job->environment.count; i++)
+        put_strings(out, (const char *[]){job->environment.items[i], NULL});
     return fclose(out) == 0 ? TAKE_PTR(strings) : NULL;
 }
 
@@ -131,7 +132,6 @@ static int decode(const char *strings, size_t size, const struct header *header,
         APPEND(list, count, strings + offset);
     if (count < 2 || header->file_count > (count - 2) / 2)
         return -EPROTO;
-    APPEND(list, count, NULL);
 
     AUTO_JSON json_t *request = json_loads(list[1], 0, NULL);
     if (fields_read(api_attach_fields, request, &job->request, &(struct error){0}) < 0)
@@ -139,7 +139,8 @@ static int decode(const char *strings, size_t size, const struct header *header,
     job->inheritance = header->inheritance;
     for (size_t i = 0; i < header->file_count; i++)
         policy_texts_add(&job->policy_files, list[2 + 2 * i], list[3 + 2 * i]);
-    job->environment = job_copy_list(list + 2 + 2 * header->file_count);
+    for (size_t i = 2 + 2 * header->file_count; i < count; i++)
+        strings_add(&job->environment, list[i]);
     return setenv("EGRESSCTL_DIR", list[0], true) == 0 ? 0 : -EPROTO;
 }
 

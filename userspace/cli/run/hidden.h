@@ -6,7 +6,7 @@
 
 /* Starts zeroed. Each path is absolute, with no symbolic link, and some may not exist yet. */
 struct hidden {
-    struct pathlist system;  /* egressctl's own directories, and the host's pins and processes */
+    struct pathlist system;  /* egressctl's own files and keys, the host's pins and processes */
     struct pathlist private; /* see run/private.h */
     struct pathlist sockets; /* empty where the kernel backs the broker */
     struct pathlist kept;    /* what stays in reach, though it is one of those or below one */

@@ -7,38 +7,13 @@
 #include <sys/syscall.h>
 
 #include "base/alloc.h"
-
-static size_t list_length(const char *const *list)
-{
-    size_t length = 0;
-
-    while (list && list[length])
-        length++;
-    return length;
-}
-
-static void list_free(char **list)
-{
-    for (char **item = list; item && *item; item++)
-        free(*item);
-    free(list);
-}
-
-char **job_copy_list(const char *const *list)
-{
-    const size_t length = list_length(list);
-    char **copy = xcalloc(length + 1, sizeof(*copy));
-
-    for (size_t i = 0; i < length; i++)
-        copy[i] = xstrdup(list[i]);
-    return copy;
-}
+#include "base/environment.h"
 
 void job_clear(struct job *job)
 {
     api_attach_clear(&job->request);
     policy_texts_clear(&job->policy_files);
-    list_free(job->environment);
+    strings_clear(&job->environment);
     closep(&job->events);
     descriptors_close(&job->passed);
     user_clear(&job->user);
@@ -57,7 +32,8 @@ void job_capture(struct job *job)
 {
     struct job_inheritance *inheritance = &job->inheritance;
 
-    job->environment = job_copy_list((const char *const *)environ);
+    for (char **entry = environ; entry && *entry; entry++)
+        strings_add(&job->environment, *entry);
     inheritance->umask = umask(0);
     umask(inheritance->umask);
     sigprocmask(SIG_BLOCK, NULL, &inheritance->blocked);
@@ -72,35 +48,14 @@ void job_capture(struct job *job)
         getrlimit(resource, &inheritance->limits[resource]);
 }
 
-/* The index of the variable, or of the NULL at the end. */
-static size_t find_variable(const struct job *job, const char *name)
-{
-    const size_t length = strlen(name);
-    size_t index = 0;
-
-    for (const char *entry; (entry = job->environment[index]); index++)
-        if (strncmp(entry, name, length) == 0 && entry[length] == '=')
-            break;
-    return index;
-}
-
 const char *job_getenv(const struct job *job, const char *name)
 {
-    const char *entry = job->environment[find_variable(job, name)];
-
-    return entry ? entry + strlen(name) + 1 : NULL;
+    return environment_get(&job->environment, name);
 }
 
 void job_setenv(struct job *job, const char *name, const char *value)
 {
-    const size_t index = find_variable(job, name);
-
-    if (!job->environment[index]) {
-        job->environment = xreallocarray(job->environment, index + 2, sizeof(char *));
-        job->environment[index + 1] = NULL;
-    }
-    free(job->environment[index]);
-    job->environment[index] = xasprintf("%s=%s", name, value);
+    environment_set(&job->environment, name, value);
 }
 
 char *job_home_directory(const struct job *job, const char *variable, const char *usual)
@@ -146,7 +101,9 @@ void job_exec(const struct job *job)
             signal(number, SIG_IGN);
     }
     sigprocmask(SIG_SETMASK, &inheritance->blocked, NULL);
-    environ = job->environment;
+    environ = xcalloc(job->environment.count + 1, sizeof(*environ));
+    for (size_t i = 0; i < job->environment.count; i++)
+        environ[i] = job->environment.items[i];
     execvp(program, job->command);
 
     const int code = errno;

@@ -24,13 +24,14 @@ struct job_inheritance {
     struct rlimit limits[RLIM_NLIMITS];
 };
 
-/* Starts as JOB_EMPTY. Each list of strings ends in NULL. */
+/* Starts as JOB_EMPTY. */
 struct job {
-    char **command; /* borrowed from argv */
+    char **command;       /* borrowed from argv */
+    const char *key_file; /* of --ca-key, likewise; or NULL */
     bool quiet, fail_on_deny;
     struct api_attach request; /* but for the cgroup and its owner */
     struct policy_texts policy_files;
-    char **environment;
+    struct strings environment;
     int events; /* the file of --events, or -1 */
     struct descriptors passed;
     struct user user;
@@ -40,9 +41,6 @@ struct job {
 #define JOB_EMPTY ((struct job){.events = -1})
 
 void job_clear(struct job *job);
-
-/* A copy of a list of strings. */
-char **job_copy_list(const char *const *list);
 
 /* Whether there is a file of --events that is not also one of the command's standard streams. */
 bool job_owns_events(const struct job *job);

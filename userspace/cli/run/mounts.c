@@ -172,6 +172,8 @@ int mounts_prepare(const struct job *job, const struct mount_plan *plan, struct 
         result = agent_files_divert(job, &hidden->private, error);
     if (result == 0)
         result = protect_mount(job, &plan->protected, error);
+    if (result == 0)
+        result = authority_mount(&plan->authority, job, error);
     if (result < 0)
         return result;
     if (mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0)

@@ -1,12 +1,14 @@
 /* The command's view of the file system: the host's, less what run/hidden.h lists. */
 #pragma once
 
+#include "cli/run/authority.h"
 #include "cli/run/hidden.h"
 #include "cli/run/protect.h"
 
 struct mount_plan {
     struct hidden hidden;
     struct protected protected;
+    struct authority_plan authority;
     char *cgroup; /* the sandbox's */
 };
 

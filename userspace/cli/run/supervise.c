@@ -88,6 +88,8 @@ static int request_attach(struct supervisor *supervisor, const char *cgroup, str
         return error_set(error, -EPROTO, "the daemon's reply names no sandbox");
     supervisor->report.sandbox_id = xstrdup(json_text(summary, "id"));
     supervisor->name = xstrdup(json_text(summary, "name"));
+    string_set(&supervisor->confinement.mounts.authority.certificate,
+               json_text(summary, "ca") ?: config->relay.ca_cert);
 
     const json_t *warnings = json_object_get(summary, "warnings");
     for (size_t i = 0; !job->quiet && i < json_array_size(warnings); i++)

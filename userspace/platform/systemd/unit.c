@@ -14,6 +14,7 @@
 #include "resolver_sockets.h"
 
 /* Early, so that it runs before other drop-ins' commands. One under /etc hides one under /run. */
+#define RELAY_FILE "egressctl-relay.json"
 #define DROP_IN "%s/systemd/system/%s.d/00-egressctl.conf"
 #define WORKLOAD_PREFIX "unit:"
 
@@ -195,15 +196,53 @@ static int write_drop_in(const char *path, const char *comment, const struct str
     return 0;
 }
 
+/* Adds the option that names the file, if there is anything to put in it. */
+static int write_relay(const struct relay_config *relay, const char *drop_in,
+                       struct strings *arguments, struct error *error)
+{
+    AUTO_FREE char *directory = xasprintf("%.*s", (int)(strrchr(drop_in, '/') - drop_in), drop_in);
+    AUTO_FREE char *path = xasprintf("%s/" RELAY_FILE, directory);
+    AUTO_JSON json_t *json =
+        fields_write(sandbox_config_fields, &(struct sandbox_config){.relay = *relay});
+    AUTO_FREE char *text = json_dumps(json, JSON_INDENT(2));
+
+    if (!relay->ca_cert && !relay->upstream_ca && !relay->proxy && !relay->no_proxy) {
+        unlink(path);
+        return 0;
+    }
+
+    const int result =
+        file_make_directory(directory, 0755) ?: file_replace(path, text, strlen(text), 0600);
+    if (result < 0)
+        return error_errno(error, result, "cannot write %s", path);
+    strings_addf(arguments, "--" UNIT_RELAY_OPTION "=%s", path);
+    return 0;
+}
+
+int unit_read_relay(const char *path, struct relay_config *relay, struct error *error)
+{
+    CLEANUP(sandbox_config_clear) struct sandbox_config config = {0};
+    AUTO_JSON json_t *json = json_load_file(path, 0, NULL);
+
+    if (!json || fields_read(sandbox_config_fields, json, &config, error) < 0)
+        return error_set(error, -EINVAL,
+                         "cannot read %s: run 'egressctl attach --unit --persist' again", path);
+    config.relay = TAKE(*relay, config.relay);
+    return 0;
+}
+
 int unit_persist(const struct sandbox_config *config, const struct strings *arguments, char **path,
                  struct error *error)
 {
+    CLEANUP(strings_clear) struct strings all = strings_copy(arguments);
+
     *path = xasprintf(DROP_IN, "/etc", unit_of_workload(config->workload));
-    return write_drop_in(
-        *path,
-        "# Written by 'egressctl attach --unit --persist'. To undo it, remove this file and run\n"
-        "# 'systemctl daemon-reload'.\n",
-        arguments, error);
+    return write_relay(&config->relay, *path, &all, error)
+               ?: write_drop_in(
+                      *path,
+                      "# Written by 'egressctl attach --unit --persist'. To undo it, remove this file and any\n"
+                      "# " RELAY_FILE " beside it, and run 'systemctl daemon-reload'.\n",
+                      &all, error);
 }
 
 int unit_hold(const char *service, struct error *error)
