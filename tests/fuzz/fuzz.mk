@@ -7,13 +7,14 @@ FUZZ_CFLAGS := -O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-
 # None of the code that loads programs or attaches them: no input can reach it.
 FUZZ_SOURCES := $(wildcard $(addprefix userspace/,workers/*.c workers/dns/*.c events/*.c policy/*.c base/*.c \
 	daemon/lookups/*.c model/*.c api/*messages.c api/errors.c \
-	daemon/api/routes.c daemon/policies.c))
+	daemon/api/routes.c daemon/policies.c workers/relay/*.c))
 
 .PHONY: fuzz fuzz-programs
 
-$(BUILD)/libfuzzed.a: $(FUZZ_SOURCES:%.c=$(BUILD)/%.o)
+$(BUILD)/libfuzzed.a: $(filter-out %/main.o,$(FUZZ_SOURCES:%.c=$(BUILD)/%.o)) \
+		$(patsubst %,$(BUILD)/llhttp/%.o,api http llhttp)
 	rm -f $@
-	$(AR) rcs $@ $^
+	$(AR) rcsT $@ $^
 
 $(BUILD)/policy_fuzz: FUZZ_LIBS := -Wl,--wrap=statement_read
 $(BUILD)/api_fuzz: FUZZ_LIBS := -Wl,--wrap=store_save_policy
