@@ -4,6 +4,8 @@
 #include "workers/relay/gate.h"
 #include "workers/relay/stream.h"
 
+#define REFUSAL_UNREACHABLE "unreachable"
+
 struct dial;
 
 /* From the loop, once. It gets either a stream or a refusal, and the dial is then gone. */

@@ -288,6 +288,11 @@ bool stream_is_connected(const struct stream *stream)
     return stream->wire.is_connected;
 }
 
+bool stream_has_hung_up(const struct stream *stream)
+{
+    return stream->wire.has_hung_up || stream->wire.failure;
+}
+
 void stream_shutdown(struct stream *stream)
 {
     if (stream->ssl && !stream->wants_shutdown && !stream->wire.failure) {

@@ -61,6 +61,9 @@ struct ssl_st;
 /* Whether its connect() has finished. Ask stream_failure() first. */
 bool stream_is_connected(const struct stream *stream);
 
+/* Whether a FIN or a reset has come, even behind bytes that are not read yet. */
+bool stream_has_hung_up(const struct stream *stream);
+
 /* With no TLS: as stream_peek(), but it reads on, and returns a number only if that has grown. */
 ssize_t stream_peek_more(struct stream *stream, const char **data);
 

@@ -34,6 +34,8 @@ static void note_events(struct wire *wire, uint32_t events)
 
     if (events & (EPOLLERR | EPOLLHUP | EPOLLRDHUP | EPOLLPRI))
         wire->is_readable = wire->must_drain = true;
+    if (events & EPOLLRDHUP)
+        wire->has_hung_up = true;
     if (events & EPOLLIN)
         wire->is_readable = true;
     if (events & EPOLLOUT)

@@ -14,7 +14,7 @@ struct wire {
     struct event *event; /* made active when the socket has news */
     struct buffer in, out;
     int failure; /* the socket's first error, as a negative errno */
-    bool is_connected, is_readable, is_writable;
+    bool is_connected, is_readable, is_writable, has_hung_up;
     bool must_drain; /* a short read does not prove that nothing more is waiting */
     bool has_ended;  /* all its input has been read */
 };
