@@ -259,6 +259,8 @@ static bool naive_applies(const struct rule *rule, const struct question *q)
                (denies || rule->prefix.bits >= guarding.opening_bits);
     case RULE_INBOUND:
     case RULE_QUIET:
+    case RULE_INSPECT:
+    case RULE_REQUEST:
         return false;
     case RULE_NAME:
         return *q->name && naive_name_matches(rule, q->name) &&

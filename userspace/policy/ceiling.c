@@ -3,8 +3,7 @@
 
 #include "policy/decide.h"
 
-/* `first_rule` is the number of the ceiling's first rule. */
-static void lower(struct policy_decision *decision, struct policy_decision limit, size_t first_rule)
+void decide_lower(struct policy_decision *decision, struct policy_decision limit, size_t first_rule)
 {
     if (limit.allowed)
         return;
@@ -57,7 +56,7 @@ struct policy_decision policy_decide(const struct policy *policy,
 
     for (const struct policy *part = policy; part->ceiling; part = part->ceiling) {
         first_rule += policy_rule_count(part);
-        lower(&decision, decide_point(part->ceiling, target, point), first_rule);
+        decide_lower(&decision, decide_point(part->ceiling, target, point), first_rule);
     }
 
     /* One may ask for TLS where the other asks for HTTP. */
@@ -77,24 +76,34 @@ struct policy_decision policy_decide_lookup(const struct policy *policy, const c
 
     for (const struct policy *part = policy; part->ceiling; part = part->ceiling) {
         first_rule += policy_rule_count(part);
-        lower(&decision, decide_lookup(part->ceiling, name), first_rule);
+        decide_lower(&decision, decide_lookup(part->ceiling, name), first_rule);
     }
     return decision;
 }
 
+static bool list_names(const struct policy *policy, const struct rule *rules, size_t count,
+                       size_t limit, struct strings *names)
+{
+    for (size_t i = 0; i < count; i++) {
+        const struct rule *rule = &rules[i];
+
+        if (rule->kind != RULE_NAME || rule->action != ACTION_ALLOW ||
+            !rule_spells_name(rule, rule->name) ||
+            !policy_decide_lookup(policy, rule->name).allowed)
+            continue;
+        if (names->count == limit)
+            return false;
+        strings_add(names, rule->name);
+    }
+    return true;
+}
+
 bool policy_list_plain_names(const struct policy *policy, size_t limit, struct strings *names)
 {
-    for (const struct policy *part = policy; part; part = policy_next_part(policy, part)) {
-        for (const struct rule *rule = part->rules; rule < part->rules + part->rule_count; rule++) {
-            if (rule->kind != RULE_NAME || rule->action != ACTION_ALLOW ||
-                !(rule->scope & SCOPE_SELF) || strpbrk(rule->name, "*?") ||
-                !policy_decide_lookup(policy, rule->name).allowed)
-                continue;
-            if (names->count == limit)
-                return false;
-            strings_add(names, rule->name);
-        }
-    }
+    for (const struct policy *part = policy; part; part = policy_next_part(policy, part))
+        if (!list_names(policy, part->rules, part->rule_count, limit, names) ||
+            !list_names(policy, part->sites.implied, part->sites.implied_count, limit, names))
+            return false;
     return true;
 }
 

@@ -382,7 +382,7 @@ int policy_compile_grants(const struct policy *granted, struct policy_table *tab
 
         if (rule->kind == RULE_PREFIX)
             add_granted(&ranges, &rule->prefix);
-        else if (rule->kind != RULE_NAME)
+        else if (!rule->name)
             add_everything(&ranges);
     }
 

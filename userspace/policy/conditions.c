@@ -39,15 +39,20 @@ static bool add_cap(struct conditions *conditions, struct cap cap)
     return !cap.meter;
 }
 
+bool conditions_add_limits(struct conditions *conditions, const struct conditions *other)
+{
+    if (other->zone && other->zone != conditions->zone)
+        conditions->zone = conditions->zone ? ZONE_CONFLICT : other->zone;
+    for (size_t i = 0; i < MAX_CAPS; i++)
+        if (!add_cap(conditions, other->caps[i]))
+            return false;
+    return true;
+}
+
 /* `span` under the zone and the caps of `other` too. More caps than fit make it a denial. */
 static struct port_span with_conditions(struct port_span span, const struct conditions *other)
 {
-    if (other->zone && other->zone != span.conditions.zone)
-        span.conditions.zone = span.conditions.zone ? ZONE_CONFLICT : other->zone;
-    for (size_t i = 0; i < MAX_CAPS; i++)
-        if (!add_cap(&span.conditions, other->caps[i]))
-            return denial;
-    return span;
+    return conditions_add_limits(&span.conditions, other) ? span : denial;
 }
 
 static struct port_span open_to_either(const struct port_span *a, const struct port_span *b)

@@ -32,4 +32,7 @@ enum wire {
 /* Whether such a connection passes the name check. An unknown one is taken to, if any does. */
 bool conditions_admit(const struct conditions *conditions, enum wire wire);
 
+/* Adds the zone and the caps of `other`. False when there is no room for the caps. */
+bool conditions_add_limits(struct conditions *conditions, const struct conditions *other);
+
 bool conditions_are_closed(const struct conditions *conditions);

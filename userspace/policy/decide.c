@@ -23,6 +23,7 @@ struct question {
     const char *name;            /* or NULL */
     const struct prefix *prefix; /* NULL for some public address */
     bool is_host, in_hosts;
+    bool skips_requests; /* and so the name rules that those imply */
     struct guarding guarding;
 
     match_visitor *visit;
@@ -64,7 +65,7 @@ static bool passes_guard(const struct rule *rule, struct guarding guarding)
         return rule->prefix.bits >= guarding.opening_bits;
     if (guarding.address_class == ADDRESS_METADATA)
         return false;
-    return rule->kind != RULE_NAME || (rule->flags & RULE_FLAG_PRIVATE);
+    return !rule->name || (rule->flags & RULE_FLAG_PRIVATE);
 }
 
 /* The operator chose both the name and its address. A wildcard chooses neither. */
@@ -73,6 +74,14 @@ static bool is_vouched_for(const struct rule *rule, const struct question *quest
     return question->in_hosts && question->name &&
            question->guarding.address_class == ADDRESS_PRIVATE &&
            rule_spells_name(rule, question->name);
+}
+
+bool decide_reaches(const struct rule *rule, const struct policy_target *target)
+{
+    struct prefix prefix;
+    const struct question question = question_about(NULL, target, &prefix);
+
+    return passes_guard(rule, question.guarding) || is_vouched_for(rule, &question);
 }
 
 static void offer(const struct rule *rule, void *context)
@@ -104,6 +113,10 @@ static void visit_rules(struct question question, match_visitor *visit, void *co
     if (question.name)
         name_index_visit(&policy->names, policy->grants ? &policy->grants->names : NULL,
                          question.name, offer, &question);
+    if (question.name && !question.skips_requests)
+        name_index_visit(&policy->sites.implied_names,
+                         policy->grants ? &policy->grants->sites.implied_names : NULL,
+                         question.name, offer, &question);
     for (const struct policy *part = policy; part && question.prefix; part = part->grants)
         for (const struct prefix_node *node = prefix_set_find(&part->prefixes, question.prefix);
              node; node = node->parent)
@@ -116,14 +129,15 @@ static void visit_rules(struct question question, match_visitor *visit, void *co
         offer_class(&question, RULE_INTERNET);
 }
 
-static struct policy_decision decided_by(const struct policy *policy, const struct rule *rule)
+struct policy_decision decide_by(const struct policy *policy, const struct rule *rule)
 {
     static const enum reason reasons[] = {
         [ACTION_ALLOW] = REASON_OK, [ACTION_DENY] = REASON_DENY_RULE, [ACTION_ASK] = REASON_ASK};
 
-    const size_t number = rule->until_ns
-                              ? policy->rule_count + (size_t)(rule - policy->grants->rules)
-                              : (size_t)(rule - policy->rules);
+    const struct policy *part = rule->until_ns ? policy->grants : policy;
+    const size_t number =
+        (rule->until_ns ? policy->rule_count : 0) +
+        (rule->flags & RULE_FLAG_IMPLIED ? rule->implied_by : (size_t)(rule - part->rules));
 
     return (struct policy_decision){rule->action == ACTION_ALLOW, reasons[rule->action], number,
                                     false};
@@ -159,6 +173,7 @@ static enum rank rank(const struct rule *rule)
 
 struct contest {
     uint32_t point;
+    enum wire wire; /* if known, only the allows that admit it now take part */
     const struct rule *winner;
 };
 
@@ -167,6 +182,23 @@ struct contest {
 static const struct portmap *firsts_of(struct match match)
 {
     return match.group ? &match.group->firsts : &match.rule->ports;
+}
+
+static bool has_ended(const struct rule *rule)
+{
+    return rule->until_ns && clock_ns(CLOCK_BOOTTIME) >= rule->until_ns;
+}
+
+static bool admits(struct match match, uint32_t point, enum wire wire)
+{
+    if (has_ended(match.rule))
+        return false;
+    if (!match.group)
+        return spans_admit(match.rule, point, wire);
+
+    const struct port_span *span = portmap_find(&match.group->ports, point);
+
+    return span && conditions_admit(&span->conditions, wire);
 }
 
 static void compete(struct match match, void *context)
@@ -178,23 +210,38 @@ static void compete(struct match match, void *context)
 
     const struct port_span *span = portmap_find(firsts_of(match), contest->point);
 
-    if (span)
+    if (span && (!contest->wire || match.rule->action != ACTION_ALLOW ||
+                 admits(match, contest->point, contest->wire)))
         contest->winner = match.rule + span->rule;
+}
+
+static struct policy_decision hold_contest(const struct policy *policy,
+                                           const struct policy_target *target,
+                                           struct contest contest)
+{
+    struct prefix prefix;
+    struct question question = question_about(policy, target, &prefix);
+
+    question.skips_requests = contest.wire != WIRE_UNKNOWN;
+    visit_rules(question, compete, &contest);
+    if (contest.winner && rule_is_fallback(contest.winner) &&
+        policy_quiet_rule(policy, target->name) != POLICY_NO_RULE)
+        contest.winner = NULL;
+    return contest.winner ? decide_by(policy, contest.winner)
+                          : undecided(question.guarding.address_class);
 }
 
 struct policy_decision decide_point(const struct policy *policy, const struct policy_target *target,
                                     uint32_t point)
 {
-    struct prefix prefix;
-    const struct question question = question_about(policy, target, &prefix);
-    struct contest contest = {.point = point};
+    return hold_contest(policy, target, (struct contest){.point = point});
+}
 
-    visit_rules(question, compete, &contest);
-    if (contest.winner && rule_is_fallback(contest.winner) &&
-        policy_quiet_rule(policy, target->name) != POLICY_NO_RULE)
-        contest.winner = NULL;
-    return contest.winner ? decided_by(policy, contest.winner)
-                          : undecided(question.guarding.address_class);
+struct policy_decision decide_plain(const struct policy *policy, const struct policy_target *target,
+                                    uint16_t port, enum wire wire)
+{
+    return hold_contest(policy, target,
+                        (struct contest){.point = PORT_POINT(IPPROTO_TCP, port), .wire = wire});
 }
 
 struct tally {
@@ -218,6 +265,16 @@ static void add_spans(struct match match, void *context)
         APPEND(into->spans, into->count, *span);
 }
 
+/* A connection that showed no name would get round the name's request denials. */
+static void demand_name(const struct policy *policy, const char *name, struct portmap *ports)
+{
+    CLEANUP(portmap_clear) struct portmap denied = {0};
+
+    sites_append_ports(&policy->sites, name, true, &denied);
+    portmap_join(&denied);
+    portmap_demand_name(ports, &denied);
+}
+
 struct portmap decide_ports(const struct policy *policy, struct ports_question *question)
 {
     struct question asked =
@@ -233,6 +290,8 @@ struct portmap decide_ports(const struct policy *policy, struct ports_question *
         portmap_append_all(&tally.ruled, &tally.granted);
         portmap_join(&tally.ruled);
     }
+    if (question->name && policy->sites.denial_count)
+        demand_name(policy, question->name, &tally.ruled);
     if (!question->keeps_asked)
         portmap_drop_closed(&tally.ruled);
     portmap_clear(&tally.granted);
@@ -272,7 +331,7 @@ static void collect(struct match match, void *context)
     struct lookup *lookup = context;
 
     /* A grant ends on time for lookups too, though it may not have been removed yet. */
-    if (!match.rule->until_ns || clock_ns(CLOCK_BOOTTIME) < match.rule->until_ns)
+    if (!has_ended(match.rule))
         APPEND(lookup->matches, lookup->count, match);
     lookup->has_ask = lookup->has_ask || rank(match.rule) == RANK_ASK;
 }
@@ -419,7 +478,7 @@ static struct policy_decision decide_name(const struct policy *policy, const cha
     /* No one wants to be asked about a quiet name. */
     if (rule && rule_is_fallback(rule) && quiet_find(policy, policy_strip_srv_prefix(name)))
         rule = NULL;
-    return rule ? decided_by(policy, rule) : undecided(ADDRESS_PUBLIC);
+    return rule ? decide_by(policy, rule) : undecided(ADDRESS_PUBLIC);
 }
 
 struct policy_decision decide_lookup(const struct policy *policy, const char *name)

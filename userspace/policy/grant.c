@@ -92,7 +92,7 @@ int grant_check(const struct policy *policy, const char *text, struct host_test 
 
     if (result < 0)
         return result;
-    if (rule.kind != RULE_NAME && rule.kind != RULE_INTERNET && has_only_dns_ports(&rule))
+    if (!rule.name && rule.kind != RULE_INTERNET && has_only_dns_ports(&rule))
         return error_set(
             error, -EINVAL,
             "port 53 always goes to egressctl's resolver, so this would open nothing; grant the names");

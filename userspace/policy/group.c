@@ -51,7 +51,8 @@ static struct rule_group *make_group(const struct rule *rules, size_t count)
 
 static bool belong_together(const struct rule *a, const struct rule *b)
 {
-    return a->action == b->action && a->until_ns == b->until_ns && rule_same_destination(a, b);
+    return !a->request && a->action == b->action && a->until_ns == b->until_ns &&
+           rule_same_destination(a, b);
 }
 
 void groups_build(struct rule *rules, size_t count)

@@ -28,8 +28,7 @@ const char *hint_obstacle_name(enum obstacle obstacle)
         [OBSTACLE_DENY_RULE] = "deny-rule", [OBSTACLE_CEILING] = "ceiling",
         [OBSTACLE_ASK_RULE] = "ask-rule",   [OBSTACLE_ZONE] = "zone",
         [OBSTACLE_CAPS] = "caps",           [OBSTACLE_METADATA] = "metadata",
-        [OBSTACLE_NO_LOOKUP] = "no-lookup",
-        [OBSTACLE_PROXY] = "proxy",
+        [OBSTACLE_NO_LOOKUP] = "no-lookup", [OBSTACLE_PROXY] = "proxy",
     };
 
     return names[obstacle];
@@ -52,71 +51,31 @@ bool hint_is_plain_name(const char *name)
     return syntax_name(&scanner, name, name, &rule) == 0;
 }
 
-/* Under zones a rule needs one. `like` is a rule that the name has already, or NULL. */
-static void choose_zone(const struct policy *policy, const struct attempt *attempt,
-                        const struct rule *like, struct rule *rule)
+bool hint_is_proxy(const char *name, uint16_t port)
 {
-    const char *zone = attempt->zone ? policy_zone_name(policy, attempt->zone) : NULL;
-
-    if (!policy->zone_count)
-        return;
-    if (!attempt->zone && like)
-        zone = like->zone;
-    rule->flags |= zone ? RULE_FLAG_ZONE : RULE_FLAG_SHARED;
-    rule->zone = zone ? xstrdup(zone) : NULL;
+    /* 8080 and 8888 are as often plain web servers. */
+    if (port == 8080 || port == 8888)
+        return name && strstr(name, "proxy");
+    return port == 1080 || port == 3128 || port == 8118 || port == 9050;
 }
 
-/* The rule by which the name may be looked up, or would be asked about, or NULL. */
-static const struct rule *lookup_rule(const struct policy *policy, const char *name)
+static bool lists_proxy(const struct rule *rule, const char *name)
 {
-    size_t number = decide_lookup(policy, name).rule;
+    for (size_t i = 0; i < rule->ports.count; i++) {
+        const struct port_span *span = &rule->ports.spans[i];
 
-    if (number == POLICY_NO_RULE)
-        return NULL;
-
-    const struct policy *part = policy_part_with(policy, &number);
-
-    return part->rules[number].action == ACTION_DENY ? NULL : &part->rules[number];
-}
-
-static bool is_likely_private(const struct policy *policy, const char *name)
-{
-    for (const struct policy *part = policy; part; part = part->ceiling) {
-        const struct rule *rule = lookup_rule(part, name);
-
-        if (rule && rule->flags & RULE_FLAG_PRIVATE && rule_is_plain_name(rule))
+        if (span->first == span->last && span->first >> 16 == IPPROTO_TCP &&
+            hint_is_proxy(name, (uint16_t)span->first))
             return true;
     }
-    return dns_name_is_site_local(name);
-}
-
-/* A rule for the attempt's name, with no ports yet. */
-static struct rule name_rule(const struct policy *policy, const struct attempt *attempt)
-{
-    const struct policy_target *target = &attempt->target;
-    const struct rule *like = lookup_rule(policy, target->name);
-    struct rule rule = {.action = ACTION_ALLOW,
-                        .kind = RULE_NAME,
-                        .name = xstrdup(target->name),
-                        .scope = SCOPE_SELF};
-
-    if (target->address
-            ? !target->in_hosts && policy_guard(target->address, target->is_host) != ADDRESS_PUBLIC
-            : is_likely_private(policy, target->name))
-        rule.flags |= RULE_FLAG_PRIVATE;
-
-    /* A name that has a cap must not lose it at a new port or address. */
-    if (like && like->flags & RULE_FLAG_UPLOAD) {
-        rule.flags |= RULE_FLAG_UPLOAD;
-        rule.upload = like->upload;
-    }
-    choose_zone(policy, attempt, like, &rule);
-    return rule;
+    return false;
 }
 
 /* The rule as a person would write it: a name with the default port alone needs no ports. */
-static struct hint suggest(struct rule *rule)
+static struct hint suggest(const struct attempt *attempt, struct rule *rule)
 {
+    if (lists_proxy(rule, attempt->target.name))
+        return hint_blocked_by(OBSTACLE_PROXY, POLICY_NO_RULE);
     if (rule->kind == RULE_NAME && !(rule->flags & RULE_FLAGS_WIRE) && rule->ports.count == 1 &&
         rule->ports.spans[0].first == HTTPS_POINT && rule->ports.spans[0].last == HTTPS_POINT)
         portmap_clear(&rule->ports);
@@ -166,19 +125,20 @@ static struct hint hint_address(const struct policy *policy, const struct attemp
 
     nameless.target.name = NULL;
     add_attempted_port(attempt, &rule);
-    choose_zone(policy, attempt, NULL, &rule);
+    trial_choose_zone(policy, attempt, NULL, &rule);
 
     /* A lookup brings the denials of its name to the address. */
     struct hint hint = trial_with_rule(policy, &nameless, point, &rule);
     if (!hint.obstacle && attempt->target.name)
         hint = trial_with_rule(policy, attempt, point, &rule);
-    return hint.obstacle || trial_passes_as_is(policy, &nameless, point) ? hint : suggest(&rule);
+    return hint.obstacle || trial_passes_as_is(policy, &nameless, point) ? hint
+                                                                         : suggest(attempt, &rule);
 }
 
 static struct hint hint_connection(const struct policy *policy, const struct attempt *attempt)
 {
     const uint32_t point = PORT_POINT(attempt->protocol, attempt->port);
-    CLEANUP(rule_clear) struct rule rule = name_rule(policy, attempt);
+    CLEANUP(rule_clear) struct rule rule = trial_name_rule(policy, attempt);
 
     if (trial_passes_as_is(policy, attempt, point))
         return no_hint;
@@ -196,7 +156,7 @@ static struct hint hint_connection(const struct policy *policy, const struct att
         rule.flags |= RULE_FLAG_TLS | RULE_FLAG_HTTP;
         hint = try_name_rule(policy, attempt, point, &rule);
     }
-    return hint.obstacle ? hint : suggest(&rule);
+    return hint.obstacle ? hint : suggest(attempt, &rule);
 }
 
 /* Whether the rule admits all that `ports` does, in every form. */
@@ -248,6 +208,9 @@ static void copy_name_ports(const struct policy *part, enum action action, struc
 
     name_index_visit(&part->names, part->grants ? &part->grants->names : NULL, rule->name,
                      gather_ports, &search);
+    name_index_visit(&part->sites.implied_names,
+                     part->grants ? &part->grants->sites.implied_names : NULL, rule->name,
+                     gather_ports, &search);
 
     CLEANUP(portmap_clear) struct portmap ports = search.ports;
 
@@ -292,7 +255,8 @@ static struct hint try_ports(const struct policy *policy, const struct attempt *
             const struct hint hint = try_name_rule(policy, attempt, points[k], rule);
 
             if (!hint.obstacle)
-                return trial_passes_as_is(policy, attempt, points[k]) ? no_hint : suggest(rule);
+                return trial_passes_as_is(policy, attempt, points[k]) ? no_hint
+                                                                      : suggest(attempt, rule);
             first = first.obstacle ? first : hint;
         }
     }
@@ -303,10 +267,10 @@ static struct hint try_ports(const struct policy *policy, const struct attempt *
 static struct hint try_ports_of(const struct policy *policy, const struct attempt *attempt,
                                 const struct policy *part)
 {
-    const struct rule *like = lookup_rule(part, attempt->target.name);
-    CLEANUP(rule_clear) struct rule rule = name_rule(policy, attempt);
+    const struct rule *like = trial_lookup_rule(part, attempt->target.name);
+    CLEANUP(rule_clear) struct rule rule = trial_name_rule(policy, attempt);
 
-    if (like && like->kind == RULE_NAME)
+    if (like && like->name)
         copy_name_ports(part, like->action, &rule);
     else if (like)
         copy_internet_ports(like, &rule);
@@ -334,7 +298,7 @@ static struct hint hint_lookup(const struct policy *policy, const struct attempt
 {
     struct attempt usual = *attempt;
 
-    if (lookup_rule(policy, attempt->target.name))
+    if (trial_lookup_rule(policy, attempt->target.name))
         return try_ports_of(policy, attempt, policy);
     usual.protocol = IPPROTO_TCP;
     usual.port = usual_port(asked);

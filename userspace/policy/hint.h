@@ -46,3 +46,6 @@ const char *hint_obstacle_name(enum obstacle obstacle);
  * anything but itself: not as a wildcard, an address, an option or a verb. It may be NULL.
  */
 bool hint_is_plain_name(const char *name);
+
+/* Whether this TCP port, of a name that may be NULL, is usually a proxy's. */
+bool hint_is_proxy(const char *name, uint16_t port);

@@ -23,7 +23,7 @@ static struct spelling find_spelling(const struct policy *policy, const char *na
     struct spelling spelling = {.name = name};
 
     for (const struct policy *part = policy; part; part = policy_next_part(policy, part))
-        name_index_visit(&part->names, NULL, name, note_spelling, &spelling);
+        name_index_visit(&part->names, &part->sites.implied_names, name, note_spelling, &spelling);
     return spelling;
 }
 

@@ -4,7 +4,8 @@
 #include <sha2.h>
 
 #include "policy/name_index.h"
-#include "policy/policy.h"
+#include "policy/request.h"
+#include "policy/sites.h"
 
 struct rule_list {
     uint32_t *rules;
@@ -29,7 +30,10 @@ struct policy {
     /* Made by policy_seal(). */
     struct name_index names;
     struct name_index quiet;
-    struct prefix_set prefixes; /* each value is a rule's number */
+    struct name_index inspected;
+    struct site_index sites;
+    struct policy_relay_needs needs; /* of its own rules */
+    struct prefix_set prefixes;      /* each value is a rule's number */
     struct rule_list classes[RULE_CLASS_COUNT];
     struct zone *zones; /* distinct, by id */
     size_t zone_count;

@@ -123,19 +123,14 @@ static char *lint_resolver(const struct linter *linter, const struct rule *rule)
 static char *lint_proxy(const struct linter *linter, const struct rule *rule)
 {
     (void)linter;
-    /* 8080 and 8888 are as often plain web servers. */
-    static const struct {
-        uint16_t port;
-        bool needs_name;
-    } proxies[] = {{1080, false}, {3128, false}, {8118, false},
-                   {9050, false}, {8080, true},  {8888, true}};
+    for (size_t i = 0; rule->action == ACTION_ALLOW && i < rule->ports.count; i++) {
+        const uint16_t port = (uint16_t)rule->ports.spans[i].first;
 
-    for (size_t i = 0; rule->action == ACTION_ALLOW && i < ARRAY_SIZE(proxies); i++)
-        if (lists_port(rule, IPPROTO_TCP, proxies[i].port) &&
-            (!proxies[i].needs_name || (rule->name && strstr(rule->name, "proxy"))))
+        if (hint_is_proxy(rule->name, port) && lists_port(rule, IPPROTO_TCP, port))
             return xasprintf(
-                "port %u is usually a proxy, and all that a proxy reaches is then allowed; restrict the proxy itself, or allow the sites directly",
-                proxies[i].port);
+                "port %u is usually a proxy, and all that a proxy reaches is then allowed; remove this rule, allow the sites themselves, and name the proxy with --proxy",
+                port);
+    }
     return NULL;
 }
 
@@ -270,7 +265,7 @@ static void mark_resolver(const struct linter *linter, const char *resolver, uin
 
     const struct rule *rule = &linter->policy->rules[decision.rule];
 
-    if (rule->kind == RULE_NAME ? *rule->name != '\0' : rule->prefix.bits == ADDRESS_BITS)
+    if (rule->name ? *rule->name != '\0' : rule->prefix.bits == ADDRESS_BITS)
         finding_of(linter, rule)->resolver = resolver;
 }
 

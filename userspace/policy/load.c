@@ -86,17 +86,18 @@ static int follow(struct loader *loader, struct input *input, const struct refer
 }
 
 /* To take the word for the option would silently drop that policy's rules, its denials too. */
-static int check_private_is_no_policy(const struct loader *loader, struct input *input)
+static int check_option_is_no_policy(const struct loader *loader, struct input *input,
+                                     const char *option)
 {
     AUTO_FREE char *path =
-        loader->installed ? xasprintf("%s/private.policy", loader->installed) : NULL;
+        loader->installed ? xasprintf("%s/%s.policy", loader->installed, option) : NULL;
 
     if (!path || access(path, F_OK) < 0)
         return 0;
     return scanner_fail(
         &input->scanner, input->line,
-        "'private' is an option of 'use', and also the name of %.300s; rename that, or give it a line of its own, 'use private'",
-        path);
+        "'%s' is an option of 'use', and also the name of %.300s; rename that, or give it a line of its own, 'use %s'",
+        option, path, option);
 }
 
 static int read_statement(struct loader *loader, struct input *input)
@@ -105,10 +106,14 @@ static int read_statement(struct loader *loader, struct input *input)
     int result = statement_read(input, &references);
 
     if (result == 0 && references.options.flags & RULE_FLAG_PRIVATE)
-        result = check_private_is_no_policy(loader, input);
+        result = check_option_is_no_policy(loader, input, "private");
+    if (result == 0 && references.options.flags & RULE_FLAG_READ)
+        result = check_option_is_no_policy(loader, input, "read");
     if (references.options.flags) {
-        if (loader->used_with)
+        if (loader->used_with) {
             options_inherit(&references.options, loader->used_with);
+            references.options.flags |= loader->used_with->flags & RULE_FLAG_READ;
+        }
         loader->used_with = &references.options;
     }
     for (size_t i = 0; i < references.count && result == 0 && !loader->stopped; i++)
@@ -124,7 +129,8 @@ static void read_line(struct loader *loader, struct input *input, const char *li
     input->line = line;
     input->line_number++;
     scanner_start(&input->scanner, line);
-    if ((input->option ? statement_read_option(input) : read_statement(loader, input)) == 0)
+    if ((input->option || input->is_inspect_option ? statement_read_option(input)
+                                                   : read_statement(loader, input)) == 0)
         return;
 
     const struct location location = {loader->policy->sources[input->source], input->line_number,
@@ -150,7 +156,8 @@ static char *with_options(const struct loader *loader, const char *identity)
 
     if (loader->used_with)
         options_format(loader->used_with, options);
-    return xasprintf("%s%s", identity, options);
+    return xasprintf("%s%s%s", identity, options,
+                     loader->used_with && loader->used_with->flags & RULE_FLAG_READ ? " read" : "");
 }
 
 static void read_text(struct loader *loader, struct input *input, const char *identity, char *text)
@@ -349,6 +356,16 @@ static void read_options(struct loader *loader, const struct policy_sources *sou
     }
 }
 
+static void read_inspect_options(struct loader *loader, const struct policy_sources *sources)
+{
+    struct input input = {.is_inspect_option = true};
+
+    if (sources->inspect_count)
+        input.source = add_source(loader->policy, "--inspect");
+    for (size_t i = 0; i < sources->inspect_count && !loader->stopped; i++)
+        read_line(loader, &input, sources->inspects[i]);
+}
+
 /* Takes over `ceiling`, and leaves the result in its place even when it has a fault. */
 static bool load_under(const struct policy_sources *sources, const char *installed,
                        const struct policy_reporter *reporter, struct policy **ceiling)
@@ -362,6 +379,7 @@ static bool load_under(const struct policy_sources *sources, const char *install
         read_argument(&loader, sources, sources->policies[i]);
     for (enum action action = ACTION_ALLOW; action <= ACTION_ASK; action++)
         read_options(&loader, sources, action);
+    read_inspect_options(&loader, sources);
     forget_visited(&loader);
     if (!loader.failed)
         loader.failed = !zones_check(loaded, reporter);

@@ -62,8 +62,7 @@ static void sort_globs(struct glob_list *list)
         qsort(list->rules, list->count, sizeof(const struct rule *), compare_globs);
 }
 
-void name_index_build(struct name_index *index, const struct rule *rules, size_t count,
-                      enum rule_kind kind)
+void name_index_build_of(struct name_index *index, const struct rule *const *rules, size_t count)
 {
     size_t plain = 0;
 
@@ -71,20 +70,21 @@ void name_index_build(struct name_index *index, const struct rule *rules, size_t
         .entries = xcalloc(count, sizeof(*index->entries)),
         .buckets = xcalloc(count + 1, sizeof(*index->buckets)),
         .bucket_count = count + 1,
+        .count = count,
     };
-    for (size_t i = 0; i < count; i += group_size(&rules[i])) {
-        if (rules[i].kind != kind)
-            continue;
-        if (!strpbrk(rules[i].name, "*?")) {
+    for (size_t i = 0; i < count; i++) {
+        if (!strpbrk(rules[i]->name, "*?")) {
             index->entries[plain++] =
-                (struct name_entry){&rules[i], NULL, hash_name(rules[i].name)};
+                (struct name_entry){rules[i], NULL, hash_name(rules[i]->name)};
+            index->has_below |= rules[i]->scope & SCOPE_BELOW;
             continue;
         }
-        if (rules[i].scope & SCOPE_SELF)
-            APPEND(index->self.rules, index->self.count, &rules[i]);
-        if (rules[i].scope & SCOPE_BELOW)
-            APPEND(index->below.rules, index->below.count, &rules[i]);
+        if (rules[i]->scope & SCOPE_SELF)
+            APPEND(index->self.rules, index->self.count, rules[i]);
+        if (rules[i]->scope & SCOPE_BELOW)
+            APPEND(index->below.rules, index->below.count, rules[i]);
     }
+    index->has_below |= index->below.count > 0;
     sort_globs(&index->self);
     sort_globs(&index->below);
 
@@ -94,6 +94,18 @@ void name_index_build(struct name_index *index, const struct rule *rules, size_t
 
         entry->next = TAKE(index->buckets[entry->hash % index->bucket_count], entry);
     }
+}
+
+void name_index_build(struct name_index *index, const struct rule *rules, size_t count,
+                      enum rule_kind kind)
+{
+    AUTO_FREE const struct rule **chosen = NULL;
+    size_t found = 0;
+
+    for (size_t i = 0; i < count; i += group_size(&rules[i]))
+        if (rules[i].kind == kind)
+            APPEND(chosen, found, &rules[i]);
+    name_index_build_of(index, chosen, found);
 }
 
 void name_index_clear(struct name_index *index)
@@ -177,6 +189,9 @@ static void visit_branch(const struct search *search, struct branch branch,
 
 static void visit_plain(const struct name_index *index, const struct search *search)
 {
+    if (!index->count)
+        return;
+
     const unsigned hash = hash_name(search->suffix);
 
     for (const struct name_entry *entry = index->buckets[hash % index->bucket_count]; entry;
@@ -205,7 +220,7 @@ void name_index_visit(const struct name_index *index, const struct name_index *m
         visit_globs(index, &search);
         if (more)
             visit_globs(more, &search);
-        if (!*search.suffix)
+        if (!*search.suffix || !(index->has_below || (more && more->has_below)))
             return;
         search.suffix = strchrnul(search.suffix, '.');
         search.suffix += *search.suffix == '.';

@@ -7,6 +7,8 @@ struct name_index {
     struct name_entry *entries;        /* one for each rule */
     const struct name_entry **buckets; /* sized once, since rehashing would dominate a large load */
     size_t bucket_count;
+    size_t count;   /* 0 also in a zeroed index */
+    bool has_below; /* some rule is for the names below its own */
     struct glob_list {
         const struct rule **rules; /* with * or ? in their names, sorted by name */
         size_t count;
@@ -19,6 +21,7 @@ typedef void rule_visitor(const struct rule *rule, void *context);
 /* Of the rules of one kind. The index points into `rules`. */
 void name_index_build(struct name_index *index, const struct rule *rules, size_t count,
                       enum rule_kind kind);
+void name_index_build_of(struct name_index *index, const struct rule *const *rules, size_t count);
 void name_index_clear(struct name_index *index);
 
 /*

@@ -99,7 +99,7 @@ void options_inherit(struct rule *rule, const struct rule *use)
 {
     const unsigned zoning = RULE_FLAG_ZONE | RULE_FLAG_SHARED;
 
-    if (rule->kind == RULE_NAME)
+    if (rule->kind == RULE_NAME || rule->kind == RULE_REQUEST)
         rule->flags |= use->flags & RULE_FLAG_PRIVATE;
     if (use->flags & RULE_FLAG_UPLOAD &&
         (!(rule->flags & RULE_FLAG_UPLOAD) || use->upload < rule->upload)) {

@@ -14,7 +14,6 @@
 
 #include "base/alloc.h"
 #include "policy/inbound.h"
-#include "policy/quiet.h"
 #include "policy/text.h"
 
 #define PACK_HEADER "egressctl-policy "
@@ -113,7 +112,9 @@ static int take_number(const char **text, uint32_t *number)
 static int parse_rule(struct scanner *scanner, const char *verb, struct rule *rule)
 {
     if (strcmp(verb, "quiet") == 0)
-        return quiet_parse(scanner, rule);
+        return rule_parse_name_statement(scanner, RULE_QUIET, rule);
+    if (strcmp(verb, "inspect") == 0)
+        return rule_parse_name_statement(scanner, RULE_INSPECT, rule);
     return rule_verb(verb) == ACTION_NONE ? -EINVAL : rule_parse(scanner, rule_verb(verb), rule);
 }
 

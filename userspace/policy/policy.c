@@ -5,7 +5,6 @@
 #include "policy/group.h"
 #include "policy/guard.h"
 #include "policy/inbound.h"
-#include "policy/quiet.h"
 #include "policy/spans.h"
 #include "policy/zones.h"
 
@@ -108,6 +107,30 @@ static bool allows_below_localhost(const struct rule *rule)
            dns_name_stem(rule->name, "localhost") && rule_spells_name(rule, rule->name);
 }
 
+static void note_needs(struct policy_relay_needs *needs, const struct rule *rule)
+{
+    const struct request_pattern *request = rule->request;
+
+    needs->checks_http |=
+        request ? !request->is_tls && rule->action == ACTION_ALLOW : spans_check_http(rule);
+    needs->inspects |= request || rule->kind == RULE_INSPECT;
+    needs->decrypts |=
+        rule->kind == RULE_INSPECT || (request && (request->is_tls || request->port == HTTPS_PORT ||
+                                                   request->port == HTTPS_ALT_PORT));
+}
+
+static void seal_requests(struct policy *policy)
+{
+    sites_build(&policy->sites, policy->rules, policy->rule_count);
+    name_index_build(&policy->inspected, policy->rules, policy->rule_count, RULE_INSPECT);
+    for (size_t i = 0; i < policy->rule_count; i++)
+        note_needs(&policy->needs, &policy->rules[i]);
+    for (size_t i = 0; i < policy->sites.implied_count; i++)
+        if (allows_below_localhost(&policy->sites.implied[i]))
+            APPEND(policy->below_localhost.rules, policy->below_localhost.count,
+                   policy->sites.implied[i].implied_by);
+}
+
 void policy_seal(struct policy *policy)
 {
     normalize(policy);
@@ -141,7 +164,8 @@ void policy_seal(struct policy *policy)
                 policy->rules);
     zones_seal(policy);
     inbound_seal(policy);
-    quiet_seal(policy);
+    name_index_build(&policy->quiet, policy->rules, policy->rule_count, RULE_QUIET);
+    seal_requests(policy);
     compute_digest(policy);
 }
 
@@ -157,6 +181,8 @@ static void free_one(struct policy *policy)
     prefix_set_clear(&policy->peers);
     name_index_clear(&policy->names);
     name_index_clear(&policy->quiet);
+    name_index_clear(&policy->inspected);
+    sites_clear(&policy->sites);
     prefix_set_clear(&policy->prefixes);
     free(policy->inbound.rules);
     free(policy->capped.rules);

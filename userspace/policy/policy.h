@@ -16,6 +16,7 @@
 #define POLICY_MAX_RULES 1000000
 #define POLICY_MAX_MEGABYTES 64 /* of all the files together */
 #define POLICY_MAX_INCLUDE_DEPTH 16
+#define POLICY_MAX_PATH 8192 /* of a request rule, escaped and with its query */
 
 /* Entries in the kernel's tries: one for each prefix, and the keys of each distinct port map. */
 #define POLICY_MAX_ENTRIES 2500000

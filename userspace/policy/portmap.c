@@ -231,6 +231,22 @@ void portmap_withhold(struct portmap *map, const struct portmap *other, bool by_
     *map = merge(&closed, &kept, latter);
 }
 
+static struct port_span with_name(const struct port_span *a, const struct port_span *b)
+{
+    struct port_span span = *a;
+
+    if (b->action != ACTION_NONE)
+        span.conditions.until_ns[FORM_ANY] = 0;
+    return span;
+}
+
+void portmap_demand_name(struct portmap *map, const struct portmap *where)
+{
+    CLEANUP(portmap_clear) struct portmap before = *map;
+
+    *map = merge(&before, where, with_name);
+}
+
 void portmap_close_asked(struct portmap *map)
 {
     for (size_t i = 0; i < map->count; i++) {

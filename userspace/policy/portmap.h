@@ -53,6 +53,9 @@ struct portmap portmap_less_restricted(const struct portmap *map, const struct p
  */
 void portmap_withhold(struct portmap *map, const struct portmap *other, bool by_name);
 
+/* On the ports of `where`, closes `map` to connections that show no name. */
+void portmap_demand_name(struct portmap *map, const struct portmap *where);
+
 /* Adds a span with no conditions to a map under construction, in any order. portmap_join() makes it
  * canonical. */
 void portmap_append(struct portmap *map, uint32_t first, uint32_t last, enum action action);

@@ -20,7 +20,8 @@ struct policy_request {
 struct request_decision {
     /* REASON_MALFORMED: the verdict depends on which way the server reads the path. */
     struct policy_decision decision;
-    const char *why; /* a static text, where the reason and the rule do not tell the cause */
+    const char *why;  /* a static text, where the reason and the rule do not tell the cause */
+    bool is_in_doubt; /* a denial, a cap or a zone might apply, so no further allow would help */
 
     /* Of the request rules that allow it. The kernel applies those of every other rule. */
     uint64_t zone; /* 0 for none, and perhaps ZONE_CONFLICT */

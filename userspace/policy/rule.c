@@ -96,7 +96,7 @@ static int add_attached(struct scanner *scanner, const char *at,
 
         return scanner_fail(
             scanner, attached->path,
-            "a rule cannot have a URL's path, since it covers the whole host; remove the path if you mean all of %s",
+            "only an https:// or http:// URL can have a path; remove the path if you mean all of %s",
             host);
     }
     if (attached->list)
@@ -122,6 +122,10 @@ static int fail_unknown(struct scanner *scanner, const struct word *word)
         return scanner_fail(
             scanner, word->at, "write the protocol, a space and the ports: '%s %.*s'",
             strstr(text, "tcp") ? "tcp" : "udp", (int)strspn(ports, "0123456789,-"), ports);
+    if (strcmp(text, "exact") == 0)
+        return scanner_fail(
+            scanner, word->at,
+            "'exact' is for a URL, like 'allow GET https://example.com/a?b=1 exact'");
     if (strchr(text, '.') || strstr(text, "::") || *text == '@' || rule_verb(text))
         return scanner_fail(scanner, word->at,
                             "a rule has one destination; start a new line for '%.300s'", text);
@@ -166,7 +170,7 @@ static char *put_destination(char *out, const struct rule *rule)
 
     if (rule->kind == RULE_PREFIX)
         return stpcpy(out, prefix_format(&rule->prefix).text);
-    if (rule->kind != RULE_NAME)
+    if (!rule->name)
         return stpcpy(out, syntax_class_name(rule->kind));
     return stpcpy(stpcpy(out, *rule->name ? scopes[rule->scope] : "*"), rule->name);
 }
@@ -179,7 +183,20 @@ char *rule_destination(const struct rule *rule)
     return xstrdup(text);
 }
 
-void rule_format(struct rule *rule)
+static void format_request(struct rule *rule)
+{
+    char host[DESTINATION_SIZE], options[OPTIONS_TEXT_SIZE];
+
+    put_destination(host, rule);
+    options_format(rule, options);
+
+    AUTO_FREE char *request = request_pattern_format(rule->request, host);
+
+    free(rule->text);
+    rule->text = xasprintf("%s %s%s", verbs[rule->action], request, options);
+}
+
+static void format_plain(struct rule *rule)
 {
     char head[sizeof("allow ") + DESTINATION_SIZE], tail[OPTIONS_TEXT_SIZE];
     AUTO_FREE char *ports = syntax_format_ports(&rule->ports);
@@ -188,6 +205,11 @@ void rule_format(struct rule *rule)
     options_format(rule, tail);
     rule->text = xreallocarray(rule->text, strlen(head) + strlen(ports) + strlen(tail) + 1, 1);
     stpcpy(stpcpy(stpcpy(rule->text, head), ports), tail);
+}
+
+void rule_format(struct rule *rule)
+{
+    (rule->request ? format_request : format_plain)(rule);
 }
 
 static bool has_tcp(const struct rule *rule)
@@ -232,12 +254,12 @@ void rule_expect_wire(struct rule *rule, enum wire wire)
         rule->flags |= RULE_FLAG_OPAQUE;
 }
 
-int rule_parse(struct scanner *scanner, enum action action, struct rule *rule)
+static int parse_plain(struct scanner *scanner, struct rule *rule)
 {
+    const enum action action = rule->action;
     const char *at = scanner->next;
     struct attached_ports attached;
 
-    rule->action = action;
     if (syntax_destination(scanner, rule, &attached) < 0 ||
         add_attached(scanner, at, &attached, rule) < 0)
         return -EINVAL;
@@ -263,8 +285,62 @@ int rule_parse(struct scanner *scanner, enum action action, struct rule *rule)
         return scanner_fail(
             scanner, at,
             "the name is checked on TCP alone; remove 'tls' or 'http', or add TCP ports");
+    return 0;
+}
+
+int rule_parse(struct scanner *scanner, enum action action, struct rule *rule)
+{
+    rule->action = action;
+    if ((syntax_at_request(scanner) ? syntax_request : parse_plain)(scanner, rule) < 0)
+        return -EINVAL;
     rule_format(rule);
     return 0;
+}
+
+int rule_parse_name_statement(struct scanner *scanner, enum rule_kind kind, struct rule *rule)
+{
+    const char *keyword = kind == RULE_QUIET ? "quiet" : "inspect";
+    const char *example = kind == RULE_QUIET ? "telemetry.example.com" : "api.example.com";
+    struct attached_ports attached;
+
+    if (scanner_at_end(scanner))
+        return scanner_fail(scanner, scanner->next, "'%s' needs a name, like '%s %s'", keyword,
+                            keyword, example);
+
+    const char *at = scanner->next;
+
+    if (syntax_destination(scanner, rule, &attached) < 0)
+        return -EINVAL;
+    if (rule->kind != RULE_NAME || attached.list || attached.implied || attached.protocol ||
+        attached.path)
+        return scanner_fail(scanner, at,
+                            "'%s' takes a name, and no address, port or URL; write it like '%s %s'",
+                            keyword, keyword, example);
+    if (!scanner_at_end(scanner))
+        return scanner_fail(
+            scanner, scanner->next,
+            "'%s' takes one name, with no ports or options; start a new line for another name",
+            keyword);
+
+    AUTO_FREE char *name = rule_destination(rule);
+
+    rule->kind = kind;
+    rule->text = xasprintf("%s %s", keyword, name);
+    return 0;
+}
+
+struct rule rule_as_name_rule(const struct rule *rule, struct port_span *span)
+{
+    const uint32_t point = PORT_POINT(IPPROTO_TCP, rule->request->port);
+    struct rule implied = *rule;
+
+    *span = (struct port_span){.first = point, .last = point, .action = rule->action};
+    implied.kind = RULE_NAME;
+    implied.request = NULL;
+    implied.ports = (struct portmap){span, 1};
+    implied.flags &= ~RULE_FLAG_UPLOAD;
+    implied.flags |= RULE_FLAG_IMPLIED | (rule->request->is_tls ? RULE_FLAG_TLS : RULE_FLAG_HTTP);
+    return implied;
 }
 
 struct rule rule_copy(const struct rule *rule)
@@ -275,6 +351,7 @@ struct rule rule_copy(const struct rule *rule)
     copy.text = xstrdup(rule->text);
     copy.name = rule->name ? xstrdup(rule->name) : NULL;
     copy.zone = rule->zone ? xstrdup(rule->zone) : NULL;
+    copy.request = rule->request ? request_pattern_copy(rule->request, NULL) : NULL;
     copy.ports = (struct portmap){0};
     portmap_append_all(&copy.ports, &rule->ports);
     return copy;
@@ -285,6 +362,7 @@ void rule_clear(struct rule *rule)
     free(rule->text);
     free(rule->name);
     free(rule->zone);
+    free(rule->request);
     portmap_clear(&rule->ports);
     *rule = (struct rule){0};
 }
@@ -303,7 +381,7 @@ bool rule_same_destination(const struct rule *a, const struct rule *b)
 
 bool rule_is_plain_name(const struct rule *rule)
 {
-    return rule->kind == RULE_NAME && rule->scope == SCOPE_SELF && !strpbrk(rule->name, "*?");
+    return rule->name && rule->scope == SCOPE_SELF && !strpbrk(rule->name, "*?");
 }
 
 bool rule_covers_names(const struct rule *wider, const struct rule *rule)
@@ -321,7 +399,7 @@ bool rule_covers_names(const struct rule *wider, const struct rule *rule)
 
 bool rule_spells_name(const struct rule *rule, const char *name)
 {
-    return rule->kind == RULE_NAME && rule->scope & SCOPE_SELF && strcmp(rule->name, name) == 0 &&
+    return rule->name && rule->scope & SCOPE_SELF && strcmp(rule->name, name) == 0 &&
            !strpbrk(name, "*?");
 }
 

@@ -4,6 +4,7 @@
 #include "policy/conditions.h"
 #include "policy/portmap.h"
 #include "policy/prefix.h"
+#include "policy/request_pattern.h"
 #include "policy/scanner.h"
 
 enum rule_kind {
@@ -14,6 +15,8 @@ enum rule_kind {
     RULE_NAME,
     RULE_INBOUND, /* allows the peers in a prefix, or denies every peer */
     RULE_QUIET,   /* has a name and a scope, and no action */
+    RULE_INSPECT, /* the same */
+    RULE_REQUEST, /* has a name, a scope and `request`, and no ports */
 };
 
 #define RULE_CLASS_COUNT (RULE_PRIVATE + 1)
@@ -33,6 +36,8 @@ enum rule_flag {
     RULE_FLAG_SHARED = 1 << 5,
     RULE_FLAG_ZONE = 1 << 6,
     RULE_FLAG_ZONELESS = 1 << 7, /* a grant from before the policy had zones */
+    RULE_FLAG_READ = 1 << 8,     /* of a `use` */
+    RULE_FLAG_IMPLIED = 1 << 9,  /* see rule_as_name_rule() */
     RULE_FLAGS_WIRE = RULE_FLAG_TLS | RULE_FLAG_HTTP | RULE_FLAG_OPAQUE,
 };
 
@@ -51,7 +56,9 @@ struct rule {
     uint32_t source;   /* an index into the policy's sources */
     uint32_t line;
     uint32_t column;
-    struct rule_group *group; /* of a sealed policy, if this rule is the first of one */
+    uint32_t implied_by;             /* in a site_index, the number of a request rule */
+    struct request_pattern *request; /* or NULL */
+    struct rule_group *group;        /* of a sealed policy, if this rule is the first of one */
 };
 
 /* ACTION_NONE if `word` starts no rule. */
@@ -59,6 +66,10 @@ enum action rule_verb(const char *word);
 
 /* Parses what follows the verb into a zeroed rule. The caller clears it, also on failure. */
 int rule_parse(struct scanner *scanner, enum action action, struct rule *rule);
+
+/* The same for what follows `quiet` or `inspect`. */
+int rule_parse_name_statement(struct scanner *scanner, enum rule_kind kind, struct rule *rule);
+
 struct rule rule_copy(const struct rule *rule);
 void rule_clear(struct rule *rule);
 
@@ -68,6 +79,13 @@ void rule_expect_wire(struct rule *rule, enum wire wire);
 
 /* Makes `text` again, after a change. */
 void rule_format(struct rule *rule);
+
+/*
+ * What a request rule says of its host's lookup and port: a name rule with its scheme's name check
+ * and no cap, whose zone bears on the lookup alone. It borrows from `rule`, and keeps its port in
+ * `span`.
+ */
+struct rule rule_as_name_rule(const struct rule *rule, struct port_span *span);
 
 /* Whether it is `ask *`, which covers only what no other rule does. */
 bool rule_is_fallback(const struct rule *rule);

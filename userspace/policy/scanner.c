@@ -37,7 +37,7 @@ const char *scanner_word_end(const char *text)
     }
 }
 
-static int check_characters(struct scanner *scanner, const char *text, const char *end)
+int scanner_check_characters(struct scanner *scanner, const char *text, const char *end)
 {
     while (text < end) {
         const unsigned char byte = (unsigned char)*text;
@@ -63,7 +63,7 @@ int scanner_word(struct scanner *scanner, struct word *word)
     if (length >= sizeof(word->text))
         return scanner_fail(scanner, word->at,
                             "this word is too long; a name has at most 253 characters");
-    if (check_characters(scanner, word->at, end) < 0)
+    if (scanner_check_characters(scanner, word->at, end) < 0)
         return -EINVAL;
     for (size_t i = 0; i < length; i++) {
         const char c = word->at[i];

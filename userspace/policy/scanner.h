@@ -28,6 +28,9 @@ bool scanner_at_end(struct scanner *scanner);
 /* The end of the word that starts at `text`. */
 const char *scanner_word_end(const char *text);
 
+/* Fails at a control character, or a byte that is not UTF-8. */
+int scanner_check_characters(struct scanner *scanner, const char *text, const char *end);
+
 /* Reads the next word, which is empty at the end of the line. */
 int scanner_word(struct scanner *scanner, struct word *word);
 

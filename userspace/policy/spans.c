@@ -36,7 +36,8 @@ struct cap spans_cap(const struct rule *rule)
 
     AUTO_FREE char *destination = rule_destination(rule);
     AUTO_FREE char *ports = syntax_format_ports(&rule->ports);
-    AUTO_FREE char *identity = xasprintf("%s%s", destination, ports);
+    AUTO_FREE char *identity = rule->request ? request_pattern_format(rule->request, destination)
+                                             : xasprintf("%s%s", destination, ports);
 
     return (struct cap){id_of(identity), rule->upload};
 }
@@ -66,6 +67,26 @@ static size_t name_checks(const struct rule *rule, struct name_check checks[3])
     return 1;
 }
 
+bool spans_admit(const struct rule *rule, uint32_t point, enum wire wire)
+{
+    struct name_check checks[3];
+    const size_t count = name_checks(rule, checks);
+
+    for (const struct name_check *check = checks; check < checks + count; check++)
+        if (check->first <= point && point <= check->last)
+            return (wire == WIRE_TLS && check->tls) || (wire == WIRE_HTTP && check->http);
+    return true;
+}
+
+bool spans_check_http(const struct rule *rule)
+{
+    if (rule->kind != RULE_NAME || rule->action == ACTION_DENY)
+        return false;
+    if (rule->flags & RULE_FLAGS_WIRE)
+        return rule->flags & RULE_FLAG_HTTP;
+    return portmap_find(&rule->ports, TCP_FIRST + HTTP_PORT);
+}
+
 static void append_part(struct portmap *map, struct port_span span, uint32_t first, uint32_t last,
                         const struct name_check *check)
 {
@@ -93,7 +114,7 @@ void spans_append(const struct rule *rule, struct portmap *map)
     struct port_span span = {
         .action = rule->action,
         .conditions = {.until_ns = {until_ns, until_ns, until_ns},
-                       .zone = spans_zone(rule),
+                       .zone = rule->flags & RULE_FLAG_IMPLIED ? 0 : spans_zone(rule),
                        .caps = {spans_cap(rule)}},
     };
 

@@ -5,32 +5,53 @@
 #include "base/alloc.h"
 #include "policy/inbound.h"
 #include "policy/options.h"
-#include "policy/quiet.h"
+#include "policy/read_only.h"
 #include "policy/text.h"
 
-/* With ACTION_NONE, it is a `quiet`. */
-static int read_rule(struct input *input, enum action action)
+/* Gives the rule its place, if the policy has room for it. */
+static int start_rule(struct input *input, struct rule *rule)
 {
     struct scanner *scanner = &input->scanner;
-    struct policy *policy = input->policy;
-    CLEANUP(rule_clear) struct rule rule = {.source = input->source, .line = input->line_number};
 
     scanner_at_end(scanner);
-    if (policy->rule_count == POLICY_MAX_RULES) {
+    if (input->policy->rule_count >= POLICY_MAX_RULES) {
         input->is_full = true;
         return scanner_fail(
             scanner, input->line,
             "the policy has more rules than the limit of 1,000,000; merge some into prefixes or wildcards");
     }
-    rule.column =
+    rule->source = input->source;
+    rule->line = input->line_number;
+    rule->column =
         (uint32_t)policy_text_width(input->line, (size_t)(scanner->next - input->line)) + 1;
-    if ((action ? rule_parse(scanner, action, &rule) : quiet_parse(scanner, &rule)) < 0)
+    return 0;
+}
+
+static int read_rule(struct input *input, enum action action)
+{
+    struct policy *policy = input->policy;
+    CLEANUP(rule_clear) struct rule rule = {0};
+
+    if (start_rule(input, &rule) < 0 || rule_parse(&input->scanner, action, &rule) < 0)
         return -EINVAL;
-    if (input->used_with && (action == ACTION_ALLOW || action == ACTION_ASK)) {
+    if (input->used_with && action != ACTION_DENY) {
         options_inherit(&rule, input->used_with);
         rule_format(&rule);
     }
-    APPEND(policy->rules, policy->rule_count, TAKE(rule, (struct rule){0}));
+    if (input->used_with && input->used_with->flags & RULE_FLAG_READ && action == ACTION_ALLOW)
+        read_only_add(policy, &rule);
+    else
+        APPEND(policy->rules, policy->rule_count, TAKE(rule, (struct rule){0}));
+    return 0;
+}
+
+static int read_name_statement(struct input *input, enum rule_kind kind)
+{
+    CLEANUP(rule_clear) struct rule rule = {0};
+
+    if (start_rule(input, &rule) < 0 || rule_parse_name_statement(&input->scanner, kind, &rule) < 0)
+        return -EINVAL;
+    APPEND(input->policy->rules, input->policy->rule_count, TAKE(rule, (struct rule){0}));
     return 0;
 }
 
@@ -74,16 +95,18 @@ static int add_preset(struct scanner *scanner, const struct word *word,
 static int read_use_options(struct scanner *scanner, struct word *word, struct rule *options)
 {
     while (*word->text) {
-        if (!options_has(word->text))
+        if (strcmp(word->text, "read") == 0)
+            options->flags |= RULE_FLAG_READ;
+        else if (!options_has(word->text))
             return scanner_fail(
                 scanner, word->at,
                 "the presets come before the options, like 'use pypi github private'");
-        if (options_parse(scanner, word, options) < 0)
+        else if (options_parse(scanner, word, options) < 0)
             return -EINVAL;
         if (options->flags & RULE_FLAGS_WIRE)
             return scanner_fail(
                 scanner, word->at,
-                "'%s' is for one rule; 'use' takes 'private', 'upload SIZE', 'zone NAME' and 'shared'",
+                "'%s' is for one rule; 'use' takes 'read', 'private', 'upload SIZE', 'zone NAME' and 'shared'",
                 word->text);
         if (scanner_word(scanner, word) < 0)
             return -EINVAL;
@@ -95,7 +118,8 @@ static int read_use_options(struct scanner *scanner, struct word *word, struct r
 static bool starts_use_options(const char *word, const struct references *references)
 {
     return strcmp(word, "zone") == 0 || strcmp(word, "shared") == 0 ||
-           (references->count && (strcmp(word, "private") == 0 || strcmp(word, "upload") == 0));
+           (references->count && (strcmp(word, "private") == 0 || strcmp(word, "upload") == 0 ||
+                                  strcmp(word, "read") == 0));
 }
 
 static int read_use(struct scanner *scanner, struct references *references)
@@ -192,6 +216,7 @@ static const struct statement {
     {"ask", " prompt confirm "},
     {"inbound", " ingress "},
     {"quiet", " silence mute ignore "},
+    {"inspect", " intercept decrypt "},
     {"version", ""},
 };
 
@@ -227,7 +252,7 @@ static int fail_unknown(struct scanner *scanner, const struct word *word)
             text);
     return scanner_fail(
         scanner, word->at,
-        "unknown keyword '%.40s'; a line starts with allow, deny, ask, quiet, inbound, use or include, and 'egressctl import' converts other formats",
+        "unknown keyword '%.40s'; a line starts with allow, deny, ask, quiet, inspect, inbound, use or include, and 'egressctl import' converts other formats",
         text);
 }
 
@@ -240,8 +265,12 @@ int statement_read(struct input *input, struct references *references)
         return 0;
     if (scanner_word(scanner, &word) < 0)
         return -EINVAL;
-    if (rule_verb(word.text) != ACTION_NONE || strcmp(word.text, "quiet") == 0)
+    if (rule_verb(word.text) != ACTION_NONE)
         return read_rule(input, rule_verb(word.text));
+    if (strcmp(word.text, "quiet") == 0)
+        return read_name_statement(input, RULE_QUIET);
+    if (strcmp(word.text, "inspect") == 0)
+        return read_name_statement(input, RULE_INSPECT);
     if (strcmp(word.text, "use") == 0)
         return read_use(scanner, references);
     if (strcmp(word.text, "include") == 0)
@@ -255,13 +284,15 @@ int statement_read(struct input *input, struct references *references)
 
 int statement_read_option(struct input *input)
 {
-    const char *verb = policy_verb(input->option);
+    const char *verb = input->is_inspect_option ? "inspect" : policy_verb(input->option);
     struct scanner *scanner = &input->scanner;
     const char *line_break = strpbrk(input->line, "\r\n");
     struct word word;
 
     if (line_break)
         return scanner_fail(scanner, line_break, "--%s takes one rule; repeat it for each", verb);
+    if (input->is_inspect_option)
+        return read_name_statement(input, RULE_INSPECT);
     if (scanner_word(scanner, &word) == 0 && rule_verb(word.text) != ACTION_NONE)
         return scanner_fail(
             scanner, word.at,

@@ -38,3 +38,23 @@ void syntax_add_protocol(struct rule *rule, uint8_t protocol);
 
 /* " tcp 22,443 icmp", or "" for everything. The caller frees it. */
 char *syntax_format_ports(const struct portmap *ports);
+
+/* A URL's parts after its host. */
+struct url {
+    bool is_tls;
+    uint16_t port;
+    const char *path; /* in the line, with its query */
+    size_t length;
+};
+
+/* Whether the word starts with https://, http://, wss:// or ws://. */
+bool syntax_is_http_url(const char *word);
+
+/* Reads such a word, of any length, into the rule's kind and its name or prefix. */
+int syntax_url(struct scanner *scanner, struct rule *rule, struct url *url);
+
+/* Whether what comes next is meant as a request rule, be it valid or not. */
+bool syntax_at_request(struct scanner *scanner);
+
+/* Reads the rest of the line into a rule that has its action. */
+int syntax_request(struct scanner *scanner, struct rule *rule);

@@ -127,8 +127,8 @@ static int parse_host(struct scanner *scanner, const char *at, const char *host,
     if (host[length])
         return scanner_fail(
             scanner, at + length,
-            "a rule cannot have a path, since it covers the whole host; write %.*s if that is what you want",
-            length, host);
+            "a path needs a URL; put https:// before it, or write %.*s for the whole host", length,
+            host);
     return syntax_name(scanner, at, host, rule);
 }
 

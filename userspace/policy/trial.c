@@ -1,5 +1,7 @@
 #include "policy/trial.h"
 
+#include "base/alloc.h"
+#include "base/dns_name.h"
 #include "policy/decide.h"
 #include "policy/group.h"
 #include "policy/spans.h"
@@ -126,4 +128,63 @@ bool trial_passes_as_is(const struct policy *policy, const struct attempt *attem
                   !policy_name_is_in_zone(policy, name, attempt->zone))))
         return false;
     return !try_under_ceilings(policy, attempt, point, span).obstacle;
+}
+
+void trial_choose_zone(const struct policy *policy, const struct attempt *attempt,
+                       const struct rule *like, struct rule *rule)
+{
+    const char *zone = attempt->zone ? policy_zone_name(policy, attempt->zone) : NULL;
+
+    if (!policy->zone_count)
+        return;
+    if (!attempt->zone && like)
+        zone = like->zone;
+    rule->flags |= zone ? RULE_FLAG_ZONE : RULE_FLAG_SHARED;
+    rule->zone = zone ? xstrdup(zone) : NULL;
+}
+
+const struct rule *trial_lookup_rule(const struct policy *policy, const char *name)
+{
+    size_t number = decide_lookup(policy, name).rule;
+
+    if (number == POLICY_NO_RULE)
+        return NULL;
+
+    const struct policy *part = policy_part_with(policy, &number);
+
+    return part->rules[number].action == ACTION_DENY ? NULL : &part->rules[number];
+}
+
+static bool is_likely_private(const struct policy *policy, const char *name)
+{
+    for (const struct policy *part = policy; part; part = part->ceiling) {
+        const struct rule *rule = trial_lookup_rule(part, name);
+
+        if (rule && rule->flags & RULE_FLAG_PRIVATE && rule_is_plain_name(rule))
+            return true;
+    }
+    return dns_name_is_site_local(name);
+}
+
+struct rule trial_name_rule(const struct policy *policy, const struct attempt *attempt)
+{
+    const struct policy_target *target = &attempt->target;
+    const struct rule *like = trial_lookup_rule(policy, target->name);
+    struct rule rule = {.action = ACTION_ALLOW,
+                        .kind = RULE_NAME,
+                        .name = xstrdup(target->name),
+                        .scope = SCOPE_SELF};
+
+    if (target->address
+            ? !target->in_hosts && policy_guard(target->address, target->is_host) != ADDRESS_PUBLIC
+            : is_likely_private(policy, target->name))
+        rule.flags |= RULE_FLAG_PRIVATE;
+
+    /* A name that has a cap must not lose it at a new port or address. */
+    if (like && like->flags & RULE_FLAG_UPLOAD) {
+        rule.flags |= RULE_FLAG_UPLOAD;
+        rule.upload = like->upload;
+    }
+    trial_choose_zone(policy, attempt, like, &rule);
+    return rule;
 }

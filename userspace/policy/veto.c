@@ -189,7 +189,10 @@ static void keep_within(const struct subject *subject, const struct policy *ceil
     bool lacks_lookup = subject->rule->kind == RULE_NAME;
 
     for (size_t i = 0; i < ceiling->rule_count; i++) {
-        const struct rule *rule = &ceiling->rules[i];
+        const struct rule *given = &ceiling->rules[i];
+        struct port_span span;
+        const struct rule named = given->request ? rule_as_name_rule(given, &span) : *given;
+        const struct rule *rule = &named;
 
         if (rule->action != ACTION_ALLOW || !may_meet(subject, rule))
             continue;
@@ -206,8 +209,11 @@ static void keep_within(const struct subject *subject, const struct policy *ceil
         *open = portmap_limit(&before, &limit);
 }
 
-struct veto veto_find(struct veto_search *search, const struct rule *rule, bool is_local)
+struct veto veto_find(struct veto_search *search, const struct rule *given, bool is_local)
 {
+    struct port_span span;
+    const struct rule named = given->request ? rule_as_name_rule(given, &span) : *given;
+    const struct rule *rule = &named;
     const struct subject subject = subject_of(search, rule, is_local);
     CLEANUP(portmap_clear) struct portmap open = {0};
     struct rule approved = *rule;

@@ -109,6 +109,8 @@ static bool is_about_destinations(const struct rule *rule)
 
 static bool adding_widens(const struct policy *before, const struct rule *rule, size_t *tries)
 {
+    if (rule->request)
+        return rule->action == ACTION_ALLOW;
     if (rule->kind == RULE_INBOUND)
         return rule->action == ACTION_ALLOW && !prefix_set_find(&before->peers, &rule->prefix);
     return is_about_destinations(rule) && rule->action == ACTION_ALLOW &&
@@ -117,6 +119,8 @@ static bool adding_widens(const struct policy *before, const struct rule *rule, 
 
 static bool removing_widens(const struct policy *after, const struct rule *rule, size_t *tries)
 {
+    if (rule->request || rule->kind == RULE_INSPECT)
+        return true;
     if (rule->kind == RULE_INBOUND)
         return rule->action == ACTION_DENY || after->inbound.count == 0;
     if (!is_about_destinations(rule) || rule_is_fallback(rule))

@@ -7,8 +7,8 @@
 
 bool zones_leave_out(const struct rule *rule)
 {
-    return rule->action != ACTION_DENY && rule->kind != RULE_INBOUND && rule->kind != RULE_QUIET &&
-           !(rule->flags & (RULE_FLAG_ZONE | RULE_FLAG_SHARED));
+    return rule->action != ACTION_NONE && rule->action != ACTION_DENY &&
+           rule->kind != RULE_INBOUND && !(rule->flags & (RULE_FLAG_ZONE | RULE_FLAG_SHARED));
 }
 
 static bool zones_are_used(const struct policy *policy)

@@ -1,0 +1,110 @@
+/* Which connections the relay must read. */
+#include "policy/group.h"
+#include "policy/internal.h"
+#include "policy/request.h"
+#include "policy/spans.h"
+
+/* The TCP ports that name rules open, by whether a connection must show the name. */
+struct name_ports {
+    struct portmap checked, opaque;
+};
+
+static void name_ports_clear(struct name_ports *ports)
+{
+    portmap_clear(&ports->checked);
+    portmap_clear(&ports->opaque);
+}
+
+static void sort_ports(const struct rule *rule, void *context)
+{
+    struct name_ports *ports = context;
+    CLEANUP(portmap_clear) struct portmap own = {0};
+
+    if (rule->action == ACTION_DENY)
+        return;
+    if (!rule->group)
+        spans_append(rule, &own);
+
+    const struct portmap *spans = rule->group ? &rule->group->ports : &own;
+
+    for (size_t i = 0; i < spans->count; i++) {
+        const struct port_span *span = &spans->spans[i];
+
+        portmap_append(span->conditions.until_ns[FORM_ANY] ? &ports->opaque : &ports->checked,
+                       span->first, span->last,
+                       span->conditions.until_ns[FORM_ANY] ? ACTION_DENY : ACTION_ALLOW);
+    }
+}
+
+/* `closed` has only denials. */
+static void append_less(struct portmap *into, struct portmap *open, struct portmap *closed)
+{
+    portmap_join(open);
+    portmap_join(closed);
+
+    CLEANUP(portmap_clear) struct portmap rest = portmap_less_restricted(open, closed);
+
+    portmap_append_all(into, &rest);
+}
+
+/* Where a ceiling checks the name, the policy's `opaque` does not count, and so the other way. */
+static void append_inspected(const struct policy *policy, const char *name, struct portmap *into)
+{
+    static const uint16_t usual_ports[] = {HTTP_PORT, HTTPS_PORT, HTTPS_ALT_PORT};
+    CLEANUP(name_ports_clear) struct name_ports usual = {0};
+
+    for (const struct policy *part = policy; part; part = part->ceiling) {
+        CLEANUP(name_ports_clear) struct name_ports own = {0};
+
+        name_index_visit(&part->names, part->grants ? &part->grants->names : NULL, name, sort_ports,
+                         &own);
+        append_less(into, &own.checked, &own.opaque);
+        portmap_append_all(&usual.opaque, &own.opaque);
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(usual_ports); i++)
+        portmap_append(&usual.checked, TCP_FIRST + usual_ports[i], TCP_FIRST + usual_ports[i],
+                       ACTION_ALLOW);
+    append_less(into, &usual.checked, &usual.opaque);
+}
+
+static void note_found(const struct rule *rule, void *is_found)
+{
+    (void)rule;
+    *(bool *)is_found = true;
+}
+
+struct portmap policy_inspected_ports(const struct policy *policy,
+                                      const struct policy_target *target)
+{
+    struct portmap ports = {0};
+    bool has_inspect = false;
+
+    for (const struct policy *part = policy; part && target->name;
+         part = policy_next_part(policy, part)) {
+        sites_append_ports(&part->sites, target->name, false, &ports);
+        name_index_visit(&part->inspected, NULL, target->name, note_found, &has_inspect);
+    }
+    if (has_inspect)
+        append_inspected(policy, target->name, &ports);
+    portmap_join(&ports);
+    return ports;
+}
+
+bool policy_inspects(const struct policy *policy, const struct policy_target *target, uint16_t port)
+{
+    CLEANUP(portmap_clear) struct portmap ports = policy_inspected_ports(policy, target);
+
+    return portmap_find(&ports, PORT_POINT(IPPROTO_TCP, port));
+}
+
+struct policy_relay_needs policy_relay_needs(const struct policy *policy)
+{
+    struct policy_relay_needs needs = {0};
+
+    for (const struct policy *part = policy; part; part = policy_next_part(policy, part)) {
+        needs.checks_http |= part->needs.checks_http;
+        needs.inspects |= part->needs.inspects;
+        needs.decrypts |= part->needs.decrypts;
+    }
+    return needs;
+}

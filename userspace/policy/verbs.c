@@ -1,0 +1,205 @@
+#include "policy/verbs.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "base/cleanup.h"
+#include "policy/text.h"
+
+#define MAX_VERBS 32
+#define VERB_SIZE 40
+
+/* Each list ends in NULL. */
+static const char *const classes[] = {"read", "write", NULL};
+static const char *const reserved[] = {"fetch", "push", "query", "call", NULL};
+static const char *const catch_alls[] = {"any", "all", "*", NULL};
+static const char *const reading_methods[] = {"GET", "HEAD", "OPTIONS", NULL};
+static const char *const usual_methods[] = {"GET",    "HEAD",  "OPTIONS", "POST",    "PUT",
+                                            "DELETE", "PATCH", "TRACE",   "CONNECT", NULL};
+
+/* A part of a longer text. */
+struct verb {
+    const char *at;
+    size_t length;
+};
+
+static bool equals(struct verb verb, const char *text)
+{
+    return strncmp(text, verb.at, verb.length) == 0 && !text[verb.length];
+}
+
+static bool equals_in_any_case(struct verb verb, const char *text)
+{
+    return strncasecmp(text, verb.at, verb.length) == 0 && !text[verb.length];
+}
+
+static const char *find(const char *const *list, struct verb verb)
+{
+    while (*list && !equals_in_any_case(verb, *list))
+        list++;
+    return *list;
+}
+
+static struct verb verb_in_line(const char *at)
+{
+    const size_t word = (size_t)(scanner_word_end(at) - at);
+    const char *comma = memchr(at, ',', word);
+
+    return (struct verb){at, comma ? (size_t)(comma - at) : word};
+}
+
+bool verbs_start(const char *text)
+{
+    const struct verb verb = verb_in_line(text);
+
+    return find(classes, verb) || find(reserved, verb) || find(usual_methods, verb);
+}
+
+static int fail_unknown(struct scanner *scanner, struct verb verb, const char *text)
+{
+    const char *const *const lists[] = {classes, usual_methods};
+
+    for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
+        for (const char *const *known = lists[i]; *known; known++)
+            if (policy_text_resembles(text, *known))
+                return scanner_fail(scanner, verb.at, "unknown verb '%s'; did you mean '%s'?", text,
+                                    *known);
+    return scanner_fail(
+        scanner, verb.at,
+        "unknown verb '%s'; write 'read', 'write', or an HTTP method in capitals, like GET,POST",
+        text);
+}
+
+/* An unusual method must be in capitals, so that a mistyped word does not become one. */
+static int take_verb(struct scanner *scanner, char text[VERB_SIZE])
+{
+    scanner_at_end(scanner);
+
+    const struct verb verb = verb_in_line(scanner->next);
+    const char *known = find(classes, verb) ?: find(usual_methods, verb);
+
+    if (!verb.length || memmem(verb.at, verb.length, "://", 3))
+        return scanner_fail(scanner, verb.at, "a verb is missing here; remove the extra comma");
+    if (find(reserved, verb))
+        return scanner_fail(
+            scanner, verb.at,
+            "this egressctl does not have the verb '%s' yet; write 'read', 'write' or HTTP methods",
+            find(reserved, verb));
+    if (find(catch_alls, verb))
+        return scanner_fail(scanner, verb.at, "for every method, leave the verb out");
+    snprintf(text, VERB_SIZE, "%.*s", (int)verb.length, known ?: verb.at);
+    if (!known && strspn(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.!$%&'+^`|~") != verb.length)
+        return fail_unknown(scanner, verb, text);
+    scanner->next += verb.length;
+    return 0;
+}
+
+static bool take_comma(struct scanner *scanner)
+{
+    if (scanner_at_end(scanner) || *scanner->next != ',')
+        return false;
+    scanner->next++;
+    return true;
+}
+
+static int compare_verbs(const void *a, const void *b)
+{
+    return strcmp(a, b);
+}
+
+int verbs_parse(struct scanner *scanner, char verbs[VERBS_SIZE])
+{
+    char all[MAX_VERBS][VERB_SIZE], *out = verbs;
+    const char *at = scanner->next;
+    size_t count = 0, size = 0;
+
+    do {
+        if (count < MAX_VERBS && take_verb(scanner, all[count]) < 0)
+            return -EINVAL;
+        if (count == MAX_VERBS || (size += strlen(all[count++]) + 1) > VERBS_SIZE)
+            return scanner_fail(scanner, at, "this list of verbs is too long; write two rules");
+    } while (take_comma(scanner));
+    qsort(all, count, sizeof(*all), compare_verbs);
+    for (size_t i = 0; i < count; i++)
+        if (i == 0 || strcmp(all[i - 1], all[i]) != 0)
+            out = stpcpy(stpcpy(out, i ? "," : ""), all[i]);
+    return 0;
+}
+
+bool verbs_is_read(const char *method, bool is_bare)
+{
+    for (const char *const *known = reading_methods; is_bare && *known; known++)
+        if (strcmp(method, *known) == 0)
+            return true;
+    return false;
+}
+
+static bool verb_matches(struct verb verb, enum verbs_use use, const struct method *method)
+{
+    if (equals(verb, "write"))
+        return !method->is_read;
+    /* A body, or a method in small letters, does not keep a server from sending the page. */
+    if (equals(verb, "read"))
+        return method->is_read ||
+               (use == VERBS_DENY &&
+                (method->is_any ||
+                 find(reading_methods, (struct verb){method->name, strlen(method->name)})));
+    if (use == VERBS_ALLOW)
+        return !method->is_any && equals(verb, method->name);
+    return method->is_any || equals_in_any_case(verb, method->name) ||
+           (use == VERBS_DENY && equals(verb, "GET") && strcasecmp(method->name, "HEAD") == 0);
+}
+
+static struct verb next_verb(const char **verbs)
+{
+    const struct verb verb = {*verbs, (size_t)(strchrnul(*verbs, ',') - *verbs)};
+
+    *verbs += verb.length + (verb.at[verb.length] == ',');
+    return verb;
+}
+
+bool verbs_match(const char *verbs, enum verbs_use use, const struct method *method)
+{
+    bool matches = !*verbs;
+
+    while (*verbs && !matches)
+        matches = verb_matches(next_verb(&verbs), use, method);
+    return matches;
+}
+
+/* Whether some request matches `verbs`, and matches `other` or not, as `wanted` says. */
+static bool has_example(const char *verbs, enum verbs_use use, const char *other,
+                        enum verbs_use other_use, bool wanted)
+{
+    /* "?" stands for the methods that neither list names. */
+    const char *const lists[] = {"GET,HEAD,OPTIONS,?", verbs, other};
+    char name[VERB_SIZE];
+
+    for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
+        for (const char *rest = lists[i]; *rest;) {
+            const struct verb verb = next_verb(&rest);
+
+            snprintf(name, sizeof(name), "%.*s", (int)verb.length, verb.at);
+
+            const struct method examples[] = {{name, verbs_is_read(name, true), false},
+                                              {name, false, false},
+                                              {name, false, true}};
+
+            for (size_t k = 0; k < ARRAY_SIZE(examples); k++)
+                if (verbs_match(verbs, use, &examples[k]) &&
+                    verbs_match(other, other_use, &examples[k]) == wanted)
+                    return true;
+        }
+    }
+    return false;
+}
+
+bool verbs_cover(const char *wider, enum verbs_use wider_use, const char *verbs, enum verbs_use use)
+{
+    return !has_example(verbs, use, wider, wider_use, false);
+}
+
+bool verbs_meet(const char *a, const char *b)
+{
+    return has_example(a, VERBS_ALLOW, b, VERBS_ALLOW, true);
+}
