@@ -13,9 +13,10 @@
 #include "cli/sandbox_options.h"
 #include "events/text.h"
 #include "platform/docker/container.h"
-#include "platform/oci/call.h"
+#include "platform/oci/authority.h"
 #include "platform/oci/oci.h"
 #include "policy/hosts.h"
+#include "policy/request.h"
 
 #define POLICY_VARIABLE "EGRESSCTL_POLICY"
 #define POLICY_NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
@@ -109,6 +110,8 @@ static int read_container(struct sandbox_options *options, const char *id, const
     const json_t *process = json_object_get(container->config, "process");
     const char *picked = picked_policy(process);
 
+    if (relay_options_read(&options->files, &options->config.relay, error) < 0)
+        return -EINVAL;
     if (is_privileged(process))
         return oci_refuse_privileged(short_id, error);
     if (picked && pick_policy(&options->sources, picked, error) < 0)
@@ -127,14 +130,26 @@ static int read_container(struct sandbox_options *options, const char *id, const
     return review_files(&files, options->answer == REVIEW_YES ? REVIEW_YES : REVIEW_FAIL, error);
 }
 
-static int foresee(struct sandbox_options *options, const struct oci_call *call,
-                   struct error *error)
+static int create(struct sandbox_options *options, const struct oci_call *call, struct error *error)
 {
     CLEANUP(container_clear) struct container container = {0};
-    const int result = read_container(options, call->id, call->bundle, &container, error);
+    CLEANUP(strings_clear) struct strings proxies = relay_options_proxies(&options->config.relay);
+    const int result = read_container(options, call->id, call->bundle, &container, error)
+                           ?: api_call(&(struct api_call){.method = "GET", "version"}, NULL, error);
+    if (result < 0)
+        return result;
 
-    return result < 0 ? result
-                      : api_call(&(struct api_call){.method = "GET", "version"}, NULL, error);
+    const bool trusts = options->files.ca_cert || policy_relay_needs(container.policy).decrypts;
+    return oci_authority_create(call->bundle, trusts, &proxies, error);
+}
+
+/* With no file, the runtime takes the variables from the bundle, which has the right ones. */
+static int exec(const struct sandbox_options *options, const struct oci_call *call,
+                struct error *error)
+{
+    CLEANUP(strings_clear) struct strings proxies = relay_options_proxies(&options->config.relay);
+
+    return call->id && call->process ? oci_authority_exec(call, &proxies, error) : 0;
 }
 
 /*
@@ -226,6 +241,12 @@ static int enforce(struct sandbox_options *options, const char *id, pid_t pid, c
     describe(&options->config, &container, id, bundle);
     read_hosts(&options->config, &container, id);
 
+    struct relay_config *relay = &options->config.relay;
+    CLEANUP(strings_clear)
+    struct strings environment = oci_environment(json_object_get(container.config, "process"));
+
+    relay_options_note_others(relay, &environment, true);
+
     CLEANUP(api_attach_clear)
     struct api_attach request =
         sandbox_options_request(options, container.policy, &options->config);
@@ -235,7 +256,10 @@ static int enforce(struct sandbox_options *options, const char *id, pid_t pid, c
         &reply, error);
     json_array_foreach(json_object_get(reply, "warnings"), index, warning)
         log_message("warning: %s", json_string_value(warning));
-    return result;
+    return result
+               ?: oci_authority_start(container.config, pid,
+                                      json_text(reply, "ca") ?: relay->ca_cert, relay->upstream_ca,
+                                      error);
 }
 
 /* After a failure the container is ended: containerd would leave it waiting for ever. */
@@ -261,6 +285,8 @@ static int prepare(struct sandbox_options *options, const struct oci_call *call,
 {
     if (call->verb == OCI_HARMLESS)
         return 0;
+    if (call->verb == OCI_EXEC)
+        return exec(options, call, error);
     if (!oci_runtime_is_supported(call->argv[0]))
         return oci_refuse_runtime(call->argv[0], error);
     if (call->verb == OCI_UNKNOWN)
@@ -271,7 +297,7 @@ static int prepare(struct sandbox_options *options, const struct oci_call *call,
     if (!call->id)
         return error_set(error, -EINVAL, "'%s' needs a container's id",
                          call->argv[call->verb_index]);
-    return call->verb == OCI_CREATE ? foresee(options, call, error)
+    return call->verb == OCI_CREATE ? create(options, call, error)
                                     : enforce_or_end(options, call, error);
 }
 

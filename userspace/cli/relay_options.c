@@ -148,6 +148,20 @@ static bool note_unused(struct relay_config *relay, const char *text, struct err
     return true;
 }
 
+void relay_options_note_others(struct relay_config *relay, const struct strings *environment,
+                               bool is_quiet)
+{
+    for (size_t i = 0; i < 2 * ARRAY_SIZE(proxy_variables); i++) {
+        const char *name = proxy_variables[i / 2][i % 2];
+        struct error why;
+
+        if (note_unused(relay, environment_get(environment, name), &why) && !TAKE(is_quiet, true))
+            log_message("the proxy in %s is not used (%s), so a program that turns to it may be "
+                        "denied",
+                        name, why.text);
+    }
+}
+
 void relay_options_inherit(struct relay_config *relay, const struct strings *environment,
                            bool is_quiet)
 {
@@ -161,16 +175,7 @@ void relay_options_inherit(struct relay_config *relay, const struct strings *env
     if (!relay->no_proxy)
         string_set(&relay->no_proxy,
                    get_either(environment, (const char *[]){"no_proxy", "NO_PROXY"}));
-
-    for (size_t i = 0; i < 2 * ARRAY_SIZE(proxy_variables); i++) {
-        const char *name = proxy_variables[i / 2][i % 2];
-        struct error why;
-
-        if (note_unused(relay, environment_get(environment, name), &why) && !TAKE(is_quiet, true))
-            log_message("the proxy in %s is not used (%s), so a program that turns to it may be "
-                        "denied",
-                        name, why.text);
-    }
+    relay_options_note_others(relay, environment, is_quiet);
 }
 
 struct strings relay_options_proxies(const struct relay_config *relay)

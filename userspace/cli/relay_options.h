@@ -21,5 +21,10 @@ int relay_options_read(const struct relay_files *files, struct relay_config *rel
 void relay_options_inherit(struct relay_config *relay, const struct strings *environment,
                            bool is_quiet);
 
+/* Lists the proxies that those variables name and the relay does not use. The last does this too.
+ */
+void relay_options_note_others(struct relay_config *relay, const struct strings *environment,
+                               bool is_quiet);
+
 /* The URLs of the proxies that a sandbox with this relay uses, that of daemon.conf included. */
 struct strings relay_options_proxies(const struct relay_config *relay);

@@ -30,13 +30,15 @@ static bool take_option(char ***word, const char *name, const char **value)
 static enum oci_verb classify(const char *verb)
 {
     static const char *const harmless[] = {
-        "checkpoint", "delete", "events", "exec",   "features", "help",  "kill",
-        "list",       "pause",  "ps",     "resume", "spec",     "state", "update",
+        "checkpoint", "delete", "events", "features", "help",  "kill",   "list",
+        "pause",      "ps",     "resume", "spec",     "state", "update",
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(harmless); i++)
         if (strcmp(verb, harmless[i]) == 0)
             return OCI_HARMLESS;
+    if (strcmp(verb, "exec") == 0)
+        return OCI_EXEC;
     if (strcmp(verb, "create") == 0)
         return OCI_CREATE;
     return strcmp(verb, "start") == 0 ? OCI_START : OCI_UNKNOWN;
@@ -65,7 +67,9 @@ void oci_call_parse(char **argv, struct oci_call *call)
         return;
     call->verb = classify(*word);
     while (*++word)
-        if (!take_option(&word, "bundle", &call->bundle) && !take_option(&word, "b", &call->bundle))
+        if (!take_option(&word, "bundle", &call->bundle) &&
+            !take_option(&word, "b", &call->bundle) &&
+            !take_option(&word, "process", &call->process))
             call->id = *word;
 }
 
@@ -109,7 +113,7 @@ static json_t *read_runc_state(const struct oci_call *call)
     const json_t *label;
     size_t index;
 
-    if (strcmp(basename(call->argv[0]), "runc") != 0 || access(gate, F_OK) < 0)
+    if (strcmp(basename(call->argv[0]), "runc") != 0)
         return NULL;
 
     /* It has numbers that do not fit a signed integer. */
@@ -128,15 +132,16 @@ static json_t *read_runc_state(const struct oci_call *call)
     }
     if (pid <= 0 || bundles != 1)
         return NULL;
-    return json_pack("{s:s, s:i, s:s}", "status", "created", "pid", pid, "bundle", bundle);
+    return json_pack("{s:s, s:i, s:s}", "status", access(gate, F_OK) == 0 ? "created" : "other",
+                     "pid", pid, "bundle", bundle);
 }
 
 int oci_call_state(const struct oci_call *call, pid_t *pid, char **bundle, struct error *error)
 {
     AUTO_JSON json_t *state = read_runc_state(call);
 
-    if (!state)
-        state = ask_state(call);
+    if (!json_has_text(state, "status", "created"))
+        json_decref(TAKE(state, ask_state(call)));
     if (!json_has_text(state, "status", "created") || json_number_at(state, "pid") <= 0 ||
         !json_text(state, "bundle"))
         return error_set(error, -ESRCH, "%s has no container %s that waits to be started",
@@ -144,6 +149,13 @@ int oci_call_state(const struct oci_call *call, pid_t *pid, char **bundle, struc
     *pid = (pid_t)json_number_at(state, "pid");
     *bundle = xstrdup(json_text(state, "bundle"));
     return 0;
+}
+
+char *oci_call_bundle(const struct oci_call *call)
+{
+    AUTO_JSON json_t *state = read_runc_state(call) ?: ask_state(call);
+
+    return json_text(state, "bundle") ? xstrdup(json_text(state, "bundle")) : NULL;
 }
 
 void oci_call_log_failure(const struct oci_call *call, const char *message)

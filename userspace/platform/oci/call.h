@@ -8,6 +8,7 @@
 
 enum oci_verb {
     OCI_HARMLESS, /* starts no container */
+    OCI_EXEC,
     OCI_CREATE,
     OCI_START,
     OCI_UNKNOWN, /* `run` and `restore` too, which have no pause before the workload runs */
@@ -19,7 +20,8 @@ struct oci_call {
     int verb_index;
     enum oci_verb verb;
     const char *id;
-    const char *bundle; /* of `create` */
+    const char *bundle;  /* of `create` */
+    const char *process; /* the file of `exec`, or NULL */
     const char *root, *log, *log_format;
 };
 
@@ -27,6 +29,9 @@ void oci_call_parse(char **argv, struct oci_call *call);
 
 /* The first process and the bundle of a created container. The caller frees `bundle`. */
 int oci_call_state(const struct oci_call *call, pid_t *pid, char **bundle, struct error *error);
+
+/* The bundle of a container in any state, or NULL. The caller frees it. */
+char *oci_call_bundle(const struct oci_call *call);
 
 /* Puts the message where engines look for a runtime's failure, beside standard error. */
 void oci_call_log_failure(const struct oci_call *call, const char *message);

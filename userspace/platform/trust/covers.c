@@ -18,6 +18,7 @@
 #define MAX_FILE_BYTES (4 << 20)
 #define MAX_TOTAL_BYTES "32m" /* of each file system */
 #define MAX_ENTRIES "4096"
+#define REPLACEMENTS ".mounted"
 #define PERMISSIONS 0777
 
 struct identity {
@@ -308,7 +309,10 @@ int covers_replace_file(struct covers *covers, const char *path, const struct st
     if (is_shared(covers, path))
         return -EBUSY;
 
-    AUTO_FREE char *name = xasprintf(".%u", covers->file_count++);
+    /* The original may have been closed to others by its directory alone. */
+    mkdirat(covers->store, REPLACEMENTS, 0700);
+
+    AUTO_FREE char *name = xasprintf(REPLACEMENTS "/%u", covers->file_count++);
     int result =
         covers_write(covers->store, name, content) ?: take_rights(covers->store, name, old);
     if (result < 0)

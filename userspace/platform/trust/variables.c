@@ -82,6 +82,12 @@ bool trust_variable_next(const struct strings *environment, size_t *index,
     return true;
 }
 
+void trust_variables_copy(struct strings *environment, const struct strings *from)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(rows); i++)
+        environment_set(environment, rows[i].name, environment_get(from, rows[i].name));
+}
+
 void trust_variables_set(struct strings *environment, const char *directory)
 {
     CLEANUP(strings_clear) struct strings before = strings_copy(environment);

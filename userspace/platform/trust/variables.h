@@ -20,5 +20,8 @@ struct trust_variable {
 bool trust_variable_next(const struct strings *environment, size_t *index,
                          struct trust_variable *variable);
 
+/* Gives each of them the value that it has in `from`, or removes it. */
+void trust_variables_copy(struct strings *environment, const struct strings *from);
+
 /* Points the variables at the files that trust_install() puts in `directory`. */
 void trust_variables_set(struct strings *environment, const char *directory);
