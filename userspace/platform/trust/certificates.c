@@ -50,15 +50,16 @@ static const char *next_block(const char **text, int *length)
 
 char *certificates_filter(const char *text)
 {
-    struct text_stream stream;
-    FILE *out = text_stream_open(&stream);
+    /* Twice the size leaves room for the line break that each gains. */
+    char *kept = xreallocarray(NULL, strlen(text) + 1, 2), *end = kept;
     int length = 0;
 
     for (const char *block; (block = next_block(&text, &length));) {
-        fwrite(block, 1, (size_t)length, out);
-        fputc('\n', out);
+        end = mempcpy(end, block, (size_t)length);
+        *end++ = '\n';
     }
-    return text_stream_close(&stream);
+    *end = '\0';
+    return kept;
 }
 
 static struct certificate decode(const char *block, int length)

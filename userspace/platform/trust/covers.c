@@ -4,6 +4,7 @@
 #include <glob.h>
 #include <limits.h>
 #include <linux/openat2.h>
+#include <mntent.h>
 #include <string.h>
 #include <sys/fsuid.h>
 #include <sys/mount.h>
@@ -18,6 +19,7 @@
 #define MAX_FILE_BYTES (4 << 20)
 #define MAX_TOTAL_BYTES "32m" /* of each file system */
 #define MAX_ENTRIES "4096"
+#define MAX_COPIED_QUICKLY 32
 #define REPLACEMENTS ".mounted"
 #define PERMISSIONS 0777
 
@@ -83,8 +85,12 @@ int covers_read(const struct covers *covers, int directory, const char *path,
         open_as_user(covers, directory, path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
     if (fd < 0)
         return fd;
-    return is_same(fd, &file->status) ? file_read_all(fd, MAX_FILE_BYTES, &file->data, &file->size)
-                                      : -ESTALE;
+    if (!is_same(fd, &file->status))
+        return -ESTALE;
+    file->size = (size_t)file->status.st_size;
+    file->data = xreallocarray(NULL, file->size + 1, 1);
+    file->data[file->size] = '\0';
+    return read(fd, file->data, file->size) == file->status.st_size ? 0 : -ESTALE;
 }
 
 void file_content_clear(struct file_content *file)
@@ -133,19 +139,14 @@ static bool stays_writable(const struct covers *covers, int original)
            !(status.f_flag & ST_RDONLY);
 }
 
-/* Not yet attached anywhere. */
-static int make_file_system(const struct covers *covers)
+/* Not yet attached anywhere. A setting with no value is left out. */
+static int make_mount(const char *type, const char *const settings[][2], size_t count)
 {
-    const char *const settings[][2] = {{"source", "egressctl"},
-                                       {"size", MAX_TOTAL_BYTES},
-                                       {"nr_inodes", MAX_ENTRIES},
-                                       {"mode", "755"},
-                                       {"context", covers->options->label}};
-    AUTO_CLOSE const int context = fsopen("tmpfs", FSOPEN_CLOEXEC);
-    if (context < 0)
+    AUTO_CLOSE const int context = fsopen(type, FSOPEN_CLOEXEC);
+    if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "source", "egressctl", 0) < 0)
         return -errno;
 
-    for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
+    for (size_t i = 0; i < count; i++)
         if (settings[i][1] &&
             fsconfig(context, FSCONFIG_SET_STRING, settings[i][0], settings[i][1], 0) < 0)
             return -errno;
@@ -154,6 +155,16 @@ static int make_file_system(const struct covers *covers)
 
     const int mount = fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
     return mount < 0 ? -errno : mount;
+}
+
+static int make_file_system(const struct covers *covers)
+{
+    const char *const settings[][2] = {{"size", MAX_TOTAL_BYTES},
+                                       {"nr_inodes", MAX_ENTRIES},
+                                       {"mode", "755"},
+                                       {"context", covers->options->label}};
+
+    return make_mount("tmpfs", settings, ARRAY_SIZE(settings));
 }
 
 static int attach(int mount, int directory, const char *name)
@@ -243,12 +254,70 @@ static int bind_all(int source, int copy, const struct strings *names)
     return 0;
 }
 
-/* A copy, and no overlay: those stack only two deep, and a container's root is one already. */
+static int add_copy(struct covers *covers, DIR *source, const struct stat *status)
+{
+    const int fd = dirfd(source);
+    CLEANUP(strings_clear) struct strings rest = {0};
+    AUTO_CLOSE int made = make_file_system(covers);
+    if (made < 0)
+        return made;
+
+    const int result = fill(covers, source, made, &rest) ?: take_rights(made, ".", status);
+    const int copy = result ?: add_cover(covers, &made, fd, stays_writable(covers, fd));
+    if (copy < 0)
+        return copy;
+    return bind_all(fd, copy, &rest) ?: copy;
+}
+
+static bool is_large(DIR *directory)
+{
+    size_t count = 0;
+
+    while (count < MAX_COPIED_QUICKLY && readdir(directory))
+        count++;
+    rewinddir(directory);
+    return count == MAX_COPIED_QUICKLY;
+}
+
+/* An overlay would show what such a mount covers. */
+static bool has_mounts_below(const char *path)
+{
+    AUTO_FREE char *real = realpath(path, NULL);
+    AUTO_FCLOSE FILE *mounts = real ? fopen("/proc/self/mounts", "re") : NULL;
+
+    for (const struct mntent *entry; mounts && (entry = getmntent(mounts));)
+        if (path_is_within(entry->mnt_dir, real) && strcmp(entry->mnt_dir, real) != 0)
+            return true;
+    return !mounts;
+}
+
+/* The layer must be attached to be used, so it lies between the directory and the overlay. */
+static int add_overlay(struct covers *covers, int source, const struct stat *status)
+{
+    AUTO_CLOSE const int layer = make_file_system(covers);
+    if (layer < 0 || mkdirat(layer, "upper", 0700) < 0 || mkdirat(layer, "work", 0700) < 0 ||
+        take_rights(layer, "upper", status) < 0 || attach(layer, source, "") < 0)
+        return -ENOTSUP;
+
+    AUTO_FREE char *lower = xasprintf("/proc/self/fd/%d", source);
+    AUTO_FREE char *top = xasprintf("/proc/self/fd/%d", layer);
+    AUTO_FREE char *upper = xasprintf("%s/upper", top);
+    AUTO_FREE char *work = xasprintf("%s/work", top);
+    const char *const settings[][2] = {
+        {"lowerdir", lower}, {"upperdir", upper}, {"workdir", work}, {"xino", "off"}};
+    AUTO_CLOSE int made = make_mount("overlay", settings, ARRAY_SIZE(settings));
+    const int overlay = made < 0 ? made : add_cover(covers, &made, layer, false);
+
+    if (overlay < 0)
+        umount2(top, MNT_DETACH);
+    return overlay;
+}
+
+/* Copying 300 links takes milliseconds. But overlays stack only two deep, so one may be refused. */
 int covers_copy_directory(struct covers *covers, const char *path)
 {
     const int fd = covers_open_directory(covers, path);
     CLEANUP(closedirp) DIR *source = fd < 0 ? NULL : fdopendir(fd);
-    CLEANUP(strings_clear) struct strings rest = {0};
     struct stat status;
 
     if (!source || fstat(fd, &status) < 0)
@@ -260,15 +329,11 @@ int covers_copy_directory(struct covers *covers, const char *path)
     if (is_shared(covers, path))
         return -EBUSY;
 
-    AUTO_CLOSE int made = make_file_system(covers);
-    if (made < 0)
-        return made;
+    const bool may_overlay =
+        !covers->options->keeps_writable && is_large(source) && !has_mounts_below(path);
+    const int overlay = may_overlay ? add_overlay(covers, fd, &status) : -ENOTSUP;
 
-    const int result = fill(covers, source, made, &rest) ?: take_rights(made, ".", &status);
-    const int copy = result ?: add_cover(covers, &made, fd, stays_writable(covers, fd));
-    if (copy < 0)
-        return copy;
-    return bind_all(fd, copy, &rest) ?: copy;
+    return overlay < 0 ? add_copy(covers, source, &status) : overlay;
 }
 
 int covers_add_store(struct covers *covers, const char *path)

@@ -45,6 +45,15 @@ static void installation_clear(struct installation *installation)
     free(installation->system);
 }
 
+/* For texts as long as a bundle, which printf() would copy several times as its buffer grows. */
+static char *join(const char *first, const char *second, const char *third)
+{
+    char *text = xreallocarray(NULL, strlen(first) + strlen(second) + strlen(third) + 1, 1);
+
+    stpcpy(stpcpy(stpcpy(text, first), second), third);
+    return text;
+}
+
 static struct bytes as_bytes(const char *text)
 {
     return (struct bytes){(const uint8_t *)text, strlen(text)};
@@ -92,8 +101,7 @@ static char *read_kept(const struct covers *covers, const char *path)
 static int write_file(const struct installation *installation, const char *name, bool has_system,
                       const char *kept)
 {
-    AUTO_FREE char *text =
-        xasprintf("%s%s%s", has_system ? installation->system : "", kept, installation->added);
+    AUTO_FREE char *text = join(has_system ? installation->system : "", kept, installation->added);
 
     return covers_write(installation->covers.store, name, as_bytes(text));
 }
@@ -156,8 +164,8 @@ static void cover_bundles(struct installation *installation)
             strstr(old.data, installation->added))
             continue;
 
-        AUTO_FREE char *text = xasprintf(
-            "%s%s%s", old.data, old.data[old.size - 1] == '\n' ? "" : "\n", installation->added);
+        AUTO_FREE char *text =
+            join(old.data, old.data[old.size - 1] == '\n' ? "" : "\n", installation->added);
         covers_replace_file(&installation->covers, bundles[i], &old.status, as_bytes(text));
     }
 }
