@@ -172,7 +172,8 @@ static void check_request(struct input *input, const struct judged *judged)
     char *line;
 
     check_request_line(next_line(input), judged,
-                       harness.has_proxy && judged->site.form != FORM_TLS);
+                       harness.has_proxy && judged->site.form != FORM_TLS &&
+                           !judged->last.is_upgrade);
     while (REQUIRE(line = next_line(input)), *line) {
         const char *value = split_field(line);
 

@@ -538,6 +538,12 @@ static void the_proxys_password_never_comes_back(void **state)
     say(CLIENT, "trace / HTTP/1.1\r\n" HOST "\r\n");
     assert_refused(403, "malformed", "TRACE");
     assert_int_equal(harness.server_count, 0);
+
+    start_plain();
+    harness.has_proxy = true;
+    say(CLIENT, GET WEBSOCKET);
+    assert_true(LAST->site.needs_tunnel);
+    assert_news(SERVER, GET WEBSOCKET);
 }
 
 static void it_stands_in_for_the_proxy(void **state)

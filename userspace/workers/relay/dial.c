@@ -255,7 +255,7 @@ struct dial *dial_start(const struct site *site, dial_done *done, void *context)
     if (dial->is_proxied) {
         for (size_t i = 0; i < proxy.count; i++)
             add_peer(dial, &proxy.endpoints[i]);
-        if (site->form != FORM_HTTP)
+        if (site->form != FORM_HTTP || site->needs_tunnel)
             dial->request = proxy_connect_new(&proxy, site->to.port);
     } else {
         add_peer(dial, &site->to);

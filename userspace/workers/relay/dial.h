@@ -12,8 +12,9 @@ struct dial;
 typedef void dial_done(void *context, struct stream *server, const struct refusal *refusal);
 
 /*
- * Connects, with no TLS. Through a proxy the stream is a tunnel, except for FORM_HTTP: that one
- * leads to the proxy itself, and takes requests with a whole URL and its credentials.
+ * Connects, with no TLS. Through a proxy the stream is a tunnel, except for FORM_HTTP with no
+ * `needs_tunnel`: that one leads to the proxy itself, and takes requests with a whole URL and its
+ * credentials.
  */
 struct dial *dial_start(const struct site *site, dial_done *done, void *context);
 

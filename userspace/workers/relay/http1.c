@@ -69,8 +69,10 @@ void http1_serve(struct stream *client, struct stream *server, const struct site
 
 void http1_serve_plain(struct stream *client, const struct site *site)
 {
+    struct address address;
+    const bool is_named = site->name[0] && inet_parse(site->name, &address) < 0;
     struct http1_session *session =
-        http1_loop_start(client, NULL, site, site->name[0] ? route_to_named : route_by_host);
+        http1_loop_start(client, NULL, site, is_named ? route_to_named : route_by_host);
 
     session->site.form = FORM_HTTP;
 }

@@ -5,6 +5,7 @@
 
 #include "workers/relay/http1_flow.h"
 #include "workers/relay/http1_writer.h"
+#include "workers/relay/proxy_connect.h"
 
 #define INTERIM_REPLIES_MAX 1000
 
@@ -33,9 +34,10 @@ static bool replace_proxy_error(struct http1_session *session)
     if (!session->is_via_proxy || (status != 407 && !error))
         return false;
     if (status == 407)
-        refusal_set(&refusal, 502, "proxy", "the proxy wants another user name or password (407)");
+        refusal_set(&refusal, 502, REFUSAL_PROXY,
+                    "the proxy wants another user name or password (407)");
     else
-        refusal_set(&refusal, status >= 400 ? status : 502, "proxy", "the proxy says %u %.*s",
+        refusal_set(&refusal, status >= 400 ? status : 502, REFUSAL_PROXY, "the proxy says %u %.*s",
                     status, (int)strspn(error, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_"), error);
     replace_reply(session, &refusal);
     return true;

@@ -164,13 +164,17 @@ void http1_loop_admit(struct http1_session *session)
 {
     struct gate_proxy proxy;
     struct refusal refusal;
-    const bool is_via_proxy =
-        session->site.form != FORM_TLS && gate_find_proxy(&session->site, &proxy);
+
+    /* Proxies drop Upgrade, and browsers too ask them for a tunnel instead. */
+    session->site.needs_tunnel = session->request.is_upgrade;
+
+    const bool is_via_proxy = session->site.form != FORM_TLS && !session->site.needs_tunnel &&
+                              gate_find_proxy(&session->site, &proxy);
 
     if (is_via_proxy && is_echoed(session->request.method)) {
         http1_session_reject(session, REASON_MALFORMED, 403,
                              "TRACE would bring back what the relay tells the proxy");
-    } else if (!gate_admit(&session->request, session->from_client.head.field_bytes, &refusal)) {
+    } else if (!gate_admit(&session->request, session->from_client.head.length, &refusal)) {
         http1_session_answer(session, &refusal);
     } else if (session->failure) {
         http1_session_answer(session, session->failure);

@@ -81,7 +81,6 @@ void http1_section_add(struct http1_section *section, struct http1_field field)
         section->text[field.value - section->text + field.value_length] = '\0';
     field.known = classify(field.name, field.name_length);
     section->counts[field.known]++;
-    section->field_bytes += field.name_length + field.value_length + sizeof(": \r\n") - 1;
     section->fields[section->count++] = field;
 }
 

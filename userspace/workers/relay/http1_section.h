@@ -38,7 +38,6 @@ struct http1_section {
 
     struct http1_field *fields;
     size_t count, room;
-    size_t field_bytes;
     uint16_t counts[HTTP1_NAMES];
 };
 

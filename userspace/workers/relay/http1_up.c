@@ -75,7 +75,7 @@ static void send_end(struct http1_session *session)
 
     if (why) {
         http1_session_reject(session, REASON_MALFORMED, 400, why);
-    } else if (may_send(session, reader->trailers.field_bytes)) {
+    } else if (may_send(session, reader->trailers.length)) {
         if (reader->framing == HTTP1_BY_CHUNKS)
             http1_write_trailers(session->server, reader);
         session->up = FLOW_DONE;
