@@ -1,5 +1,7 @@
 """HTTP and HTTPS for any name, with certificates made on demand by the lab's authority."""
 
+import email
+import os
 import re
 import socket
 import ssl
@@ -10,6 +12,7 @@ from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from urllib.parse import unquote
 
+import exchanges
 import models
 import sockets
 
@@ -66,7 +69,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def respond(self) -> None:
         host = re.sub(r":\d+$", "", self.headers.get("Host", self.ends.server))
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        body = self.read_body()
         sockets.append_line(
             self.lab / "far/requests",
             f"method={self.command} host={host} path={self.path} server={self.ends.server}"
@@ -79,6 +82,10 @@ class Handler(BaseHTTPRequestHandler):
             self.reply(HTTPStatus.OK, file.read_bytes(), {"Content-Type": kind})
         elif api := models.find(host, path):
             self.reply_as_model(api, body)
+        elif play := exchanges.find(path):
+            play(self)
+        elif path.startswith("/git/"):
+            self.reply_as_git(path, query, body)
         elif self.command in ("POST", "PUT"):
             self.reply(HTTPStatus.OK, f"received {len(body)}\n".encode())
         elif path == "/":
@@ -91,6 +98,41 @@ class Handler(BaseHTTPRequestHandler):
             self.reply(HTTPStatus.NOT_FOUND, b"not found\n")
 
     do_GET = do_HEAD = do_POST = do_PUT = respond
+
+    def read_body(self) -> bytes:
+        if self.headers.get("Transfer-Encoding", "").lower() != "chunked":
+            return self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        chunks = []
+        while size := int(self.read_line(), 16):
+            chunks.append(self.rfile.read(size))
+            self.read_line()
+        while self.read_line().strip():
+            pass
+        return b"".join(chunks)
+
+    def read_line(self) -> bytes:
+        if line := self.rfile.readline():
+            return line
+        raise ConnectionError("the body was cut short")
+
+    def reply_as_git(self, path: str, query: str, body: bytes) -> None:
+        variables = {
+            "GIT_PROJECT_ROOT": str(self.lab / "www"),
+            "GIT_HTTP_EXPORT_ALL": "1",
+            "GIT_PROTOCOL": self.headers.get("Git-Protocol", ""),
+            "REMOTE_USER": "anyone",
+            "REQUEST_METHOD": self.command,
+            "PATH_INFO": path,
+            "QUERY_STRING": query,
+            "CONTENT_TYPE": self.headers.get("Content-Type", ""),
+            "HTTP_CONTENT_ENCODING": self.headers.get("Content-Encoding", ""),
+        }
+        head, _, content = subprocess.run(
+            ["git", "http-backend"], env=os.environ | variables, input=body, capture_output=True
+        ).stdout.partition(b"\r\n\r\n")
+        fields = email.message_from_bytes(head)
+        status = HTTPStatus(int(fields.get("Status", "200")[:3]))
+        self.reply(status, content, {"Content-Type": fields.get_content_type()})
 
     def reply_as_model(self, api: models.Api, body: bytes) -> None:
         if self.command == "POST":
