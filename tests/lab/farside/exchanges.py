@@ -11,7 +11,7 @@ Play = Callable[[BaseHTTPRequestHandler], None]
 _go_aheads: queue.SimpleQueue[None] = queue.SimpleQueue()
 _endings: queue.SimpleQueue[bytes] = queue.SimpleQueue()
 
-CHUNKED = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
+CHUNKED = (
     b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
 )
 
