@@ -20,6 +20,7 @@ $(BUILD)/policy_fuzz: FUZZ_LIBS := -Wl,--wrap=statement_read
 $(BUILD)/api_fuzz: FUZZ_LIBS := -Wl,--wrap=store_save_policy
 $(BUILD)/state_fuzz: FUZZ_LIBS := -Wl,--wrap=log_message
 $(BUILD)/hello_fuzz: FUZZ_LIBS := -lssl -lcrypto
+$(BUILD)/connection_fuzz: FUZZ_LIBS := -Wl,--wrap=gate_route
 
 $(BUILD)/%_fuzz: tests/fuzz/%_fuzz.c $(BUILD)/libfuzzed.a
 	$(COMPILE) -fsanitize=fuzzer -MMD -MP $(LDFLAGS) -o $@ $< $(BUILD)/libfuzzed.a \
