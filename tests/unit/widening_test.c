@@ -56,6 +56,30 @@ static const struct {
     {"inbound from 10.0.0.0/8", "inbound none", false},
     {"inbound from 10.0.0.0/8", "", true}, /* a container then answers anyone */
     {"inbound none", "", true},
+    {"", "allow GET https://a.test/x", true},
+    {"allow a.test", "allow GET https://a.test/x\ninspect *\ndeny https://b.test/x", false},
+    {"allow a.test", "allow GET http://a.test:443/x", true},
+    {"allow a.test", "allow GET https://a.test/x private", true},
+    {"allow a.test upload 1M", "allow a.test upload 1M\nallow GET https://b.test/x", true},
+    {"allow read https://a.test", "allow a.test", true},
+    {"allow read https://a.test", "allow GET https://a.test", true}, /* with a body */
+    {"allow GET,PUT https://*.test/x/**", "allow PUT https://a.test/x/*/y*", false},
+    {"allow https://a.test/x/*", "allow https://a.test/x/**", true},
+    {"allow https://a.test/x/*", "allow https://a.test/x/a%2Fb", true},
+    {"allow https://a.test/x/*", "allow https://a.test/x/a?b exact", false},
+    {"allow https://a.test/x exact", "allow https://a.test/x", true},
+    {"allow https://a.test/x", "allow https://a.test/X", true},
+    {"allow write https://a.test/x upload 2M", "allow write https://a.test/x upload 1M", false},
+    {"allow write https://a.test/x upload 1M", "allow POST https://a.test/x upload 1M", true},
+    {"allow write https://a.test/x upload 1M", "", true},
+    {"deny POST https://a.test/x", "", true},
+    {"deny POST https://a.test/x", "deny write https://.a.test/X/**", false},
+    {"deny POST https://a.test/x", "deny a.test", false},
+    {"deny GET https://a.test/x", "deny HEAD https://a.test/x", true},
+    {"deny https://a.test/x", "deny https://a.test/x exact", true},
+    {"inspect a.test", "", true},
+    {"inspect a.test", "inspect *", false},
+    {"inspect *", "inspect .a.test", true},
 };
 
 static void a_change_widens_unless_an_old_rule_covers_it(void **state)

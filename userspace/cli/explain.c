@@ -13,6 +13,7 @@
 #include "policy/grant.h"
 #include "policy/hosts.h"
 #include "policy/query.h"
+#include "policy/url_text.h"
 
 static bool is_redirected(const struct policy_query *query)
 {
@@ -35,7 +36,9 @@ static struct hint find_hint(const struct policy *policy, const struct policy_ex
     if (result->decision.allowed)
         return (struct hint){.rule = POLICY_NO_RULE};
 
-    struct hint hint = hint_for(policy, &attempt);
+    const struct policy_request request = policy_explained_request(result);
+    struct hint hint = result->path && *query->name ? hint_for_request(policy, &request, 0)
+                                                    : hint_for(policy, &attempt);
     AUTO_FREE char *brief = TAKE_PTR(hint.suggestion);
 
     if (brief)
@@ -56,6 +59,8 @@ static const char *note(const struct policy_explanation *result)
         return "No allow rule overrides a deny rule: remove or narrow that one.";
     if (result->decision.reason == REASON_METADATA)
         return "Only an address rule opens these, and a metadata service can hand out the host's credentials.";
+    if (result->decision.allowed && result->is_inspected && !result->path)
+        return "The name is inspected, so each request is judged too: ask about one, like 'GET https://example.com/a'.";
     if (result->in_hosts && !result->is_host)
         return "The name is in " HOSTS_PATH ", so programs send no lookup for it.";
     if (result->decision.allowed && dns_name_stem(query->name, "localhost"))
@@ -67,6 +72,8 @@ static const char *note(const struct policy_explanation *result)
 
 static const char *cause(const struct policy_explanation *result, const struct hint *hint)
 {
+    if (result->why)
+        return result->why;
     if (hint->obstacle == OBSTACLE_CEILING)
         return "the ceiling does not allow it";
     if (result->decision.reason == REASON_NO_NAME)
@@ -94,6 +101,29 @@ static char *format_destination(const struct policy_query *query)
                      protocol.text);
 }
 
+/* Of a request. The caller frees it. */
+static char *format_url(const struct policy_explanation *result)
+{
+    const struct policy_query *query = &result->query;
+    const bool is_tls = query->wire == WIRE_TLS;
+    AUTO_FREE char *path = xcalloc(strlen(result->path) + 1, URL_ESCAPE_LENGTH);
+    AUTO_FREE char *host = *query->name
+                               ? xasprintf("%s:%u", query->name, query->port)
+                               : xstrdup(inet_format_endpoint(&query->address, query->port).text);
+
+    if (query->port == (is_tls ? HTTPS_PORT : HTTP_PORT))
+        *strrchr(host, ':') = '\0';
+    url_encode(result->path, strlen(result->path), URL_PUNCTUATION, path);
+    return xasprintf("%s://%s%s", is_tls ? "https" : "http", host, path);
+}
+
+static char *format_request(const struct policy_explanation *result)
+{
+    AUTO_FREE char *url = format_url(result);
+
+    return xasprintf("%s %s", policy_explained_request(result).method, url);
+}
+
 static const char *verdict_of(const struct policy_explanation *result)
 {
     if (result->decision.reason == REASON_ASK)
@@ -110,7 +140,8 @@ static json_t *quiet_rule(const struct policy *policy, const struct policy_expla
 
 static void print_text(const struct policy *policy, const struct policy_explanation *result)
 {
-    AUTO_FREE char *destination = format_destination(&result->query);
+    AUTO_FREE char *destination =
+        result->path ? format_request(result) : format_destination(&result->query);
     CLEANUP(hint_clear) struct hint hint = find_hint(policy, result);
     AUTO_JSON json_t *quiet = quiet_rule(policy, result);
 
@@ -136,6 +167,15 @@ static void print_text(const struct policy *policy, const struct policy_explanat
         puts(note(result));
 }
 
+static void add_request(json_t *report, const struct policy_explanation *result)
+{
+    AUTO_FREE char *url = format_url(result);
+
+    json_object_update_new(report, json_pack("{ss ss ss*}", "method",
+                                             policy_explained_request(result).method, "url", url,
+                                             "why", result->why));
+}
+
 static void print_json(const struct policy *policy, const struct policy_explanation *result)
 {
     const struct policy_query *query = &result->query;
@@ -156,6 +196,10 @@ static void print_json(const struct policy *policy, const struct policy_explanat
 
     if (*query->name)
         json_object_set_new(report, "lookup", json_boolean(result->lookup_allowed));
+    if (result->is_inspected)
+        json_object_set_new(report, "inspected", json_true());
+    if (result->path)
+        add_request(report, result);
     if (hint.obstacle)
         json_object_set_new(report, "obstacle", json_string(hint_obstacle_name(hint.obstacle)));
     if (quiet)
@@ -206,9 +250,11 @@ static int explain(const struct policy_sources *sources, const struct policy_que
         return EXIT_USAGE;
 
     CLEANUP(hosts_clear) struct hosts hosts = read_hosts(policy, query);
-    const struct policy_explanation result =
+    CLEANUP(policy_explanation_clear)
+    struct policy_explanation result =
         policy_explain_with_hosts(policy, query, &hosts, interfaces_have);
 
+    policy_explain_request(policy, &result);
     if (as_json)
         print_json(policy, &result);
     else
@@ -220,6 +266,7 @@ static int explain_main(int argc, char **argv)
 {
     static const struct option known[] = {
         RULE_LONG_OPTIONS,
+        {"inspect", required_argument, NULL, 'i'},
         {"ceiling", required_argument, NULL, 'c'},
         {"address", required_argument, NULL, 'd'},
         {"json", no_argument, NULL, 'j'},
@@ -228,7 +275,8 @@ static int explain_main(int argc, char **argv)
     };
     AUTO_FREE struct policy_option *rules = xcalloc((size_t)argc, sizeof(*rules));
     AUTO_FREE const char **ceilings = xcalloc((size_t)argc, sizeof(*ceilings));
-    struct policy_sources sources = {.rules = rules, .ceilings = ceilings};
+    AUTO_FREE const char **inspects = xcalloc((size_t)argc, sizeof(*inspects));
+    struct policy_sources sources = {.rules = rules, .inspects = inspects, .ceilings = ceilings};
     struct policy_query query;
     const char *address = NULL;
     bool as_json = false;
@@ -237,6 +285,8 @@ static int explain_main(int argc, char **argv)
         if (rule_option_action(option))
             rules[sources.rule_count++] =
                 (struct policy_option){rule_option_action(option), optarg};
+        else if (option == 'i')
+            inspects[sources.inspect_count++] = optarg;
         else if (option == 'c')
             ceilings[sources.ceiling_count++] = optarg;
         else if (option == 'd')
@@ -248,7 +298,7 @@ static int explain_main(int argc, char **argv)
         else
             return command_bad_option(&command_explain, option, argv);
     }
-    if (argc - optind < (sources.rule_count ? 1 : 2))
+    if (argc - optind < (sources.rule_count + sources.inspect_count ? 1 : 2))
         return command_misuse(&command_explain,
                               "give a policy and a destination, like: pypi pypi.org:443");
     if (parse_destination(argv[argc - 1], address, &query) != EXIT_DONE)
@@ -270,9 +320,12 @@ const struct command command_explain = {
         "\n"
         "DEST is HOST[:PORT][/tcp|/udp], HOST/icmp or a URL. The default is port 443 over TCP.\n"
         "An IPv6 address with a port goes in brackets.\n"
+        "DEST may be a request, like 'POST https://example.com/a'. Where the name is inspected,\n"
+        "a URL with a path is a GET.\n"
         "\n"
         "Options:\n"
         "  --address ADDR          take the name in DEST to have this address\n" RULE_OPTIONS_HELP
+        "  --inspect NAME          the text after 'inspect' in a policy; repeats\n"
         "  --ceiling P             allow nothing that the policy P does not allow too\n"
         "  --json                  print one JSON object\n"
         "  -h, --help              print this help\n"

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/dns_name.h"
+#include "policy/bypass.h"
 #include "policy/options.h"
 #include "policy/spans.h"
 #include "policy/syntax.h"
@@ -96,7 +97,7 @@ int grant_check(const struct policy *policy, const char *text, struct host_test 
         return error_set(
             error, -EINVAL,
             "port 53 always goes to egressctl's resolver, so this would open nothing; grant the names");
-    return check_vetoes(policy, &rule, host, error);
+    return check_vetoes(policy, &rule, host, error) ?: bypass_check_grants(policy, &rule, error);
 }
 
 char *grant_for_approval(const struct policy *policy, size_t ask_rule, const char *name)
@@ -141,6 +142,8 @@ int policy_with_grants(const struct policy *base, const struct policy_grant *gra
             return -EINVAL;
     if (granted->grants)
         policy_seal(granted->grants);
+    if (bypass_check_grants(granted, NULL, error) < 0)
+        return -EPERM;
     *out = TAKE_PTR(granted);
     return 0;
 }

@@ -14,6 +14,7 @@ struct policy_grant {
 /*
  * A policy that borrows `base` and adds the grants, at a cost that does not depend on the base.
  * The base has no grants and must outlive the result. policy_free() leaves the base alone.
+ * Fails if a grant would get round one of the base's request denials.
  */
 int policy_with_grants(const struct policy *base, const struct policy_grant *grants, size_t count,
                        struct policy **out, struct error *error);

@@ -135,6 +135,24 @@ static struct hint hint_address(const struct policy *policy, const struct attemp
                                                                          : suggest(attempt, &rule);
 }
 
+/* A plain rule would admit every request, where all that a request rule lacks is `private`. */
+static struct hint keep_narrow(const struct policy *policy, const struct attempt *attempt,
+                               struct rule *rule)
+{
+    const struct policy_target public = {.name = attempt->target.name};
+    struct policy_decision decision =
+        decide_point(policy, &public, PORT_POINT(attempt->protocol, attempt->port));
+    const struct policy *part = decision.allowed ? policy_part_with(policy, &decision.rule) : NULL;
+    const struct request_pattern *like = part ? part->rules[decision.rule].request : NULL;
+
+    if (like && rule->flags & RULE_FLAG_PRIVATE &&
+        (!attempt->wire || attempt->wire == (like->is_tls ? WIRE_TLS : WIRE_HTTP))) {
+        rule->request = request_pattern_copy(like, NULL);
+        rule->flags &= ~RULE_FLAGS_WIRE;
+    }
+    return suggest(attempt, rule);
+}
+
 static struct hint hint_connection(const struct policy *policy, const struct attempt *attempt)
 {
     const uint32_t point = PORT_POINT(attempt->protocol, attempt->port);
@@ -156,7 +174,7 @@ static struct hint hint_connection(const struct policy *policy, const struct att
         rule.flags |= RULE_FLAG_TLS | RULE_FLAG_HTTP;
         hint = try_name_rule(policy, attempt, point, &rule);
     }
-    return hint.obstacle ? hint : suggest(attempt, &rule);
+    return hint.obstacle ? hint : keep_narrow(policy, attempt, &rule);
 }
 
 /* Whether the rule admits all that `ports` does, in every form. */

@@ -10,6 +10,7 @@
 #include "policy/group.h"
 #include "policy/guard.h"
 #include "policy/inbound.h"
+#include "policy/lint_request.h"
 #include "policy/suffix.h"
 #include "policy/text.h"
 #include "policy/veto.h"
@@ -31,7 +32,8 @@ struct linter {
 
 static struct finding *finding_of(const struct linter *linter, const struct rule *rule)
 {
-    return &linter->findings[rule - linter->policy->rules];
+    return &linter->findings[rule->flags & RULE_FLAG_IMPLIED ? rule->implied_by
+                                                             : rule - linter->policy->rules];
 }
 
 /* Whether the rule singles the port out, as a range does not. */
@@ -113,7 +115,7 @@ static char *lint_resolver(const struct linter *linter, const struct rule *rule)
 {
     const char *resolver = finding_of(linter, rule)->resolver;
 
-    if (!resolver)
+    if (!resolver || rule->request)
         return NULL;
     return xasprintf(
         "%s serves DNS over HTTPS or TLS, which carries any lookup past the policy; add 'deny %s', and programs fall back to ordinary DNS",
@@ -149,19 +151,24 @@ static bool plainly_applies(const struct linter *linter, const struct rule *rule
 {
     const struct policy_target target = {rule->name, rule->name ? NULL : &rule->prefix.address,
                                          false, false};
-    const uint32_t point = rule->ports.spans[0].first;
 
+    if (rule->request)
+        return lint_request_plainly_applies(linter->policy, rule);
     if (rule->kind != RULE_PREFIX && !rule_is_plain_name(rule))
         return false;
     if (rule->name && linter->policy->ceiling &&
         policy_decide_lookup(linter->policy, rule->name).beyond_ceiling)
         return false;
+
+    const uint32_t point = rule->ports.spans[0].first;
+
     return policy_decide(linter->policy, &target, (uint8_t)(point >> 16), (uint16_t)point).allowed;
 }
 
 static char *lint_overruled(const struct linter *linter, const struct rule *rule)
 {
-    if (!linter->has_denial || rule->action == ACTION_DENY || rule->kind > RULE_NAME ||
+    if (!linter->has_denial || rule->action == ACTION_DENY ||
+        (rule->kind > RULE_NAME && !rule->request) || rule->flags & RULE_FLAG_IMPLIED ||
         plainly_applies(linter, rule))
         return NULL;
 
@@ -215,20 +222,24 @@ static char *lint_quiet(const struct linter *linter, const struct rule *rule)
         "a bare * keeps every denied name from 'run' and --fail-on-deny; list the names that you expect");
 }
 
+static char *lint_requests(const struct linter *linter, const struct rule *rule)
+{
+    return rule->request ? lint_request(linter->policy, rule) : NULL;
+}
+
 /* Each returns a warning for the caller to free, or NULL. */
 static char *(*const lints[])(const struct linter *, const struct rule *) = {
-    lint_below_localhost, lint_private_name, lint_dns_port,  lint_public_suffix, lint_resolver,
-    lint_proxy,           lint_metadata,     lint_overruled, lint_inbound,       lint_quiet,
+    lint_below_localhost, lint_private_name, lint_dns_port, lint_public_suffix,
+    lint_resolver,        lint_proxy,        lint_metadata, lint_overruled,
+    lint_inbound,         lint_quiet,        lint_requests,
 };
 
 static void mark_in_hosts(const struct rule *rule, void *linter)
 {
-    struct finding *finding = finding_of(linter, rule);
-
-    if (!rule_is_plain_name(rule) || finding->in_hosts)
+    if (!rule_is_plain_name(rule) || finding_of(linter, rule)->in_hosts)
         return;
     for (size_t i = 0; i < group_size(rule); i++)
-        finding[i].in_hosts = true;
+        finding_of(linter, rule + i)->in_hosts = true;
 }
 
 static void find_hosts_names(struct linter *linter, const char *path)
@@ -246,7 +257,8 @@ static void find_hosts_names(struct linter *linter, const char *path)
         if (scanner_word(&scanner, &word) < 0 || inet_parse(word.text, &address) < 0)
             continue;
         while (scanner_word(&scanner, &word) == 0 && *word.text)
-            name_index_visit(&linter->policy->names, NULL, word.text, mark_in_hosts, linter);
+            name_index_visit(&linter->policy->names, &linter->policy->sites.implied_names,
+                             word.text, mark_in_hosts, linter);
     }
 }
 
@@ -342,12 +354,18 @@ void policy_lint(const struct policy *policy, const char *hosts, struct host_tes
     find_resolvers(&linter);
     for (size_t i = 0; i < policy->rule_count; i++)
         linter.has_denial = linter.has_denial || policy->rules[i].action == ACTION_DENY;
-    for (size_t i = 0; i < policy->rule_count; i++) {
+
+    /* What is said of a name is said once, and not for each of its URLs. */
+    for (size_t i = 0; i < policy->rule_count + policy->sites.implied_count; i++) {
+        const struct rule *rule = i < policy->rule_count
+                                      ? &policy->rules[i]
+                                      : &policy->sites.implied[i - policy->rule_count];
+
         for (size_t lint = 0; lint < ARRAY_SIZE(lints); lint++) {
-            char *message = lints[lint](&linter, &policy->rules[i]);
+            char *message = lints[lint](&linter, rule);
 
             if (message)
-                APPEND(warnings, count, (struct warning){&policy->rules[i], lint, message});
+                APPEND(warnings, count, (struct warning){rule, lint, message});
         }
     }
 

@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "policy/bypass.h"
 #include "policy/diagnostic.h"
 #include "policy/options.h"
 #include "policy/presets.h"
@@ -385,7 +386,7 @@ static bool load_under(const struct policy_sources *sources, const char *install
         loader.failed = !zones_check(loaded, reporter);
     if (!loader.failed)
         policy_seal(loaded);
-    return !loader.failed;
+    return !loader.failed && bypass_check(loaded, reporter);
 }
 
 int policy_load_reporting(const struct policy_sources *sources, const char *installed,

@@ -3,6 +3,7 @@
 #include <netinet/in.h>
 #include <string.h>
 
+#include "base/alloc.h"
 #include "policy/guard.h"
 #include "policy/hosts.h"
 #include "policy/internal.h"
@@ -46,6 +47,41 @@ static int take_port(struct scanner *scanner, const struct attached_ports *attac
     return 0;
 }
 
+static int take_method(struct scanner *scanner, struct policy_query *query)
+{
+    const char *at = scanner->next;
+
+    if (verbs_parse(scanner, query->method) < 0)
+        return -EINVAL;
+    if (strpbrk(query->method, ",abcdefghijklmnopqrstuvwxyz") || scanner_at_end(scanner) ||
+        !syntax_is_http_url(scanner->next))
+        return scanner_fail(scanner, at,
+                            "a request is one method and a URL, like 'POST https://example.com/a'");
+    return 0;
+}
+
+static int parse_url(struct scanner *scanner, struct policy_query *query)
+{
+    CLEANUP(rule_clear) struct rule rule = {0};
+    struct url url;
+
+    if ((!syntax_is_http_url(scanner->next) && take_method(scanner, query) < 0) ||
+        syntax_url(scanner, &rule, &url) < 0 || take_host(scanner, &rule, query) < 0)
+        return -EINVAL;
+    if (!scanner_at_end(scanner))
+        return scanner_fail(scanner, scanner->next,
+                            "a URL is one word; write a space in it as %%20");
+
+    const char *fragment = memchr(url.path, '#', url.length);
+
+    query->protocol = IPPROTO_TCP;
+    query->port = url.port;
+    query->wire = url.is_tls ? WIRE_TLS : WIRE_HTTP;
+    query->path = url.path;
+    query->path_length = fragment ? (size_t)(fragment - url.path) : url.length;
+    return 0;
+}
+
 static int parse(struct scanner *scanner, struct policy_query *query)
 {
     CLEANUP(rule_clear) struct rule rule = {0};
@@ -53,6 +89,8 @@ static int parse(struct scanner *scanner, struct policy_query *query)
 
     if (scanner_at_end(scanner))
         return scanner_fail(scanner, scanner->next, "it is empty; write it like example.com:443");
+    if (syntax_is_http_url(scanner->next) || syntax_at_request(scanner))
+        return parse_url(scanner, query);
     if (syntax_destination(scanner, &rule, &attached) < 0 || take_host(scanner, &rule, query) < 0)
         return -EINVAL;
     if (!scanner_at_end(scanner))
@@ -196,4 +234,44 @@ struct policy_explanation policy_explain_with_hosts(const struct policy *policy,
             result = named;
     }
     return result;
+}
+
+void policy_explanation_clear(struct policy_explanation *result)
+{
+    free(TAKE_PTR(result->path));
+}
+
+struct policy_request policy_explained_request(const struct policy_explanation *result)
+{
+    const struct policy_query *query = &result->query;
+
+    return (struct policy_request){
+        .target = {*query->name ? query->name : NULL, query->has_address ? &query->address : NULL,
+                   result->is_host, result->in_hosts},
+        .port = query->port,
+        .is_tls = query->wire == WIRE_TLS,
+        .method = *query->method ? query->method : "GET",
+        .path = result->path,
+    };
+}
+
+void policy_explain_request(const struct policy *policy, struct policy_explanation *result)
+{
+    const struct policy_query *query = &result->query;
+    struct policy_request request = policy_explained_request(result);
+
+    result->is_inspected =
+        query->protocol == IPPROTO_TCP && policy_inspects(policy, &request.target, query->port);
+    if (!*query->method && !(query->path_length && result->is_inspected))
+        return;
+    request.path = result->path =
+        xasprintf("%s%.*s", query->path_length && *query->path == '/' ? "" : "/",
+                  (int)query->path_length, query->path);
+    if (!result->decision.allowed)
+        return;
+
+    const struct request_decision decided = policy_decide_request(policy, &request);
+
+    result->decision = decided.decision;
+    result->why = decided.why;
 }

@@ -1,9 +1,10 @@
-/* One destination as a person asks about it: host:port[/protocol], or a URL. */
+/* One destination as a person asks about it: host:port[/protocol], a URL, or a request. */
 #pragma once
 
 #include "base/hosts.h"
 #include "policy/conditions.h"
-#include "policy/policy.h"
+#include "policy/request.h"
+#include "policy/verbs.h"
 
 struct policy_query {
     char name[NAME_SIZE]; /* empty when the host is an address */
@@ -12,6 +13,10 @@ struct policy_query {
     uint8_t protocol;
     uint16_t port;  /* 0 for ICMP */
     enum wire wire; /* by the scheme of a URL */
+
+    char method[VERBS_SIZE]; /* empty if none is given */
+    const char *path;        /* of a URL, with its query, in the text that was parsed */
+    size_t path_length;
 };
 
 /* The message of a failure is safe to show. */
@@ -26,7 +31,14 @@ struct policy_explanation {
     bool lookup_allowed;
     bool in_hosts;      /* the hosts file has a say, and no lookup is sent */
     bool needs_address; /* at some public addresses, a prefix rule may decide otherwise */
+    bool is_inspected;
+
+    /* Set by policy_explain_request(). */
+    char *path; /* NULL where the verdict is about the connection alone */
+    const char *why;
 };
+
+void policy_explanation_clear(struct policy_explanation *result);
 
 struct policy_explanation policy_explain(const struct policy *policy,
                                          const struct policy_query *query, bool is_host);
@@ -36,3 +48,10 @@ struct policy_explanation policy_explain_with_hosts(const struct policy *policy,
                                                     const struct policy_query *query,
                                                     const struct hosts *hosts,
                                                     bool (*is_host)(const struct address *));
+
+/* Goes on from the connection to its request: the one that is given, or a GET of an inspected URL.
+ */
+void policy_explain_request(const struct policy *policy, struct policy_explanation *result);
+
+/* Of an explanation with a `path`, from which it borrows. */
+struct policy_request policy_explained_request(const struct policy_explanation *result);

@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "base/alloc.h"
+#include "policy/cover.h"
 #include "policy/group.h"
 #include "policy/guard.h"
 #include "policy/spans.h"
@@ -17,6 +18,7 @@ struct subject {
     const struct rule *rule;
     struct guarding guarding; /* of a prefix */
     bool is_host, reaches_public, reaches_private;
+    const struct request_pattern *request; /* if `rule` is what a request rule implies */
 };
 
 /* The deny rules of one part of the policy that match all of the subject's destinations. */
@@ -194,7 +196,9 @@ static void keep_within(const struct subject *subject, const struct policy *ceil
         const struct rule named = given->request ? rule_as_name_rule(given, &span) : *given;
         const struct rule *rule = &named;
 
-        if (rule->action != ACTION_ALLOW || !may_meet(subject, rule))
+        if (rule->action != ACTION_ALLOW || !may_meet(subject, rule) ||
+            (subject->request && given->request &&
+             !cover_may_overlap(subject->request, given->request)))
             continue;
         lacks_lookup = lacks_lookup && rule->kind != RULE_NAME && rule->kind != RULE_INTERNET;
         spans_append(rule, &limit);
@@ -214,19 +218,22 @@ struct veto veto_find(struct veto_search *search, const struct rule *given, bool
     struct port_span span;
     const struct rule named = given->request ? rule_as_name_rule(given, &span) : *given;
     const struct rule *rule = &named;
-    const struct subject subject = subject_of(search, rule, is_local);
+    struct subject subject = subject_of(search, rule, is_local);
     CLEANUP(portmap_clear) struct portmap open = {0};
     struct rule approved = *rule;
     size_t first = 0;
 
     if (search->steps > MAX_STEPS)
         return (struct veto){false, POLICY_NO_RULE};
+    subject.request = given->request;
     approved.action = ACTION_ALLOW;
     spans_append(&approved, &open);
     for (const struct policy *part = search->policy; part; part = part->ceiling) {
         const struct rule *denial = remove_denied(&subject, part, &open);
 
-        if (!open.count)
+        if (open.count)
+            denial = given->request ? cover_by_request_rule(part, given, ACTION_DENY, NULL) : NULL;
+        if (denial)
             return (struct veto){true, first + (size_t)(denial - part->rules)};
         if (part != search->policy)
             keep_within(&subject, part, &open);

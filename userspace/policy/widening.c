@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "policy/cover.h"
 #include "policy/group.h"
 #include "policy/guard.h"
 #include "policy/inbound.h"
@@ -68,21 +69,33 @@ static bool has_cover(const struct policy *policy, const struct rule *rule,
     return search.found;
 }
 
-static bool allows_as_much(const struct rule *wider, const struct rule *rule)
+/* Of two rules for the same ports or requests. */
+static bool has_same_meter(const struct rule *a, const struct rule *b)
+{
+    if (a->request || b->request)
+        return a->request && b->request && a->request->meter == b->request->meter;
+    return rule_same_destination(a, b);
+}
+
+static bool options_allow_as_much(const struct rule *wider, const struct rule *rule)
 {
     const unsigned different = wider->flags ^ rule->flags;
 
-    if (wider->action != ACTION_ALLOW || !portmap_covers(&wider->ports, &rule->ports))
-        return false;
-    if (different & rule->flags & RULE_FLAG_PRIVATE ||
-        (different & RULE_FLAGS_WIRE && !(wider->flags & RULE_FLAG_OPAQUE)))
+    if (different & rule->flags & RULE_FLAG_PRIVATE)
         return false;
     if (different & (RULE_FLAG_SHARED | RULE_FLAG_ZONE) ||
         (rule->zone && strcmp(rule->zone, wider->zone) != 0))
         return false;
     return !(wider->flags & RULE_FLAG_UPLOAD) ||
            (rule->flags & RULE_FLAG_UPLOAD && rule->upload <= wider->upload &&
-            rule_same_destination(wider, rule));
+            has_same_meter(wider, rule));
+}
+
+static bool allows_as_much(const struct rule *wider, const struct rule *rule)
+{
+    return wider->action == ACTION_ALLOW && portmap_covers(&wider->ports, &rule->ports) &&
+           (!((wider->flags ^ rule->flags) & RULE_FLAGS_WIRE) || wider->flags & RULE_FLAG_OPAQUE) &&
+           options_allow_as_much(wider, rule);
 }
 
 static bool holds_back_as_much(const struct rule *wider, const struct rule *rule)
@@ -97,9 +110,43 @@ static bool limits_as_much(const struct rule *kept, const struct rule *rule)
     const unsigned limits = rule->flags & (RULE_FLAG_UPLOAD | RULE_FLAG_ZONE);
 
     return kept->action == ACTION_ALLOW && rule_same_destination(kept, rule) &&
+           (!rule->request || !(limits & RULE_FLAG_UPLOAD) || has_same_meter(kept, rule)) &&
            portmap_covers(&kept->ports, &rule->ports) && (kept->flags & limits) == limits &&
            (!(limits & RULE_FLAG_UPLOAD) || kept->upload <= rule->upload) &&
            (!rule->zone || strcmp(kept->zone, rule->zone) == 0);
+}
+
+static bool denies(const struct rule *wider, const struct rule *rule)
+{
+    return wider->action == ACTION_DENY && portmap_covers(&wider->ports, &rule->ports);
+}
+
+static bool removing_request_widens(const struct policy *after, const struct rule *rule,
+                                    size_t *tries)
+{
+    struct port_span span;
+    const struct rule named = rule_as_name_rule(rule, &span);
+
+    if (rule->action == ACTION_DENY)
+        return !cover_by_request_rule(after, rule, ACTION_DENY, NULL) &&
+               !has_cover(after, &named, denies, tries);
+    return rule->flags & (RULE_FLAG_UPLOAD | RULE_FLAG_ZONE) &&
+           !cover_by_request_rule(after, rule, ACTION_ALLOW, limits_as_much);
+}
+
+static void offer_inspect(const struct rule *wider, void *context)
+{
+    struct search *search = context;
+
+    search->found |= rule_covers_names(wider, search->rule);
+}
+
+static bool is_still_inspected(const struct policy *after, const struct rule *rule)
+{
+    struct search search = {.rule = rule};
+
+    name_index_visit_like(&after->inspected, NULL, rule, offer_inspect, &search);
+    return search.found;
 }
 
 static bool is_about_destinations(const struct rule *rule)
@@ -110,7 +157,9 @@ static bool is_about_destinations(const struct rule *rule)
 static bool adding_widens(const struct policy *before, const struct rule *rule, size_t *tries)
 {
     if (rule->request)
-        return rule->action == ACTION_ALLOW;
+        return rule->action == ACTION_ALLOW &&
+               !cover_by_request_rule(before, rule, ACTION_ALLOW, options_allow_as_much) &&
+               !cover_by_plain_rule(before, rule, options_allow_as_much);
     if (rule->kind == RULE_INBOUND)
         return rule->action == ACTION_ALLOW && !prefix_set_find(&before->peers, &rule->prefix);
     return is_about_destinations(rule) && rule->action == ACTION_ALLOW &&
@@ -119,8 +168,10 @@ static bool adding_widens(const struct policy *before, const struct rule *rule, 
 
 static bool removing_widens(const struct policy *after, const struct rule *rule, size_t *tries)
 {
-    if (rule->request || rule->kind == RULE_INSPECT)
-        return true;
+    if (rule->request)
+        return removing_request_widens(after, rule, tries);
+    if (rule->kind == RULE_INSPECT)
+        return !is_still_inspected(after, rule);
     if (rule->kind == RULE_INBOUND)
         return rule->action == ACTION_DENY || after->inbound.count == 0;
     if (!is_about_destinations(rule) || rule_is_fallback(rule))

@@ -1,0 +1,86 @@
+#include "policy/lint_request.h"
+
+#include <string.h>
+
+#include "base/alloc.h"
+#include "policy/cover.h"
+#include "policy/verbs.h"
+
+static bool reaches_as_far(const struct rule *wider, const struct rule *rule)
+{
+    return wider->flags & RULE_FLAG_PRIVATE || !(rule->flags & RULE_FLAG_PRIVATE);
+}
+
+static char *lint_needless(const struct policy *policy, const struct rule *rule)
+{
+    const struct rule *wider = cover_by_plain_rule(policy, rule, reaches_as_far);
+    const bool has_limit = rule->flags & (RULE_FLAG_UPLOAD | RULE_FLAG_ZONE);
+
+    if (!wider || (has_limit && wider->name))
+        return NULL;
+    return xasprintf(
+        has_limit
+            ? "'%.400s' (%s:%u) lets a client that gives no name get round this rule's cap or zone; write 'allow *' in its place"
+            : "'%.400s' (%s:%u) admits every request there, so this narrower rule does nothing; remove that rule, or deny what must not pass",
+        wider->text, policy->sources[wider->source], wider->line);
+}
+
+/* Most servers serve the same pages on both. */
+static char *lint_other_scheme(const struct policy *policy, const struct rule *rule)
+{
+    const bool is_tls = rule->request->port == HTTP_PORT;
+    AUTO_FREE struct request_pattern *pattern = request_pattern_copy(rule->request, NULL);
+    struct rule other = *rule;
+
+    if (rule->request->port != (is_tls ? HTTP_PORT : HTTPS_PORT))
+        return NULL;
+    pattern->is_tls = is_tls;
+    pattern->port = is_tls ? HTTPS_PORT : HTTP_PORT;
+    other.request = pattern;
+    if (!cover_by_plain_rule(policy, &other, reaches_as_far) ||
+        cover_by_request_rule(policy, &other, ACTION_DENY, NULL))
+        return NULL;
+
+    AUTO_FREE char *host = rule_destination(rule);
+    AUTO_FREE char *text = request_pattern_format(pattern, host);
+
+    return xasprintf("this holds on port %u alone, and port %u is open too; add 'deny %.400s'",
+                     rule->request->port, pattern->port, text);
+}
+
+/* With no verb, such a URL is the whole host. */
+static char *lint_root(const struct rule *rule)
+{
+    const struct request_pattern *pattern = rule->request;
+
+    if (pattern->is_exact || strcmp(pattern->path, "/") != 0 ||
+        (rule->action == ACTION_ALLOW && !strpbrk(pattern->verbs, "rw")))
+        return NULL;
+    return xstrdup(
+        "this covers the path / alone; remove the slash for every path, or add 'exact' if you mean the one");
+}
+
+char *lint_request(const struct policy *policy, const struct rule *rule)
+{
+    return lint_root(rule)
+               ?: (rule->action == ACTION_ALLOW ? lint_needless : lint_other_scheme)(policy, rule);
+}
+
+bool lint_request_plainly_applies(const struct policy *policy, const struct rule *rule)
+{
+    static const struct method get = {.name = "GET", .is_read = true};
+    const struct request_pattern *pattern = rule->request;
+    const struct policy_request request = {
+        .target.name = rule->name,
+        .port = pattern->port,
+        .is_tls = pattern->is_tls,
+        .method = verbs_match(pattern->verbs, VERBS_ALLOW, &get) ? "GET" : "POST",
+        .path = pattern->path,
+    };
+
+    return rule_is_plain_name(rule) &&
+           verbs_match(
+               pattern->verbs, VERBS_ALLOW,
+               &(struct method){request.method, verbs_is_read(request.method, true), false}) &&
+           policy_decide_request(policy, &request).decision.allowed;
+}
