@@ -12,7 +12,7 @@ CFLAGS ?= -O2 -g -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
 # The programs that egressctl starts. A row names a directory of userspace/, whose main.c becomes
 # egressctl-NAME after the directory's last part.
 PROGRAM_DIRECTORIES := workers/dns
-PROGRAM_DIRECTORIES += workers/export
+PROGRAM_DIRECTORIES += workers/export workers/relay
 PROGRAM_DIRECTORIES += platform/docker platform/kube
 
 # Each program is linked with only those of these that it calls.

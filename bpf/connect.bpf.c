@@ -1,12 +1,13 @@
 /*
  * The hooks in socket(), connect() and sendmsg(). They know the process and the destination that
- * it asked for, refuse at once, and turn port 53 to the sandbox's resolver. What they cannot
- * settle they leave to the packet hook, by setting `by_header`.
+ * it asked for, refuse at once, and turn port 53 to the sandbox's resolver and some TCP to its
+ * relay. What they cannot settle they leave to the packet hook, by setting `by_header`.
  */
 #include <linux/errno.h>
 
 #include "dns_redirect.h"
 #include "flows.h"
+#include "steer.h"
 
 char LICENSE[] SEC("license") __weak = "Dual BSD/GPL";
 
@@ -49,6 +50,28 @@ static __always_inline bool may_be_own(struct bpf_sock_addr *context, const stru
     return own;
 }
 
+/* A closed port refuses at once, so that the client goes on to the name's next address. */
+static OWN_FRAME bool is_own_or_closed(struct bpf_sock_addr *context, const struct sandbox *sandbox,
+                                       const struct destination *to)
+{
+    const struct destination anyone = {};
+    struct bpf_sock *listener = socket_lookup(context, &anyone, to);
+    if (!listener)
+        return true;
+
+    const struct socket_state *state = bpf_sk_storage_get(&sockets, listener, 0, 0);
+    const bool own = state && state->sandbox == sandbox->ref.id;
+
+    bpf_sk_release(listener);
+    return own;
+}
+
+static __always_inline void turn_to_relay(struct socket_state *state)
+{
+    state->conn = (struct conn_state){.relayed = true};
+    state->by_header = true;
+}
+
 static __always_inline enum outcome check_destination(struct bpf_sock_addr *context,
                                                       const struct sandbox *sandbox,
                                                       struct socket_state *state,
@@ -64,7 +87,13 @@ static __always_inline enum outcome check_destination(struct bpf_sock_addr *cont
 
     /* A local listener may be its own, which is in no zone. The packet hook can tell. */
     const bool local = is_local(sandbox, &attempt->to.address);
-    const struct conn_state fresh = {.checking = !udp, .dry_run = local};
+    const struct conn_state fresh = {.name = udp ? ANY_NAME : state->conn.name,
+                                     .form = state->conn.form,
+                                     .admitted = state->conn.of_relay && !udp,
+                                     .checking = !udp && !state->conn.proxied,
+                                     .of_relay = state->conn.of_relay,
+                                     .judged = state->conn.judged,
+                                     .dry_run = local};
 
     judge(sandbox, &attempt->to, &fresh, &attempt->judgement);
     if (attempt->judgement.reason == REASON_OK) {
@@ -81,7 +110,12 @@ static __always_inline enum outcome check_destination(struct bpf_sock_addr *cont
     if (conclude(sandbox, attempt) == REFUSE)
         return REFUSE;
     state->checked_generation = sandbox->active.generation;
-    state->conn.checking = attempt->judgement.needs_name;
+    if (!udp && !fresh.of_relay && needs_relay(sandbox, &attempt->to, &attempt->judgement) &&
+        !(local && is_own_or_closed(context, sandbox, &attempt->to))) {
+        turn_to_relay(state);
+        return PASS;
+    }
+    state->conn.checking = attempt->judgement.needs_name && !state->conn.proxied;
     if (!udp)
         remember_conditions(&state->conn, &attempt->judgement);
     else if (attempt->judgement.uncached && state->role != ROLE_CLIENT)
@@ -99,7 +133,34 @@ static __always_inline void begin_connection(struct socket_state *state,
     state->orig_dst = request->attempt.to;
     state->by_header = request->redirect;
     state->chose_source = request->chose_source;
-    state->conn = (struct conn_state){0};
+    if (!state->conn.proxied)
+        state->conn =
+            (struct conn_state){.of_relay = state->conn.of_relay, .judged = state->conn.judged};
+}
+
+static __always_inline enum outcome connect_tcp(struct bpf_sock_addr *context,
+                                                const struct sandbox *sandbox,
+                                                struct socket_state *state, struct request *request)
+{
+    struct attempt *attempt = &request->attempt;
+    const bool to_proxy = !request->redirect && is_proxy(sandbox, &attempt->to);
+
+    /* It is judged by where the proxy will take it, and must go nowhere else. */
+    if (state->conn.proxied && !to_proxy)
+        return refuse(sandbox, attempt, REASON_NO_RULE);
+    if (state->conn.proxied)
+        attempt->to = state->orig_dst;
+    begin_connection(state, request);
+    if (request->redirect)
+        return PASS;
+    if (!to_proxy || state->conn.proxied)
+        return check_destination(context, sandbox, state, attempt);
+
+    const enum reason halt = halt_or(sandbox, state->conn.of_relay ? REASON_NO_RULE : REASON_OK);
+    if (halt != REASON_OK)
+        return refuse(sandbox, attempt, halt);
+    turn_to_relay(state);
+    return PASS;
 }
 
 /*
@@ -134,7 +195,8 @@ static __noinline enum outcome handle(struct bpf_sock_addr *context, const struc
         return refuse(sandbox, attempt, REASON_NO_RESOURCES);
 
     attempt->state = state;
-    socket_note_process(state);
+    if (!state->conn.of_relay)
+        socket_note_process(state);
     if (is_unspecified(&request->source))
         request->source = attempt->from.address;
     request->chose_source = !is_unspecified(&request->source);
@@ -145,8 +207,7 @@ static __noinline enum outcome handle(struct bpf_sock_addr *context, const struc
     if (attempt->to.protocol == IPPROTO_TCP) {
         if (state->role != ROLE_NEW)
             bpf_sk_storage_delete(&hellos, sk);
-        begin_connection(state, request);
-        return request->redirect ? PASS : check_destination(context, sandbox, state, attempt);
+        return connect_tcp(context, sandbox, state, request);
     }
 
     if (request->chose_source)
@@ -250,6 +311,12 @@ static __always_inline enum outcome outbound(struct bpf_sock_addr *context, int 
     attempt->to = requested(context, family);
     if (handle(context, &sandbox, request) == REFUSE)
         return REFUSE;
+    if (attempt->state && attempt->state->conn.relayed) {
+        attempt->to.address = loopback_like(&attempt->to.address);
+        rewrite(context, family, &attempt->to.address,
+                relay_port_for(&sandbox, &attempt->to.address));
+        return PASS;
+    }
     if (!request->redirect)
         return PASS;
     if (!redirect(context, &sandbox, request)) {
@@ -290,6 +357,17 @@ static __always_inline enum outcome restore_server(struct bpf_sock_addr *context
     return PASS;
 }
 
+/* The same for the relay. */
+static __always_inline enum outcome restore_peer(struct bpf_sock_addr *context, int family)
+{
+    const struct socket_state *state = bpf_sk_storage_get(&sockets, context->sk, 0, 0);
+
+    if (!state || !state->conn.relayed)
+        return restore_server(context, family);
+    rewrite(context, family, &state->orig_dst.address, state->orig_dst.port);
+    return PASS;
+}
+
 SEC("cgroup/sock_create")
 int egress_socket(struct bpf_sock *sk)
 {
@@ -308,6 +386,8 @@ int egress_socket(struct bpf_sock *sk)
     if (state) {
         state->role = ROLE_NEW;
         socket_note_process(state);
+        state->conn.of_relay =
+            sandbox.slot->relay_cgroup && state->process.cgroup == sandbox.slot->relay_cgroup;
     }
     return PASS;
 }
@@ -357,11 +437,11 @@ int egress_recvmsg6(struct bpf_sock_addr *context)
 SEC("cgroup/getpeername4")
 int egress_peer4(struct bpf_sock_addr *context)
 {
-    return restore_server(context, AF_INET);
+    return restore_peer(context, AF_INET);
 }
 
 SEC("cgroup/getpeername6")
 int egress_peer6(struct bpf_sock_addr *context)
 {
-    return restore_server(context, AF_INET6);
+    return restore_peer(context, AF_INET6);
 }

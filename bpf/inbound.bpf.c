@@ -58,6 +58,8 @@ static __always_inline enum outcome check_caller(struct __sk_buff *skb,
     state->cached_generation = 0;
     state->conn.checking = false;
     state->role = ROLE_SERVER;
+    if (state->conn.of_relay)
+        return is_own_call(skb, sandbox, call) ? PASS : REFUSE;
     if (sandbox->slot->inbound_closed && spoofs_local(skb, sandbox, call))
         return refuse(sandbox, call, REASON_FORGED_SOURCE);
     if (judge_inbound(sandbox, &call->to.address, came_over_loopback(skb))) {

@@ -4,13 +4,15 @@
 #include "sandbox.h"
 
 struct judgement {
-    __u8 reason;         /* REASON_OK when allowed */
-    bool firm;           /* denied in audit mode too */
-    bool needs_name;     /* the name on the wire may change the verdict, now or after a change */
-    __u8 uncached : 1;   /* the verdict may change with no reload, so it must not be cached */
-    __u8 only_form : 2;  /* an enum form: the one in which the name must come, if there is one */
-    __u8 name_rules : 2; /* an enum name_rules_place, when an address rule allows it */
-    __u32 capped;        /* the port class whose upload caps apply, or 0 */
+    __u8 reason;           /* REASON_OK when allowed */
+    bool firm;             /* denied in audit mode too */
+    bool needs_name;       /* the name on the wire may change the verdict, now or after a change */
+    __u8 uncached : 1;     /* the verdict may change with no reload, so it must not be cached */
+    __u8 only_form : 2;    /* an enum form: the one in which the name must come, if there is one */
+    __u8 name_rules : 2;   /* an enum name_rules_place, when an address rule allows it */
+    __u8 inspected : 1;    /* some name of the address is, on this port */
+    __u8 only_by_host : 1; /* plain HTTP passes, but only by the `Host` of each request */
+    __u32 capped;          /* the port class whose upload caps apply, or 0 */
 };
 
 static __always_inline const struct port_value *port_lookup(__u32 port_class,
@@ -102,6 +104,8 @@ static __always_inline void judge_wire_name(const struct sandbox *sandbox,
         judge_conditions(sandbox, any_class, &any->conditions,
                          any->conditions.until_ns[FORM_TLS] | any->conditions.until_ns[FORM_HTTP],
                          conn, judgement);
+    else if (port && port->inspected && !conn->judged)
+        judgement->reason = REASON_NOT_RELAYED;
     else if (port && (is_tls ? is_open(port, FORM_TLS) : is_open(port, FORM_HTTP)))
         judge_conditions(sandbox, port_class, &port->conditions,
                          is_tls ? port->conditions.until_ns[FORM_TLS]
@@ -110,6 +114,7 @@ static __always_inline void judge_wire_name(const struct sandbox *sandbox,
     else
         judgement->reason = reason_for_name(port, conn);
     judgement->needs_name = true;
+    judgement->only_by_host = any->conditions.until_ns[FORM_HTTP] != 0;
     if (!any->conditions.until_ns[FORM_HTTP])
         judgement->only_form = FORM_TLS;
     else if (!any->conditions.until_ns[FORM_TLS])
@@ -157,6 +162,7 @@ static __always_inline void judge_port(const struct sandbox *sandbox, const stru
     const struct port_value *port = port_lookup(port_class, to);
 
     judgement->needs_name = port && may_need_name_later(sandbox, to, conn);
+    judgement->inspected = port && port->inspected;
     if (!port) {
         port_class = by_address;
         port = port_lookup(by_address, to);
@@ -172,7 +178,10 @@ static __always_inline void judge_port(const struct sandbox *sandbox, const stru
         if (judgement->reason != REASON_OK)
             return;
     }
-    if (is_open(port, FORM_ANY))
+
+    /* A connection that has gone round the relay began before the name was inspected or looked up.
+     */
+    if (is_open(port, FORM_ANY) && !(port->inspected && conn->name && !conn->of_relay))
         judge_conditions(sandbox, port_class, &port->conditions,
                          port->conditions.until_ns[FORM_ANY], conn, judgement);
     else

@@ -39,6 +39,8 @@ TRIE(struct name_key, __u32) names MAP;
 TRIE(struct name_rule_key, __u32) name_rules MAP;
 TRIE(struct learned_key, struct learned_value) learned MAP;
 TRIE(struct route_key, struct route_value) route_sources MAP;
+TRIE(struct origin_key, struct origin) origins MAP;
+TRIE(struct proxy_key, __u32) proxies MAP;
 
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);

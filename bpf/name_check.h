@@ -31,6 +31,8 @@ static __always_inline enum reason judge_name(const struct stream *stream, __u32
     const struct conn_state named = {.name = name,
                                      .form = stream->hello->form,
                                      .admitted = true,
+                                     .of_relay = stream->conn->of_relay,
+                                     .judged = stream->conn->judged,
                                      .to_host = stream->conn->to_host};
 
     judge(stream->sandbox, &stream->attempt->to, &named, &stream->attempt->judgement);

@@ -7,6 +7,7 @@
 #include "link_control.h"
 #include "listener.h"
 #include "name_check.h"
+#include "steer.h"
 #include "upload.h"
 
 /* One outbound packet that has no cached verdict. */
@@ -70,7 +71,7 @@ static __always_inline enum outcome apply_rules(const struct sandbox *sandbox, s
 
     if (one_destination)
         conn = state->conn;
-    if (out->packet.tcp_flags & TCP_SYN)
+    if (out->packet.tcp_flags & TCP_SYN && !conn.proxied)
         conn.checking = true;
     conn.dry_run = listener == LISTENER_NONE && may_probe_closed_port(out);
     judge_attempt(sandbox, out, &conn);
@@ -147,9 +148,15 @@ static __always_inline enum outcome check_tcp(struct __sk_buff *skb, const struc
         if (!(out->packet.tcp_flags & TCP_SYN)) {
             state->conn.checking = false;
             cache_verdict(sandbox, out);
+        } else if (state->conn.relayed && !note_origin(sandbox, state, &out->packet.from)) {
+            return refuse(sandbox, &out->attempt, REASON_NO_RESOURCES);
         }
         return PASS;
     }
+
+    /* The relay is down. No other program may take its place, whatever the rules open. */
+    if (state->conn.relayed && listener == LISTENER_FOREIGN)
+        return refuse(sandbox, &out->attempt, REASON_FOREIGN_LISTENER);
 
     if (state->role == ROLE_CLIENT && state->by_header) {
         out->attempt.to = out->packet.to;

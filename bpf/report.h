@@ -170,14 +170,16 @@ static __noinline enum outcome conclude(const struct sandbox *sandbox,
 {
     struct sandbox_slot *slot = sandbox->slot;
     const __u32 reason = attempt->judgement.reason % REASON_SLOTS;
+    const bool audited = sandbox->active.audit && !attempt->judgement.firm;
 
+    /* The client's connection and its requests have been counted. */
+    if (attempt->state && attempt->state->conn.of_relay && (reason == REASON_OK || audited))
+        return PASS;
     __sync_fetch_and_add(&slot->reasons[reason], 1);
     if (reason == REASON_OK) {
         report_allowed(sandbox, attempt);
         return PASS;
     }
-
-    const bool audited = sandbox->active.audit && !attempt->judgement.firm;
     if (audited)
         __sync_fetch_and_add(&slot->audited, 1);
     report_denied(sandbox, attempt, audited ? VERDICT_AUDIT : VERDICT_DENY);

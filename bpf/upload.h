@@ -20,14 +20,9 @@ VERIFIED_ONCE __u64 meter_add(__u32 sandbox, __u64 meter, __s64 bytes)
 }
 
 /* Adds first and takes back on failure, so that parallel senders cannot overrun a cap. */
-VERIFIED_ONCE enum reason caps_spend(__u32 sandbox, __u32 port_class, const struct destination *to,
-                                     __u32 bytes)
+static __always_inline enum reason
+conditions_spend(__u32 sandbox, const struct conditions *conditions, __u32 bytes)
 {
-    const struct port_value *port = to ? port_lookup(port_class, to) : NULL;
-    if (!port)
-        return REASON_NO_RESOURCES;
-
-    const struct conditions *conditions = &port->conditions;
     enum reason reason = REASON_OK;
     __u32 counted = 0;
 
@@ -47,6 +42,14 @@ VERIFIED_ONCE enum reason caps_spend(__u32 sandbox, __u32 port_class, const stru
         if (reason != REASON_OK && i < counted)
             meter_add(sandbox, conditions->caps[i].meter, -(__s64)bytes);
     return reason;
+}
+
+VERIFIED_ONCE enum reason caps_spend(__u32 sandbox, __u32 port_class, const struct destination *to,
+                                     __u32 bytes)
+{
+    const struct port_value *port = to ? port_lookup(port_class, to) : NULL;
+
+    return port ? conditions_spend(sandbox, &port->conditions, bytes) : REASON_NO_RESOURCES;
 }
 
 /* `stream` is the state of a TCP connection, whose retransmissions are free. Else it is NULL. */

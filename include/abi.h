@@ -76,14 +76,23 @@ struct sandbox_slot {
                                `lost` */
     __u8 inbound_closed;    /* it answers only this host and the peers that its own policy lists */
     __u8 has_grants;        /* `rules` has an overlay for it: see struct rule_key */
-    __u8 padding[2];
+    __u16 relay_answer;     /* see RELAY_ANSWER_OPTION */
 
     /* For userspace: who last acted without the daemon, and when. No older request undoes that. */
     __u32 direct_uid, direct_pid, direct_padding;
     __u64 direct_lockdown_ns, direct_revoke_ns;
     __u64 workload_hash;                /* by which it is known if its state file is lost, or 0 */
     __u16 dns_tag_ports[DNS_TAGS6 - 1]; /* the resolver's further ports, for UDP over IPv6 */
-    __u8 reserved[26];
+
+    /* Where its relay listens on loopback, or 0 for no relay; and the low half of its cgroup's id.
+     */
+    __u16 relay_port4;
+    __u32 relay_cgroup;
+    __u16 relay_port6;
+    __u8 has_proxy;       /* `proxies` has entries for it */
+    __u8 has_stand_ins;   /* see address_is_stand_in() */
+    __u64 relay_counted;  /* the decisions of the running relay */
+    __u64 relay_reported; /* the daemon's own: how many of those are in the log or `lost` */
 
     __u64 peer_until_ns; /* the `spent_until_ns` of new peers' events, in a cache line apart */
 
@@ -165,7 +174,8 @@ struct port_key {
 
 struct port_value {
     __u8 action;
-    __u8 reserved[7];
+    __u8 inspected; /* in a learned address's classes, whatever the action */
+    __u8 reserved[6];
     struct conditions conditions;
 };
 
@@ -272,16 +282,20 @@ struct process {
 
 /* What a verdict needs to know about a connection, beside its destination. */
 struct conn_state {
-    __u32 name;       /* the id of the name that it gave on the wire, or 0 */
-    __u8 form;        /* an enum form: that of `name`, and until then the only one admitted */
-    __u8 admitted;    /* a rule allowed it once, so its address no longer expires */
-    __u8 checking;    /* all its bytes so far have been through the name check */
-    __u8 raw;         /* it is a raw socket, which only address rules admit */
-    __u8 dry_run;     /* nothing is sent, so the verdict enters no zone */
-    __u8 uncached;    /* its rule has an expiry or a cap, so each packet is judged */
-    __u8 metered;     /* `sent_until` is valid */
-    __u8 to_host;     /* the kernel delivers it to this host, whatever `locals` says */
-    __u32 sent_until; /* the sequence number up to which its bytes are paid for */
+    __u32 name;        /* the id of the name that it gave on the wire, or 0 */
+    __u8 form;         /* an enum form: that of `name`, and until then the only one admitted */
+    __u8 admitted;     /* a rule allowed it once, so its address no longer expires */
+    __u8 checking;     /* all its bytes so far have been through the name check */
+    __u8 raw : 1;      /* it is a raw socket, which only address rules admit */
+    __u8 relayed : 1;  /* the connect hook turned it to the relay */
+    __u8 of_relay : 1; /* it is the relay's own */
+    __u8 proxied : 1;  /* and leads to a proxy, which it will ask for `orig_dst` under `name` */
+    __u8 judged : 1;   /* the relay judges each request that it carries */
+    __u8 dry_run;      /* nothing is sent, so the verdict enters no zone */
+    __u8 uncached;     /* its rule has an expiry or a cap, so each packet is judged */
+    __u8 metered;      /* `sent_until` is valid */
+    __u8 to_host;      /* the kernel delivers it to this host, whatever `locals` says */
+    __u32 sent_until;  /* the sequence number up to which its bytes are paid for */
 };
 
 /* The place of hello.h's parser in one connection. */
@@ -383,6 +397,29 @@ struct dns_tags {
     } tags[DNS_TAGS6 + DNS_TAGS4];
 };
 
+/* The trie `origins`: the connections that are on their way to a relay, by the client's port. */
+struct origin_key {
+    __u32 bits;
+    __u32 sandbox;
+    __u16 port;
+    __u16 is_ipv6;
+};
+
+struct origin {
+    struct address source;
+    struct destination to;
+    struct process process;
+    __u32 is_proxy; /* set when the relay reads it */
+};
+
+/* The trie `proxies`: the endpoints of a company's proxy. Only the relay may reach them. */
+struct proxy_key {
+    __u32 bits;
+    __u32 sandbox;
+    struct address address;
+    __u32 port;
+};
+
 /* An entry of the ring `events`. */
 struct kernel_event {
     __u64 time_ns; /* on the boot-time clock */
@@ -444,6 +481,8 @@ _Static_assert(sizeof(struct name_rule_key) == 16, "pinned");
 _Static_assert(sizeof(struct flow_key) == 28 && sizeof(struct flow_value) == 16, "pinned");
 _Static_assert(sizeof(struct socket_state) == 96, "pinned");
 _Static_assert(sizeof(struct route_key) == 24 && sizeof(struct route_value) == 20, "pinned");
+_Static_assert(sizeof(struct origin_key) == 12 && sizeof(struct origin) == 68, "pinned");
+_Static_assert(sizeof(struct proxy_key) == 28, "pinned");
 _Static_assert(sizeof(struct dns_tags) == 864, "pinned");
 _Static_assert(sizeof(struct interface_value) == 60, "pinned");
 _Static_assert(sizeof(struct connection_key) == 40 && sizeof(struct connection) == 368, "pinned");

@@ -55,3 +55,13 @@ static inline bool address_is_loopback(const struct address *a)
     return !(a->words[0] | a->words[1] | a->words[2]) &&
            !(a->words[3] & ~__constant_cpu_to_be32(1));
 }
+
+/* Behind a company's proxy, a lookup returns one of 198.18.0.0/15 in place of the name's own. */
+#define STAND_IN_FIRST 0xc6120000
+#define STAND_IN_COUNT (1 << 17)
+
+static inline bool address_is_stand_in(const struct address *a)
+{
+    return address_is_v4(a) && (a->words[3] & __constant_cpu_to_be32(~(STAND_IN_COUNT - 1))) ==
+                                   __constant_cpu_to_be32(STAND_IN_FIRST);
+}

@@ -2,7 +2,7 @@
 
 #include <event2/buffer.h>
 #include <fcntl.h>
-#include <stdbool.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/socket.h>
@@ -387,6 +387,14 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
         fail(channel, result);
     else
         message_channel_flush(channel);
+}
+
+bool message_channel_await(struct message_channel *channel, int timeout_ms)
+{
+    if (poll(&(struct pollfd){.fd = channel->fd, .events = POLLIN}, 1, timeout_ms) <= 0)
+        return false;
+    on_readable(channel->fd, EV_READ, channel);
+    return true;
 }
 
 struct message_channel *message_channel_open(struct event_base *loop, int fd,

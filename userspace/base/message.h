@@ -6,6 +6,7 @@
 #pragma once
 
 #include <event2/event.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -54,7 +55,8 @@ int message_receive(int fd, struct message_limits limits, struct message *messag
 /* The non-blocking form. */
 struct message_channel;
 
-/* The loop calls these, never a function below. Either may close the channel. */
+/* The loop and message_channel_await() call these, and no other function below. Either may close
+ * the channel. */
 struct message_handler {
     void *context;
     struct message_limits limits;
@@ -85,6 +87,12 @@ void message_channel_queue(struct message_channel *channel, const struct message
  * system calls a message.
  */
 void message_channel_flush(struct message_channel *channel);
+
+/*
+ * For a receiver that cannot go on without a message: waits outside the loop, and calls the handler
+ * for what comes. False if nothing did in time.
+ */
+bool message_channel_await(struct message_channel *channel, int timeout_ms);
 
 /* In bytes, for a sender that can hold back. */
 size_t message_channel_unsent(const struct message_channel *channel);

@@ -219,3 +219,16 @@ int program_trusted_path(char **path, struct error *error)
         *path = xstrdup(COPIES "/egressctl");
     return result;
 }
+
+void program_pick_environment(char *picked[PROGRAM_ENVIRONMENT_SIZE])
+{
+    static const char *const wanted[] = {"LD_LIBRARY_PATH=", "ASAN_OPTIONS=", "UBSAN_OPTIONS="};
+    size_t count = 0;
+
+    for (char **variable = environ; *variable; variable++)
+        for (size_t i = 0; i < ARRAY_SIZE(wanted); i++)
+            if (count + 1 < PROGRAM_ENVIRONMENT_SIZE &&
+                strncmp(*variable, wanted[i], strlen(wanted[i])) == 0)
+                picked[count++] = *variable;
+    picked[count] = NULL;
+}

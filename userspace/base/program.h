@@ -40,3 +40,7 @@ char *program_successor(void);
  * else that of a copy of them which this makes. The caller frees it.
  */
 int program_trusted_path(char **path, struct error *error);
+
+/* The daemon's environment may hold credentials, so a worker gets only what it needs to load. */
+#define PROGRAM_ENVIRONMENT_SIZE 4
+void program_pick_environment(char *picked[PROGRAM_ENVIRONMENT_SIZE]);

@@ -10,6 +10,9 @@
 #include "daemon/lifecycle.h"
 #include "daemon/persist.h"
 #include "daemon/prefetch.h"
+#include "daemon/relay/authority.h"
+#include "daemon/relay/proxy.h"
+#include "daemon/relay/relay.h"
 #include "daemon/swap.h"
 #include "model/workload.h"
 
@@ -61,13 +64,16 @@ static int enforce(struct sandbox *sandbox, struct generation *first, const stru
     result = backend->ops->open(backend, error);
     if (result < 0)
         return result;
+    result = relay_prepare(sandbox, first->policy, error);
+    if (result < 0 && !plan->must_hold)
+        return result;
     result = generation_add_hosts(&sandbox->slot, first, &sandbox->state.hosts, error);
     if (result < 0 && !plan->must_hold)
         return result;
     result = prefetch_learn(&plan->prefetch, &sandbox->slot, first);
     if (result < 0)
         return error_errno(error, result, "cannot write the addresses of the allowed names");
-    swap_publish(sandbox, first);
+    swap_publish(sandbox, sandbox->policy, first);
     result = backend->ops->enforce(backend, error);
     if (result < 0)
         backend->ops->release(backend, &(struct error){0});
@@ -93,6 +99,7 @@ static int start(struct sandbox *sandbox, const struct plan *plan, struct string
     if (result < 0)
         return result;
     hosts_take(sandbox, warnings);
+    proxy_open(sandbox, relay_send_setup, warnings);
     task_lock(&lifecycle_targets);
     result = enforce(sandbox, &first, plan, error);
     task_unlock(&lifecycle_targets);
@@ -254,6 +261,11 @@ static int inherit(struct plan *plan, struct error *error)
         if (result < 0)
             return result;
     }
+    /* The workload may have been made to trust it. */
+    if (!plan->config.relay.ca_cert && !authority_is_installed_for(&plan->config)) {
+        string_set(&plan->config.relay.ca_cert, last->config.relay.ca_cert);
+        string_set(&plan->config.relay.ca_key, last->config.relay.ca_key);
+    }
     workload_inherit(&plan->config, &plan->state, &last->config, &last->state);
     return 0;
 }
@@ -280,6 +292,9 @@ int attach_sandbox(struct tables *tables, const struct api_attach *request, cons
 
     CLEANUP(sandbox_unlockp) struct sandbox *last = plan.last = lock_last(plan.config.workload);
     result = last ? inherit(&plan, error) : 0;
+    if (result == 0)
+        result = proxy_choose(&plan.config, error)
+                     ?: authority_provide(&plan.config, plan.policy->policy, error);
     if (result < 0)
         return result;
     prefetch_look_up(&plan.prefetch, &plan.config, plan.policy->policy, by ? (pid_t)by->pid : 0,

@@ -10,6 +10,8 @@
 #include "daemon/intake/decisions.h"
 #include "daemon/intake/intake.h"
 #include "daemon/persist.h"
+#include "daemon/relay/proxy.h"
+#include "daemon/relay/relay.h"
 #include "daemon/resolver.h"
 #include "daemon/swap.h"
 
@@ -39,13 +41,33 @@ static void wake(void *sandbox)
     sandbox_defer(sandbox, lifecycle_tend);
 }
 
+/* A sandbox that has no rules yet gets its relay with them. */
+static int serve(void *context, const struct dns_listeners *listeners, const char *resolv_conf,
+                 struct error *error)
+{
+    struct sandbox *sandbox = context;
+    const int result = resolver_serve(sandbox, listeners, resolv_conf, error);
+    struct error cause;
+
+    if (result == 0 && sandbox->generation.policy &&
+        relay_prepare(sandbox, sandbox->generation.policy, &cause) < 0)
+        log_message("%s: %s", sandbox->config.name, cause.text);
+    return result;
+}
+
+static void stop_serving(void *sandbox)
+{
+    relay_close(sandbox);
+    resolver_stop(sandbox);
+}
+
 void lifecycle_equip(struct sandbox *sandbox, const struct backend_ops *ops)
 {
     sandbox_note_slot(sandbox);
     slot_set_limits(&sandbox->slot, &slot_limits);
     sandbox->backend = backend_new(&(struct backend){
         .ops = ops,
-        .owner = {sandbox, wake, resolver_serve, resolver_stop},
+        .owner = {sandbox, wake, serve, stop_serving},
         .slot = &sandbox->slot,
         .config = &sandbox->config,
         .placement = &sandbox->placement,
@@ -64,6 +86,8 @@ void lifecycle_run(struct sandbox *sandbox)
 void lifecycle_dismantle(struct sandbox *sandbox, bool at_once)
 {
     backend_stop_serving(sandbox->backend);
+    relay_close(sandbox);
+    proxy_close(sandbox);
 
     /* From here on no event is taken in for it, so its counters are final. */
     struct backend *backend = TAKE_PTR(sandbox->backend);

@@ -8,6 +8,8 @@
 #include "daemon/controls/requests.h"
 #include "daemon/directory.h"
 #include "daemon/intake/decisions.h"
+#include "daemon/relay/proxy.h"
+#include "daemon/relay/relay.h"
 
 static struct lookup_service *service;
 
@@ -54,10 +56,21 @@ static bool in_hosts(void *context, const char *name, const struct address *addr
     return pair && pair->in_hosts;
 }
 
-static int learn(void *sandbox, const char *name, const char *origin, const struct address *address,
+static int learn(void *context, const char *name, const char *origin, const struct address *address,
                  uint32_t ttl)
 {
-    return addresses_learn(sandbox, learned_names_for(name, origin), address, ttl);
+    struct sandbox *sandbox = context;
+    const int result = addresses_learn(sandbox, learned_names_for(name, origin), address, ttl);
+
+    if (result == 0 && sandbox->slot.pinned->has_stand_ins && address_is_stand_in(address))
+        relay_send_stand_in(sandbox, address, name);
+    return result;
+}
+
+static enum proxied find_proxied(void *sandbox, const char *name, bool may_stand_in,
+                                 struct dns_neighbours *found)
+{
+    return proxy_answer(sandbox, name, may_stand_in, found);
 }
 
 static const char *learned_name(void *context, const struct address *address)
@@ -123,6 +136,7 @@ int resolver_serve(void *context, const struct dns_listeners *listeners, const c
                                         .in_hosts = in_hosts,
                                         .reaches_dns = reaches_dns,
                                         .learn = learn,
+                                        .find_proxied = find_proxied,
                                         .learned_name = learned_name,
                                         .report = report,
                                         .limits = limits,

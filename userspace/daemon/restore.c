@@ -8,9 +8,13 @@
 #include "daemon/intake/intake.h"
 #include "daemon/lifecycle.h"
 #include "daemon/persist.h"
+#include "daemon/relay/proxy.h"
+#include "daemon/relay/relay.h"
 #include "daemon/swap.h"
 #include "datapath/leftovers.h"
 #include "datapath/map_gc.h"
+#include "datapath/relay_cgroup.h"
+#include "datapath/relay_maps.h"
 #include "model/migrate.h"
 #include "model/workload.h"
 #include "policy/grant.h"
@@ -216,12 +220,16 @@ static void restore_one(const struct job *job)
     const bool has_rules = backend && sandbox->slot.pinned->active.table;
     if (has_rules)
         enforce(sandbox);
+    if (backend)
+        proxy_open(sandbox, relay_send_setup, NULL);
     load_policy(sandbox, job, &next);
     if (!backend) {
         lifecycle_note_stopped(sandbox);
         return;
     }
-    swap_publish(sandbox, &next);
+    if (next.policy && relay_prepare(sandbox, next.policy, &error) < 0)
+        log_message("%s: what needs its relay is refused: %s", sandbox->config.name, error.text);
+    swap_publish(sandbox, sandbox->policy, &next);
     if (!has_rules) {
         enforce(sandbox);
         persist(sandbox);
@@ -242,6 +250,13 @@ static bool is_used(const char *stem)
         if (strcmp(sandbox->id, stem) == 0 || string_equal(sandbox->damaged_policy_key, stem))
             return true;
     return policies_have(stem);
+}
+
+static bool has_relay(const char *id)
+{
+    const struct sandbox *sandbox = sandboxes_find(id);
+
+    return sandbox && sandbox->relay;
 }
 
 static void list_jobs(void)
@@ -276,6 +291,8 @@ static void restore_all(void *context)
     leftovers_free(TAKE_PTR(restore.leftovers), true);
     veth_filters_collect(restore.tables);
     OFF_LOOP(locals_sweep(&restore.tables->kernel, restore.tables->epoch));
+    relay_cgroups_sweep(has_relay);
+    relay_maps_sweep(restore.tables);
     map_gc_schedule(restore.tables);
     policies_end_restore();
     store_sweep(is_used);

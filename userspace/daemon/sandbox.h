@@ -49,6 +49,8 @@ struct sandbox {
     struct backend *backend;
     struct lookups *lookups; /* NULL while it has no resolver */
     uint64_t lookups_opened_ns;
+    struct relay *relay;         /* NULL while nothing needs one, or it has no namespace */
+    struct sandbox_proxy *proxy; /* NULL unless it is behind one */
     struct address_aging {
         struct timer renewal, eviction;
         uint64_t flushed_ns;

@@ -18,6 +18,7 @@
 #include "daemon/export.h"
 #include "daemon/intake/intake.h"
 #include "daemon/lifecycle.h"
+#include "daemon/relay/proxy.h"
 #include "daemon/resolver.h"
 #include "daemon/restore.h"
 #include "daemon/usage.h"
@@ -61,6 +62,7 @@ static void apply_settings(void)
     eventlog_set_limits(server.log, (struct eventlog_limits){config->rotate_bytes,
                                                              config->keep_files, config->keep_ns});
     lifecycle_set_limits(&config->limits);
+    proxy_set_default(config->proxy, config->no_proxy);
     export_configure(server.export, config);
 }
 

@@ -4,6 +4,8 @@
 #include "daemon/hosts.h"
 #include "daemon/intake/intake.h"
 #include "daemon/persist.h"
+#include "daemon/relay/authority.h"
+#include "daemon/relay/relay.h"
 #include "daemon/resolver.h"
 #include "model/workload.h"
 
@@ -19,7 +21,8 @@ struct grants swap_unrevoked(const struct sandbox *sandbox, const struct grants 
     return kept;
 }
 
-void swap_publish(struct sandbox *sandbox, struct generation *next)
+void swap_publish(struct sandbox *sandbox, const struct shared_policy *shared,
+                  struct generation *next)
 {
     /* First, since it reports what is pending under the old policy. */
     if (sandbox->lookups)
@@ -27,6 +30,7 @@ void swap_publish(struct sandbox *sandbox, struct generation *next)
     /* Never cleared, so that a sandbox whose state is lost stays closed. */
     if (sandbox->config.owner)
         sandbox->slot.pinned->inbound_closed = true;
+    relay_publish(sandbox, shared, next);
     generation_publish(&sandbox->slot, next, NULL);
     *next = TAKE(sandbox->generation, *next);
     if (sandbox->lookups)
@@ -56,6 +60,9 @@ static int prepare(struct sandbox *sandbox, const struct swap *swap, struct gene
         result = generation_prepare(&sandbox->slot, shared->policy, shared->table.id,
                                     &(struct grants){0}, audit, next, error);
     }
+    if (result == 0 && !swap->must_hold)
+        result = authority_check_policy(&sandbox->config, next->policy, error)
+                     ?: relay_prepare(sandbox, next->policy, error);
     if (result == 0 && !swap->must_hold)
         hosts_refresh(sandbox, next->policy);
     /* What the old policy decided is logged under its digest. */
@@ -118,7 +125,7 @@ int swap_apply(struct sandbox *sandbox, struct swap *swap, struct error *error)
         return result;
     }
     if (runs)
-        swap_publish(sandbox, &next);
+        swap_publish(sandbox, swap->policy ?: sandbox->policy, &next);
     adopt(sandbox, &view);
     if (swap->policy) {
         swap->old_policy = TAKE(sandbox->policy, policies_hold(swap->policy));

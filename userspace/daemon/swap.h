@@ -27,7 +27,8 @@ int swap_apply(struct sandbox *sandbox, struct swap *swap, struct error *error);
 void swap_finish(struct sandbox *sandbox, struct swap *swap);
 
 /* For a first generation: has the kernel and the resolver use it. Takes it over. */
-void swap_publish(struct sandbox *sandbox, struct generation *next);
+void swap_publish(struct sandbox *sandbox, const struct shared_policy *shared,
+                  struct generation *next);
 
 /* Its grants, less those that the kernel has a mark for. The caller clears them. */
 struct grants swap_unrevoked(const struct sandbox *sandbox, const struct grants *grants);

@@ -90,31 +90,18 @@ static void on_failure(void *context, int code)
         worker_replace(context, code == -EPIPE ? "it ended" : strerror(-code));
 }
 
-/* The daemon's environment may hold credentials, so the worker gets only what it needs to load. */
-static void pick_environment(char **picked, size_t room)
-{
-    static const char *const wanted[] = {"LD_LIBRARY_PATH=", "ASAN_OPTIONS=", "UBSAN_OPTIONS="};
-    size_t count = 0;
-
-    for (char **variable = environ; *variable; variable++)
-        for (size_t i = 0; i < ARRAY_SIZE(wanted); i++)
-            if (count + 1 < room && strncmp(*variable, wanted[i], strlen(wanted[i])) == 0)
-                picked[count++] = *variable;
-    picked[count] = NULL;
-}
-
 /* Returns a pidfd. */
 static int spawn(const struct worker *worker, int channel)
 {
     AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", worker->program);
     char *arguments[] = {(char *)worker->owner.program, NULL};
-    char *environment[4];
+    char *environment[PROGRAM_ENVIRONMENT_SIZE];
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
     sigset_t none;
     pid_t pid;
 
-    pick_environment(environment, ARRAY_SIZE(environment));
+    program_pick_environment(environment);
     sigemptyset(&none);
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigmask(&attributes, &none);

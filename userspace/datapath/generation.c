@@ -6,6 +6,7 @@
 #include "base/task.h"
 #include "policy/grant.h"
 #include "policy/hosts.h"
+#include "policy/request.h"
 
 static int compile(const struct policy *base, const struct grants *grants, struct policy **policy,
                    struct policy_table *overlay, struct error *error)
@@ -28,6 +29,7 @@ int generation_prepare(const struct slot *slot, const struct policy *base, uint3
     const uint32_t id = kernel_new_id(&slot->tables->kernel);
 
     *next = (struct generation){
+        .grants = grants_copy(grants),
         .active = {.generation = id, .table = table, .audit = audit},
         .learned = {.tables = slot->tables, .generation = id},
     };
@@ -63,19 +65,31 @@ static struct portmap own_ports(const struct slot *slot, const struct policy *po
                : policy_answer_ports(policy, target);
 }
 
-static struct portmap ports_of(const struct slot *slot, const struct policy *policy,
-                               const struct learned_names *names, const struct address *address)
+/* Not those on which the origin is inspected: the server would take its requests under either name.
+ */
+static struct portmap lent_ports(const struct policy *policy, const struct policy_target *target,
+                                 const char *origin)
 {
-    const struct policy_target target = {names->name, address, slot_is_host_address(slot, address),
-                                         names->in_hosts};
-    struct portmap own = names->is_alias ? (struct portmap){0} : own_ports(slot, policy, &target);
+    const struct policy_target lender = {origin, target->address, target->is_host, false};
+    CLEANUP(portmap_clear) struct portmap inspected = policy_inspected_ports(policy, &lender);
+    struct portmap lent = policy_alias_ports(policy, target, origin);
+
+    portmap_mark_inspected(&lent, &inspected, false);
+    portmap_remove(&lent, &inspected);
+    return lent;
+}
+
+static struct portmap ports_of(const struct slot *slot, const struct policy *policy,
+                               const struct learned_names *names,
+                               const struct policy_target *target)
+{
+    struct portmap own = names->is_alias ? (struct portmap){0} : own_ports(slot, policy, target);
     struct portmap all = {0};
 
     if (!names->origin_count)
         return own;
     for (size_t i = 0; i < names->origin_count; i++) {
-        CLEANUP(portmap_clear)
-        struct portmap lent = policy_alias_ports(policy, &target, names->origins[i]);
+        CLEANUP(portmap_clear) struct portmap lent = lent_ports(policy, target, names->origins[i]);
 
         portmap_append_all(&all, &lent);
     }
@@ -86,6 +100,20 @@ static struct portmap ports_of(const struct slot *slot, const struct policy *pol
     portmap_withhold(&all, &own, false);
     portmap_clear(&own);
     return all;
+}
+
+static void mark_relayed(const struct slot *slot, const struct generation *generation,
+                         const struct policy_target *target, struct portmap *ports)
+{
+    CLEANUP(portmap_clear)
+    struct portmap inspected = policy_inspected_ports(generation->policy, target);
+    struct port_span not_tcp[] = {{0, TCP_FIRST - 1, .action = ACTION_DENY},
+                                  {TCP_LAST + 1, PORT_POINT_LAST, .action = ACTION_DENY}};
+
+    portmap_mark_inspected(ports, &inspected, generation->active.audit);
+    /* A proxy carries nothing else, and the address leads nowhere. */
+    if (slot->pinned->has_stand_ins && address_is_stand_in(target->address))
+        portmap_remove(ports, &(struct portmap){not_tcp, ARRAY_SIZE(not_tcp)});
 }
 
 int generation_learn_names(const struct slot *slot, struct generation *generation,
@@ -104,12 +132,15 @@ int generation_learn_names(const struct slot *slot, struct generation *generatio
         add_names(&names, &more);
     }
 
+    const struct policy_target target = {names.name, address, slot_is_host_address(slot, address),
+                                         names.in_hosts};
     CLEANUP(portmap_clear)
-    struct portmap ports = ports_of(slot, generation->policy, &names, address);
+    struct portmap ports = ports_of(slot, generation->policy, &names, &target);
 
     /* Under audit, a pair that opens no port still puts its name into events. */
     if (!ports.count && (!generation->active.audit || names.in_hosts))
         return 0;
+    mark_relayed(slot, generation, &target, &ports);
     return learned_add(&generation->learned, &names, address, &ports, times);
 }
 
@@ -195,4 +226,5 @@ void generation_clear(struct generation *generation)
     learned_clear(&old.learned);
     rule_table_clear(old.learned.tables, &old.overlay);
     policy_free(old.policy);
+    grants_clear(&old.grants);
 }

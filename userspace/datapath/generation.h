@@ -11,6 +11,7 @@
 /* Starts zeroed. */
 struct generation {
     struct policy *policy; /* with the grants */
+    struct grants grants;
     union active_policy active;
     struct rule_table overlay;
     struct learned learned;

@@ -8,7 +8,7 @@
 
 #define MAX_ATTACHED 256
 
-static const enum bpf_attach_type attach_types[CGROUP_PROGRAM_COUNT] = {
+static const enum bpf_attach_type attach_types[PROGRAM_COUNT] = {
     [PROGRAM_PEER4] = BPF_CGROUP_INET4_GETPEERNAME, [PROGRAM_OUTBOUND] = BPF_CGROUP_INET_EGRESS,
     [PROGRAM_INBOUND] = BPF_CGROUP_INET_INGRESS,    [PROGRAM_CONNECT4] = BPF_CGROUP_INET4_CONNECT,
     [PROGRAM_CONNECT6] = BPF_CGROUP_INET6_CONNECT,  [PROGRAM_SENDMSG4] = BPF_CGROUP_UDP4_SENDMSG,
@@ -16,6 +16,7 @@ static const enum bpf_attach_type attach_types[CGROUP_PROGRAM_COUNT] = {
     [PROGRAM_RECVMSG6] = BPF_CGROUP_UDP6_RECVMSG,   [PROGRAM_PEER6] = BPF_CGROUP_INET6_GETPEERNAME,
     [PROGRAM_SOCKET] = BPF_CGROUP_INET_SOCK_CREATE, [PROGRAM_UNIX_CONNECT] = ATTACH_UNIX_CONNECT,
     [PROGRAM_UNIX_SENDMSG] = ATTACH_UNIX_SENDMSG,   [PROGRAM_RESOLVERS] = ATTACH_UNIX_CONNECT,
+    [PROGRAM_RELAY_ORIGIN] = BPF_CGROUP_GETSOCKOPT, [PROGRAM_RELAY_ASK] = BPF_CGROUP_SETSOCKOPT,
 };
 
 /* Opens an attached program of this name whose id is not `except`. -ESRCH when there is none. */
@@ -77,6 +78,11 @@ int hooks_attach_unix(const struct kernel *kernel, int cgroup)
         if (kernel->programs[program] >= 0)
             result = attach_one(kernel, cgroup, program);
     return result;
+}
+
+int hooks_attach_relay(const struct kernel *kernel, int cgroup, struct sandbox_ref sandbox)
+{
+    return hooks_attach(kernel, cgroup, sandbox) ?: attach_one(kernel, cgroup, PROGRAM_RELAY_ORIGIN) ?: attach_one(kernel, cgroup, PROGRAM_RELAY_ASK);
 }
 
 int hooks_close_resolvers(const struct kernel *kernel, int cgroup)

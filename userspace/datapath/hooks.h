@@ -26,3 +26,7 @@ int hooks_cover(int cgroup);
 int hooks_cover_process(pid_t pid);
 /* The same for this cgroup or one below it. */
 int hooks_within(int cgroup);
+
+/* For the cgroup of a sandbox's relay: all of hooks_attach(), and those of
+ * kernel_load_relay_programs(). */
+int hooks_attach_relay(const struct kernel *kernel, int cgroup, struct sandbox_ref sandbox);

@@ -29,6 +29,8 @@ enum kernel_map {
     MAP_LEARNED,
     MAP_LOCALS,
     MAP_ROUTE_SOURCES,
+    MAP_ORIGINS,
+    MAP_PROXIES,
     MAP_INTERFACES,
     MAP_CONNECTIONS,
     MAP_METERS,
@@ -66,6 +68,8 @@ enum kernel_program {
     PINNED_PROGRAM_COUNT,
     PROGRAM_FROM_GUEST = PINNED_PROGRAM_COUNT,
     PROGRAM_TO_GUEST,
+    PROGRAM_RELAY_ORIGIN,
+    PROGRAM_RELAY_ASK,
     PROGRAM_COUNT,
 };
 
@@ -85,10 +89,11 @@ void kernel_close(struct kernel *kernel);
 int kernel_open_maps(struct kernel *kernel, const char *pins, struct error *error);
 
 /*
- * Loads the two programs for guests, unless it has. They would be a third of the verifier's work in
- * a cold start, and most hosts never need them.
+ * Each loads two more programs, unless it has. They would be over a third of the verifier's work in
+ * a cold start, and many hosts never need them.
  */
 int kernel_load_guest_programs(struct kernel *kernel, struct error *error);
+int kernel_load_relay_programs(struct kernel *kernel, struct error *error);
 
 /* Linux 6.7's attach types for Unix sockets, which older headers lack. */
 #define ATTACH_UNIX_CONNECT 49

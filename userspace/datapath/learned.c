@@ -90,6 +90,8 @@ static int write_union(struct learned *learned, struct learned_address *entry,
             portmap_add_allowed(&all, &entry->uses[i].class->ports);
     for (size_t i = 0; i < entry->use_count; i++)
         portmap_withhold(&all, &entry->uses[i].class->ports, true);
+    for (size_t i = 0; i < entry->use_count; i++)
+        portmap_copy_marks(&all, &entry->uses[i].class->ports);
 
     int result = port_class_acquire(learned->tables, &all, &other);
     if (result < 0)

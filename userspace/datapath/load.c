@@ -47,6 +47,8 @@ static const char *const map_names[MAP_COUNT] = {
     [MAP_HELLOS] = "hellos",
     [MAP_DNS_TAGS] = "dns_tags",
     [MAP_VETHS] = "veths",
+    [MAP_ORIGINS] = "origins",
+    [MAP_PROXIES] = "proxies",
 };
 
 /* A build finds an older build's attachments by these names. The kernel keeps 15 characters. */
@@ -61,7 +63,8 @@ static const char *const program_names[PROGRAM_COUNT] = {
     [PROGRAM_VETH] = "egress_veth",         [PROGRAM_LOOPBACK] = "egress_loopback",
     [PROGRAM_UNIX_CONNECT] = "egress_unix", [PROGRAM_UNIX_SENDMSG] = "egress_unix_to",
     [PROGRAM_STAMP] = "egress_stamp",       [PROGRAM_RESOLVERS] = "egress_resolver",
-    [PROGRAM_LISTENER] = "egress_listener",
+    [PROGRAM_LISTENER] = "egress_listener", [PROGRAM_RELAY_ORIGIN] = "egress_origin",
+    [PROGRAM_RELAY_ASK] = "egress_ask",
 };
 
 DEFINE_CLEANUP(struct egress_bpf *, egress_bpf__destroy)
@@ -313,9 +316,10 @@ static int keep_program(struct kernel *kernel, size_t program, int fd)
 }
 
 /* On the maps that are open, which their pins may no longer be. */
-int kernel_load_guest_programs(struct kernel *kernel, struct error *error)
+static int load_later(struct kernel *kernel, enum kernel_program first, enum kernel_program last,
+                      struct error *error)
 {
-    if (kernel->program_ids[PROGRAM_COUNT - 1])
+    if (kernel->program_ids[last])
         return 0;
 
     CLEANUP(egress_bpf__destroyp) struct egress_bpf *skeleton = open_skeleton();
@@ -326,11 +330,11 @@ int kernel_load_guest_programs(struct kernel *kernel, struct error *error)
     for (size_t i = 0; i < MAP_COUNT && result == 0; i++)
         result = bpf_map__reuse_fd(bpf_object__find_map_by_name(skeleton->obj, map_names[i]),
                                    kernel->maps[i]);
-    for (size_t i = PINNED_PROGRAM_COUNT; i < PROGRAM_COUNT && result == 0; i++)
+    for (size_t i = first; i <= last && result == 0; i++)
         result = bpf_program__set_autoload(find_program(skeleton, i), true);
     if (result == 0)
         result = egress_bpf__load(skeleton);
-    for (size_t i = PINNED_PROGRAM_COUNT; i < PROGRAM_COUNT && result == 0; i++) {
+    for (size_t i = first; i <= last && result == 0; i++) {
         const int fd = fcntl(bpf_program__fd(find_program(skeleton, i)), F_DUPFD_CLOEXEC, 0);
 
         result = keep_program(kernel, i, fd < 0 ? -errno : fd);
@@ -338,10 +342,21 @@ int kernel_load_guest_programs(struct kernel *kernel, struct error *error)
     return result < 0 ? error_errno(error, result, "the kernel refused the BPF programs") : 0;
 }
 
+int kernel_load_guest_programs(struct kernel *kernel, struct error *error)
+{
+    return load_later(kernel, PROGRAM_FROM_GUEST, PROGRAM_TO_GUEST, error);
+}
+
+int kernel_load_relay_programs(struct kernel *kernel, struct error *error)
+{
+    return load_later(kernel, PROGRAM_RELAY_ORIGIN, PROGRAM_RELAY_ASK, error);
+}
+
 /* An older release's pins lack these until this build's daemon has started. */
 static bool is_later_map(size_t map)
 {
-    return map == MAP_NAME_RULES || map == MAP_ROUTE_SOURCES || map == MAP_DNS_TAGS;
+    return map == MAP_NAME_RULES || map == MAP_ROUTE_SOURCES || map == MAP_DNS_TAGS ||
+           map == MAP_ORIGINS || map == MAP_PROXIES;
 }
 
 static int open_pinned_maps(struct kernel *kernel, const char *maps, bool needs_all)

@@ -47,6 +47,7 @@ static int write_port_class(const struct tables *tables, const struct port_class
         while (value_count < key_count)
             APPEND(values, value_count,
                    (struct port_value){.action = (uint8_t)span->action,
+                                       .inspected = span->is_inspected,
                                        .conditions = span->conditions});
         task_yield();
     }

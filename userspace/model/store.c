@@ -116,6 +116,13 @@ int store_load_policy(const char *key, char **packed, struct error *error)
     return 0;
 }
 
+int store_open_policy(const char *key)
+{
+    AUTO_FREE char *path = path_of(key, "policy");
+
+    return open(path, O_RDONLY | O_CLOEXEC);
+}
+
 size_t store_policy_size(const char *key)
 {
     AUTO_FREE char *path = path_of(key, "policy");

@@ -48,6 +48,8 @@ void store_remove(const char *id);
 void store_policy_key(const char *packed, char key[POLICY_KEY_SIZE]);
 int store_save_policy(const char *key, const char *packed, struct error *error);
 int store_load_policy(const char *key, char **packed, struct error *error);
+/* Returns a descriptor, or -1. */
+int store_open_policy(const char *key);
 /* In bytes, or 0. */
 size_t store_policy_size(const char *key);
 void store_remove_policy(const char *key);

@@ -49,6 +49,7 @@ void portmap_append_all(struct portmap *map, const struct portmap *other)
 static bool absorb(struct port_span *span, const struct port_span *next)
 {
     if (span->last + 1 != next->first || span->action != next->action || span->rule != next->rule ||
+        span->is_inspected != next->is_inspected ||
         memcmp(&span->conditions, &next->conditions, sizeof(span->conditions)) != 0)
         return false;
     span->last = next->last;
@@ -245,6 +246,74 @@ void portmap_demand_name(struct portmap *map, const struct portmap *where)
     CLEANUP(portmap_clear) struct portmap before = *map;
 
     *map = merge(&before, where, with_name);
+}
+
+static void merge_into(struct portmap *map, const struct portmap *other, span_operation *operation)
+{
+    CLEANUP(portmap_clear) struct portmap before = *map;
+
+    *map = merge(&before, other, operation);
+}
+
+static struct port_span with_mark(const struct port_span *a, const struct port_span *b)
+{
+    struct port_span span = *a;
+
+    if (b->is_inspected && span.action == ACTION_NONE)
+        span.action = ACTION_ALLOW;
+    span.is_inspected |= b->is_inspected;
+    return span;
+}
+
+static struct port_span inspected_or_closed(const struct port_span *a, const struct port_span *b)
+{
+    struct port_span span = with_mark(a, b);
+
+    if (b->is_inspected)
+        span.conditions.until_ns[FORM_ANY] = 0;
+    return b->action == ACTION_DENY && a->action != ACTION_NONE ? *b : span;
+}
+
+static struct port_span inspected_if_listed(const struct port_span *a, const struct port_span *b)
+{
+    return a->action == ACTION_NONE ? *a : inspected_or_closed(a, b);
+}
+
+void portmap_mark_inspected(struct portmap *map, const struct portmap *ports, bool even_closed)
+{
+    const uint32_t to_udp = PORT_POINT(IPPROTO_UDP, 0) - TCP_FIRST;
+    CLEANUP(portmap_clear) struct portmap marks = {0};
+
+    for (size_t i = 0; i < ports->count; i++) {
+        portmap_append(&marks, ports->spans[i].first, ports->spans[i].last, ACTION_ALLOW);
+        marks.spans[i].is_inspected = true;
+    }
+    for (size_t i = 0; i < ports->count; i++)
+        portmap_append(&marks, ports->spans[i].first + to_udp, ports->spans[i].last + to_udp,
+                       ACTION_DENY);
+    if (marks.count)
+        merge_into(map, &marks, even_closed ? inspected_or_closed : inspected_if_listed);
+}
+
+void portmap_copy_marks(struct portmap *map, const struct portmap *other)
+{
+    for (size_t i = 0; i < other->count; i++) {
+        if (other->spans[i].is_inspected) {
+            merge_into(map, other, with_mark);
+            return;
+        }
+    }
+}
+
+static struct port_span unless_listed(const struct port_span *a, const struct port_span *b)
+{
+    return b->action == ACTION_NONE ? *a : (struct port_span){.action = ACTION_NONE};
+}
+
+void portmap_remove(struct portmap *map, const struct portmap *other)
+{
+    if (other->count)
+        merge_into(map, other, unless_listed);
 }
 
 void portmap_close_asked(struct portmap *map)

@@ -18,7 +18,8 @@
 /* Has no implicit padding, so equal maps have equal bytes. */
 struct port_span {
     uint32_t first, last;         /* points, inclusive */
-    uint32_t action;              /* in a rule's own ports, also ACTION_ASK */
+    uint16_t action;              /* in a rule's own ports, also ACTION_ASK */
+    uint16_t is_inspected;        /* set last, by portmap_mark_inspected() */
     uint32_t rule;                /* 0, except in a map for portmap_join_firsts() */
     struct conditions conditions; /* zero for a denial */
 };
@@ -55,6 +56,19 @@ void portmap_withhold(struct portmap *map, const struct portmap *other, bool by_
 
 /* On the ports of `where`, closes `map` to connections that show no name. */
 void portmap_demand_name(struct portmap *map, const struct portmap *where);
+
+/*
+ * For one name's map: marks these ports as the relay's, and opens them only to a connection that
+ * gives a name. UDP closes on the same numbers, since QUIC would go round the relay. With
+ * `even_closed`, as for audit mode, a port that has no span gets one that is open to no one.
+ */
+void portmap_mark_inspected(struct portmap *map, const struct portmap *ports, bool even_closed);
+
+/* For the names that share an address: gives `map` the marks of `other`. */
+void portmap_copy_marks(struct portmap *map, const struct portmap *other);
+
+/* Drops what the map says about the points that `other` has. */
+void portmap_remove(struct portmap *map, const struct portmap *other);
 
 /* Adds a span with no conditions to a map under construction, in any order. portmap_join() makes it
  * canonical. */

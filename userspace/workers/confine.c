@@ -5,7 +5,9 @@
 #include <signal.h>
 #include <sys/capability.h>
 #include <sys/ioctl.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 
 #include "base/cleanup.h"
 
@@ -47,8 +49,10 @@ static int allow(scmp_filter_ctx filter, const struct worker_confinement *calls)
 /* Other calls fail and do not kill, since libraries probe for files and do well without them. */
 static int filter_system_calls(const struct worker_confinement *own)
 {
-    const struct worker_confinement common = {0, allowed_calls, ARRAY_SIZE(allowed_calls),
-                                              limited_calls, ARRAY_SIZE(limited_calls)};
+    const struct worker_confinement common = {.allowed = allowed_calls,
+                                              ARRAY_SIZE(allowed_calls),
+                                              limited_calls,
+                                              ARRAY_SIZE(limited_calls)};
     CLEANUP(seccomp_releasep) scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
     int result = filter ? allow(filter, &common) : -ENOMEM;
 
@@ -61,7 +65,30 @@ static int filter_system_calls(const struct worker_confinement *own)
     return result < 0 ? result : seccomp_load(filter); /* which sets no_new_privs */
 }
 
-static int drop_privileges(uid_t id)
+/* The root becomes a read-only tmpfs that is mounted nowhere, and so needs no cleaning up. */
+static int enter_empty_root(void)
+{
+    AUTO_CLOSE const int tmpfs = fsopen("tmpfs", FSOPEN_CLOEXEC);
+
+    if (tmpfs < 0 || fsconfig(tmpfs, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+        return -errno;
+
+    AUTO_CLOSE const int root = fsmount(tmpfs, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY);
+
+    return root < 0 || fchdir(root) < 0 || chroot(".") < 0 ? -errno : 0;
+}
+
+static void use_all_descriptors(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+static int drop_privileges(uid_t id, bool outlives_daemon)
 {
     CLEANUP(cap_freep) cap_t none = cap_init();
 
@@ -71,15 +98,22 @@ static int drop_privileges(uid_t id)
 
     /* A change of user resets the last two, so they come after it. */
     if (!none || cap_set_proc(none) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0 ||
-        prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
+        (!outlives_daemon && prctl(PR_SET_PDEATHSIG, SIGKILL) < 0))
         return -errno;
     return 0;
 }
 
 int confine_worker(const struct worker_confinement *confinement, struct error *error)
 {
-    int result = drop_privileges(confinement->id);
+    /* A second line of defence: the filter already admits no call that takes a path. */
+    int result = confinement->serves_workloads && geteuid() == 0 ? enter_empty_root() : 0;
 
+    if (result < 0)
+        log_message("%s keeps the host's root directory: error %d", program_invocation_short_name,
+                    -result);
+    if (confinement->serves_workloads)
+        use_all_descriptors();
+    result = drop_privileges(confinement->id, confinement->outlives_daemon);
     if (result < 0)
         return error_errno(error, result, "cannot give up privileges");
     result = filter_system_calls(confinement);

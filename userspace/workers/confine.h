@@ -2,6 +2,7 @@
 #pragma once
 
 #include <seccomp.h>
+#include <stdbool.h>
 #include <sys/types.h>
 
 #include "base/error.h"
@@ -19,7 +20,9 @@ struct worker_confinement {
     size_t allowed_count;
     const struct limited_call *limited;
     size_t limited_count;
+    bool serves_workloads; /* it gets an empty root, and as many descriptors as it may have */
+    bool outlives_daemon;
 };
 
-/* Cannot be undone. Afterwards the process dies with the daemon, and must leave by _exit(). */
+/* Cannot be undone. Afterwards the process must leave by _exit(). */
 int confine_worker(const struct worker_confinement *confinement, struct error *error);

@@ -8,7 +8,10 @@
 #include "daemon/audit.h"
 #include "daemon/intake/decisions.h"
 #include "daemon/intake/intake.h"
+#include "daemon/relay/proxy.h"
+#include "daemon/relay/relay.h"
 #include "events/text.h"
+#include "policy/request.h"
 
 /* Past this many, only the rules that have decided something are listed. */
 #define MAX_IDLE_RULES 1000
@@ -211,6 +214,29 @@ static json_t *coverage(const struct sandbox *sandbox)
     return json_pack("{s:o, s:o}", "layers", describe_strings(&layers), "not_covered", list);
 }
 
+json_t *describe_proxy(const struct sandbox *sandbox)
+{
+    if (!sandbox->proxy)
+        return NULL;
+
+    const bool is_for_all = sandbox->proxy->setup.proxies[PROXY_FOR_ALL].is_set;
+    AUTO_FREE char *url =
+        proxy_url_format(&sandbox->proxy->urls[is_for_all ? PROXY_FOR_ALL : PROXY_FOR_HTTP]);
+
+    return text_to_json(url);
+}
+
+static json_t *relay(const struct sandbox *sandbox)
+{
+    const pid_t pid = relay_pid(sandbox);
+
+    if (!sandbox->relay)
+        return NULL;
+    return json_pack("{s:o*, s:b, s:o*}", "pid", pid ? json_integer(pid) : NULL, "inspects",
+                     policy_relay_needs(sandbox_policy(sandbox)).inspects, "proxy",
+                     describe_proxy(sandbox));
+}
+
 json_t *describe_status(struct sandbox *sandbox)
 {
     intake_drain(sandbox);
@@ -220,6 +246,7 @@ json_t *describe_status(struct sandbox *sandbox)
 
     json_object_set_new(status, "reasons", reasons(sandbox));
     json_object_update_new(status, coverage(sandbox));
+    json_object_update_new(status, json_pack("{s:o*}", "relay", relay(sandbox)));
     json_object_update_new(
         status, json_pack("{s:o, s:o, s:o, s:o, s:s*, s:o, s:o, s:s*}", "resolver",
                           resolver(sandbox), "rules", rules(sandbox), "learned",

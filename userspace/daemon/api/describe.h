@@ -11,3 +11,6 @@ json_t *describe_status(struct sandbox *sandbox);
 /* Whole seconds from now, or NULL for no deadline. */
 json_t *describe_deadline(uint64_t until_ns);
 json_t *describe_strings(const struct strings *strings);
+
+/* The URL of its proxy, with no password; or NULL. */
+json_t *describe_proxy(const struct sandbox *sandbox);

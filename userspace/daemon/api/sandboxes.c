@@ -8,6 +8,8 @@
 #include "daemon/intake/intake.h"
 #include "daemon/lifecycle.h"
 #include "daemon/persist.h"
+#include "daemon/relay/authority.h"
+#include "daemon/relay/relay.h"
 #include "daemon/reload.h"
 
 int api_list(struct call *call)
@@ -35,6 +37,9 @@ static int reply_attached(struct call *call, int result, const struct attached *
     if (result < 0)
         return result;
     call->reply = describe_summary(attached->sandbox);
+    json_object_update_new(call->reply,
+                           json_pack("{s:s*, s:o*}", "ca", attached->sandbox->config.relay.ca_cert,
+                                     "proxy", describe_proxy(attached->sandbox)));
     if (attached->cut >= 0)
         json_object_set_new(call->reply, "cut", json_integer(attached->cut));
     return json_object_set_new(call->reply, "warnings", describe_strings(&attached->warnings));
@@ -68,6 +73,44 @@ int api_reload(struct call *call)
     json_object_set_new(call->reply, "cut", json_integer(MAX(reloaded.cut, 0)));
     return json_object_set_new(call->reply, "difference",
                                OFF_LOOP(json_string_nocheck(difference)));
+}
+
+static int make_authority(struct sandbox *sandbox, struct error *error)
+{
+    struct relay_config *relay = &sandbox->config.relay, made = {0};
+
+    if (sandbox->config.interface)
+        return error_set(error, -EINVAL,
+                         "the requests of a guest behind an interface cannot be inspected");
+    if (authority_is_installed_for(&sandbox->config))
+        return error_set(
+            error, -EINVAL,
+            "%s has no certificate authority, since it was started with no rule that inspects TLS",
+            sandbox->config.name);
+
+    int result = authority_make(&made, error);
+    AUTO_FREE char *cert = made.ca_cert, *key = made.ca_key;
+    struct stored_sandbox view = persist_view(sandbox);
+
+    view.config.relay.ca_cert = cert;
+    view.config.relay.ca_key = key;
+    result = result ?: persist_ahead(sandbox, &view, error);
+    if (result < 0)
+        return result;
+    relay->ca_cert = TAKE_PTR(cert);
+    relay->ca_key = TAKE_PTR(key);
+    relay_send_setup(sandbox);
+    return 0;
+}
+
+int api_authority(struct call *call)
+{
+    const struct relay_config *relay = &call->sandbox->config.relay;
+    const int result = relay->ca_cert ? 0 : make_authority(call->sandbox, &call->error);
+
+    if (result == 0)
+        call->reply = json_pack("{s:s}", "ca", relay->ca_cert);
+    return result;
 }
 
 int api_move(struct call *call)

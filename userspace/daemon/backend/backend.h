@@ -15,7 +15,7 @@ struct backend_owner {
     void *context;
     void (*wake)(void *context);
 
-    /* Lookups are answered on the listeners from the one call until the other returns. */
+    /* From the one call until the other returns, the namespace is open and its lookups answered. */
     int (*serve)(void *context, const struct dns_listeners *listeners, const char *resolv_conf,
                  struct error *error);
     void (*stop_serving)(void *context);
@@ -67,6 +67,9 @@ struct backend_ops {
     bool (*tend)(struct backend *backend);
     /* Leaves its network namespace for the one that the config names now. May be NULL. */
     int (*move)(struct backend *backend, struct error *error);
+
+    /* Its network namespace, negative while out of reach. NULL where no relay can serve. */
+    int (*netns)(const struct backend *backend);
 
     /* On the loop: whether the workload could reach a name server by itself. NULL for always. */
     bool (*reaches_dns)(struct backend *backend, const struct dns_servers *servers);

@@ -180,6 +180,11 @@ static int move(struct backend *backend, struct error *error)
     return result;
 }
 
+static int netns(const struct backend *backend)
+{
+    return SELF(backend)->namespace.fd;
+}
+
 static bool reaches_dns(struct backend *backend, const struct dns_servers *servers)
 {
     return namespace_reaches_dns(&SELF(backend)->namespace, servers);
@@ -290,6 +295,7 @@ const struct backend_ops cgroup_backend = {
     .release = release,
     .tend = tend,
     .move = move,
+    .netns = netns,
     .reaches_dns = reaches_dns,
     .list = list,
     .cut = cut,

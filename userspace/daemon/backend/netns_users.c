@@ -2,11 +2,23 @@
 
 #include <glob.h>
 #include <string.h>
+#include <sys/stat.h>
 
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/ids.h"
 #include "base/netns.h"
 #include "base/snapshot.h"
+#include "relay_abi.h"
+
+/* A relay is there only for the others. Its process's directory has its user. */
+static bool is_relay(const char *link)
+{
+    AUTO_FREE char *process = xasprintf("%.*s", (int)(strstr(link, "/ns/") - link), link);
+    struct stat status;
+
+    return stat(process, &status) == 0 && status.st_uid - RELAY_FIRST_ID < MAX_SANDBOXES;
+}
 
 static int list_used(void *inodes, const void *context)
 {
@@ -20,7 +32,8 @@ static int list_used(void *inodes, const void *context)
     if (!mounts || glob("/proc/[0-9]*/ns/net", GLOB_NOSORT, NULL, &links) != 0)
         return -EIO;
     for (size_t i = 0; i < links.gl_pathc; i++)
-        ids_add(inodes, netns_inode(links.gl_pathv[i]));
+        if (!is_relay(links.gl_pathv[i]))
+            ids_add(inodes, netns_inode(links.gl_pathv[i]));
     while (getline(&line, &size, mounts) > 0) {
         const char *found = strstr(line, root);
 

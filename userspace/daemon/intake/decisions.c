@@ -11,18 +11,24 @@
 /* Of an address's names, so that one with thousands costs an event no more. */
 #define NAMES_TRIED_MAX 64
 
-static void count_rule(struct sandbox *sandbox, size_t rule, uint64_t count)
+static void count_rule_text(struct sandbox *sandbox, const char *text, uint64_t count)
 {
-    AUTO_FREE char *text = policy_rule_text(sandbox_policy(sandbox), rule);
     struct rule_count *entry;
 
     HASH_FIND_STR(sandbox->rule_counts, text, entry);
     if (!entry) {
         entry = xcalloc(1, sizeof(*entry));
-        entry->rule = TAKE_PTR(text);
+        entry->rule = xstrdup(text);
         HASH_ADD_KEYPTR(hh, sandbox->rule_counts, entry->rule, strlen(entry->rule), entry);
     }
     entry->count += count;
+}
+
+static void count_rule(struct sandbox *sandbox, size_t rule, uint64_t count)
+{
+    AUTO_FREE char *text = policy_rule_text(sandbox_policy(sandbox), rule);
+
+    count_rule_text(sandbox, text, count);
 }
 
 uint64_t decisions_by_rule(const struct sandbox *sandbox, const char *rule)
@@ -212,22 +218,60 @@ static void log_ip_attempt(struct sandbox *sandbox, struct record *record,
     record->other_names = NULL;
 }
 
+/* The record borrows `comm`, and the result, which the caller frees. */
+static char *note_process(const struct sandbox *sandbox, struct record *record,
+                          const struct process *process, char comm[COMM_SIZE + 1])
+{
+    char *container =
+        sandbox->config.pod ? pod_container(sandbox->backend->cgroup, process->cgroup) : NULL;
+
+    memcpy(comm, process->comm, COMM_SIZE);
+    record->container = container;
+    record->pid = process->pid;
+    record->uid = process->uid;
+    record->comm = process->pid ? comm : NULL;
+    return container;
+}
+
 void decisions_report_attempt(struct sandbox *sandbox, struct record *record,
                               const struct kernel_event *event)
 {
     char comm[COMM_SIZE + 1] = "";
-    AUTO_FREE char *container =
-        sandbox->config.pod ? pod_container(sandbox->backend->cgroup, event->process.cgroup) : NULL;
+    AUTO_FREE char *container = note_process(sandbox, record, &event->process, comm);
 
-    memcpy(comm, event->process.comm, COMM_SIZE);
-    record->container = container;
-    record->pid = event->process.pid;
-    record->uid = event->process.uid;
-    record->comm = event->process.pid ? comm : NULL;
     if (event->reason == REASON_UNIX_SOCKET || event->reason == REASON_SOCKET_FAMILY)
         log_decision(sandbox, record, POLICY_NO_RULE);
     else
         log_ip_attempt(sandbox, record, event);
+    record->comm = record->container = NULL;
+}
+
+/* The rule, if any, behind the kernel's verdict on a site of the relay's. */
+static size_t attribute_site(const struct sandbox *sandbox, const struct record *record)
+{
+    const struct policy_target target = hosts_target(sandbox, record->name, record->address);
+    const struct policy_decision decision =
+        policy_decide(sandbox_policy(sandbox), &target, record->protocol, record->port);
+
+    return decision.reason == record->reason ? decision.rule : POLICY_NO_RULE;
+}
+
+void decisions_report_request(struct sandbox *sandbox, struct record *record,
+                              const struct process *process, bool by_kernel, const char *rule)
+{
+    char comm[COMM_SIZE + 1] = "";
+    AUTO_FREE char *container = note_process(sandbox, record, process, comm);
+
+    /* Only the policy's own, or a relay that was taken over could fill the table. */
+    if (rule && (decisions_by_rule(sandbox, rule) ||
+                 policy_find_rule(sandbox_policy(sandbox), rule) != POLICY_NO_RULE))
+        count_rule_text(sandbox, rule, 1);
+    if (by_kernel && !record->name)
+        log_decision(sandbox, record, attribute(sandbox, record));
+    else if (by_kernel)
+        log_decision(sandbox, record, attribute_site(sandbox, record));
+    else
+        audit_log(sandbox, record);
     record->comm = record->container = NULL;
 }
 

@@ -8,6 +8,13 @@ struct record decisions_record_of(const struct kernel_event *event);
 void decisions_report_attempt(struct sandbox *sandbox, struct record *record,
                               const struct kernel_event *event);
 
+/*
+ * A decision of the relay's, which the kernel has counted. It has its own hint and `rule`, the text
+ * of one or NULL, unless the verdict was the kernel's.
+ */
+void decisions_report_request(struct sandbox *sandbox, struct record *record,
+                              const struct process *process, bool by_kernel, const char *rule);
+
 /* The kernel counts its own decisions. This adds one that it did not make to the same counters. */
 void decisions_count(const struct sandbox *sandbox, const struct record *record);
 

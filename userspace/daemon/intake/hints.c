@@ -2,6 +2,7 @@
 
 #include "base/dns_name.h"
 #include "daemon/hosts.h"
+#include "daemon/relay/proxy.h"
 
 /* The other reasons are faults, halts and limits, in which no allow rule has a say. */
 static bool is_about_rules(enum reason reason)
@@ -83,6 +84,9 @@ struct hint hints_for_denial(const struct sandbox *sandbox, const struct record 
         hint.obstacle = OBSTACLE_CEILING;
     if (!is_about_rules(record->reason))
         return hint;
+
+    if (proxy_is_other(sandbox, record->name, record->address, record->port))
+        return (struct hint){.obstacle = OBSTACLE_PROXY, .rule = POLICY_NO_RULE};
 
     const struct attempt attempt = attempt_of(sandbox, record);
 

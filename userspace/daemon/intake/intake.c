@@ -10,6 +10,7 @@
 #include "daemon/intake/decisions.h"
 #include "daemon/intake/deny_counts.h"
 #include "daemon/intake/executables.h"
+#include "policy/hint.h"
 
 /* libbpf reads the ring until it is empty, which a flood never lets it be. */
 #define EVENTS_AT_A_TIME 256
@@ -149,6 +150,50 @@ void intake_drain(struct sandbox *sandbox)
     expect_more();
 }
 
+void intake_lose(const struct sandbox *sandbox, uint64_t count)
+{
+    __atomic_fetch_add(&sandbox->slot.pinned->lost, count, __ATOMIC_RELAXED);
+    expect_more();
+}
+
+void intake_request(struct sandbox *sandbox, const struct relay_event *event,
+                    const char *const texts[EVENT_TEXTS])
+{
+    read_clocks();
+
+    struct record record = {
+        .time = intake.boot_time_ns + event->time_ns,
+        .verdict = event->verdict,
+        .reason = event->reason,
+        .layer = LAYER_HTTP,
+        .beyond_ceiling = event->obstacle == OBSTACLE_CEILING,
+        .address = &event->to.address,
+        .port = event->to.port,
+        .protocol = IPPROTO_TCP,
+        .name = texts[EVENT_NAME],
+        .rule = texts[EVENT_RULE_ORIGIN],
+        .suggestion = texts[EVENT_SUGGESTION],
+        .obstacle = hint_obstacle_name(event->obstacle),
+        .obstacle_rule = texts[EVENT_OBSTACLE_RULE],
+        .count = 1,
+        .form = texts[EVENT_NAME] ? event->form : FORM_ANY,
+        .method = texts[EVENT_METHOD],
+        .url = texts[EVENT_URL],
+        .location = texts[EVENT_LOCATION],
+        .status = event->status,
+        .is_inspected = event->is_inspected,
+        .is_write = event->is_write,
+        .sent_bytes = event->sent_bytes,
+        .received_bytes = event->received_bytes,
+        .detail = texts[EVENT_DETAIL],
+    };
+
+    if (event->process.pid)
+        record.exe = executables_find(intake.executables, &event->process, event->time_ns);
+    decisions_report_request(sandbox, &record, &event->process, event->by_kernel,
+                             texts[EVENT_RULE_TEXT]);
+}
+
 static bool fits_a_path(const char *text)
 {
     return !text || strlen(text) < PATH_MAX;
@@ -176,12 +221,10 @@ int intake_refusal(struct sandbox *sandbox, const struct api_refusal *refusal, s
     if (!fits_a_path(refusal->socket) || !fits_a_path(refusal->comm) || !fits_a_path(refusal->exe))
         return error_set(error, -EINVAL, "a text of the refusal is too long");
     decisions_count(sandbox, &record);
-    if (budget_spend(&sandbox->slot.pinned->denial_budget, clock_ns(CLOCK_BOOTTIME))) {
+    if (budget_spend(&sandbox->slot.pinned->denial_budget, clock_ns(CLOCK_BOOTTIME)))
         audit_log(sandbox, &record);
-    } else {
-        __atomic_fetch_add(&sandbox->slot.pinned->lost, record.count, __ATOMIC_RELAXED);
-        expect_more();
-    }
+    else
+        intake_lose(sandbox, record.count);
     return 0;
 }
 

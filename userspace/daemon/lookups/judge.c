@@ -127,6 +127,27 @@ static bool answer_reverse(const struct lookup_judge *judge, const struct dns_qu
     return name;
 }
 
+/*
+ * Leaves a stand-in, or the proxy's own addresses, in place of upstream's answer. Returns whether
+ * that is the reply even though no rule allows the name. Every name would exist under a search
+ * domain, and a client would never get past it.
+ */
+static bool answer_for_proxy(const struct lookup_judge *judge, const struct dns_question *question,
+                             const struct standing *standing, struct dns_ruling *ruling)
+{
+    const struct lookups_owner *owner = judge->owner;
+
+    if (!owner->find_proxied || ruling->neighbours.count)
+        return false;
+
+    const bool may_stand_in = (question->type == DNS_TYPE_A || question->type == DNS_TYPE_AAAA) &&
+                              !lookup_reports_is_expansion(&judge->reports, question->name);
+
+    return owner->find_proxied(owner->context, question->name, may_stand_in, &ruling->neighbours) ==
+               PROXIED_IS_PROXY &&
+           !standing->count;
+}
+
 bool lookup_judge_rule(struct lookup_judge *judge, const struct dns_question *question,
                        struct dns_ruling *ruling, size_t *step, uint64_t deadline)
 {
@@ -154,9 +175,10 @@ bool lookup_judge_rule(struct lookup_judge *judge, const struct dns_question *qu
     if (dns_question_has_answer(question) && standing.limits.halt == REASON_OK &&
         (standing.count || judge->audit))
         return answers_vet(&(struct vetting){judge, question, &standing, ruling}, step, deadline);
-    if (standing.decision.reason != REASON_DENY_RULE &&
-        (answer_localhost(judge, question, &standing, ruling) ||
-         answer_reverse(judge, question, &standing, ruling)))
+    if ((standing.decision.reason != REASON_DENY_RULE &&
+         (answer_localhost(judge, question, &standing, ruling) ||
+          answer_reverse(judge, question, &standing, ruling))) ||
+        answer_for_proxy(judge, question, &standing, ruling))
         ruling->outcome = DNS_OUTCOME_LOCAL;
     else
         ruling->outcome = admit(judge, question, &standing, ruling);

@@ -30,6 +30,13 @@ struct lookups_limits {
     uint64_t zone;    /* the one that it has entered, or 0 */
 };
 
+/* What a company's proxy has to do with a name. */
+enum proxied {
+    PROXIED_NOT,
+    PROXIED_ANSWERED, /* if the name is allowed, its answer is known without asking upstream */
+    PROXIED_IS_PROXY, /* the same whatever the rules say, since clients look their proxy up */
+};
+
 /* What the lookups need from their sandbox. */
 struct lookups_owner {
     void *context;
@@ -54,6 +61,10 @@ struct lookups_owner {
 
     /* Whether it could reach a name server with no sandbox. NULL for always. */
     bool (*reaches_dns)(void *context, const struct dns_servers *servers);
+
+    /* Fills in `found` unless it returns PROXIED_NOT. May be NULL. */
+    enum proxied (*find_proxied)(void *context, const char *name, bool may_stand_in,
+                                 struct dns_neighbours *found);
 
     /* These three may be NULL. `rule` is the ask rule that covers the name. */
     const char *(*learned_name)(void *context, const struct address *address); /* or NULL */

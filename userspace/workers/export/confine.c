@@ -37,8 +37,8 @@ static const struct limited_call limited[] = {
 
 int export_confine(struct error *error)
 {
-    return confine_worker(&(struct worker_confinement){EXPORT_WORKER_ID, allowed,
-                                                       ARRAY_SIZE(allowed), limited,
-                                                       ARRAY_SIZE(limited)},
-                          error);
+    return confine_worker(
+        &(struct worker_confinement){
+            .id = EXPORT_WORKER_ID, allowed, ARRAY_SIZE(allowed), limited, ARRAY_SIZE(limited)},
+        error);
 }

@@ -35,6 +35,8 @@ struct stream {
     struct event *deadline; /* of one that is closing */
 };
 
+static size_t open_streams;
+
 /* OpenSSL reads and writes the wire's buffers, so that one system call moves many records. */
 
 static int bio_read(BIO *bio, char *data, size_t size, size_t *done)
@@ -324,6 +326,7 @@ static void destroy(struct stream *stream, bool with_reset)
     if (stream->deadline)
         event_free(stream->deadline);
     free(stream);
+    open_streams--;
 }
 
 static void on_deadline(evutil_socket_t fd, short what, void *context)
@@ -397,10 +400,16 @@ static void on_news(evutil_socket_t fd, short what, void *context)
         stream->ready(stream->context);
 }
 
+size_t stream_count(void)
+{
+    return open_streams;
+}
+
 struct stream *stream_open(int fd)
 {
     struct stream *stream = xcalloc(1, sizeof(*stream));
 
+    open_streams++;
     wire_open(&stream->wire, fd, on_news, stream);
     return stream;
 }

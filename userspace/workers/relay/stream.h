@@ -10,6 +10,9 @@ struct stream;
 /* Takes a non-blocking socket. */
 struct stream *stream_open(int fd);
 
+/* With those that have been given up and are still closing. */
+size_t stream_count(void);
+
 /*
  * The loop calls `ready`, never a function below: when there may be more to read, when output has
  * drained, and when the connection ends or fails, even if no one is reading. Calls are by edge:
