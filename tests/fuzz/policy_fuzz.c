@@ -1,13 +1,18 @@
 /*
  * An input is a policy, then optionally a form feed and the text of whatever it includes. It is
- * also tried as a packed policy.
+ * also tried as a packed policy. Each of its first lines of the form "#METHOD NAME PATH" is a
+ * request.
  */
 #include "fuzz.h"
 
 #include "../unit/policy_text.h"
 #include "base/json.h"
+#include "policy/grant.h"
 #include "policy/lint.h"
 #include "policy/statement.h"
+#include "policy/widening.h"
+
+#define MAX_REQUESTS 8
 
 static int included = -1;
 
@@ -62,6 +67,7 @@ static void check_policy(const struct policy *policy)
     AUTO_FREE char *packed = policy_pack(policy);
     CLEANUP(policy_freep) struct policy *reloaded = policy_from_text(normal);
     CLEANUP(policy_freep) struct policy *unpacked = NULL;
+    CLEANUP(policy_freep) struct policy *empty = policy_from_text("");
     CLEANUP(policy_table_clear) struct policy_table table = {0};
     struct error error;
 
@@ -73,6 +79,52 @@ static void check_policy(const struct policy *policy)
         abort();
     REQUIRE(table.prefix_count > 0 && table.inbound_count > 0);
     policy_lint(policy, "/dev/null", (struct host_test){is_loopback, NULL}, &reporter);
+    policy_allows_more(policy, empty);
+    policy_allows_more(empty, policy);
+}
+
+static void check_request(const struct policy *policy, const struct policy_request *request)
+{
+    const struct request_decision decided = policy_decide_request(policy, request);
+    CLEANUP(hint_clear) struct hint hint = hint_for_request(policy, request, 0);
+    CLEANUP(policy_freep) struct policy *granted = NULL;
+    struct error error;
+
+    policy_inspects(policy, &request->target, request->port);
+    REQUIRE(decided.decision.allowed == (decided.decision.reason == REASON_OK));
+    REQUIRE(decided.why || decided.decision.reason != REASON_MALFORMED);
+    REQUIRE(!decided.decision.allowed ||
+            policy_decide(policy, &request->target, IPPROTO_TCP, request->port).allowed);
+    if (!hint.suggestion)
+        return;
+    require_printable(hint.suggestion);
+    REQUIRE(!strpbrk(hint.suggestion, "*?'\"`$\\;&|<>()!#"));
+    if (policy_with_grants(policy, &(struct policy_grant){hint.suggestion, FOREVER}, 1, &granted,
+                           &error) < 0)
+        return;
+
+    const enum reason reason = policy_decide_request(granted, request).decision.reason;
+
+    REQUIRE(reason == REASON_OK || reason == REASON_UPLOAD_CAP);
+}
+
+static void check_requests(const struct policy *policy, char *text)
+{
+    size_t count = 0;
+
+    for (char *line; count < MAX_REQUESTS && (line = strsep(&text, "\n"));) {
+        struct policy_request request = {.port = HTTPS_PORT, .is_tls = true};
+
+        if (*line++ != '#')
+            continue;
+        request.method = strsep(&line, " ");
+        request.target.name = strsep(&line, " ");
+        request.path = line;
+        if (!line || strlen(request.target.name) >= NAME_SIZE)
+            continue;
+        check_request(policy, &request);
+        count++;
+    }
 }
 
 static int memory_file(const uint8_t *data, size_t size)
@@ -101,5 +153,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         check_policy(loaded);
     if (policy_unpack(text, &unpacked, &error) == 0)
         check_policy(unpacked);
+    if (loaded)
+        check_requests(loaded, text);
     return 0;
 }

@@ -56,8 +56,7 @@ static char *lint_root(const struct rule *rule)
     if (pattern->is_exact || strcmp(pattern->path, "/") != 0 ||
         (rule->action == ACTION_ALLOW && !strpbrk(pattern->verbs, "rw")))
         return NULL;
-    return xstrdup(
-        "this covers the path / alone; remove the slash for every path, or add 'exact' if you mean the one");
+    return xstrdup("this covers the path / alone; for every path, remove the slash");
 }
 
 char *lint_request(const struct policy *policy, const struct rule *rule)

@@ -188,6 +188,14 @@ static int check_pattern(struct scanner *scanner, const struct url *url)
     return 0;
 }
 
+static void drop_repeated_depth(char *path)
+{
+    const size_t length = strlen(EVERY_PATH);
+
+    while ((path = strstr(path, EVERY_PATH EVERY_PATH)))
+        memmove(path, path + length, strlen(path + length) + 1);
+}
+
 static struct request_pattern *make_pattern(const char *verbs, const struct url *url, bool exact)
 {
     AUTO_FREE char *path = xcalloc(url->length + 2, URL_ESCAPE_LENGTH);
@@ -197,6 +205,8 @@ static struct request_pattern *make_pattern(const char *verbs, const struct url 
                stpcpy(path, has_slash ? ""
                             : exact   ? "/"
                                       : EVERY_PATH));
+    if (!exact)
+        drop_repeated_depth(path);
 
     struct request_pattern *pattern = request_pattern_new(verbs, path);
 
@@ -206,14 +216,19 @@ static struct request_pattern *make_pattern(const char *verbs, const struct url 
     return pattern;
 }
 
+static int fail_too_long(struct scanner *scanner, const char *at)
+{
+    return scanner_fail(
+        scanner, at,
+        "this path is longer than the limit of 8,192 bytes, with its query and once it is escaped; cover it with a wildcard");
+}
+
 static int check_path(struct scanner *scanner, const char *at, struct request_pattern *pattern)
 {
     CLEANUP(readings_clear) struct readings readings = {0};
 
     if (strlen(pattern->path) > POLICY_MAX_PATH)
-        return scanner_fail(
-            scanner, at,
-            "this path is longer than the limit of 8,192 bytes, with its query and once it is escaped; cover it with a wildcard");
+        return fail_too_long(scanner, at);
     readings_find(&readings, pattern->path, strcspn(pattern->path, "?"));
     pattern->is_ambiguous = readings.strict_count > 1;
     if (readings.has_dot_segment && !pattern->is_exact)
@@ -236,6 +251,8 @@ static int check_url(struct scanner *scanner, const char *at, const char *verbs,
     if (is_websocket(at) && strcmp(verbs, "read") == 0)
         return scanner_fail(scanner, at,
                             "a WebSocket sends too, so 'read' never matches one; write GET");
+    if (url->length > POLICY_MAX_PATH)
+        return fail_too_long(scanner, url->path);
     if (find_in(url, "#"))
         return scanner_fail(
             scanner, find_in(url, "#"),
