@@ -1,6 +1,7 @@
 /* CiliumNetworkPolicy and CiliumClusterwideNetworkPolicy. */
 #include "base/alloc.h"
 #include "cli/import/blocks.h"
+#include "cli/import/cilium_http.h"
 #include "cli/import/cilium_names.h"
 #include "cli/import/manifests.h"
 
@@ -47,9 +48,17 @@ static void read_entity(struct import *import, enum import_verb verb, const json
     }
 }
 
-/* NULL if none can be imported. Rules on HTTP, DNS or TLS narrow their ports, so those are left. */
-static char *read_ports(struct import *import, enum import_verb verb, const json_t *groups)
+/* Whether an item of `toPorts` becomes request rules, which are for names alone. */
+static bool is_for_requests(enum import_verb verb, const json_t *rule, const json_t *group)
 {
+    return verb == IMPORT_ALLOW && json_array_size(json_object_get(rule, "toFQDNs")) > 0 &&
+           json_object_get(json_object_get(group, "rules"), "http");
+}
+
+/* NULL if none can be imported. Rules on HTTP, DNS or TLS narrow their ports, so those are left. */
+static char *read_ports(struct import *import, enum import_verb verb, const json_t *rule)
+{
+    const json_t *groups = json_object_get(rule, "toPorts");
     struct text_stream stream;
     FILE *out = text_stream_open(&stream);
     const json_t *group;
@@ -58,9 +67,11 @@ static char *read_ports(struct import *import, enum import_verb verb, const json
     json_array_foreach(groups, index, group) {
         const json_t *listed = json_object_get(group, "ports");
 
+        if (is_for_requests(verb, rule, group))
+            continue;
         if (json_object_get(group, "rules"))
             import_skip(import, verb, "ports with rules for HTTP or DNS",
-                        "a rule would allow every request there");
+                        "only HTTP rules beside toFQDNs are imported");
         else if (!keys_check_item(import, verb, group, port_group_keys))
             continue;
         else if (json_array_size(listed) == 0)
@@ -100,14 +111,35 @@ static void read_lookups(struct import *import, const json_t *rules, struct cili
     }
 }
 
-static void read_peers(struct import *import, enum import_verb verb, const json_t *rule,
+/* `ports` is NULL if no port is open to all that is sent there. */
+static void read_names(struct import *import, enum import_verb verb, const json_t *rule,
                        const char *ports, const struct cilium_lookups *lookups)
+{
+    const json_t *peer, *group;
+    size_t p, g;
+
+    json_array_foreach(json_object_get(rule, "toFQDNs"), p, peer) {
+        CLEANUP(strings_clear) struct strings names = {0};
+
+        cilium_read_name(import, verb, peer, lookups, &names);
+        for (size_t i = 0; ports && i < names.count; i++)
+            import_rule(import, verb, names.items[i], *ports ? ports : "tcp any udp any");
+        json_array_foreach(json_object_get(rule, "toPorts"), g, group) {
+            if (!import_spend(import, json_array_size(json_object_get(group, "ports")) + 1,
+                              "it has too many names and ports in one rule"))
+                return;
+            if (is_for_requests(verb, rule, group))
+                cilium_http_import(import, group, &names);
+        }
+    }
+}
+
+static void read_addresses(struct import *import, enum import_verb verb, const json_t *rule,
+                           const char *ports)
 {
     const json_t *peer;
     size_t index;
 
-    json_array_foreach(json_object_get(rule, "toFQDNs"), index, peer)
-        cilium_import_name(import, verb, peer, ports, lookups);
     json_array_foreach(json_object_get(rule, "toCIDR"), index, peer)
         blocks_import(import, verb, json_string_value(peer), NULL, ports);
     json_array_foreach(json_object_get(rule, "toCIDRSet"), index, peer)
@@ -137,11 +169,12 @@ static void read_rule(struct import *import, enum import_verb verb, const json_t
         return;
     }
 
-    AUTO_FREE char *ports = read_ports(import, verb, json_object_get(rule, "toPorts"));
+    AUTO_FREE char *ports = read_ports(import, verb, rule);
 
+    read_names(import, verb, rule, ports, lookups);
     if (!ports)
         return;
-    read_peers(import, verb, rule, ports, lookups);
+    read_addresses(import, verb, rule, ports);
 
     /*
      * Ports alone are for every destination, but an empty rule matches nothing. An empty list of

@@ -118,18 +118,15 @@ static bool can_look_up(struct import *import, const struct cilium_lookups *look
 }
 
 /* Cilium's * stays inside one label, as a policy's does beside another character. */
-static void add_rule(struct import *import, enum import_verb verb, const char *selector,
-                     const char *ports)
+static void add_name(struct strings *names, const char *selector)
 {
     const bool is_one_label = strncmp(selector, "*.", 2) == 0;
-    AUTO_FREE char *destination =
-        xasprintf("%s%s", is_one_label ? "?" : "", selector + is_deep(selector));
 
-    import_rule(import, verb, destination, *ports ? ports : "tcp any udp any");
+    strings_addf(names, "%s%s", is_one_label ? "?" : "", selector + is_deep(selector));
 }
 
-static void allow_covered(struct import *import, const char *pattern, json_t *set,
-                          const char *ports)
+static void add_covered(struct import *import, const char *pattern, json_t *set,
+                        struct strings *names)
 {
     const char *selector;
     json_t *value;
@@ -138,27 +135,27 @@ static void allow_covered(struct import *import, const char *pattern, json_t *se
         if (!may_compare(import, pattern, selector))
             break;
         if (covers(pattern, selector))
-            add_rule(import, IMPORT_ALLOW, selector, ports);
+            add_name(names, selector);
     }
 }
 
-void cilium_import_name(struct import *import, enum import_verb verb, const json_t *item,
-                        const char *ports, const struct cilium_lookups *lookups)
+void cilium_read_name(struct import *import, enum import_verb verb, const json_t *item,
+                      const struct cilium_lookups *lookups, struct strings *names)
 {
     AUTO_FREE char *selector = read_selector(import, verb, item);
 
     if (!selector)
         return;
     if (verb == IMPORT_DENY || can_look_up(import, lookups, selector)) {
-        add_rule(import, verb, selector, ports);
+        add_name(names, selector);
     } else if (!lookups->names && !lookups->patterns) {
         import_skip(import, verb, selector,
                     "no rules.dns lets the pods look it up; add the policy that does to the input");
     } else if (!strchr(selector, '*')) {
         import_skip(import, verb, selector, "rules.dns does not let the pods look it up");
     } else {
-        allow_covered(import, selector, lookups->names, ports);
-        allow_covered(import, selector, lookups->patterns, ports);
+        add_covered(import, selector, lookups->names, names);
+        add_covered(import, selector, lookups->patterns, names);
         import_skip(import, verb, selector, "it is cut down to the entries of rules.dns inside it");
     }
 }

@@ -1,5 +1,8 @@
 /* Codex's config.toml, and the requirements.toml that an administrator manages. */
+#include <fnmatch.h>
+
 #include "base/alloc.h"
+#include "cli/import/codex_hooks.h"
 #include "cli/import/codex_profile.h"
 #include "cli/import/document.h"
 #include "cli/import/hosts.h"
@@ -53,9 +56,6 @@ static const struct key policy_keys[] = {
     {0},
 };
 
-static const struct key mitm_keys[] = {
-    {"hooks", KEY_MAPPING}, {"actions", KEY_IGNORED}, {"version", KEY_IGNORED}, {0}};
-
 /* Which Codex reads a table. All tables deny, and only those of the first kind in a file allow. */
 enum table_kind {
     TABLE_MANAGED,
@@ -71,38 +71,62 @@ struct table {
 
 struct reading {
     struct import *import;
-    json_t *hooked;     /* the set of hosts that get only the requests that a hook matches */
+    struct host_dialect dialect; /* of the allowed domains */
+    json_t *hooked;              /* for each host that has hooks, their list */
+    json_t *listed;     /* those of them that are allowed: true by name, false by a pattern */
     const char *closed; /* why the table's allowed domains are left out, or NULL */
 };
 
-/* A wildcard could allow the host too, so it is denied. */
-static void read_hooks(const struct reading *reading, const json_t *mitm)
+/* Errs towards a match. */
+static void note_covered(const struct reading *reading, const char *pattern)
 {
-    json_t *hooks = json_object_get(mitm, "hooks"), *hook;
-    const char *name;
+    const char *host, *apex = pattern + (strncmp(pattern, "**.", 3) == 0 ? 3 : 0);
+    json_t *hooks;
 
-    if (!json_is_boolean(mitm))
-        keys_check_section(reading->import, "mitm", mitm, mitm_keys);
-    json_object_foreach(hooks, name, hook) {
-        const char *host = json_text(hook, "host");
-
-        if (!host) {
-            import_skip_restriction(reading->import, name, "this hook names no host");
-            continue;
-        }
-        json_object_set_new(reading->hooked, host, json_true());
-        hosts_import(reading->import, IMPORT_DENY, host, &dialect);
-        import_skip(reading->import, IMPORT_ALLOW, host,
-                    "its hooks allow only some requests, and a rule would allow all");
+    json_object_foreach(reading->hooked, host, hooks) {
+        if (!import_spend(reading->import, IMPORT_STEP + strlen(pattern) * strlen(host),
+                          "it has too many hooks and patterns to compare"))
+            return;
+        if (fnmatch(pattern, host, 0) == 0 || fnmatch(apex, host, 0) == 0)
+            json_object_set_new(reading->listed, host, json_false());
     }
 }
 
 static void allow_domain(const struct reading *reading, const char *host)
 {
-    if (reading->closed)
+    AUTO_FREE char *key = codex_hooks_key(host);
+
+    if (reading->closed) {
         import_skip(reading->import, IMPORT_ALLOW, "the allowed domains", reading->closed);
-    else if (!json_object_get(reading->hooked, host))
-        hosts_import(reading->import, IMPORT_ALLOW, host, &dialect);
+        return;
+    }
+    if (strpbrk(key, "*?"))
+        note_covered(reading, key);
+    if (!json_object_get(reading->hooked, key))
+        hosts_import(reading->import, IMPORT_ALLOW, host, &reading->dialect);
+    else if (!json_object_get(reading->listed, key))
+        json_object_set_new(reading->listed, key, json_true());
+}
+
+/* Allows add up, so beside a pattern's rule only a denial keeps the other requests from a host. */
+static void import_hooks(const struct reading *reading, bool has_one_source)
+{
+    const char *host;
+    json_t *hooks;
+
+    json_object_foreach(reading->hooked, host, hooks) {
+        const json_t *listed = json_object_get(reading->listed, host);
+
+        if (json_is_true(listed) && has_one_source && !reading->dialect.refuses_tls &&
+            !strpbrk(host, "*?")) {
+            codex_hooks_import(reading->import, host, hooks, reading->dialect.methods);
+            continue;
+        }
+        hosts_import(reading->import, IMPORT_DENY, host, &dialect);
+        import_skip(reading->import, IMPORT_ALLOW, host,
+                    "its hooks are imported only from one table, and if it is allowed by its own "
+                    "name and by no pattern");
+    }
 }
 
 static void read_domains(const struct reading *reading, const json_t *table)
@@ -144,20 +168,44 @@ static const char *why_closed(const struct table *tables, enum codex_access acce
         return "the network is off; Codex needs `enabled = true` in the selected profile's "
                "network, or `network_access = true`";
     for (const struct table *table = tables; table->name; table++)
-        if (json_object_get(table->keys, "mode") && !json_has_text(table->keys, "mode", "full"))
-            return "`mode` limits their HTTP methods, and a rule would allow every method";
+        if (json_object_get(table->keys, "mode") && !json_has_text(table->keys, "mode", "full") &&
+            !json_has_text(table->keys, "mode", "limited"))
+            return "`mode` is neither full nor limited";
     return NULL;
+}
+
+/* Older versions refuse HTTPS in limited mode unless `mitm` is on. Newer ones turn it on. */
+static struct host_dialect allowed_dialect(const struct table *tables)
+{
+    struct host_dialect allowed = dialect;
+
+    for (const struct table *table = tables; table->name; table++) {
+        const json_t *mitm = json_object_get(table->keys, "mitm");
+        const json_t *is_on = json_is_object(mitm) ? json_object_get(mitm, "enabled") : mitm;
+
+        if (!json_has_text(table->keys, "mode", "limited"))
+            continue;
+        allowed.methods = CODEX_LIMITED_METHODS;
+        allowed.refuses_tls |= is_on ? !json_is_true(is_on) : table->kind == TABLE_OLDER;
+    }
+    return allowed;
 }
 
 static void read_tables(struct import *import, const struct table *tables, enum codex_access access)
 {
     AUTO_JSON json_t *hooked = json_object();
-    struct reading reading = {import, hooked, why_closed(tables, access)};
+    AUTO_JSON json_t *listed = json_object();
+    struct reading reading = {import, allowed_dialect(tables), hooked, listed,
+                              why_closed(tables, access)};
+    size_t hook_tables = 0;
 
     for (const struct table *table = tables; table->name; table++) {
+        const json_t *mitm = json_object_get(table->keys, "mitm");
+
         keys_check_section(import, table->name, table->keys, network_keys);
         keys_check_section(import, "policy", json_object_get(table->keys, "policy"), policy_keys);
-        read_hooks(&reading, json_object_get(table->keys, "mitm"));
+        codex_hooks_gather(import, mitm, hooked);
+        hook_tables += json_object_size(json_object_get(mitm, "hooks")) > 0;
     }
     for (const struct table *table = tables; table->name; table++) {
         if (!reading.closed && table != tables &&
@@ -166,6 +214,7 @@ static void read_tables(struct import *import, const struct table *tables, enum 
         read_domains(&reading, table->keys);
         read_domains(&reading, json_object_get(table->keys, "policy"));
     }
+    import_hooks(&reading, hook_tables == 1);
 }
 
 static int read_codex(struct import *import, struct error *error)

@@ -2,6 +2,8 @@
 
 #include "base/alloc.h"
 #include "base/inet.h"
+#include "base/strings.h"
+#include "cli/import/requests.h"
 #include "policy/text.h"
 
 #define DIGITS "0123456789"
@@ -10,7 +12,14 @@
 struct host {
     char *name;
     const char *port; /* or NULL */
+    bool is_tls;
+    char *path; /* with its query, or NULL for the whole host */
 };
+
+static void host_clear(struct host *host)
+{
+    free(host->path);
+}
 
 static size_t gap_length(const char *text, const char *separators)
 {
@@ -53,9 +62,11 @@ static bool take_prefix(char **text, const char *prefix)
 }
 
 /* Each of these returns why the entry cannot be imported, or NULL. */
-static const char *split_url(struct host *host, enum import_verb verb)
+static const char *split_url(struct host *host, enum import_verb verb,
+                             const struct host_dialect *dialect)
 {
-    if (take_prefix(&host->name, "https://"))
+    host->is_tls = take_prefix(&host->name, "https://");
+    if (host->is_tls)
         host->port = "443";
     else if (take_prefix(&host->name, "http://"))
         host->port = "80";
@@ -64,8 +75,11 @@ static const char *split_url(struct host *host, enum import_verb verb)
 
     char *path = host->name + strcspn(host->name, "/?");
 
-    if (*path && strcmp(path, "/") != 0 && verb == IMPORT_ALLOW)
-        return "a rule cannot have a path, and the whole host would be more";
+    if (*path && strcmp(path, "/") != 0 && verb == IMPORT_ALLOW) {
+        if (!dialect->takes_path)
+            return "this format has no paths, and the whole host would be more";
+        host->path = xasprintf("%s%s", *path == '?' ? "/" : "", path);
+    }
     *path = '\0';
     return NULL;
 }
@@ -140,9 +154,38 @@ static void deny(struct import *import, const char *scope, const char *name, con
     }
 }
 
-static const char *allow(struct import *import, const char *scope, const char *name,
+/* Of the ways to read a URL in a list, this allows the least. */
+static void allow_path(struct import *import, const char *destination, const struct host *host)
+{
+    struct request_rule rule = {
+        .is_tls = host->is_tls, .host = destination, .port = host->port, .path = host->path};
+
+    if (strchr(host->path, '?'))
+        rule.match = PATH_EXACT;
+    else
+        rule.match = strrchr(host->path, '/')[1] ? PATH_PATTERN : PATH_PREFIX;
+    requests_import(import, &rule);
+}
+
+static void allow_methods(struct import *import, const char *destination, const char *port,
+                          const struct host_dialect *dialect)
+{
+    struct request_rule rule = {.methods = dialect->methods, .host = destination, .port = port};
+
+    if (!string_equal(port, "443"))
+        requests_import(import, &rule);
+    rule.is_tls = true;
+    if (dialect->refuses_tls)
+        import_skip(import, IMPORT_ALLOW, "HTTPS",
+                    "with methods limited, it needs `mitm` turned on");
+    else if (!string_equal(port, "80"))
+        requests_import(import, &rule);
+}
+
+static const char *allow(struct import *import, const char *scope, const struct host *host,
                          const char *ports, const struct host_dialect *dialect)
 {
+    const char *name = host->name;
     const bool is_everything = !*scope && strcmp(name, "*") == 0;
 
     for (const char *c = name; !is_everything && (c = strpbrk(c, "*?")); c++)
@@ -161,7 +204,12 @@ static const char *allow(struct import *import, const char *scope, const char *n
 
     AUTO_FREE char *destination = xasprintf("%s%s", scope, name);
 
-    import_rule(import, IMPORT_ALLOW, destination, ports);
+    if (host->path)
+        allow_path(import, destination, host);
+    else if (dialect->methods)
+        allow_methods(import, destination, host->port, dialect);
+    else
+        import_rule(import, IMPORT_ALLOW, destination, ports);
     return NULL;
 }
 
@@ -189,7 +237,7 @@ static const char *add_host(struct import *import, enum import_verb verb, struct
     const char *scope = take_scope(&host.name, verb, dialect);
 
     if (verb == IMPORT_ALLOW)
-        return allow(import, scope, host.name, own_ports ? own_ports : dialect->ports, dialect);
+        return allow(import, scope, &host, own_ports ? own_ports : dialect->ports, dialect);
     deny(import, scope, host.name, own_ports && !dialect->denies_any_port ? own_ports : "",
          dialect);
     return NULL;
@@ -200,7 +248,7 @@ void hosts_import(struct import *import, enum import_verb verb, const char *entr
 {
     AUTO_FREE char *copy = xstrdup(entry);
     char *rest = copy;
-    struct host host = {.name = hosts_take_word(&rest, "")};
+    CLEANUP(host_clear) struct host host = {.name = hosts_take_word(&rest, "")};
 
     if (!host.name)
         return;
@@ -212,7 +260,7 @@ void hosts_import(struct import *import, enum import_verb verb, const char *entr
     const char *fault = hosts_take_word(&rest, "") ? "it is not one host" : NULL;
 
     if (!fault && dialect->takes_url)
-        fault = split_url(&host, verb);
+        fault = split_url(&host, verb, dialect);
     if (!fault)
         fault = split_port(&host, dialect);
     if (!fault)

@@ -14,6 +14,7 @@ struct host_dialect {
     const char *ports;      /* of an allowed host that names none */
     bool takes_port;        /* host:port */
     bool takes_url;         /* https://host and http://host */
+    bool takes_path;        /* https://host/path */
     bool takes_prefix;      /* 10.0.0.0/8 */
     bool takes_dot;         /* .x is x and all below */
     bool bare_has_below;    /* so is x */
@@ -22,6 +23,9 @@ struct host_dialect {
     bool refuses_catch_all; /* a pattern of nothing but wildcards */
     enum double_star double_star;
     const char *wildcards; /* those that may stand anywhere in a name, or NULL */
+
+    const char *methods; /* if set, an allowed host gets only such requests */
+    bool refuses_tls;    /* and only over plain HTTP */
 };
 
 void hosts_import(struct import *import, enum import_verb verb, const char *entry,

@@ -151,8 +151,7 @@ static void add_rule(struct import *import, enum import_verb verb, const char *d
     add_line(import, line);
 }
 
-void import_rule(struct import *import, enum import_verb verb, const char *destination,
-                 const char *ports)
+static const char *destination_fault(enum import_verb verb, const char *destination)
 {
     const char *fault = shape_fault(destination);
 
@@ -160,11 +159,39 @@ void import_rule(struct import *import, enum import_verb verb, const char *desti
         fault = "write `allow @host tcp PORT` for each service of this host that it needs";
     else if (!fault && verb == IMPORT_ALLOW && *destination && !strpbrk(destination, ".:*"))
         fault = "if this is a host on a private network, allow it with the option `private`";
+    return fault;
+}
+
+void import_rule(struct import *import, enum import_verb verb, const char *destination,
+                 const char *ports)
+{
+    const char *fault = destination_fault(verb, destination);
 
     if (fault)
         import_skip(import, verb, destination, fault);
     else
         add_rule(import, verb, destination, ports);
+}
+
+void import_request(struct import *import, const char *host, const char *text)
+{
+    const char *fault = strpbrk(host, ":/") ? "a request rule is for a name"
+                                            : destination_fault(IMPORT_ALLOW, host);
+    AUTO_FREE char *normal = NULL;
+    struct error error;
+
+    if (!import_spend(import, strlen(text) + 2 * IMPORT_STEP, TOO_MANY_RULES) ||
+        is_repeat(import, IMPORT_ALLOW, text))
+        return;
+    if (fault) {
+        import_skip(import, IMPORT_ALLOW, host, fault);
+    } else if (policy_normalize_allow(text, &normal, &error) < 0) {
+        import_skip(import, IMPORT_ALLOW, text, error.text);
+    } else {
+        AUTO_FREE char *line = xasprintf("allow %s", normal);
+
+        add_line(import, line);
+    }
 }
 
 void import_class(struct import *import, enum import_verb verb, const char *class,

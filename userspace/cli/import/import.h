@@ -48,7 +48,10 @@ enum import_verb {
 void import_rule(struct import *import, enum import_verb verb, const char *destination,
                  const char *ports);
 
-/* The same for a class such as "@host", which only a reader may choose. */
+/* Adds the request rule `text`, which follows the word `allow`, if `host` is one host. */
+void import_request(struct import *import, const char *host, const char *text);
+
+/* Adds a rule for a class such as "@host", which only a reader may choose. */
 void import_class(struct import *import, enum import_verb verb, const char *class,
                   const char *ports);
 

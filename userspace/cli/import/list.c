@@ -9,6 +9,7 @@ static const struct host_dialect dialect = {
     .ports = "tcp 443",
     .takes_port = true,
     .takes_url = true,
+    .takes_path = true,
     .takes_prefix = true,
     .takes_dot = true,
     .takes_unicode = true,

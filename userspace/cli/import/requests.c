@@ -1,0 +1,71 @@
+#include "cli/import/requests.h"
+
+#include "base/alloc.h"
+#include "base/strings.h"
+
+#define CAPITALS "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define PATH_CHARACTERS CAPITALS "abcdefghijklmnopqrstuvwxyz0123456789-._~/%@:+,=&$"
+
+bool requests_is_method(const char *word)
+{
+    return *word && !word[strspn(word, CAPITALS)] && strcmp(word, "READ") != 0 &&
+           strcmp(word, "WRITE") != 0;
+}
+
+static const char *path_fault(const char *path, enum path_match match)
+{
+    static const char *const characters[] = {
+        [PATH_EXACT] = PATH_CHARACTERS "?",
+        [PATH_PREFIX] = PATH_CHARACTERS,
+        [PATH_PATTERN] = PATH_CHARACTERS "*",
+    };
+
+    if (*path != '/')
+        return "a path starts with /";
+    if (path[strspn(path, characters[match])])
+        return "its path has a character that a rule would read in another way";
+
+    /* A policy resolves these, and the other tool may not. */
+    if (strstr(path, "//") || strstr(path, "/../") || strstr(path, "/./") ||
+        string_equal(strrchr(path, '/'), "/..") || string_equal(strrchr(path, '/'), "/.") ||
+        strcasestr(path, "%2e") || strcasestr(path, "%2f"))
+        return "its path can be read in more than one way";
+    return NULL;
+}
+
+static void add_for_host(struct import *import, const struct request_rule *rule, const char *host)
+{
+    const char *path = rule->path ?: "", *ending = "";
+
+    /* The star keeps "/a" out of the prefix "/a/". */
+    if (rule->match == PATH_PREFIX && string_equal(path, "/"))
+        path = "";
+    else if (rule->match == PATH_PREFIX && *path)
+        ending = "*/**";
+    else if (rule->match == PATH_EXACT && *path)
+        ending = " exact";
+
+    AUTO_FREE char *text = xasprintf("%s%s%s://%s%s%s%s%s", rule->methods ?: "",
+                                     rule->methods ? " " : "", rule->is_tls ? "https" : "http",
+                                     host, rule->port ? ":" : "", rule->port ?: "", path, ending);
+
+    import_request(import, host, text);
+}
+
+void requests_import(struct import *import, const struct request_rule *rule)
+{
+    const char *fault = rule->path ? path_fault(rule->path, rule->match) : NULL;
+
+    if (fault) {
+        AUTO_FREE char *entry = xasprintf("%s%.300s", rule->host, rule->path);
+
+        import_skip(import, IMPORT_ALLOW, entry, fault);
+    } else if (*rule->host == '.') {
+        AUTO_FREE char *below = xasprintf("*%s", rule->host);
+
+        add_for_host(import, rule, rule->host + 1);
+        add_for_host(import, rule, below);
+    } else {
+        add_for_host(import, rule, rule->host);
+    }
+}
