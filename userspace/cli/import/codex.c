@@ -104,7 +104,7 @@ static void allow_domain(const struct reading *reading, const char *host)
         note_covered(reading, key);
     if (!json_object_get(reading->hooked, key))
         hosts_import(reading->import, IMPORT_ALLOW, host, &reading->dialect);
-    else if (!json_object_get(reading->listed, key))
+    else if (!json_object_get(reading->listed, key) && !strchr(host, ':'))
         json_object_set_new(reading->listed, key, json_true());
 }
 

@@ -45,6 +45,10 @@ static void add_for_host(struct import *import, const struct request_rule *rule,
     else if (rule->match == PATH_EXACT && *path)
         ending = " exact";
 
+    /* A bare URL would be a rule for the name, which admits more than HTTP. */
+    if (!*path && !rule->methods)
+        path = "/**";
+
     AUTO_FREE char *text = xasprintf("%s%s%s://%s%s%s%s%s", rule->methods ?: "",
                                      rule->methods ? " " : "", rule->is_tls ? "https" : "http",
                                      host, rule->port ? ":" : "", rule->port ?: "", path, ending);

@@ -15,6 +15,12 @@ static bool parse_for_one_host(const char *text, struct rule *rule)
             (rule->kind == RULE_PREFIX && rule->prefix.bits == ADDRESS_BITS));
 }
 
+static bool has_point(const struct rule *rule, uint32_t point)
+{
+    return rule->request ? point == PORT_POINT(IPPROTO_TCP, rule->request->port)
+                         : portmap_find(&rule->ports, point) != NULL;
+}
+
 void learn_note_grant(json_t *grants, const json_t *event)
 {
     const char *text = json_text(event, "grant");
@@ -41,7 +47,7 @@ bool learn_use_grant(json_t *grants, const char *host, uint32_t point, unsigned 
     json_object_foreach(json_object_get(grants, host), text, is_used) {
         CLEANUP(rule_clear) struct rule rule = {0};
 
-        if (!parse_for_one_host(text, &rule) || !portmap_find(&rule.ports, point))
+        if (!parse_for_one_host(text, &rule) || !has_point(&rule, point))
             continue;
         *flags = rule.flags & LEARN_FLAGS;
         json_object_set_new(json_object_get(grants, host), text, json_true());
@@ -59,7 +65,9 @@ void learn_visit_unused_grants(json_t *grants, learn_grant_visitor *visit, void 
         json_object_foreach(texts, text, is_used) {
             CLEANUP(rule_clear) struct rule rule = {0};
 
-            if (json_is_true(is_used) || !parse_for_one_host(text, &rule))
+            /* Each request has an event, so a request rule that was needed is learned from those.
+             */
+            if (json_is_true(is_used) || !parse_for_one_host(text, &rule) || rule.request)
                 continue;
 
             AUTO_FREE char *ports = syntax_format_ports(&rule.ports);

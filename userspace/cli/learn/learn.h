@@ -13,6 +13,7 @@ enum learn_doubt {
     LEARN_FORBIDDEN,
     LEARN_DENIED,
     LEARN_QUIC,
+    LEARN_NO_REQUEST,
     LEARN_UNUSED,
     LEARN_DOUBT_COUNT,
 };
@@ -23,6 +24,7 @@ struct learn_use {
     unsigned flags; /* of a rule */
     enum learn_doubt doubt;
     json_t *ports;    /* a set of "tcp 443" and the like */
+    json_t *verbs;    /* a set, in place of ports, if the destination is a URL */
     json_t *programs; /* a set of escaped names */
 };
 
@@ -35,6 +37,8 @@ struct learn {
     json_t *shared;    /* for each name, the connections that it may have been the subject of */
     json_t *lookups;   /* for each name, its verdict */
     json_t *grants;    /* see grants.h */
+    json_t *requests;  /* see requests.h */
+    json_t *inspected; /* for each "NAME tcp PORT" that was, whether a request was seen */
     uint64_t lost;
 };
 

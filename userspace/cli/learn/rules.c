@@ -17,13 +17,23 @@ static const struct doubt_text {
                          "A deny or ask rule, a zone or the ceiling holds these back."},
     [LEARN_DENIED] = {"denied", "Denied, so the workload did without them."},
     [LEARN_QUIC] = {"quic", "QUIC, whose name cannot be checked. Clients fall back to TCP."},
+    [LEARN_NO_REQUEST] = {"no-request",
+                          "Inspected, with no request seen. Each would allow them all."},
     [LEARN_UNUSED] = {"unused", "Looked up, with no connection after."},
 };
+
+/* A site's request rules stand where its name would. */
+static const char *without_scheme(const char *destination)
+{
+    const char *mark = strstr(destination, "://");
+
+    return mark ? mark + strlen("://") : destination;
+}
 
 static int compare_uses(const void *left, const void *right)
 {
     const struct learn_use *a = left, *b = right;
-    const int order = strcmp(a->destination, b->destination);
+    const int order = strcmp(without_scheme(a->destination), without_scheme(b->destination));
 
     if (a->doubt != b->doubt)
         return a->doubt < b->doubt ? -1 : 1;
@@ -36,12 +46,14 @@ static char *rule_of(const struct learn_use *use)
     AUTO_FREE char *normal = NULL;
     struct error error;
     char options[OPTIONS_TEXT_SIZE];
-    const char *port;
+    const char *port, *verb;
     json_t *unused;
     struct text_stream stream;
     FILE *out = text_stream_open(&stream);
 
-    fputs(use->destination, out);
+    json_object_foreach(use->verbs, verb, unused)
+        fprintf(out, "%s%s", ftell(out) ? "," : "", verb);
+    fprintf(out, "%s%s", ftell(out) ? " " : "", use->destination);
     json_object_foreach(use->ports, port, unused)
         fprintf(out, " %s", port);
     options_format(&(struct rule){.flags = use->flags}, options);
@@ -113,7 +125,9 @@ json_t *learn_rules(const struct learn *learn)
         AUTO_JSON json_t *fitting = json_object();
 
         for (; next < learn->use_count && uses[next].doubt == doubt; next++) {
-            AUTO_FREE char *rule = rule_of(&uses[next]);
+            const bool is_empty =
+                !json_object_size(uses[next].ports) && !json_object_size(uses[next].verbs);
+            AUTO_FREE char *rule = is_empty ? NULL : rule_of(&uses[next]);
 
             /* What was denied at first, and passed after a grant, is in no doubt. */
             if (rule && !json_object_get(sure, rule))

@@ -3,6 +3,7 @@
 #include "base/inet.h"
 #include "cli/learn/grants.h"
 #include "cli/learn/learn.h"
+#include "cli/learn/requests.h"
 #include "events/record.h"
 #include "events/text.h"
 #include "policy/hint.h"
@@ -25,9 +26,9 @@ static struct learn_use *use_of(struct learn *learn, const char *destination, un
     if (!json_object_get(learn->index, identity)) {
         json_object_set_new(ensure(&learn->index), identity,
                             json_integer((json_int_t)learn->use_count));
-        APPEND(
-            learn->uses, learn->use_count,
-            (struct learn_use){xstrdup(destination), flags, doubt, json_object(), json_object()});
+        APPEND(learn->uses, learn->use_count,
+               (struct learn_use){xstrdup(destination), flags, doubt, json_object(), json_object(),
+                                  json_object()});
     }
     return &learn->uses[json_number_at(learn->index, identity)];
 }
@@ -52,6 +53,8 @@ static bool is_about_rules(const json_t *event)
         REASON_NO_NAME,
         REASON_ASK,
         REASON_ZONE,
+        REASON_BAD_CERTIFICATE,
+        REASON_UNTRUSTED_AUTHORITY,
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(reasons); i++)
@@ -94,6 +97,25 @@ static uint32_t point_of(const json_t *event)
                       json_number_at(event, "port"));
 }
 
+static bool is_inspected_request(const json_t *event)
+{
+    return json_object_get(event, "inspected") && json_text(event, "method") &&
+           json_text(event, "url");
+}
+
+/* `inspect` covers every port, but on the others a program may well speak something else. */
+static void note_inspection(struct learn *learn, const json_t *event, const char *port)
+{
+    AUTO_FREE char *key = xasprintf("%s %s", json_text(event, "name"), port);
+    const bool expects_requests = json_has_text(event, "layer", layer_name(LAYER_HTTP)) ||
+                                  strcmp(port, DEFAULT_PORT) == 0 || strcmp(port, "tcp 80") == 0;
+
+    if (json_object_get(event, "inspected") && expects_requests &&
+        !json_is_true(json_object_get(learn->inspected, key)))
+        json_object_set_new(ensure(&learn->inspected), key,
+                            json_boolean(is_inspected_request(event)));
+}
+
 static void add_connection(struct learn *learn, const json_t *event, const char *name)
 {
     const char *text = json_text(event, "address");
@@ -105,8 +127,9 @@ static void add_connection(struct learn *learn, const json_t *event, const char 
 
     const bool is_host =
         has_reason(event, REASON_FOREIGN_LISTENER) || address_is_loopback(&address);
-    const bool is_private = is_host || has_reason(event, REASON_PRIVATE) ||
-                            policy_guard(&address, false) != ADDRESS_PUBLIC;
+    const bool is_private =
+        is_host || has_reason(event, REASON_PRIVATE) ||
+        (!address_is_stand_in(&address) && policy_guard(&address, false) != ADDRESS_PUBLIC);
     const struct inet_text spelled = inet_format(&address);
     const char *destination = is_host ? "@host" : spelled.text;
     const bool is_allowed = json_has_text(event, "verdict", "allow");
@@ -120,9 +143,17 @@ static void add_connection(struct learn *learn, const json_t *event, const char 
         if (doubt == LEARN_SURE && strcmp(port, QUIC_PORT) == 0)
             doubt = LEARN_QUIC;
         json_object_set_new(ensure(&learn->connected), name, json_true());
+        if (json_has_text(event, "name", name))
+            note_inspection(learn, event, port);
+    } else if (address_is_stand_in(&address)) {
+        return;
     }
     if (is_allowed && learn_use_grant(learn->grants, destination, point_of(event), &flags))
         doubt = LEARN_SURE;
+    if (destination == name && is_inspected_request(event)) {
+        learn_note_request(ensure(&learn->requests), event, flags & RULE_FLAG_PRIVATE, doubt);
+        return;
+    }
 
     const struct learn_use *use = use_of(learn, destination, flags, doubt);
     AUTO_FREE char *program = text_escape(json_text(event, "comm"));
@@ -178,6 +209,7 @@ void learn_add(struct learn *learn, const json_t *event)
         learn->lost += (uint64_t)json_number_at(event, "count");
     learn_note_grant(ensure(&learn->grants), event);
     if (!json_has_text(event, "type", "decision") || json_object_get(event, "incidental") ||
+        json_has_text(event, "obstacle", hint_obstacle_name(OBSTACLE_PROXY)) ||
         !is_about_rules(event))
         return;
     if (json_has_text(event, "layer", layer_name(LAYER_DNS))) {
@@ -208,6 +240,40 @@ static void add_grant(const char *host, const char *ports, unsigned flags, void 
     json_object_set_new(ensure(&learn->connected), host, json_true());
 }
 
+/* A rule for the name and port would admit every request, so it goes, or becomes a comment. */
+static void withdraw_inspected(struct learn *learn, size_t index)
+{
+    const struct learn_use use = learn->uses[index];
+    const char *port;
+    json_t *unused;
+    void *next;
+
+    json_object_foreach_safe(use.ports, next, port, unused)
+    {
+        AUTO_FREE char *key = xasprintf("%s %s", use.destination, port);
+        const json_t *has_requests = json_object_get(learn->inspected, key);
+
+        if (!has_requests || (json_is_false(has_requests) && use.doubt != LEARN_SURE))
+            continue;
+        if (json_is_false(has_requests) || use.flags & RULE_FLAG_OPAQUE) {
+            const struct learn_use *comment =
+                use_of(learn, use.destination, use.flags, LEARN_NO_REQUEST);
+
+            json_object_set_new(comment->ports, port, json_true());
+            json_object_update(comment->programs, use.programs);
+        }
+        json_object_del(use.ports, port);
+    }
+}
+
+static void add_request_rule(const struct learn_request_rule *rule, void *learn)
+{
+    const struct learn_use *use = use_of(learn, rule->url, rule->flags, rule->doubt);
+
+    json_object_set_new(use->verbs, rule->verb, json_true());
+    json_object_update(use->programs, rule->programs);
+}
+
 void learn_finish(struct learn *learn)
 {
     const char *name, *port;
@@ -229,6 +295,9 @@ void learn_finish(struct learn *learn)
             use_of(learn, name, doubt == LEARN_PRIVATE ? RULE_FLAG_PRIVATE : 0, doubt)->ports,
             DEFAULT_PORT, json_true());
     }
+    for (size_t i = 0, count = learn->use_count; i < count; i++)
+        withdraw_inspected(learn, i);
+    learn_visit_request_rules(learn->requests, add_request_rule, learn);
 }
 
 void learn_clear(struct learn *learn)
@@ -236,6 +305,7 @@ void learn_clear(struct learn *learn)
     for (size_t i = 0; i < learn->use_count; i++) {
         free(learn->uses[i].destination);
         json_decref(learn->uses[i].ports);
+        json_decref(learn->uses[i].verbs);
         json_decref(learn->uses[i].programs);
     }
     free(learn->uses);
@@ -244,5 +314,7 @@ void learn_clear(struct learn *learn)
     json_decref(learn->shared);
     json_decref(learn->lookups);
     json_decref(learn->grants);
+    json_decref(learn->requests);
+    json_decref(learn->inspected);
     *learn = (struct learn){0};
 }
