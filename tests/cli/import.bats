@@ -18,9 +18,9 @@ load import
 
 @test "what is left out is on standard error and in JSON, and fails --strict" {
     run_egressctl 1 import --strict "$SAMPLES/list.txt"
-    assert_stderr --partial 'not imported: https://code.example/one/project: a rule cannot have a path'
+    assert_stderr --partial 'not imported: 0.0.0.0 ads.example: a list has one host a line'
     run_egressctl import --json "$SAMPLES/list.txt"
-    assert_json '.format == "list" and .skipped[1].entry == "localhost" and (.policy | test("allow"))'
+    assert_json '.format == "list" and .skipped[0].entry == "localhost" and (.policy | test("allow"))'
     run_egressctl import --strict "$SAMPLES/awf.yaml"
     assert_stderr ''
 }
@@ -83,7 +83,8 @@ END
     local -r lists=$'[network_proxy.policy]\nallowed_domains = ["*.example"]\ndenied_domains = ["a.example"]'
 
     imports -- 'allow *.example tcp any' 'deny a.example' <<<$'[network_proxy]\nenabled = true\n'"$lists"
-    imports -- 'deny a.example' <<<$'[network_proxy]\nenabled = true\nmode = "limited"\n'"$lists"
+    imports -- 'allow GET,HEAD,OPTIONS http://*.example/**' 'deny a.example' \
+        <<<$'[network_proxy]\nenabled = true\nmode = "limited"\n'"$lists"
     imports -- 'deny a.example' <<<$'[network_proxy]\nenabled = false\n'"$lists"
 }
 

@@ -38,8 +38,8 @@ END
 }
 
 @test "Codex's limited mode is three methods" {
-    imports --strict -- 'allow GET,HEAD,OPTIONS '{http,https}://a.example \
-        'allow GET,HEAD,OPTIONS '{http://{,*.}b.example,https://{,*.}b.example} 'deny c.b.example' \
+    imports --strict -- 'allow GET,HEAD,OPTIONS '{http,https}'://a.example/**' \
+        'allow GET,HEAD,OPTIONS '{http,https}://{,'*.'}'b.example/**' 'deny c.b.example' \
         < <(codex '"a.example" = "allow", "**.b.example" = "allow", "c.b.example" = "deny"' 'mode = "limited"')
     allows 'GET https://x.b.example/a'
     denies 'POST https://a.example/' 'GET https://c.b.example/' a.example:22
@@ -50,7 +50,7 @@ END
     local -r host='"a.example" = "allow"'
     local domains
 
-    imports -- 'allow GET,POST https://a.example/'{repos/acme/*/**,v1*/**,'x/*/y','z/*/**'} \
+    imports -- 'allow GET,POST https://a.example/'{'repos/acme/*/**','v1*/**','x/*/y','z/*/**'} \
         < <(codex "$host" \
             "$(hook a '"get", "POST"' '"/repos/acme/", "literal:/v1", "pattern:/x/*/y", "pattern:/z/**"' 'action = ["a"]')" \
             "$(hook b '"PUT"' '"/"' 'headers = { x = ["1"] }')" "$(hook c '"PUT"' '"/"' 'body = 1')" \
@@ -59,7 +59,7 @@ END
     allows 'GET https://a.example/'{repos/acme/,repos/acme/a/b,v1,v12/a}
     denies 'GET https://a.example/'{repos/acme,repos/other/a,z} 'PUT https://a.example/v1'
 
-    imports -- 'allow GET https://a.example' < <(codex "$host" 'mode = "limited"' "$(hook a '"GET", "PUT"' '"/"')")
+    imports -- 'allow GET https://a.example/**' < <(codex "$host" 'mode = "limited"' "$(hook a '"GET", "PUT"' '"/"')")
     for domains in '' '"a.example:8443" = "allow"' "$host, \"*.example\" = \"allow\"" "\"**.a.example\" = \"allow\", $host"; do
         codex "$domains" "$(hook a '"GET"' '"/a"')" | egressctl import >imported.policy
         denies 'GET https://a.example/b' 'GET https://a.example/a'

@@ -96,7 +96,7 @@ END
     done
 }
 
-@test "Codex's managed table is imported, and a host with hooks is not" {
+@test "Codex's managed table is imported, and a host with hooks under a wildcard is not" {
     imports -- 'allow a.example tcp any' 'deny b.example' <<'END'
 [experimental_network]
 enabled = true
@@ -105,7 +105,7 @@ domains = { "a.example" = "allow" }
 [features.network_proxy]
 domains = { "b.example:443" = "deny", "c.example" = "allow" }
 END
-    imports -- 'deny api.example.com' 'allow .example.com tcp any' <<'END'
+    imports -- 'allow .example.com tcp any' 'deny api.example.com' <<'END'
 default_permissions = "work"
 [permissions.base.network.mitm.hooks.get]
 host = "api.example.com"

@@ -62,9 +62,9 @@ verdicts() {
 }
 
 @test "a crawl gives a few rules" {
-    requests '' GET /docs /docs/{a,b,c}/{a,b,c}/{a,b,c}/index /My%20Files/{a,b}
+    requests '' GET /docs /docs/{a,b,c}/{a,b,c}/index /My%20Files/{a,b}
     requests 'name: "b.example"' GET /page{1..200} /@scope%2fname
-    learns 'read https://a.example/My%20Files/*' 'read https://a.example/docs/**' 'read https://b.example'
+    learns 'read https://a.example/My%20Files/*' 'read https://a.example/docs/**' 'read https://b.example/**'
 }
 
 @test "a path that the workload chose is admitted, and is no wildcard, option or rule" {

@@ -253,7 +253,8 @@ static void withdraw_inspected(struct learn *learn, size_t index)
         AUTO_FREE char *key = xasprintf("%s %s", use.destination, port);
         const json_t *has_requests = json_object_get(learn->inspected, key);
 
-        if (!has_requests || (json_is_false(has_requests) && use.doubt != LEARN_SURE))
+        if (!has_requests ||
+            (json_is_false(has_requests) && use.doubt != LEARN_SURE && use.doubt != LEARN_DENIED))
             continue;
         if (json_is_false(has_requests) || use.flags & RULE_FLAG_OPAQUE) {
             const struct learn_use *comment =
