@@ -22,7 +22,7 @@ http() {
 }
 
 @test "a list's URL is that path, what is below a final slash, or with a query that URL" {
-    imports --strict -- 'allow https://a.example/one/Project' 'allow http://b.example:8080/pub/*/**' \
+    imports --strict -- 'allow https://a.example/one/Project' 'allow http://b.example:8080/pub/'{,'*/**'} \
         'allow https://c.example/page?id=7 exact' 'allow https://*.d.example/*.js' <<'END'
 https://a.example/one/Project
 http://b.example:8080/pub/
@@ -50,7 +50,7 @@ END
     local -r host='"a.example" = "allow"'
     local domains
 
-    imports -- 'allow GET,POST https://a.example/'{'repos/acme/*/**','v1*/**','x/*/y','z/*/**'} \
+    imports -- 'allow GET,POST https://a.example/'{repos/acme/{,'*/**'},'v1*/**','x/*/y','z/*/**'} \
         < <(codex "$host" \
             "$(hook a '"get", "POST"' '"/repos/acme/", "literal:/v1", "pattern:/x/*/y", "pattern:/z/**"' 'action = ["a"]')" \
             "$(hook b '"PUT"' '"/"' 'headers = { x = ["1"] }')" "$(hook c '"PUT"' '"/"' 'body = 1')" \
@@ -70,8 +70,8 @@ END
     local -r tls='terminatingTLS: {secret: {name: a}}, originatingTLS: {secret: {name: b}}'
     local rule
 
-    imports --strict -- 'allow GET,HEAD http://a.example/a.txt exact' 'allow PUT http://a.example/b/*/**' \
-        'allow http://a.example/c exact' 'allow http://a.example/c/*/**' \
+    imports --strict -- 'allow GET,HEAD http://a.example/a.txt exact' 'allow PUT http://a.example/b/'{,'*/**'} \
+        'allow http://a.example/c exact' 'allow http://a.example/c/'{,'*/**'} \
         < <(http '{port: "80"}' "{method: '^(GET|HEAD)$', path: '/a\.txt'},
             {method: PUT, path: '/b/.*', host: 'a\.example'}, {path: '/c(/.*)?$'}")
     allows 'GET http://a.example/'{a.txt,c,c/d?e} 'PUT http://a.example/b/c'

@@ -29,7 +29,10 @@ has_requests() {
 @test "events arrive with OpenTelemetry's names, and a workload's text stays a value" {
     start_receiver
     settings "$ENDPOINT/" 'otlp-header = X-Tenant: acme' 'otlp-header = "Authorization: a #b"'
-    attach_agent --allow allowed.test --label team=red
+    attach_agent --allow allowed.test --allow http://other.test --label team=red
+    run_command in_cgroup agent curl -sS 'http://other.test/redirect?to=/next'
+    run_command in_cgroup agent curl -sS -X PURGE http://other.test/
+    assert_event '.method == "PURGE"'
     run_command '!' in_cgroup agent curl -sS http://allowed.test:8080/
     run_command in_cgroup agent dig denied.test
     deny_hostile
@@ -43,6 +46,10 @@ has_requests() {
         ."process.pid" > 0 and ."egressctl.labels.team" == "red" and
         ."service.name" == "egressctl" and ."host.name" == "'"$(hostname)"'" and
         (.time / 1e9 - now | fabs < 3600) and (.body | startswith("denied curl"))'
+    assert_record '."http.request.method" == "GET" and ."url.full" == "http://other.test/redirect?to=" and
+        ."http.response.status_code" == 302 and ."http.response.header.location" == ["/next"] and
+        ."http.request.body.size" == 0 and ."server.address" == "other.test" and .severity == 9'
+    assert_record '."http.request.method" == "_OTHER" and ."http.request.method_original" == "PURGE"'
     assert_record '."dns.question.name" == "denied.test"'
     assert_record '.event == "egressctl.attach" and ."egressctl.by.uid" == 0'
     assert_record '."server.address" == "'"$DENIED4"'" and (.body | test("^[ -~]+$")) and

@@ -14,6 +14,14 @@ deny_hostile() {
     assert_event '.port == 999 and (.comm | startswith("\nPRIORITY=0\u001b"))'
 }
 
+# One request of `agent`, which is allowed http://allowed.test. Its line is too long for a datagram.
+request_long_url() {
+    local -r long=$(printf '\xff%.0s' {1..6000})
+
+    in_cgroup agent curl -sS --request-target "/long$long" http://allowed.test/ >/dev/null
+    assert_event '.url | startswith("http://allowed.test/long")'
+}
+
 # has_all COMMAND...: it prints the seq of every event in the file, in order apart from repeats.
 has_all() {
     [[ $("$@" 2>/dev/null | awk '!seen[$0]++') == "$(egressctl events --json | jq .seq)" ]]

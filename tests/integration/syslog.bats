@@ -66,6 +66,13 @@ check_syslog() {
 
 @test "rsyslog gets every event over UDP, across outages" {
     check_syslog 'udp://[::1]:514'
+
+    # A long URL is cut, to fit a receiver with the default limit.
+    run_egressctl grant agent http://allowed.test
+    request_long_url
+    wait_until has_all in_syslog
+    run_command jq 'select(.msg | fromjson.url) | .msg' messages
+    assert_json 'length < 7680 and (fromjson | .truncated and .method == "GET" and .status > 0)'
 }
 
 @test "rsyslog gets every event on a local socket, across outages" {
@@ -91,10 +98,11 @@ in_journal() {
 
 @test "the journal gets every event with its fields, and a workload can forge none" {
     settings 'journal = yes' "metrics = $METRICS"
-    attach_agent --label team=red --label tier=2
+    attach_agent --label team=red --label tier=2 --allow http://allowed.test
     wait_until daemon_said 'journal sink: cannot connect'
     start_journald
     deny_hostile
+    request_long_url
     wait_until has_each_once in_journal
 
     # More than its socket holds, while it reads nothing.
@@ -111,6 +119,9 @@ in_journal() {
         (.MESSAGE | test("^agent: denied [ -~]+$"))'
     assert_equal "$(jq -r .EGRESSCTL_JSON <<<"$output")" \
         "$(grep -F '"port":999,' "$EGRESSCTL_DIR/events.jsonl")"
+    output=$(journal --output json EGRESSCTL_LAYER=http)
+    assert_json '.EGRESSCTL_METHOD == "GET" and .EGRESSCTL_TRUNCATED == "true" and
+        (.EGRESSCTL_URL | test("^http://allowed.test/long[ -~]+[.]{3}$")) and (.MESSAGE | length < 2000)'
     output=$(journal --output json EGRESSCTL_TYPE=attach)
     assert_json '.PRIORITY == "5" and .EGRESSCTL_BY_UID == "0"'
 }

@@ -91,7 +91,7 @@ struct relay_event {
     struct process process;
     uint16_t status;
     uint8_t verdict, reason, form, obstacle;
-    uint8_t is_inspected, is_write;
+    uint8_t is_inspected, is_write, has_override;
     uint8_t by_kernel; /* the verdict is the kernel's, so the daemon finds its rule and its hint */
 };
 

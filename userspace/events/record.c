@@ -282,6 +282,8 @@ static void put_request(struct line *out, const struct record *record)
     }
     if (record->is_write)
         put(out, ",\"write\":true");
+    if (record->has_override)
+        put(out, ",\"method_override\":true");
     put_text(out, "detail", record->detail);
 }
 

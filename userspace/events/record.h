@@ -93,6 +93,7 @@ struct record {
     uint32_t status;
     bool is_inspected; /* a request rule or an `inspect` covers the name and port */
     bool is_write;     /* `read` would not match the request: a GET with a body, for example */
+    bool has_override; /* it tells the server to use another method than its own */
     uint64_t sent_bytes, received_bytes;
     const char *detail; /* the cause, where the reason does not tell it */
 

@@ -79,6 +79,17 @@ static bool has_method_parameter(const char *query)
     return false;
 }
 
+struct method policy_request_method(const struct policy_request *request)
+{
+    const char *query = strchr(request->path, '?');
+    const bool is_any = request->has_override || (query && has_method_parameter(query + 1));
+    const bool is_bare = !request->has_body && !request->is_upgrade && !is_any;
+
+    return (struct method){.name = request->method,
+                           .is_read = verbs_is_read(request->method, is_bare),
+                           .is_any = is_any};
+}
+
 static void subject_start(struct subject *subject, const struct policy_request *request)
 {
     const char *end = strchrnul(request->path, '?');
@@ -87,10 +98,7 @@ static void subject_start(struct subject *subject, const struct policy_request *
     subject->path_length = (size_t)(end - request->path);
     subject->query = end + (*end == '?');
     subject->is_any_path = request->has_path_override || *request->path != '/';
-    subject->method.name = request->method;
-    subject->method.is_any = request->has_override || has_method_parameter(subject->query);
-    subject->method.is_read = verbs_is_read(
-        request->method, !request->has_body && !request->is_upgrade && !subject->method.is_any);
+    subject->method = policy_request_method(request);
 }
 
 static const struct readings *readings_of(struct subject *subject)

@@ -3,6 +3,7 @@
 
 #include "policy/hint.h"
 #include "policy/policy.h"
+#include "policy/verbs.h"
 
 struct policy_request {
     struct policy_target target; /* the name is in lower case, with no trailing dot */
@@ -27,6 +28,9 @@ struct request_decision {
     uint64_t zone; /* 0 for none, and perhaps ZONE_CONFLICT */
     struct cap caps[MAX_CAPS];
 };
+
+/* How the verbs of a rule see it. */
+struct method policy_request_method(const struct policy_request *request);
 
 /* Its cost does not depend on the number of rules. */
 struct request_decision policy_decide_request(const struct policy *policy,

@@ -25,8 +25,14 @@ def append(path: str, items: list[dict[str, Any]]) -> None:
         file.write("".join(json.dumps(item) + "\n" for item in items))
 
 
+def plain(value: Any) -> Any:
+    if value.HasField("array_value"):
+        return [plain(item) for item in value.array_value.values]
+    return getattr(value, value.WhichOneof("value"))
+
+
 def flatten(attributes: Any) -> dict[str, Any]:
-    flat = {pair.key: getattr(pair.value, pair.value.WhichOneof("value")) for pair in attributes}
+    flat = {pair.key: plain(pair.value) for pair in attributes}
     if len(flat) != len(attributes):
         raise ValueError("an attribute is repeated")
     return flat

@@ -33,27 +33,28 @@ static const char *path_fault(const char *path, enum path_match match)
     return NULL;
 }
 
-static void add_for_host(struct import *import, const struct request_rule *rule, const char *host)
+static void add_rule(struct import *import, const struct request_rule *rule, const char *host,
+                     const char *path, const char *ending)
 {
-    const char *path = rule->path ?: "", *ending = "";
-
-    /* The star keeps "/a" out of the prefix "/a/". */
-    if (rule->match == PATH_PREFIX && string_equal(path, "/"))
-        path = "";
-    else if (rule->match == PATH_PREFIX && *path)
-        ending = "*/**";
-    else if (rule->match == PATH_EXACT && *path)
-        ending = " exact";
-
-    /* A bare URL would be a rule for the name, which admits more than HTTP. */
-    if (!*path && !rule->methods)
-        path = "/**";
-
     AUTO_FREE char *text = xasprintf("%s%s%s://%s%s%s%s%s", rule->methods ?: "",
                                      rule->methods ? " " : "", rule->is_tls ? "https" : "http",
                                      host, rule->port ? ":" : "", rule->port ?: "", path, ending);
 
     import_request(import, host, text);
+}
+
+static void add_for_host(struct import *import, const struct request_rule *rule, const char *host)
+{
+    if (!rule->path || (rule->match == PATH_PREFIX && string_equal(rule->path, "/"))) {
+        add_rule(import, rule, host, "/**", "");
+    } else if (rule->match != PATH_PREFIX) {
+        add_rule(import, rule, host, rule->path, rule->match == PATH_EXACT ? " exact" : "");
+    } else {
+        /* Two stars right after "/a/" would include "/a". One alone matches no empty segment. */
+        if (!strrchr(rule->path, '/')[1])
+            add_rule(import, rule, host, rule->path, "");
+        add_rule(import, rule, host, rule->path, "*/**");
+    }
 }
 
 void requests_import(struct import *import, const struct request_rule *rule)

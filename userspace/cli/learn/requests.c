@@ -18,7 +18,7 @@ static const char *verb_of(const json_t *event)
     const bool is_reading = string_equal(method, "GET") || string_equal(method, "HEAD") ||
                             string_equal(method, "OPTIONS");
 
-    /* Only `write` admits a request whose header overrides its method, or a method with no name. */
+    /* Only `write` admits a request that overrides its method, or a method with no name. */
     if (json_object_get(event, "method_override") || !*method ||
         method[strspn(method, METHOD_CHARACTERS)] || strlen(method) > MAX_METHOD_LENGTH)
         return "write";

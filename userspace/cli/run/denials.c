@@ -8,8 +8,8 @@
 #define MAX_DISTINCT 10000
 #define REQUESTS_PER_SITE 10
 
-/* Only `why` shows these, and it shows the latest. */
-#define MAX_SURPLUS 64
+/* Of the requests after those, `why` shows the latest. More would push out other denials. */
+#define MAX_SURPLUS 10
 
 /* Denials are the same when one rule would permit them, or when all that they say is equal. */
 static char *identify(const json_t *event)

@@ -8,6 +8,7 @@
 #include "events/describe.h"
 #include "events/record.h"
 #include "events/text.h"
+#include "policy/request.h"
 #include "workers/relay/control.h"
 
 struct url {
@@ -85,26 +86,46 @@ static void format_url(struct url *url, const struct site *site, const struct ga
         (keeps_values ? put_text : put_without_values)(url, request->path);
 }
 
+/* For `learn`, which must find a verb that matches. */
+static void note_method(struct relay_event *event, const struct gate_request *request)
+{
+    if (!request || !request->method || !request->path)
+        return;
+
+    const struct method method = policy_request_method(&(struct policy_request){
+        .method = request->method,
+        .path = request->path,
+        .has_body = request->has_body,
+        .is_upgrade = request->is_upgrade,
+        .has_override = request->has_override,
+    });
+
+    event->is_write = !method.is_read;
+    event->has_override = method.is_any;
+}
+
 void notice_send(const struct notice *notice, const struct site *site,
                  const struct gate_request *request)
 {
+    struct relay_event event = notice->event;
     struct url url, location;
 
+    note_method(&event, request);
     format_url(&url, site, request, notice->event.verdict == VERDICT_DENY);
     format_url(&location, site, NULL, false);
     if (request && request->location)
         put_location(&location, request->location);
-    control_report(&notice->event, (const char *[EVENT_TEXTS]){
-                                       [EVENT_NAME] = site->name,
-                                       [EVENT_METHOD] = request ? request->method : NULL,
-                                       [EVENT_URL] = url.text,
-                                       [EVENT_LOCATION] = location.text,
-                                       [EVENT_DETAIL] = notice->detail,
-                                       [EVENT_RULE_TEXT] = notice->rule_text,
-                                       [EVENT_RULE_ORIGIN] = notice->rule_origin,
-                                       [EVENT_SUGGESTION] = notice->suggestion,
-                                       [EVENT_OBSTACLE_RULE] = notice->obstacle_rule,
-                                   });
+    control_report(&event, (const char *[EVENT_TEXTS]){
+                               [EVENT_NAME] = site->name,
+                               [EVENT_METHOD] = request ? request->method : NULL,
+                               [EVENT_URL] = url.text,
+                               [EVENT_LOCATION] = location.text,
+                               [EVENT_DETAIL] = notice->detail,
+                               [EVENT_RULE_TEXT] = notice->rule_text,
+                               [EVENT_RULE_ORIGIN] = notice->rule_origin,
+                               [EVENT_SUGGESTION] = notice->suggestion,
+                               [EVENT_OBSTACLE_RULE] = notice->obstacle_rule,
+                           });
 }
 
 void notice_clear(struct notice *notice)
@@ -148,6 +169,7 @@ void notice_explain(const struct notice *notice, const struct site *site,
     const char *reason = reason_name(notice->event.reason);
     AUTO_JSON json_t *event = json_pack("{s:s, s:s, s:s}", "reason", reason, "layer",
                                         layer_name(LAYER_HTTP), "verdict", "deny");
+    AUTO_FREE char *cause = describe_reason(event);
     struct text_stream stream;
     FILE *out = text_stream_open(&stream);
     struct url url;
@@ -159,7 +181,7 @@ void notice_explain(const struct notice *notice, const struct site *site,
     } else {
         fputs("egressctl, this sandbox's firewall, refused the request", out);
     }
-    print_escaped(out, "\nCause: ", notice->detail ?: describe_reason(event), 400);
+    print_escaped(out, "\nCause: ", notice->detail ?: cause, 400);
     if (notice->event.reason == REASON_DENY_RULE && notice->rule_text)
         print_escaped(out, ": ", notice->rule_text, 200);
     fputs(".\n", out);
