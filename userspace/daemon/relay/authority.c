@@ -78,9 +78,6 @@ int authority_provide(struct sandbox_config *config, const struct policy *policy
         result = check_given(relay, error);
     if (result < 0 || relay->ca_cert || !policy_relay_needs(policy).decrypts)
         return result;
-    /* Its runtime has fixed what it trusts, so a new authority would only fail every handshake. */
-    if (config->kind == KIND_CONTAINER)
-        return authority_check_policy(config, policy, error);
     return authority_make(relay, error);
 }
 
