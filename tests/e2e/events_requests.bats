@@ -53,12 +53,13 @@ allows it; to permit it: --allow 'POST https://allowed.test/gists'"
     job --allow 'read https://allowed.test/a' -- "
         curl -sS -o /dev/null -K hostile
         curl -sS -o /dev/null https://allowed.test/$(printf 'x%.0s' {1..5000})
-        curl -sS 'https://allowed.test/page[1-200]' >/dev/null
+        curl -sS 'https://allowed.test/page[1-50]' >/dev/null
+        until egressctl why | grep -q page50,; do sleep 0.01; done
         egressctl why"
-    assert_line --partial 'GET https://allowed.test/page200,'
+    assert_equal "$(grep -c '^- denied' <<<"$output")" 20
     # shellcheck disable=SC2154  # bats' `run` sets it.
     assert_equal "$(grep -c 'denied curl' <<<"$stderr")" 10
-    assert_stderr --partial 'and 192 more to allowed.test'
+    assert_stderr --partial 'and 42 more to allowed.test'
     assert [ "$(wc -L <<<"$stderr")" -lt 400 ]
 
     hint=$(sed -n '1s/.*; to permit it: //p' <<<"$stderr")

@@ -18,8 +18,8 @@ deny_hostile() {
 request_long_url() {
     local -r long=$(printf '\xff%.0s' {1..6000})
 
-    in_cgroup agent curl -sS --request-target "/long$long" http://allowed.test/ >/dev/null
-    assert_event '.url | startswith("http://allowed.test/long")'
+    in_cgroup agent curl -sS --request-target "/?long$long=" http://allowed.test/ >/dev/null
+    assert_event '.url | startswith("http://allowed.test/?long")'
 }
 
 # has_all COMMAND...: it prints the seq of every event in the file, in order apart from repeats.

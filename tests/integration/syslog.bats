@@ -121,7 +121,7 @@ in_journal() {
         "$(grep -F '"port":999,' "$EGRESSCTL_DIR/events.jsonl")"
     output=$(journal --output json EGRESSCTL_LAYER=http)
     assert_json '.EGRESSCTL_METHOD == "GET" and .EGRESSCTL_TRUNCATED == "true" and
-        (.EGRESSCTL_URL | test("^http://allowed.test/long[ -~]+[.]{3}$")) and (.MESSAGE | length < 2000)'
+        (.EGRESSCTL_URL | test("^http://allowed.test/[?]long[ -~]+[.]{3}$")) and (.MESSAGE | length < 2000)'
     output=$(journal --output json EGRESSCTL_TYPE=attach)
     assert_json '.PRIORITY == "5" and .EGRESSCTL_BY_UID == "0"'
 }

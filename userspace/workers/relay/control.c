@@ -15,6 +15,7 @@
 
 /* Under load the daemon is woken once in this time, and otherwise at once. */
 #define FLUSH_INTERVAL_NS (10 * NS_PER_MS)
+#define PROMPT_REFUSALS 16 /* in that time */
 #define BATCH_BYTES ((size_t)32 * 1024)
 #define WAITING_MAX_BYTES ((size_t)4 << 20)
 
@@ -31,6 +32,7 @@ static struct {
     struct message_channel *daemon;
     struct event *timer;
     uint64_t flushed_ns;
+    unsigned refusals; /* since then */
 
     struct batch *waiting;
     size_t waiting_bytes;
@@ -81,6 +83,7 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what, (void)context;
     control.flushed_ns = clock_ns(CLOCK_MONOTONIC_COARSE);
+    control.refusals = 0;
     control_flush();
 }
 
@@ -123,6 +126,10 @@ void control_report(const struct relay_event *event, const char *const texts[EVE
         control.sent++;
         control.has_dropped = true;
     }
+
+    /* Before the client hears of it, since its next step may be `egressctl why`. */
+    if (event->verdict == VERDICT_DENY && control.refusals++ < PROMPT_REFUSALS)
+        control_flush();
     flush_later(clock_ns(CLOCK_MONOTONIC_COARSE) - control.flushed_ns < FLUSH_INTERVAL_NS
                     ? FLUSH_INTERVAL_NS
                     : 0);
