@@ -5,6 +5,7 @@
 
 /* OpenSSL itself skips a byte order mark before a block, and carriage returns. */
 
+/* NOLINTNEXTLINE(readability-non-const-parameter): OpenSSL sets the type. */
 static int refuse_password(char *buffer, int size, int is_writing, void *was_asked)
 {
     (void)buffer, (void)size, (void)is_writing;

@@ -110,6 +110,7 @@ const char *tls_chosen_protocol(const SSL *ssl)
 
 /* Towards clients. The application data is NULL until tls_accept_as(), and then the protocol. */
 
+/* NOLINTNEXTLINE(readability-non-const-parameter): OpenSSL sets the type. */
 static int on_hello(SSL *ssl, int *alert, void *context)
 {
     (void)alert, (void)context;
