@@ -66,6 +66,7 @@ static const char *const request_texts[REASON_COUNT] = {
     [REASON_MALFORMED] = "it is malformed or ambiguous",
     [REASON_WRONG_NAME] = "it names another site than its connection is for",
     [REASON_NO_RESOURCES] = "it is past a limit of the relay",
+    [REASON_NO_ROUTE] = "it is allowed, but the proxy did not connect it",
 };
 
 static const char *const obstacle_advice[OBSTACLE_COUNT] = {

@@ -76,28 +76,40 @@ static void finish(struct dial *dial, const struct refusal *refusal)
     done(context, server, refusal);
 }
 
+/* An event too, since a client whose TLS is not inspected sees only a reset. */
+static void blame_proxy(struct dial *dial, unsigned status, const char *why)
+{
+    struct refusal refusal;
+
+    gate_refuse_site(&dial->site, REASON_NO_ROUTE, 0, why, NULL);
+    refusal_set(&refusal, status, REFUSAL_PROXY, "%s", why);
+    finish(dial, &refusal);
+}
+
 static void give_up(struct dial *dial)
 {
     const struct attempt *first = &dial->attempts[0];
     const int code = first->failure ? -first->failure : ETIMEDOUT;
     const unsigned status = code == ETIMEDOUT ? 504 : 502;
-    const struct inet_text peer = inet_format_endpoint(&first->peer.address, first->peer.port);
-    const char *why =
-        code == EPERM ? "the firewall refuses it; see `egressctl why`" : strerror(code);
+    const char *peer = dial->is_proxied   ? "the proxy"
+                       : *dial->site.name ? dial->site.name
+                                          : "the server";
+    AUTO_FREE char *why =
+        xasprintf("cannot connect to %s at %s: %s", peer,
+                  inet_format_endpoint(&first->peer.address, first->peer.port).text,
+                  code == EPERM ? "the firewall refuses it" : strerror(code));
     struct refusal refusal;
 
-    if (dial->winner)
-        refusal_set(&refusal, 504, REFUSAL_PROXY,
-                    "the proxy does not answer a request for a tunnel");
-    else if (!dial->count)
-        refusal_set(&refusal, 502, REFUSAL_PROXY, "the proxy has no address");
-    else if (dial->is_proxied)
-        refusal_set(&refusal, status, REFUSAL_PROXY, "cannot connect to the proxy at %s: %s",
-                    peer.text, why);
-    else
-        refusal_set(&refusal, status, REFUSAL_UNREACHABLE, "cannot connect to %s at %s: %s",
-                    *dial->site.name ? dial->site.name : "the server", peer.text, why);
-    finish(dial, &refusal);
+    if (dial->winner) {
+        blame_proxy(dial, 504, "the proxy does not answer a request for a tunnel");
+    } else if (!dial->count) {
+        blame_proxy(dial, 502, "the proxy's name has no address");
+    } else if (dial->is_proxied && code != EPERM) {
+        blame_proxy(dial, status, why);
+    } else {
+        refusal_set(&refusal, status, "unreachable", "%s", why);
+        finish(dial, &refusal);
+    }
 }
 
 static void set_timer(struct dial *dial, uint64_t delay_ns)
@@ -110,11 +122,13 @@ static void set_timer(struct dial *dial, uint64_t delay_ns)
 static void on_proxy_ready(void *context)
 {
     struct dial *dial = context;
-    struct refusal refusal;
-    const int result = proxy_connect_advance(dial->request, dial->winner, &refusal);
+    struct error error;
+    const int result = proxy_connect_advance(dial->request, dial->winner, &error);
 
-    if (result != -EAGAIN)
-        finish(dial, result < 0 ? &refusal : NULL);
+    if (result == 0)
+        finish(dial, NULL);
+    else if (result != -EAGAIN)
+        blame_proxy(dial, 502, error.text);
 }
 
 static void on_attempt_ready(void *context)

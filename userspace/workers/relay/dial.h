@@ -4,8 +4,6 @@
 #include "workers/relay/gate.h"
 #include "workers/relay/stream.h"
 
-#define REFUSAL_UNREACHABLE "unreachable"
-
 struct dial;
 
 /* From the loop, once. It gets either a stream or a refusal, and the dial is then gone. */

@@ -48,7 +48,7 @@ void proxy_connect_free(struct proxy_connect *request)
 }
 
 /* Only the status is shown: a proxy's error page may quote the request, with the password. */
-static int judge_status(const struct proxy_connect *request, struct refusal *refusal)
+static int judge_status(const struct proxy_connect *request, struct error *error)
 {
     const unsigned status = request->parser.status_code;
     const char *cause = "refuses a tunnel to";
@@ -60,20 +60,17 @@ static int judge_status(const struct proxy_connect *request, struct refusal *ref
                                       : "wants a user name and password in its URL for";
     else if (status >= 500)
         cause = "cannot reach";
-    refusal_set(refusal, 502, REFUSAL_PROXY, "the proxy %s %s (status %u)", cause, request->target,
-                status);
-    return -ECONNREFUSED;
+    return error_set(error, -ECONNREFUSED, "the proxy %s %s (status %u)", cause, request->target,
+                     status);
 }
 
-static int fail(const struct proxy_connect *request, const char *what, struct refusal *refusal)
+static int fail(const struct proxy_connect *request, const char *what, struct error *error)
 {
-    refusal_set(refusal, 502, REFUSAL_PROXY, "the proxy %s when asked for a tunnel to %s", what,
-                request->target);
-    return -EPROTO;
+    return error_set(error, -EPROTO, "the proxy %s when asked for a tunnel to %s", what,
+                     request->target);
 }
 
-int proxy_connect_advance(struct proxy_connect *request, struct stream *stream,
-                          struct refusal *refusal)
+int proxy_connect_advance(struct proxy_connect *request, struct stream *stream, struct error *error)
 {
     AUTO_FREE char *unsent = TAKE_PTR(request->unsent);
     const char *data;
@@ -88,12 +85,12 @@ int proxy_connect_advance(struct proxy_connect *request, struct stream *stream,
 
         if (result == HPE_PAUSED_UPGRADE) {
             stream_consume(stream, llhttp_get_error_pos(&request->parser) - data);
-            return judge_status(request, refusal);
+            return judge_status(request, error);
         }
         request->reply_bytes += size;
         if (result != HPE_OK || request->reply_bytes > HEAD_MAX_BYTES)
-            return fail(request, "sent a malformed reply", refusal);
+            return fail(request, "sent a malformed reply", error);
         stream_consume(stream, size);
     }
-    return size == -EAGAIN ? -EAGAIN : fail(request, "closed the connection", refusal);
+    return size == -EAGAIN ? -EAGAIN : fail(request, "closed the connection", error);
 }

@@ -1,6 +1,7 @@
 /* Asking a company's proxy for a tunnel. */
 #pragma once
 
+#include "base/error.h"
 #include "workers/relay/gate.h"
 #include "workers/relay/stream.h"
 
@@ -14,7 +15,7 @@ void proxy_connect_free(struct proxy_connect *request);
 
 /*
  * Sends the request, and reads on in the reply. Returns 0 when the stream has become the tunnel,
- * -EAGAIN, or another negative errno and a refusal.
+ * -EAGAIN, or another negative errno.
  */
 int proxy_connect_advance(struct proxy_connect *request, struct stream *stream,
-                          struct refusal *refusal);
+                          struct error *error);
