@@ -40,6 +40,15 @@ learned_lookup(__u32 generation, const struct destination *to, __u32 name)
     return bpf_map_lookup_elem(&learned, &key);
 }
 
+static __always_inline bool is_inspected_name(__u32 generation, __u32 name,
+                                              const struct destination *to)
+{
+    const struct learned_value *pair = name ? learned_lookup(generation, to, name) : NULL;
+    const struct port_value *port = pair ? port_lookup(pair->ports, to) : NULL;
+
+    return port && port->inspected;
+}
+
 static __always_inline bool is_open(const struct port_value *port, enum form form)
 {
     if (!port || port->action != ACTION_ALLOW)
@@ -104,8 +113,6 @@ static __always_inline void judge_wire_name(const struct sandbox *sandbox,
         judge_conditions(sandbox, any_class, &any->conditions,
                          any->conditions.until_ns[FORM_TLS] | any->conditions.until_ns[FORM_HTTP],
                          conn, judgement);
-    else if (port && port->inspected && !conn->judged)
-        judgement->reason = REASON_NOT_RELAYED;
     else if (port && (is_tls ? is_open(port, FORM_TLS) : is_open(port, FORM_HTTP)))
         judge_conditions(sandbox, port_class, &port->conditions,
                          is_tls ? port->conditions.until_ns[FORM_TLS]
@@ -179,9 +186,13 @@ static __always_inline void judge_port(const struct sandbox *sandbox, const stru
             return;
     }
 
-    /* A connection that has gone round the relay began before the name was inspected or looked up.
-     */
-    if (is_open(port, FORM_ANY) && !(port->inspected && conn->name && !conn->of_relay))
+    /* It began before its name was inspected, or before that name's lookup. */
+    if (port->inspected && !conn->judged &&
+        is_inspected_name(sandbox->active.generation, conn->name, to)) {
+        judgement->reason = REASON_NOT_RELAYED;
+        return;
+    }
+    if (is_open(port, FORM_ANY))
         judge_conditions(sandbox, port_class, &port->conditions,
                          port->conditions.until_ns[FORM_ANY], conn, judgement);
     else

@@ -44,14 +44,6 @@ int egress_origin(struct bpf_sockopt *context)
     return succeed_with(context, sizeof(origin));
 }
 
-VERIFIED_ONCE bool is_inspected_name(__u32 generation, __u32 name, const struct destination *to)
-{
-    const struct learned_value *pair = name && to ? learned_lookup(generation, to, name) : NULL;
-    const struct port_value *port = pair ? port_lookup(pair->ports, to) : NULL;
-
-    return port && port->inspected;
-}
-
 static __always_inline __u32 name_id(const struct hello *hello)
 {
     if (!hello->key.name[0])
@@ -128,7 +120,7 @@ static __always_inline __u32 judge_query(const struct sandbox *sandbox, struct b
     const bool inspected =
         query->is_inspected || is_inspected_name(sandbox->active.generation, conn.name, &to);
     const __u32 facts = (inspected ? ANSWER_INSPECTED : 0) | (host ? ANSWER_IS_HOST : 0) |
-                        (judgement.inspected ? ANSWER_SHARED : 0);
+                        (may_be_inspected(sandbox, &to, &judgement) ? ANSWER_SHARED : 0);
 
     if (judgement.reason != REASON_OK && (judgement.firm || !sandbox->active.audit))
         return facts | ANSWER_OF_SITE |

@@ -21,12 +21,19 @@ static __always_inline bool is_proxy(const struct sandbox *sandbox, const struct
     return sandbox->slot->has_proxy && has_proxy_at(sandbox->ref.id, to);
 }
 
+static __always_inline bool may_be_inspected(const struct sandbox *sandbox,
+                                             const struct destination *to,
+                                             const struct judgement *judgement)
+{
+    return judgement->inspected || (sandbox->slot->inspects_all && port_shows_name(to->port));
+}
+
 /* For a connection of the workload's that may go ahead. */
 static __always_inline bool needs_relay(const struct sandbox *sandbox, const struct destination *to,
                                         const struct judgement *judgement)
 {
     return relay_port_for(sandbox, &to->address) &&
-           (judgement->inspected || judgement->only_by_host ||
+           (may_be_inspected(sandbox, to, judgement) || judgement->only_by_host ||
             (sandbox->slot->has_stand_ins && address_is_stand_in(&to->address)));
 }
 

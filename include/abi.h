@@ -89,10 +89,11 @@ struct sandbox_slot {
     __u16 relay_port4;
     __u32 relay_cgroup;
     __u16 relay_port6;
-    __u8 has_proxy;       /* `proxies` has entries for it */
-    __u8 has_stand_ins;   /* see address_is_stand_in() */
-    __u64 relay_counted;  /* the decisions of the running relay */
-    __u64 relay_reported; /* the daemon's own: how many of those are in the log or `lost` */
+    __u8 has_proxy;         /* `proxies` has entries for it */
+    __u8 has_stand_ins : 1; /* see address_is_stand_in() */
+    __u8 inspects_all : 1;  /* every name, and so also at an address that no lookup returned */
+    __u64 relay_counted;    /* the decisions of the running relay */
+    __u64 relay_reported;   /* the daemon's own: how many of those are in the log or `lost` */
 
     __u64 peer_until_ns; /* the `spent_until_ns` of new peers' events, in a cache line apart */
 

@@ -34,10 +34,10 @@ enum gate_route __wrap_gate_route(const struct site *site, struct refusal *refus
     return given = (choices & ROUTE_BITS) % (GATE_INSPECT + 1);
 }
 
-bool gate_admits_silence(const struct site *site)
+enum gate_silence gate_silence(const struct site *site)
 {
     (void)site;
-    return choices & ADMITS_SILENCE;
+    return (choices & ADMITS_SILENCE) ? SILENCE_ADMITTED : SILENCE_REFUSED;
 }
 
 void gate_refuse_site(const struct site *site, enum reason reason, unsigned status, const char *why,

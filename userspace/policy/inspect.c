@@ -104,6 +104,7 @@ struct policy_relay_needs policy_relay_needs(const struct policy *policy)
     for (const struct policy *part = policy; part; part = policy_next_part(policy, part)) {
         needs.checks_http |= part->needs.checks_http;
         needs.inspects |= part->needs.inspects;
+        needs.inspects_all |= part->needs.inspects_all;
         needs.decrypts |= part->needs.decrypts;
     }
     return needs;

@@ -59,6 +59,8 @@ static inline const struct policy *policy_next_part(const struct policy *policy,
 /* Whether an address rule would get round this rule, if it let the name through unseen. */
 static inline bool rule_restricts_name(const struct rule *rule)
 {
+    if (rule->kind == RULE_INSPECT)
+        return *rule->name; /* under `inspect *`, every address leads to the relay */
     return rule->kind == RULE_NAME && !rule_is_fallback(rule) &&
            (rule->action != ACTION_ALLOW || rule->flags & (RULE_FLAG_UPLOAD | RULE_FLAG_ZONE));
 }

@@ -24,7 +24,7 @@ struct numbered_map {
 
 static bool restricts_names(const struct policy *policy)
 {
-    while (policy && !policy->name_restrictions.count)
+    while (policy && !policy->name_restrictions.count && !policy->needs.inspects)
         policy = policy->ceiling;
     return policy;
 }
@@ -71,9 +71,12 @@ static int compare_hashes(const void *left, const void *right)
 
 static void append_tcp_ports(struct portmap *map, const struct rule *rule)
 {
+    static const uint16_t inspected[] = {HTTP_PORT, HTTPS_PORT, HTTPS_ALT_PORT};
     const enum action action =
         rule->action == ACTION_DENY && !literal_parent(rule->name) ? ACTION_DENY : ACTION_ASK;
 
+    for (size_t i = 0; rule->kind == RULE_INSPECT && i < ARRAY_SIZE(inspected); i++)
+        portmap_append(map, TCP_FIRST + inspected[i], TCP_FIRST + inspected[i], action);
     for (size_t i = 0; i < rule->ports.count; i++) {
         const struct port_span *span = &rule->ports.spans[i];
 
@@ -130,9 +133,13 @@ static void compile(const struct policy *policy, enum name_rules_place place,
 {
     struct restrictions list = {0};
 
-    for (const struct policy *part = policy; part; part = part->ceiling)
+    for (const struct policy *part = policy; part; part = part->ceiling) {
         for (size_t i = 0; i < part->name_restrictions.count; i++)
             add_rule(&list, &part->rules[part->name_restrictions.rules[i]]);
+        /* Only its lookup turns an inspected name's address to the relay. */
+        for (size_t i = 0; i < part->sites.implied_count; i++)
+            add_rule(&list, &part->sites.implied[i]);
+    }
     if (!list.count)
         return;
     qsort(list.all, list.count, sizeof(*list.all), compare_hashes);

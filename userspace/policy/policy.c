@@ -114,6 +114,7 @@ static void note_needs(struct policy_relay_needs *needs, const struct rule *rule
     needs->checks_http |=
         request ? !request->is_tls && rule->action == ACTION_ALLOW : spans_check_http(rule);
     needs->inspects |= request || rule->kind == RULE_INSPECT;
+    needs->inspects_all |= rule->kind == RULE_INSPECT && !*rule->name;
     needs->decrypts |=
         rule->kind == RULE_INSPECT || (request && (request->is_tls || request->port == HTTPS_PORT ||
                                                    request->port == HTTPS_ALT_PORT));

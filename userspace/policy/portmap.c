@@ -267,11 +267,7 @@ static struct port_span with_mark(const struct port_span *a, const struct port_s
 
 static struct port_span inspected_or_closed(const struct port_span *a, const struct port_span *b)
 {
-    struct port_span span = with_mark(a, b);
-
-    if (b->is_inspected)
-        span.conditions.until_ns[FORM_ANY] = 0;
-    return b->action == ACTION_DENY && a->action != ACTION_NONE ? *b : span;
+    return b->action == ACTION_DENY && a->action != ACTION_NONE ? *b : with_mark(a, b);
 }
 
 static struct port_span inspected_if_listed(const struct port_span *a, const struct port_span *b)

@@ -58,9 +58,9 @@ void portmap_withhold(struct portmap *map, const struct portmap *other, bool by_
 void portmap_demand_name(struct portmap *map, const struct portmap *where);
 
 /*
- * For one name's map: marks these ports as the relay's, and opens them only to a connection that
- * gives a name. UDP closes on the same numbers, since QUIC would go round the relay. With
- * `even_closed`, as for audit mode, a port that has no span gets one that is open to no one.
+ * For one name's map: marks these ports as the relay's. UDP closes on the same numbers, since QUIC
+ * would go round the relay. With `even_closed`, as for audit mode, a port that has no span gets one
+ * that is open to no one.
  */
 void portmap_mark_inspected(struct portmap *map, const struct portmap *ports, bool even_closed);
 

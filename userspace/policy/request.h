@@ -36,6 +36,9 @@ struct method policy_request_method(const struct policy_request *request);
 struct request_decision policy_decide_request(const struct policy *policy,
                                               const struct policy_request *request);
 
+/* Whether the verb `read` matches it. */
+bool policy_request_is_read(const struct policy_request *request);
+
 /* For a request that is not allowed. `zone` is the one that the sandbox has entered, or 0. */
 struct hint hint_for_request(const struct policy *policy, const struct policy_request *request,
                              uint64_t zone);
@@ -53,9 +56,10 @@ bool policy_inspects(const struct policy *policy, const struct policy_target *ta
 
 /* What a policy, with its grants and ceilings, needs of a relay. Takes constant time. */
 struct policy_relay_needs {
-    bool checks_http; /* a name rule may admit plain HTTP by its `Host` */
-    bool inspects;    /* it has a request rule or an `inspect` */
-    bool decrypts;    /* and one of those may cover TLS, so the workload must trust an authority */
+    bool checks_http;  /* a name rule may admit plain HTTP by its `Host` */
+    bool inspects;     /* it has a request rule or an `inspect` */
+    bool inspects_all; /* `inspect *` */
+    bool decrypts;     /* and one of those may cover TLS, so the workload must trust an authority */
 };
 
 struct policy_relay_needs policy_relay_needs(const struct policy *policy);

@@ -145,7 +145,7 @@ void proxy_open(struct sandbox *sandbox, void (*changed)(const struct sandbox *s
         proxy->setup.proxies[use].is_set =
             is_set(urls[use]) &&
             proxy_url_parse(urls[use], &proxy->urls[use], &(struct error){0}) == 0;
-    sandbox->slot.pinned->has_stand_ins = (uint8_t)proxy->setup.proxies[PROXY_FOR_ALL].is_set;
+    sandbox->slot.pinned->has_stand_ins = proxy->setup.proxies[PROXY_FOR_ALL].is_set != 0;
 
     const char *missing = locate(sandbox);
     if (missing && warnings)

@@ -305,6 +305,8 @@ static struct message_channel *channel_of(const struct sandbox *sandbox)
 void relay_publish(struct sandbox *sandbox, const struct shared_policy *shared,
                    const struct generation *next)
 {
+    sandbox->slot.pinned->inspects_all =
+        next->policy && policy_relay_needs(next->policy).inspects_all;
     if (channel_of(sandbox))
         relay_order_policy(channel_of(sandbox), sandbox, shared, next);
 }

@@ -217,25 +217,22 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
         finish(newcomer);
 }
 
-static bool is_web_port(uint16_t port)
-{
-    return port == 80 || port == 443 || port == 8443;
-}
-
 void connection_start(struct stream *client, const struct site *site)
 {
     static const llhttp_settings_t settings = {.on_version_complete = on_version};
+    const enum gate_silence silence = gate_silence(site);
     struct newcomer *newcomer = xcalloc(1, sizeof(*newcomer));
 
     newcomer->client = client;
     newcomer->site = *site;
     newcomer->timer = evtimer_new(gate_loop(), on_timer, newcomer);
-    newcomer->admits_silence = gate_admits_silence(site);
-    if (newcomer->admits_silence && !is_web_port(site->to.port)) {
-        route(newcomer, FORM_ANY);
-        return;
-    }
+    newcomer->admits_silence = silence != SILENCE_REFUSED;
     llhttp_init(&newcomer->parser, HTTP_REQUEST, &settings);
-    set_timer(newcomer, newcomer->admits_silence ? SERVER_FIRST_NS : OPENING_NS);
+
+    /* A browser connects well before it speaks, and must not lose its inspection by that. */
+    const bool may_hear_server = silence == SILENCE_ADMITTED ||
+                                 (silence == SILENCE_SHARED && !port_shows_name(site->to.port));
+
+    set_timer(newcomer, may_hear_server ? SERVER_FIRST_NS : OPENING_NS);
     stream_watch(client, on_ready, newcomer);
 }

@@ -72,13 +72,14 @@ enum gate_route gate_route(const struct site *site, struct refusal *refusal)
     return conclude(&ruling, site, NULL, refusal) ? GATE_PASS : GATE_REFUSE;
 }
 
-bool gate_admits_silence(const struct site *site)
+enum gate_silence gate_silence(const struct site *site)
 {
     const struct ruling ruling =
         ruling_reach(&(struct site){.to = site->to}, NULL, 0, COUNT_NOTHING);
 
-    return ruling_reason(&ruling) == REASON_OK ||
-           (ruling_passes(&ruling) && !(ruling.answer & ANSWER_SHARED));
+    if (!(ruling.answer & ANSWER_SHARED))
+        return ruling_passes(&ruling) ? SILENCE_ADMITTED : SILENCE_REFUSED;
+    return ruling_reason(&ruling) == REASON_OK ? SILENCE_SHARED : SILENCE_REFUSED;
 }
 
 static void refuse(const struct site *site, struct gate_request *request, enum reason reason,
@@ -122,7 +123,6 @@ void gate_explain_lookup(const struct site *site, struct refusal *refusal)
 
 int gate_socket(const struct site *site, const struct destination *peer)
 {
-    const struct policy *policy = rules_policy();
     struct relay_query query = relay_kernel_query(site, COUNT_NOTHING);
     AUTO_CLOSE int fd = socket(address_is_v4(&peer->address) ? AF_INET : AF_INET6,
                                SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -132,12 +132,8 @@ int gate_socket(const struct site *site, const struct destination *peer)
 
     /* The kernel ends a connection that is passed on untouched, should its name come to be
      * inspected. */
-    query.is_inspected =
-        site->form == FORM_HTTP ||
-        (site->form == FORM_TLS && policy &&
-         policy_inspects(policy,
-                         &(struct policy_target){site->name, &site->to.address, false, false},
-                         site->to.port));
+    query.is_inspected = site->form == FORM_HTTP ||
+                         (site->form == FORM_TLS && rules_inspect(site->name, site->to.port));
     query.is_proxied = gate_find_proxy(site, &(struct gate_proxy){0});
     return (relay_kernel_ask(fd, RELAY_LEND, &query) & ANSWER_REASON) == REASON_OK ? TAKE_FD(fd)
                                                                                    : -ENOBUFS;

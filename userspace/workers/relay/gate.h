@@ -39,9 +39,15 @@ enum gate_route {
 /* For a connection that has shown its first bytes, before the server hears of it. */
 enum gate_route gate_route(const struct site *site, struct refusal *refusal);
 
-/* Whether a rule could let a client that sends nothing through, as for a server that speaks first.
- */
-bool gate_admits_silence(const struct site *site);
+/* What becomes of a client that sends nothing, as when the server speaks first. */
+enum gate_silence {
+    SILENCE_REFUSED,
+    SILENCE_SHARED, /* a rule admits it, but another client here may give a name that is inspected
+                     */
+    SILENCE_ADMITTED,
+};
+
+enum gate_silence gate_silence(const struct site *site);
 
 /* Reports a failure of a connection, such as REASON_UNTRUSTED_AUTHORITY. `refusal` may be NULL. */
 void gate_refuse_site(const struct site *site, enum reason reason, unsigned status, const char *why,

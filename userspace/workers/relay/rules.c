@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/hosts.h"
 #include "policy/grant.h"
+#include "policy/request.h"
 
 static struct {
     uint32_t generation;
@@ -65,6 +66,27 @@ const struct policy *rules_policy(void)
 uint32_t rules_generation(void)
 {
     return rules.generation;
+}
+
+/* Asked for each request, and mostly about the same site as the last. */
+bool rules_inspect(const char *name, uint16_t port)
+{
+    static struct {
+        uint32_t generation;
+        uint16_t port;
+        bool answer;
+        char name[NAME_SIZE];
+    } last;
+
+    if (!rules.granted || !*name)
+        return false;
+    if (last.generation != rules.generation || last.port != port || strcmp(last.name, name) != 0) {
+        last.generation = rules.generation;
+        last.port = port;
+        last.answer = policy_inspects(rules.granted, &(struct policy_target){.name = name}, port);
+        snprintf(last.name, sizeof(last.name), "%s", name);
+    }
+    return last.answer;
 }
 
 bool rules_have_host(const char *name, const struct address *address)

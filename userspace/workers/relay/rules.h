@@ -13,4 +13,5 @@ const struct policy *rules_policy(void);
 /* The kernel's generation that they belong to, or 0 before the first. */
 uint32_t rules_generation(void);
 
+bool rules_inspect(const char *name, uint16_t port);
 bool rules_have_host(const char *name, const struct address *address);

@@ -57,15 +57,12 @@ static void apply_policy(struct ruling *ruling, struct relay_query *query)
 static struct ruling try_once(const struct site *site, const struct gate_request *request,
                               struct relay_query query, unsigned last)
 {
-    const struct policy *policy = rules_policy();
-
     query.is_host = last & ANSWER_IS_HOST ? 1 : 0;
 
     struct ruling ruling = {.request = request_at(site, request, query.is_host)};
 
-    query.is_inspected = policy && query.name_length &&
-                         policy_inspects(policy, &ruling.request.target, site->to.port);
-    if (query.is_inspected || (last & ANSWER_INSPECTED && (policy || rules_generation())))
+    query.is_inspected = query.name_length && rules_inspect(site->name, site->to.port);
+    if (query.is_inspected || last & ANSWER_INSPECTED)
         apply_policy(&ruling, &query);
     ruling.answer = relay_kernel_ask(-1, RELAY_JUDGE, &query);
     return ruling;
@@ -159,6 +156,7 @@ struct notice ruling_notice(const struct ruling *ruling, const struct site *site
         .detail = by_kernel ? NULL : ruling->why,
     };
 
+    notice.event.is_write = ruling->request.method && !policy_request_is_read(&ruling->request);
     if (reason == REASON_OK)
         notice.event.verdict = VERDICT_ALLOW;
     if (ruling->by_policy && !by_kernel)
