@@ -512,6 +512,11 @@ static void each_plain_request_names_its_site(void **state)
     assert_true(harness.servers[0].has_ended);
     say(CLIENT, "\x01\x02");
     assert_refused(400, "no-name", "not an HTTP/1");
+
+    start_plain();
+    say(CLIENT, GET "Content-Length: x\r\n\r\n");
+    assert_refused(400, "malformed", "Content-Length");
+    assert_string_equal(LAST->site.name, "a.test");
 }
 
 static void the_proxys_password_never_comes_back(void **state)

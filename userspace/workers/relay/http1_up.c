@@ -4,7 +4,8 @@
 #include "workers/relay/http1_flow.h"
 #include "workers/relay/http1_writer.h"
 
-static void take_head(struct http1_session *session)
+/* `fault` is why it could not be read to its end, or NULL. */
+static void take_head(struct http1_session *session, const char *fault)
 {
     struct http1_reader *reader = &session->from_client;
     struct http1_target target;
@@ -14,7 +15,7 @@ static void take_head(struct http1_session *session)
     session->up = FLOW_IDLE;
     session->is_last = !reader->keeps_alive;
     session->awaits_continue = session->request.has_body && reader->head.counts[HTTP1_EXPECT];
-    session->route(session, &target, why);
+    session->route(session, &target, fault ?: why);
 }
 
 static size_t read_head(struct http1_session *session)
@@ -28,7 +29,7 @@ static size_t read_head(struct http1_session *session)
     case HTTP1_WAIT:
         return 0;
     case HTTP1_HEAD:
-        take_head(session);
+        take_head(session, NULL);
         break;
     case HTTP1_CLOSED:
         http1_session_close(session);
@@ -37,7 +38,11 @@ static size_t read_head(struct http1_session *session)
         http1_session_reject_head(session, 400, "the connection ended within the request's head");
         break;
     case HTTP1_BAD:
-        http1_session_reject_head(session, reader->status, reader->why);
+        /* The fields before the bad one may name the site, for the event. */
+        if (reader->status == 400 && http1_reader_method(reader))
+            take_head(session, reader->why);
+        else
+            http1_session_reject_head(session, reader->status, reader->why);
         break;
     default:
         http1_session_reset(session);
