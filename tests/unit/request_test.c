@@ -22,7 +22,7 @@ static const struct policy_target host = {.name = "h.test"};
 
 static struct policy_request request_for(const char *method, const char *path)
 {
-    return (struct policy_request){host, HTTPS_PORT, true, .method = method, .path = path};
+    return (struct policy_request){host, method, path, .port = HTTPS_PORT, .is_tls = true};
 }
 
 static struct request_decision decide(const struct policy *policy, const char *method,
@@ -484,8 +484,10 @@ static void rules_say_what_is_inspected(void **state)
             const uint16_t port = (uint16_t)ports.spans[k].last;
 
             snprintf(strchr(listed, '\0'), sizeof("65535 "), "%u ", port);
-            assert_true(policy_inspects(policy, &host, port));
         }
+        for (uint16_t port = 1; port <= 9001; port++)
+            assert_int_equal(policy_inspects(policy, &host, port),
+                             portmap_find(&ports, PORT_POINT(IPPROTO_TCP, port)) != NULL);
         assert_string_equal(listed, cases[i].ports);
         assert_string_equal(letters, cases[i].needs);
     }

@@ -90,11 +90,60 @@ struct portmap policy_inspected_ports(const struct policy *policy,
     return ports;
 }
 
+struct port_search {
+    const struct policy *part;
+    uint16_t port;
+    bool has_site, is_open, is_opaque;
+};
+
+static void note_site(const struct rule *named, void *context)
+{
+    struct port_search *search = context;
+
+    search->has_site |= sites_find(&search->part->sites, named, search->port) != NULL;
+}
+
+static void note_name_check(const struct rule *rule, void *context)
+{
+    struct port_search *search = context;
+    const uint32_t point = PORT_POINT(IPPROTO_TCP, search->port);
+    const struct port_span *span =
+        portmap_find(rule->group ? &rule->group->ports : &rule->ports, point);
+
+    if (!span || rule->action == ACTION_DENY)
+        return;
+    search->is_open = true;
+    search->is_opaque |= rule->group ? conditions_admit(&span->conditions, WIRE_NAMELESS)
+                                     : spans_admit(rule, point, WIRE_NAMELESS);
+}
+
+static bool inspect_covers_port(const struct policy *policy, const char *name, uint16_t port)
+{
+    bool is_opaque = false;
+
+    for (const struct policy *part = policy; part; part = part->ceiling) {
+        struct port_search search = {.port = port};
+
+        name_index_visit(&part->names, part->grants ? &part->grants->names : NULL, name,
+                         note_name_check, &search);
+        if (search.is_open && !search.is_opaque)
+            return true;
+        is_opaque |= search.is_opaque;
+    }
+    return !is_opaque && port_shows_name(port);
+}
+
+/* The relay asks this of every request, so it builds no map. */
 bool policy_inspects(const struct policy *policy, const struct policy_target *target, uint16_t port)
 {
-    CLEANUP(portmap_clear) struct portmap ports = policy_inspected_ports(policy, target);
+    struct port_search search = {.part = policy, .port = port};
+    bool has_inspect = false;
 
-    return portmap_find(&ports, PORT_POINT(IPPROTO_TCP, port));
+    for (; search.part && target->name; search.part = policy_next_part(policy, search.part)) {
+        name_index_visit(&search.part->sites.names, NULL, target->name, note_site, &search);
+        name_index_visit(&search.part->inspected, NULL, target->name, note_found, &has_inspect);
+    }
+    return search.has_site || (has_inspect && inspect_covers_port(policy, target->name, port));
 }
 
 struct policy_relay_needs policy_relay_needs(const struct policy *policy)

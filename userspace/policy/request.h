@@ -7,10 +7,10 @@
 
 struct policy_request {
     struct policy_target target; /* the name is in lower case, with no trailing dot */
-    uint16_t port;
-    bool is_tls;
     const char *method;
     const char *path; /* with its query, as the client spelled it and as the server will get it */
+    uint16_t port;
+    bool is_tls;
 
     bool has_body;
     bool is_upgrade;

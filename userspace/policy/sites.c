@@ -160,7 +160,9 @@ void sites_build(struct site_index *index, struct rule *rules, size_t count)
     AUTO_FREE const struct rule **sorted = NULL;
     size_t found = 0;
 
-    for (struct rule *rule = rules; rule < rules + count; rule++) {
+    for (size_t i = 0; i < count; i++) {
+        struct rule *rule = &rules[i];
+
         if (rule->kind != RULE_REQUEST)
             continue;
         rule->request->zone = spans_zone(rule);

@@ -213,26 +213,25 @@ static void keep_within(const struct subject *subject, const struct policy *ceil
         *open = portmap_limit(&before, &limit);
 }
 
-struct veto veto_find(struct veto_search *search, const struct rule *given, bool is_local)
+struct veto veto_find(struct veto_search *search, const struct rule *rule, bool is_local)
 {
     struct port_span span;
-    const struct rule named = given->request ? rule_as_name_rule(given, &span) : *given;
-    const struct rule *rule = &named;
-    struct subject subject = subject_of(search, rule, is_local);
+    const struct rule named = rule->request ? rule_as_name_rule(rule, &span) : *rule;
+    struct subject subject = subject_of(search, &named, is_local);
     CLEANUP(portmap_clear) struct portmap open = {0};
-    struct rule approved = *rule;
+    struct rule approved = named;
     size_t first = 0;
 
     if (search->steps > MAX_STEPS)
         return (struct veto){false, POLICY_NO_RULE};
-    subject.request = given->request;
+    subject.request = rule->request;
     approved.action = ACTION_ALLOW;
     spans_append(&approved, &open);
     for (const struct policy *part = search->policy; part; part = part->ceiling) {
         const struct rule *denial = remove_denied(&subject, part, &open);
 
         if (open.count)
-            denial = given->request ? cover_by_request_rule(part, given, ACTION_DENY, NULL) : NULL;
+            denial = rule->request ? cover_by_request_rule(part, rule, ACTION_DENY, NULL) : NULL;
         if (denial)
             return (struct veto){true, first + (size_t)(denial - part->rules)};
         if (part != search->policy)
