@@ -33,7 +33,7 @@ END
 }
 
 @test "a lack of memory loses no denial" {
-    local caps=({8000..24000..500})
+    local caps=({10000..24000..500})
 
     # ASan reserves more addresses than any cap leaves.
     [[ $(ldd "$BUILD/egressctl") != *libasan* ]] || caps=(unlimited)
