@@ -99,6 +99,30 @@ squid_has() {
     assert_stderr --partial 'does not accept the user name and password for plain.example:443'
 }
 
+@test "a plain WebSocket passes, and neither TRACE nor an error page brings a request back" {
+    start_squid
+    spawn in_far python3 "$BATS_TEST_DIRNAME/websocket_echo.py" "$ALLOWED4" 9090
+    wait_for_port tcp 9090 in_far
+    cat >client.py <<'END'
+import websocket
+connection = websocket.create_connection("ws://plain.example:9090/")
+connection.send("echoed")
+print(connection.recv())
+connection.close()
+END
+    run_command curl -sS --proxy "$PROXY_URL" -H 'Mark: quoted' http://plain.example:7001/
+    assert_output --partial quoted
+
+    proxied 0 --allow 'plain.example tcp 80,7001,9090 http' -- sh -c 'python3 client.py
+        curl -sS -H "Mark: quoted" http://plain.example:7001/
+        curl -sS -X TRACE -H "Mark: quoted" http://plain.example/'
+    assert_line echoed
+    assert_output --partial 'the proxy says 403 ERR_ACCESS_DENIED'
+    refute_output --partial quoted
+    not squid_requests method=TRACE
+    assert_denial '.method == "TRACE" and .status == 403'
+}
+
 @test "a proxy that inspects TLS needs its authority named" {
     start_squid inspecting
     proxied 0 "${RULES[@]}" -- curl -sS https://read.example/

@@ -122,7 +122,7 @@ END
 }
 
 @test "a WebSocket carries messages both ways, where a rule allows more than reading" {
-    spawn in_far python3 "$BATS_TEST_DIRNAME/websocket_echo.py" 9090
+    spawn in_far python3 "$BATS_TEST_DIRNAME/websocket_echo.py" 127.0.0.1 9090
     # shellcheck disable=SC2016  # nginx's variable.
     start_nginx 'location /socket {
         proxy_pass http://127.0.0.1:9090;

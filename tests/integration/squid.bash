@@ -40,6 +40,7 @@ logformat witness method=%rm url=%ru user=%un status=%>Hs
 access_log stdio:$_squid/access.log witness
 cache_log $_squid/log
 cache deny all
+email_err_data on
 half_closed_clients on
 pid_filename none
 pinger_enable off

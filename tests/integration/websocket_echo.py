@@ -1,4 +1,4 @@
-"""Usage: websocket_echo.py PORT. Echoes each message, one connection at a time, on loopback."""
+"""Usage: websocket_echo.py ADDRESS PORT. Echoes each message, one connection at a time."""
 
 import socket
 import sys
@@ -6,7 +6,7 @@ import sys
 from wsproto import ConnectionType, WSConnection
 from wsproto.events import AcceptConnection, CloseConnection, Message, Request
 
-listener = socket.create_server(("127.0.0.1", int(sys.argv[1])))
+listener = socket.create_server((sys.argv[1], int(sys.argv[2])))
 while True:
     connection, _ = listener.accept()
     protocol = WSConnection(ConnectionType.SERVER)
