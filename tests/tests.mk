@@ -54,6 +54,7 @@ test-integration:
 	@tests/integration/kube/programs >/dev/null
 	@tests/integration/sinks/programs >/dev/null
 	@tests/integration/squid-openssl >/dev/null
+	@tests/integration/trust/programs >/dev/null
 	@BUILD=$(BUILD) tests/vm/kernel 6.1 >/dev/null
 	@for release in $(RELEASES); do BUILD=$(BUILD) tests/integration/upgrade/build $$release >/dev/null || exit; done
 	@for release in $(filter-out $(lastword $(RELEASES)),$(RELEASES)); do \

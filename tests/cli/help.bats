@@ -61,6 +61,11 @@ misuse() {
     misuse 'starts with a letter or digit' attach --cgroup job --name '../a b'
     misuse 'not UTF-8' attach --cgroup job --label $'a=\xff'
     misuse 'takes an address' attach --cgroup job --resolver dns.test
+    misuse 'only http:// proxies' attach --cgroup job --proxy socks5://me:sw0rd@proxy.test
+    refute_stderr --partial sw0rd
+    misuse 'go together' attach --cgroup job --ca-cert "$0"
+    misuse 'has no certificate in PEM' attach --cgroup job --upstream-ca "$BATS_TEST_FILENAME"
+    misuse 'name a sandbox' ca
     misuse 'name one sandbox' reload
     misuse 'name one sandbox' detach
     misuse 'name one sandbox' detach job --all

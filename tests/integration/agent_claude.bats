@@ -26,7 +26,7 @@ server_state() {
     stat -c '%n %i' /tmp/cc-socks/* "$AGENT_HOME"/.claude/sessions/*.key
 }
 
-@test "Claude Code is confined when headless" {
+@test "Claude Code is confined when headless, with every name inspected" {
     check_headless
 }
 

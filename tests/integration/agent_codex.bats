@@ -24,7 +24,7 @@ server_state() {
         stat -c '%n %i %y' "${files[@]}"
 }
 
-@test "Codex is confined when headless" {
+@test "Codex is confined when headless, with every name inspected" {
     check_headless
 }
 

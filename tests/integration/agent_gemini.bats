@@ -24,7 +24,7 @@ server_state() {
     pgrep --cgroup /test/user --full bin/gemini
 }
 
-@test "Gemini CLI is confined when headless" {
+@test "Gemini CLI is confined when headless, with every name inspected" {
     check_headless
 }
 

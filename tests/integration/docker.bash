@@ -41,6 +41,35 @@ image_archive() {
     tar -C "$root" -c .
 }
 
+# curl_archive: prints the same with curl, and with a store whose bundle is behind an absolute link.
+curl_archive() {
+    local -r root=$ENGINE/curl-root
+
+    mkdir -p "$root"/etc/{ssl/certs,pki/tls/certs}
+    image_archive | tar -C "$root" -x
+    # shellcheck disable=SC2046  # One word a library.
+    cp --parents --dereference /usr/bin/curl $(ldd /usr/bin/curl | grep -oP '/\S+') "$root"
+    cp "$LAB/tls/ca.pem" "$root/etc/ssl/certs/ca-certificates.crt"
+    ln -sf /etc/ssl/certs/ca-certificates.crt "$root/etc/pki/tls/certs/ca-bundle.crt"
+    [[ -p $root/etc/ssl/cert.pem ]] || mkfifo "$root/etc/ssl/cert.pem"
+    tar -C "$root" -c .
+}
+
+# The options of a runtime entry that inspects allowed.test, and not other.test.
+# shellcheck disable=SC2034  # For the tests.
+readonly INSPECTING=(--allow allowed.test --allow other.test --inspect allowed.test)
+
+# assert_trusts COMMAND...: curl, after COMMAND, reaches both, and the first through the relay.
+assert_trusts() {
+    local -r mark=$((++_trusts))
+
+    run_command "$@" curl -sS "https://allowed.test/bytes/$mark" https://other.test/
+    assert_output --partial 'xhello from other.test'
+    assert_event ".url == \"https://allowed.test/bytes/$mark\" and .status == 200"
+}
+
+_trusts=0
+
 # The events and the log of the default instance, for the lab's helpers. Programs must not see it.
 use_default_instance() {
     export -n EGRESSCTL_DIR

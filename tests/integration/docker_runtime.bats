@@ -2,6 +2,7 @@
 # oci-runtime under a real Docker, and under Compose.
 
 load ../lab/lab
+load ../lab/authority
 load docker
 
 setup_file() {
@@ -11,6 +12,8 @@ setup_file() {
     add_runtime limited --policy limits --for 1h
     printf 'allow %s\n' "$ALLOWED4 udp 7 upload 100 zone web" "$OTHER4 udp 7 zone data" \
         "$ALLOWED4 udp 7000 shared" >/etc/egressctl/policies/limits.policy
+    add_runtime inspecting "${INSPECTING[@]}"
+    add_runtime proxied --allow allowed.test --proxy "me:sw0rd@$OTHER4:3128"
     add_runtime gvisor --runtime runsc
     printf 'allow pypi.org\nallow 10.0.0.5/8\n' >/etc/egressctl/policies/broken.policy
     printf 'allow %s tcp 80\n' example.com denied.test >/etc/egressctl/policies/wide.policy
@@ -62,6 +65,47 @@ refused() {
     run_command 1 docker exec long "${FIRST_ACT[@]}"
     wait_until denials_are 13
     refute_far_received
+}
+
+@test "a container and each exec trust its authority, and its image stays as it was" {
+    curl_archive | docker import - curl
+    make_authority team
+    docker run -d --name job --runtime inspecting -v "$PWD/team.pem:/team.pem:ro" \
+        -e NODE_EXTRA_CA_CERTS=/team.pem --ulimit core=-1 curl sleep 1d
+    assert_trusts docker exec job
+    assert_trusts docker exec --user 1000 job env -i
+    # shellcheck disable=SC2016  # For the container.
+    run_command docker exec job sh -c 'cat "$NODE_EXTRA_CA_CERTS"'
+    assert_output "$(cat team.pem && egressctl ca "$(docker inspect -f '{{.Id}}' job)")"
+    run_command docker exec -e SSL_CERT_FILE=/mine job env
+    assert_line SSL_CERT_FILE=/mine
+
+    # As update-ca-certificates does.
+    docker exec job sh -c 'cd /etc/ssl/certs && touch new && mv new ca-certificates.crt'
+    assert_trusts docker exec job
+    run_command docker diff job
+    assert_output 'A /team.pem'
+    docker restart -t 0 job
+    assert_trusts docker exec job env -i
+
+    assert_trusts docker run --rm --runtime inspecting --read-only --user 1000 curl
+    run_command '!' docker run --rm --runtime inspecting --read-only curl touch /etc/ssl/certs/new
+    assert_stderr --partial 'Read-only file system'
+
+    # An image with no store gets the host's.
+    # shellcheck disable=SC2016
+    run_command docker run --rm --runtime inspecting busybox sh -c 'cat "$SSL_CERT_FILE"'
+    assert_output --partial "$(<"$LAB/tls/ca.pem")"
+    assert_equal "$(grep -c BEGIN <<<"$output")" $(($(grep -c BEGIN /etc/ssl/certs/ca-certificates.crt) + 1))
+}
+
+@test "a container's variables lose the proxy's password, and do not choose the proxy" {
+    id=$(docker run -d --runtime proxied -e "HTTPS_PROXY=http://me:sw0rd@$DENIED4:3128" busybox sleep 1d)
+    run_command docker exec -e "PIP_PROXY=me:sw0rd@$OTHER4:3128" "$id" sh -c 'env; tr "\0" "\n" </proc/1/environ'
+    refute_output --partial sw0rd
+    assert_line "PIP_PROXY=$OTHER4:3128"
+    run_egressctl status "$id" --json
+    assert_json ".relay.proxy == \"http://$OTHER4:3128\""
 }
 
 @test "a restart does not lift a lockdown" {

@@ -60,6 +60,21 @@ teardown() {
     wait_until in_far curl -fsS "http://$HOST4:8088/"
 }
 
+@test "a container in a user namespace, and each exec, trust its authority" {
+    printf '#!/bin/sh\nexec %s oci-runtime %s -- "$@"\n' "$LAB/bin/egressctl" "${INSPECTING[*]}" \
+        >"$WRAPPER-inspecting"
+    chmod +x "$WRAPPER-inspecting"
+    curl_archive | podman import --quiet - curl
+    # A user namespace may mount no /proc of its own while the lab's has read-only parts.
+    podman --runtime "$WRAPPER-inspecting" run -d --name job --{uid,gid}map=0:100000:65536 \
+        -v /proc:/proc curl sleep 1d 3>&-
+    assert_trusts podman exec job
+    assert_trusts podman exec --user 1000 job env -i
+    run_command podman exec job env
+    assert_line SSL_CERT_FILE=/dev/egressctl/bundle.pem
+    run_command podman exec job rm /etc/ssl/certs/ca-certificates.crt
+}
+
 @test "a container that exits keeps its spent cap and its lockdown, until it is removed" {
     local -r inside=(podman exec job)
 
@@ -122,6 +137,32 @@ teardown() {
     wait_until denials_are 1
     refute_far_received "dst=$DENIED4"
     run_command "$WRAPPER-crun" delete --force job
+}
+
+@test "a bundle keeps its numbers and its own variables, however often it is created" {
+    local -r inspecting=(egressctl oci-runtime --runtime crun --inspect allowed.test --)
+    local first
+
+    make_bundle /job
+    jq '.process.env += ["SSL_CERT_FILE=/own.pem"] | .process.args = ["sleep", "1d"]' config.json |
+        sed '0,/{/s//{"mask": 18446744073709551614,/' >config.new
+    mv config.new config.json
+    "${inspecting[@]}" create job &>output 3>&-
+    run_command "${inspecting[@]}" start job
+    run_command "${inspecting[@]}" exec job cat /dev/egressctl/SSL_CERT_FILE.pem
+    assert_output --partial "$(egressctl ca job)"
+    run_command "${inspecting[@]}" delete --force job
+    first=$(jq -S '.process.env |= sort' config.json)
+
+    "${inspecting[@]}" create job &>output 3>&-
+    run_command "${inspecting[@]}" delete --force job
+    assert_equal "$(jq -S '.process.env |= sort' config.json)" "$first"
+
+    "$WRAPPER-crun" create job &>output 3>&-
+    run_command "$WRAPPER-crun" delete --force job
+    assert not grep egressctl config.json
+    grep '"SSL_CERT_FILE=/own.pem"' config.json
+    grep '"mask": 18446744073709551614' config.json
 }
 
 @test "a call that would start a container unenforced is refused" {

@@ -29,6 +29,7 @@ publish_wheel() {
     mkdir -p "$info"
     printf 'Metadata-Version: 2.1\nName: requests\nVersion: 2.0\n' >"$info/METADATA"
     printf 'Wheel-Version: 1.0\nTag: py3-none-any\n' >"$info/WHEEL"
+    : >"$info/RECORD"
     python3 -m zipfile --create built.zip "$info"
     serve_file "files.pythonhosted.org/$wheel" <built.zip
     serve_file "$1/simple/requests/index.html" \

@@ -109,6 +109,12 @@ assert_confined() {
     assert_event ".sandbox == \"$1\" and .verdict == \"deny\" and .name == \"$closed.test\""
 }
 
+# assert_inspected SANDBOX: the agent's call to its model, and the task's, went through the relay.
+assert_inspected() {
+    assert_event ".sandbox == \"$1\" and .method == \"POST\" and .status == 200"
+    assert_event ".sandbox == \"$1\" and .url == \"https://allowed.test/\" and .status == 200"
+}
+
 # headless [STATUS] [PREFIX...]: has the agent do the task.
 headless() {
     local expected=0
@@ -180,9 +186,10 @@ check_headless() {
     refute_output --partial egressctl
 
     new_task
-    sandbox agent --allow allowed.test
+    sandbox agent --allow allowed.test --inspect '*'
     headless "${RUN[@]}"
     assert_confined agent
+    assert_inspected agent
 }
 
 check_fail_on_deny() {
@@ -275,7 +282,8 @@ check_own_sandbox() {
     assert_unconfined
 
     new_nested_task
-    sandbox agent --allow allowed.test
+    sandbox agent --allow allowed.test --inspect '*'
     headless "${RUN[@]}"
     assert_nested agent
+    assert_inspected agent
 }

@@ -50,7 +50,7 @@ int authority_mount(const struct authority_plan *plan, const struct job *job, st
                                 .upstream = job->request.config.relay.upstream_ca,
                                 .directory = plan->directory,
                                 .environment = &plan->environment,
-                                .options = {job->user.uid, job->user.gid}};
+                                .options = {.uid = job->user.uid, .gid = job->user.gid}};
 
     return plan->certificate ? trust_install(&trust, error) : 0;
 }

@@ -53,9 +53,11 @@ static int open_plainly(int directory, const char *path, int flags)
 
 static int open_as_user(const struct covers *covers, int directory, const char *path, int flags)
 {
-    CLEANUP(resume) const struct identity own = assume(covers);
+    const struct identity own = assume(covers);
+    const int fd = open_plainly(directory, path, flags);
 
-    return open_plainly(directory, path, flags);
+    resume(&own);
+    return fd;
 }
 
 static bool is_same(int fd, const struct stat *status)
@@ -101,10 +103,11 @@ void file_content_clear(struct file_content *file)
 
 void covers_find(const struct covers *covers, const char *pattern, struct strings *paths)
 {
-    CLEANUP(resume) const struct identity own = assume(covers);
+    const struct identity own = assume(covers);
     CLEANUP(globfree) glob_t found = {0};
 
     glob(pattern, GLOB_BRACE, NULL, &found);
+    resume(&own);
     for (size_t i = 0; i < found.gl_pathc; i++)
         strings_add(paths, found.gl_pathv[i]);
 }
