@@ -2,12 +2,13 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <signal.h>
+#include <sys/pidfd.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/paths.h"
 #include "base/program.h"
 #include "base/stamp.h"
@@ -142,13 +143,21 @@ static void on_needed(evutil_socket_t fd, short what, void *context)
         on_later(relay);
 }
 
-static void end_process(int cgroup, int process)
+/*
+ * A relay cannot fork. Not by `cgroup.kill`: after that, some kernels kill each process that is
+ * started into the cgroup.
+ */
+static void end_process(int cgroup, int child)
 {
+    const pid_t pid = child < 0 ? cgroup_any_process(cgroup) : 0;
+    AUTO_CLOSE const int inherited = pid ? pidfd_open(pid, 0) : -1;
+    const int process = inherited >= 0 && cgroup_any_process(cgroup) == pid ? inherited : child;
     siginfo_t unused;
 
-    file_write_at(cgroup, "cgroup.kill", "1");
-    if (process >= 0 &&
-        poll(&(struct pollfd){.fd = process, .events = POLLIN}, 1, KILL_WAIT_MS) > 0)
+    if (process < 0)
+        return;
+    pidfd_send_signal(process, SIGKILL, NULL, 0);
+    if (poll(&(struct pollfd){.fd = process, .events = POLLIN}, 1, KILL_WAIT_MS) > 0)
         waitid(P_PIDFD, (id_t)process, &unused, WEXITED | WNOHANG);
 }
 
@@ -161,8 +170,7 @@ static void clear_process(struct relay *relay)
         message_channel_close(TAKE_PTR(relay->channel));
     stop_listening(relay);
     task_leave_loop();
-    if (process >= 0 || cgroup_any_process(relay->place.cgroup))
-        end_process(relay->place.cgroup, process);
+    end_process(relay->place.cgroup, process);
     relay_forget_origins(relay->place.slot);
     task_enter_loop();
     relay_events_end(relay->sandbox);

@@ -63,7 +63,9 @@ enum gate_route gate_route(const struct site *site, struct refusal *refusal)
     const struct ruling ruling = ruling_reach(site, NULL, 0, COUNT_NOTHING);
     const bool passes = ruling_passes(&ruling);
 
-    if (passes && ruling.answer & ANSWER_INSPECTED && site->form == FORM_TLS)
+    /* Where only the policy is wanting, each request can be told so. */
+    if ((passes || !(ruling.answer & ANSWER_OF_SITE)) && ruling.answer & ANSWER_INSPECTED &&
+        site->form == FORM_TLS)
         return GATE_INSPECT;
     /* In audit mode, a CONNECT is reported by what follows it. */
     if (ruling_reason(&ruling) == REASON_OK || (passes && site->asked_proxy && !site->form))
