@@ -376,7 +376,7 @@ static void on_ready(void *context)
         dismiss_client(connection, NGHTTP2_NO_ERROR, NULL, 0);
     if (all->server.session && (connection->server.has_ended || is_spent(&connection->server)))
         lose_server(connection);
-    if (connection->client.has_ended)
+    if (connection->client.has_ended && !connection->client.failure)
         pass_half_close(all);
     send_frames(all);
 

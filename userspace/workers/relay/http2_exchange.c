@@ -96,7 +96,8 @@ static void refuse(struct http2_exchange *exchange, const struct refusal *refusa
         http2_refuse_call(&exchange->client, refusal);
     else
         http2_refuse(&exchange->client, refusal, method && strcmp(method, "HEAD") == 0);
-    http2_stream_reset_later(&exchange->client, NGHTTP2_NO_ERROR);
+    /* A reset would stop an upload sooner, but curl would then show an error and not the reply. */
+    exchange->client.discards_input = true;
     exchange->request.status = refusal->status;
     exchange->all->has_refused = true;
     finish(exchange);
@@ -235,8 +236,10 @@ void http2_exchange_start(struct http2_exchanges *all, int32_t id, struct http2_
     }
 
     struct http2_fault fault = http2_read_request(head, &request, &notes);
-    if (all->head_bytes > MAX_HEAD_BYTES)
+    if (all->head_bytes > MAX_HEAD_BYTES) {
         request.method = request.path = NULL;
+        fault = NO_ROOM;
+    }
 
     struct http2_exchange *exchange = add_exchange(all, id, &request, &notes);
     if (!charge(exchange, head))
@@ -331,6 +334,8 @@ void http2_exchange_take_data(struct http2_stream *from, const uint8_t *data, si
 {
     struct http2_exchange *exchange = exchange_of(from);
 
+    if (from->discards_input)
+        http2_stream_mirror_window(from);
     if (exchange->state == EXCHANGE_OVER || size == 0)
         return;
     if (from == &exchange->server) {

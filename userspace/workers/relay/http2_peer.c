@@ -123,7 +123,7 @@ void http2_peer_mirror_settings(struct http2_peer *peer)
 /* In steps of a quarter at least, which keeps the updates few and the link busy. */
 static void grant(struct http2_peer *peer, int32_t id, int64_t has, int64_t should_have)
 {
-    if (should_have > has && should_have - has >= should_have / 4)
+    if (should_have > MAX(has, 0) && should_have - has >= should_have / 4)
         nghttp2_submit_window_update(peer->session, NGHTTP2_FLAG_NONE, id,
                                      (int32_t)(should_have - has));
 }
@@ -152,15 +152,20 @@ void http2_stream_mirror_window(struct http2_stream *stream)
     struct http2_peer *peer = stream->peer;
 
     /* New SETTINGS will move the window by themselves. */
-    if (!stream->id || !other->id || other->is_ending || !peer->is_greeted ||
-        peer->owes_settings_ack)
+    if (!stream->id || !peer->is_greeted || peer->owes_settings_ack)
+        return;
+    if (!stream->discards_input && (!other->id || other->is_ending))
         return;
 
-    const int64_t has = nghttp2_session_get_stream_local_window_size(peer->session, stream->id);
+    /* It is negative after SETTINGS have shrunk the window, which the plainer call would hide. */
+    const int64_t has =
+        (int64_t)nghttp2_session_get_stream_effective_local_window_size(peer->session, stream->id) -
+        nghttp2_session_get_stream_effective_recv_data_length(peer->session, stream->id);
     const int64_t room =
-        nghttp2_session_get_stream_remote_window_size(other->peer->session, other->id);
-    if (has >= 0)
-        grant(peer, stream->id, has, MIN(room, MAX_WINDOW) - (int64_t)waiting_size(other));
+        stream->discards_input
+            ? MAX_WINDOW
+            : nghttp2_session_get_stream_remote_window_size(other->peer->session, other->id);
+    grant(peer, stream->id, has, MIN(room, MAX_WINDOW) - (int64_t)waiting_size(other));
 }
 
 static void submit_ping(struct http2_peer *peer, uint8_t flags, const void *data)
@@ -193,6 +198,7 @@ static bool ends_with_data(const struct http2_stream *stream)
     return stream->is_ending && !stream->has_ended && stream->trailers.count == 0;
 }
 
+/* NOLINTNEXTLINE(readability-non-const-parameter): the type is nghttp2's. */
 static ssize_t offer_data(nghttp2_session *session, int32_t id, uint8_t *buffer, size_t room,
                           uint32_t *flags, nghttp2_data_source *source, void *context)
 {

@@ -54,6 +54,7 @@ struct http2_stream {
     uint32_t reset_code;
 
     bool has_provider;
+    bool discards_input; /* so its credit does not depend on the other end */
 };
 
 /* Writes every frame that is ready, except DATA while the socket is full. */
