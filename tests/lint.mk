@@ -4,7 +4,7 @@ LINT_ROOTS = $(wildcard .ci bpf include packaging policies tests userspace)
 LINT_C = $(shell find $(LINT_ROOTS) -name '*.[ch]')
 LINT_SHELL = $(sort $(shell find $(LINT_ROOTS) -name '*.bats' -o -name '*.bash' -o -name '*.sh') \
 	$(shell grep -rlE '^\#!/bin/(ba)?sh' $(LINT_ROOTS) --exclude='*.*'))
-LINT_PYTHON = tests/bench/compare tests/bench/events tests/e2e/tls_peers.py tests/lab/bin/owners-fuse tests/lab/check_events.py tests/lab/farside tests/layers tests/integration/sinks \
+LINT_PYTHON = tests/bench/compare tests/bench/events tests/e2e/tls_peers.py tests/lab/bin/owners-fuse tests/lab/check_events.py tests/lab/farside tests/layers tests/integration/sinks tests/integration/http2 \
 	tests/e2e/relay_http1.py
 
 # The analyzer gets 50,000 steps for each function. Its default of 225,000 takes twice as long.
