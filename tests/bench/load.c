@@ -1,7 +1,8 @@
 /*
  * Usage: load WORK SECONDS NAME ADDRESS [PROXY]
- * Repeats one kind of work, one at a time, and prints its rate a second and its 99th percentile in
- * microseconds. Any failure ends it with status 1. For lookups, ADDRESS is the DNS server.
+ * Repeats one kind of work, one at a time, and prints its rate a second, its 99th percentile in
+ * microseconds, and how often it did it. Any failure ends it with status 1. For lookups, ADDRESS is
+ * the DNS server.
  */
 #include <openssl/ssl.h>
 #include <stdio.h>
@@ -12,6 +13,7 @@
 #include "bench.h"
 
 #define PORT_PROXY 3128
+#define PORT_NGINX 8443
 #define SAMPLES_MAX (1 << 20)
 #define WARM_UP_SHARE 0.1
 
@@ -97,6 +99,28 @@ static void handshake(struct job *job)
     close(fd);
 }
 
+/* A new connection for one request. */
+static void fetch(struct job *job)
+{
+    if (!job->tls)
+        job->tls = SSL_CTX_new(TLS_client_method());
+
+    const int fd = open_stream(job, PORT_NGINX);
+    SSL *session = SSL_new(job->tls);
+    char text[1024];
+    const int size = snprintf(text, sizeof(text), "GET /api/small HTTP/1.1\r\nHost: %s:%u\r\n\r\n",
+                              job->name, PORT_NGINX);
+
+    SSL_set_fd(session, fd);
+    SSL_set_tlsext_host_name(session, job->name);
+    if (SSL_connect(session) != 1 || SSL_write(session, text, size) != size ||
+        SSL_read(session, text, sizeof(text)) < 12 || memcmp(text, "HTTP/1.1 200", 12) != 0)
+        errx(1, "the request failed");
+    SSL_shutdown(session);
+    SSL_free(session);
+    close(fd);
+}
+
 /* On a new socket each time, as a C library does it. */
 static void look_up(const struct job *job, const char *name)
 {
@@ -128,8 +152,13 @@ static const struct work {
     const char *name;
     void (*step)(struct job *job);
 } works[] = {
-    {"connections", new_connection}, {"round-trips", round_trip},       {"bulk", bulk},
-    {"handshakes", handshake},       {"cached-lookups", cached_lookup}, {"new-lookups", new_lookup},
+    {"connections", new_connection},
+    {"round-trips", round_trip},
+    {"bulk", bulk},
+    {"handshakes", handshake},
+    {"cached-lookups", cached_lookup},
+    {"new-lookups", new_lookup},
+    {"https", fetch},
 };
 
 static int compare(const void *a, const void *b)
@@ -141,11 +170,12 @@ static void measure(const struct work *work, struct job *job, double seconds)
 {
     static float samples[SAMPLES_MAX];
     const double warm = now() + seconds * WARM_UP_SHARE;
-    size_t count = 0;
+    size_t count = 0, warm_count = 0;
 
-    do
+    do {
         work->step(job);
-    while (now() < warm);
+        warm_count++;
+    } while (now() < warm);
 
     const double start = now();
     double last = start;
@@ -158,7 +188,8 @@ static void measure(const struct work *work, struct job *job, double seconds)
         last = time;
     } while (last - start < seconds && count < SAMPLES_MAX);
     qsort(samples, count, sizeof(*samples), compare);
-    printf("%f %f\n", (double)count / (last - start), samples[count * 99 / 100] * 1e6);
+    printf("%f %f %zu\n", (double)count / (last - start), samples[count * 99 / 100] * 1e6,
+           warm_count + count);
 }
 
 int main(int argc, char **argv)

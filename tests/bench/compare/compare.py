@@ -8,6 +8,7 @@ from pathlib import Path
 from isolation import BRIEF_LOAD, CASES, FULL_LOAD, isolation
 from lifecycle import Lifecycle
 from network import WORK
+from relay import Relay
 from report import BRIEF, FULL, Report
 from traffic import Traffic
 
@@ -27,10 +28,18 @@ TRAFFIC_ROWS = {
     "lookups": Traffic.lookups,
     "scaling": Traffic.scaling,
 }
+RELAY_ROWS = {
+    "relay-start": Relay.start,
+    "relay-memory": Relay.memory,
+    "relay-http1": Relay.http1,
+    "relay-http2": Relay.http2,
+    "relay-bulk": Relay.bulk,
+    "relay-connections": Relay.connections,
+}
 
 
 def main() -> None:
-    every_row = [*LIFECYCLE_ROWS, "isolation", *CASES, *TRAFFIC_ROWS]
+    every_row = [*LIFECYCLE_ROWS, "isolation", *CASES, "relay", *RELAY_ROWS, *TRAFFIC_ROWS]
     parser = argparse.ArgumentParser(prog="compare", description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(every_row))
     parser.add_argument("--brief", action="store_true", help="only show that every row works")
@@ -48,6 +57,9 @@ def main() -> None:
 
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     traffic = Traffic(scale, report)
+    relay = Relay(scale, report, traffic.server)
+    for row in RELAY_ROWS if "relay" in rows else filter(rows.__contains__, RELAY_ROWS):
+        RELAY_ROWS[row](relay)
     for row in filter(rows.__contains__, TRAFFIC_ROWS):
         TRAFFIC_ROWS[row](traffic)
 

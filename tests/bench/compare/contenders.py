@@ -44,7 +44,7 @@ class Instance:
         return run(*self.host.enter, "env", variable, "egressctl", *arguments)
 
     def pids(self) -> list[int]:
-        """The daemon, its supervisor and its DNS worker."""
+        """The daemon, its supervisor and its workers."""
         daemon = int((self.directory / "daemon.pid").read_text())
         supervisor = int(Path(f"/proc/{daemon}/stat").read_text().split()[3])
         return [daemon, supervisor, *map(int, run("pgrep", "--parent", str(daemon)).split())]

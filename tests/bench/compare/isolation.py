@@ -137,9 +137,9 @@ class Isolation:
         """Waits for the daemon to finish what it does after a command has returned."""
         time.sleep(self.load.aftermath)
         while self.load.aftermath:
-            before = cpu_seconds(self.instance)
+            before = cpu_seconds(self.instance.pids())
             time.sleep(self.load.pause)
-            if cpu_seconds(self.instance) - before < self.load.pause / 2:
+            if cpu_seconds(self.instance.pids()) - before < self.load.pause / 2:
                 break
 
     @contextmanager

@@ -7,7 +7,7 @@ import re
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from contenders import Instance, attach_arguments, make_boxes, policy_file
@@ -24,15 +24,19 @@ def enter(netns: int) -> None:
 
 
 @contextmanager
-def new_instance(name: str) -> Iterator[Instance]:
-    """Moves this process to its host, so that no wrapper is timed with a command."""
-    instance = Instance(Namespace(name))
+def running(namespace: Namespace) -> Iterator[Instance]:
+    """Moves this process to the instance's host, so that no wrapper is timed with a command."""
+    instance = Instance(namespace)
     with open("/proc/self/ns/net") as home, open(instance.host.path) as host:
         enter(host.fileno())
         os.environ.update(instance.environment)
         yield instance
         run("egressctl", "daemon", "--stop")
         enter(home.fileno())
+
+
+def new_instance(name: str) -> AbstractContextManager[Instance]:
+    return running(Namespace(name))
 
 
 def milliseconds(*arguments: str | Path) -> float:
@@ -66,8 +70,8 @@ def pinned_kilobytes(instance: Instance) -> float:
     return total / 1024
 
 
-def cpu_seconds(instance: Instance) -> float:
-    threads = (path for pid in instance.pids() for path in Path(f"/proc/{pid}/task").iterdir())
+def cpu_seconds(pids: list[int]) -> float:
+    threads = (path for pid in pids for path in Path(f"/proc/{pid}/task").iterdir())
     return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1e9
 
 
@@ -136,9 +140,9 @@ class Lifecycle:
             self.add_times(f"{title} {10 * rules:,} rules", many, 12 * Spread.of(few).median)
 
     def idle(self, instance: Instance) -> None:
-        before = cpu_seconds(instance)
+        before = cpu_seconds(instance.pids())
         time.sleep(self.scale.idle_seconds)
-        percent = (cpu_seconds(instance) - before) / self.scale.idle_seconds * 100
+        percent = (cpu_seconds(instance.pids()) - before) / self.scale.idle_seconds * 100
         measure = f"An idle daemon with {self.scale.sandboxes:,} sandboxes"
         self.report.add(measure, f"**{percent:.3f}%** of a core", "0.1%", percent < 0.1)
 

@@ -30,10 +30,10 @@ def succeeds(*command: str | Path) -> bool:
     return subprocess.run(command, capture_output=True).returncode == 0
 
 
-def spawn(*command: str | Path) -> None:
-    """It ends with the lab."""
-    with (WORK / "servers.log").open("a") as log:
-        subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+def spawn(*command: str | Path, output: Path = WORK / "servers.log") -> int:
+    """It ends with the lab. Returns its pid."""
+    with (WORK / "servers.log").open("a") as errors, output.open("a") as log:
+        return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=errors).pid
 
 
 def wait_until(condition: Callable[[], bool], what: str) -> None:

@@ -13,10 +13,33 @@ class Scale:
     rules: int
     sandboxes: int
     idle_seconds: float
+    relay_rounds: int
+    relay_seconds: float
+    download_bytes: int
 
 
-FULL = Scale(rounds=61, seconds=0.05, repeats=41, rules=100_000, sandboxes=1000, idle_seconds=20)
-BRIEF = Scale(rounds=2, seconds=0.01, repeats=2, rules=1000, sandboxes=10, idle_seconds=0.2)
+FULL = Scale(
+    rounds=61,
+    seconds=0.05,
+    repeats=41,
+    rules=100_000,
+    sandboxes=1000,
+    idle_seconds=20,
+    relay_rounds=14,
+    relay_seconds=0.3,
+    download_bytes=1 << 30,
+)
+BRIEF = Scale(
+    rounds=2,
+    seconds=0.01,
+    repeats=2,
+    rules=1000,
+    sandboxes=10,
+    idle_seconds=0.2,
+    relay_rounds=2,
+    relay_seconds=0.02,
+    download_bytes=1 << 24,
+)
 
 
 @dataclass(frozen=True)

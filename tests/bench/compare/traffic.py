@@ -51,7 +51,7 @@ class Traffic:
         for _ in range(self.scale.rounds):
             for name in random.sample(list(lanes), len(lanes)):
                 output = run(*lanes[name].command(work, self.scale.seconds))
-                turns[name].append(Turn(*map(float, output.split())))
+                turns[name].append(Turn(*map(float, output.split()[:2])))
         return turns
 
     def compare(self, work: str, title: str, least: float, must_lead: bool) -> None:
