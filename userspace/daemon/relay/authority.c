@@ -63,6 +63,10 @@ static int check_kind(const struct sandbox_config *config, const struct policy *
         return error_set(
             error, -EINVAL,
             "the requests of a guest behind an interface cannot be inspected; remove the request rules and 'inspect', or run egressctl inside the guest");
+    if (config->kind == KIND_POD && !config->relay.ca_cert && policy_relay_needs(policy).decrypts)
+        return error_set(
+            error, -EINVAL,
+            "a pod's TLS cannot be inspected, since nothing makes it trust an authority; remove the request rules for HTTPS, and 'inspect'");
     return 0;
 }
 
