@@ -1,5 +1,6 @@
 #include "workers/relay/stream.h"
 
+#include <malloc.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <string.h>
@@ -13,7 +14,8 @@
 #define RECORD_BYTES ((size_t)SSL3_RT_MAX_PLAIN_LENGTH)
 #define FULL_BYTES ((size_t)40 * 1024)
 #define READS_PER_TURN 8
-#define MAX_UNREAD_ANSWERS 1024
+#define MAX_UNREAD_ANSWER_BYTES ((size_t)64 * 1024)
+#define BURST_STREAMS 32
 
 /* After stream_close(): for the peer to take more of the output, and then to end its own side. */
 #define DELIVERY_SECONDS 300
@@ -26,8 +28,8 @@ struct stream {
 
     SSL *ssl;
     struct buffer clear_in, clear_out; /* decrypted, and less than a record to encrypt */
-    int tls_end;             /* what follows `clear_in`; -EAGAIN while there may be more */
-    unsigned unread_answers; /* to the peer's key updates and the like */
+    int tls_end;           /* what follows `clear_in`; -EAGAIN while there may be more */
+    size_t unread_answers; /* bytes, to the peer's key updates and the like */
     struct stream *partner;
     bool omits_close_notify;
 
@@ -35,7 +37,7 @@ struct stream {
     struct event *deadline; /* of one that is closing */
 };
 
-static size_t open_streams;
+static size_t open_streams, peak_streams;
 
 /* OpenSSL reads and writes the wire's buffers, so that one system call moves many records. */
 
@@ -156,10 +158,9 @@ static void decrypt(struct stream *stream)
         return;
     /* A peer that asks for answers and reads none must not fill the memory. */
     wire_flush(&stream->wire);
-    stream->unread_answers += (buffer_size(&stream->wire.out) > backlog)
-                                  ? 1 + (buffer_size(&stream->wire.out) - backlog) / 64
-                                  : 0;
-    if (stream->unread_answers > MAX_UNREAD_ANSWERS)
+    if (buffer_size(&stream->wire.out) > backlog)
+        stream->unread_answers += buffer_size(&stream->wire.out) - backlog;
+    if (stream->unread_answers > MAX_UNREAD_ANSWER_BYTES)
         fail_tls(stream, -ENOBUFS);
 }
 
@@ -319,8 +320,30 @@ static void drop_tls(struct stream *stream)
     buffer_clear(&stream->clear_out);
 }
 
+static void trim_heap(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what, (void)context;
+    malloc_trim(0);
+    peak_streams = open_streams;
+}
+
+/* Unasked, malloc() keeps what a burst of connections took. */
+static void trim_after_burst(struct event_base *loop)
+{
+    static struct event *timer;
+
+    peak_streams = MAX(peak_streams, open_streams);
+    if (peak_streams < BURST_STREAMS || open_streams > peak_streams / 2)
+        return;
+    if (!timer)
+        timer = evtimer_new(loop, trim_heap, NULL);
+    if (!evtimer_pending(timer, NULL))
+        evtimer_add(timer, &(struct timeval){.tv_sec = 2});
+}
+
 static void destroy(struct stream *stream, bool with_reset)
 {
+    trim_after_burst(event_get_base(stream->wire.event));
     drop_tls(stream);
     wire_close(&stream->wire, with_reset);
     if (stream->deadline)
