@@ -64,8 +64,8 @@ assert_served() {
     { printf '\xef\xbb\xbf' && sed 's/$/\r/' /tmp/tls/company.pem; } >windows.pem
 
     sandboxed 0 "${INSPECTED[@]}" --upstream-ca windows.pem -- \
-        curl -sS 'https://{good,private,expired,wrong,self}.tls.test:9443/'
-    assert_served good.tls.test:9443 private.tls.test:9443
+        curl -sS 'https://{good,under_score,private,expired,wrong,self}.tls.test:9443/'
+    assert_served {good,under_score,private}.tls.test:9443
 }
 
 @test "a server that demands a client certificate is explained, and one that only asks is served" {

@@ -287,6 +287,18 @@ static SSL_CTX *new_context_for_servers(void)
     return context;
 }
 
+/* OpenSSL lets no wildcard match a label with an underscore, while curl and Go do. */
+static bool expect_wildcard(X509_VERIFY_PARAM *wanted, const char *host)
+{
+    const char *parent = strchrnul(host, '.');
+
+    if (!memchr(host, '_', parent - host) || !*parent || !strchr(parent + 1, '.'))
+        return true;
+
+    AUTO_FREE char *wildcard = xasprintf("*%s", parent);
+    return X509_VERIFY_PARAM_add1_host(wanted, wildcard, 0);
+}
+
 static bool expect_host(SSL *ssl, const char *host)
 {
     X509_VERIFY_PARAM *wanted = SSL_get0_param(ssl);
@@ -295,7 +307,8 @@ static bool expect_host(SSL *ssl, const char *host)
     if (inet_parse(host, &address) == 0)
         return X509_VERIFY_PARAM_set1_ip_asc(wanted, host);
     X509_VERIFY_PARAM_set_hostflags(wanted, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-    return X509_VERIFY_PARAM_set1_host(wanted, host, 0) && SSL_set_tlsext_host_name(ssl, host);
+    return X509_VERIFY_PARAM_set1_host(wanted, host, 0) && expect_wildcard(wanted, host) &&
+           SSL_set_tlsext_host_name(ssl, host);
 }
 
 SSL *tls_new_for_server(const char *host, uint16_t port, const struct protocols *offer)
