@@ -3,6 +3,7 @@
 
 load ../lab/lab
 load docker
+load squid
 
 setup_file() {
     isolate_engine
@@ -184,4 +185,23 @@ teardown() {
     assert_json '.status == "stopped"'
     run_command "$WRAPPER" delete job
     refute_far_received "dst=$DENIED4"
+}
+
+@test "a container goes through a company's proxy, and never sees its password" {
+    start_squid
+    sed "s|--policy [^ ]*|--proxy $PROXY_URL --allow 'plain.example tcp 7,80' --allow 'read https://read.example'|" \
+        "$WRAPPER" >"$WRAPPER-proxied"
+    chmod +x "$WRAPPER-proxied"
+
+    run_command podman --runtime "$WRAPPER-proxied" run --rm \
+        --volume=/{usr:/usr,lib:/lib,lib64:/lib64}:ro busybox sh -ec 'PATH=/bin
+        wget -qO- http://plain.example/
+        http_proxy=http://proxy.corp.test:3128 wget -qO- http://plain.example/
+        /usr/bin/curl -sS https://read.example/
+        sock open tcp4 connect plain.example 7 send echoed recv
+        ! wget -qO- http://denied.example/ && ! grep -rs Zq7 /proc/1/environ /etc'
+    assert_output $'hello from plain.example\nhello from plain.example\nhello from read.example\ngot echoed'
+    assert_event '.verdict == "deny" and .name == "denied.example" and .container'
+    wait_until squid_requests 'CONNECT url=read.example:443 user=worker'
+    not squid_requests denied
 }

@@ -80,13 +80,16 @@ squid_has() {
     local -r secret="Zq7|$(printf 'worker:%s' "$PROXY_PASSWORD" | base64)"
 
     start_squid
-    proxied 0 "${RULES[@]}" --allow http://unknown.example --allow 'read https://gone.example' -- sh -c '
+    proxied 0 "${RULES[@]}" --allow http://unknown.example --allow 'read https://gone.example' \
+        --allow 'read https://read.example:7001' -- sh -c '
         env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline | tr "\0" "\n"; grep -rh . "$0"
         curl -sSv https://read.example/ http://plain.example/ http://unknown.example/ https://gone.example/ 2>&1
+        curl -sS https://read.example:7001/
         ' "$EGRESSCTL_DIR"
     assert_line 'https_proxy=http://proxy.corp.test:3128'
     assert_line 'hello from read.example'
     assert_output --partial 'the proxy cannot reach gone.example:443 (status 5'
+    assert_output --partial 'the proxy refuses a tunnel to read.example:7001 (status 403)'
     refute_output --regexp "$secret"
     refute_stderr --regexp "$secret"
     assert_event '.type == "detach"'
