@@ -104,3 +104,11 @@ END
     run_egressctl explain --allow 'GET https://a.example/x' a.example
     assert_output --partial 'each request is judged too'
 }
+
+@test "explain knows that no rule opens UDP on an inspected port" {
+    run_egressctl explain --allow 'a.example udp 123,443' --inspect '*' a.example:123/udp
+    run_egressctl 1 explain --allow 'a.example udp 123,443' --inspect '*' a.example:443/udp
+    assert_output 'denied a.example:443/udp: the name is inspected on this port, and QUIC would get round that'
+    run_egressctl 1 explain --json --allow 'read https://a.example' a.example:443/udp
+    assert_json '.suggestion | not'
+}

@@ -55,7 +55,7 @@ static const char *note(const struct policy_explanation *result)
         return "Port 53 always goes to egressctl's resolver, whatever the rules say: this server is never reached, and only allowed names are looked up.";
     if (result->needs_address)
         return "An address rule may decide otherwise, depending on the name's address: give that with --address.";
-    if (result->decision.reason == REASON_DENY_RULE)
+    if (result->decision.reason == REASON_DENY_RULE && !result->why)
         return "No allow rule overrides a deny rule: remove or narrow that one.";
     if (result->decision.reason == REASON_METADATA)
         return "Only an address rule opens these, and a metadata service can hand out the host's credentials.";

@@ -349,6 +349,10 @@ struct hint hint_for(const struct policy *policy, const struct attempt *given)
     if (has_ports && (!attempt.port || attempt.port == DNS_PORT))
         return no_hint;
     target->name = asked ? policy_strip_srv_prefix(asked) : NULL;
+
+    /* No rule opens QUIC where the relay reads TCP. */
+    if (attempt.protocol == IPPROTO_UDP && policy_inspects(policy, target, attempt.port))
+        return no_hint;
     if (attempt.needs_address_rule || !name_rules_know(attempt.protocol) ||
         !hint_is_plain_name(target->name))
         return attempt.protocol && target->address ? hint_address(policy, &attempt) : no_hint;

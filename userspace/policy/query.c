@@ -260,8 +260,11 @@ void policy_explain_request(const struct policy *policy, struct policy_explanati
     const struct policy_query *query = &result->query;
     struct policy_request request = policy_explained_request(result);
 
-    result->is_inspected =
-        query->protocol == IPPROTO_TCP && policy_inspects(policy, &request.target, query->port);
+    result->is_inspected = policy_inspects(policy, &request.target, query->port);
+    if (result->is_inspected && query->protocol == IPPROTO_UDP && result->decision.allowed) {
+        result->decision = (struct policy_decision){false, REASON_DENY_RULE, POLICY_NO_RULE, false};
+        result->why = "the name is inspected on this port, and QUIC would get round that";
+    }
     if (!*query->method && !(query->path_length && result->is_inspected))
         return;
     request.path = result->path =
