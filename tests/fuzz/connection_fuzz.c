@@ -62,7 +62,8 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 
     AUTO_FREE char *pem = text_stream_close(&printed);
 
-    REQUIRE(tls_prepare(&error) == 0 && tls_configure(pem, pem, "", &error) == 0);
+    REQUIRE(tls_prepare(&error) == 0);
+    tls_configure(pem, pem, "");
     return 0;
 }
 

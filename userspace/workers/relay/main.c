@@ -50,14 +50,11 @@ static int set_up(const struct message *message)
     struct relay_reader reader = relay_reader_of(message);
     const struct relay_setup *setup = relay_read(&reader, sizeof(*setup));
     const char *texts[SETUP_TEXTS];
-    struct error error;
 
     if (!setup || !relay_read_texts(&reader, texts, SETUP_TEXTS))
         return -EBADMSG;
     proxies_configure(setup, texts);
-    if (tls_configure(texts[SETUP_CA_CERT], texts[SETUP_CA_KEY], texts[SETUP_UPSTREAM_CA], &error) <
-        0)
-        log_message("a relay cannot inspect TLS: %s", error.text);
+    tls_configure(texts[SETUP_CA_CERT], texts[SETUP_CA_KEY], texts[SETUP_UPSTREAM_CA]);
     return 0;
 }
 

@@ -47,19 +47,16 @@ static bool replace(char **place, const char *text)
     return true;
 }
 
-int tls_configure(const char *ca_cert, const char *ca_key, const char *upstream_ca,
-                  struct error *error)
+void tls_configure(const char *ca_cert, const char *ca_key, const char *upstream_ca)
 {
     const bool has_new_certificate = replace(&tls.ca_cert, ca_cert);
 
-    (void)error;
     if (replace(&tls.ca_key, ca_key) || has_new_certificate)
         authority_free(TAKE_PTR(tls.authority));
     if (replace(&tls.upstream_ca, upstream_ca) && tls.for_servers) {
         SSL_CTX_free(TAKE_PTR(tls.for_servers));
         sessions_clear();
     }
-    return 0;
 }
 
 static SSL_CTX *new_context(const SSL_METHOD *method)

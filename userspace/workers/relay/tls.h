@@ -19,8 +19,7 @@ int tls_prepare(struct error *error);
  * Each is PEM, or empty. With no authority, nothing can be inspected. May be called again, and open
  * connections keep what they began with.
  */
-int tls_configure(const char *ca_cert, const char *ca_key, const char *upstream_ca,
-                  struct error *error);
+void tls_configure(const char *ca_cert, const char *ca_key, const char *upstream_ca);
 
 struct ssl_st;
 
