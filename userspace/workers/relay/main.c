@@ -125,6 +125,7 @@ static int start(uid_t id, struct error *error)
     while (!rules_generation())
         if (!control_await(SETUP_WAIT_MS))
             return error_set(error, -EPIPE, "the daemon has sent it no policy");
+    tls_warm_up();
     return accept_start(error);
 }
 

@@ -19,7 +19,7 @@ struct upstream {
     bool awaits_certificate;
 };
 
-/* Nothing is parsed or set up before a connection needs it. */
+/* Nothing is parsed or set up in a sandbox that has no authority. */
 static struct {
     char *ca_cert, *ca_key, *upstream_ca;
     struct authority *authority;
@@ -327,4 +327,20 @@ SSL *tls_new_for_server(const char *host, uint16_t port, const struct protocols 
     SSL_set_connect_state(ssl);
     sessions_offer(upstream->key, ssl);
     return ssl;
+}
+
+void tls_warm_up(void)
+{
+    struct error error;
+
+    if (!tls.ca_cert || !*tls.ca_cert)
+        return;
+    /* What fails here is tried again for a connection, and reported then. */
+    if (!tls.authority)
+        authority_load(tls.ca_cert, tls.ca_key, &tls.authority, &error);
+    if (!tls.for_servers)
+        tls.for_servers = new_context_for_servers();
+    SSL_free(tls_new_for_client());
+    trust_index();
+    ERR_clear_error();
 }

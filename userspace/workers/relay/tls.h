@@ -21,6 +21,12 @@ int tls_prepare(struct error *error);
  */
 void tls_configure(const char *ca_cert, const char *ca_key, const char *upstream_ca);
 
+/*
+ * Does now what the first inspected connection would wait for. Many clients connect, which starts
+ * the relay, and then spend longer than this on their own trust store before they send a hello.
+ */
+void tls_warm_up(void);
+
 struct ssl_st;
 
 /* The end that a client speaks to. It pauses at the hello until tls_accept_as(). May be NULL. */

@@ -7,7 +7,6 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
-#include "base/strings.h"
 
 #define MAX_FILE_BYTES ((size_t)16 << 20)
 
@@ -26,18 +25,23 @@ struct anchor {
     X509 *certificate; /* once it has been needed */
 };
 
-static struct strings unindexed;
+/* A file of the directory, whose name is its subject's hash. Most repeat the bundle. */
+struct hashed_file {
+    unsigned long subject_hash;
+    char *text; /* until it is indexed */
+};
+
+static char *bundle; /* until it is indexed */
+static struct hashed_file *files;
+static size_t file_count;
 static struct anchor *anchors;
 static size_t anchor_count;
 
-static bool read_file(int directory, const char *path)
+static char *read_file(int directory, const char *path)
 {
     AUTO_FREE char *text = NULL;
 
-    if (file_read_at(directory, path, MAX_FILE_BYTES, &text, NULL) < 0)
-        return false;
-    strings_add(&unindexed, text);
-    return true;
+    return file_read_at(directory, path, MAX_FILE_BYTES, &text, NULL) < 0 ? NULL : xstrdup(text);
 }
 
 /* As for OpenSSL, only the names that `openssl rehash` makes count. */
@@ -49,15 +53,16 @@ static void read_directory(const char *path)
     while (directory && (entry = readdir(directory)))
         if (strspn(entry->d_name, "0123456789abcdef") == 8 &&
             fnmatch(".[0-9]*", entry->d_name + 8, 0) == 0)
-            read_file(dirfd(directory), entry->d_name);
+            APPEND(files, file_count,
+                   (struct hashed_file){strtoul(entry->d_name, NULL, 16),
+                                        read_file(dirfd(directory), entry->d_name)});
 }
 
 void trust_read_host(void)
 {
-    bool has_bundle = read_file(AT_FDCWD, X509_get_default_cert_file());
-
-    for (size_t i = 0; i < ARRAY_SIZE(bundles) && !has_bundle; i++)
-        has_bundle = read_file(AT_FDCWD, bundles[i]);
+    bundle = read_file(AT_FDCWD, X509_get_default_cert_file());
+    for (size_t i = 0; i < ARRAY_SIZE(bundles) && !bundle; i++)
+        bundle = read_file(AT_FDCWD, bundles[i]);
     read_directory(X509_get_default_cert_dir());
 }
 
@@ -102,9 +107,11 @@ static bool is_indexed(const unsigned char *der, long size)
     return false;
 }
 
-static void index_text(const char *text)
+/* Takes the text, if there is one. */
+static void index_text(char **place)
 {
-    CLEANUP(BIO_freep) BIO *bio = BIO_new_mem_buf(text, -1);
+    AUTO_FREE char *text = TAKE_PTR(*place);
+    CLEANUP(BIO_freep) BIO *bio = text ? BIO_new_mem_buf(text, -1) : NULL;
 
     while (bio && !BIO_eof(bio)) {
         char *kind = NULL, *header = NULL;
@@ -131,6 +138,9 @@ static void add_by_subject(X509_STORE *store, const X509_NAME *name)
 {
     const unsigned long hash = hash_name(name);
 
+    for (size_t i = 0; i < file_count; i++)
+        if (files[i].subject_hash == hash)
+            index_text(&files[i].text);
     for (size_t i = 0; i < anchor_count; i++) {
         struct anchor *anchor = &anchors[i];
         const unsigned char *der = anchor->der;
@@ -144,13 +154,16 @@ static void add_by_subject(X509_STORE *store, const X509_NAME *name)
     }
 }
 
+void trust_index(void)
+{
+    index_text(&bundle);
+}
+
 /* Every anchor ends a chain, so its own issuer is never needed. */
 void trust_add_issuers(X509_STORE *store, const X509 *certificate)
 {
     ERR_set_mark();
-    for (size_t i = 0; i < unindexed.count; i++)
-        index_text(unindexed.items[i]);
-    strings_clear(&unindexed);
+    trust_index();
     add_by_subject(store, X509_get_issuer_name(certificate));
     ERR_pop_to_mark();
 }
