@@ -49,6 +49,10 @@ class Instance:
         supervisor = int(Path(f"/proc/{daemon}/stat").read_text().split()[3])
         return [daemon, supervisor, *map(int, run("pgrep", "--parent", str(daemon)).split())]
 
+    def relays(self) -> list[int]:
+        names = {pid: Path(f"/proc/{pid}/comm").read_text() for pid in self.pids()}
+        return [pid for pid, name in names.items() if name == "egressctl-relay\n"]
+
     def share_core(self) -> None:
         """A daemon drops the affinity of the command that started it."""
         for pid in self.pids():

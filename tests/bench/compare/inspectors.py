@@ -1,6 +1,5 @@
 """What judges requests, each with the same rule: GET and HEAD under one path of one site."""
 
-import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -78,15 +77,6 @@ def egressctl(server: Namespace) -> Inspector:
     inspector = Inspector(lane, ALLOWED, instance.pids, log).check("egressctl")
     instance.share_core()
     return inspector
-
-
-def relay_pid(inspector: Inspector) -> int:
-    (pid,) = (
-        pid
-        for pid in inspector.pids()
-        if os.readlink(f"/proc/{pid}/exe").endswith("egressctl-relay")
-    )
-    return pid
 
 
 def reverse_proxy(server: Namespace, title: str, *command: str | Path) -> Inspector:

@@ -4,6 +4,7 @@ import json
 import random
 import statistics
 import subprocess
+import sys
 from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
@@ -56,6 +57,8 @@ class Traffic:
 
     def compare(self, work: str, title: str, least: float, must_lead: bool) -> None:
         turns = self.interleave(work, self.lanes)
+        if contenders.Instance(self.lanes["egressctl"].gateway).relays():
+            sys.exit(f"{work} went through the relay, and not by the kernel's path")
         baseline = turns.pop(BASELINE)
         ratios = {name: ratio(own, baseline) for name, own in turns.items()}
         self.report.ratios[title] = ratios
