@@ -80,6 +80,28 @@ frames() {
     assert_equal "$(grep -c 'over HTTP/2' <<<"$output")" 10
 }
 
+@test "a reload cuts one open stream, a cap stops an upload, and a dead server is a 502" {
+    start_nginx 'location /slow { echo begun; echo_flush; echo_sleep 600; }'
+    local -r rules=("read $SITE" "PUT $SITE/open/** upload 100K" 'read https://allowed.test:9')
+    inspect_box "${rules[@]}"
+
+    spawn in_box box stdbuf -oL nghttp --verbose "$SITE/slow/cut" "$SITE/slow/kept" >frames
+    wait_until grep -q 'DATA frame.*stream_id=13' frames
+    wait_until grep -q 'DATA frame.*stream_id=15' frames
+    run_egressctl reload box "${rules[@]/#/--allow=}" --deny "$SITE/slow/cut"
+    wait_until grep -q 'recv RST_STREAM.*stream_id=13' frames
+    is_running "$SPAWNED"
+
+    head -c 1M /dev/zero >upload
+    boxed curl -sS -T upload -o /dev/null -w '%header{egressctl-reason}' "$SITE/open/capped"
+    assert_output upload-cap
+    [[ ! -e $NGINX_ROOT/open/capped ]]
+    not grep -q 'RST_STREAM.*stream_id=15' frames
+
+    boxed node "$SCRIPTS/client.js" https://allowed.test:9
+    assert_output '502 403 502'
+}
+
 @test "large bodies arrive whole in bounded memory, at a slow reader too" {
     start_nginx
     head -c 64M /dev/urandom >upload
