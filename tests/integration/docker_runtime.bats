@@ -92,6 +92,14 @@ refused() {
     run_command '!' docker run --rm --runtime inspecting --read-only curl touch /etc/ssl/certs/new
     assert_stderr --partial 'Read-only file system'
 
+    # A mount on this volume would appear on the host.
+    mount -t tmpfs --mkdir --make-shared lab shared
+    cp team.pem shared/ca-certificates.crt
+    run_command docker run --rm --runtime inspecting -v "$PWD/shared:/etc/ssl/certs:rshared" curl \
+        curl -sS https://allowed.test/
+    assert_equal "$(ls shared) $(<shared/ca-certificates.crt)" "ca-certificates.crt $(<team.pem)"
+    umount shared
+
     # An image with no store gets the host's.
     # shellcheck disable=SC2016
     run_command docker run --rm --runtime inspecting busybox sh -c 'cat "$SSL_CERT_FILE"'
