@@ -401,12 +401,3 @@ struct request_decision policy_decide_request(const struct policy *policy,
     memcpy(result.caps, subject.limits.caps, sizeof(result.caps));
     return result;
 }
-
-bool policy_request_is_read(const struct policy_request *request)
-{
-    const char *query = strchr(request->path, '?');
-
-    return verbs_is_read(request->method, !request->has_body && !request->is_upgrade &&
-                                              !request->has_override &&
-                                              !(query && has_method_parameter(query + 1)));
-}

@@ -36,9 +36,6 @@ struct method policy_request_method(const struct policy_request *request);
 struct request_decision policy_decide_request(const struct policy *policy,
                                               const struct policy_request *request);
 
-/* Whether the verb `read` matches it. */
-bool policy_request_is_read(const struct policy_request *request);
-
 /* For a request that is not allowed. `zone` is the one that the sandbox has entered, or 0. */
 struct hint hint_for_request(const struct policy *policy, const struct policy_request *request,
                              uint64_t zone);

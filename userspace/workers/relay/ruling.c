@@ -156,7 +156,6 @@ struct notice ruling_notice(const struct ruling *ruling, const struct site *site
         .detail = by_kernel ? NULL : ruling->why,
     };
 
-    notice.event.is_write = ruling->request.method && !policy_request_is_read(&ruling->request);
     if (reason == REASON_OK)
         notice.event.verdict = VERDICT_ALLOW;
     if (ruling->by_policy && !by_kernel)
