@@ -58,6 +58,8 @@ assert_error() {
     api 200 POST lockdown '{"labels": {"team": "a"}}'
     assert_json 'map(.changed) == [true]'
     api 200 POST sandboxes/job/unlock
+    api 200 POST sandboxes/job/ca
+    assert_json '.ca | startswith("-----BEGIN CERTIFICATE") and (contains("PRIVATE") | not)'
 
     # The command has no file to read again.
     run_egressctl reload job --mode enforce

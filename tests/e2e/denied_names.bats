@@ -180,18 +180,14 @@ END
 link = socket.create_connection((sys.argv[1], sys.argv[2]))
 link.send(sys.argv[3].encode())
 sys.exit(not link.recv(1))' "$ALLOWED4")
-    local port byte
 
-    attach_policy 'allow allowed.test tcp 7000 tls' 'allow allowed.test tcp 7001 http'
+    attach_policy 'allow allowed.test tcp 7000 tls'
     job 0 getent ahostsv4 allowed.test
-    for port in 7000 7001; do
-        [[ $port == 7000 ]] && byte=G || byte=$'\x16'
-        far_forget
-        run_command "${send[@]}" "$port" "$byte"
-        assert_far_received "dport=$port length=$one_byte"
-        far_forget
-        job 1 "${send[@]}" "$port" "$byte"
-        refute_far_received "dport=$port length=$one_byte"
-        assert_denial ".reason == \"no-name\" and .port == $port"
-    done
+    far_forget
+    run_command "${send[@]}" 7000 G
+    assert_far_received "dport=7000 length=$one_byte"
+    far_forget
+    job 1 "${send[@]}" 7000 G
+    refute_far_received "dport=7000 length=$one_byte"
+    assert_denial '.reason == "no-name" and .port == 7000'
 }

@@ -30,7 +30,7 @@ is_hopeless() {
     works_when_pasted "--allow 'db.internal tcp 8080 private'" -- curl -sS http://u@db.internal:8080/
     works_when_pasted "--allow 'other.test tcp 7000'" -- sock open tcp4 connect other.test 7000 "${echo[@]}"
     works_when_pasted "--allow 'private.test tcp 80 private opaque'" \
-        --allow 'private.test tcp 80 private' -- curl -sS -0 -H Host: http://private.test/
+        --allow 'private.test tcp 80 private' -- curl -sSf -0 -H Host: http://private.test/
 
     # In a script, so that the command line shows no port.
     echo "sock open tcp4 connect \$1 7 ${echo[*]}" >client
@@ -58,7 +58,7 @@ is_hopeless() {
 @test "a name below localhost gets a hint, though curl never looks it up" {
     spawn python3 -m http.server --bind 127.0.0.1 80 2>/dev/null
     wait_for_port tcp 80
-    works_when_pasted "--allow 'app.localhost tcp 80'" --allow localhost:80 -- curl -sS http://app.localhost/
+    works_when_pasted "--allow 'app.localhost tcp 80'" --allow localhost:80 -- curl -sSf http://app.localhost/
 }
 
 @test "where no allow rule can help, the line says what would" {

@@ -148,30 +148,36 @@ reload_to_and_fro() {
 @test "of two names on one address, only the one that lost its rule is cut" {
     dns_record one.test A "$OTHER4"
     dns_record two.test A "$OTHER4"
-    attach_box box --allow 'one.test tcp 7 http' --allow 'two.test tcp 7 http'
-    start_steady tcp one.test 7
-    start_paused in_box box sock open tcp4 bind 0.0.0.0 4000 connect two.test 7 \
-        send "$(head_for two.test)" recv "${PAUSE[@]}" send secret
+    attach_box box --allow one.test --allow two.test
+    spawn in_box box curl -sSN -o one https://one.test/play/events
+    local -r kept=$SPAWNED
+    spawn in_box box curl -sN -o two https://two.test/play/hold
+    wait_until grep -qs 'data: 1' one
+    wait_until grep -qs begun two
 
-    assert_cut 1 --allow 'one.test tcp 7 http'
-    resume 1
-    refute_far_received sport=4000
+    assert_cut 1 --allow one.test
+    wait_until not is_running "$SPAWNED"
     assert_denial '.reason == "wrong-name"'
-    await_round
-    stop_steady
+    run_command curl -sS "http://$OTHER4/play/"{next,next,next}
+    wait "$kept"
+    assert grep -q 'data: 3' one
 }
 
 @test "a request that straddles a reload is judged by the new policy" {
+    local host
+
     dns_record one.test A "$OTHER4"
     dns_record two.test A "$OTHER4"
-    for attempt in 'one.test 0' 'two.test 1'; do
-        attach_box box --allow 'one.test tcp 7 http' --allow 'two.test tcp 7 http'
-        start_paused in_box box sock lookup one.test open tcp4 connect two.test 7 \
-            send $'GET / HTTP/1.1\r' recv "${PAUSE[@]}" send "Host: ${attempt% *}"$'\r\n\r' recv
-        assert_cut 0 --allow 'one.test tcp 7 http'
-        resume "${attempt#* }"
+    for host in one.test two.test; do
+        attach_box box --allow http://one.test --allow http://two.test
+        start_paused in_box box sock lookup one.test open tcp4 connect two.test 80 \
+            send $'GET / HTTP/1.1\r' "${PAUSE[@]}" send "Host: $host"$'\r\n\r' recv
+        assert_cut 0 --allow http://one.test
+        resume 0
         run_egressctl detach box
+        [[ $host == two.test ]] || far_requests host=one.test
     done
+    not far_requests
     assert_denial '.reason == "wrong-name" and .name == "two.test"'
     refute_event '.verdict == "deny" and .name == "one.test"'
 }
@@ -226,13 +232,17 @@ reload_to_and_fro() {
 
 # bats test_tags=race
 @test "under traffic, reloads that keep a name lose no lookup, connection or packet" {
-    printf 'allow allowed.test %s\n' 'tcp 7 http' 'tcp 7000' 'udp 7' >a.policy
-    printf 'allow allow*.test %s\n' 'tcp 7 http' 'tcp 7000-7001' 'udp 7' >b.policy
+    printf 'allow allowed.test %s\n' 'tcp 7' 'tcp 7000' 'udp 7' 'tcp 80,443' >a.policy
+    printf 'allow allow*.test %s\n' 'tcp 7' 'tcp 7000-7001' 'udp 7' 'tcp 80,443' >b.policy
     attach_box box --policy a.policy
     start_steady tcp allowed.test 7 tcp allowed.test 7000 udp allowed.test 7 \
         new-tcp allowed.test 7 new-udp allowed.test 7
+    spawn in_box box sh -c 'until [ -e stop ]; do
+        curl -sSf http://allowed.test/ https://allowed.test/ || exit; done' >fetched
 
     reload_to_and_fro
+    wait_until test -s fetched
     stop_steady
+    wait "$SPAWNED"
     refute_denials
 }

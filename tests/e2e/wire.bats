@@ -7,7 +7,7 @@ load ../lab/clients
 load sockets.bash
 load wire.bash
 
-RULE='allowed.test tcp 9000 tls http'
+RULE='allowed.test tcp 9000 tls'
 SENDER=(python3 -IS sender.py)
 SEND=("${SENDER[@]}" 4 9000)
 
@@ -64,10 +64,21 @@ check_names() {
     check_names "${SENDER[@]}" 6 9000 large pieces
 }
 
-@test "a request is read whole and a byte a segment, and so is a host in its URL" {
-    check_names "${SEND[@]}" request whole
-    check_names "${SEND[@]}" request bytes
-    check_names "${SEND[@]}" url whole
+# Under a name rule, the relay reads plain HTTP first.
+@test "beside an address rule, a request is read whole and a byte a segment, and so is its URL" {
+    local -r options=(--allow "$ALLOWED4 tcp 9000" --allow allowed.test --deny denied.test)
+    local how
+
+    for how in 'request whole' 'request bytes' 'url whole'; do
+        # shellcheck disable=SC2086  # Two words.
+        set -- "${SEND[@]}" $how
+        run_allowed "${options[@]}" -- "$@" allowed.test
+        assert grep -qxFf sent received
+        truncate --size=0 received
+        sandboxed 1 "${options[@]}" -- "$@" denied.test
+        assert_equal "$(arrivals)" 0
+    done
+    assert_denial '.reason == "deny-rule" and .layer == "packet" and .form == "http"'
 }
 
 @test "a second hello is read, after early data too" {
@@ -95,19 +106,18 @@ check_names() {
 }
 
 @test "urgent data cannot change the name that the server reads" {
-    local -r changed=$(printf 'Host: llowed.test' | od -An -tx1 | tr -d ' \n')
+    local -r changed=$(printf '\x0cllowed.test' | od -An -tx1 | tr -d ' \n')
 
-    run_command as_user "${SEND[@]}" request urgent allowed.test
-    run_refused no-name allowed.test "$RULE" "${SEND[@]}" request urgent allowed.test
+    run_command as_user "${SEND[@]}" hello urgent allowed.test
+    run_refused no-name allowed.test "$RULE" "${SEND[@]}" hello urgent allowed.test
     assert_equal "$(arrivals)" 0
     assert_equal "$(grep -c "$changed" received)" 1
 }
 
-@test "case, a trailing dot and a port do not change the name, and a longer name is another" {
+@test "case and a trailing dot do not change the name, and a longer name is another" {
     assert_passes "${SEND[@]}" hello whole ALLOWED.Test.
-    assert_passes "${SEND[@]}" request whole Allowed.TEST.:9000
     assert_stopped wrong-name allowed.test.x "${SEND[@]}" hello whole allowed.test.x
-    assert_stopped wrong-name allowed.tes "${SEND[@]}" request whole allowed.tes
+    assert_stopped wrong-name allowed.tes "${SEND[@]}" hello whole allowed.tes
 }
 
 @test "an allowed name passes only at an address that it gave" {
@@ -175,13 +185,14 @@ reload_in_hello() {
 }
 
 @test "tls and http each admit their own form alone" {
-    RULE='allowed.test tcp 9000 tls'
     assert_passes "${SEND[@]}" hello whole allowed.test
     assert_stopped no-name allowed.test "${SEND[@]}" request whole allowed.test
 
-    RULE='allowed.test tcp 9000 http'
-    assert_passes "${SEND[@]}" request whole allowed.test
-    assert_stopped no-name allowed.test "${SEND[@]}" hello whole allowed.test
+    truncate --size=0 received
+    run_allowed --allow 'allowed.test tcp 9000 tls http' -- "${SEND[@]}" hello bytes allowed.test
+    sandboxed 1 --allow 'allowed.test tcp 9000 http' -- "${SEND[@]}" hello whole allowed.test
+    assert_denial '.reason == "no-name" and .layer == "http" and .form == "tls"'
+    assert_equal "$(arrivals)" 1
 }
 
 @test "another port, opaque and an address rule have no check" {
@@ -195,13 +206,14 @@ reload_in_hello() {
 }
 
 @test "ports 443, 8443 and 80 are checked with no option" {
-    local url
+    local url count=0
 
     for url in https://denied.test{,:8443}/ http://denied.test/; do
         run_command curl -sS --connect-to ::allowed.test: "$url"
         far_forget
-        run_refused wrong-name denied.test 'allowed.test tcp 80,443,8443' \
-            curl -sS --connect-to ::allowed.test: "$url"
+        sandboxed '!' --name "by-$((++count))" --allow 'allowed.test tcp 80,443,8443' -- \
+            curl -sSf --connect-to ::allowed.test: "$url"
+        assert_denial ".sandbox == \"by-$count\" and .reason == \"wrong-name\" and .name == \"denied.test\""
         assert not far_requests
     done
 }
@@ -228,7 +240,7 @@ reload_in_hello() {
     dns_record denied.test A "$ALLOWED4"
     for port in 8080 443; do
         sandboxed '!' --allow "allowed.test tcp $port http" --allow 'denied.test tcp 7' -- sh -c "
-            getent ahostsv4 allowed.test && curl -s4 http://denied.test:$port/"
-        assert_stderr --regexp "asked for a site .*--allow 'denied.test tcp $port http'$"
+            getent ahostsv4 allowed.test && curl -sf4 http://denied.test:$port/"
+        assert_stderr --regexp " site .*--allow 'denied.test tcp $port http'$"
     done
 }

@@ -41,9 +41,15 @@ assert_cut() {
 }
 
 @test "bytes that cannot begin a request do not reach the server" {
+    local bytes
+
     attach_cgroup agent --allow 'allowed.test tcp 9000 http'
-    assert_cut '' '{"key":"secret"}'
-    assert_cut '' 0123456789abcdef0123456789abcdef0
-    assert_cut 'GET ' secret
+    for bytes in '{"key":"secret"}' 0123456789abcdef0123456789abcdef0 'GET secret\r\n'; do
+        run_command python3 -IS "$WIRE/trickle.py" 9000 "$bytes"
+        wait_until grep -qx "$(in_hex "$bytes")" received
+        far_forget
+        run_command '?' in_cgroup agent python3 -IS "$WIRE/trickle.py" 9000 "$bytes"
+        refute_far_received 'dport=9000 syn'
+    done
     assert_denial '.reason == "no-name" and .name == "allowed.test" and .port == 9000'
 }

@@ -93,6 +93,7 @@ static void refuse(const struct site *site, struct gate_request *request, enum r
         ruling_notice(&(struct ruling){.answer = reason | inspected, .why = why}, site);
 
     notice.event.status = (uint16_t)status;
+    notice.event.by_kernel = reason == REASON_NO_NAME; /* as it would have been, with its hint */
     if (refusal)
         notice_explain(&notice, site, request, refusal);
     if (!request)
