@@ -119,8 +119,10 @@ static bool is_over(const struct http2_connection *connection)
         return client->has_ended
                    ? all->count == 0
                    : is_spent(client) && !http2_exchanges_have_output(all, &all->server);
+    if (is_spent(client))
+        return true;
     if (!connection->is_leaving && !client->has_ended)
-        return is_spent(client);
+        return false;
     /* A client that has half-closed can give no more credit. */
     return !http2_exchanges_have_output(all, &all->client) ||
            (client->has_ended && !stream_is_full(all->client.stream));

@@ -26,7 +26,7 @@ void http2_dismiss_client(struct http2_connection *connection, uint32_t code, co
     if (code == NGHTTP2_NO_ERROR ? connection->is_leaving : connection->has_passed_error)
         return;
     connection->is_leaving = true;
-    connection->has_passed_error = code != NGHTTP2_NO_ERROR;
+    connection->has_passed_error = connection->client.owes_error = code != NGHTTP2_NO_ERROR;
     nghttp2_submit_goaway(session, NGHTTP2_FLAG_NONE,
                           nghttp2_session_get_last_proc_stream_id(session), code, detail,
                           size > 1024 ? 1024 : size);
@@ -130,10 +130,10 @@ static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, v
 
         if (stream)
             http2_stream_on_sent(stream, frame);
-    } else if (frame->hd.type == NGHTTP2_GOAWAY && frame->goaway.error_code != NGHTTP2_NO_ERROR &&
-               !(input->peer->is_client && input->connection->has_passed_error)) {
-        /* nghttp2 has given up on the peer. */
-        input->fault = input->fault ?: nghttp2_http2_strerror(frame->goaway.error_code);
+    } else if (frame->hd.type == NGHTTP2_GOAWAY && frame->goaway.error_code != NGHTTP2_NO_ERROR) {
+        /* Unless it is the server's own, nghttp2 has given up on the peer. */
+        if (!TAKE(input->owes_error, false) && !input->fault)
+            input->fault = nghttp2_http2_strerror(frame->goaway.error_code);
     }
     return 0;
 }

@@ -9,6 +9,7 @@ struct http2_input {
     struct http2_head head; /* the block that is arriving */
     size_t field_bytes;
     bool may_read, is_paused, has_ended;
+    bool owes_error; /* a GOAWAY with the server's error waits to be sent to it */
     int failure;
     const char *fault; /* how it broke the protocol */
 };
