@@ -68,6 +68,15 @@ assert_served() {
     assert_served {good,under_score,private}.tls.test:9443
 }
 
+@test "an authority that is only in the host's directory is trusted" {
+    local -r file=/etc/ssl/certs/$(openssl x509 -noout -hash -in /tmp/tls/company.pem).0
+
+    cp /tmp/tls/company.pem "$file"
+    sandboxed '?' "${INSPECTED[@]}" -- curl -sS https://private.tls.test:9443/
+    rm "$file"
+    assert_served private.tls.test:9443
+}
+
 @test "a server that demands a client certificate is explained, and one that only asks is served" {
     sandboxed 0 --allow 'good.tls.test tcp 9444-9448 tls' --inspect '*' -- \
         curl -sS 'https://good.tls.test:[9444-9448]/'

@@ -395,6 +395,7 @@ class Connections(Pair):
 class Floods(Pair):
     def flood(self, end: End, pieces: Iterable[bytes]) -> None:
         """Until the relay hangs up or stops reading. Nothing is read meanwhile."""
+        Path(f"/proc/{os.environ['RELAY_PID']}/clear_refs").write_text("5")  # forgets the peak
         before = relay_kilobytes()
         end.socket.settimeout(0.3)
         with contextlib.suppress(OSError):
@@ -415,24 +416,26 @@ class Floods(Pair):
         self.client.send(HEADERS, 0, 1)
         self.flood(self.client, [frame(CONTINUATION, 0, 1, b"\0\1a\1b" * 3000)] * 2000)
 
-    def requests(self, fields: Fields, resets: bool) -> Iterable[bytes]:
-        self.client.head(1, fields)
-        block = self.client.encoder.encode(fields)
-        for first in range(3, 800_000, 200):
-            yield b"".join(
-                frame(HEADERS, END_HEADERS | END_STREAM, stream, block)
-                + frame(RESET, 0, stream, number(CANCEL)) * resets
-                for stream in range(first, first + 200, 2)
-            )
-
     def test_rapid_resets(self) -> None:
         self.connect()
-        self.flood(self.client, self.requests(request("GET", "/"), resets=True))
+        self.client.head(1, request("GET", "/"))
+        block = self.client.encoder.encode(request("GET", "/"))
+        pieces = (
+            frame(HEADERS, END_HEADERS | END_STREAM, stream, block)
+            + frame(RESET, 0, stream, number(CANCEL))
+            for stream in range(3, 200_000, 2)
+        )
+        self.flood(self.client, pieces)
 
     def test_refusals_that_are_never_read(self) -> None:
-        self.connect(client={INITIAL_WINDOW: 1 << 30})
-        self.client.send(WINDOW, 0, 0, number(1 << 30))
-        self.flood(self.client, self.requests(request("DELETE", "/flood"), resets=False))
+        """Those of gRPC need no credit, and each repeats its path."""
+        self.connect()
+        grpc = ("content-type", "application/grpc")
+        pieces = (
+            self.client.head_frames(stream, request("POST", f"/{stream}{'~' * 900}", grpc), True)
+            for stream in range(1, 80_000, 2)
+        )
+        self.flood(self.client, pieces)
 
     def test_interim_replies_that_hpack_inflates(self) -> None:
         self.connect()
