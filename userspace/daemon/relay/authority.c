@@ -25,10 +25,25 @@ static int run_relay(const char *verb, const char *argument, char **output, stru
     return result < 0 ? error_errno(error, result, "cannot run egressctl-relay") : result;
 }
 
-int authority_make(struct relay_config *config, struct error *error)
+/* Making one is half of what inspection adds to a start, so each use prepares the next. */
+static char *spare;
+static bool is_making_spare;
+
+static void make_spare(void *context)
 {
     AUTO_FREE char *pem = NULL;
-    const int status = run_relay("authority", NULL, &pem, error);
+    struct error error;
+
+    (void)context;
+    if (run_relay("authority", NULL, &pem, &error) == 0)
+        spare = TAKE_PTR(pem);
+    is_making_spare = false;
+}
+
+int authority_make(struct relay_config *config, struct error *error)
+{
+    AUTO_FREE char *pem = TAKE_PTR(spare);
+    const int status = pem ? 0 : run_relay("authority", NULL, &pem, error);
     char *end = status == 0 ? strstr(pem, CERTIFICATE_END) : NULL;
 
     if (!end)
@@ -37,6 +52,8 @@ int authority_make(struct relay_config *config, struct error *error)
     string_set(&config->ca_key, end);
     *end = '\0';
     string_set(&config->ca_cert, pem);
+    if (!spare && !is_making_spare)
+        is_making_spare = task_start(make_spare, NULL) == 0;
     return 0;
 }
 

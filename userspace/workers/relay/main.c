@@ -103,6 +103,12 @@ static void finish(void)
         event_base_loop(gate_loop(), EVLOOP_ONCE);
 }
 
+static void warm_up(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what, (void)context;
+    tls_warm_up();
+}
+
 static int start(uid_t id, struct error *error)
 {
     const struct worker_confinement confinement = {.id = id,
@@ -125,7 +131,8 @@ static int start(uid_t id, struct error *error)
     while (!rules_generation())
         if (!control_await(SETUP_WAIT_MS))
             return error_set(error, -EPIPE, "the daemon has sent it no policy");
-    tls_warm_up();
+    /* By then the first client's server has been dialled, and the work hides in that wait. */
+    event_base_once(gate_loop(), -1, EV_TIMEOUT, warm_up, NULL, &(struct timeval){.tv_usec = 1000});
     return accept_start(error);
 }
 

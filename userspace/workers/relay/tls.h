@@ -21,10 +21,7 @@ int tls_prepare(struct error *error);
  */
 void tls_configure(const char *ca_cert, const char *ca_key, const char *upstream_ca);
 
-/*
- * Does now what the first inspected connection would wait for. Many clients connect, which starts
- * the relay, and then spend longer than this on their own trust store before they send a hello.
- */
+/* Does now what the first inspected connection would otherwise do between its round trips. */
 void tls_warm_up(void);
 
 struct ssl_st;
