@@ -25,8 +25,8 @@ FULL = Scale(
     rules=100_000,
     sandboxes=1000,
     idle_seconds=20,
-    relay_rounds=14,
-    relay_seconds=0.3,
+    relay_rounds=10,
+    relay_seconds=0.5,
     download_bytes=1 << 30,
 )
 BRIEF = Scale(
