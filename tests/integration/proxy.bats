@@ -62,6 +62,16 @@ squid_has() {
     assert_output --regexp '^method=GET url=http://denied.example/[^/]*$'
 }
 
+@test "a wildcard that covers the proxy's own name neither hides it nor opens it" {
+    start_squid
+    proxied 0 "${RULES[@]}" --allow '*.corp.test tcp 80' -- sh -ec "$FETCH"
+    assert_output "$FETCHED"
+    refute_stderr --partial proxy.corp.test
+
+    assert_blocked '.port == 80' --far "dst=$PROXY4" --proxy "$PROXY_URL" --allow '*.corp.test tcp 80' -- \
+        curl -sSf http://proxy.corp.test/
+}
+
 @test "a NO_PROXY name goes direct, under the same rules" {
     start_squid
     no_proxy=.test proxied 0 "${RULES[@]}" --allow 'read https://allowed.test' --allow 'other.test tcp 80,443' -- sh -ec '

@@ -87,16 +87,12 @@ static enum dns_outcome admit(struct lookup_judge *judge, const struct dns_quest
     return judge->audit ? DNS_OUTCOME_PROCEED : DNS_OUTCOME_DENY;
 }
 
-/* Loopback needs no rule, since a sandbox always reaches its own listeners. */
-static bool answer_localhost(const struct lookup_judge *judge, const struct dns_question *question,
-                             const struct standing *standing, struct dns_ruling *ruling)
+/* For a reply that holds whatever the rules say: opens what they allow at its addresses. */
+static void open_neighbours(const struct lookup_judge *judge, const struct dns_question *question,
+                            const struct standing *standing, const struct dns_ruling *ruling)
 {
     const struct lookups_owner *owner = judge->owner;
 
-    if (!dns_name_is_localhost(question->name) || ruling->neighbours.count)
-        return false;
-    ruling->neighbours = (struct dns_neighbours){
-        2, {address_from_v4(htonl(INADDR_LOOPBACK)), inet_from_bytes(AF_INET6, &in6addr_loopback)}};
     for (size_t i = 0; i < ruling->neighbours.count; i++) {
         const struct address *address = &ruling->neighbours.list[i];
 
@@ -105,6 +101,17 @@ static bool answer_localhost(const struct lookup_judge *judge, const struct dns_
             (struct policy_target){.address = address,
                                    .is_host = owner->is_host(owner->context, address)});
     }
+}
+
+/* Loopback needs no rule, since a sandbox always reaches its own listeners. */
+static bool answer_localhost(const struct lookup_judge *judge, const struct dns_question *question,
+                             const struct standing *standing, struct dns_ruling *ruling)
+{
+    if (!dns_name_is_localhost(question->name) || ruling->neighbours.count)
+        return false;
+    ruling->neighbours = (struct dns_neighbours){
+        2, {address_from_v4(htonl(INADDR_LOOPBACK)), inet_from_bytes(AF_INET6, &in6addr_loopback)}};
+    open_neighbours(judge, question, standing, ruling);
     return true;
 }
 
@@ -129,7 +136,7 @@ static bool answer_reverse(const struct lookup_judge *judge, const struct dns_qu
 
 /*
  * Leaves a stand-in, or the proxy's own addresses, in place of upstream's answer. Returns whether
- * that is the reply even though no rule allows the name. Every name would exist under a search
+ * that is the reply whatever the rules say of the name. Every name would exist under a search
  * domain, and a client would never get past it.
  */
 static bool answer_for_proxy(const struct lookup_judge *judge, const struct dns_question *question,
@@ -143,9 +150,11 @@ static bool answer_for_proxy(const struct lookup_judge *judge, const struct dns_
     const bool may_stand_in = (question->type == DNS_TYPE_A || question->type == DNS_TYPE_AAAA) &&
                               !lookup_reports_is_expansion(&judge->reports, question->name);
 
-    return owner->find_proxied(owner->context, question->name, may_stand_in, &ruling->neighbours) ==
-               PROXIED_IS_PROXY &&
-           !standing->count;
+    if (owner->find_proxied(owner->context, question->name, may_stand_in, &ruling->neighbours) !=
+        PROXIED_IS_PROXY)
+        return false;
+    open_neighbours(judge, question, standing, ruling);
+    return true;
 }
 
 bool lookup_judge_rule(struct lookup_judge *judge, const struct dns_question *question,
