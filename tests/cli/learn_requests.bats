@@ -61,6 +61,12 @@ verdicts() {
     verdicts 1 POST /repos/three/issues /files/1.tgz
 }
 
+@test "a method that is spelled like a verb is a write" {
+    requests '' READ /a
+    requests '' QUERY /b
+    learns 'write https://a.example/'{a,b}
+}
+
 @test "a crawl gives a few rules" {
     requests '' GET /docs /docs/{a,b,c}/{a,b,c}/index /My%20Files/{a,b}
     requests 'name: "b.example"' GET /page{1..200} /@scope%2fname

@@ -55,6 +55,13 @@ bool verbs_start(const char *text)
     return find(classes, verb) || find(reserved, verb) || find(usual_methods, verb);
 }
 
+bool verbs_is_keyword(const char *word)
+{
+    const struct verb verb = {word, strlen(word)};
+
+    return find(classes, verb) || find(reserved, verb) || find(catch_alls, verb);
+}
+
 static int fail_unknown(struct scanner *scanner, struct verb verb, const char *text)
 {
     const char *const *const lists[] = {classes, usual_methods};

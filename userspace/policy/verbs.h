@@ -25,6 +25,9 @@ int verbs_parse(struct scanner *scanner, char verbs[VERBS_SIZE]);
 /* Whether the text starts with a verb or a well-known method, in any case. */
 bool verbs_start(const char *text);
 
+/* Whether a rule would read the word as something else than a method of that name. */
+bool verbs_is_keyword(const char *word);
+
 /* `is_bare`: with no body, upgrade or override. */
 bool verbs_is_read(const char *method, bool is_bare);
 

@@ -2,14 +2,14 @@
 
 #include "base/alloc.h"
 #include "base/strings.h"
+#include "policy/verbs.h"
 
 #define CAPITALS "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define PATH_CHARACTERS CAPITALS "abcdefghijklmnopqrstuvwxyz0123456789-._~/%@:+,=&$"
 
 bool requests_is_method(const char *word)
 {
-    return *word && !word[strspn(word, CAPITALS)] && strcmp(word, "READ") != 0 &&
-           strcmp(word, "WRITE") != 0;
+    return *word && !word[strspn(word, CAPITALS)] && !verbs_is_keyword(word);
 }
 
 static const char *path_fault(const char *path, enum path_match match)

@@ -20,7 +20,8 @@ static const char *verb_of(const json_t *event)
 
     /* Only `write` admits a request that overrides its method, or a method with no name. */
     if (json_object_get(event, "method_override") || !*method ||
-        method[strspn(method, METHOD_CHARACTERS)] || strlen(method) > MAX_METHOD_LENGTH)
+        method[strspn(method, METHOD_CHARACTERS)] || strlen(method) > MAX_METHOD_LENGTH ||
+        verbs_is_keyword(method))
         return "write";
     return is_reading && !json_object_get(event, "write") ? "read" : method;
 }
