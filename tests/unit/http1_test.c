@@ -276,6 +276,17 @@ static void each_pipelined_request_is_judged(void **state)
     assert_false(judged[6].open->has_body);
 }
 
+static void a_body_that_a_server_may_not_read_ends_its_connection(void **state)
+{
+    (void)state;
+    start();
+    say(CLIENT, GET "Content-Length: 32\r\n" WEBSOCKET GET "\r\n");
+    assert_news(SERVER, GET "Content-Length: 32\r\nConnection: close\r\n\r\n" GET "\r\n");
+    say(SERVER, EMPTY);
+    assert_news(CLIENT, OK "Content-Length: 0\r\nConnection: close\r\n\r\n");
+    assert_true(CLIENT->has_ended && SERVER->has_ended);
+}
+
 static void replies_pass_as_curl_would_take_them(void **state)
 {
     static const struct pair pairs[] = {
@@ -483,6 +494,9 @@ static void with_no_server_an_allowed_request_learns_why(void **state)
     assert_refused(403, "no-rule", "no rule");
     say(CLIENT, GET "\r\n");
     assert_refused(502, "bad-certificate", "old");
+
+    /* A client that tries again must get a new try at the server. */
+    assert_true(CLIENT->has_ended);
 }
 
 static void each_plain_request_names_its_site(void **state)
@@ -598,6 +612,7 @@ int main(void)
         cmocka_unit_test(heads_have_limits),
         cmocka_unit_test(only_an_unfinished_head_has_a_deadline),
         cmocka_unit_test(each_pipelined_request_is_judged),
+        cmocka_unit_test(a_body_that_a_server_may_not_read_ends_its_connection),
         cmocka_unit_test(replies_pass_as_curl_would_take_them),
         cmocka_unit_test(bad_replies_become_502),
         cmocka_unit_test(closes_reach_the_other_side),

@@ -132,6 +132,7 @@ static void send_request(struct http1_session *session, const struct gate_proxy 
 {
     http1_write_request(session->server, &session->from_client, &session->request, proxy);
     session->has_asked = true;
+    session->is_last |= http1_request_has_stray_body(&session->request);
     session->up = FLOW_BODY;
     session->down = FLOW_HEAD;
 }
@@ -177,6 +178,7 @@ void http1_loop_admit(struct http1_session *session)
     } else if (!gate_admit(&session->request, session->from_client.head.length, &refusal)) {
         http1_session_answer(session, &refusal);
     } else if (session->failure) {
+        session->is_last = true; /* a new connection may find the server well again */
         http1_session_answer(session, session->failure);
     } else if (session->server && session->is_via_proxy == is_via_proxy) {
         send_request(session, is_via_proxy ? &proxy : NULL);

@@ -128,6 +128,16 @@ static bool asks_upgrade(const struct http1_section *head)
     return asks;
 }
 
+bool http1_request_has_stray_body(const struct gate_request *request)
+{
+    static const char *const methods[] = {"GET", "HEAD", "OPTIONS", "DELETE", "TRACE"};
+
+    for (size_t i = 0; request->has_body && i < ARRAY_SIZE(methods); i++)
+        if (strcasecmp(request->method, methods[i]) == 0)
+            return true;
+    return false;
+}
+
 const char *http1_request_examine(struct http1_reader *reader, bool is_tls,
                                   struct http1_target *target, struct gate_request *request)
 {
@@ -140,7 +150,7 @@ const char *http1_request_examine(struct http1_reader *reader, bool is_tls,
     request->method = http1_reader_method(reader);
     request->path = text[0] == '/' || strcmp(text, "*") == 0 ? text : NULL;
     request->has_body = reader->framing != HTTP1_NO_BODY;
-    request->is_upgrade = asks_upgrade(head);
+    request->is_upgrade = asks_upgrade(head) && !http1_request_has_stray_body(request);
     for (size_t i = 0; i < head->count; i++)
         fields_note_override(request, head->fields[i].name, head->fields[i].name_length);
     return examine_host(head, target)

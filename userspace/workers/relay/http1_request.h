@@ -17,5 +17,11 @@ struct http1_target {
 const char *http1_request_examine(struct http1_reader *reader, bool is_tls,
                                   struct http1_target *target, struct gate_request *request);
 
+/*
+ * Whether it has a body that its method gives no meaning. Some servers leave one unread, and take
+ * it for the next request, so they must be told that there is none.
+ */
+bool http1_request_has_stray_body(const struct gate_request *request);
+
 /* Returns NULL, or why they deserve a 400. */
 const char *http1_request_examine_trailers(const struct http1_reader *reader);

@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "workers/relay/fields.h"
+#include "workers/relay/http1_request.h"
 
 /*
  * A chunk keeps its size, since some programs take each for one record. A larger one than this is
@@ -95,6 +96,11 @@ static void put_request_field(struct stream *to, const struct http1_reader *read
         put_field(to, field);
 }
 
+static bool is_about_connection(const struct http1_field *field)
+{
+    return field->known == HTTP1_CONNECTION || field->known == HTTP1_KEEP_ALIVE;
+}
+
 static void put_request_line(struct stream *to, const struct http1_reader *reader,
                              const struct gate_request *request, const struct gate_proxy *proxy)
 {
@@ -116,6 +122,7 @@ void http1_write_request(struct stream *server, const struct http1_reader *reade
     const struct site *site = request->site;
     const bool drops_upgrade = head->counts[HTTP1_UPGRADE] && !request->is_upgrade;
     const bool drops_proxy_fields = proxy || (site->asked_proxy && site->form != FORM_TLS);
+    const bool adds_close = http1_request_has_stray_body(request);
     const char *host = http1_section_find(head, HTTP1_HOST);
 
     /* With none, the server would pick a site of its own. */
@@ -131,6 +138,7 @@ void http1_write_request(struct stream *server, const struct http1_reader *reade
         const struct http1_field *field = &head->fields[i];
 
         if ((adds_host && field->known == HTTP1_HOST) ||
+            (adds_close && is_about_connection(field)) ||
             (drops_proxy_fields && strncasecmp(field->name, "proxy-", strlen("proxy-")) == 0))
             continue;
         put_request_field(server, reader, field, drops_upgrade);
@@ -140,7 +148,7 @@ void http1_write_request(struct stream *server, const struct http1_reader *reade
         put(server, proxy->authorization);
         put(server, "\r\n");
     }
-    put(server, "\r\n");
+    put(server, adds_close ? "Connection: close\r\n\r\n" : "\r\n");
 }
 
 /* Whether the field would make the client find the reply's end elsewhere than the relay does. */
@@ -173,8 +181,7 @@ void http1_write_reply(struct stream *client, const struct http1_reader *reader,
     for (size_t i = 0; i < head->count; i++) {
         const struct http1_field *field = &head->fields[i];
 
-        if (misleads(reader, field, has_chunks) ||
-            (adds_close && (field->known == HTTP1_CONNECTION || field->known == HTTP1_KEEP_ALIVE)))
+        if (misleads(reader, field, has_chunks) || (adds_close && is_about_connection(field)))
             continue;
         put_field(client, field);
     }
