@@ -21,8 +21,11 @@ struct outbound {
 
 static __always_inline void cache_verdict(const struct sandbox *sandbox, struct outbound *out)
 {
+    /* Only the next packet shows who took the SYN. */
+    const bool seeks_proxy = out->state->conn.proxied && out->packet.tcp_flags & TCP_SYN;
+
     out->state->on_loopback = out->on_loopback;
-    if (!out->state->conn.checking && !out->state->conn.uncached)
+    if (!out->state->conn.checking && !out->state->conn.uncached && !seeks_proxy)
         out->state->cached_generation = sandbox->active.generation;
 }
 
@@ -142,6 +145,10 @@ static __always_inline enum outcome check_tcp(struct __sk_buff *skb, const struc
         state->role = ROLE_SERVER;
     if (state->role == ROLE_SERVER)
         return check_reply(sandbox, out, listener);
+
+    /* The workload listens where the proxy should, and would be told its password. */
+    if (state->conn.proxied && listener == LISTENER_OWN)
+        return refuse(sandbox, &out->attempt, REASON_FOREIGN_LISTENER);
 
     /* Another process could take the port between this look at a SYN and its delivery. */
     if (listener == LISTENER_OWN) {

@@ -172,8 +172,9 @@ static __noinline enum outcome conclude(const struct sandbox *sandbox,
     const __u32 reason = attempt->judgement.reason % REASON_SLOTS;
     const bool audited = sandbox->active.audit && !attempt->judgement.firm;
 
-    /* The client's connection and its requests have been counted. */
-    if (attempt->state && attempt->state->conn.of_relay && (reason == REASON_OK || audited))
+    /* The client's connection and its requests have been counted. Only here is a name's cap. */
+    if (attempt->state && attempt->state->conn.of_relay &&
+        (reason == REASON_OK || (audited && reason != REASON_UPLOAD_CAP)))
         return PASS;
     __sync_fetch_and_add(&slot->reasons[reason], 1);
     if (reason == REASON_OK) {
