@@ -69,6 +69,7 @@ static void route(struct newcomer *newcomer, enum form form)
 
     const enum gate_route way = gate_route(&newcomer->site, &refusal);
     if (way == GATE_PASS) {
+        newcomer->site.is_passed_on = true;
         tunnel_start(TAKE_PTR(newcomer->client), &newcomer->site);
     } else if (way == GATE_INSPECT && form == FORM_TLS) {
         stream_consume(newcomer->client, newcomer->seen - BIO_pending(SSL_get_rbio(newcomer->ssl)));

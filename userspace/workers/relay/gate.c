@@ -135,8 +135,7 @@ int gate_socket(const struct site *site, const struct destination *peer)
 
     /* The kernel ends a connection that is passed on untouched, should its name come to be
      * inspected. */
-    query.is_inspected = site->form == FORM_HTTP ||
-                         (site->form == FORM_TLS && rules_inspect(site->name, site->to.port));
+    query.is_inspected = !site->is_passed_on;
     query.is_proxied = gate_find_proxy(site, &(struct gate_proxy){0});
     return (relay_kernel_ask(fd, RELAY_LEND, &query) & ANSWER_REASON) == REASON_OK ? TAKE_FD(fd)
                                                                                    : -ENOBUFS;

@@ -16,8 +16,10 @@ struct site {
     struct destination to; /* what the client connected to, or what `name` was looked up as */
     enum form form;        /* how it began: FORM_ANY for neither TLS nor HTTP */
     struct process process;
-    bool asked_proxy;  /* the client addressed the proxy, and `to` is from its request */
-    bool needs_tunnel; /* plain HTTP that a proxy would not pass on as it is */
+    bool asked_proxy;   /* the client addressed the proxy, and `to` is from its request */
+    bool asked_address; /* by a CONNECT to an address, so `name` is only what it claims inside */
+    bool is_passed_on;  /* untouched, whatever the policy comes to say */
+    bool needs_tunnel;  /* plain HTTP that a proxy would not pass on as it is */
 };
 
 /* What a client is told. */

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "base/inet.h"
 #include "workers/relay/connection.h"
 #include "workers/relay/http1.h"
 #include "workers/relay/http1_loop.h"
@@ -18,6 +19,7 @@ static void open_tunnel(struct http1_session *session)
         http1_session_answer(session, &refusal);
         return;
     }
+    session->site.asked_address = inet_parse(session->site.name, &(struct address){0}) == 0;
     session->client = NULL;
     http1_session_close(session);
     stream_write(client, reply, strlen(reply));

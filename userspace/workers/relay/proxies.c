@@ -83,11 +83,14 @@ static const char *host_for_proxy(const struct site *site)
     if (!site->asked_proxy || address_is_loopback(address))
         return NULL;
 
-    /* A name that has its real address is an exception, unless there are no stand-ins. */
+    /*
+     * A name that has its real address is an exception, unless there are no stand-ins. And the
+     * proxy must not be asked for one that was never looked up: an address rule admits any.
+     */
     struct address named;
     const bool is_literal = inet_parse(site->name, &named) == 0;
 
-    if (!is_literal && known.setup.proxies[PROXY_FOR_ALL].is_set)
+    if (!is_literal && (site->asked_address || known.setup.proxies[PROXY_FOR_ALL].is_set))
         return NULL;
     literal = inet_format(address);
     if (proxy_is_bypassed(known.no_proxy, site->name))
