@@ -108,3 +108,14 @@ assert b' 200 ' in secured.recv(100)"
     run_egressctl '!' attach --interface box --dns-listen "${BOX4%.2}.1" --allow 'read https://allowed.test'
     assert_stderr --partial 'cannot be inspected'
 }
+
+@test "a namespace may get IPv6 after the attach, and a client may choose its source" {
+    dns_record allowed.test AAAA "$ALLOWED6"
+    make_box box
+    nsenter --net="$NETNS" sysctl -qw net.ipv6.conf.lo.disable_ipv6=1
+    run_egressctl attach --name job --cgroup "$CGROUP" --netns "$NETNS" --allow http://allowed.test
+    nsenter --net="$NETNS" sysctl -qw net.ipv6.conf.lo.disable_ipv6=0
+    run_command in_box box curl -sSf -4 http://allowed.test/ --next -sSf -6 http://allowed.test/
+    run_command in_box box curl -sSf --interface "$BOX4" http://allowed.test/
+    run_command in_box box curl -sSf --interface "$BOX6" http://allowed.test/
+}

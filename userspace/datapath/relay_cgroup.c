@@ -127,10 +127,14 @@ static int make_sockets(const struct relay_place *place, const int fds[RELAY_LIS
     return end.si_code == CLD_EXITED ? -end.si_status : -EINTR;
 }
 
-/* Returns the port. Tied to its device, a listener cannot be reached from a link. */
+/*
+ * Returns the port. Tied to its device, a listener cannot be reached from a link. Nor can ::1, and
+ * tied it could not answer a client that has chosen its source. That address may come later: Docker
+ * turns a container's IPv6 on when it joins a network that has it.
+ */
 static int listen_at(int fd, const struct address *address)
 {
-    const int loopback = LOOPBACK_IFINDEX, on = 1;
+    const int device = address_is_v4(address) ? LOOPBACK_IFINDEX : 0, on = 1;
     union {
         struct sockaddr_storage storage;
         struct sockaddr any;
@@ -139,7 +143,8 @@ static int listen_at(int fd, const struct address *address)
     } local;
     socklen_t size = inet_to_sockaddr(address, 0, &local.storage);
 
-    if (setsockopt(fd, SOL_SOCKET, SO_BINDTOIFINDEX, &loopback, sizeof(loopback)) < 0 ||
+    if (setsockopt(fd, SOL_SOCKET, SO_BINDTOIFINDEX, &device, sizeof(device)) < 0 ||
+        setsockopt(fd, IPPROTO_IP, IP_FREEBIND, &on, sizeof(on)) < 0 ||
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) < 0 ||
         bind(fd, &local.any, size) < 0 || listen(fd, BACKLOG) < 0 ||
         getsockname(fd, &local.any, &size) < 0)
