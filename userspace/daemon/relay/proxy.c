@@ -84,11 +84,32 @@ static struct dns_neighbours addresses_of(const char *host)
     return found;
 }
 
-/* A name that has no address just now keeps those that it had. Returns a host that has none, or
- * NULL. */
-static const char *locate(struct sandbox *sandbox)
+static void refresh_all(void *context);
+
+static struct timer refresh = {.run = refresh_all, .in_task = true};
+
+struct sighting {
+    struct dns_neighbours of[PROXY_USES];
+};
+
+/* It needs no lock, so the sandbox may end meanwhile. */
+static struct sighting look_for(const struct sandbox_proxy *proxy)
+{
+    const struct sandbox_proxy copy = *proxy;
+    struct sighting found = {0};
+
+    for (size_t use = 0; use < PROXY_USES; use++)
+        if (copy.setup.proxies[use].is_set)
+            found.of[use] = addresses_of(copy.urls[use].host);
+    return found;
+}
+
+/* A name that has no address just now keeps those that it had, also under an earlier daemon.
+ * Returns a host that has none, or NULL. */
+static const char *locate(struct sandbox *sandbox, const struct sighting *sighting)
 {
     struct sandbox_proxy *proxy = sandbox->proxy;
+    const struct relay_setup before = proxy->setup;
     struct destination all[PROXY_USES * RELAY_PROXY_ENDPOINTS];
     const char *missing = NULL;
     size_t count = 0;
@@ -96,36 +117,41 @@ static const char *locate(struct sandbox *sandbox)
     for (size_t use = 0; use < PROXY_USES; use++) {
         const struct proxy_url *url = &proxy->urls[use];
         struct relay_proxy *known = &proxy->setup.proxies[use];
-        const struct dns_neighbours found =
-            known->is_set ? addresses_of(url->host) : (struct dns_neighbours){0};
+        const struct dns_neighbours *found = &sighting->of[use];
 
-        known->count = found.count ?: known->count;
-        for (size_t i = 0; i < found.count; i++)
-            known->endpoints[i] = (struct destination){found.list[i], url->port, IPPROTO_TCP, 0};
+        known->count = found->count ?: known->count;
+        for (size_t i = 0; i < found->count; i++)
+            known->endpoints[i] = (struct destination){found->list[i], url->port, IPPROTO_TCP, 0};
         for (size_t i = 0; i < known->count; i++)
             all[count++] = known->endpoints[i];
         if (known->is_set && !known->count)
             missing = url->host;
     }
+    timer_start(&refresh, missing ? RETRY_NS : REFRESH_NS);
+    if (memcmp(&before, &proxy->setup, sizeof(before)) == 0)
+        return missing;
     if (OFF_LOOP(relay_set_proxies(&sandbox->slot, all, count)) < 0)
         log_message("%s: the kernel has no room for its proxy's addresses", sandbox->config.name);
-    timer_start(&proxy->refresh, missing ? RETRY_NS : REFRESH_NS);
+    proxy->changed(sandbox);
     return missing;
 }
 
-static void refresh(struct sandbox *sandbox)
+/* Not as a chore: a silent name server would hold up the sandbox's controls, and all chores. */
+static void refresh_all(void *context)
 {
-    struct sandbox_proxy *proxy = sandbox->proxy;
-    const struct relay_setup before = proxy->setup;
+    CLEANUP(selection_clear) struct selection all = selection_of_all();
 
-    locate(sandbox);
-    if (memcmp(&before, &proxy->setup, sizeof(before)) != 0)
-        proxy->changed(sandbox);
-}
+    (void)context;
+    for (size_t i = 0; i < all.count; i++, task_yield()) {
+        if (!all.items[i]->proxy)
+            continue;
 
-static void on_due(void *sandbox)
-{
-    sandbox_defer(sandbox, refresh);
+        const struct sighting sighting = look_for(all.items[i]->proxy);
+        CLEANUP(sandbox_unlockp) struct sandbox *sandbox = sandbox_lock(all.items[i]);
+
+        if (sandbox && sandbox->proxy)
+            locate(sandbox, &sighting);
+    }
 }
 
 void proxy_open(struct sandbox *sandbox, void (*changed)(const struct sandbox *sandbox),
@@ -140,14 +166,15 @@ void proxy_open(struct sandbox *sandbox, void (*changed)(const struct sandbox *s
     struct sandbox_proxy *proxy = sandbox->proxy = xcalloc(1, sizeof(*proxy));
 
     proxy->changed = changed;
-    proxy->refresh = (struct timer){.run = on_due, .context = sandbox};
     for (size_t use = 0; use < PROXY_USES; use++)
         proxy->setup.proxies[use].is_set =
             is_set(urls[use]) &&
             proxy_url_parse(urls[use], &proxy->urls[use], &(struct error){0}) == 0;
     sandbox->slot.pinned->has_stand_ins = proxy->setup.proxies[PROXY_FOR_ALL].is_set != 0;
 
-    const char *missing = locate(sandbox);
+    const struct sighting sighting = look_for(proxy);
+    const char *missing = locate(sandbox, &sighting);
+
     if (missing && warnings)
         strings_addf(
             warnings,
@@ -159,10 +186,8 @@ void proxy_close(struct sandbox *sandbox)
 {
     AUTO_FREE struct sandbox_proxy *proxy = TAKE_PTR(sandbox->proxy);
 
-    if (!proxy)
-        return;
-    timer_stop(&proxy->refresh);
-    OFF_LOOP(relay_set_proxies(&sandbox->slot, NULL, 0));
+    if (proxy)
+        OFF_LOOP(relay_set_proxies(&sandbox->slot, NULL, 0));
 }
 
 /* By a hash, so that a name keeps its address from lookup to lookup, and across a restart. */

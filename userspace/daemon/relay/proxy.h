@@ -8,7 +8,6 @@
 struct sandbox_proxy {
     struct proxy_url urls[PROXY_USES]; /* one that is not set has no host */
     struct relay_setup setup;          /* with the addresses that their names had last */
-    struct timer refresh;
     void (*changed)(const struct sandbox *sandbox);
 };
 
