@@ -154,3 +154,30 @@ load relay
     wait_until not is_running "$SPAWNED"
     assert_event '.reason == "not-relayed" and .name == "second.test"'
 }
+
+@test "audit mode reports a name's cap that the relay overruns" {
+    attach_policy 'allow http://allowed.test upload 1K' -- --mode audit
+    head -c 5000 /dev/zero >part
+    job 0 curl -sSf --data-binary @part http://allowed.test/up
+    assert_event '.verdict == "audit" and .reason == "upload-cap" and .comm == "curl"'
+}
+
+@test "a reload also cuts a passed-on connection whose server is yet to be reached" {
+    dns_record second.test A "$ALLOWED4"
+    dns_record second.test A "$OTHER4"
+    attach_inspected 'allow read https://allowed.test' 'allow second.test'
+    job 0 getent ahostsv4 second.test allowed.test
+    nft "add table inet slow; add chain inet slow out { type filter hook output priority 0; };
+        add rule inet slow out ip daddr $ALLOWED4 tcp dport 443 counter drop"
+
+    # The relay asks for the name's other addresses, and the answer waits for the reload.
+    dns_mode second.test silent
+    far_forget
+    spawn in_cgroup job curl -s --cacert ca.pem --resolve "second.test:443:$ALLOWED4" -d data https://second.test/
+    wait_until far_queries second.test
+    run_egressctl reload job --allow 'read https://allowed.test' --allow 'read https://second.test'
+    dns_mode second.test normal
+    wait_until not is_running "$SPAWNED"
+    not far_requests method=POST
+    assert_event '.reason == "not-relayed" and .name == "second.test"'
+}

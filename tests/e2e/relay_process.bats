@@ -140,3 +140,29 @@ signal.pause()"
     run_egressctl list
     wait_until not is_running "$pid"
 }
+
+@test "its events are logged even if its namespace was given up with no daemon there" {
+    make_box box
+    run_egressctl attach --name job --cgroup "$CGROUP" --netns "$NETNS" --allow http://allowed.test
+    run_command in_box box curl -sSf http://allowed.test/
+    kill_daemon
+    run_command in_box box curl -sSf --resolve "allowed.test:80:$ALLOWED4" http://allowed.test/bytes/7
+    umount "$NETNS"
+    rmdir "$CGROUP"
+    run_egressctl list
+    assert_event '.url == "http://allowed.test/bytes/7"'
+}
+
+@test "it ends with its namespace, also where a new daemon could not listen for lookups" {
+    make_box box
+    run_egressctl attach --name job --cgroup "$CGROUP" --netns "$NETNS" --allow http://allowed.test
+    run_command in_box box curl -sSf http://allowed.test/
+
+    local -r pid=$(relay_pid)
+    nsenter --net="$NETNS" ip address flush dev lo
+    restart_daemon
+    grep -q 'lookups will fail' "$EGRESSCTL_DIR/daemon.log"
+    umount "$NETNS"
+    wait_until grep -q 'namespace is gone' "$EGRESSCTL_DIR/daemon.log"
+    not is_running "$pid"
+}

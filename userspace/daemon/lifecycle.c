@@ -55,10 +55,14 @@ static int serve(void *context, const struct dns_listeners *listeners, const cha
     return result;
 }
 
-static void stop_serving(void *sandbox)
+/* It may have a relay and no resolver, which must not outlast the namespace's descriptor either. */
+static void stop_serving(void *context)
 {
+    struct sandbox *sandbox = context;
+
     relay_close(sandbox);
-    resolver_stop(sandbox);
+    if (sandbox->lookups)
+        resolver_stop(sandbox);
 }
 
 void lifecycle_equip(struct sandbox *sandbox, const struct backend_ops *ops)
@@ -86,7 +90,6 @@ void lifecycle_run(struct sandbox *sandbox)
 void lifecycle_dismantle(struct sandbox *sandbox, bool at_once)
 {
     backend_stop_serving(sandbox->backend);
-    relay_close(sandbox);
     proxy_close(sandbox);
 
     /* From here on no event is taken in for it, so its counters are final. */

@@ -230,6 +230,7 @@ static void restore_one(const struct job *job)
     if (next.policy && relay_prepare(sandbox, next.policy, &error) < 0)
         log_message("%s: what needs its relay is refused: %s", sandbox->config.name, error.text);
     swap_publish(sandbox, sandbox->policy, &next);
+    relay_collect(sandbox);
     if (!has_rules) {
         enforce(sandbox);
         persist(sandbox);

@@ -56,8 +56,9 @@ int backend_serve(struct backend *backend, const char *resolv_conf, struct error
 
 void backend_stop_serving(struct backend *backend)
 {
-    if (!TAKE(backend->is_serving, false))
-        return;
+    const bool was_serving = TAKE(backend->is_serving, false);
+
     backend->owner.stop_serving(backend->owner.context);
-    dns_listeners_close(&backend->listeners);
+    if (was_serving)
+        dns_listeners_close(&backend->listeners);
 }

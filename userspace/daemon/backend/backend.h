@@ -18,7 +18,7 @@ struct backend_owner {
     /* From the one call until the other returns, the namespace is open and its lookups answered. */
     int (*serve)(void *context, const struct dns_listeners *listeners, const char *resolv_conf,
                  struct error *error);
-    void (*stop_serving)(void *context);
+    void (*stop_serving)(void *context); /* may come with no `serve`, or twice */
 };
 
 /* The first member of each kind's own struct. It borrows what it points to. */

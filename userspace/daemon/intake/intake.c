@@ -28,6 +28,7 @@ static struct {
     struct event *readable;
     struct timer period;
     unsigned periods_left;
+    bool has_started;
     struct executables *executables;
     size_t allowance;
     uint64_t boot_time_ns; /* on the real-time clock */
@@ -129,8 +130,11 @@ static void end_period(void *context)
         timer_start(&intake.period, PERIOD_NS);
 }
 
+/* Until the start, a sandbox that is being restored may have no policy to log an event under. */
 static void expect_more(void)
 {
+    if (!intake.has_started)
+        return;
     intake.periods_left = PERIODS_AFTER_TRAFFIC;
     timer_start(&intake.period, PERIOD_NS);
 }
@@ -244,6 +248,7 @@ int intake_open(const struct kernel *kernel, struct error *error)
 
 void intake_start(void)
 {
+    intake.has_started = true;
     event_add(intake.readable, NULL);
     expect_more();
 }

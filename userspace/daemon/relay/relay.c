@@ -305,6 +305,16 @@ void relay_close(struct sandbox *sandbox)
     free(relay);
 }
 
+void relay_collect(struct sandbox *sandbox)
+{
+    const struct sandbox_slot *slot = sandbox->slot.pinned;
+
+    if (sandbox->relay || slot->relay_counted <= slot->relay_reported)
+        return;
+    open_relay(sandbox, -1, &(struct error){0});
+    relay_close(sandbox);
+}
+
 static struct message_channel *channel_of(const struct sandbox *sandbox)
 {
     return sandbox->relay ? sandbox->relay->channel : NULL;

@@ -15,6 +15,9 @@ int relay_prepare(struct sandbox *sandbox, const struct policy *policy, struct e
 /* Lets it deliver what was just sent, takes in its last events, and ends it. */
 void relay_close(struct sandbox *sandbox);
 
+/* The same for an earlier daemon's that relay_prepare() left, since its namespace is given up. */
+void relay_collect(struct sandbox *sandbox);
+
 /* Tells it of the generation that the kernel is about to get, whose base is `shared`. */
 void relay_publish(struct sandbox *sandbox, const struct shared_policy *shared,
                    const struct generation *next);
