@@ -53,7 +53,8 @@ static struct dns_neighbours look_up(const char *host)
     CLEANUP(freeaddrinfop) struct addrinfo *all = NULL;
     struct dns_neighbours found = {0};
 
-    getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &all);
+    if (getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &all) != 0)
+        return found;
     for (const struct addrinfo *one = all; one && found.count < RELAY_PROXY_ENDPOINTS;
          one = one->ai_next)
         found.list[found.count++] =
