@@ -91,6 +91,7 @@ void relay_cgroups_sweep(bool (*is_kept)(const char *sandbox_id))
  * As fork(), so the child may only make system calls. To move a process into a cgroup afterwards
  * would wait for an RCU grace period. The parent goes on once the child has ended or executed.
  */
+/* NOLINTNEXTLINE(readability-non-const-parameter): the kernel writes it */
 static pid_t fork_into(const struct relay_place *place, uint64_t flags, int *process)
 {
     struct clone_args arguments = {.flags = flags | CLONE_INTO_CGROUP | CLONE_PIDFD | CLONE_VFORK,
