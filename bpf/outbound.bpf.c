@@ -122,6 +122,19 @@ static __always_inline bool was_accepted(struct __sk_buff *skb, const struct san
            find_listener(skb, sandbox, &anyone, &out->attempt.from) == LISTENER_OWN;
 }
 
+/* A lookup stops at a socket in TIME_WAIT, while a SYN goes on to the listener. */
+static __always_inline enum listener
+find_receiver(struct __sk_buff *skb, const struct sandbox *sandbox, const struct outbound *out)
+{
+    const struct destination anyone = {};
+    const enum listener found = find_listener(skb, sandbox, &out->packet.from, &out->packet.to);
+
+    if (found != LISTENER_NONE || out->packet.to.protocol != IPPROTO_TCP ||
+        (out->packet.tcp_flags & (TCP_SYN | TCP_ACK)) != TCP_SYN)
+        return found;
+    return find_listener(skb, sandbox, &anyone, &out->packet.to);
+}
+
 static __always_inline enum outcome check_reply(const struct sandbox *sandbox, struct outbound *out,
                                                 enum listener listener)
 {
@@ -275,7 +288,7 @@ static __noinline enum outcome check_outbound(struct __sk_buff *skb, const struc
     const __u8 protocol = out->packet.to.protocol;
 
     if (out->on_loopback && (protocol == IPPROTO_TCP || protocol == IPPROTO_UDP))
-        listener = find_listener(skb, sandbox, &out->packet.from, &out->packet.to);
+        listener = find_receiver(skb, sandbox, out);
     if (listener == LISTENER_FOREIGN_RESOLVER)
         return refuse(sandbox, attempt, REASON_FOREIGN_LISTENER);
 

@@ -20,6 +20,21 @@ $ALLOWED6 443 ::1
     far_requests "server=$ALLOWED6"
 }
 
+@test "a client may use a port again that the relay's side still holds in TIME_WAIT" {
+    attach_policy 'allow allowed.test tcp 80'
+    job 0 python3 -c "
+import socket
+socket.getaddrinfo('allowed.test', 80)
+for _ in range(3):
+    with socket.socket() as client:
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        client.bind(('', 20000))
+        client.connect(('$ALLOWED4', 80))
+        client.sendall(b'GET / HTTP/1.0\r\nHost: allowed.test\r\n\r\n')
+        print(client.makefile().read().splitlines()[-1])"
+    assert_output "$(printf 'hello from allowed.test\n%.0s' 1 2 3)"
+}
+
 @test "in a namespace of its own, requests leave with that namespace's address" {
     make_box box
     run_egressctl attach --name job --cgroup "$CGROUP" --netns "$NETNS" --allow 'read https://allowed.test'
