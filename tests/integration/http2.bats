@@ -80,6 +80,17 @@ frames() {
     assert_equal "$(grep -c 'over HTTP/2' <<<"$output")" 10
 }
 
+@test "curl gets the reply to an upload that nginx stops early" {
+    start_nginx 'client_max_body_size 1k;'
+    head -c 3M /dev/zero >large
+    inspect_box "$SITE/open/**"
+
+    for _ in {1..5}; do
+        boxed curl -sS -o /dev/null -w '%{http_code}' --data-binary @large "$SITE/open/large"
+        assert_output 413
+    done
+}
+
 @test "a reload cuts one open stream, a cap stops an upload, and a dead server is a 502" {
     start_nginx 'location /slow { echo begun; echo_flush; echo_sleep 600; }'
     local -r rules=("read $SITE" "PUT $SITE/open/** upload 100K" 'read https://allowed.test:9')

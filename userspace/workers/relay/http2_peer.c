@@ -29,6 +29,19 @@ static void write_bytes(struct http2_peer *peer, const void *data, size_t size)
     stream_write(peer->stream, data, size);
 }
 
+/*
+ * A server that has answered an upload early then resets it with no error. curl 7.88 loses the
+ * answer if both come in one TLS record, so they stay apart, as nginx sends them.
+ */
+static bool stops_upload(const struct http2_peer *peer, const uint8_t *frame, size_t size)
+{
+    static const uint8_t no_error[4];
+
+    return peer->is_client && size == FRAME_HEADER_SIZE + sizeof(no_error) &&
+           frame[3] == NGHTTP2_RST_STREAM &&
+           memcmp(frame + FRAME_HEADER_SIZE, no_error, sizeof(no_error)) == 0;
+}
+
 void http2_peer_send(struct http2_peer *peer)
 {
     const uint8_t *data;
@@ -36,8 +49,11 @@ void http2_peer_send(struct http2_peer *peer)
 
     if (!peer->session || peer->is_broken || (!peer->is_client && !peer->is_greeted))
         return;
-    while ((size = nghttp2_session_mem_send(peer->session, &data)) > 0)
+    while ((size = nghttp2_session_mem_send(peer->session, &data)) > 0) {
+        if (stops_upload(peer, data, size))
+            stream_flush(peer->stream);
         write_bytes(peer, data, size);
+    }
     peer->is_broken |= size < 0;
 }
 
