@@ -3,6 +3,10 @@
 
 load relay
 
+is_served_plainly() {
+    in_cgroup job curl -sf -o /dev/null http://allowed.test/
+}
+
 relay_port() {
     ss --no-header --listening --tcp --numeric --processes -4 |
         grep "pid=$(relay_pid)," | grep -oP '127\.0\.0\.1%lo:\K\d+'
@@ -128,6 +132,24 @@ signal.pause()"
     wait_until test -e ready
     answers 200 https://allowed.test/
     sandboxed 0 --allow 'read https://allowed.test' -- curl -sSf https://allowed.test/
+}
+
+@test "a relay whose clients make it hold too much is replaced" {
+    attach_policy 'allow http://allowed.test'
+    job 0 curl -sSf http://allowed.test/
+
+    local -r pid=$(relay_pid)
+    spawn in_cgroup job prlimit --nofile=8192 python3 -c "
+import signal, socket
+address, held = socket.gethostbyname('allowed.test'), []
+for _ in range(8000):
+    held.append(socket.create_connection((address, 80)))
+    held[-1].sendall(b'GET /' + b'a' * 120000)
+signal.pause()" 2>/dev/null
+    wait_until not is_running "$pid"
+    assert grep -q 'hold over 512 MB' "$EGRESSCTL_DIR/daemon.log"
+    kill "$SPAWNED" || true
+    wait_until is_served_plainly
 }
 
 @test "the relay of a sandbox that ended with no daemon there is removed" {

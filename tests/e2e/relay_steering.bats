@@ -102,6 +102,16 @@ assert b' 200 ' in secured.recv(100)"
     assert_equal "$(events '.layer == "http" and .verdict == "allow"' | wc -l)" 2
 }
 
+@test "a nameless connection to an inspected name gets no hint that would end its inspection" {
+    attach_inspected 'allow read https://allowed.test'
+    job 0 getent ahostsv4 allowed.test
+    run_command curl -sSfk "https://$ALLOWED4/"
+    far_forget
+    not is_served -k "https://$ALLOWED4/"
+    refute_far_received "dst=$ALLOWED4"
+    assert_event '.reason == "no-name" and .name == "allowed.test" and .suggestion == null'
+}
+
 @test "a request that a program sends as it exits still arrives" {
     sandboxed 0 --allow http://allowed.test -- bash -c \
         'printf "POST /last HTTP/1.1\r\nHost: allowed.test\r\nContent-Length: 2\r\n\r\nhi" >/dev/tcp/allowed.test/80'

@@ -350,8 +350,9 @@ struct hint hint_for(const struct policy *policy, const struct attempt *given)
         return no_hint;
     target->name = asked ? policy_strip_srv_prefix(asked) : NULL;
 
-    /* No rule opens QUIC where the relay reads TCP. */
-    if (attempt.protocol == IPPROTO_UDP && policy_inspects(policy, target, attempt.port))
+    /* Where the relay reads TCP, no rule opens QUIC, and `opaque` would undo the request rules. */
+    if ((attempt.protocol == IPPROTO_UDP || attempt.wire == WIRE_NAMELESS) &&
+        policy_inspects(policy, target, attempt.port))
         return no_hint;
     if (attempt.needs_address_rule || !name_rules_know(attempt.protocol) ||
         !hint_is_plain_name(target->name))

@@ -155,7 +155,10 @@ int report_finish(struct report *report, struct error *error)
         print_news(report);
         print_surplus(report);
     }
-    if (!report->job->quiet && report->denials.unlisted > 0)
+    /* Requests that passed can be lost too, and are nothing to tell of. */
+    if (!report->job->quiet && report->denials.unlisted > 0 &&
+        (!report->totals || json_number_at(report->totals, "denied") ||
+         json_number_at(report->totals, "audited")))
         log_message("%lld more events came too fast or were too many to list",
                     report->denials.unlisted);
     if (report->copy_failure < 0)

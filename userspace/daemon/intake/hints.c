@@ -88,6 +88,12 @@ struct hint hints_for_denial(const struct sandbox *sandbox, const struct record 
     if (proxy_is_other(sandbox, record->name, record->address, record->port))
         return (struct hint){.obstacle = OBSTACLE_PROXY, .rule = POLICY_NO_RULE};
 
+    /* A proxy carries only TCP to a name, and a stand-in is no address to write a rule for. */
+    if (record->address && sandbox->slot.pinned->has_stand_ins &&
+        address_is_stand_in(record->address) &&
+        (record->protocol != IPPROTO_TCP || !hint_is_plain_name(record->name)))
+        return hint;
+
     const struct attempt attempt = attempt_of(sandbox, record);
 
     if (record->form && record->name)

@@ -6,6 +6,9 @@
 #include "budget.h"
 #include "daemon/intake/intake.h"
 
+/* A longer one costs more of the rate, or long URLs would push other sandboxes out of the files. */
+#define BYTES_PER_EVENT 1024
+
 static uint64_t counted(const struct sandbox_slot *slot)
 {
     return __atomic_load_n(&slot->relay_counted, __ATOMIC_SEQ_CST);
@@ -29,11 +32,14 @@ int relay_events_take(struct sandbox *sandbox, struct relay_budgets *budgets,
         const uint64_t at = MIN(MAX(event->time_ns, *budget), now);
 
         slot->relay_reported++;
-        if (budget_spend_from(budget, slot->denial_budget.interval_ns, slot->denial_budget.burst,
-                              at))
-            intake_request(sandbox, event, texts);
-        else
+        if (!budget_spend_from(budget, slot->denial_budget.interval_ns, slot->denial_budget.burst,
+                               at)) {
             intake_lose(sandbox, 1);
+            continue;
+        }
+        *budget += (uint64_t)(reader.next - (const char *)event) / BYTES_PER_EVENT *
+                   slot->denial_budget.interval_ns;
+        intake_request(sandbox, event, texts);
     }
     return 0;
 }

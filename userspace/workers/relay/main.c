@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
@@ -29,10 +30,14 @@
 /* For what a program sent just before it exited. */
 #define FINISH_GRACE_NS (300 * NS_PER_MS)
 
+/* Its memory is outside the workload's limits. This is for connections, on top of its policy. */
+#define MAX_GROWTH_MB 512
+#define MEMORY_CHECK_NS (50 * NS_PER_MS)
+
 /* clang-format off */
 static const int allowed[] = {
     SCMP_SYS(sendmsg), SCMP_SYS(shutdown), SCMP_SYS(getsockname), SCMP_SYS(getpeername),
-    SCMP_SYS(poll), SCMP_SYS(ppoll), SCMP_SYS(epoll_create1),
+    SCMP_SYS(poll), SCMP_SYS(ppoll), SCMP_SYS(epoll_create1), SCMP_SYS(getrusage),
 };
 /* clang-format on */
 
@@ -44,6 +49,36 @@ static const struct limited_call limited[] = {
 };
 
 static bool is_told_to_finish;
+static long policy_kb; /* what reading policies has added to the peak */
+
+static long peak_kb(void)
+{
+    struct rusage usage = {0};
+
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_maxrss;
+}
+
+static int take_policy(const struct message *message)
+{
+    const long before = peak_kb();
+    const int result = rules_receive(message);
+
+    policy_kb += peak_kb() - before;
+    gate_review_soon();
+    return result;
+}
+
+static bool has_outgrown(long first_kb)
+{
+    static uint64_t next_ns;
+    const uint64_t now = clock_ns(CLOCK_MONOTONIC_COARSE);
+
+    if (now < next_ns)
+        return false;
+    next_ns = now + MEMORY_CHECK_NS;
+    return peak_kb() - first_kb - policy_kb > MAX_GROWTH_MB * 1024L;
+}
 
 static int set_up(const struct message *message)
 {
@@ -77,8 +112,7 @@ static int obey(struct message *message)
     case RELAY_MESSAGE_SETUP:
         return set_up(message);
     case RELAY_MESSAGE_POLICY:
-        gate_review_soon();
-        return rules_receive(message);
+        return take_policy(message);
     case RELAY_MESSAGE_STAND_IN:
         return note_stand_in(message);
     case RELAY_MESSAGE_FINISH:
@@ -138,13 +172,18 @@ static int start(uid_t id, struct error *error)
 
 static int serve(uid_t id, struct error *error)
 {
+    const long first_kb = peak_kb();
     const int result = start(id, error);
 
     if (result < 0)
         return result;
-    while (!is_told_to_finish)
+    while (!is_told_to_finish) {
         if (event_base_loop(gate_loop(), EVLOOP_ONCE) != 0)
             return error_set(error, -EIO, "the event loop failed");
+        if (has_outgrown(first_kb))
+            return error_set(error, -ENOMEM, "its connections hold over %d MB, so it ends them all",
+                             MAX_GROWTH_MB);
+    }
     finish();
     return 0;
 }

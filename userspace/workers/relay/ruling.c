@@ -95,7 +95,7 @@ struct ruling ruling_reach(const struct site *site, const struct gate_request *r
         .why = "the rules have changed, and no daemon is there to give them to the relay"};
 }
 
-struct ruling ruling_charge(const struct cap caps[MAX_CAPS], size_t bytes)
+struct ruling ruling_charge(const struct cap *caps, size_t bytes)
 {
     struct relay_query query = {.bytes = (__u32)bytes, .counting = COUNT_DENIAL};
 

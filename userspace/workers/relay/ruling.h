@@ -17,8 +17,8 @@ struct ruling {
 struct ruling ruling_reach(const struct site *site, const struct gate_request *request,
                            size_t bytes, enum relay_counting counting);
 
-/* Charges more bytes to caps. A denial is counted. */
-struct ruling ruling_charge(const struct cap caps[MAX_CAPS], size_t bytes);
+/* Charges more bytes to MAX_CAPS caps. A denial is counted. */
+struct ruling ruling_charge(const struct cap *caps, size_t bytes);
 
 /* Counts a denial that was reached without that, or that holds in any mode. */
 void ruling_count(enum reason reason, bool is_firm);
