@@ -115,3 +115,19 @@ socklen_t inet_to_sockaddr(const struct address *address, uint16_t port,
     memcpy(storage, &v6, sizeof(v6));
     return sizeof(v6);
 }
+
+int inet_bind(int fd, const struct address *address, uint16_t *port)
+{
+    union {
+        struct sockaddr_storage storage;
+        struct sockaddr any;
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+    } local;
+    socklen_t size = inet_to_sockaddr(address, *port, &local.storage);
+
+    if (bind(fd, &local.any, size) < 0 || getsockname(fd, &local.any, &size) < 0)
+        return -errno;
+    *port = ntohs(address_is_v4(address) ? local.v4.sin_port : local.v6.sin6_port);
+    return 0;
+}

@@ -28,3 +28,6 @@ struct address inet_from_bytes(int family, const void *bytes);
 
 socklen_t inet_to_sockaddr(const struct address *address, uint16_t port,
                            struct sockaddr_storage *storage);
+
+/* With `port` 0, sets it to the one that the kernel chose. Returns 0 or a negative errno. */
+int inet_bind(int fd, const struct address *address, uint16_t *port);

@@ -35,22 +35,6 @@ static int set_option(int fd, int level, int option, int value)
     return setsockopt(fd, level, option, &value, sizeof(value)) < 0 ? -errno : 0;
 }
 
-static int bind_address(int fd, const struct address *address, uint16_t *port)
-{
-    union {
-        struct sockaddr_storage storage;
-        struct sockaddr any;
-        struct sockaddr_in v4;
-        struct sockaddr_in6 v6;
-    } local;
-    socklen_t size = inet_to_sockaddr(address, *port, &local.storage);
-
-    if (bind(fd, &local.any, size) < 0 || getsockname(fd, &local.any, &size) < 0)
-        return -errno;
-    *port = ntohs(address_is_v4(address) ? local.v4.sin_port : local.v6.sin6_port);
-    return 0;
-}
-
 /* Every reply is routed over loopback, whatever its destination. */
 static int keep_ipv4_local(int fd, int filter)
 {
@@ -109,8 +93,7 @@ static int open_listener(const struct site *site, enum dns_listener kind, uint16
     else
         set_option(fd, SOL_SOCKET, SO_RCVBUFFORCE, UDP_BUFFER_BYTES);
 
-    const int result =
-        confine_listener(fd, site, kind, &address) ?: bind_address(fd, &address, port);
+    const int result = confine_listener(fd, site, kind, &address) ?: inet_bind(fd, &address, port);
     if (result < 0)
         return result;
     if (stream && listen(fd, TCP_BACKLOG) < 0)

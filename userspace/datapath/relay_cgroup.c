@@ -136,21 +136,14 @@ static int make_sockets(const struct relay_place *place, const int fds[RELAY_LIS
 static int listen_at(int fd, const struct address *address)
 {
     const int device = address_is_v4(address) ? LOOPBACK_IFINDEX : 0, on = 1;
-    union {
-        struct sockaddr_storage storage;
-        struct sockaddr any;
-        struct sockaddr_in v4;
-        struct sockaddr_in6 v6;
-    } local;
-    socklen_t size = inet_to_sockaddr(address, 0, &local.storage);
+    uint16_t port = 0;
 
     if (setsockopt(fd, SOL_SOCKET, SO_BINDTOIFINDEX, &device, sizeof(device)) < 0 ||
         setsockopt(fd, IPPROTO_IP, IP_FREEBIND, &on, sizeof(on)) < 0 ||
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) < 0 ||
-        bind(fd, &local.any, size) < 0 || listen(fd, BACKLOG) < 0 ||
-        getsockname(fd, &local.any, &size) < 0)
+        inet_bind(fd, address, &port) < 0 || listen(fd, BACKLOG) < 0)
         return -errno;
-    return ntohs(address_is_v4(address) ? local.v4.sin_port : local.v6.sin6_port);
+    return port;
 }
 
 int relay_listeners_open(const struct relay_place *place, int fds[RELAY_LISTENERS])

@@ -218,27 +218,30 @@ static void log_ip_attempt(struct sandbox *sandbox, struct record *record,
     record->other_names = NULL;
 }
 
-/* The record borrows `comm`, and the result, which the caller frees. */
-static char *note_process(const struct sandbox *sandbox, struct record *record,
-                          const struct process *process, char comm[COMM_SIZE + 1])
+/* Or NULL. The caller frees it. */
+static char *container_of(const struct sandbox *sandbox, const struct process *process)
 {
-    char *container =
-        sandbox->config.pod ? pod_container(sandbox->backend->cgroup, process->cgroup) : NULL;
+    return sandbox->config.pod ? pod_container(sandbox->backend->cgroup, process->cgroup) : NULL;
+}
 
+/* The record borrows `comm` and `container`. */
+static void note_process(struct record *record, const struct process *process,
+                         char comm[COMM_SIZE + 1], const char *container)
+{
     memcpy(comm, process->comm, COMM_SIZE);
     record->container = container;
     record->pid = process->pid;
     record->uid = process->uid;
     record->comm = process->pid ? comm : NULL;
-    return container;
 }
 
 void decisions_report_attempt(struct sandbox *sandbox, struct record *record,
                               const struct kernel_event *event)
 {
     char comm[COMM_SIZE + 1] = "";
-    AUTO_FREE char *container = note_process(sandbox, record, &event->process, comm);
+    AUTO_FREE char *container = container_of(sandbox, &event->process);
 
+    note_process(record, &event->process, comm, container);
     if (event->reason == REASON_UNIX_SOCKET || event->reason == REASON_SOCKET_FAMILY)
         log_decision(sandbox, record, POLICY_NO_RULE);
     else
@@ -260,8 +263,9 @@ void decisions_report_request(struct sandbox *sandbox, struct record *record,
                               const struct process *process, bool by_kernel, const char *rule)
 {
     char comm[COMM_SIZE + 1] = "";
-    AUTO_FREE char *container = note_process(sandbox, record, process, comm);
+    AUTO_FREE char *container = container_of(sandbox, process);
 
+    note_process(record, process, comm, container);
     /* Only the policy's own, or a relay that was taken over could fill the table. */
     if (rule && (decisions_by_rule(sandbox, rule) ||
                  policy_find_rule(sandbox_policy(sandbox), rule) != POLICY_NO_RULE))

@@ -96,7 +96,7 @@ struct hint hints_for_denial(const struct sandbox *sandbox, const struct record 
 
     const struct attempt attempt = attempt_of(sandbox, record);
 
-    if (record->form && record->name)
+    if (record->form && record->name && record->address)
         return hint_named_on_wire(sandbox, record, attempt);
     if (attempt.protocol && !attempt.port && !attempt.needs_address_rule)
         return hint_portless(policy, attempt);
