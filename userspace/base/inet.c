@@ -123,7 +123,7 @@ int inet_bind(int fd, const struct address *address, uint16_t *port)
         struct sockaddr any;
         struct sockaddr_in v4;
         struct sockaddr_in6 v6;
-    } local;
+    } local = {0};
     socklen_t size = inet_to_sockaddr(address, *port, &local.storage);
 
     if (bind(fd, &local.any, size) < 0 || getsockname(fd, &local.any, &size) < 0)
