@@ -151,6 +151,36 @@ in_box() {
     not journalctl --quiet -u egressctl --grep 'cannot|not permitted|keeps the host'
 }
 
+@test "the packaged unit starts a relay, which serves on when the unit stops" {
+    local -r curl=(curl -sS --cacert /run/sandbox.pem --output /dev/null --write-out '%{http_code}'
+        --resolve "allowed.test:443:$FAR" https://allowed.test/)
+
+    openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -subj /CN=allowed.test \
+        -addext subjectAltName=DNS:allowed.test -keyout /run/far.key -out /run/far.pem
+    systemd-run --quiet --unit web --property NetworkNamespacePath=/run/netns/far \
+        openssl s_server -quiet -www -accept "$FAR:443" -key /run/far.key -cert /run/far.pem
+    wait_until curl -sS --cacert /run/far.pem --output /dev/null https://allowed.test/
+
+    egressctl attach --cgroup /sys/fs/cgroup/box --name box --resolver "$FAR" \
+        --allow 'read https://allowed.test' --upstream-ca /run/far.pem
+    assert_equal "$(daemon_property ProtectSystem)" strict
+    egressctl ca box >/run/sandbox.pem
+    in_box 0 "$SOCK" lookup allowed.test
+    in_box 0 "${curl[@]}"
+    assert_output 200
+
+    systemctl stop egressctl
+    in_box 0 "${curl[@]}"
+    assert_output 200
+    in_box 0 "${curl[@]}" --data secret
+    assert_output 403
+
+    run_command /usr/local/bin/egressctl events --json --sandbox box
+    assert_output --regexp '"verdict":"deny".*"method":"POST"'
+    egressctl detach box
+    wait_until not pgrep --full egressctl-relay
+}
+
 use_resolved() {
     if ! systemctl is-active --quiet systemd-resolved; then
         echo systemd-resolve:x:4322:4322::/: >>/etc/passwd
