@@ -4,12 +4,16 @@ C_TEST_SOURCES := $(wildcard tests/kernel/*_test.c tests/unit/*_test.c)
 C_TESTS := $(C_TEST_SOURCES:%.c=$(BUILD)/%)
 CLIENTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/clients/*.c))
 
-TESTS ?= $(wildcard tests/e2e/*.bats tests/cli/*.bats) $(C_TEST_SOURCES)
+# Kills, freezes and floods of the daemon. With them, `make test` would take over five minutes.
+FAULT_TESTS := $(patsubst %,tests/e2e/%.bats,survival leftovers hostile frozen soak workloads \
+	supervisor dns_bursts)
+
+TESTS ?= $(filter-out $(FAULT_TESTS),$(wildcard tests/e2e/*.bats tests/cli/*.bats)) $(C_TEST_SOURCES)
 RUN_TESTS = BUILD=$(BUILD) tests/run $(if $(FILTER),-f '$(FILTER)')
 INTEGRATION_TESTS := $(wildcard tests/integration/*.bats)
 RELEASES = $(shell grep '^[[:alnum:]]' tests/integration/upgrade/releases)
 
-.PHONY: test test-integration test-sanitize test-programs demo
+.PHONY: test test-faults test-integration test-sanitize test-programs demo
 
 # $(call prepare,LISTS,GOALS) installs packages, then builds in a second make, which sees them.
 # After `sudo make`, the build directory still belongs to the owner of the checkout.
@@ -48,6 +52,9 @@ test:
 	$(call prepare,lab test,test-programs)
 	@JOBS=$(or $(JOBS),3) $(RUN_TESTS) $(TESTS)
 
+test-faults:
+	@$(MAKE) --no-print-directory test TESTS='$(FAULT_TESTS)'
+
 test-integration:
 	$(call prepare,lab test agents docker integration kube package sinks vm,all $(CLIENTS) $(MANUALS))
 	@tests/integration/agents/programs >/dev/null
@@ -64,6 +71,7 @@ test-integration:
 
 test-sanitize:
 	@$(MAKE) --no-print-directory test BUILD=$(BUILD)/sanitize \
+		TESTS='$(if $(filter file,$(origin TESTS)),$(FAULT_TESTS)) $(TESTS)' \
 		CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all'
 
 demo:
