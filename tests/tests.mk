@@ -4,16 +4,16 @@ C_TEST_SOURCES := $(wildcard tests/kernel/*_test.c tests/unit/*_test.c)
 C_TESTS := $(C_TEST_SOURCES:%.c=$(BUILD)/%)
 CLIENTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/clients/*.c))
 
-# Kills, freezes and floods of the daemon. With them, `make test` would take over five minutes.
-FAULT_TESTS := $(patsubst %,tests/e2e/%.bats,survival leftovers hostile frozen soak workloads \
-	supervisor dns_bursts)
+# Faults, races and expiry. With them, `make test` would take over five minutes.
+SLOW_TESTS := $(patsubst %,tests/e2e/%.bats,survival leftovers hostile frozen soak workloads \
+	supervisor dns_bursts revocation reuse learned run_terminal)
 
-TESTS ?= $(filter-out $(FAULT_TESTS),$(wildcard tests/e2e/*.bats tests/cli/*.bats)) $(C_TEST_SOURCES)
+TESTS ?= $(filter-out $(SLOW_TESTS),$(wildcard tests/e2e/*.bats tests/cli/*.bats)) $(C_TEST_SOURCES)
 RUN_TESTS = BUILD=$(BUILD) tests/run $(if $(FILTER),-f '$(FILTER)')
 INTEGRATION_TESTS := $(wildcard tests/integration/*.bats)
 RELEASES = $(shell grep '^[[:alnum:]]' tests/integration/upgrade/releases)
 
-.PHONY: test test-faults test-integration test-sanitize test-programs demo
+.PHONY: test test-slow test-integration test-sanitize test-programs demo
 
 # $(call prepare,LISTS,GOALS) installs packages, then builds in a second make, which sees them.
 # After `sudo make`, the build directory still belongs to the owner of the checkout.
@@ -52,8 +52,8 @@ test:
 	$(call prepare,lab test,test-programs)
 	@JOBS=$(or $(JOBS),3) $(RUN_TESTS) $(TESTS)
 
-test-faults:
-	@$(MAKE) --no-print-directory test TESTS='$(FAULT_TESTS)'
+test-slow:
+	@$(MAKE) --no-print-directory test TESTS='$(SLOW_TESTS)'
 
 test-integration:
 	$(call prepare,lab test agents docker integration kube package sinks vm,all $(CLIENTS) $(MANUALS))
@@ -71,7 +71,7 @@ test-integration:
 
 test-sanitize:
 	@$(MAKE) --no-print-directory test BUILD=$(BUILD)/sanitize \
-		TESTS='$(if $(filter file,$(origin TESTS)),$(FAULT_TESTS)) $(TESTS)' \
+		TESTS='$(if $(filter file,$(origin TESTS)),$(SLOW_TESTS)) $(TESTS)' \
 		CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all'
 
 demo:
