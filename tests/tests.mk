@@ -69,9 +69,14 @@ test-integration:
 	done
 	@$(RUN_TESTS) $(INTEGRATION_TESTS)
 
+# These test the kernel's programs, which no sanitizer sees.
+DATAPATH_TESTS := $(patsubst %,tests/e2e/%.bats,frames wire revocation reuse tcp udp local protocols)
+SANITIZED_TESTS := $(if $(filter file,$(origin TESTS)),\
+	$(filter-out $(DATAPATH_TESTS),$(SLOW_TESTS) $(TESTS)),$(TESTS))
+
 test-sanitize:
 	@$(MAKE) --no-print-directory test BUILD=$(BUILD)/sanitize \
-		TESTS='$(if $(filter file,$(origin TESTS)),$(SLOW_TESTS)) $(TESTS)' \
+		TESTS='$(SANITIZED_TESTS)' \
 		CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all'
 
 demo:
