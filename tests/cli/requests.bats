@@ -29,13 +29,15 @@ setup() {
     mkdir -p "$EGRESSCTL_DIR/policies"
     printf '%s\n' 'allow a.example tcp 22,80,443 udp 443' 'allow https://b.example:9000' \
         'allow c.example opaque' 'allow 192.0.2.7' 'allow https://d.example/x/**' \
-        'allow POST https://d.example/y' 'deny e.example' >"$EGRESSCTL_DIR/policies/team.policy"
+        'allow POST https://d.example/y' 'allow GET,PUT https://d.example/z' \
+        'deny e.example' >"$EGRESSCTL_DIR/policies/team.policy"
     run_egressctl check <(echo 'use team read private zone z')
     assert_output - <<'END'
 allow read http://a.example/** private zone z
 allow read https://a.example/** private zone z
 allow read https://b.example:9000/** private zone z
 allow read https://d.example/x/** private zone z
+allow read https://d.example/z private zone z
 deny e.example
 END
     run_egressctl check <(printf '%s\n' 'use pypi read' 'use pypi')

@@ -148,6 +148,18 @@ frames() {
     assert_equal "$(<served)" $'/lab.Open/Fail\n/lab.Open/Echo'
 }
 
+@test "two silent minutes cut no stream of events, in either protocol" {
+    start_nginx "location = /events { default_type text/event-stream;
+        echo 'data: first'; echo_flush; echo_sleep 125; echo 'data: second'; }"
+
+    TIMEOUT=$((TIMEOUT + 125)) run_egressctl run --allow "read $SITE" -- sh -c "
+        curl -sS --http1.1 -w '%{http_version} %{exitcode}' $SITE/events >one &
+        curl -sS --http2 -w '%{http_version} %{exitcode}' $SITE/events >two; wait"
+    assert_equal "$(<one)" $'data: first\ndata: second\n1.1 0'
+    assert_equal "$(<two)" $'data: first\ndata: second\n2 0'
+    assert_event '.layer == "http" and .status == 200'
+}
+
 @test "verdicts, streams and connections hold frame by frame" {
     frames Verdicts Streams Connections
     assert_event '.reason == "malformed" and .status == 431'
