@@ -50,6 +50,8 @@ enum reason {
     REASON_NOT_RELAYED,   /* a way to an inspected name that does not lead through the relay */
     REASON_BAD_CERTIFICATE,     /* the server's does not verify */
     REASON_UNTRUSTED_AUTHORITY, /* the client does not trust the sandbox's */
+    REASON_FOREIGN_CREDENTIAL,  /* a request to a secret's host carries someone else's key */
+    REASON_NO_SECRET,           /* the source of a secret that a request needs has failed */
     REASON_COUNT,
 };
 

@@ -7,7 +7,7 @@ FUZZ_CFLAGS := -O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-
 # None of the code that loads programs or attaches them: no input can reach it.
 FUZZ_SOURCES := $(wildcard $(addprefix userspace/,workers/*.c workers/dns/*.c events/*.c policy/*.c base/*.c \
 	daemon/lookups/*.c model/*.c api/*messages.c api/errors.c \
-	daemon/api/routes.c daemon/policies.c workers/relay/*.c))
+	daemon/api/routes.c daemon/policies.c workers/relay/*.c workers/relay/*/*.c))
 
 .PHONY: fuzz fuzz-programs
 

@@ -57,6 +57,9 @@ static const struct explanation {
     [REASON_UNTRUSTED_AUTHORITY] =
         {"the client does not trust the sandbox's certificate authority",
          "make it trust what 'egressctl ca' prints, or do not inspect that name"},
+    [REASON_FOREIGN_CREDENTIAL] = {"it carries another credential than this host's secret",
+                                   "if that one is yours too, add 'others' to the secret's rule"},
+    [REASON_NO_SECRET] = {"the source of its secret has failed", "mend the file or the command"},
 };
 
 _Static_assert(ARRAY_SIZE(explanations) == REASON_COUNT, "every reason is explained");

@@ -59,6 +59,8 @@ static const char *const reason_names[] = {
     [REASON_NOT_RELAYED] = "not-relayed",
     [REASON_BAD_CERTIFICATE] = "bad-certificate",
     [REASON_UNTRUSTED_AUTHORITY] = "untrusted-authority",
+    [REASON_FOREIGN_CREDENTIAL] = "foreign-credential",
+    [REASON_NO_SECRET] = "no-secret",
 };
 
 _Static_assert(ARRAY_SIZE(reason_names) == REASON_COUNT, "every reason has a name");

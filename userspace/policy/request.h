@@ -1,6 +1,7 @@
 /* What a policy says about one HTTP request. The relay and `explain` both ask here. */
 #pragma once
 
+#include "policy/content.h"
 #include "policy/hint.h"
 #include "policy/policy.h"
 #include "policy/verbs.h"
@@ -16,6 +17,9 @@ struct policy_request {
     bool is_upgrade;
     bool has_override;      /* a header that tells the server to use another method */
     bool has_path_override; /* or another path */
+
+    const struct request_content *content; /* NULL while its body has not been read */
+    bool is_approved;                      /* a person has said yes to it, so an `ask` allows it */
 };
 
 struct request_decision {
@@ -23,6 +27,15 @@ struct request_decision {
     struct policy_decision decision;
     const char *why;  /* a static text, where the reason and the rule do not tell the cause */
     bool is_in_doubt; /* a denial, a cap or a zone might apply, so no further allow would help */
+
+    /*
+     * With no `content`: the BODY_BIT() of each format that the body must be tried for, because the
+     * verdict depends on it, or because the client should be refused in that protocol. The request
+     * is then not allowed yet.
+     */
+    unsigned needs;
+    const char *verb; /* static: "fetch", "push", "query" or "call", if the request is that */
+    bool hides_tools; /* it is allowed at an MCP endpoint where some tool is not */
 
     /* Of the request rules that allow it. The kernel applies those of every other rule. */
     uint64_t zone; /* 0 for none, and perhaps ZONE_CONFLICT */

@@ -1,0 +1,41 @@
+/* Requests that wait for a person. */
+#pragma once
+
+#include <stdint.h>
+
+#include "workers/relay/head.h"
+
+struct site;
+
+/* What would be sent, with placeholders in place of values. It lasts until the ask is gone. */
+struct ask_subject {
+    const struct site *site;
+    const char *method, *path;
+    const struct head *head;
+    const char *body; /* all of it, as sent */
+    size_t size;
+    const char *decoded; /* its start with the content coding undone, or NULL if it has none */
+    size_t decoded_size;
+    const char *rule_origin; /* of the ask rule */
+    const char *grant;       /* the rule, without "allow", that grants its verb and path; or NULL */
+};
+
+enum ask_outcome {
+    ASK_APPROVED, /* this request, once. The gate judges it again. */
+    ASK_REFUSED,
+};
+
+struct ask;
+
+/* From the loop, once, and the ask is then gone. `why` is for a refusal, and for the workload. */
+typedef void ask_done(void *context, enum ask_outcome outcome, const char *why);
+
+/* NULL, with a static `why`, if no more may wait. */
+struct ask *ask_start(const struct ask_subject *subject, ask_done *done, void *context,
+                      const char **why);
+
+/* What `approve` takes. */
+const char *ask_id(const struct ask *ask);
+
+/* When the client has left, or a change of the rules has settled it. Takes NULL. */
+void ask_cancel(struct ask *ask);
