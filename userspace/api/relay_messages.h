@@ -17,12 +17,17 @@ enum relay_message_type {
     /* From the relay. */
     RELAY_MESSAGE_HELLO,  /* first on each connection */
     RELAY_MESSAGE_EVENTS, /* each struct relay_event with its texts, padded to RELAY_EVENT_ALIGN */
+    RELAY_MESSAGE_ASK,    /* api/ask_messages.h has these three */
+    RELAY_MESSAGE_ASK_END,
+    RELAY_MESSAGE_BODY,
 
     /* From the daemon. */
     RELAY_MESSAGE_SETUP,
     RELAY_MESSAGE_POLICY,
     RELAY_MESSAGE_STAND_IN,
     RELAY_MESSAGE_FINISH, /* empty: end the connections, report them, and exit */
+    RELAY_MESSAGE_ANSWER, /* and these two */
+    RELAY_MESSAGE_READ_BODY,
 };
 
 /* Each of these is followed by texts that end in NUL. An absent text is empty. */

@@ -50,6 +50,7 @@ struct sandbox {
     struct lookups *lookups; /* NULL while it has no resolver */
     uint64_t lookups_opened_ns;
     struct relay *relay;         /* NULL while nothing needs one, or it has no namespace */
+    struct held_requests *held;  /* NULL until a request has waited in its relay */
     struct sandbox_proxy *proxy; /* NULL unless it is behind one */
     struct address_aging {
         struct timer renewal, eviction;

@@ -3,6 +3,7 @@
 
 #include <stdint.h>
 
+#include "base/message.h"
 #include "workers/relay/head.h"
 
 struct site;
@@ -16,6 +17,8 @@ struct ask_subject {
     size_t size;
     const char *decoded; /* its start with the content coding undone, or NULL if it has none */
     size_t decoded_size;
+    bool is_decoded_whole;   /* that start is all of it */
+    const char *secrets;     /* the names of those that it uses, with spaces between; or NULL */
     const char *rule_origin; /* of the ask rule */
     const char *grant;       /* the rule, without "allow", that grants its verb and path; or NULL */
 };
@@ -37,5 +40,9 @@ struct ask *ask_start(const struct ask_subject *subject, ask_done *done, void *c
 /* What `approve` takes. */
 const char *ask_id(const struct ask *ask);
 
-/* When the client has left, or a change of the rules has settled it. Takes NULL. */
-void ask_cancel(struct ask *ask);
+/* Each ends it with no call of `done`, and takes NULL. */
+void ask_cancel(struct ask *ask);                  /* its client has left */
+void ask_settle(struct ask *ask, bool is_allowed); /* a change of the rules, or a halt, decided */
+
+/* Takes a RELAY_MESSAGE_ANSWER or a RELAY_MESSAGE_READ_BODY. Returns 0 or -EBADMSG. */
+int asks_receive(const struct message *message);

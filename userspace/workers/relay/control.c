@@ -29,6 +29,7 @@ struct batch {
 static struct {
     struct event_base *loop;
     int (*obey)(struct message *message);
+    void (*greet)(void);
     struct message_channel *daemon;
     struct event *timer;
     uint64_t flushed_ns;
@@ -135,6 +136,25 @@ void control_report(const struct relay_event *event, const char *const texts[EVE
                     : 0);
 }
 
+bool control_send(const struct message *message)
+{
+    if (!control.daemon)
+        return false;
+    message_channel_queue(control.daemon, message);
+    message_channel_flush(control.daemon);
+    return true;
+}
+
+size_t control_unsent(void)
+{
+    return control.daemon ? message_channel_unsent(control.daemon) : 0;
+}
+
+void control_on_daemon(void (*greet)(void))
+{
+    control.greet = greet;
+}
+
 static int on_message(void *context, struct message *message)
 {
     (void)context;
@@ -160,6 +180,8 @@ static void on_daemon(evutil_socket_t listener, short what, void *context)
         message_channel_close(control.daemon);
     control.daemon = message_channel_open(control.loop, fd, &handler);
     say_hello();
+    if (control.greet)
+        control.greet();
     control_flush();
 }
 

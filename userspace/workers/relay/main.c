@@ -15,6 +15,7 @@
 #include "base/json.h"
 #include "workers/confine.h"
 #include "workers/relay/accept.h"
+#include "workers/relay/asks.h"
 #include "workers/relay/authority.h"
 #include "workers/relay/control.h"
 #include "workers/relay/gate.h"
@@ -115,6 +116,9 @@ static int obey(struct message *message)
         return take_policy(message);
     case RELAY_MESSAGE_STAND_IN:
         return note_stand_in(message);
+    case RELAY_MESSAGE_ANSWER:
+    case RELAY_MESSAGE_READ_BODY:
+        return asks_receive(message);
     case RELAY_MESSAGE_FINISH:
         is_told_to_finish = true;
         return 0;
