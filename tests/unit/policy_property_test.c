@@ -260,6 +260,8 @@ static bool naive_applies(const struct rule *rule, const struct question *q)
     case RULE_INBOUND:
     case RULE_QUIET:
     case RULE_INSPECT:
+    case RULE_SECRET:
+    case RULE_SIGN:
     case RULE_REQUEST:
         return false;
     case RULE_NAME:

@@ -70,6 +70,7 @@ static int check_main(int argc, char **argv)
     static const struct option known[] = {
         RULE_LONG_OPTIONS,
         {"inspect", required_argument, NULL, 'i'},
+        {"secret", required_argument, NULL, 'k'},
         {"ceiling", required_argument, NULL, 'c'},
         {"strict", no_argument, NULL, 's'},
         {"json", no_argument, NULL, 'j'},
@@ -79,7 +80,9 @@ static int check_main(int argc, char **argv)
     AUTO_FREE struct policy_option *rules = xcalloc((size_t)argc, sizeof(*rules));
     AUTO_FREE const char **ceilings = xcalloc((size_t)argc, sizeof(*ceilings));
     AUTO_FREE const char **inspects = xcalloc((size_t)argc, sizeof(*inspects));
-    struct policy_sources sources = {.rules = rules, .inspects = inspects, .ceilings = ceilings};
+    AUTO_FREE const char **secrets = xcalloc((size_t)argc, sizeof(*secrets));
+    struct policy_sources sources = {
+        .rules = rules, .inspects = inspects, .secrets = secrets, .ceilings = ceilings};
     struct check_options options = {0};
 
     for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
@@ -88,6 +91,8 @@ static int check_main(int argc, char **argv)
                 (struct policy_option){rule_option_action(option), optarg};
         else if (option == 'i')
             inspects[sources.inspect_count++] = optarg;
+        else if (option == 'k')
+            secrets[sources.secret_count++] = optarg;
         else if (option == 'c')
             ceilings[sources.ceiling_count++] = optarg;
         else if (option == 's')
@@ -101,7 +106,8 @@ static int check_main(int argc, char **argv)
     }
     sources.policies = (const char **)argv + optind;
     sources.policy_count = (size_t)(argc - optind);
-    if (sources.policy_count + sources.rule_count + sources.inspect_count == 0)
+    if (sources.policy_count + sources.rule_count + sources.inspect_count + sources.secret_count ==
+        0)
         return command_misuse(&command_check, "name a policy: a file, or a preset such as pypi");
     return check(&sources, options);
 }
@@ -119,6 +125,7 @@ const struct command command_check = {
         "\n"
         "Options:\n" RULE_OPTIONS_HELP
         "  --inspect NAME          the text after 'inspect' in a policy; repeats\n"
+        "  --secret TEXT           the text after 'secret' in a policy; repeats\n"
         "  --ceiling P             also warn of the rules that the policy P leaves useless\n"
         "  --strict                exit with 1 if there is a warning\n"
         "  --json                  print one JSON object with the rules, errors and warnings\n"

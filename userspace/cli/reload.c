@@ -77,11 +77,11 @@ static enum exit_status add_rules(struct api_reload *request, struct sandbox_opt
         0)
         return request_failed(-EPROTO, &error);
     if (stored.is_text && options->sources.policy_count + options->sources.rule_count == 0)
-        return options->sources.inspect_count == 0
+        return options->sources.inspect_count + options->sources.secret_count == 0
                    ? EXIT_DONE
                    : command_misuse(
                          &command_reload,
-                         "its rules came as text, so --inspect needs --policy or --allow too");
+                         "its rules came as text, so --inspect and --secret need --policy or --allow too");
 
     sandbox_options_take_sources(options, &stored);
     sandbox_options_sources(options, &request->sources);
@@ -126,6 +126,7 @@ static int reload_main(int argc, char **argv)
         {"policy", required_argument, NULL, OPTION_POLICY},
         RULE_LONG_OPTIONS,
         {"inspect", required_argument, NULL, OPTION_INSPECT},
+        {"secret", required_argument, NULL, OPTION_SECRET},
         {"mode", required_argument, NULL, OPTION_MODE},
         {"yes", no_argument, NULL, OPTION_YES},
         {"json", no_argument, NULL, 'j'},
@@ -158,9 +159,9 @@ const struct command command_reload = {
             "\n"
             "--policy, --allow, --deny and --ask together replace the whole policy. With none,\n"
             "the same files are read again. A ceiling always stays, and is read again too.\n"
-            "--inspect alone replaces only the names that --inspect gave before.\n"
+            "--inspect or --secret alone replaces only what that option gave before.\n"
             "\n"
-            "Options:\n" RULE_OPTIONS_HELP INSPECT_OPTION_HELP
+            "Options:\n" RULE_OPTIONS_HELP INSPECT_OPTION_HELP SECRET_OPTION_HELP
             "  --policy POLICY         a file, a preset or an installed policy; repeats\n"
             "  --mode enforce|audit    change the mode\n" YES_OPTION_HELP
             "  --json                  print the result as JSON\n"

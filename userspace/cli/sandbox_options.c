@@ -74,6 +74,9 @@ static int take_value(struct sandbox_options *options, int option, const char *v
     case OPTION_INSPECT:
         APPEND(sources->inspects, sources->inspect_count, value);
         return 0;
+    case OPTION_SECRET:
+        APPEND(sources->secrets, sources->secret_count, value);
+        return 0;
     case OPTION_NO_PROXY:
         free(TAKE(config->relay.no_proxy, config->relay.no_proxy
                                               ? xasprintf("%s,%s", config->relay.no_proxy, value)
@@ -190,6 +193,8 @@ void sandbox_options_sources(const struct sandbox_options *options, struct sandb
         strings_add(rules[sources->rules[i].action], sources->rules[i].text);
     for (size_t i = 0; i < sources->inspect_count; i++)
         strings_add(&stored->inspects, sources->inspects[i]);
+    for (size_t i = 0; i < sources->secret_count; i++)
+        strings_add(&stored->secrets, sources->secrets[i]);
 }
 
 static void take_rules(struct policy_sources *sources, enum action action,
@@ -198,6 +203,14 @@ static void take_rules(struct policy_sources *sources, enum action action,
     for (size_t i = 0; i < rules->count; i++)
         APPEND(sources->rules, sources->rule_count,
                (struct policy_option){action, rules->items[i]});
+}
+
+static void take_unless_given(const char ***texts, size_t *count, const struct strings *stored)
+{
+    if (*count > 0)
+        return;
+    for (size_t i = 0; i < stored->count; i++)
+        APPEND(*texts, *count, stored->items[i]);
 }
 
 void sandbox_options_take_sources(struct sandbox_options *options,
@@ -214,10 +227,8 @@ void sandbox_options_take_sources(struct sandbox_options *options,
     take_rules(sources, ACTION_ALLOW, &stored->allows);
     take_rules(sources, ACTION_DENY, &stored->denies);
     take_rules(sources, ACTION_ASK, &stored->asks);
-    if (sources->inspect_count > 0)
-        return;
-    for (size_t i = 0; i < stored->inspects.count; i++)
-        APPEND(sources->inspects, sources->inspect_count, stored->inspects.items[i]);
+    take_unless_given(&sources->inspects, &sources->inspect_count, &stored->inspects);
+    take_unless_given(&sources->secrets, &sources->secret_count, &stored->secrets);
 }
 
 struct api_attach sandbox_options_request(const struct sandbox_options *options,
@@ -235,6 +246,7 @@ void sandbox_options_clear(struct sandbox_options *options)
     free((void *)options->sources.policies);
     free(options->sources.rules);
     free((void *)options->sources.inspects);
+    free((void *)options->sources.secrets);
     free((void *)options->sources.ceilings);
     sandbox_config_clear(&options->config);
     *options = (struct sandbox_options){0};
@@ -259,6 +271,7 @@ struct strings sandbox_options_arguments(const struct sandbox_options *options)
     add_arguments(&arguments, "deny", &sources.denies);
     add_arguments(&arguments, "ask", &sources.asks);
     add_arguments(&arguments, "inspect", &sources.inspects);
+    add_arguments(&arguments, "secret", &sources.secrets);
     add_arguments(&arguments, "ceiling", &sources.ceilings);
     fields_clear(sandbox_sources_fields, &sources);
     if (config->name)

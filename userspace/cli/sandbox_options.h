@@ -13,6 +13,7 @@
 enum sandbox_option {
     OPTION_POLICY = 0x100,
     OPTION_INSPECT,
+    OPTION_SECRET,
     OPTION_CEILING,
     OPTION_NAME,
     OPTION_MODE,
@@ -33,6 +34,7 @@ enum sandbox_option {
     {"policy", required_argument, NULL, OPTION_POLICY},           \
     RULE_LONG_OPTIONS,                                            \
     {"inspect", required_argument, NULL, OPTION_INSPECT},         \
+    {"secret", required_argument, NULL, OPTION_SECRET},           \
     {"ceiling", required_argument, NULL, OPTION_CEILING},         \
     {"name", required_argument, NULL, OPTION_NAME},               \
     {"mode", required_argument, NULL, OPTION_MODE},               \
@@ -49,6 +51,9 @@ enum sandbox_option {
 #define INSPECT_OPTION_HELP \
     "  --inspect NAME          decrypt and log its requests, or with * every name's; repeats\n"
 
+#define SECRET_OPTION_HELP \
+    "  --secret TEXT           the text after 'secret' in a policy: 'NAME for HOST'; repeats\n"
+
 #define YES_OPTION_HELP \
     "  --yes                   accept a wider policy file that a sandbox could have written\n"
 
@@ -56,6 +61,7 @@ enum sandbox_option {
     "  --policy POLICY         a file, a preset or an installed policy; repeats\n"         \
     RULE_OPTIONS_HELP                                                                      \
     INSPECT_OPTION_HELP                                                                    \
+    SECRET_OPTION_HELP                                                                     \
     "  --ceiling POLICY        nothing is allowed unless this allows it too\n"             \
     "  --name NAME             the sandbox's name\n"                                       \
     "  --mode enforce|audit    audit reports what enforce would deny, and lets it pass\n"  \
@@ -112,7 +118,8 @@ void sandbox_options_sources(const struct sandbox_options *options, struct sandb
 
 /*
  * The reverse, for a reload: adds the stored ceiling, and the rest unless the options name a policy
- * or a rule of their own. An --inspect replaces only its like. They then point into `stored`.
+ * or a rule of their own. An --inspect or a --secret replaces only its like. They then point into
+ * `stored`.
  */
 void sandbox_options_take_sources(struct sandbox_options *options,
                                   const struct sandbox_sources *stored);

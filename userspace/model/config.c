@@ -203,6 +203,7 @@ const struct field sandbox_sources_fields[] = {
     FIELD("denies", field_strings, struct sandbox_sources, denies, .is_always_written = true),
     FIELD("asks", field_strings, struct sandbox_sources, asks, .is_always_written = true),
     FIELD("inspects", field_strings, struct sandbox_sources, inspects),
+    FIELD("secrets", field_strings, struct sandbox_sources, secrets),
     FIELD("text", field_flag, struct sandbox_sources, is_text),
     {0},
 };

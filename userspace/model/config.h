@@ -20,7 +20,7 @@ enum sandbox_kind {
 
 /* What the command line named, with absolute paths, so that a reload can read it again. */
 struct sandbox_sources {
-    struct strings policies, allows, denies, asks, inspects, ceilings;
+    struct strings policies, allows, denies, asks, inspects, secrets, ceilings;
     bool is_text; /* the rules came as text, and there is nothing to read again */
 };
 

@@ -12,10 +12,13 @@
 /* Tells one choice of rules from another, whatever its files hold by now. */
 static char *identify_rules(const struct sandbox_sources *sources, const char *rules)
 {
-    const struct strings *const lists[] = {&sources->policies, &sources->allows, &sources->denies,
-                                           &sources->asks, &sources->inspects};
-    /* Stored identities from before there was a last list must still match. */
-    const size_t count = ARRAY_SIZE(lists) - (sources->inspects.count == 0);
+    const struct strings *const lists[] = {&sources->policies, &sources->allows,
+                                           &sources->denies,   &sources->asks,
+                                           &sources->inspects, &sources->secrets};
+    /* Stored identities from before there were the last two lists must still match. */
+    const size_t count = ARRAY_SIZE(lists) - (sources->secrets.count    ? 0
+                                              : sources->inspects.count ? 1
+                                                                        : 2);
     char text[SHA256_DIGEST_STRING_LENGTH];
     SHA2_CTX hash;
 

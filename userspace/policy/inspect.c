@@ -73,11 +73,21 @@ static void note_found(const struct rule *rule, void *is_found)
     *(bool *)is_found = true;
 }
 
+/* A ceiling's `secret` or `sign` only permits one, and inspects nothing. */
+static bool is_keyed(const struct policy *policy, const char *name)
+{
+    bool is_found = false;
+
+    if (name && policy->keyed.count)
+        name_index_visit(&policy->secret_hosts, &policy->signed_hosts, name, note_found, &is_found);
+    return is_found;
+}
+
 struct portmap policy_inspected_ports(const struct policy *policy,
                                       const struct policy_target *target)
 {
     struct portmap ports = {0};
-    bool has_inspect = false;
+    bool has_inspect = is_keyed(policy, target->name);
 
     for (const struct policy *part = policy; part && target->name;
          part = policy_next_part(policy, part)) {
@@ -137,7 +147,7 @@ static bool inspect_covers_port(const struct policy *policy, const char *name, u
 bool policy_inspects(const struct policy *policy, const struct policy_target *target, uint16_t port)
 {
     struct port_search search = {.part = policy, .port = port};
-    bool has_inspect = false;
+    bool has_inspect = is_keyed(policy, target->name);
 
     for (; search.part && target->name; search.part = policy_next_part(policy, search.part)) {
         name_index_visit(&search.part->sites.names, NULL, target->name, note_site, &search);
@@ -148,7 +158,9 @@ bool policy_inspects(const struct policy *policy, const struct policy_target *ta
 
 struct policy_relay_needs policy_relay_needs(const struct policy *policy)
 {
-    struct policy_relay_needs needs = {0};
+    struct policy_relay_needs needs = {.inspects = policy->keyed.count > 0,
+                                       .inspects_all = policy->signs_all,
+                                       .decrypts = policy->keyed.count > 0};
 
     for (const struct policy *part = policy; part; part = policy_next_part(policy, part)) {
         needs.checks_http |= part->needs.checks_http;

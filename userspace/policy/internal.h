@@ -31,6 +31,9 @@ struct policy {
     struct name_index names;
     struct name_index quiet;
     struct name_index inspected;
+    struct name_index secret_hosts, signed_hosts;
+    struct rule_list keyed; /* each `secret` and `sign`. Those of a ceiling only permit. */
+    bool signs_all;
     struct site_index sites;
     struct policy_relay_needs needs; /* of its own rules */
     struct prefix_set prefixes;      /* each value is a rule's number */

@@ -10,6 +10,7 @@
 #include "policy/diagnostic.h"
 #include "policy/options.h"
 #include "policy/presets.h"
+#include "policy/secrets_lint.h"
 #include "policy/statement.h"
 #include "policy/text.h"
 #include "policy/zones.h"
@@ -130,12 +131,15 @@ static void read_line(struct loader *loader, struct input *input, const char *li
     input->line = line;
     input->line_number++;
     scanner_start(&input->scanner, line);
-    if ((input->option || input->is_inspect_option ? statement_read_option(input)
-                                                   : read_statement(loader, input)) == 0)
+    if ((input->option || input->keyword ? statement_read_option(input)
+                                         : read_statement(loader, input)) == 0)
         return;
 
+    const int column = (int)(input->scanner.fault_at - line);
+    AUTO_FREE char *cut =
+        input->scanner.hides_rest && line[column] ? xasprintf("%.*s...", column, line) : NULL;
     const struct location location = {loader->policy->sources[input->source], input->line_number,
-                                      line, input->scanner.fault_at};
+                                      cut ?: line, (cut ?: line) + column};
 
     loader->failed = true;
     loader->stopped = loader->stopped || input->is_full;
@@ -357,14 +361,15 @@ static void read_options(struct loader *loader, const struct policy_sources *sou
     }
 }
 
-static void read_inspect_options(struct loader *loader, const struct policy_sources *sources)
+static void read_statement_options(struct loader *loader, const char *option, const char **texts,
+                                   size_t count)
 {
-    struct input input = {.is_inspect_option = true};
+    struct input input = {.keyword = option + strlen("--")};
 
-    if (sources->inspect_count)
-        input.source = add_source(loader->policy, "--inspect");
-    for (size_t i = 0; i < sources->inspect_count && !loader->stopped; i++)
-        read_line(loader, &input, sources->inspects[i]);
+    if (count)
+        input.source = add_source(loader->policy, option);
+    for (size_t i = 0; i < count && !loader->stopped; i++)
+        read_line(loader, &input, texts[i]);
 }
 
 /* Takes over `ceiling`, and leaves the result in its place even when it has a fault. */
@@ -380,13 +385,14 @@ static bool load_under(const struct policy_sources *sources, const char *install
         read_argument(&loader, sources, sources->policies[i]);
     for (enum action action = ACTION_ALLOW; action <= ACTION_ASK; action++)
         read_options(&loader, sources, action);
-    read_inspect_options(&loader, sources);
+    read_statement_options(&loader, "--inspect", sources->inspects, sources->inspect_count);
+    read_statement_options(&loader, "--secret", sources->secrets, sources->secret_count);
     forget_visited(&loader);
     if (!loader.failed)
         loader.failed = !zones_check(loaded, reporter);
     if (!loader.failed)
         policy_seal(loaded);
-    return !loader.failed && bypass_check(loaded, reporter);
+    return !loader.failed && secrets_check(loaded, reporter) && bypass_check(loaded, reporter);
 }
 
 int policy_load_reporting(const struct policy_sources *sources, const char *installed,

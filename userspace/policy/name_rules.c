@@ -24,6 +24,8 @@ struct numbered_map {
 
 static bool restricts_names(const struct policy *policy)
 {
+    if (policy->keyed.count)
+        return true;
     while (policy && !policy->name_restrictions.count && !policy->needs.inspects)
         policy = policy->ceiling;
     return policy;
@@ -75,7 +77,7 @@ static void append_tcp_ports(struct portmap *map, const struct rule *rule)
     const enum action action =
         rule->action == ACTION_DENY && !literal_parent(rule->name) ? ACTION_DENY : ACTION_ASK;
 
-    for (size_t i = 0; rule->kind == RULE_INSPECT && i < ARRAY_SIZE(inspected); i++)
+    for (size_t i = 0; rule->action == ACTION_NONE && i < ARRAY_SIZE(inspected); i++)
         portmap_append(map, TCP_FIRST + inspected[i], TCP_FIRST + inspected[i], action);
     for (size_t i = 0; i < rule->ports.count; i++) {
         const struct port_span *span = &rule->ports.spans[i];
@@ -140,6 +142,9 @@ static void compile(const struct policy *policy, enum name_rules_place place,
         for (size_t i = 0; i < part->sites.implied_count; i++)
             add_rule(&list, &part->sites.implied[i]);
     }
+    for (size_t i = 0; i < policy->keyed.count; i++)
+        if (*policy->rules[policy->keyed.rules[i]].name)
+            add_rule(&list, &policy->rules[policy->keyed.rules[i]]);
     if (!list.count)
         return;
     qsort(list.all, list.count, sizeof(*list.all), compare_hashes);

@@ -14,6 +14,8 @@
 
 #include "base/alloc.h"
 #include "policy/inbound.h"
+#include "policy/secrets_internal.h"
+#include "policy/statement_secret.h"
 #include "policy/text.h"
 
 #define PACK_HEADER "egressctl-policy "
@@ -132,6 +134,10 @@ static int unpack_rule(struct policy *policy, const char *line)
         return -EINVAL;
     if (strcmp(verb.text, "inbound") == 0)
         return inbound_parse(&scanner, &rule, policy);
+    if (strcmp(verb.text, "secret") == 0)
+        return statement_parse_secret(&scanner, &rule, policy);
+    if (strcmp(verb.text, "sign") == 0)
+        return statement_parse_sign(&scanner, &rule, policy);
     if (parse_rule(&scanner, verb.text, &rule) < 0)
         return -EINVAL;
     APPEND(policy->rules, policy->rule_count, TAKE(rule, (struct rule){0}));
@@ -196,7 +202,7 @@ int policy_unpack(const char *packed, struct policy **policy, struct error *erro
     while (digest && (line = policy_text_take_line(&rest)))
         if (!after(line, "grant "))
             return error_set(error, -EINVAL, "the packed policy has text after its end");
-    if (!digest || strcmp(digest, unpacked->digest) != 0)
+    if (!digest || strcmp(digest, unpacked->digest) != 0 || secrets_find_excess(unpacked))
         return error_set(error, -EINVAL, "the packed policy is cut short or damaged");
     *policy = TAKE_PTR(unpacked);
     return 0;

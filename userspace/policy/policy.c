@@ -132,6 +132,21 @@ static void seal_requests(struct policy *policy)
                    policy->sites.implied[i].implied_by);
 }
 
+static void seal_keyed(struct policy *policy)
+{
+    for (uint32_t i = 0; i < policy->rule_count; i++) {
+        const struct rule *rule = &policy->rules[i];
+
+        if (rule->kind == RULE_SECRET || rule->kind == RULE_SIGN)
+            APPEND(policy->keyed.rules, policy->keyed.count, i);
+        policy->signs_all |= rule->kind == RULE_SIGN && !*rule->name;
+    }
+    if (!policy->keyed.count)
+        return;
+    name_index_build(&policy->secret_hosts, policy->rules, policy->rule_count, RULE_SECRET);
+    name_index_build(&policy->signed_hosts, policy->rules, policy->rule_count, RULE_SIGN);
+}
+
 void policy_seal(struct policy *policy)
 {
     normalize(policy);
@@ -167,6 +182,7 @@ void policy_seal(struct policy *policy)
     inbound_seal(policy);
     name_index_build(&policy->quiet, policy->rules, policy->rule_count, RULE_QUIET);
     seal_requests(policy);
+    seal_keyed(policy);
     compute_digest(policy);
 }
 
@@ -183,6 +199,9 @@ static void free_one(struct policy *policy)
     name_index_clear(&policy->names);
     name_index_clear(&policy->quiet);
     name_index_clear(&policy->inspected);
+    name_index_clear(&policy->secret_hosts);
+    name_index_clear(&policy->signed_hosts);
+    free(policy->keyed.rules);
     sites_clear(&policy->sites);
     prefix_set_clear(&policy->prefixes);
     free(policy->inbound.rules);

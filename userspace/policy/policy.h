@@ -51,6 +51,8 @@ struct policy_sources {
     size_t rule_count;
     const char **inspects; /* each --inspect */
     size_t inspect_count;
+    const char **secrets; /* each --secret */
+    size_t secret_count;
     const char **ceilings; /* each --ceiling: nothing is allowed unless all of them allow it too */
     size_t ceiling_count;
 

@@ -351,6 +351,8 @@ struct rule rule_copy(const struct rule *rule)
     copy.text = xstrdup(rule->text);
     copy.name = rule->name ? xstrdup(rule->name) : NULL;
     copy.zone = rule->zone ? xstrdup(rule->zone) : NULL;
+    copy.secret = rule->secret ? xstrdup(rule->secret) : NULL;
+    copy.header = rule->header ? xstrdup(rule->header) : NULL;
     copy.request = rule->request ? request_pattern_copy(rule->request, NULL) : NULL;
     copy.ports = (struct portmap){0};
     portmap_append_all(&copy.ports, &rule->ports);
@@ -362,6 +364,8 @@ void rule_clear(struct rule *rule)
     free(rule->text);
     free(rule->name);
     free(rule->zone);
+    free(rule->secret);
+    free(rule->header);
     free(rule->request);
     portmap_clear(&rule->ports);
     *rule = (struct rule){0};

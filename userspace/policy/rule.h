@@ -16,6 +16,8 @@ enum rule_kind {
     RULE_INBOUND, /* allows the peers in a prefix, or denies every peer */
     RULE_QUIET,   /* has a name and a scope, and no action */
     RULE_INSPECT, /* the same */
+    RULE_SECRET,  /* the same, and `secret` and perhaps `header` */
+    RULE_SIGN,    /* has a name and a scope */
     RULE_REQUEST, /* has a name, a scope and `request`, and no ports */
 };
 
@@ -35,9 +37,11 @@ enum rule_flag {
     RULE_FLAG_UPLOAD = 1 << 4,
     RULE_FLAG_SHARED = 1 << 5,
     RULE_FLAG_ZONE = 1 << 6,
-    RULE_FLAG_ZONELESS = 1 << 7, /* a grant from before the policy had zones */
-    RULE_FLAG_READ = 1 << 8,     /* of a `use` */
-    RULE_FLAG_IMPLIED = 1 << 9,  /* see rule_as_name_rule() */
+    RULE_FLAG_ZONELESS = 1 << 7,  /* a grant from before the policy had zones */
+    RULE_FLAG_READ = 1 << 8,      /* of a `use` */
+    RULE_FLAG_IMPLIED = 1 << 9,   /* see rule_as_name_rule() */
+    RULE_FLAG_OPTIONAL = 1 << 10, /* of a `secret` */
+    RULE_FLAG_OTHERS = 1 << 11,
     RULE_FLAGS_WIRE = RULE_FLAG_TLS | RULE_FLAG_HTTP | RULE_FLAG_OPAQUE,
 };
 
@@ -50,10 +54,11 @@ struct rule {
     struct prefix prefix;  /* RULE_PREFIX and RULE_INBOUND */
     struct portmap ports;  /* every span has the rule's action */
     unsigned flags;
-    uint64_t upload;   /* with RULE_FLAG_UPLOAD, in bytes */
-    char *zone;        /* or NULL */
-    uint64_t until_ns; /* 0 unless it is a grant; then its end, or FOREVER */
-    uint32_t source;   /* an index into the policy's sources */
+    uint64_t upload;       /* with RULE_FLAG_UPLOAD, in bytes */
+    char *zone;            /* or NULL */
+    char *secret, *header; /* of a `secret`: its variable, and NULL or a name in lower case */
+    uint64_t until_ns;     /* 0 unless it is a grant; then its end, or FOREVER */
+    uint32_t source;       /* an index into the policy's sources */
     uint32_t line;
     uint32_t column;
     uint32_t implied_by;             /* in a site_index, the number of a request rule */

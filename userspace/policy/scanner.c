@@ -10,6 +10,7 @@ void scanner_start(struct scanner *scanner, const char *line)
 {
     scanner->next = line;
     scanner->fault_at = line;
+    scanner->hides_rest = false;
     scanner->fault.text[0] = '\0';
 }
 

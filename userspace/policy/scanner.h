@@ -10,6 +10,7 @@ struct scanner {
     const char *next;     /* what is still to be read */
     const char *fault_at; /* where in the line `fault` applies */
     struct error fault;   /* quotes the line as it is: escape it before showing it */
+    bool hides_rest;      /* the line may hold a secret, so it is shown only up to the fault */
 };
 
 /* Room for the longest name in Unicode, with a scheme and ports. */

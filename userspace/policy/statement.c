@@ -6,6 +6,7 @@
 #include "policy/inbound.h"
 #include "policy/options.h"
 #include "policy/read_only.h"
+#include "policy/statement_secret.h"
 #include "policy/text.h"
 
 /* Gives the rule its place, if the policy has room for it. */
@@ -53,6 +54,16 @@ static int read_name_statement(struct input *input, enum rule_kind kind)
         return -EINVAL;
     APPEND(input->policy->rules, input->policy->rule_count, TAKE(rule, (struct rule){0}));
     return 0;
+}
+
+static int read_keyed(struct input *input, enum rule_kind kind)
+{
+    struct rule origin = {0};
+
+    if (start_rule(input, &origin) < 0)
+        return -EINVAL;
+    return (kind == RULE_SECRET ? statement_parse_secret
+                                : statement_parse_sign)(&input->scanner, &origin, input->policy);
 }
 
 static int read_inbound(struct input *input)
@@ -217,6 +228,8 @@ static const struct statement {
     {"inbound", " ingress "},
     {"quiet", " silence mute ignore "},
     {"inspect", " intercept decrypt "},
+    {"secret", " secrets credential token key inject "},
+    {"sign", " signature "},
     {"version", ""},
 };
 
@@ -237,6 +250,7 @@ static int fail_unknown(struct scanner *scanner, const struct word *word)
 {
     const char *text = word->text, *likely = likely_keyword(text);
 
+    scanner->hides_rest = string_equal(likely, "secret");
     if (likely)
         return scanner_fail(scanner, word->at, "unknown keyword '%s'; did you mean '%s'?", text,
                             likely);
@@ -252,7 +266,7 @@ static int fail_unknown(struct scanner *scanner, const struct word *word)
             text);
     return scanner_fail(
         scanner, word->at,
-        "unknown keyword '%.40s'; a line starts with allow, deny, ask, quiet, inspect, inbound, use or include, and 'egressctl import' converts other formats",
+        "unknown keyword '%.40s'; a line starts with allow, deny, ask, quiet, inspect, secret, sign, inbound, use or include, and 'egressctl import' converts other formats",
         text);
 }
 
@@ -271,6 +285,10 @@ int statement_read(struct input *input, struct references *references)
         return read_name_statement(input, RULE_QUIET);
     if (strcmp(word.text, "inspect") == 0)
         return read_name_statement(input, RULE_INSPECT);
+    if (strcmp(word.text, "secret") == 0)
+        return read_keyed(input, RULE_SECRET);
+    if (strcmp(word.text, "sign") == 0)
+        return read_keyed(input, RULE_SIGN);
     if (strcmp(word.text, "use") == 0)
         return read_use(scanner, references);
     if (strcmp(word.text, "include") == 0)
@@ -284,15 +302,23 @@ int statement_read(struct input *input, struct references *references)
 
 int statement_read_option(struct input *input)
 {
-    const char *verb = input->is_inspect_option ? "inspect" : policy_verb(input->option);
+    const char *verb = input->keyword ?: policy_verb(input->option);
+    const bool is_secret = strcmp(verb, "secret") == 0;
     struct scanner *scanner = &input->scanner;
     const char *line_break = strpbrk(input->line, "\r\n");
     struct word word;
 
+    scanner->hides_rest = is_secret;
     if (line_break)
-        return scanner_fail(scanner, line_break, "--%s takes one rule; repeat it for each", verb);
-    if (input->is_inspect_option)
-        return read_name_statement(input, RULE_INSPECT);
+        return scanner_fail(scanner, is_secret ? input->line : line_break,
+                            "--%s takes one rule; repeat it for each", verb);
+    if (is_secret && strncmp(input->line, "secret ", strlen("secret ")) == 0)
+        return scanner_fail(
+            scanner, input->line,
+            "--secret takes the text after the word 'secret', like --secret 'GITHUB_TOKEN for github.com'");
+    if (input->keyword)
+        return is_secret ? read_keyed(input, RULE_SECRET)
+                         : read_name_statement(input, RULE_INSPECT);
     if (scanner_word(scanner, &word) == 0 && rule_verb(word.text) != ACTION_NONE)
         return scanner_fail(
             scanner, word.at,

@@ -9,7 +9,7 @@ struct input {
     const struct rule *used_with; /* the options of the `use` that brought the text in, or NULL */
     const char *path;             /* NULL for a preset or an option */
     enum action option;           /* of --allow, --deny or --ask */
-    bool is_inspect_option;
+    const char *keyword;          /* of --inspect or --secret */
     uint32_t source;
     unsigned depth;
     bool abandoned; /* it is in a newer language */

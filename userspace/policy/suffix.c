@@ -25,12 +25,19 @@ static bool is_shared_domain(const char *name)
     return is_public_suffix(name, PSL_TYPE_ANY) || is_public_suffix(child, PSL_TYPE_ANY);
 }
 
-bool suffix_reaches_strangers(const struct rule *rule)
+static const char *last_wildcard(const char *name)
 {
     const char *wildcard = NULL;
 
-    for (const char *c = rule->name; (c = strpbrk(c, "*?")); c++)
+    for (const char *c = name; (c = strpbrk(c, "*?")); c++)
         wildcard = c;
+    return wildcard;
+}
+
+bool suffix_reaches_strangers(const struct rule *rule)
+{
+    const char *wildcard = last_wildcard(rule->name);
+
     if (!wildcard)
         return (rule->scope & SCOPE_BELOW) && is_shared_domain(rule->name);
 
@@ -38,4 +45,12 @@ bool suffix_reaches_strangers(const struct rule *rule)
 
     return !dot || is_public_suffix(dot + 1, PSL_TYPE_ICANN) ||
            (*wildcard == '*' && wildcard + 1 == dot && is_shared_domain(dot + 1));
+}
+
+bool suffix_may_reach_strangers(const struct rule *rule)
+{
+    const char *wildcard = last_wildcard(rule->name);
+
+    return !*rule->name || suffix_reaches_strangers(rule) ||
+           (wildcard && is_shared_domain(strchr(wildcard, '.') + 1));
 }

@@ -6,10 +6,13 @@
 #include "policy/group.h"
 #include "policy/guard.h"
 #include "policy/inbound.h"
+#include "policy/secrets_internal.h"
 
 /* Once this many rules were tried in vain, a change counts as widening, which is the safe answer.
  */
 #define MAX_TRIES 10000000
+
+#define LAX_SECRET_FLAGS (RULE_FLAG_OPTIONAL | RULE_FLAG_OTHERS)
 
 struct search {
     size_t tries;
@@ -160,6 +163,8 @@ static bool adding_widens(const struct policy *before, const struct rule *rule, 
         return rule->action == ACTION_ALLOW &&
                !cover_by_request_rule(before, rule, ACTION_ALLOW, options_allow_as_much) &&
                !cover_by_plain_rule(before, rule, options_allow_as_much);
+    if (rule->kind == RULE_SECRET || rule->kind == RULE_SIGN)
+        return !secrets_cover(before, rule, rule->flags & LAX_SECRET_FLAGS, 0);
     if (rule->kind == RULE_INBOUND)
         return rule->action == ACTION_ALLOW && !prefix_set_find(&before->peers, &rule->prefix);
     return is_about_destinations(rule) && rule->action == ACTION_ALLOW &&
@@ -170,6 +175,9 @@ static bool removing_widens(const struct policy *after, const struct rule *rule,
 {
     if (rule->request)
         return removing_request_widens(after, rule, tries);
+    /* Without it the workload would get the real value, or could use someone else's. */
+    if (rule->kind == RULE_SECRET)
+        return !secrets_cover(after, rule, 0, ~rule->flags & LAX_SECRET_FLAGS);
     if (rule->kind == RULE_INSPECT)
         return !is_still_inspected(after, rule);
     if (rule->kind == RULE_INBOUND)
