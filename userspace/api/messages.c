@@ -1,5 +1,7 @@
 #include "api/messages.h"
 
+#include "base/secret_read.h"
+
 static const struct field policy_fields[] = {
     FIELD("policy", field_text, struct api_policy, text),
     FIELD("ceiling", field_text, struct api_policy, ceiling),
@@ -7,7 +9,44 @@ static const struct field policy_fields[] = {
     {0},
 };
 
+static void wipe_text(void *member)
+{
+    secret_free(TAKE_PTR(*(char **)member));
+}
+
+static int read_secret(const json_t *json, void *member, struct error *error)
+{
+    return field_text.read(json, member, error);
+}
+
+static json_t *write_secret(const void *member)
+{
+    return field_text.write(member);
+}
+
+static void own_secret(void *member)
+{
+    field_text.own(member);
+}
+
+static const struct field_type field_secret = {"a string", read_secret, write_secret, own_secret,
+                                               wipe_text};
+
+static const struct field secret_fields[] = {
+    FIELD("name", field_text, struct api_secret, name, .is_required = true),
+    FIELD("value", field_secret, struct api_secret, value),
+    FIELD("fault", field_text, struct api_secret, fault),
+    FIELD("answered", field_bits, struct api_secret, answered),
+    {0},
+};
+
+const struct field api_secrets_fields[] = {
+    {"secret_values", &field_list, .fields = secret_fields, .item_size = sizeof(struct api_secret)},
+    {0},
+};
+
 const struct field api_attach_fields[] = {
+    FIELD(NULL, field_struct, struct api_attach, values, .fields = api_secrets_fields),
     FIELD(NULL, field_struct, struct api_attach, config, .fields = sandbox_config_fields),
     FIELD(NULL, field_struct, struct api_attach, policy, .fields = policy_fields),
     {0},

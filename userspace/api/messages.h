@@ -9,10 +9,26 @@ struct api_policy {
     char *packed;         /* by policy_pack(), which keeps each rule's origin and has the ceiling */
 };
 
+/* PUT /v1/sandboxes/NAME/secrets: what its owner has read. One with no value has a fault. */
+struct api_secrets {
+    struct api_secret {
+        char *name, *value, *fault;
+        uint64_t answered; /* the last `asked` of a reply that this reading came after */
+    } * items;
+    size_t count;
+};
+
+/*
+ * The daemon queues this to a sandbox's owner when it wants PUT /v1/sandboxes/NAME/secrets: it has
+ * restarted, or a server has refused a value. A process that does not expect it ignores it.
+ */
+#define API_SECRETS_SIGNAL SIGURG
+
 /* POST /v1/sandboxes */
 struct api_attach {
     struct sandbox_config config;
     struct api_policy policy;
+    struct api_secrets values; /* from an owner: one for each of the config's secrets */
 };
 
 /* POST /v1/sandboxes/NAME/reload. With no rules, they stay. */
@@ -60,7 +76,7 @@ struct api_control {
 };
 
 extern const struct field api_attach_fields[], api_reload_fields[], api_move_fields[],
-    api_resume_fields[], api_gap_fields[], api_refusal_fields[];
+    api_resume_fields[], api_gap_fields[], api_refusal_fields[], api_secrets_fields[];
 extern const struct field api_grant_fields[], api_revoke_fields[], api_renew_fields[],
     api_approve_fields[], api_selection_fields[];
 

@@ -20,8 +20,10 @@ enum relay_message_type {
     RELAY_MESSAGE_ASK,    /* api/ask_messages.h has these three */
     RELAY_MESSAGE_ASK_END,
     RELAY_MESSAGE_BODY,
+    RELAY_MESSAGE_REFRESH, /* see secret_messages.h */
 
     /* From the daemon. */
+    RELAY_MESSAGE_SECRETS, /* likewise */
     RELAY_MESSAGE_SETUP,
     RELAY_MESSAGE_POLICY,
     RELAY_MESSAGE_STAND_IN,

@@ -25,6 +25,7 @@ const struct paths *paths_get(void)
     paths.pid = xasprintf("%s/daemon.pid", paths.runtime);
     paths.state = xasprintf("%s/state", paths.runtime);
     paths.policies = xasprintf("%s/policies", etc);
+    paths.secrets = xasprintf("%s/secrets", etc);
     paths.config = xasprintf("%s/daemon.conf", etc);
     paths.events = xasprintf("%s/events.jsonl", paths.logs);
     paths.policy_files = xasprintf("%s/policy-files", paths.logs);

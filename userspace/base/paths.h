@@ -12,6 +12,7 @@ struct paths {
     const char *state;
     const char *pins;
     const char *policies;
+    const char *secrets; /* a file for each, under its name */
     const char *config;
     const char *logs; /* the directory of the next three */
     const char *events;

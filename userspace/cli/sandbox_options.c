@@ -88,6 +88,8 @@ static int take_value(struct sandbox_options *options, int option, const char *v
         return check_once("ca-key", TAKE(options->files.ca_key, value), value, error);
     case OPTION_UPSTREAM_CA:
         return check_once("upstream-ca", TAKE(options->files.upstream_ca, value), value, error);
+    case OPTION_SECRET_FROM:
+        return secret_bindings_parse(&config->secrets, value, error);
     case OPTION_CEILING:
         if (sources->ceiling_count > 0)
             return error_set(error, -EINVAL,

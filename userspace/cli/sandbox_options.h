@@ -25,6 +25,7 @@ enum sandbox_option {
     OPTION_CA_CERT,
     OPTION_CA_KEY,
     OPTION_UPSTREAM_CA,
+    OPTION_SECRET_FROM,
     OPTION_YES,
     OPTION_FIRST_FREE, /* a command numbers its own options from here */
 };
@@ -46,6 +47,7 @@ enum sandbox_option {
     {"ca-cert", required_argument, NULL, OPTION_CA_CERT},         \
     {"ca-key", required_argument, NULL, OPTION_CA_KEY},           \
     {"upstream-ca", required_argument, NULL, OPTION_UPSTREAM_CA}, \
+    {"secret-from", required_argument, NULL, OPTION_SECRET_FROM}, \
     {"yes", no_argument, NULL, OPTION_YES}
 
 #define INSPECT_OPTION_HELP \
@@ -73,6 +75,7 @@ enum sandbox_option {
     "  --ca-cert FILE          an authority of your own for inspected names, in PEM\n"     \
     "  --ca-key FILE           its private key\n"                                          \
     "  --upstream-ca FILE      authorities to trust for servers, beside the host's\n"      \
+    "  --secret-from NAME=SRC  a secret's source: file:PATH or command:COMMAND; repeats\n" \
     YES_OPTION_HELP
 /* clang-format on */
 

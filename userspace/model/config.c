@@ -2,6 +2,8 @@
 
 #include "base/alloc.h"
 #include "base/inet.h"
+#include "base/path.h"
+#include "base/secret_read.h"
 #include "verdict.h"
 
 #define MAX_NAME_LENGTH 128
@@ -62,6 +64,68 @@ int dns_listen_add(struct dns_listen *listen, const char *text, struct error *er
                          "--dns-listen takes one IPv4 and one IPv6 address, with one port");
     *place = address;
     listen->port = port ? port : listen->port;
+    return 0;
+}
+
+static const struct field secret_fields[] = {
+    FIELD("name", field_text, struct secret_binding, name, .is_required = true),
+    FIELD("source", field_text, struct secret_binding, source),
+    FIELD("placeholder", field_text, struct secret_binding, placeholder),
+    {0},
+};
+
+struct secret_binding *secret_bindings_find(const struct secret_bindings *bindings,
+                                            const char *name)
+{
+    for (size_t i = 0; i < bindings->count; i++)
+        if (strcmp(bindings->items[i].name, name) == 0)
+            return &bindings->items[i];
+    return NULL;
+}
+
+struct secret_binding *secret_bindings_add(struct secret_bindings *bindings, const char *name)
+{
+    struct secret_binding *binding = secret_bindings_find(bindings, name);
+
+    if (binding)
+        return binding;
+    bindings->items = xreallocarray(bindings->items, bindings->count + 1, sizeof(*binding));
+    binding = &bindings->items[bindings->count++];
+    *binding = (struct secret_binding){.name = xstrdup(name)};
+    return binding;
+}
+
+void secret_bindings_remove(struct secret_bindings *bindings, const char *name)
+{
+    struct secret_binding *binding = secret_bindings_find(bindings, name);
+
+    if (!binding)
+        return;
+    fields_clear(secret_fields, binding);
+    *binding = bindings->items[--bindings->count];
+}
+
+/* No message quotes the text, which may be a value that was given by mistake. */
+int secret_bindings_parse(struct secret_bindings *bindings, const char *text, struct error *error)
+{
+    const size_t length = strspn(text, ALPHANUMERIC "_");
+    const char *source = length && text[length] == '=' ? text + length + 1 : NULL;
+    const char *file = secret_spec_file(source), *rest = file ?: secret_spec_command(source);
+    AUTO_FREE char *name = xasprintf("%.*s", (int)length, text);
+
+    if (!rest || !*rest)
+        return error_set(error, -EINVAL,
+                         "--secret-from takes NAME=file:PATH or NAME=command:COMMAND");
+    if (secret_bindings_find(bindings, name))
+        return error_set(error, -EINVAL, "--secret-from is given twice for %s", name);
+
+    /* A shell leaves a tilde alone in the middle of a word. */
+    const char *home = file && strncmp(file, "~/", 2) == 0 ? getenv("HOME") : NULL;
+    AUTO_FREE char *path = home ? xasprintf("%s%s", home, file + 1) : NULL;
+    AUTO_FREE char *absolute = file ? path_absolute(path ?: file) : NULL;
+
+    secret_bindings_add(bindings, name)->source =
+        file ? xasprintf("file:%s", absolute) : xstrdup(source);
     return 0;
 }
 
@@ -243,6 +307,8 @@ const struct field sandbox_config_fields[] = {
     CONFIG("http_proxy", field_text, relay.http_proxy),
     CONFIG("no_proxy", field_text, relay.no_proxy),
     CONFIG("other_proxies", field_strings, relay.other_proxies),
+    CONFIG("secrets", field_list, secrets, .fields = secret_fields,
+           .item_size = sizeof(struct secret_binding)),
     CONFIG("workload", field_text, workload),
     CONFIG("workload_path", field_text, workload_path),
     CONFIG("container", field_text, container),

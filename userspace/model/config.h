@@ -41,6 +41,16 @@ struct relay_config {
     struct strings other_proxies; /* HOST:PORT of those that it does not use, which get no hint */
 };
 
+/* The secrets that a workload has placeholders for. A value is never here. */
+struct secret_bindings {
+    struct secret_binding {
+        char *name;
+        char *source;      /* see base/secret_read.h; NULL for its file in the secrets' directory */
+        char *placeholder; /* NULL for the daemon to make one */
+    } * items;
+    size_t count;
+};
+
 /* Starts zeroed, and owns its strings. Only a target is required. */
 struct sandbox_config {
     char *name; /* else one is made up */
@@ -64,6 +74,7 @@ struct sandbox_config {
 
     struct sandbox_sources sources;
     struct relay_config relay;
+    struct secret_bindings secrets; /* an owner reads their sources itself */
 
     /*
      * For what outlives its cgroup: "container:ID", "pod:UID" or "unit:NAME". The sandbox's state
@@ -95,6 +106,15 @@ extern const struct field_type field_mode, field_seconds;
 int sandbox_config_check(const struct sandbox_config *config, struct error *error);
 int sandbox_name_check(const char *name, struct error *error);
 int dns_listen_add(struct dns_listen *listen, const char *text, struct error *error);
+
+/* Takes the NAME=SOURCE of --secret-from, and makes a file's path absolute. */
+int secret_bindings_parse(struct secret_bindings *bindings, const char *text, struct error *error);
+
+/* NULL if there is none. The second adds one then. */
+struct secret_binding *secret_bindings_find(const struct secret_bindings *bindings,
+                                            const char *name);
+struct secret_binding *secret_bindings_add(struct secret_bindings *bindings, const char *name);
+void secret_bindings_remove(struct secret_bindings *bindings, const char *name);
 
 struct sandbox_config sandbox_config_copy(const struct sandbox_config *config);
 void sandbox_config_clear(struct sandbox_config *config);

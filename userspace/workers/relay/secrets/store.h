@@ -16,6 +16,9 @@ struct secret {
     bool can_rotate;                   /* its source is a file or a command */
 };
 
+/* Only secrets_refresh() needs this. `daemon` returns the channel to it, or NULL. */
+void secrets_open(struct event_base *loop, struct message_channel *(*daemon)(void));
+
 /* Takes a RELAY_MESSAGE_SECRETS. Returns 0 or -EBADMSG. */
 int secrets_receive(const struct message *message);
 
@@ -29,7 +32,7 @@ struct secrets_refresh;
 /*
  * After a 401: has the sources of these names, which spaces part, read again. `done` is called from
  * the loop, once, when the store has their answers or a time limit has passed. NULL if there is
- * nothing to wait for, as when they were read a moment ago or no daemon is there.
+ * nothing to wait for, as when no daemon is there. The handle ends before `done` is called.
  */
 struct secrets_refresh *secrets_refresh(const char *names, void (*done)(void *context),
                                         void *context);

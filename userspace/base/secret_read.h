@@ -1,0 +1,72 @@
+/* One reading of a secret's source, and what makes a value good. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+
+/* A shorter value would be found by chance in replies, and replacing it would damage them. */
+#define SECRET_MIN_BYTES 8
+#define SECRET_MAX_BYTES 16384
+#define SECRET_COMMAND_LIMIT_NS (15 * NS_PER_SECOND)
+
+/* The source of a value that the owner of a sandbox took from its caller's variable. */
+#define SECRET_FROM_VARIABLE "variable"
+
+/* Whom root reads a source as. NULL stands for this process, with a bare environment, in "/". */
+struct secret_caller {
+    uid_t uid;
+    gid_t gid;
+    const gid_t *groups;
+    size_t group_count;
+    char *const *environment; /* up to a NULL. A command runs in this process's directory. */
+};
+
+/* Each returns what follows "file:" or "command:", or NULL for a source of another kind. */
+const char *secret_spec_file(const char *spec);
+const char *secret_spec_command(const char *spec);
+
+/* "the file PATH", "the command 'PROGRAM'" or "the variable NAME". The caller frees it. */
+char *secret_spec_describe(const char *name, const char *spec);
+
+/* Wipes and frees. Takes NULL. */
+void secret_free(char *value);
+static inline void secret_freep(char **value)
+{
+    secret_free(*value);
+}
+
+/*
+ * Copies the value out of what a source gave, less a byte order mark and the white space around it.
+ * `bytes` is NULL for a variable that is not set. -ENOENT: it is missing or empty. -ERANGE: it is
+ * too short. Otherwise -EINVAL. The message names the secret and the source.
+ */
+int secret_take(const char *name, const char *spec, const char *bytes, size_t size, char **value,
+                struct error *error);
+
+/* Fails as secret_take() does. */
+int secret_read_file(const char *name, const char *spec, const struct secret_caller *caller,
+                     char **value, struct error *error);
+
+/* A command under way, in a session of its own. Nothing else may wait for its process. */
+struct secret_command {
+    const char *name, *spec;
+    pid_t pid;
+    int process, output;  /* to wait on, edge-triggered */
+    uint64_t deadline_ns; /* on the monotonic clock */
+    size_t size;
+    char bytes[SECRET_MAX_BYTES + 1];
+};
+
+/* It borrows the texts. Returns NULL after a failure. */
+struct secret_command *secret_command_start(const char *name, const char *spec,
+                                            const struct secret_caller *caller,
+                                            struct error *error);
+
+/* -EAGAIN while it runs, and otherwise 0 or a failure, which is never -ENOENT. */
+int secret_command_poll(struct secret_command *command, char **value, struct error *error);
+
+/* Kills what is left of its process group. */
+void secret_command_free(struct secret_command *command);
