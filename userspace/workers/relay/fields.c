@@ -34,13 +34,11 @@ static char lower(char c)
     return c >= 'A' && c <= 'Z' ? c | 0x20 : c;
 }
 
-/* CGI and its heirs turn '-' into '_', and PHP also '.', so a server cannot tell them apart. */
-static bool is_spelling(const struct name *known, const char *name, size_t length)
+bool fields_is_spelling(const char *known, const char *name, size_t length)
 {
-    if (length != known->length)
-        return false;
-    for (size_t i = 0; i < length; i++)
-        if ((name[i] == '_' || name[i] == '.' ? '-' : lower(name[i])) != known->text[i])
+    for (size_t i = length; i-- > 0;)
+        if ((name[i] == '_' || name[i] == '.' ? '-' : lower(name[i])) != known[i] &&
+            lower(name[i]) != known[i])
             return false;
     return true;
 }
@@ -48,7 +46,7 @@ static bool is_spelling(const struct name *known, const char *name, size_t lengt
 static bool is_among(const struct name *known, size_t count, const char *name, size_t length)
 {
     for (size_t i = 0; i < count; i++)
-        if (is_spelling(&known[i], name, length))
+        if (length == known[i].length && fields_is_spelling(known[i].text, name, length))
             return true;
     return false;
 }

@@ -6,6 +6,12 @@
 #define HEAD_MAX_BYTES (128 * 1024) /* of a request's or a reply's line and fields, or trailers */
 #define HEAD_MAX_FIELDS 1000
 
+/*
+ * Whether a server may take `name` for `known`, which is as long and in lower case. CGI and its
+ * heirs turn '-' into '_', and PHP also '.', so they cannot tell those apart.
+ */
+bool fields_is_spelling(const char *known, const char *name, size_t length);
+
 /* Sets `has_override` or `has_path_override` if the field asks for another method or path. */
 void fields_note_override(struct gate_request *request, const char *name, size_t length);
 

@@ -15,12 +15,12 @@ struct credentials {
 };
 
 /*
- * For a request to `host` over verified TLS. Adds to `edits` what puts the values in, unless that
- * is NULL; for audit mode it does so beside a foreign credential too. It is called for every
- * inspected request, and costs next to nothing where there is no secret.
+ * For a request to `host` over verified TLS. Adds to `edits` what puts the values in and takes
+ * cookies out, unless that is NULL; for audit mode it does so beside a foreign credential too.
+ * It is called for every inspected request, and costs next to nothing where there is no secret.
  */
 void credentials_examine(struct credentials *credentials, const struct policy *policy,
-                         const char *host, const char *path, const struct head *head,
-                         struct head_edits *edits);
+                         const char *host, const char *method, const char *path,
+                         const struct head *head, struct head_edits *edits);
 
 void credentials_clear(struct credentials *credentials);

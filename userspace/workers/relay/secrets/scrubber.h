@@ -1,12 +1,18 @@
-/* Puts placeholders where a reply has a secret's value. No length ever changes. */
+/* Puts placeholders where a reply has a secret's value. */
 #pragma once
 
 #include "workers/relay/stage.h"
 
-/* For a body, or an upgraded connection that is no WebSocket. */
+/*
+ * For a body, or an upgraded connection that is no WebSocket. Its length stays the same.
+ * After `is_last` it can take another.
+ */
 struct stage *scrubber_open(void);
 
-/* For the frames that a WebSocket's server sends. It has agreed to no extension. */
+/*
+ * For the frames that a WebSocket's server sends. It has agreed to no extension. A message that
+ * comes in fragments may leave in others.
+ */
 struct stage *scrubber_open_websocket(void);
 
 /* In place, for a field's name or value. Returns whether it changed anything. */
