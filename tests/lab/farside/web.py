@@ -13,6 +13,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 import exchanges
+import github
 import models
 import sockets
 
@@ -77,7 +78,9 @@ class Handler(BaseHTTPRequestHandler):
         )
         path, _, query = self.path.partition("?")
         file = self.find_file(host, unquote(path))
-        if file:
+        if github.is_playing(self.lab, host):
+            github.Site(self, self.lab / "www", self.reply_as_git).respond(host, body)
+        elif file:
             kind = CONTENT_TYPES.get(file.suffix, "application/octet-stream")
             self.reply(HTTPStatus.OK, file.read_bytes(), {"Content-Type": kind})
         elif api := models.find(host, path):
