@@ -31,7 +31,7 @@ static bool is_word(const char *text)
 static bool has_valid_texts(const char *const texts[ASK_TEXTS])
 {
     return (!*texts[ASK_NAME] || dns_name_is_plain(texts[ASK_NAME])) &&
-           is_word(texts[ASK_METHOD]) &&
+           is_word(texts[ASK_METHOD]) && !strpbrk(texts[ASK_PATH], "\r\n") &&
            (*texts[ASK_PATH] == '/' || strcmp(texts[ASK_PATH], "*") == 0) &&
            is_hex(texts[ASK_DIGEST], DIGEST_DIGITS);
 }

@@ -1,11 +1,19 @@
 /* `approve` and `reject`. */
 #include "cli/control.h"
+#include "events/describe.h"
 
 static void print_answer(const json_t *result)
 {
-    printf("%s: %s %s", json_text(result, "sandbox"),
-           json_is_true(json_object_get(result, "approved")) ? "approved" : "rejected",
-           json_text(result, "rule"));
+    const bool is_approved = json_is_true(json_object_get(result, "approved"));
+    const char *rule = json_text(result, "rule");
+
+    printf("%s: %s ", json_text(result, "sandbox"), is_approved ? "approved" : "rejected");
+    if (json_text(result, "url")) {
+        AUTO_FREE char *request = describe_destination(result);
+
+        printf("%s%s", request, *rule ? ", and granted " : is_approved ? ", once" : "");
+    }
+    fputs(rule, stdout);
     control_print_expiry(result);
 }
 
@@ -23,8 +31,11 @@ const struct command command_approve = {
     .help =
         "Usage: egressctl approve ID [--for DURATION]\n"
         "\n"
-        "Grants the request's exact name, on the ask rule's ports, to the sandbox that asked. A\n"
-        "lookup that is still waiting goes on.\n"
+        "For a name: grants that exact name, on the ask rule's ports, to the sandbox that asked.\n"
+        "A lookup that is still waiting goes on.\n"
+        "\n"
+        "For an HTTP request: lets that one request go, once, and fails if it no longer waits.\n"
+        "With --for, also grants its verb and path. 'egressctl pending ID' shows it first.\n"
         "\n"
         "Options:\n"
         "  --for DURATION  such as 30s, 10m, 1h30m or 2d\n"
@@ -49,6 +60,7 @@ const struct command command_reject = {
     .help = "Usage: egressctl reject ID\n"
             "\n"
             "Denies the name until the request would have expired, so that it is not asked again.\n"
+            "An HTTP request gets a 403 that tells a model not to retry.\n"
             "\n"
             "Options:\n"
             "  --json          print the result as JSON\n"

@@ -2,23 +2,48 @@
 #include <poll.h>
 #include <termios.h>
 
+#include "cli/held_view.h"
 #include "cli/output.h"
 #include "cli/request.h"
+#include "events/describe.h"
 
 #define POLL_MS 100
 
-static void print_table(const json_t *requests)
+/* Returns whether it has printed anything. */
+static bool print_names(const json_t *requests)
 {
     AUTO_JSON json_t *rows = json_pack("[[s, s, s, s]]", "ID", "SANDBOX", "EXPIRES", "RULE");
     const json_t *request;
     size_t index;
 
     json_array_foreach(requests, index, request)
-        json_array_append_new(
-            rows, json_pack("[s, s, o, s]", json_text(request, "id"), json_text(request, "sandbox"),
-                            json_sprintf("%llds", json_number_at(request, "expires_in")),
-                            json_text(request, "rule")));
-    output_table(rows, "");
+        if (!held_view_applies(request))
+            json_array_append_new(
+                rows,
+                json_pack("[s, s, o, s]", json_text(request, "id"), json_text(request, "sandbox"),
+                          json_sprintf("%llds", json_number_at(request, "expires_in")),
+                          json_text(request, "rule")));
+
+    const bool has_table = json_array_size(rows) > 1 || !json_array_size(requests);
+
+    if (has_table)
+        output_table(rows, "");
+    return has_table;
+}
+
+static void print_all(const json_t *requests)
+{
+    bool has_printed = print_names(requests);
+    const json_t *request;
+    size_t index;
+
+    json_array_foreach(requests, index, request) {
+        if (!held_view_applies(request))
+            continue;
+        if (TAKE(has_printed, true))
+            putchar('\n');
+        held_view_print(request, true);
+    }
 }
 
 /* False at the end of the input. */
@@ -28,6 +53,12 @@ static bool prompt(const json_t *request)
 
     /* What was typed before the question answers nothing. */
     tcflush(STDIN_FILENO, TCIFLUSH);
+    if (held_view_applies(request)) {
+        AUTO_FREE char *target = describe_destination(request);
+
+        /* Its first line may have left the screen. */
+        printf("%s sends %s once. ", json_text(request, "id"), target);
+    }
     fputs("Approve? [y]es, [n]o, or Enter to leave it: ", stdout);
     fflush(stdout);
 
@@ -48,57 +79,131 @@ static bool prompt(const json_t *request)
     return true;
 }
 
-static bool announce(const json_t *request, bool as_json)
+static void print_one(const json_t *request, bool as_json, bool is_brief)
 {
-    if (as_json) {
+    if (as_json)
         output_json(request);
-        return true;
-    }
-    printf("%s  %s asks for %s\n", json_text(request, "id"), json_text(request, "sandbox"),
-           json_text(request, "rule"));
-    return !isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO) || prompt(request);
+    else if (held_view_applies(request))
+        held_view_print(request, is_brief);
+    else
+        printf("%s  %s asks for %s\n", json_text(request, "id"), json_text(request, "sandbox"),
+               json_text(request, "rule"));
+}
+
+/* Leaves in `known` only those that still wait. */
+static void forget_ended(json_t **known, const json_t *requests)
+{
+    AUTO_JSON json_t *before = TAKE(*known, json_object());
+    const json_t *request;
+    size_t index;
+
+    json_array_foreach(requests, index, request)
+        json_object_set(*known, json_text(request, "id"),
+                        json_object_get(before, json_text(request, "id")));
+}
+
+/* The next to ask about is of another sandbox than the last, if there is one: floods take turns. */
+static const json_t *next_in_turn(const json_t *requests, const json_t *known, const json_t *turns)
+{
+    const json_t *request, *next = NULL;
+    size_t index;
+
+    json_array_foreach(requests, index, request)
+        if (!json_object_get(known, json_text(request, "id")) &&
+            (!next || json_number_at(turns, json_text(request, "sandbox_id")) <
+                          json_number_at(turns, json_text(next, "sandbox_id"))))
+            next = request;
+    return next;
 }
 
 static int follow(bool as_json)
 {
-    AUTO_JSON json_t *known = json_object();
+    const bool prompts = !as_json && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
+    AUTO_JSON json_t *known = json_object(), *turns = json_object();
 
-    for (;;) {
+    for (json_int_t turn = 0;;) {
         AUTO_JSON json_t *requests = REQUEST("GET", "requests");
-        AUTO_JSON json_t *before = TAKE(known, json_object());
         struct pollfd reader = {.fd = STDOUT_FILENO};
-        json_t *request;
-        size_t index;
+        const json_t *request;
 
         if (!requests)
             return EXIT_FAILED;
-        json_array_foreach(requests, index, request) {
-            const char *id = json_text(request, "id");
+        forget_ended(&known, requests);
 
-            json_object_set_new(known, id, json_true());
-            if (!json_object_get(before, id) && !announce(request, as_json))
+        /* After a prompt the list is out of date. */
+        while ((request = next_in_turn(requests, known, turns))) {
+            json_object_set_new(known, json_text(request, "id"), json_true());
+            print_one(request, as_json, true);
+            if (!prompts)
+                continue;
+            json_object_set_new(turns, json_text(request, "sandbox_id"), json_integer(++turn));
+            if (!prompt(request))
                 return EXIT_DONE;
+            break;
         }
         if (fflush(stdout) != 0 || poll(&reader, 1, POLL_MS) > 0)
             return EXIT_DONE;
     }
 }
 
+static int show(const json_t *requests, const char *id, bool as_json, bool wants_body)
+{
+    const json_t *request;
+    struct error error;
+    size_t index;
+
+    json_array_foreach(requests, index, request) {
+        if (!json_has_text(request, "id", id))
+            continue;
+        if (wants_body)
+            return held_view_print_body(request);
+        print_one(request, as_json, false);
+        return EXIT_DONE;
+    }
+    return request_failed(error_set(&error, -ENOENT, "no request with the id '%.40s' waits", id),
+                          &error);
+}
+
 static int pending_main(int argc, char **argv)
 {
-    struct plain_line line = {.flag = "follow", .letter = 'f'};
+    static const struct option known[] = {
+        {"follow", no_argument, NULL, 'f'},
+        {"body", no_argument, NULL, 'b'},
+        {"json", no_argument, NULL, 'j'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    bool follows = false, wants_body = false, as_json = false;
 
-    if (!request_parse_plain(&command_pending, argc, argv, &line))
-        return line.status;
-    if (line.has_flag)
-        return follow(line.as_json);
+    for (int option; (option = getopt_long(argc, argv, ":hf", known, NULL)) != -1;) {
+        if (option == 'f')
+            follows = true;
+        else if (option == 'b')
+            wants_body = true;
+        else if (option == 'j')
+            as_json = true;
+        else
+            return option == 'h' ? command_help(&command_pending)
+                                 : command_bad_option(&command_pending, option, argv);
+    }
+
+    const char *id = optind < argc && !follows ? argv[optind++] : NULL;
+
+    if (optind < argc)
+        return command_misuse(&command_pending, "unexpected argument '%s'", argv[optind]);
+    if (wants_body && (!id || as_json))
+        return command_misuse(&command_pending, "--body takes a request's id, and no other option");
+    if (follows)
+        return follow(as_json);
 
     AUTO_JSON json_t *requests = REQUEST("GET", "requests");
     if (!requests)
         return EXIT_FAILED;
-    if (line.as_json)
+    if (id)
+        return show(requests, id, as_json, wants_body);
+    if (as_json)
         return output_json(requests);
-    print_table(requests);
+    print_all(requests);
     return EXIT_DONE;
 }
 
@@ -106,11 +211,14 @@ const struct command command_pending = {
     .name = "pending",
     .summary = "List the requests that wait for an answer",
     .help = "Usage: egressctl pending [--follow] [--json]\n"
+            "       egressctl pending ID [--body | --json]\n"
             "\n"
             "Lists the requests that 'ask' rules have raised. 'approve' and 'reject' answer them.\n"
+            "An HTTP request is shown as it would be sent, in brief; with its ID, at length.\n"
             "\n"
             "Options:\n"
             "  -f, --follow  wait for more; on a terminal, ask about each\n"
+            "  --body        print all of its body: escaped on a terminal, and else as it is\n"
             "  --json        print a JSON array, or with --follow one object a line\n"
             "  -h, --help    print this help\n"
             "\n"

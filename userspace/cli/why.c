@@ -45,11 +45,22 @@ static void print_advice(FILE *out, const json_t *denial, const char *sandbox)
 {
     const char *rule = describe_allowing_rule(denial);
     AUTO_FREE char *egressctl = describe_sudo_egressctl();
-    const char *remedy = json_text(denial, "remedy");
+    const char *remedy = json_text(denial, "remedy"), *id = json_text(denial, "request_id");
 
-    if (json_has_text(denial, "state", "waiting"))
-        fprintf(out, "Ask the user to run, in another terminal: %s approve %s", egressctl,
-                json_text(denial, "request_id"));
+    if (json_has_text(denial, "state", "waiting") && json_text(denial, "url"))
+        fprintf(
+            out,
+            "It is sent when the user approves, if its client still waits, so leave that running "
+            "and do not send it again. Ask the user to read it with '%s pending %s', and then "
+            "to run, in another terminal: %s approve %s",
+            egressctl, id, egressctl, id);
+    else if (json_has_text(denial, "state", "denied") && json_text(denial, "url") &&
+             json_has_text(denial, "reason", "ask"))
+        fputs("Nothing of it was sent. Send it again only if the user says so, and then with a "
+              "time-out long enough for them to approve it.",
+              out);
+    else if (json_has_text(denial, "state", "waiting"))
+        fprintf(out, "Ask the user to run, in another terminal: %s approve %s", egressctl, id);
     else if (json_has_text(denial, "state", "approved"))
         fputs("The user has approved it since, so try again.", out);
     else if (json_has_text(denial, "state", "outdated"))

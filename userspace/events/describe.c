@@ -205,12 +205,17 @@ char *describe_reason(const json_t *event)
     return text_escape(text);
 }
 
-/* A lookup with a request is denied only once that was rejected, or went unanswered. */
-static bool has_open_request(const json_t *event)
+/*
+ * A connection that raises a request is refused at once. A lookup or an HTTP request waits, and is
+ * denied only once it was rejected, or went unanswered.
+ */
+bool describe_has_open_request(const json_t *event)
 {
+    const bool waits = json_has_text(event, "layer", layer_name(LAYER_DNS)) ||
+                       json_has_text(event, "layer", layer_name(LAYER_HTTP));
+
     return json_text(event, "request_id") &&
-           !(json_has_text(event, "verdict", "deny") &&
-             json_has_text(event, "layer", layer_name(LAYER_DNS)));
+           json_has_text(event, "verdict", waits ? "ask" : "deny");
 }
 
 /* `egressctl` is how to call this program, or NULL once the sandbox has ended. */
@@ -218,8 +223,11 @@ static void print_remedy(FILE *out, const json_t *event, const char *egressctl)
 {
     AUTO_FREE char *remedy = describe_remedy(event);
     const char *advice = describe_advice(event), *obstacle = json_text(event, "obstacle_rule");
+    const bool is_open = egressctl && describe_has_open_request(event);
 
-    if (egressctl && has_open_request(event))
+    if (is_open && json_text(event, "url"))
+        fprintf(out, "; to see it: %s pending %s", egressctl, json_text(event, "request_id"));
+    if (is_open)
         fprintf(out, "; to permit it: %s approve %s", egressctl, json_text(event, "request_id"));
     else if (remedy)
         fprintf(out, "; to permit it: %s", remedy);
@@ -252,6 +260,19 @@ static void print_decision(FILE *out, const json_t *event, const char *egressctl
     print_remedy(out, event, egressctl);
 }
 
+/* Of an answer to an HTTP request, or its end without one. */
+static void print_held(FILE *out, const json_t *event)
+{
+    if (json_text(event, "expired"))
+        fputs(" of a request", out);
+    fputs(json_is_false(json_object_get(event, "approved")) ? ": rejected " : ": ", out);
+    phrase_destination(out, event);
+    if (json_text(event, "why"))
+        fprintf(out, ", since %s", json_text(event, "why"));
+    if (json_text(event, "grant"))
+        fprintf(out, ", and %s", json_text(event, "grant"));
+}
+
 static void print_change(FILE *out, const json_t *event, const char *type)
 {
     const json_t *by = json_object_get(event, "by");
@@ -264,7 +285,9 @@ static void print_change(FILE *out, const json_t *event, const char *type)
         fprintf(out, " by uid %lld", json_number_at(by, "uid"));
     if (json_number_at(by, "pid"))
         fprintf(out, " (pid %lld)", json_number_at(by, "pid"));
-    if (json_text(event, "grant"))
+    if (json_text(event, "url"))
+        print_held(out, event);
+    else if (json_text(event, "grant"))
         fprintf(out, ": %s%s", json_is_false(json_object_get(event, "approved")) ? "rejected " : "",
                 json_text(event, "grant"));
     else if (json_text(event, "expired"))

@@ -19,6 +19,9 @@ char *describe_ended_event(const json_t *event);
 /* That part of a decision's line: "tcp 203.0.113.9:443 (example.net)", or a method and URL. */
 char *describe_destination(const json_t *event);
 
+/* Whether a decision has raised a request, which `approve` could then answer. */
+bool describe_has_open_request(const json_t *event);
+
 /* Another part: "no rule allows it". */
 char *describe_reason(const json_t *event);
 

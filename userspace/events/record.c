@@ -278,10 +278,12 @@ static void put_request(struct line *out, const struct record *record)
     put_text(out, "url", record->url);
     put_number(out, "status", record->status);
     put_text(out, "location", record->location);
-    if (record->method && *record->method) {
+    if (record->method && *record->method && record->type == RECORD_DECISION) {
         put_amount(out, "sent_bytes", &record->sent_bytes);
         put_amount(out, "received_bytes", &record->received_bytes);
     }
+    put_amount(out, "body_bytes", record->body_sha256 ? &record->body_bytes : NULL);
+    put_text(out, "body_sha256", record->body_sha256);
     if (record->is_write)
         put(out, ",\"write\":true");
     if (record->has_override)

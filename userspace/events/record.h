@@ -88,13 +88,15 @@ struct record {
     enum form form;         /* in which `name` came on the wire, if it did */
     const struct strings *other_names;
 
-    /* Of the relay. The two counts are written with a method, even when they are zero. */
+    /* Of the relay. The two counts are in a decision with a method, even when zero. */
     const char *method, *url, *location;
     uint32_t status;
     bool is_inspected; /* a request rule or an `inspect` covers the name and port */
     bool is_write;     /* `read` would not match the request: a GET with a body, for example */
     bool has_override; /* it tells the server to use another method than its own */
     uint64_t sent_bytes, received_bytes;
+    const char *body_sha256; /* of a request that waits, and `body_bytes` is written with it */
+    uint64_t body_bytes;
     const char *detail; /* the cause, where the reason does not tell it */
 
     struct change change;

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "daemon/api/describe.h"
+#include "daemon/api/held.h"
 #include "daemon/controls/approvals.h"
 #include "daemon/controls/controls.h"
 #include "daemon/controls/grants.h"
@@ -197,18 +198,6 @@ int api_unlock_labelled(struct call *call)
     return result;
 }
 
-static json_t *describe_request(const struct sandbox *sandbox, const struct request *request)
-{
-    const struct labels *labels = &sandbox->config.labels;
-
-    return json_pack("{s:s, s:s, s:s, s:o*, s:s, s:s, s:s, s:I, s:o*}", "id", request->id,
-                     "sandbox", sandbox->config.name, "sandbox_id", sandbox->id, "labels",
-                     labels->count ? field_labels.write(labels) : NULL, "name", request->name,
-                     "rule", request->rule, "origin", request->origin, "created",
-                     (json_int_t)request->created, "expires_in",
-                     describe_deadline(request->until_ns));
-}
-
 int api_list_requests(struct call *call)
 {
     CLEANUP(selection_clear) struct selection all = selection_of_all();
@@ -222,6 +211,7 @@ int api_list_requests(struct call *call)
                 requests_is_asked(all.items[i], &requests->items[k]))
                 json_array_append_new(call->reply,
                                       describe_request(all.items[i], &requests->items[k]));
+        api_list_held(all.items[i], call->reply);
     }
     return 0;
 }
@@ -229,18 +219,23 @@ int api_list_requests(struct call *call)
 static int answer(struct call *call, bool approves)
 {
     const char *id = call->name;
-    struct sandbox *asker = approvals_find_sandbox(id);
+    struct sandbox *asker = approvals_find_sandbox(id) ?: held_find_sandbox(id);
     CLEANUP(sandbox_unlockp) struct sandbox *sandbox = asker ? sandbox_lock(asker) : NULL;
     const struct api_control *control = call->body;
     int result = -ENOENT;
 
     if (sandbox) {
         controls_catch_up(sandbox);
-        result = approves ? check_not_revoked_since(call, sandbox)
-                                ?: approvals_approve(sandbox, id, control->seconds, &call->by,
-                                                     &call->error)
-                          : approvals_reject(sandbox, id, &call->by, &call->error);
+        result = approves ? check_not_revoked_since(call, sandbox) : 0;
     }
+    /* A relay can choose its ids, given time, and must not get the answer to a name. */
+    if (result == 0 && held_find(sandbox, id) && !requests_find(&sandbox->state.requests, id))
+        return api_answer_held(call, sandbox, approves ? HELD_APPROVED : HELD_REJECTED,
+                               approves ? control->seconds : 0);
+    if (result == 0)
+        result = approves
+                     ? approvals_approve(sandbox, id, control->seconds, &call->by, &call->error)
+                     : approvals_reject(sandbox, id, &call->by, &call->error);
     if (result == -ENOENT)
         return error_set(
             &call->error, result,

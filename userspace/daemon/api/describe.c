@@ -32,6 +32,18 @@ json_t *describe_strings(const struct strings *strings)
     return list;
 }
 
+json_t *describe_request(const struct sandbox *sandbox, const struct request *request)
+{
+    const struct labels *labels = &sandbox->config.labels;
+
+    return json_pack("{s:s, s:s, s:s, s:o*, s:s, s:s, s:o, s:I, s:o*}", "id", request->id,
+                     "sandbox", sandbox->config.name, "sandbox_id", sandbox->id, "labels",
+                     labels->count ? field_labels.write(labels) : NULL, "name", request->name,
+                     "rule", request->rule, "origin", text_to_json(request->origin), "created",
+                     (json_int_t)request->created, "expires_in",
+                     describe_deadline(request->until_ns));
+}
+
 static struct slot_counters counters_of(const struct sandbox *sandbox)
 {
     return sandbox->backend ? slot_read_counters(&sandbox->slot) : sandbox->final_counters;

@@ -5,6 +5,8 @@
 
 json_t *describe_summary(const struct sandbox *sandbox);
 
+json_t *describe_request(const struct sandbox *sandbox, const struct request *request);
+
 /* For a task that has locked it. */
 json_t *describe_status(struct sandbox *sandbox);
 

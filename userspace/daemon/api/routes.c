@@ -4,6 +4,7 @@
 #include "daemon/api/controls.h"
 #include "daemon/api/directory.h"
 #include "daemon/api/events.h"
+#include "daemon/api/held.h"
 #include "daemon/api/sandboxes.h"
 
 #define MAX_PLAIN_BODY_BYTES (1 << 20)
@@ -54,6 +55,7 @@ static const struct route routes[] = {
     {"POST", "/v1/lockdown", api_lockdown_labelled, BODY(api_selection_fields, api_control), .is_urgent = true},
     {"POST", "/v1/unlock", api_unlock_labelled, BODY(api_selection_fields, api_control)},
     {"GET", "/v1/requests", .handle = api_list_requests},
+    {"GET", "/v1/requests/*/body", api_read_held_body, QUERY("after")},
     {"POST", "/v1/requests/*/approve", api_approve, BODY(api_approve_fields, api_control)},
     {"POST", "/v1/requests/*/reject", .handle = api_reject},
     {"GET", "/v1/events", api_stream_events, QUERY("after", "follow")},

@@ -12,6 +12,7 @@
 #include "base/paths.h"
 #include "base/program.h"
 #include "base/stamp.h"
+#include "daemon/controls/held.h"
 #include "daemon/relay/events.h"
 #include "daemon/relay/orders.h"
 #include "datapath/cgroup.h"
@@ -72,6 +73,8 @@ static int on_message(void *context, struct message *message)
 
     if (message->type == RELAY_MESSAGE_EVENTS && relay->is_greeted)
         return relay_events_take(relay->sandbox, &relay->budgets, message);
+    if (held_takes(message->type) && relay->is_greeted)
+        return held_receive(relay->sandbox, relay->channel, message);
 
     const struct relay_hello *hello = relay_read(&reader, sizeof(*hello));
     if (message->type != RELAY_MESSAGE_HELLO || !hello ||
@@ -91,6 +94,7 @@ static void on_failure(void *context, int code)
                     relay->sandbox->config.name,
                     code == -EPIPE ? "has ended" : "is stuck or of another build");
     message_channel_close(TAKE_PTR(relay->channel));
+    held_drop(relay->sandbox);
     task_wake_all(&relay->ended);
     sandbox_defer(relay->sandbox, tend);
 }
@@ -168,6 +172,7 @@ static void clear_process(struct relay *relay)
 
     if (relay->channel)
         message_channel_close(TAKE_PTR(relay->channel));
+    held_drop(relay->sandbox);
     stop_listening(relay);
     task_leave_loop();
     end_process(relay->place.cgroup, process);

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "policy/request.h"
 #include "workers/relay/fields.h"
+#include "workers/relay/secrets/store.h"
 
 /* The URL and the size say the same. Any other field may mean something to a server. */
 static bool is_shown(struct head_field field)
@@ -19,8 +20,9 @@ static bool is_shown(struct head_field field)
 
 static bool is_credential(struct head_field field)
 {
-    static const char *const parts[] = {"authorization", "cookie",  "token",  "secret", "password",
-                                        "api-key",       "api_key", "apikey", "subscription-key"};
+    static const char *const parts[] = {"authorization", "cookie",   "token",
+                                        "secret",        "password", "api-key",
+                                        "api_key",       "apikey",   "subscription-key"};
 
     for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
         if (strcasestr(field.name, parts[i]))
@@ -39,13 +41,23 @@ static size_t scheme_length(const char *value)
     return 0;
 }
 
+static bool is_placeholder(const char *text)
+{
+    const struct secret *secrets;
+
+    for (size_t i = secrets_list(&secrets); i-- > 0;)
+        if (strcmp(text, secrets[i].placeholder) == 0)
+            return true;
+    return false;
+}
+
 /* The length tells the approver if a masked field is large enough to carry something else. */
 static void put_field(FILE *out, struct head_field field)
 {
     const size_t scheme = scheme_length(field.value);
 
     fwrite(field.name, 1, field.name_length + 1, out);
-    if (is_credential(field))
+    if (is_credential(field) && !is_placeholder(field.value + scheme))
         fprintf(out, "%.*s[%zu bytes masked]", (int)scheme, field.value,
                 field.value_length - scheme);
     else

@@ -34,11 +34,20 @@ static struct {
     size_t count, body_bytes, announced_bytes;
 } asks;
 
+/* With none there, the next learns of what still waits and needs no more. */
+static void tell_daemon(const struct message *message)
+{
+    if (!control_channel())
+        return;
+    message_channel_queue(control_channel(), message);
+    message_channel_flush(control_channel());
+}
+
 static void finish(struct ask *ask, enum ask_end end)
 {
     const struct relay_ask_note note = ask_note_of(ask->id, end);
 
-    control_send(MESSAGE_OF(RELAY_MESSAGE_ASK_END, note));
+    tell_daemon(MESSAGE_OF(RELAY_MESSAGE_ASK_END, note));
     DL_DELETE(asks.all, ask);
     asks.count--;
     asks.body_bytes -= ask->size;
@@ -67,7 +76,7 @@ static void on_due(evutil_socket_t fd, short what, void *context)
 static void announce_all(void)
 {
     for (const struct ask *ask = asks.all; ask; ask = ask->next)
-        control_send(&ask->announcement);
+        tell_daemon(&ask->announcement);
 }
 
 struct ask *ask_start(const struct ask_subject *subject, ask_done *done, void *context,
@@ -76,7 +85,7 @@ struct ask *ask_start(const struct ask_subject *subject, ask_done *done, void *c
     *why = "too many requests wait for the user's approval already. Send no more until those are "
            "answered";
     if (asks.count == ASKS_MAX || asks.body_bytes + subject->size > MAX_BODY_BYTES ||
-        control_unsent() > MAX_UNSENT_BYTES)
+        (control_channel() && message_channel_unsent(control_channel()) > MAX_UNSENT_BYTES))
         return NULL;
 
     CLEANUP(message_clear) struct message announcement = announce(subject);
@@ -104,7 +113,7 @@ struct ask *ask_start(const struct ask_subject *subject, ask_done *done, void *c
     ask->announcement = TAKE(announcement, (struct message){0});
     DL_APPEND(asks.all, ask);
     control_on_daemon(announce_all);
-    control_send(&ask->announcement);
+    tell_daemon(&ask->announcement);
     return TAKE_PTR(ask);
 }
 
@@ -141,7 +150,7 @@ static void send_page(const struct ask *ask, uint64_t offset)
     AUTO_FREE char *payload = xreallocarray(NULL, 1, sizeof(note) + size);
 
     memcpy(mempcpy(payload, &note, sizeof(note)), ask->body + from, size);
-    control_send(&(struct message){
+    tell_daemon(&(struct message){
         .type = RELAY_MESSAGE_BODY, .size = sizeof(note) + size, .data = payload});
 }
 

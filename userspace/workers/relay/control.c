@@ -136,18 +136,9 @@ void control_report(const struct relay_event *event, const char *const texts[EVE
                     : 0);
 }
 
-bool control_send(const struct message *message)
+struct message_channel *control_channel(void)
 {
-    if (!control.daemon)
-        return false;
-    message_channel_queue(control.daemon, message);
-    message_channel_flush(control.daemon);
-    return true;
-}
-
-size_t control_unsent(void)
-{
-    return control.daemon ? message_channel_unsent(control.daemon) : 0;
+    return control.daemon;
 }
 
 void control_on_daemon(void (*greet)(void))

@@ -18,11 +18,8 @@ void control_report(const struct relay_event *event, const char *const texts[EVE
 /* Sends what is queued. Returns whether any of it has yet to reach a daemon that is there. */
 bool control_flush(void);
 
-/* Sends any other message at once. False, and it is dropped, if no daemon is there. */
-bool control_send(const struct message *message);
-
-/* How many bytes the daemon has yet to read. */
-size_t control_unsent(void);
+/* The channel to the daemon, for a message that is no event. NULL while there is none. */
+struct message_channel *control_channel(void);
 
 /* Has `greet` called after the hello to each later daemon, in place of any earlier function. */
 void control_on_daemon(void (*greet)(void));

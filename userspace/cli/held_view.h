@@ -1,0 +1,16 @@
+/* Showing an approver a request that a relay holds. Every byte of it may be meant to deceive. */
+#pragma once
+
+#include "base/json.h"
+
+/* Whether an item of the API's requests is one, and not a name. */
+static inline bool held_view_applies(const json_t *request)
+{
+    return json_text(request, "method");
+}
+
+/* In brief, it fits about a screen and says what it leaves out. */
+void held_view_print(const json_t *request, bool is_brief);
+
+/* All of its body, as it would be sent. Returns the exit status. */
+int held_view_print_body(const json_t *request);

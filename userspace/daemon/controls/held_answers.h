@@ -1,0 +1,15 @@
+/* A person's answer to a request that a relay holds. For a task that has the lock. */
+#pragma once
+
+#include "daemon/controls/held.h"
+
+/*
+ * With `seconds`, a yes also grants the request's verb and path. Returns 1, or 0 for a repeated
+ * answer, which does nothing. Either way the sandbox still has the request, as one that has ended.
+ */
+int held_answer(struct sandbox *sandbox, const char *id, enum held_answer answer, uint32_t seconds,
+                const struct actor *by, struct error *error);
+
+/* Says why it takes no answer, and returns a negative errno. `held` may be NULL. */
+int held_explain_closed(const struct sandbox *sandbox, const struct held *held,
+                        struct error *error);
