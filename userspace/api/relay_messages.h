@@ -49,6 +49,8 @@ enum relay_setup_text {
     SETUP_CA_CERT,
     SETUP_CA_KEY,
     SETUP_UPSTREAM_CA,
+    SETUP_SIGN_KEY,
+    SETUP_SIGN_AGENT,
     SETUP_NO_PROXY,
     SETUP_CREDENTIALS, /* for each use of a proxy */
     SETUP_TEXTS = SETUP_CREDENTIALS + PROXY_USES,

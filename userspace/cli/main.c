@@ -18,6 +18,7 @@ static const struct command *const commands[] = {
     &command_list,
     &command_status,
     &command_ca,
+    &command_sign_directory,
     &command_grant,
     &command_revoke,
     &command_renew,

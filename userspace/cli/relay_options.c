@@ -10,6 +10,7 @@
 #include "base/proxy.h"
 #include "daemon/config.h"
 #include "events/text.h"
+#include "model/sign_key.h"
 #include "platform/trust/certificates.h"
 
 #define MAX_PEM_BYTES (1 << 20)
@@ -89,7 +90,13 @@ int relay_options_read(const struct relay_files *files, struct relay_config *rel
 {
     if (!files->ca_cert != !files->ca_key)
         return error_set(error, -EINVAL, "--ca-cert and --ca-key go together");
-    return read_certificates("--ca-cert", files->ca_cert, &relay->ca_cert, error)
+    if (!files->sign_key != !relay->sign_agent)
+        return error_set(error, -EINVAL, "--sign-key and --sign-agent go together");
+
+    const int result =
+        files->sign_key ? sign_key_read_file(files->sign_key, &relay->sign_key, error) : 0;
+
+    return result ?: read_certificates("--ca-cert", files->ca_cert, &relay->ca_cert, error)
                ?: read_key(files->ca_key, &relay->ca_key, error)
                ?: read_certificates("--upstream-ca", files->upstream_ca, &relay->upstream_ca, error);
 }

@@ -1,11 +1,12 @@
-/* The options that configure a sandbox's relay: its authority, and a company's proxy. */
+/* The options that configure a sandbox's relay: its authority, its signing key, and a company's
+ * proxy. */
 #pragma once
 
 #include "model/config.h"
 
 /* The paths that the options gave, or NULL. */
 struct relay_files {
-    const char *ca_cert, *ca_key, *upstream_ca;
+    const char *ca_cert, *ca_key, *upstream_ca, *sign_key;
 };
 
 /* Each returns 0, or a negative errno and a message that has no password. */

@@ -90,6 +90,13 @@ static int take_value(struct sandbox_options *options, int option, const char *v
         return check_once("upstream-ca", TAKE(options->files.upstream_ca, value), value, error);
     case OPTION_SECRET_FROM:
         return secret_bindings_parse(&config->secrets, value, error);
+    case OPTION_SIGN_KEY:
+        return check_once("sign-key", TAKE(options->files.sign_key, value), value, error);
+    case OPTION_SIGN_AGENT:
+        if (check_once("sign-agent", config->relay.sign_agent, value, error) < 0)
+            return -EINVAL;
+        string_set(&config->relay.sign_agent, value);
+        return 0;
     case OPTION_CEILING:
         if (sources->ceiling_count > 0)
             return error_set(error, -EINVAL,

@@ -26,6 +26,8 @@ enum sandbox_option {
     OPTION_CA_KEY,
     OPTION_UPSTREAM_CA,
     OPTION_SECRET_FROM,
+    OPTION_SIGN_KEY,
+    OPTION_SIGN_AGENT,
     OPTION_YES,
     OPTION_FIRST_FREE, /* a command numbers its own options from here */
 };
@@ -48,6 +50,8 @@ enum sandbox_option {
     {"ca-key", required_argument, NULL, OPTION_CA_KEY},           \
     {"upstream-ca", required_argument, NULL, OPTION_UPSTREAM_CA}, \
     {"secret-from", required_argument, NULL, OPTION_SECRET_FROM}, \
+    {"sign-key", required_argument, NULL, OPTION_SIGN_KEY},       \
+    {"sign-agent", required_argument, NULL, OPTION_SIGN_AGENT},   \
     {"yes", no_argument, NULL, OPTION_YES}
 
 #define INSPECT_OPTION_HELP \
@@ -76,6 +80,8 @@ enum sandbox_option {
     "  --ca-key FILE           its private key\n"                                          \
     "  --upstream-ca FILE      authorities to trust for servers, beside the host's\n"      \
     "  --secret-from NAME=SRC  a secret's source: file:PATH or command:COMMAND; repeats\n" \
+    "  --sign-key FILE         the Ed25519 key for the policy's 'sign', as PEM or a JWK\n" \
+    "  --sign-agent URL        the site that publishes that key's directory\n"             \
     YES_OPTION_HELP
 /* clang-format on */
 

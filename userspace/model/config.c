@@ -303,6 +303,8 @@ const struct field sandbox_config_fields[] = {
     CONFIG("ca_cert", field_text, relay.ca_cert),
     CONFIG("ca_key", field_text, relay.ca_key),
     CONFIG("upstream_ca", field_text, relay.upstream_ca),
+    CONFIG("sign_key", field_text, relay.sign_key),
+    CONFIG("sign_agent", field_text, relay.sign_agent),
     CONFIG("proxy", field_text, relay.proxy),
     CONFIG("http_proxy", field_text, relay.http_proxy),
     CONFIG("no_proxy", field_text, relay.no_proxy),

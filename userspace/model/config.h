@@ -30,10 +30,11 @@ struct dns_listen {
     uint16_t port; /* 0 for any */
 };
 
-/* What its relay needs. Any may be NULL. The key and the proxies' passwords are never shown. */
+/* What its relay needs. Any may be NULL. The keys and the proxies' passwords are never shown. */
 struct relay_config {
-    char *ca_cert, *ca_key; /* PEM; else the daemon makes them, for a policy that needs them */
-    char *upstream_ca;      /* PEM: trusted for servers, beside the host's store */
+    char *ca_cert, *ca_key;      /* PEM; else the daemon makes them, for a policy that needs them */
+    char *upstream_ca;           /* PEM: trusted for servers, beside the host's store */
+    char *sign_key, *sign_agent; /* for `sign`: PEM or a JWK, and the site that publishes it */
 
     char *proxy;      /* a URL; PROXY_NONE; or NULL for that of the daemon's settings */
     char *http_proxy; /* for plain HTTP, if that has another. Alone, it serves only who asks it. */

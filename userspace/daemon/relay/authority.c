@@ -8,6 +8,7 @@
 #include "base/program.h"
 #include "base/task.h"
 #include "policy/request.h"
+#include "policy/secrets.h"
 
 #define CERTIFICATE_END "-----END CERTIFICATE-----\n"
 
@@ -59,7 +60,8 @@ int authority_make(struct relay_config *config, struct error *error)
 
 static int check_given(const struct relay_config *config, struct error *error)
 {
-    const char *const texts[] = {config->ca_cert, config->ca_key, config->upstream_ca};
+    const char *const texts[] = {config->ca_cert, config->ca_key, config->upstream_ca,
+                                 config->sign_key, config->sign_agent};
     AUTO_CLOSE const int file = memfd_create("certificates", MFD_CLOEXEC);
     AUTO_FREE char *path = xasprintf("/proc/%d/fd/%d", getpid(), file);
     AUTO_FREE char *fault = NULL;
@@ -79,12 +81,12 @@ static int check_kind(const struct sandbox_config *config, const struct policy *
     if (config->interface && policy_relay_needs(policy).inspects)
         return error_set(
             error, -EINVAL,
-            "the requests of a guest behind an interface cannot be inspected; remove the request rules and 'inspect', or run egressctl inside the guest");
+            "the requests of a guest behind an interface cannot be inspected; remove the request rules, 'inspect', 'secret' and 'sign', or run egressctl inside the guest");
     if (config->kind == KIND_POD && !config->relay.ca_cert && policy_relay_needs(policy).decrypts)
         return error_set(
             error, -EINVAL,
-            "a pod's TLS cannot be inspected, since nothing makes it trust an authority; remove the request rules for HTTPS, and 'inspect'");
-    return 0;
+            "a pod's TLS cannot be inspected, since nothing makes it trust an authority; remove the request rules for HTTPS, 'inspect', 'secret' and 'sign'");
+    return policy_check_signing(policy, config->relay.sign_key, error);
 }
 
 int authority_provide(struct sandbox_config *config, const struct policy *policy,
@@ -95,7 +97,8 @@ int authority_provide(struct sandbox_config *config, const struct policy *policy
 
     if (result == 0 && !relay->ca_cert != !relay->ca_key)
         return error_set(error, -EINVAL, "an authority needs both its certificate and its key");
-    if (result == 0 && (relay->ca_cert || relay->upstream_ca))
+    if (result == 0 &&
+        (relay->ca_cert || relay->upstream_ca || relay->sign_key || relay->sign_agent))
         result = check_given(relay, error);
     if (result < 0 || relay->ca_cert || !policy_relay_needs(policy).decrypts)
         return result;

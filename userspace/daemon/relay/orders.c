@@ -12,10 +12,10 @@ void relay_order_setup(struct message_channel *channel, const struct sandbox *sa
     const struct relay_config *config = &sandbox->config.relay;
     const struct relay_setup setup =
         sandbox->proxy ? sandbox->proxy->setup : (struct relay_setup){0};
-    const char *texts[SETUP_TEXTS] = {[SETUP_CA_CERT] = config->ca_cert,
-                                      [SETUP_CA_KEY] = config->ca_key,
-                                      [SETUP_UPSTREAM_CA] = config->upstream_ca,
-                                      [SETUP_NO_PROXY] = config->no_proxy};
+    const char *texts[SETUP_TEXTS] = {
+        [SETUP_CA_CERT] = config->ca_cert,         [SETUP_CA_KEY] = config->ca_key,
+        [SETUP_UPSTREAM_CA] = config->upstream_ca, [SETUP_SIGN_KEY] = config->sign_key,
+        [SETUP_SIGN_AGENT] = config->sign_agent,   [SETUP_NO_PROXY] = config->no_proxy};
 
     for (size_t use = 0; sandbox->proxy && use < PROXY_USES; use++)
         texts[SETUP_CREDENTIALS + use] = sandbox->proxy->urls[use].credentials;

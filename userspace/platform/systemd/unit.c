@@ -206,7 +206,8 @@ static int write_relay(const struct relay_config *relay, const char *drop_in,
         fields_write(sandbox_config_fields, &(struct sandbox_config){.relay = *relay});
     AUTO_FREE char *text = json_dumps(json, JSON_INDENT(2));
 
-    if (!relay->ca_cert && !relay->upstream_ca && !relay->proxy && !relay->no_proxy) {
+    if (!relay->ca_cert && !relay->upstream_ca && !relay->sign_key && !relay->proxy &&
+        !relay->no_proxy) {
         unlink(path);
         return 0;
     }

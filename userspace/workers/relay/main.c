@@ -22,6 +22,8 @@
 #include "workers/relay/open_requests.h"
 #include "workers/relay/proxies.h"
 #include "workers/relay/rules.h"
+#include "workers/relay/signature.h"
+#include "workers/relay/signature_directory.h"
 #include "workers/relay/stream.h"
 #include "workers/relay/tls.h"
 
@@ -86,11 +88,14 @@ static int set_up(const struct message *message)
     struct relay_reader reader = relay_reader_of(message);
     const struct relay_setup *setup = relay_read(&reader, sizeof(*setup));
     const char *texts[SETUP_TEXTS];
+    struct error error;
 
     if (!setup || !relay_read_texts(&reader, texts, SETUP_TEXTS))
         return -EBADMSG;
     proxies_configure(setup, texts);
     tls_configure(texts[SETUP_CA_CERT], texts[SETUP_CA_KEY], texts[SETUP_UPSTREAM_CA]);
+    if (signature_configure(texts[SETUP_SIGN_KEY], texts[SETUP_SIGN_AGENT], &error) < 0)
+        log_message("a relay refuses each request that it should sign: %s", error.text);
     return 0;
 }
 
@@ -192,7 +197,7 @@ static int serve(uid_t id, struct error *error)
     return 0;
 }
 
-/* The file has the certificate, the key and the servers' authorities, each ending in NUL. */
+/* The file has the texts of a setup up to SETUP_SIGN_AGENT, each ending in NUL. */
 static int check(const char *path, struct error *error)
 {
     AUTO_FREE char *bytes = NULL;
@@ -200,11 +205,13 @@ static int check(const char *path, struct error *error)
     const int result = file_read_at(AT_FDCWD, path, MAX_PEM_BYTES, &bytes, &size);
     struct relay_reader reader =
         relay_reader_of(&(struct message){.size = size, .data = bytes ?: ""});
-    const char *texts[3];
+    const char *texts[SETUP_SIGN_AGENT + 1];
 
     if (result < 0 || !relay_read_texts(&reader, texts, ARRAY_SIZE(texts)))
         return error_errno(error, result ?: -EINVAL, "cannot read the certificates");
-    return authority_check(texts[0], texts[1], texts[2], error);
+    return authority_check(texts[SETUP_CA_CERT], texts[SETUP_CA_KEY], texts[SETUP_UPSTREAM_CA],
+                           error)
+               ?: signature_configure(texts[SETUP_SIGN_KEY], texts[SETUP_SIGN_AGENT], error);
 }
 
 int main(int argc, char **argv)
@@ -218,6 +225,10 @@ int main(int argc, char **argv)
         result = check(argv[2], &error);
         if (result < 0)
             return printf("%s", error.text), EXIT_FAILURE;
+    } else if (argc > 4 && strcmp(argv[1], "directory") == 0) {
+        result = signature_directory_print(argv + 4, argv[2], strtol(argv[3], NULL, 10), &error);
+        if (result < 0)
+            return log_message("%s", error.text), EXIT_FAILURE;
     } else if (argc == 3 && strcmp(argv[1], "serve") == 0) {
         result = serve((uid_t)strtoul(argv[2], NULL, 10), &error);
     } else {
