@@ -513,7 +513,7 @@ static void a_hint_is_the_request_and_no_more(void **state)
         {"allow GET https://h.test upload 1K zone z", "PUT", "/a",
          "PUT https://h.test/a upload 1K zone z"},
         {"deny PUT https://h.test", "PUT", "/a", "deny-rule"},
-        {"ask h.test", "PUT", "/a", "ask-rule"},
+        {"ask h.test", "PUT", "/a", "PUT https://h.test/a"},
     };
 
     (void)state;

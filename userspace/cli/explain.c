@@ -157,8 +157,10 @@ static void print_text(const struct policy *policy, const struct policy_explanat
         printf(" by %s: %s\n", json_text(rule, "origin"), json_text(rule, "text"));
     }
     if (hint.suggestion)
-        printf("This rule would permit it: allow %s\n", hint.suggestion);
-    if (hint.obstacle && result->decision.reason != REASON_DENY_RULE)
+        printf(hint.obstacle ? "This grant would permit it: %s\n"
+                             : "This rule would permit it: allow %s\n",
+               hint.suggestion);
+    else if (hint.obstacle && result->decision.reason != REASON_DENY_RULE)
         printf("No allow rule can help: %s.\n", describe_obstacle(hint.obstacle));
     if (quiet)
         printf("The denial is logged, and not printed or counted, by %s: %s\n",

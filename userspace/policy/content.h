@@ -27,9 +27,10 @@ struct request_content {
 
     struct ref_update *refs; /* BODY_GIT_PUSH: none in git's probe before a large push */
     size_t ref_count;
-    bool is_lfs_upload; /* BODY_LFS_BATCH: else a download */
-    bool is_query;      /* BODY_GRAPHQL: no operation of the document is another kind */
-    char *tool;         /* BODY_MCP: of a tools/call, or NULL for any other message */
+    bool has_push_options; /* `git push -o`, by which GitLab can merge into another branch */
+    bool is_lfs_upload;    /* BODY_LFS_BATCH: else a download */
+    bool is_query;         /* BODY_GRAPHQL: no operation of the document is another kind */
+    char *tool;            /* BODY_MCP: of a tools/call, or NULL for any other message */
 };
 
 void request_content_clear(struct request_content *content);

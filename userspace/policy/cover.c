@@ -2,9 +2,10 @@
 
 #include <string.h>
 
+#include "policy/git_path.h"
 #include "policy/group.h"
 #include "policy/spans.h"
-#include "policy/verbs.h"
+#include "policy/verbs_match.h"
 
 struct search {
     const struct policy *part;
@@ -14,9 +15,9 @@ struct search {
     const struct rule *found;
 };
 
-static enum verbs_use use_of(const struct rule *rule)
+static bool is_restriction(const struct search *search)
 {
-    return rule->action == ACTION_DENY ? VERBS_DENY : VERBS_ALLOW;
+    return search->action != ACTION_ALLOW;
 }
 
 /* Of two paths of which the tree says that one matches the other as it is spelled. */
@@ -32,9 +33,10 @@ static void try_request_rule(uint32_t number, void *context)
     const struct rule *wider = &search->part->rules[number], *rule = search->rule;
 
     if (!search->found && wider->action == search->action &&
-        (wider->action == ACTION_DENY || wider->request->is_tls == rule->request->is_tls) &&
+        (is_restriction(search) || wider->request->is_tls == rule->request->is_tls) &&
         covers_readings(wider->request, rule->request) &&
-        verbs_cover(wider->request->verbs, use_of(wider), rule->request->verbs, use_of(rule)) &&
+        verbs_cover(wider->request, verbs_use_of(wider->action), rule->request,
+                    verbs_use_of(rule->action)) &&
         (!search->test || search->test(wider, rule)))
         search->found = wider;
 }
@@ -51,10 +53,9 @@ static void try_site(const struct rule *named, void *context)
 
     struct path_key key = request_pattern_key(pattern);
     const struct path_key whole = {pattern->path, strlen(pattern->path), .is_verbatim = true};
-    const struct site_rules *rules =
-        search->action == ACTION_DENY ? &site->restricting : &site->allowing;
+    const struct site_rules *rules = is_restriction(search) ? &site->restricting : &site->allowing;
 
-    key.is_lenient = search->action == ACTION_DENY;
+    key.is_lenient = is_restriction(search);
     sites_visit_list(index, rules->every_path, try_request_rule, search);
     path_tree_visit(&index->paths, rules->some_paths, &key, try_request_rule, search);
     if (pattern->is_exact)
@@ -111,8 +112,18 @@ static bool paths_may_overlap(const struct request_pattern *a, const struct requ
            strncmp(*x ? x : y, "/**", 3) == 0;
 }
 
+/* Git's requests are below the repository's path, with or without its .git. */
+static bool may_lie_in(const struct request_pattern *repository,
+                       const struct request_pattern *other)
+{
+    const size_t length = git_path_trim(repository->path, strcspn(repository->path, "*%?"));
+
+    return repository->classes & (VERBS_GIT | VERB_READ | VERB_WRITE) &&
+           strncmp(repository->path, other->path, length) == 0 && strchr("/.", other->path[length]);
+}
+
 bool cover_may_overlap(const struct request_pattern *a, const struct request_pattern *b)
 {
-    return a->port == b->port && a->is_tls == b->is_tls && paths_may_overlap(a, b) &&
-           verbs_meet(a->verbs, b->verbs);
+    return a->port == b->port && a->is_tls == b->is_tls &&
+           (paths_may_overlap(a, b) || may_lie_in(a, b) || may_lie_in(b, a)) && verbs_meet(a, b);
 }

@@ -38,14 +38,15 @@ static char *lint_other_scheme(const struct policy *policy, const struct rule *r
     pattern->port = is_tls ? HTTPS_PORT : HTTP_PORT;
     other.request = pattern;
     if (!cover_by_plain_rule(policy, &other, reaches_as_far) ||
-        cover_by_request_rule(policy, &other, ACTION_DENY, NULL))
+        cover_by_request_rule(policy, &other, ACTION_DENY, NULL) ||
+        cover_by_request_rule(policy, &other, rule->action, NULL))
         return NULL;
 
     AUTO_FREE char *host = rule_destination(rule);
     AUTO_FREE char *text = request_pattern_format(pattern, host);
 
-    return xasprintf("this holds on port %u alone, and port %u is open too; add 'deny %.400s'",
-                     rule->request->port, pattern->port, text);
+    return xasprintf("this holds on port %u alone, and port %u is open too; add '%s %.400s'",
+                     rule->request->port, pattern->port, policy_verb(rule->action), text);
 }
 
 /* With no verb, such a URL is the whole host. */
@@ -53,8 +54,8 @@ static char *lint_root(const struct rule *rule)
 {
     const struct request_pattern *pattern = rule->request;
 
-    if (pattern->is_exact || strcmp(pattern->path, "/") != 0 ||
-        (rule->action == ACTION_ALLOW && !strpbrk(pattern->verbs, "rw")))
+    if (pattern->is_exact || strcmp(pattern->path, "/") != 0 || pattern->classes & VERBS_ENDPOINT ||
+        (rule->action == ACTION_ALLOW && pattern->classes == VERB_METHODS))
         return NULL;
     return xstrdup("this covers the path / alone; for every path, remove the slash");
 }
@@ -67,19 +68,19 @@ char *lint_request(const struct policy *policy, const struct rule *rule)
 
 bool lint_request_plainly_applies(const struct policy *policy, const struct rule *rule)
 {
-    static const struct method get = {.name = "GET", .is_read = true};
     const struct request_pattern *pattern = rule->request;
+    const bool has_get =
+        pattern->classes & VERB_READ || verbs_has_method(pattern->verbs, "GET", false);
     const struct policy_request request = {
         .target.name = rule->name,
         .port = pattern->port,
         .is_tls = pattern->is_tls,
-        .method = verbs_match(pattern->verbs, VERBS_ALLOW, &get) ? "GET" : "POST",
+        .method = has_get ? "GET" : "POST",
         .path = pattern->path,
     };
 
     return rule_is_plain_name(rule) &&
-           verbs_match(
-               pattern->verbs, VERBS_ALLOW,
-               &(struct method){request.method, verbs_is_read(request.method, true), false}) &&
+           (has_get || pattern->classes & VERB_WRITE ||
+            verbs_has_method(pattern->verbs, "POST", false)) &&
            policy_decide_request(policy, &request).decision.allowed;
 }

@@ -24,7 +24,7 @@ static void add_port(struct policy *policy, const struct rule *rule, uint32_t po
         if (!spans_admit(rule, point, wire) || spans_admit(rule, point, WIRE_NAMELESS))
             continue;
 
-        struct request_pattern *pattern = request_pattern_new("read", EVERY_PATH);
+        struct request_pattern *pattern = request_pattern_new("read", EVERY_PATH, NULL);
 
         pattern->port = (uint16_t)point;
         pattern->is_tls = wire == WIRE_TLS;
@@ -32,14 +32,25 @@ static void add_port(struct policy *policy, const struct rule *rule, uint32_t po
     }
 }
 
+static void add_reading_verbs(struct policy *policy, const struct rule *rule)
+{
+    const struct request_pattern *pattern = rule->request;
+
+    if (pattern->classes & VERB_READ || verbs_has_method(pattern->verbs, "GET", false))
+        add(policy, rule, request_pattern_copy(pattern, "read"));
+    else if (pattern->classes & VERB_FETCH)
+        add(policy, rule, request_pattern_copy(pattern, "fetch"));
+    if (pattern->classes & VERB_QUERY)
+        add(policy, rule, request_pattern_copy(pattern, "query"));
+}
+
 void read_only_add(struct policy *policy, const struct rule *rule)
 {
     static const uint32_t usual[] = {TCP_FIRST + HTTP_PORT, TCP_FIRST + HTTPS_PORT,
                                      TCP_FIRST + HTTPS_ALT_PORT};
-    static const struct method get = {.name = "GET", .is_read = true};
 
-    if (rule->request && verbs_match(rule->request->verbs, VERBS_ALLOW, &get))
-        add(policy, rule, request_pattern_copy(rule->request, "read"));
+    if (rule->request)
+        add_reading_verbs(policy, rule);
 
     /* A URL has one port, so of a range only the usual ones are taken. */
     for (size_t i = 0; rule->kind == RULE_NAME && i < rule->ports.count; i++) {

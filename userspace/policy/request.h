@@ -49,13 +49,17 @@ struct method policy_request_method(const struct policy_request *request);
 struct request_decision policy_decide_request(const struct policy *policy,
                                               const struct policy_request *request);
 
-/* For a request that is not allowed. `zone` is the one that the sandbox has entered, or 0. */
+/*
+ * For a request that is not allowed. `zone` is the one that the sandbox has entered, or 0. Beside
+ * OBSTACLE_ASK_RULE there is a suggestion too, which helps only as a grant.
+ */
 struct hint hint_for_request(const struct policy *policy, const struct policy_request *request,
                              uint64_t zone);
 
 /*
- * The TCP ports on which a request rule or an `inspect`, of the policy, its grants or its ceilings,
- * covers the target's name, whether or not any rule opens them. The caller clears the map.
+ * The TCP ports on which a request rule, `inspect`, `secret` or `sign`, of the policy, its grants
+ * or its ceilings, covers the target's name, whether or not any rule opens them. The caller clears
+ * the map.
  */
 struct portmap policy_inspected_ports(const struct policy *policy,
                                       const struct policy_target *target);

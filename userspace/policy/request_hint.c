@@ -1,15 +1,21 @@
-/* The hint for a request is a rule for its method and its path alone. */
+/* The hint for a request is a rule for its verb and its path alone, and its branches or its tool.
+ */
 #include <string.h>
 
 #include "base/alloc.h"
+#include "policy/git_path.h"
 #include "policy/internal.h"
 #include "policy/options.h"
 #include "policy/request.h"
 #include "policy/trial.h"
 #include "policy/url_text.h"
+#include "policy/verbs_names.h"
 
 /* These mean nothing to a shell, or in a rule. */
 #define HARMLESS_PUNCTUATION "/-._~+,=:@"
+
+/* Each costs a decision. */
+#define MAX_SORTED_REFS 64
 
 static const struct hint no_hint = {.rule = POLICY_NO_RULE};
 
@@ -27,39 +33,113 @@ static bool rule_allows(const char *text, const struct policy_request *request)
     return policy_decide_request(alone, request).decision.allowed;
 }
 
-/* The caller frees it. */
-static char *rule_for(const struct policy_request *request, const char *verb, const char *options)
+/* No suggestion unless the rule does allow the request. `names` may be NULL. */
+static struct hint try_rule(const struct policy_request *request, const char *verb,
+                            const char *names, const struct rule *like)
 {
-    const size_t length = strcspn(request->path, "?");
+    const unsigned classes = verbs_classes(verb);
+    size_t length = strcspn(request->path, "?");
+    char options[OPTIONS_TEXT_SIZE];
+
+    if (classes & VERBS_GIT)
+        length = git_path_parse(request->path, length).repository_length ?: 1;
+
     AUTO_FREE char *path = xcalloc(length + 1, URL_ESCAPE_LENGTH);
 
     url_encode(request->path, length, HARMLESS_PUNCTUATION, path);
 
-    AUTO_FREE struct request_pattern *pattern = request_pattern_new(verb, path);
+    AUTO_FREE struct request_pattern *pattern = request_pattern_new(verb, path, names);
 
     pattern->port = request->port;
     pattern->is_tls = request->is_tls;
+    options_format(like, options);
 
-    AUTO_FREE char *text = request_pattern_format(pattern, request->target.name);
+    AUTO_FREE char *url = request_pattern_format(pattern, request->target.name);
+    AUTO_FREE char *text = xasprintf("%s%s", url, options);
 
-    return xasprintf("%s%s", text, options);
+    return (struct hint){.suggestion = rule_allows(text, request) ? TAKE_PTR(text) : NULL,
+                         .rule = POLICY_NO_RULE};
 }
 
-static struct hint suggest(const struct policy_request *request, const struct rule *like)
+/* NULL if some ref is no branch to create or move, or `branch` would not admit the push. The caller
+ * frees it. */
+static char *list_branches(const struct request_content *content)
+{
+    char *list = NULL;
+
+    for (size_t i = 0; i < content->ref_count; i++) {
+        const char *branch = verbs_names_branch(content->refs[i].name);
+        AUTO_FREE char *before = TAKE_PTR(list);
+
+        if (!branch || content->refs[i].is_deletion || content->has_push_options)
+            return NULL;
+
+        AUTO_FREE char *name = verbs_names_escape(branch);
+
+        list = xasprintf("%s%s%s", before ?: "", before ? "," : "", name);
+        if (strlen(list) >= VERBS_NAMES_MAX) {
+            free(list);
+            return xstrdup("*");
+        }
+    }
+    return list;
+}
+
+/* Names only the refs that do not pass already. */
+static struct hint suggest_push(const struct policy *policy, struct policy_request request,
+                                const struct rule *like)
+{
+    const struct request_content *all = request.content;
+    AUTO_FREE struct ref_update *refs = xcalloc(all->ref_count, sizeof(*refs));
+    struct request_content one = *all, refused = *all;
+
+    one.ref_count = 1;
+    refused.refs = refs;
+    refused.ref_count = 0;
+    request.content = &one;
+    for (size_t i = 0; i < all->ref_count; i++) {
+        one.refs = &all->refs[i];
+        if (all->ref_count > MAX_SORTED_REFS ||
+            !policy_decide_request(policy, &request).decision.allowed)
+            refs[refused.ref_count++] = all->refs[i];
+    }
+    request.content = &refused;
+
+    AUTO_FREE char *branches = list_branches(&refused);
+
+    return try_rule(&request, "push", branches, like);
+}
+
+static struct hint suggest_verb(const struct policy *policy, const struct policy_request *request,
+                                const char *verb, const struct rule *like)
+{
+    const struct request_content *content = request->content;
+    const unsigned classes = verbs_classes(verb);
+
+    if (classes == VERB_PUSH && content && content->ref_count)
+        return suggest_push(policy, *request, like);
+
+    AUTO_FREE char *tool =
+        classes == VERB_CALL && content && content->tool ? verbs_names_escape(content->tool) : NULL;
+
+    return try_rule(request, verb, tool, like);
+}
+
+static struct hint suggest(const struct policy *policy, const struct policy_request *request,
+                           const char *verb, const struct rule *like)
 {
     const char *method = request->method;
-    const bool is_harmless = *method && !method[strspn(method, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-_")];
-    const char *const verbs[] = {is_harmless ? method : "write", "write"};
-    char options[OPTIONS_TEXT_SIZE];
+    const bool is_harmless = *method && !method[strspn(method, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-_")] &&
+                             !verbs_is_keyword(method);
+    struct hint hint = no_hint;
 
-    options_format(like, options);
-    for (size_t i = 0; i < ARRAY_SIZE(verbs) && *request->path == '/'; i++) {
-        AUTO_FREE char *text = rule_for(request, verbs[i], options);
-
-        if (rule_allows(text, request))
-            return (struct hint){.suggestion = TAKE_PTR(text), .rule = POLICY_NO_RULE};
-    }
-    return no_hint;
+    if (*request->path != '/')
+        return hint;
+    if (verb)
+        hint = suggest_verb(policy, request, verb, like);
+    if (!hint.suggestion && is_harmless)
+        hint = try_rule(request, method, NULL, like);
+    return hint.suggestion ? hint : try_rule(request, "write", NULL, like);
 }
 
 static bool is_closed_zone(uint64_t zone, uint64_t entered)
@@ -74,7 +154,11 @@ static struct hint ceiling_obstacle(const struct policy *policy,
     if (!policy->ceiling)
         return no_hint;
 
-    const struct request_decision limit = policy_decide_request(policy->ceiling, request);
+    struct policy_request unapproved = *request;
+
+    unapproved.is_approved = false;
+
+    const struct request_decision limit = policy_decide_request(policy->ceiling, &unapproved);
 
     if (limit.decision.reason == REASON_DENY_RULE)
         return hint_blocked_by(OBSTACLE_CEILING, policy_rule_count(policy) + limit.decision.rule);
@@ -119,13 +203,14 @@ struct hint hint_for_request(const struct policy *policy, const struct policy_re
         return is_closed_zone(now.zone, zone) ? hint_blocked_by(OBSTACLE_ZONE, POLICY_NO_RULE)
                                               : no_hint;
 
-    const struct hint obstacle = find_obstacle(policy, &attempt, request, now.decision);
+    struct hint hint = find_obstacle(policy, &attempt, request, now.decision);
 
-    if (obstacle.obstacle || now.is_in_doubt || !hint_is_plain_name(request->target.name) ||
-        request->port == DNS_PORT)
-        return obstacle;
+    if ((hint.obstacle && hint.obstacle != OBSTACLE_ASK_RULE) || now.is_in_doubt ||
+        !hint_is_plain_name(request->target.name) || request->port == DNS_PORT)
+        return hint;
 
     CLEANUP(rule_clear) struct rule like = trial_name_rule(policy, &attempt);
 
-    return suggest(request, &like);
+    hint.suggestion = suggest(policy, request, now.verb, &like).suggestion;
+    return hint;
 }

@@ -3,22 +3,28 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "policy/git_path.h"
+#include "policy/verbs.h"
 #include "verdict.h"
 
-struct request_pattern *request_pattern_new(const char *verbs, const char *path)
+struct request_pattern *request_pattern_new(const char *verbs, const char *path, const char *names)
 {
     struct request_pattern *pattern =
-        xcalloc(1, sizeof(*pattern) + strlen(verbs) + strlen(path) + 2);
+        xcalloc(1, sizeof(*pattern) + strlen(verbs) + strlen(path) + strlen(names ?: "") + 3);
     char *after_verbs = stpcpy(pattern->verbs, verbs) + 1;
+    char *after_path = stpcpy(after_verbs, path) + 1;
 
-    pattern->path = memcpy(after_verbs, path, strlen(path) + 1);
+    pattern->path = after_verbs;
+    pattern->names = names ? memcpy(after_path, names, strlen(names) + 1) : NULL;
+    pattern->classes = verbs_classes(verbs);
     return pattern;
 }
 
 struct request_pattern *request_pattern_copy(const struct request_pattern *pattern,
                                              const char *verbs)
 {
-    struct request_pattern *copy = request_pattern_new(verbs ?: pattern->verbs, pattern->path);
+    struct request_pattern *copy =
+        request_pattern_new(verbs ?: pattern->verbs, pattern->path, verbs ? NULL : pattern->names);
 
     copy->port = pattern->port;
     copy->is_tls = pattern->is_tls;
@@ -30,6 +36,16 @@ struct request_pattern *request_pattern_copy(const struct request_pattern *patte
 bool request_pattern_has_every_path(const struct request_pattern *pattern)
 {
     return !pattern->is_exact && strcmp(pattern->path, EVERY_PATH) == 0;
+}
+
+bool request_pattern_has_git_suffix(const struct request_pattern *pattern)
+{
+    for (const char *at = pattern->path; (at = strcasestr(at, GIT_SUFFIX));) {
+        at += strlen(GIT_SUFFIX);
+        if (!*at || strcmp(at, EVERY_PATH) == 0)
+            return true;
+    }
+    return false;
 }
 
 struct path_key request_pattern_key(const struct request_pattern *pattern)
@@ -44,11 +60,13 @@ struct path_key request_pattern_key(const struct request_pattern *pattern)
 
 char *request_pattern_format(const struct request_pattern *pattern, const char *host)
 {
+    const char *keyword = pattern->classes & VERB_PUSH ? " branch " : " tool ";
     char port[sizeof(":65535")] = "";
 
     if (pattern->port != (pattern->is_tls ? HTTPS_PORT : HTTP_PORT))
         snprintf(port, sizeof(port), ":%u", pattern->port);
-    return xasprintf("%s%s%s://%s%s%s%s", pattern->verbs, *pattern->verbs ? " " : "",
+    return xasprintf("%s%s%s://%s%s%s%s%s%s", pattern->verbs, *pattern->verbs ? " " : "",
                      pattern->is_tls ? "https" : "http", host, port, pattern->path,
-                     pattern->is_exact ? " exact" : "");
+                     pattern->is_exact ? " exact" : "", pattern->names ? keyword : "",
+                     pattern->names ?: "");
 }

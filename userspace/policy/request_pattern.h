@@ -7,7 +7,9 @@
 
 /* One allocation. */
 struct request_pattern {
-    const char *path; /* as url_encode() spells it; with the query if `is_exact` */
+    const char *path;  /* as url_encode() spells it; with the query if `is_exact` */
+    const char *names; /* after `branch` or `tool`, or NULL */
+    unsigned classes;  /* verbs_classes() */
     uint16_t port;
     bool is_tls, is_exact;
     bool is_ambiguous; /* the path has more than one reading, as with %2F or ; */
@@ -19,16 +21,20 @@ struct request_pattern {
     char verbs[];
 };
 
-struct request_pattern *request_pattern_new(const char *verbs, const char *path);
+/* `names` may be NULL. */
+struct request_pattern *request_pattern_new(const char *verbs, const char *path, const char *names);
 
-/* With other verbs, unless those are NULL. */
+/* With other verbs and no names, unless the verbs are NULL. */
 struct request_pattern *request_pattern_copy(const struct request_pattern *pattern,
                                              const char *verbs);
 
 bool request_pattern_has_every_path(const struct request_pattern *pattern);
 
+/* Whether it spells a repository with .git, which a request may leave out. */
+bool request_pattern_has_git_suffix(const struct request_pattern *pattern);
+
 /* For a tree that is not lenient. */
 struct path_key request_pattern_key(const struct request_pattern *pattern);
 
-/* "VERBS URL", and "exact" if it is. The caller frees it. */
+/* "VERBS URL", and its `exact`, `branch` or `tool`. The caller frees it. */
 char *request_pattern_format(const struct request_pattern *pattern, const char *host);

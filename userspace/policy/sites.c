@@ -7,6 +7,7 @@
 #include "policy/group.h"
 #include "policy/readings.h"
 #include "policy/spans.h"
+#include "policy/verbs.h"
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
@@ -52,6 +53,7 @@ static void add_implied(struct site_index *index, const struct rule *rule, uint3
         index->spans[index->span_count++] = ports.spans;
     }
     implied.ports.spans = index->spans[index->span_count - 1];
+    implied.action = ACTION_ALLOW; /* an `ask` holds the request, and not the lookup */
     implied.implied_by = number;
     APPEND(index->implied, index->implied_count, implied);
 }
@@ -78,17 +80,13 @@ static void add_allowing(struct site_index *index, struct site *site,
         add_key(index, &site->allowing.some_paths, &key, number);
 }
 
-static void add_restricting(struct site_index *index, struct site *site,
-                            const struct request_pattern *pattern, uint32_t number)
+static void add_lenient(struct site_index *index, uint32_t *root,
+                        const struct request_pattern *pattern, uint32_t number)
 {
     struct path_key key = request_pattern_key(pattern);
 
-    if (request_pattern_has_every_path(pattern)) {
-        add_key(index, &site->restricting.every_path, &list_key, number);
-        return;
-    }
     key.is_lenient = true;
-    add_key(index, &site->restricting.some_paths, &key, number);
+    add_key(index, root, &key, number);
     if (!pattern->is_ambiguous)
         return;
 
@@ -98,14 +96,24 @@ static void add_restricting(struct site_index *index, struct site *site,
     readings_resolve(resolved);
     key.path = resolved;
     key.length = strlen(resolved);
-    add_key(index, &site->restricting.some_paths, &key, number);
+    add_key(index, root, &key, number);
+}
+
+static void add_restricting(struct site_index *index, struct site *site,
+                            const struct request_pattern *pattern, uint32_t number)
+{
+    if (request_pattern_has_every_path(pattern))
+        add_key(index, &site->restricting.every_path, &list_key, number);
+    else
+        add_lenient(index, &site->restricting.some_paths, pattern, number);
 }
 
 /* Rules come in the order of their texts, which start with the verbs. */
 static void add_denial(struct site_index *index, struct site *site, const struct rule *rule,
                        uint32_t number)
 {
-    if (!site->denial || strcmp(site->denial->request->verbs, rule->request->verbs) != 0) {
+    if (!site->denial || site->denial->action != rule->action ||
+        strcmp(site->denial->request->verbs, rule->request->verbs) != 0) {
         add_key(index, &site->denied_verbs, &list_key, number);
         site->denial = rule;
     }
@@ -116,16 +124,18 @@ static void add_denial(struct site_index *index, struct site *site, const struct
 static void add_rule(struct site_index *index, const struct rule *rule, uint32_t number)
 {
     struct site *site = &index->sites[index->site_count - 1];
+    const bool has_limit = rule->request->zone || rule->request->meter;
 
-    if (rule->action == ACTION_DENY) {
+    if (rule->request->classes & VERBS_ENDPOINT)
+        add_lenient(index, &site->endpoints, rule->request, number);
+    site->has_call |= rule->request->classes & VERB_CALL;
+    if (rule->action != ACTION_DENY)
+        add_allowing(index, site, rule->request, number);
+    if (rule->action != ACTION_ALLOW)
         add_denial(index, site, rule, number);
-        return;
-    }
-    add_allowing(index, site, rule->request, number);
-    if (rule->request->zone || rule->request->meter) {
-        site->has_limit_on_path |= !request_pattern_has_every_path(rule->request);
+    else if (has_limit)
         add_restricting(index, site, rule->request, number);
-    }
+    site->has_limit_on_path |= has_limit && !request_pattern_has_every_path(rule->request);
 }
 
 /* Leaves the first rule of each name at the start of `sorted`, and returns how many those are. */
@@ -147,7 +157,7 @@ static size_t add_rules(struct site_index *index, const struct rule *rules,
             APPEND(index->sites, index->site_count, (struct site){.port = rule->request->port});
             sorted[names - 1]->request->site_count++;
         }
-        if (rule->action == ACTION_ALLOW && (is_new_name || compare_implied(previous, rule) != 0))
+        if (rule->action != ACTION_DENY && (is_new_name || compare_implied(previous, rule) != 0))
             add_implied(index, rule, (uint32_t)(rule - rules));
         add_rule(index, rule, (uint32_t)(rule - rules));
         previous = rule;

@@ -13,11 +13,13 @@ struct site_rules {
 struct site {
     uint16_t port;
     bool has_exact;
-    bool has_limit_on_path;    /* a cap or a zone for only some paths */
-    const struct rule *denial; /* one of them, or NULL */
-    struct site_rules allowing;
-    struct site_rules restricting; /* those that deny, or have a cap or a zone; lenient */
-    uint32_t denied_verbs;         /* like `every_path`: one denial for each list of verbs */
+    bool has_limit_on_path; /* a cap or a zone for only some paths */
+    bool has_call;
+    const struct rule *denial;     /* one of those that deny or ask, or NULL */
+    struct site_rules allowing;    /* those that allow or ask */
+    struct site_rules restricting; /* those that deny, ask, or have a cap or a zone; lenient */
+    uint32_t denied_verbs; /* like `every_path`: one that denies or asks for each list of verbs */
+    uint32_t endpoints;    /* those with `query` or `call`; lenient */
 };
 
 struct site_index {
@@ -25,11 +27,11 @@ struct site_index {
     size_t site_count;
     struct name_index names; /* one rule for each name */
     struct path_forest paths;
-    size_t denial_count;
+    size_t denial_count; /* with those that ask */
 
     /*
-     * The name rules that the allowing ones imply: a few for each site, however many URLs it has.
-     * They borrow their texts and their ports.
+     * The name rules that those imply which allow or ask: a few for each site, however many URLs it
+     * has. They borrow their texts and their ports.
      */
     struct rule *implied;
     size_t implied_count;
@@ -50,6 +52,6 @@ const struct site *sites_find(const struct site_index *index, const struct rule 
 void sites_visit_list(const struct site_index *index, uint32_t list, path_visitor *visit,
                       void *context);
 
-/* Adds each port on which a request rule, or only a denial, covers the name. */
+/* Adds each port on which a request rule, or only one that denies or asks, covers the name. */
 void sites_append_ports(const struct site_index *index, const char *name, bool only_denials,
                         struct portmap *ports);

@@ -1,15 +1,30 @@
-/* What follows `allow` or `deny` in a request rule: [VERBS] URL [exact] [OPTIONS]. */
+/* What follows the action in a request rule: [VERBS] URL [exact] [branch|tool NAMES] [OPTIONS]. */
 #include <string.h>
 #include <strings.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "policy/git_path.h"
 #include "policy/options.h"
 #include "policy/policy.h"
 #include "policy/readings.h"
 #include "policy/syntax.h"
 #include "policy/url_text.h"
 #include "policy/verbs.h"
+#include "policy/verbs_names.h"
+
+/* What a rule says beside its URL and its options. */
+struct clauses {
+    char verbs[VERBS_SIZE];
+    unsigned classes;
+    bool exact;
+    char *names;
+};
+
+static void clauses_clear(struct clauses *clauses)
+{
+    free(clauses->names);
+}
 
 /* Where the host starts, if the word is a URL. */
 static const char *host_in(const char *word, const char *end)
@@ -56,6 +71,12 @@ static bool is_exact(const char *word, const char *end)
     return end - word == 5 && strncasecmp(word, "exact", 5) == 0;
 }
 
+static bool is_names_keyword(const char *word, const char *end)
+{
+    return (end - word == 6 && strncasecmp(word, "branch", 6) == 0) ||
+           (end - word == 4 && strncasecmp(word, "tool", 4) == 0);
+}
+
 static bool is_url(const char *word, const char *end)
 {
     return host_in(word, end);
@@ -64,6 +85,15 @@ static bool is_url(const char *word, const char *end)
 static bool is_place(const char *word, const char *end)
 {
     return word + strcspn(word, "./:@") < end;
+}
+
+static bool starts_with_names(const char *text)
+{
+    struct scanner scanner;
+
+    scanner_start(&scanner, text);
+    return !scanner_at_end(&scanner) &&
+           is_names_keyword(scanner.next, scanner_word_end(scanner.next));
 }
 
 /* A host may be named like a verb, so `allow read tcp 80` is not one. */
@@ -78,7 +108,8 @@ bool syntax_at_request(struct scanner *scanner)
 
     const char *path = path_in(host, end);
 
-    return syntax_is_http_url(word) && (end - path > (*path == '/') || has_word(end, is_exact));
+    return syntax_is_http_url(word) &&
+           (end - path > (*path == '/') || has_word(end, is_exact) || starts_with_names(end));
 }
 
 static int parse_origin(struct scanner *scanner, struct rule *rule, struct url *url)
@@ -133,7 +164,65 @@ static int expect_url(struct scanner *scanner)
     return scanner_fail(scanner, at, "a request rule needs a URL; write https://%.*s", length, at);
 }
 
-static int parse_options(struct scanner *scanner, struct rule *rule, bool *exact)
+static int parse_names(struct scanner *scanner, const struct word *keyword, struct clauses *clauses)
+{
+    const bool is_branch = strcmp(keyword->text, "branch") == 0;
+    const enum verb_class verb = is_branch ? VERB_PUSH : VERB_CALL;
+
+    if (!(clauses->classes & verb))
+        return scanner_fail(scanner, keyword->at, "'%s' goes with the verb '%s', like '%s'",
+                            keyword->text, verbs_class_name(verb),
+                            is_branch ? "push https://example.com/acme/app branch agent/*"
+                                      : "call https://example.com/mcp tool search");
+    if (clauses->classes & ~(verb | VERB_READ | VERB_FETCH))
+        return scanner_fail(scanner, keyword->at,
+                            "'%s' limits '%s' alone; give the other verbs a rule of their own",
+                            keyword->text, verbs_class_name(verb));
+    if (clauses->names)
+        return scanner_fail(scanner, keyword->at, "a rule has one '%s'; join the names with commas",
+                            keyword->text);
+    return verbs_names_parse(scanner, keyword->text, &clauses->names);
+}
+
+static int fail_unknown(struct scanner *scanner, const struct word *word,
+                        const struct clauses *clauses)
+{
+    const char *keyword = clauses->classes & VERB_PUSH   ? "branch"
+                          : clauses->classes & VERB_CALL ? "tool"
+                                                         : NULL;
+
+    if (clauses->names)
+        return scanner_fail(scanner, word->at,
+                            "unknown word '%.40s'; join the names after '%s' with commas",
+                            word->text, keyword);
+    if (keyword)
+        return scanner_fail(
+            scanner, word->at,
+            "unknown word '%.40s'; after the URL come '%s NAMES', 'private', 'upload SIZE', 'zone NAME' and 'shared'",
+            word->text, keyword);
+    return scanner_fail(
+        scanner, word->at,
+        "unknown word '%.40s'; after the URL come 'exact', 'private', 'upload SIZE', 'zone NAME' and 'shared', and a space in a URL is %%20",
+        word->text);
+}
+
+static int parse_clause(struct scanner *scanner, const struct word *word, struct rule *rule,
+                        struct clauses *clauses)
+{
+    if (strcmp(word->text, "exact") == 0) {
+        clauses->exact = true;
+        return 0;
+    }
+    if (is_names_keyword(word->at, scanner->next))
+        return parse_names(scanner, word, clauses);
+    if (syntax_protocol(word->text))
+        return scanner_fail(scanner, word->at,
+                            "the URL gives the port; write it like https://example.com:8443/a");
+    return options_has(word->text) ? options_parse(scanner, word, rule)
+                                   : fail_unknown(scanner, word, clauses);
+}
+
+static int parse_options(struct scanner *scanner, struct rule *rule, struct clauses *clauses)
 {
     struct word word;
 
@@ -141,19 +230,7 @@ static int parse_options(struct scanner *scanner, struct rule *rule, bool *exact
         if (is_url(scanner->next, scanner_word_end(scanner->next)))
             return scanner_fail(scanner, scanner->next,
                                 "a rule has one URL; start a new line for this one");
-        if (scanner_word(scanner, &word) < 0)
-            return -EINVAL;
-        if (strcmp(word.text, "exact") == 0)
-            *exact = true;
-        else if (syntax_protocol(word.text))
-            return scanner_fail(scanner, word.at,
-                                "the URL gives the port; write it like https://example.com:8443/a");
-        else if (!options_has(word.text))
-            return scanner_fail(
-                scanner, word.at,
-                "unknown word '%.40s'; after the URL come 'exact', 'private', 'upload SIZE', 'zone NAME' and 'shared', and a space in a URL is %%20",
-                word.text);
-        else if (options_parse(scanner, &word, rule) < 0)
+        if (scanner_word(scanner, &word) < 0 || parse_clause(scanner, &word, rule, clauses) < 0)
             return -EINVAL;
         if (rule->flags & RULE_FLAGS_WIRE)
             return scanner_fail(scanner, word.at,
@@ -196,8 +273,18 @@ static void drop_repeated_depth(char *path)
         memmove(path, path + length, strlen(path + length) + 1);
 }
 
-static struct request_pattern *make_pattern(const char *verbs, const struct url *url, bool exact)
+/* One spelling for a repository. A path that would be trimmed again when it is read back stays. */
+static void trim_repository(char *path)
 {
+    const size_t length = git_path_trim(path, strlen(path));
+
+    if (length && git_path_trim(path, length) == length && path[length - 1] != '.')
+        path[length] = '\0';
+}
+
+static struct request_pattern *make_pattern(const struct clauses *clauses, const struct url *url)
+{
+    const bool exact = clauses->exact;
     AUTO_FREE char *path = xcalloc(url->length + 2, URL_ESCAPE_LENGTH);
     const bool has_slash = url->length && *url->path == '/';
 
@@ -207,8 +294,10 @@ static struct request_pattern *make_pattern(const char *verbs, const struct url 
                                       : EVERY_PATH));
     if (!exact)
         drop_repeated_depth(path);
+    if (!(clauses->classes & ~VERBS_GIT))
+        trim_repository(path);
 
-    struct request_pattern *pattern = request_pattern_new(verbs, path);
+    struct request_pattern *pattern = request_pattern_new(clauses->verbs, path, clauses->names);
 
     pattern->port = url->port;
     pattern->is_tls = url->is_tls;
@@ -240,10 +329,6 @@ static int check_path(struct scanner *scanner, const char *at, struct request_pa
 static int check_url(struct scanner *scanner, const char *at, const char *verbs,
                      const struct rule *rule, const struct url *url)
 {
-    if (rule->action == ACTION_ASK)
-        return scanner_fail(
-            scanner, at,
-            "this egressctl cannot ask about a request yet; write 'allow' or 'deny', or 'ask' with the name alone");
     if (rule->kind != RULE_NAME)
         return scanner_fail(
             scanner, at,
@@ -260,22 +345,44 @@ static int check_url(struct scanner *scanner, const char *at, const char *verbs,
     return 0;
 }
 
+static int check_verbs(struct scanner *scanner, const struct clauses *clauses,
+                       const struct url *url)
+{
+    const char *star = clauses->exact ? NULL : find_in(url, "*");
+    const struct git_path git = git_path_parse(url->path, url->length);
+
+    if (clauses->classes & VERBS_ENDPOINT && (star || !url->length))
+        return scanner_fail(scanner, star ?: url->path,
+                            "%s needs the endpoint's own path, with no wildcard, like %s",
+                            clauses->classes & VERB_QUERY ? "'query'" : "'call'",
+                            clauses->classes & VERB_QUERY ? "https://example.com/graphql"
+                                                          : "https://example.com/mcp");
+    if (clauses->classes & VERBS_GIT &&
+        (clauses->exact || find_in(url, "?") || (git.endpoint && git.endpoint <= GIT_LFS_BATCH)))
+        return scanner_fail(
+            scanner, url->path,
+            "'fetch' and 'push' take a repository's URL as 'git clone' does, with nothing after it and no 'exact'");
+    return 0;
+}
+
 int syntax_request(struct scanner *scanner, struct rule *rule)
 {
-    char verbs[VERBS_SIZE] = "";
-    bool exact = false;
+    CLEANUP(clauses_clear) struct clauses clauses = {0};
     struct url url;
 
-    if ((!syntax_is_http_url(scanner->next) && verbs_parse(scanner, verbs) < 0) ||
+    if ((!syntax_is_http_url(scanner->next) && verbs_parse(scanner, clauses.verbs) < 0) ||
         expect_url(scanner) < 0)
         return -EINVAL;
 
     const char *at = scanner->next;
 
-    if (syntax_url(scanner, rule, &url) < 0 || check_url(scanner, at, verbs, rule, &url) < 0 ||
-        parse_options(scanner, rule, &exact) < 0 || (!exact && check_pattern(scanner, &url) < 0))
+    clauses.classes = verbs_classes(clauses.verbs);
+    if (syntax_url(scanner, rule, &url) < 0 ||
+        check_url(scanner, at, clauses.verbs, rule, &url) < 0 ||
+        parse_options(scanner, rule, &clauses) < 0 || check_verbs(scanner, &clauses, &url) < 0 ||
+        (!clauses.exact && check_pattern(scanner, &url) < 0))
         return -EINVAL;
     rule->kind = RULE_REQUEST;
-    rule->request = make_pattern(verbs, &url, exact);
+    rule->request = make_pattern(&clauses, &url);
     return check_path(scanner, url.path, rule->request);
 }

@@ -1,5 +1,6 @@
 #include "policy/verbs.h"
 
+#include <ctype.h>
 #include <string.h>
 #include <strings.h>
 
@@ -7,11 +8,9 @@
 #include "policy/text.h"
 
 #define MAX_VERBS 32
-#define VERB_SIZE 40
 
-/* Each list ends in NULL. */
-static const char *const classes[] = {"read", "write", NULL};
-static const char *const reserved[] = {"fetch", "push", "query", "call", NULL};
+/* Each list ends in NULL. The first is in the order of the bits. */
+static const char *const classes[] = {"read", "write", "fetch", "push", "query", "call", NULL};
 static const char *const catch_alls[] = {"any", "all", "*", NULL};
 static const char *const reading_methods[] = {"GET", "HEAD", "OPTIONS", NULL};
 static const char *const usual_methods[] = {"GET",    "HEAD",  "OPTIONS", "POST",    "PUT",
@@ -52,14 +51,14 @@ bool verbs_start(const char *text)
 {
     const struct verb verb = verb_in_line(text);
 
-    return find(classes, verb) || find(reserved, verb) || find(usual_methods, verb);
+    return find(classes, verb) || find(usual_methods, verb);
 }
 
 bool verbs_is_keyword(const char *word)
 {
     const struct verb verb = {word, strlen(word)};
 
-    return find(classes, verb) || find(reserved, verb) || find(catch_alls, verb);
+    return find(classes, verb) || find(catch_alls, verb);
 }
 
 static int fail_unknown(struct scanner *scanner, struct verb verb, const char *text)
@@ -73,7 +72,7 @@ static int fail_unknown(struct scanner *scanner, struct verb verb, const char *t
                                     *known);
     return scanner_fail(
         scanner, verb.at,
-        "unknown verb '%s'; write 'read', 'write', or an HTTP method in capitals, like GET,POST",
+        "unknown verb '%s'; write 'read', 'write', 'fetch', 'push', 'query', 'call', or an HTTP method in capitals, like GET,POST",
         text);
 }
 
@@ -87,11 +86,6 @@ static int take_verb(struct scanner *scanner, char text[VERB_SIZE])
 
     if (!verb.length || memmem(verb.at, verb.length, "://", 3))
         return scanner_fail(scanner, verb.at, "a verb is missing here; remove the extra comma");
-    if (find(reserved, verb))
-        return scanner_fail(
-            scanner, verb.at,
-            "this egressctl does not have the verb '%s' yet; write 'read', 'write' or HTTP methods",
-            find(reserved, verb));
     if (find(catch_alls, verb))
         return scanner_fail(scanner, verb.at, "for every method, leave the verb out");
     snprintf(text, VERB_SIZE, "%.*s", (int)verb.length, known ?: verb.at);
@@ -141,22 +135,6 @@ bool verbs_is_read(const char *method, bool is_bare)
     return false;
 }
 
-static bool verb_matches(struct verb verb, enum verbs_use use, const struct method *method)
-{
-    if (equals(verb, "write"))
-        return !method->is_read;
-    /* A body, or a method in small letters, does not keep a server from sending the page. */
-    if (equals(verb, "read"))
-        return method->is_read ||
-               (use == VERBS_DENY &&
-                (method->is_any ||
-                 find(reading_methods, (struct verb){method->name, strlen(method->name)})));
-    if (use == VERBS_ALLOW)
-        return !method->is_any && equals(verb, method->name);
-    return method->is_any || equals_in_any_case(verb, method->name) ||
-           (use == VERBS_DENY && equals(verb, "GET") && strcasecmp(method->name, "HEAD") == 0);
-}
-
 static struct verb next_verb(const char **verbs)
 {
     const struct verb verb = {*verbs, (size_t)(strchrnul(*verbs, ',') - *verbs)};
@@ -165,48 +143,42 @@ static struct verb next_verb(const char **verbs)
     return verb;
 }
 
-bool verbs_match(const char *verbs, enum verbs_use use, const struct method *method)
+unsigned verbs_classes(const char *verbs)
 {
-    bool matches = !*verbs;
+    unsigned bits = *verbs ? 0 : VERB_READ | VERB_WRITE;
 
-    while (*verbs && !matches)
-        matches = verb_matches(next_verb(&verbs), use, method);
-    return matches;
+    while (*verbs) {
+        const struct verb verb = next_verb(&verbs);
+        size_t i = 0;
+
+        while (classes[i] && !equals(verb, classes[i]))
+            i++;
+        bits |= classes[i] ? 1U << i : VERB_METHODS;
+    }
+    return bits;
 }
 
-/* Whether some request matches `verbs`, and matches `other` or not, as `wanted` says. */
-static bool has_example(const char *verbs, enum verbs_use use, const char *other,
-                        enum verbs_use other_use, bool wanted)
+const char *verbs_class_name(enum verb_class verb)
 {
-    /* "?" stands for the methods that neither list names. */
-    const char *const lists[] = {"GET,HEAD,OPTIONS,?", verbs, other};
-    char name[VERB_SIZE];
+    return classes[__builtin_ctz(verb)];
+}
 
-    for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
-        for (const char *rest = lists[i]; *rest;) {
-            const struct verb verb = next_verb(&rest);
+void verbs_take(const char **verbs, char verb[VERB_SIZE])
+{
+    const struct verb next = next_verb(verbs);
 
-            snprintf(name, sizeof(name), "%.*s", (int)verb.length, verb.at);
+    snprintf(verb, VERB_SIZE, "%.*s", (int)next.length, next.at);
+}
 
-            const struct method examples[] = {{name, verbs_is_read(name, true), false},
-                                              {name, false, false},
-                                              {name, false, true}};
+/* A method may be called "read", but no method in a list has a small letter. */
+bool verbs_has_method(const char *verbs, const char *method, bool in_any_case)
+{
+    while (*verbs) {
+        const struct verb verb = next_verb(&verbs);
 
-            for (size_t k = 0; k < ARRAY_SIZE(examples); k++)
-                if (verbs_match(verbs, use, &examples[k]) &&
-                    verbs_match(other, other_use, &examples[k]) == wanted)
-                    return true;
-        }
+        if (!islower((unsigned char)*verb.at) &&
+            (in_any_case ? equals_in_any_case : equals)(verb, method))
+            return true;
     }
     return false;
-}
-
-bool verbs_cover(const char *wider, enum verbs_use wider_use, const char *verbs, enum verbs_use use)
-{
-    return !has_example(verbs, use, wider, wider_use, false);
-}
-
-bool verbs_meet(const char *a, const char *b)
-{
-    return has_example(a, VERBS_ALLOW, b, VERBS_ALLOW, true);
 }

@@ -4,19 +4,27 @@
 #include "policy/scanner.h"
 
 #define VERBS_SIZE 256
+#define VERB_SIZE 40
 
-/* A request, as far as verbs tell one from another. */
+/* The verbs that are not methods. */
+enum verb_class {
+    VERB_READ = 1 << 0,
+    VERB_WRITE = 1 << 1,
+    VERB_FETCH = 1 << 2,
+    VERB_PUSH = 1 << 3,
+    VERB_QUERY = 1 << 4,
+    VERB_CALL = 1 << 5,
+    VERB_METHODS = 1 << 6, /* a list has some */
+
+    VERBS_GIT = VERB_FETCH | VERB_PUSH,
+    VERBS_ENDPOINT = VERB_QUERY | VERB_CALL,
+};
+
+/* A request's head, as far as methods tell one from another. */
 struct method {
     const char *name;
     bool is_read;
     bool is_any; /* it tells the server to use another method */
-};
-
-/* A rule that restricts must also catch what a lenient server would take for its method. */
-enum verbs_use {
-    VERBS_ALLOW,
-    VERBS_LIMIT, /* for a cap or a zone */
-    VERBS_DENY,
 };
 
 /* Reads a list into its normal form. */
@@ -31,11 +39,13 @@ bool verbs_is_keyword(const char *word);
 /* `is_bare`: with no body, upgrade or override. */
 bool verbs_is_read(const char *method, bool is_bare);
 
-bool verbs_match(const char *verbs, enum verbs_use use, const struct method *method);
+/* A bit for each verb of a list. An empty one has `read` and `write`. */
+unsigned verbs_classes(const char *verbs);
 
-/* Whether `wider` matches every request that `verbs` does. */
-bool verbs_cover(const char *wider, enum verbs_use wider_use, const char *verbs,
-                 enum verbs_use use);
+/* The word for one bit. */
+const char *verbs_class_name(enum verb_class verb);
 
-/* Whether some request is allowed by both. */
-bool verbs_meet(const char *a, const char *b);
+/* Copies the list's next verb, and moves past it. */
+void verbs_take(const char **verbs, char verb[VERB_SIZE]);
+
+bool verbs_has_method(const char *verbs, const char *method, bool in_any_case);

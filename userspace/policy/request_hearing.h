@@ -1,0 +1,17 @@
+/* What one policy and its grants say about a request, leaving the ceilings aside. */
+#pragma once
+
+#include "policy/request_subject.h"
+
+/* What the rules that were met have to add, in the policy and its ceilings. Starts zeroed. */
+struct findings {
+    struct conditions limits; /* the zone and the caps */
+    bool has_too_many_caps;
+    unsigned endpoints; /* VERB_QUERY and VERB_CALL, if such a rule has this path */
+    bool has_tools;     /* and one of those has `tool` */
+    bool denies_tool;
+    bool has_branches; /* a rule with `branch` was met, so each ref needs a hearing */
+};
+
+struct request_decision hearing_decide(const struct policy *policy, struct subject *subject,
+                                       bool is_approved, struct findings *findings);
