@@ -2,10 +2,9 @@
 
 /* In the order of detection, which ends at the list. */
 static const struct import_format *const formats[] = {
-    &import_cilium, &import_kubernetes, &import_harden_runner, &import_claude,
-    &import_awf,    &import_codex,      &import_squid,         &import_list,
-    &import_apt,    &import_npm,        &import_conda,         &import_pip,
-    NULL,
+    &import_cilium, &import_kubernetes, &import_harden_runner, &import_claude, &import_awf,
+    &import_codex,  &import_squid,      &import_list,          &import_apt,    &import_npm,
+    &import_conda,  &import_pip,        &import_url_list,      NULL,
 };
 
 const struct import_format *import_find_format(const char *name)

@@ -207,6 +207,19 @@ void import_preset(struct import *import, const char *name)
     add_line(import, line);
 }
 
+int import_check_any(const struct import *import, struct error *error)
+{
+    if (!import->rules && import->skipped) {
+        void *first = json_object_iter(import->skipped);
+
+        return error_set(
+            error, -EINVAL,
+            "no line can be imported (%.200s: %.400s); if it is not a list, name its format with --from",
+            json_object_iter_key(first), json_string_value(json_object_iter_value(first)));
+    }
+    return 0;
+}
+
 int import_choose(const struct import *import, const json_t *choices, const char *fallback,
                   const char *kind, json_t **chosen, struct error *error)
 {
@@ -248,6 +261,8 @@ static void print_policy(const struct import *import, const struct import_format
     json_t *value;
 
     fprintf(out, "# Imported from %s.\n", format->name);
+    if (format->note)
+        fprintf(out, "# %s\n", format->note);
     if (import->has_lost_restriction)
         fputs("# A restriction could not be expressed. Uncomment only what it does not cover.\n",
               out);

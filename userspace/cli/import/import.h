@@ -25,6 +25,7 @@ struct import {
 struct import_format {
     const char *name;
     const char *signature; /* an extended regular expression for a line that gives it away */
+    const char *note;      /* a comment for the policy, or NULL */
     bool is_client;        /* takes no file */
     bool takes_select;
     int (*read)(struct import *import, struct error *error);
@@ -32,7 +33,7 @@ struct import_format {
 
 extern const struct import_format import_list, import_codex, import_claude, import_harden_runner,
     import_awf, import_squid, import_kubernetes, import_cilium, import_apt, import_npm,
-    import_conda, import_pip;
+    import_conda, import_pip, import_url_list;
 
 bool import_has_signature(const struct import_format *format, const char *text);
 
@@ -63,6 +64,9 @@ void import_skip(struct import *import, enum import_verb verb, const char *entry
 
 /* Reports a setting that may narrow any rule, and turns every `allow` into a comment. */
 void import_skip_restriction(struct import *import, const char *entry, const char *reason);
+
+/* For a format of plain lines: fails if it has some, and all were left out. */
+int import_check_any(const struct import *import, struct error *error);
 
 /* About what it costs to compare or copy one item, in the bytes that import_spend() counts. */
 #define IMPORT_STEP 16

@@ -66,15 +66,7 @@ static int read_list(struct import *import, struct error *error)
         else if (word)
             hosts_import(import, IMPORT_ALLOW, word, &dialect);
     }
-    if (!import->rules && import->skipped) {
-        void *first = json_object_iter(import->skipped);
-
-        return error_set(
-            error, -EINVAL,
-            "no line can be imported (%.200s: %.400s); if it is not a list, name its format with --from",
-            json_object_iter_key(first), json_string_value(json_object_iter_value(first)));
-    }
-    return 0;
+    return import_check_any(import, error);
 }
 
 const struct import_format import_list = {.name = "list", .read = read_list};

@@ -16,7 +16,8 @@ static char *identify(const json_t *event)
 {
     static const char *const keys[] = {"reason", "name",   "address", "protocol",
                                        "port",   "socket", "method",  "url"};
-    if (json_text(event, "request_id"))
+    if (json_text(event, "url") ? describe_has_open_request(event)
+                                : !!json_text(event, "request_id"))
         return xstrdup(json_text(event, "request_id"));
 
     char *remedy = describe_remedy(event);
@@ -29,15 +30,11 @@ static char *identify(const json_t *event)
     return json_dumps(values, JSON_COMPACT);
 }
 
-/* A connection that raises a request is refused at once, while a lookup waits for the answer. */
 static enum denial_state state_of(const json_t *event)
 {
     if (json_has_text(event, "verdict", "audit"))
         return DENIAL_AUDITED;
-    if (!json_text(event, "request_id") ||
-        (json_has_text(event, "verdict", "deny") && json_has_text(event, "layer", "dns")))
-        return DENIAL_DENIED;
-    return DENIAL_WAITING;
+    return describe_has_open_request(event) ? DENIAL_WAITING : DENIAL_DENIED;
 }
 
 static void note_news(struct denials *denials, struct denial *denial, enum denial_state state)
@@ -88,7 +85,7 @@ static struct denial *add_denial(struct denials *denials, char *identity, const 
     struct denial *denial = xcalloc(1, sizeof(*denial));
 
     denial->identity = identity;
-    denial->is_surplus = json_text(event, "url") && !json_text(event, "request_id") &&
+    denial->is_surplus = json_text(event, "url") && !describe_has_open_request(event) &&
                          !json_has_text(event, "incidental", "quiet") &&
                          add_to(&denials->listed, site_of(event), 1) > REQUESTS_PER_SITE;
     HASH_ADD_KEYPTR(hh, denials->all, identity, strlen(identity), denial);
@@ -129,10 +126,17 @@ static void take_answer(struct denials *denials, const json_t *event)
     struct denial *denial;
 
     HASH_FIND_STR(denials->all, id, denial);
-    if (denial)
-        note_news(denials, denial,
-                  json_is_true(json_object_get(event, "approved")) ? DENIAL_APPROVED
-                                                                   : DENIAL_DENIED);
+    if (!denial)
+        return;
+
+    /* An HTTP request has been sent, and must not be tried again, or has a denial of its own. */
+    if (json_text(event, "url")) {
+        HASH_DEL(denials->all, denial);
+        denial_free(denial);
+        return;
+    }
+    note_news(denials, denial,
+              json_is_true(json_object_get(event, "approved")) ? DENIAL_APPROVED : DENIAL_DENIED);
 }
 
 static void take_change(struct denials *denials)
