@@ -48,13 +48,14 @@ static bool is_name_start(char c)
 }
 
 /*
- * graphql-ruby does not end a comment at a lone CR, and graphql-java has ended one at U+2028.
- * graphql-go has counted characters for bytes here, and so gone on from within the comment.
+ * graphql-ruby does not end a comment at a lone CR, nor at a line feed that it has escaped for
+ * following a quote. graphql-java has ended one at U+2028. graphql-go has counted characters for
+ * bytes here, and so gone on from within the comment.
  */
 static const char *skip_comment(struct parser *parser, const char *at)
 {
     for (; *at && *at != '\n' && *at != '\r'; at++)
-        parser->is_disputed |= (unsigned char)*at > '~';
+        parser->is_disputed |= (unsigned char)*at > '~' || *at == '"';
     parser->is_disputed |= at[0] == '\r' && at[1] != '\n';
     return at;
 }
