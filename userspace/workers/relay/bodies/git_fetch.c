@@ -146,7 +146,7 @@ static bool is_v2_request(struct git_text input)
 static enum body_progress read_fetch(const struct body *body, struct request_content *content)
 {
     const struct git_text input = {body->data, body->size};
-    const char *fault = git_request_fault(body, REQUEST_TYPE);
+    const char *fault = git_request_fault(body, git_has_type(body, REQUEST_TYPE));
 
     if (!fault && !is_v0_request(input) && !is_v2_request(input))
         fault = "its body is not a fetch in git's protocol";
@@ -166,7 +166,7 @@ static bool refuse_fetch(const struct body *body, const char *reason, const char
     const bool is_probe = first == GIT_FLUSH && !input.size;
 
     (void)reason;
-    if (git_request_fault(body, REQUEST_TYPE) || (first != GIT_LINE && !is_probe))
+    if (!git_has_type(body, REQUEST_TYPE) || (first != GIT_LINE && !is_probe))
         return false;
     *reply = (struct own_reply){.status = 200, .type = "application/x-git-upload-pack-result"};
     git_text_chomp(&message);

@@ -112,13 +112,16 @@ bool git_text_has_control(struct git_text text)
     return false;
 }
 
-const char *git_request_fault(const struct body *body, const char *type)
+bool git_has_type(const struct body *body, const char *type)
+{
+    return head_count(body->head, "content-type") == 1 &&
+           strcmp(head_find(body->head, "content-type"), type) == 0;
+}
+
+const char *git_request_fault(const struct body *body, bool has_type)
 {
     /* Rails, and so GitLab, lets a parameter of the query override what the body says. */
     if (strcmp(body->method, "POST") != 0 || strchr(body->path, '?'))
         return "git sends this as a POST with no query";
-    if (head_count(body->head, "content-type") != 1 ||
-        strcmp(head_find(body->head, "content-type"), type) != 0)
-        return "its Content-Type is not the one that git sends";
-    return NULL;
+    return has_type ? NULL : "its Content-Type is not the one that git sends";
 }

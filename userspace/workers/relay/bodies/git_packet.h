@@ -33,5 +33,8 @@ bool git_text_is(struct git_text text, const char *other);
 bool git_text_is_id(struct git_text text);
 bool git_text_has_control(struct git_text text);
 
-/* NULL if it is a POST with no query and exactly this Content-Type, or else the fault. */
-const char *git_request_fault(const struct body *body, const char *type);
+/* Whether it has one Content-Type, which is `type` to the letter. */
+bool git_has_type(const struct body *body, const char *type);
+
+/* NULL if it is a POST with no query that `has_type`, or else the fault. */
+const char *git_request_fault(const struct body *body, bool has_type);

@@ -23,7 +23,6 @@ struct push {
 
     struct git_text capabilities;
     size_t id_size;
-    bool has_options;
     struct request_content content;
 };
 
@@ -119,7 +118,7 @@ static bool read_certificate_header(struct push *push)
         if (!line->size)
             return true;
         if (git_text_skip(line, "push-option "))
-            push->has_options = true;
+            push->content.has_push_options = true;
         else if (!git_text_skip(line, "pusher ") && !git_text_skip(line, "pushee ") &&
                  !git_text_skip(line, "nonce "))
             return false;
@@ -204,7 +203,7 @@ static bool read_push(struct push *push, bool is_whole)
     if (is_at_pack(push, is_whole))
         return true;
     while (next_line(push))
-        push->has_options = true;
+        push->content.has_push_options = true;
     if (push->packet != GIT_FLUSH)
         return false;
     push->packet = push->input.size < strlen("PACK") ? GIT_SHORT : GIT_BAD;
@@ -219,11 +218,12 @@ static void push_clear(struct push *push)
 static enum body_progress read_body(const struct body *body, struct request_content *content)
 {
     CLEANUP(push_clear) struct push push = {.input = {body->data, body->size}};
-    const char *fault = git_request_fault(body, REQUEST_TYPE);
+    const char *fault = git_request_fault(body, git_has_type(body, REQUEST_TYPE));
 
-    if (!fault && read_push(&push, body->is_whole) && !push.has_options) {
+    if (!fault && read_push(&push, body->is_whole)) {
         content->refs = TAKE_PTR(push.content.refs);
         content->ref_count = TAKE(push.content.ref_count, 0);
+        content->has_push_options = push.content.has_push_options;
         return BODY_READ;
     }
     if (push.packet == GIT_SHORT && !body->is_whole)
@@ -289,7 +289,7 @@ static bool refuse_push(const struct body *body, const char *reason, const char 
 {
     CLEANUP(push_clear) struct push push = {.input = {body->data, body->size}};
 
-    if (git_request_fault(body, REQUEST_TYPE))
+    if (!git_has_type(body, REQUEST_TYPE))
         return false;
 
     const bool has_all_refs = read_updates(&push);

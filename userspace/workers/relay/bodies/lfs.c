@@ -1,6 +1,6 @@
 /* A call of Git LFS's batch API, which asks where to download or upload some objects. */
-#include "base/json.h"
 #include "workers/relay/bodies/git_packet.h"
+#include "workers/relay/bodies/json_body.h"
 
 #define TYPE "application/vnd.git-lfs+json"
 #define NAME_MAX_LENGTH 4096
@@ -61,16 +61,10 @@ static bool is_batch(json_t *batch)
            (is_absent(ref) || is_ref(ref)) && (is_absent(hash) || is_name(hash));
 }
 
-static const char *request_fault(const struct body *body)
-{
-    return git_request_fault(body, TYPE) ? git_request_fault(body, TYPE "; charset=utf-8") : NULL;
-}
-
 static enum body_progress read_batch(const struct body *body, struct request_content *content)
 {
-    const char *fault = request_fault(body);
-    AUTO_JSON json_t *batch =
-        fault ? NULL : json_loadb(body->data, body->size, JSON_REJECT_DUPLICATES, NULL);
+    const char *fault = git_request_fault(body, json_body_has_type(body, TYPE));
+    AUTO_JSON json_t *batch = fault ? NULL : json_body_load(body, JSON_REJECT_DUPLICATES, &fault);
 
     if (!batch || !is_batch(batch)) {
         content->fault = fault ?: "its body is not a batch call of Git LFS";
@@ -83,20 +77,11 @@ static enum body_progress read_batch(const struct body *body, struct request_con
 static bool refuse_batch(const struct body *body, const char *reason, const char *text,
                          struct own_reply *reply)
 {
-    struct git_text message = {text, strlen(text)};
-
     (void)reason;
     if (!head_has_type(body->head, TYPE))
         return false;
-    git_text_chomp(&message);
-
-    AUTO_JSON json_t *error = json_pack("{s:s%}", "message", message.at, message.size);
-    AUTO_FREE char *json = json_dumps(error, JSON_COMPACT);
-
-    if (!json)
-        return false;
-    *reply = (struct own_reply){.status = 403, .type = TYPE};
-    buffer_append(&reply->body, json, strlen(json));
+    json_body_reply(reply, 403, json_pack("{s:o}", "message", json_body_message(text)));
+    reply->type = TYPE;
     return true;
 }
 
