@@ -100,6 +100,7 @@ STAND_IN(api_renew);
 STAND_IN(api_lockdown);
 STAND_IN(api_unlock);
 STAND_IN(api_authority);
+STAND_IN(api_put_secrets);
 STAND_IN(api_move);
 STAND_IN(api_resume);
 STAND_IN(api_note_gap);

@@ -13,8 +13,8 @@ struct relay_secret {
     } state;
 };
 
-/* Then the secret's name. */
 struct relay_refresh {
+    uint64_t index;  /* of the secret */
     uint64_t ticket; /* the time on the boot-time clock, so that a new relay's are higher */
 };
 

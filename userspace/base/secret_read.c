@@ -35,19 +35,33 @@ const char *secret_spec_command(const char *spec)
     return after("command:", spec);
 }
 
+char *secret_spec_default(const char *directory, const char *name)
+{
+    return xasprintf("file:%s/%s", directory, name);
+}
+
 /* A command's arguments and assignments may hold the value, or the key to a vault. */
-char *secret_spec_describe(const char *name, const char *spec)
+char *secret_spec_redact(const char *spec)
 {
     const char *command = secret_spec_command(spec);
 
-    if (secret_spec_file(spec))
-        return xasprintf("the file %s", secret_spec_file(spec));
     if (!command)
-        return xasprintf("the variable %s", name);
+        return xstrdup(spec);
     command += strspn(command, " \t\n");
 
     const size_t length = strcspn(command, " \t\n=;|&<>");
-    return xasprintf("the command '%.*s%s'", (int)length, command, command[length] ? " ..." : "");
+    return xasprintf("command:%.*s%s", (int)length, command, command[length] ? " ..." : "");
+}
+
+char *secret_spec_describe(const char *name, const char *spec)
+{
+    if (secret_spec_file(spec))
+        return xasprintf("the file %s", secret_spec_file(spec));
+    if (!secret_spec_command(spec))
+        return xasprintf("the variable %s", name);
+
+    AUTO_FREE char *redacted = secret_spec_redact(spec);
+    return xasprintf("the command '%s'", secret_spec_command(redacted));
 }
 
 void secret_free(char *value)

@@ -1,6 +1,7 @@
 /* One reading of a secret's source, and what makes a value good. */
 #pragma once
 
+#include <errno.h>
 #include <stdbool.h>
 #include <sys/types.h>
 
@@ -28,7 +29,13 @@ struct secret_caller {
 const char *secret_spec_file(const char *spec);
 const char *secret_spec_command(const char *spec);
 
-/* "the file PATH", "the command 'PROGRAM'" or "the variable NAME". The caller frees it. */
+/* The file of that name in `directory`. The caller frees it, and the next two. */
+char *secret_spec_default(const char *directory, const char *name);
+
+/* With no more of a command than its program. */
+char *secret_spec_redact(const char *spec);
+
+/* "the file PATH", "the command 'PROGRAM'" or "the variable NAME". */
 char *secret_spec_describe(const char *name, const char *spec);
 
 /* Wipes and frees. Takes NULL. */
@@ -45,6 +52,12 @@ static inline void secret_freep(char **value)
  */
 int secret_take(const char *name, const char *spec, const char *bytes, size_t size, char **value,
                 struct error *error);
+
+/* Whether that failure means that an optional secret is not there. */
+static inline bool secret_is_absent(int code)
+{
+    return code == -ENOENT || code == -ERANGE;
+}
 
 /* Fails as secret_take() does. */
 int secret_read_file(const char *name, const char *spec, const struct secret_caller *caller,

@@ -244,7 +244,8 @@ struct api_attach sandbox_options_request(const struct sandbox_options *options,
                                           const struct policy *policy,
                                           const struct sandbox_config *config)
 {
-    struct api_attach request = {sandbox_config_copy(config), {.packed = policy_pack(policy)}};
+    struct api_attach request = {.config = sandbox_config_copy(config),
+                                 .policy = {.packed = policy_pack(policy)}};
 
     sandbox_options_sources(options, &request.config.sources);
     return request;
@@ -283,6 +284,9 @@ struct strings sandbox_options_arguments(const struct sandbox_options *options)
     add_arguments(&arguments, "secret", &sources.secrets);
     add_arguments(&arguments, "ceiling", &sources.ceilings);
     fields_clear(sandbox_sources_fields, &sources);
+    for (size_t i = 0; i < config->secrets.count; i++)
+        strings_addf(&arguments, "--secret-from=%s=%s", config->secrets.items[i].name,
+                     config->secrets.items[i].source);
     if (config->name)
         strings_addf(&arguments, "--name=%s", config->name);
     if (options->mode)

@@ -47,7 +47,8 @@ static void print_overview(const json_t *status)
         {"Name:", "name"},     {"Id:", "id"},     {"Kind:", "kind"},
         {"Target:", "target"}, {"Mode:", "mode"}, {"Policy:", "policy"},
     };
-    const json_t *totals = json_object_get(status, "totals");
+    const json_t *totals = json_object_get(status, "totals"), *secret;
+    size_t index;
     AUTO_JSON json_t *rows = json_array();
 
     for (size_t i = 0; i < ARRAY_SIZE(plain); i++)
@@ -75,6 +76,8 @@ static void print_overview(const json_t *status)
         add_row(rows, "Damaged:",
                 json_sprintf("%s; everything is denied until a reload with --policy",
                              json_text(status, "damage")));
+    json_array_foreach(json_object_get(status, "secrets"), index, secret)
+        add_row(rows, "Failing:", json_incref(json_object_get(secret, "fault")));
     if (json_text(status, "events_error"))
         add_row(rows, "Events:",
                 json_sprintf("cannot be written: %s", json_text(status, "events_error")));
@@ -115,6 +118,8 @@ static void print_status(const json_t *status)
                   (const char *[]){"server", "why", NULL});
     print_section("Not covered", json_object_get(status, "not_covered"),
                   (const char *[]){"what", "why", NULL});
+    print_section("Secrets, with their placeholders", json_object_get(status, "secrets"),
+                  (const char *[]){"name", "state", "source", "placeholder", NULL});
     print_section("Grants, with seconds left", json_object_get(status, "grants"),
                   (const char *[]){"rule", "expires_in", NULL});
     print_section("Upload caps, with bytes left", json_object_get(status, "uploads"),

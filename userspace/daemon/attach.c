@@ -11,17 +11,19 @@
 #include "daemon/persist.h"
 #include "daemon/prefetch.h"
 #include "daemon/relay/authority.h"
+#include "daemon/relay/bindings.h"
 #include "daemon/relay/proxy.h"
 #include "daemon/relay/relay.h"
 #include "daemon/swap.h"
 #include "model/workload.h"
 
-/* What a sandbox is made from. It owns the first four. */
+/* What a sandbox is made from. It owns the first five. */
 struct plan {
     struct sandbox_config config;
     struct sandbox_state state;
     struct shared_policy *policy;
     struct prefetch prefetch;
+    struct supply *supply; /* or NULL, and the secrets are read once it runs */
     struct tables *tables;
     struct sandbox *last; /* the stopped sandbox of the same workload, locked; or NULL */
     const struct actor *by;
@@ -35,6 +37,7 @@ static void plan_clear(struct plan *plan)
     sandbox_state_clear(&plan->state);
     policies_release(plan->policy);
     prefetch_clear(&plan->prefetch);
+    supply_free(plan->supply);
 }
 
 void attached_clear(struct attached *attached)
@@ -80,7 +83,7 @@ static int enforce(struct sandbox *sandbox, struct generation *first, const stru
     return result;
 }
 
-static int start(struct sandbox *sandbox, const struct plan *plan, struct strings *warnings,
+static int start(struct sandbox *sandbox, struct plan *plan, struct strings *warnings,
                  struct error *error)
 {
     CLEANUP(generation_clear) struct generation first = {0};
@@ -100,6 +103,7 @@ static int start(struct sandbox *sandbox, const struct plan *plan, struct string
         return result;
     hosts_take(sandbox, warnings);
     proxy_open(sandbox, relay_send_setup, warnings);
+    supply_open(sandbox, TAKE_PTR(plan->supply), relay_send_secrets);
     task_lock(&lifecycle_targets);
     result = enforce(sandbox, &first, plan, error);
     task_unlock(&lifecycle_targets);
@@ -270,6 +274,15 @@ static int inherit(struct plan *plan, struct error *error)
     return 0;
 }
 
+static int bind_secrets(struct plan *plan, const struct api_secrets *values,
+                        struct strings *warnings, struct error *error)
+{
+    plan->supply = supply_new();
+    return bindings_make(&plan->config, plan->last ? &plan->last->config : NULL,
+                         plan->policy->policy, values, plan->supply, warnings, error)
+               ?: bindings_fit_policy(&plan->config, &plan->policy, error);
+}
+
 int attach_sandbox(struct tables *tables, const struct api_attach *request, const struct actor *by,
                    struct attached *attached, struct error *error)
 {
@@ -281,6 +294,8 @@ int attach_sandbox(struct tables *tables, const struct api_attach *request, cons
     if (result >= 0)
         result = policies_acquire(&(struct policy_recipe){.given = &request->policy}, &plan.policy,
                                   error);
+    if (result >= 0)
+        result = bindings_check(request, plan.policy->policy, error);
     if (result < 0)
         return result;
     /* A path that this mount namespace lacks would pass for a removal at the first stop. */
@@ -293,7 +308,8 @@ int attach_sandbox(struct tables *tables, const struct api_attach *request, cons
     CLEANUP(sandbox_unlockp) struct sandbox *last = plan.last = lock_last(plan.config.workload);
     result = last ? inherit(&plan, error) : 0;
     if (result == 0)
-        result = proxy_choose(&plan.config, error)
+        result = bind_secrets(&plan, &request->values, &attached->warnings, error)
+ ?: proxy_choose(&plan.config, error)
                      ?: authority_provide(&plan.config, plan.policy->policy, error);
     if (result < 0)
         return result;

@@ -12,6 +12,7 @@
 #include "daemon/persist.h"
 #include "daemon/relay/proxy.h"
 #include "daemon/relay/relay.h"
+#include "daemon/relay/supply.h"
 #include "daemon/resolver.h"
 #include "daemon/swap.h"
 
@@ -91,6 +92,7 @@ void lifecycle_dismantle(struct sandbox *sandbox, bool at_once)
 {
     backend_stop_serving(sandbox->backend);
     proxy_close(sandbox);
+    supply_close(sandbox);
 
     /* From here on no event is taken in for it, so its counters are final. */
     struct backend *backend = TAKE_PTR(sandbox->backend);

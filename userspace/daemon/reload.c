@@ -5,6 +5,7 @@
 #include "daemon/controls/controls.h"
 #include "daemon/intake/decisions.h"
 #include "daemon/persist.h"
+#include "daemon/relay/bindings.h"
 #include "daemon/swap.h"
 
 static bool has_rules(const struct api_reload *request)
@@ -79,7 +80,8 @@ static int reload_alone(struct sandbox *sandbox, const struct api_reload *reques
     int result = check(sandbox, request, error);
 
     if (result == 0 && has_rules(request))
-        result = policies_acquire(&recipe, &new, error);
+        result = policies_acquire(&recipe, &new, error)
+                     ?: bindings_fit_policy(&sandbox->config, &new, error);
     if (result < 0)
         return result;
     new = new ?: policies_hold(old);

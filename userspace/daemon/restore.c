@@ -10,6 +10,7 @@
 #include "daemon/persist.h"
 #include "daemon/relay/proxy.h"
 #include "daemon/relay/relay.h"
+#include "daemon/relay/supply.h"
 #include "daemon/swap.h"
 #include "datapath/leftovers.h"
 #include "datapath/map_gc.h"
@@ -220,8 +221,10 @@ static void restore_one(const struct job *job)
     const bool has_rules = backend && sandbox->slot.pinned->active.table;
     if (has_rules)
         enforce(sandbox);
-    if (backend)
+    if (backend) {
         proxy_open(sandbox, relay_send_setup, NULL);
+        supply_open(sandbox, NULL, relay_send_secrets);
+    }
     load_policy(sandbox, job, &next);
     if (!backend) {
         lifecycle_note_stopped(sandbox);

@@ -52,6 +52,7 @@ struct sandbox {
     struct relay *relay;         /* NULL while nothing needs one, or it has no namespace */
     struct held_requests *held;  /* NULL until a request has waited in its relay */
     struct sandbox_proxy *proxy; /* NULL unless it is behind one */
+    struct supply *supply;       /* the values of its secrets */
     struct address_aging {
         struct timer renewal, eviction;
         uint64_t flushed_ns;

@@ -104,6 +104,9 @@ static void prepare_process(void)
     /* It would be listed as "exe", after the link that a command starts it by. */
     prctl(PR_SET_NAME, "egressctl");
 
+    /* A core dump would have the values of secrets. */
+    prctl(PR_SET_DUMPABLE, 0);
+
     /* Each sandbox takes several descriptors. */
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
         files.rlim_cur = files.rlim_max;

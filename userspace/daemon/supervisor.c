@@ -159,6 +159,7 @@ static int prepare(struct supervisor *supervisor, struct error *error)
     if (result < 0)
         return result;
     prctl(PR_SET_NAME, "egressctl-super");
+    prctl(PR_SET_DUMPABLE, 0);
     program_hold_all();
     supervisor->signals = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
     if (supervisor->signals < 0)

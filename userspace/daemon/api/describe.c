@@ -4,12 +4,14 @@
 
 #include "base/clock.h"
 #include "base/inet.h"
+#include "base/secret_read.h"
 #include "daemon/addresses.h"
 #include "daemon/audit.h"
 #include "daemon/intake/decisions.h"
 #include "daemon/intake/intake.h"
 #include "daemon/relay/proxy.h"
 #include "daemon/relay/relay.h"
+#include "daemon/relay/supply.h"
 #include "events/text.h"
 #include "policy/request.h"
 
@@ -238,6 +240,27 @@ json_t *describe_proxy(const struct sandbox *sandbox)
     return text_to_json(url);
 }
 
+json_t *describe_secrets(const struct sandbox *sandbox)
+{
+    const struct secret_bindings *bindings = &sandbox->config.secrets;
+    json_t *list = bindings->count ? json_array() : NULL;
+
+    for (size_t i = 0; i < bindings->count; i++) {
+        const struct relay_secret secret = supply_secret(sandbox, i);
+        const char *unknown = sandbox->supply ? "pending" : "stopped";
+        const char *state = secret.fault ? "failed" : unknown;
+        AUTO_FREE char *source = secret_spec_redact(bindings->items[i].source);
+
+        json_array_append_new(list,
+                              json_pack("{s:s, s:o, s:s, s:s, s:o*, s:I}", "name", secret.name,
+                                        "source", text_to_json(source), "placeholder",
+                                        secret.placeholder, "state", secret.value ? "ready" : state,
+                                        "fault", secret.fault ? text_to_json(secret.fault) : NULL,
+                                        "asked", NUMBER(secret.state.asked)));
+    }
+    return list;
+}
+
 static json_t *relay(const struct sandbox *sandbox)
 {
     const pid_t pid = relay_pid(sandbox);
@@ -258,7 +281,8 @@ json_t *describe_status(struct sandbox *sandbox)
 
     json_object_set_new(status, "reasons", reasons(sandbox));
     json_object_update_new(status, coverage(sandbox));
-    json_object_update_new(status, json_pack("{s:o*}", "relay", relay(sandbox)));
+    json_object_update_new(status, json_pack("{s:o*, s:o*}", "relay", relay(sandbox), "secrets",
+                                             describe_secrets(sandbox)));
     json_object_update_new(
         status, json_pack("{s:o, s:o, s:o, s:o, s:s*, s:o, s:o, s:s*}", "resolver",
                           resolver(sandbox), "rules", rules(sandbox), "learned",

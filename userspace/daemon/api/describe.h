@@ -16,3 +16,6 @@ json_t *describe_strings(const struct strings *strings);
 
 /* The URL of its proxy, with no password; or NULL. */
 json_t *describe_proxy(const struct sandbox *sandbox);
+
+/* With no value. NULL if it has none. */
+json_t *describe_secrets(const struct sandbox *sandbox);

@@ -48,6 +48,7 @@ static const struct route routes[] = {
     {"POST", "/v1/sandboxes/*/lockdown", api_lockdown, SANDBOX_HELD, .is_urgent = true},
     {"POST", "/v1/sandboxes/*/unlock", api_unlock, .sandbox = SANDBOX_LOCKED},
     {"POST", "/v1/sandboxes/*/ca", api_authority, .sandbox = SANDBOX_LOCKED},
+    {"PUT", "/v1/sandboxes/*/secrets", api_put_secrets, SANDBOX_HELD, BODY(api_secrets_fields, api_secrets)},
     {"POST", "/v1/sandboxes/*/move", api_move, SANDBOX_LOCKED, BODY(api_move_fields, api_move)},
     {"POST", "/v1/sandboxes/*/resume", api_resume, SANDBOX_LOCKED, BODY(api_resume_fields, api_resume)},
     {"POST", "/v1/sandboxes/*/gaps", api_note_gap, SANDBOX_LOCKED, BODY(api_gap_fields, api_gap)},

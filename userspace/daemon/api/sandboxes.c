@@ -10,6 +10,7 @@
 #include "daemon/persist.h"
 #include "daemon/relay/authority.h"
 #include "daemon/relay/relay.h"
+#include "daemon/relay/supply.h"
 #include "daemon/reload.h"
 
 int api_list(struct call *call)
@@ -37,9 +38,10 @@ static int reply_attached(struct call *call, int result, const struct attached *
     if (result < 0)
         return result;
     call->reply = describe_summary(attached->sandbox);
-    json_object_update_new(call->reply,
-                           json_pack("{s:s*, s:o*}", "ca", attached->sandbox->config.relay.ca_cert,
-                                     "proxy", describe_proxy(attached->sandbox)));
+    json_object_update_new(call->reply, json_pack("{s:o*, s:s*, s:o*}", "secrets",
+                                                  describe_secrets(attached->sandbox), "ca",
+                                                  attached->sandbox->config.relay.ca_cert, "proxy",
+                                                  describe_proxy(attached->sandbox)));
     if (attached->cut >= 0)
         json_object_set_new(call->reply, "cut", json_integer(attached->cut));
     return json_object_set_new(call->reply, "warnings", describe_strings(&attached->warnings));
@@ -110,6 +112,14 @@ int api_authority(struct call *call)
 
     if (result == 0)
         call->reply = json_pack("{s:s}", "ca", relay->ca_cert);
+    return result;
+}
+
+int api_put_secrets(struct call *call)
+{
+    const int result = supply_take(call->sandbox, call->body, &call->error);
+
+    call->reply = json_pack("{s:o}", "secrets", describe_secrets(call->sandbox) ?: json_array());
     return result;
 }
 

@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/inet.h"
 #include "daemon/relay/proxy.h"
+#include "daemon/relay/supply.h"
 #include "policy/request.h"
 
 void relay_order_setup(struct message_channel *channel, const struct sandbox *sandbox)
@@ -20,6 +21,24 @@ void relay_order_setup(struct message_channel *channel, const struct sandbox *sa
     for (size_t use = 0; sandbox->proxy && use < PROXY_USES; use++)
         texts[SETUP_CREDENTIALS + use] = sandbox->proxy->urls[use].credentials;
     relay_send(channel, *MESSAGE_OF(RELAY_MESSAGE_SETUP, setup), texts, SETUP_TEXTS, -1);
+}
+
+void relay_order_secrets(struct message_channel *channel, const struct sandbox *sandbox)
+{
+    const size_t count = sandbox->config.secrets.count;
+
+    if (!count)
+        return;
+
+    AUTO_FREE struct relay_secret *secrets = xcalloc(count, sizeof(*secrets));
+
+    for (size_t i = 0; i < count; i++)
+        secrets[i] = supply_secret(sandbox, i);
+
+    CLEANUP(relay_secrets_wipe) struct message message = relay_secrets_pack(secrets, count);
+
+    message_channel_queue(channel, &message);
+    message_channel_flush(channel);
 }
 
 void relay_order_stand_in(struct message_channel *channel, const struct address *address,

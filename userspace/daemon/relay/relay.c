@@ -15,6 +15,7 @@
 #include "daemon/controls/held.h"
 #include "daemon/relay/events.h"
 #include "daemon/relay/orders.h"
+#include "daemon/relay/supply.h"
 #include "datapath/cgroup.h"
 #include "datapath/relay_cgroup.h"
 #include "datapath/relay_maps.h"
@@ -23,6 +24,7 @@
 #define PATIENCE_S 60
 #define FINISH_WAIT_NS (3 * NS_PER_SECOND)
 #define KILL_WAIT_MS 2000
+#define SECRETS_PAUSE_NS (20 * NS_PER_MS)
 #define RESTART_PAUSE_NS (250 * NS_PER_MS)
 
 struct relay {
@@ -75,6 +77,8 @@ static int on_message(void *context, struct message *message)
         return relay_events_take(relay->sandbox, &relay->budgets, message);
     if (held_takes(message->type) && relay->is_greeted)
         return held_receive(relay->sandbox, relay->channel, message);
+    if (message->type == RELAY_MESSAGE_REFRESH && relay->is_greeted)
+        return supply_refresh(relay->sandbox, message);
 
     const struct relay_hello *hello = relay_read(&reader, sizeof(*hello));
     if (message->type != RELAY_MESSAGE_HELLO || !hello ||
@@ -110,6 +114,7 @@ static int connect_channel(struct relay *relay)
     relay->channel = message_channel_open(tasks_loop(), fd, &handler);
     relay->is_greeted = false;
     relay_send_setup(relay->sandbox);
+    relay_send_secrets(relay->sandbox);
     return 0;
 }
 
@@ -226,7 +231,10 @@ static void tend(struct sandbox *sandbox)
     struct relay *relay = sandbox->relay;
     int result = 0;
 
-    if (relay && relay->is_needed)
+    /* A new daemon has yet to learn the secrets. Clients wait in the listeners' queues. */
+    if (relay && relay->is_needed && supply_is_worth_waiting(sandbox))
+        timer_start(&relay->later, SECRETS_PAUSE_NS);
+    else if (relay && relay->is_needed)
         result = start(relay);
     else if (relay && !relay->channel && relay->listeners[0] < 0)
         result = await_need(relay);
@@ -338,6 +346,12 @@ void relay_send_setup(const struct sandbox *sandbox)
 {
     if (channel_of(sandbox))
         relay_order_setup(channel_of(sandbox), sandbox);
+}
+
+void relay_send_secrets(const struct sandbox *sandbox)
+{
+    if (channel_of(sandbox))
+        relay_order_secrets(channel_of(sandbox), sandbox);
 }
 
 void relay_send_stand_in(const struct sandbox *sandbox, const struct address *address,

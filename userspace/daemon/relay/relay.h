@@ -1,6 +1,6 @@
 /*
  * Keeps a sandbox's relay. The daemon listens in its place until the first connection, and again
- * after its death. Each function but the last three is for a task that has locked the sandbox.
+ * after its death. Each function but the last four is for a task that has locked the sandbox.
  */
 #pragma once
 
@@ -22,7 +22,8 @@ void relay_collect(struct sandbox *sandbox);
 void relay_publish(struct sandbox *sandbox, const struct shared_policy *shared,
                    const struct generation *next);
 
-/* Tells it of a changed authority or proxy, or of one more stand-in. */
+/* Tells it of a changed authority or proxy, of changed secrets, or of one more stand-in. */
+void relay_send_secrets(const struct sandbox *sandbox);
 void relay_send_setup(const struct sandbox *sandbox);
 void relay_send_stand_in(const struct sandbox *sandbox, const struct address *address,
                          const char *name);

@@ -134,7 +134,8 @@ int kube_pod_attach(const struct kube_node *node, const struct kube_attachment *
     kube_locate_describe(&config, namespace, kube_meta(attachment->pod, "name"),
                          kube_meta(attachment->pod, "uid"), attachment->cgroup);
 
-    const struct api_attach request = {config, {.packed = attachment->policy->packed}};
+    const struct api_attach request = {.config = config,
+                                       .policy = {.packed = attachment->policy->packed}};
     return DAEMON_CALL(NULL, error, "POST", "sandboxes", NULL, api_attach_fields, &request);
 }
 

@@ -22,6 +22,7 @@
 #include "workers/relay/open_requests.h"
 #include "workers/relay/proxies.h"
 #include "workers/relay/rules.h"
+#include "workers/relay/secrets/store.h"
 #include "workers/relay/signature.h"
 #include "workers/relay/signature_directory.h"
 #include "workers/relay/stream.h"
@@ -111,6 +112,14 @@ static int note_stand_in(const struct message *message)
     return 0;
 }
 
+static int take_secrets(const struct message *message)
+{
+    const int result = secrets_receive(message);
+
+    explicit_bzero((void *)message->data, message->size);
+    return result;
+}
+
 /* This may be called from inside the gate, and so touches no connection. */
 static int obey(struct message *message)
 {
@@ -119,6 +128,8 @@ static int obey(struct message *message)
         return set_up(message);
     case RELAY_MESSAGE_POLICY:
         return take_policy(message);
+    case RELAY_MESSAGE_SECRETS:
+        return take_secrets(message);
     case RELAY_MESSAGE_STAND_IN:
         return note_stand_in(message);
     case RELAY_MESSAGE_ANSWER:
@@ -171,6 +182,7 @@ static int start(uid_t id, struct error *error)
                        ?: control_open(gate_loop(), obey, error);
     if (result < 0)
         return result;
+    secrets_open(gate_loop(), control_channel);
     while (!rules_generation())
         if (!control_await(SETUP_WAIT_MS))
             return error_set(error, -EPIPE, "the daemon has sent it no policy");

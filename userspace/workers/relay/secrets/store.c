@@ -104,22 +104,16 @@ static bool take(struct secret *secret, const struct relay_secret *sent)
     return true;
 }
 
-static void ask(struct message_channel *daemon, size_t index, uint64_t ticket)
-{
-    const struct relay_refresh refresh = {ticket};
-
-    relay_send(daemon, *MESSAGE_OF(RELAY_MESSAGE_REFRESH, refresh),
-               (const char *[]){store.all[index].name}, 1, -1);
-}
-
-/* A daemon that has taken over has not heard what its predecessor was asked. */
+/* Asks for what this daemon has not heard of, as a new one has not. */
 static void review(struct secrets_refresh *refresh)
 {
     for (size_t i = 0; i < store.count; i++) {
+        const struct relay_refresh question = {i, refresh->ticket};
+
         if (store.states[i].answered >= refresh->ticket)
             refresh->awaited &= ~(UINT64_C(1) << i);
         if (refresh->awaited >> i & 1 && store.states[i].asked < refresh->ticket && store.daemon())
-            ask(store.daemon(), i, refresh->ticket);
+            relay_send(store.daemon(), *MESSAGE_OF(RELAY_MESSAGE_REFRESH, question), NULL, 0, -1);
     }
     if (!refresh->awaited)
         event_active(refresh->end, EV_TIMEOUT, 0);
