@@ -51,9 +51,14 @@ static bool is_among(const struct name *known, size_t count, const char *name, s
     return false;
 }
 
+bool fields_overrides_method(const char *name, size_t length)
+{
+    return is_among(method_overrides, ARRAY_SIZE(method_overrides), name, length);
+}
+
 void fields_note_override(struct gate_request *request, const char *name, size_t length)
 {
-    if (is_among(method_overrides, ARRAY_SIZE(method_overrides), name, length))
+    if (fields_overrides_method(name, length))
         request->has_override = true;
     if (is_among(path_overrides, ARRAY_SIZE(path_overrides), name, length))
         request->has_path_override = true;
@@ -62,7 +67,7 @@ void fields_note_override(struct gate_request *request, const char *name, size_t
 bool fields_may_trail(const char *name, size_t length)
 {
     return !is_among(head_only, ARRAY_SIZE(head_only), name, length) &&
-           !is_among(method_overrides, ARRAY_SIZE(method_overrides), name, length) &&
+           !fields_overrides_method(name, length) &&
            !is_among(path_overrides, ARRAY_SIZE(path_overrides), name, length);
 }
 

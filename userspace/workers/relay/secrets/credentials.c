@@ -7,6 +7,7 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "policy/request.h"
 #include "policy/secrets.h"
 #include "policy/url_text.h"
 #include "workers/relay/fields.h"
@@ -46,7 +47,7 @@ static struct span span_of(const char *text)
     return (struct span){text, strlen(text)};
 }
 
-static bool span_is(struct span text, const char *word)
+static inline bool span_is(struct span text, const char *word)
 {
     return text.size == strlen(word) && strncasecmp(text.data, word, text.size) == 0;
 }
@@ -87,7 +88,7 @@ static bool is_any_value(struct span text, const struct secret *secret)
 
 static bool is_placeholder(struct span text, const struct secret *secret)
 {
-    return secret->placeholder && text.size == strlen(secret->placeholder) &&
+    return text.size == strlen(secret->placeholder) &&
            memcmp(text.data, secret->placeholder, text.size) == 0;
 }
 
@@ -115,14 +116,17 @@ static bool is_own(struct part part)
 }
 
 /* A foreign credential comes first, since no retry would get it through. */
-static void lack_value(struct examination *ex, size_t statement, const char *fault)
+static void lack_value(struct examination *ex, size_t statement)
 {
+    const struct secret *secret = ex->secrets[statement];
+
     if (ex->result->reason != REASON_OK)
         return;
     ex->result->reason = REASON_NO_SECRET;
     ex->result->rule = ex->statements[statement].rule;
-    ex->result->why =
-        xasprintf("the secret %s has no value: %s", ex->statements[statement].name, fault);
+    ex->result->why = secret ? xstrdup(secret->fault)
+                             : xasprintf("the secret %s was not supplied when the sandbox started",
+                                         ex->statements[statement].name);
 }
 
 /* `name` must not come from the workload, who could put a credential there. */
@@ -133,7 +137,7 @@ static void refuse(struct examination *ex, const char *place, const char *name)
     for (size_t i = 0; i < ex->count; i++) {
         /* With no placeholder to compare, it may well be that secret's. */
         if (!ex->secrets[i]) {
-            lack_value(ex, i, "it was not supplied when the sandbox started");
+            lack_value(ex, i);
             return;
         }
     }
@@ -165,9 +169,25 @@ static void note_use(struct examination *ex, struct part part)
     free(names);
 }
 
-static bool asks_for_trace(const char *text)
+/* TRACK is the same on Microsoft's servers. */
+static bool mentions_trace(const char *text)
 {
     return strcasestr(text, "trace") || strcasestr(text, "track");
+}
+
+static bool query_may_ask_for_trace(const struct examination *ex)
+{
+    const char *query = strchr(ex->path, '?');
+
+    if (!query ||
+        !policy_request_method(&(struct policy_request){.method = ex->method, .path = query})
+             .is_any)
+        return false;
+
+    AUTO_FREE char *decoded = xcalloc(strlen(query) + 1, 1);
+    const size_t size = url_decode(query, strlen(query), decoded);
+
+    return strlen(decoded) < size || mentions_trace(decoded);
 }
 
 /*
@@ -177,20 +197,19 @@ static bool asks_for_trace(const char *text)
  */
 static bool is_safe_to_exchange(const struct examination *ex, size_t index, const char *name)
 {
-    const char *override = strcasestr(strchrnul(ex->path, '?'), "_method=");
+    const size_t length = strlen(name);
 
-    if (asks_for_trace(ex->method) || (override && !strncasecmp(strchr(override, '='), "=trac", 5)))
+    if (strncasecmp(ex->method, "TRAC", 4) == 0 || query_may_ask_for_trace(ex))
         return false;
     for (size_t i = 0; i < ex->head->count; i++) {
         const struct head_field field = head_at(ex->head, i);
         const struct span other = {field.name, field.name_length};
 
-        if ((i != index && other.size == strlen(name) &&
-             fields_is_spelling(name, other.data, other.size)) ||
+        if ((i != index && other.size == length && fields_is_spelling(name, other.data, length)) ||
             span_is(other, "max-forwards") ||
-            (span_is(other, "connection") && strcasestr(field.value, name)) ||
-            ((*other.data | 0x20) == 'x' && strcasestr(other.data, "method") &&
-             asks_for_trace(field.value)))
+            (span_is(other, "connection") && field.value_length >= length &&
+             strcasestr(field.value, name)) ||
+            (fields_overrides_method(other.data, other.size) && mentions_trace(field.value)))
             return false;
     }
     return true;
@@ -225,7 +244,7 @@ static bool exchange(struct examination *ex, size_t index, struct part *part)
         return false;
     note_use(ex, *part);
     if (!secret->value) {
-        lack_value(ex, part->statement, secret->fault ?: "its source failed");
+        lack_value(ex, part->statement);
         return false;
     }
     part->text = span_of(secret->value);

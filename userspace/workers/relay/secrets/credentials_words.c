@@ -39,15 +39,14 @@ static const struct span credential_field_endings[] = {
     W("session-token"), W("security-token"), W("github-token"), W("-secret"), W("-password"),
 };
 
-/* These two have only the letters of a name, so that one stands for api_key, api-key and apiKey. */
-static const struct span credential_parameters[] = {
-    W("key"), W("apikey"), W("xapikey"), W("xgoogapikey"), W("authkey"), W("accesskey"),
-    W("subscriptionkey"), W("token"), W("accesstoken"), W("apitoken"), W("authtoken"),
-    W("oauthtoken"), W("bearertoken"), W("privatetoken"), W("jobtoken"), W("auth"),
-    W("authorization"), W("clientsecret"), W("password"),
+/* In these two only the letters count, so that api_key stands for api-key and apiKey too. */
+static const char *const credential_parameters[] = {
+    "key", "api_key", "x-api-key", "x-goog-api-key", "auth_key", "access_key", "subscription-key",
+    "token", "access_token", "api_token", "auth_token", "oauth_token", "bearer_token",
+    "private_token", "job_token", "auth", "authorization", "client_secret", "password",
 };
-static const struct span signature_parameters[] = {
-    W("sig"), W("signature"), W("xamzsignature"), W("xgoogsignature"), W("jwt"),
+static const char *const signature_parameters[] = {
+    "sig", "signature", "X-Amz-Signature", "X-Goog-Signature", "jwt",
 };
 
 static const struct span credential_labels[] = {
@@ -90,18 +89,44 @@ const char *words_key_field(struct span name)
     return FIND(key_fields, name);
 }
 
+static bool ends_with(struct span name, struct span ending)
+{
+    return name.size >= ending.size &&
+           fields_is_spelling(ending.data, name.data + name.size - ending.size, ending.size);
+}
+
+/* A hash of its last three letters, in any case. */
+static uint8_t hash_ending(struct span name)
+{
+    const uint8_t *end = (const uint8_t *)name.data + name.size;
+
+    return (end[-1] & 0x1f) + (end[-2] & 0x1f) * 11 + (end[-3] & 0x1f) * 37;
+}
+
+/* Every field of a request comes here, and this settles nearly all. */
+static bool has_known_ending(struct span name)
+{
+    static bool is_filled, is_known[UINT8_MAX + 1];
+
+    if (!is_filled) {
+        for (size_t i = 0; i < ARRAY_SIZE(key_fields); i++)
+            is_known[hash_ending(key_fields[i])] = true;
+        for (size_t i = 0; i < ARRAY_SIZE(credential_field_endings); i++)
+            is_known[hash_ending(credential_field_endings[i])] = true;
+        is_filled = true;
+    }
+    return name.size >= 3 && is_known[hash_ending(name)];
+}
+
 bool words_is_credential_field(struct span name)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(credential_field_endings); i++) {
-        const struct span ending = credential_field_endings[i];
-
-        if (name.size >= ending.size &&
-            fields_is_spelling(ending.data, name.data + name.size - ending.size, ending.size))
+    if (!has_known_ending(name))
+        return false;
+    for (size_t i = 0; i < ARRAY_SIZE(credential_field_endings); i++)
+        if (ends_with(name, credential_field_endings[i]))
             return true;
-    }
     for (size_t i = 0; i < ARRAY_SIZE(key_fields); i++)
-        if (name.size == key_fields[i].size &&
-            fields_is_spelling(key_fields[i].data, name.data, name.size))
+        if (name.size == key_fields[i].size && ends_with(name, key_fields[i]))
             return true;
     return false;
 }
@@ -115,29 +140,46 @@ static bool has_download_tokens(const char *host)
            (dot && strcmp(dot, ".githubusercontent.com") == 0);
 }
 
+static const char *find_letters(const char *const *names, size_t count, const char *letters)
+{
+    for (size_t i = 0; i < count; i++) {
+        const char *known = names[i], *next = letters;
+
+        while (*known && (*known == '_' || *known == '-' || (*known | 0x20) == *next++))
+            known++;
+        if (!*known && !*next)
+            return names[i];
+    }
+    return NULL;
+}
+
 const char *words_credential_parameter(struct span name, const char *host, bool is_download)
 {
-    char letters[sizeof("subscriptionkey")];
-    struct span word = {letters, 0};
+    char letters[sizeof("subscriptionkey")] = "";
+    size_t count = 0;
 
     for (size_t i = 0; i < name.size;) {
         const int escaped = url_escape_at(name.data + i);
         const uint8_t c = escaped < 0 ? name.data[i] : escaped;
 
         i += escaped < 0 ? 1 : URL_ESCAPE_LENGTH;
-        if (!c || (c == '[' && word.size))
+        if (!c || (c == '[' && count))
             break;
-        if (word.size == sizeof(letters))
+        if (!isalnum(c))
+            continue;
+        if (count == sizeof(letters) - 1)
             return NULL;
-        if (isalnum(c))
-            letters[word.size++] = (char)c;
+        letters[count++] = (char)tolower(c);
     }
+    if (is_download && strcmp(letters, "token") == 0 && has_download_tokens(host))
+        return NULL;
 
-    const char *found = FIND(credential_parameters, word);
+    const char *found =
+        find_letters(credential_parameters, ARRAY_SIZE(credential_parameters), letters);
 
-    if (!is_download)
-        return found ?: FIND(signature_parameters, word);
-    return found && strcmp(found, "token") == 0 && has_download_tokens(host) ? NULL : found;
+    if (found || is_download)
+        return found;
+    return find_letters(signature_parameters, ARRAY_SIZE(signature_parameters), letters);
 }
 
 bool words_is_credential_label(struct span label)

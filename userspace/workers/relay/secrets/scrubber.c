@@ -1,6 +1,7 @@
 #include "workers/relay/secrets/scrubber.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
@@ -8,36 +9,39 @@
 
 struct scrubber {
     struct stage stage;
-    char *held; /* as it came, so that it is searched for the secrets of the next call */
-    size_t held_size;
-    char *output; /* of the last call, unless that was its input */
+    char *tail; /* as it came, so that it is searched for the secrets of the next call */
+    size_t tail_size;
+    size_t tail_sent; /* how much of it has gone on */
+    char *output;     /* of the last call, unless that was its input */
 };
 
-/*
- * Replaces the matches that start before `ready`, from which on a pattern may be unfinished. If one
- * reaches past that place, another is found. Returns the place.
- */
-static size_t replace(char *text, size_t size, const struct matches *matches, size_t ready)
+/* Replaces the matches that start before `tail`, and moves that if one reaches into it. */
+static void replace(char *text, size_t size, const struct matches *matches, struct unfinished *tail)
 {
+    const struct match *const last = matches->all + matches->count;
     size_t done = 0;
 
-    for (size_t i = 0; i < matches->count && matches->all[i].start < ready; i++) {
-        const struct match match = matches->all[i];
-        const size_t end = match.start + match.pattern->length;
+    for (const struct match *match = matches->all; match < last && match->start < tail->start;) {
+        const struct pattern *pattern = match->pattern;
+        const size_t start = match->start, end = start + pattern->length;
 
-        if (match.start < done)
-            continue;
+        if (end > tail->start)
+            *tail = search_unfinished(text, end, size);
 
-        const size_t next_ready =
-            end > ready ? end + search_unfinished(text + end, size - end) : ready;
+        /* The digit that it shares with what follows may yet turn out to start another. */
+        if (pattern->after.mask && end == tail->start && end < size) {
+            *tail = (struct unfinished){.start = start};
+            return;
+        }
+        while (match < last && match->start < end)
+            match++;
 
-        pattern_replace(match.pattern, text + match.start,
-                        match.start > done ? text + match.start - 1 : NULL,
-                        end < size ? text + end : NULL);
+        const bool has_after = end < size && (match == last || match->start > end);
+
+        pattern_replace(pattern, text + start, start > done ? text + start - 1 : NULL,
+                        has_after ? text + end : NULL);
         done = end;
-        ready = next_ready;
     }
-    return ready;
 }
 
 static char *join(const char *first, size_t first_size, struct span second)
@@ -57,26 +61,31 @@ static const char *pass(struct stage *stage, struct span *bytes, bool is_last)
     struct matches matches = {0};
 
     free(TAKE_PTR(scrubber->output));
-    if (scrubber->held) {
-        scrubber->output = join(scrubber->held, scrubber->held_size, *bytes);
-        *bytes = (struct span){scrubber->output, scrubber->held_size + bytes->size};
-        free(TAKE_PTR(scrubber->held));
+    if (scrubber->tail) {
+        scrubber->output = join(scrubber->tail, scrubber->tail_size, *bytes);
+        *bytes = (struct span){scrubber->output, scrubber->tail_size + bytes->size};
+        free(TAKE_PTR(scrubber->tail));
     }
 
-    size_t ready = is_last ? bytes->size : search_unfinished(bytes->data, bytes->size);
+    const size_t size = bytes->size, sent = scrubber->tail_sent;
+    struct unfinished tail = search_unfinished(bytes->data, is_last ? size : 0, size);
 
-    if (ready)
-        search_matches(&matches, bytes->data, bytes->size);
+    if (tail.start)
+        search_matches(&matches, bytes->data, size);
     if (matches.count) {
         if (!scrubber->output)
             bytes->data = scrubber->output = join(NULL, 0, *bytes);
-        ready = replace(scrubber->output, bytes->size, &matches, ready);
+        replace(scrubber->output, size, &matches, &tail);
         free(matches.all);
     }
-    scrubber->held_size = bytes->size - ready;
-    if (scrubber->held_size)
-        scrubber->held = join(NULL, 0, (struct span){bytes->data + ready, scrubber->held_size});
-    bytes->size = ready;
+
+    const size_t end = tail.is_public ? size : MAX(tail.start, sent);
+
+    scrubber->tail_size = size - tail.start;
+    scrubber->tail_sent = end - tail.start;
+    if (scrubber->tail_size)
+        scrubber->tail = join(NULL, 0, (struct span){bytes->data + tail.start, size - tail.start});
+    *bytes = (struct span){bytes->data + sent, end - sent};
     return NULL;
 }
 
@@ -84,7 +93,7 @@ static void free_scrubber(struct stage *stage)
 {
     struct scrubber *scrubber = (struct scrubber *)stage;
 
-    free(scrubber->held);
+    free(scrubber->tail);
     free(scrubber->output);
     free(scrubber);
 }
@@ -104,7 +113,7 @@ bool scrubber_scrub(char *text, size_t length)
     search_matches(&matches, text, length);
     if (!matches.count)
         return false;
-    replace(text, length, &matches, length);
+    replace(text, length, &matches, &(struct unfinished){.start = length});
     free(matches.all);
     return true;
 }

@@ -122,8 +122,7 @@ static void keep_current(void)
         build();
 }
 
-__attribute__((noinline)) static void confirm(struct matches *matches, const char *text,
-                                              size_t size, size_t at)
+static void confirm(struct matches *matches, const char *text, size_t size, size_t at)
 {
     const uint64_t hash = hash_gram(text + at);
 
@@ -147,44 +146,54 @@ static int compare_matches(const void *left, const void *right)
     return a->pattern->length > b->pattern->length ? -1 : a->pattern->length < b->pattern->length;
 }
 
+/* The first place from `at` on whose gram may be in the table, or one past `last`. */
+static size_t skip(const char *text, size_t at, size_t last)
+{
+    while (at <= last && !passes_filter(hash_gram(text + at)))
+        at += table.stride;
+    return at;
+}
+
 void search_matches(struct matches *matches, const char *text, size_t size)
 {
     keep_current();
     if (size < table.shortest)
         return;
 
-    const size_t last = size - table.gram_length, stride = table.stride;
+    const size_t last = size - table.gram_length;
 
-    for (size_t at = 0; at <= last; at += stride)
-        if (__builtin_expect(passes_filter(hash_gram(text + at)), false))
-            confirm(matches, text, size, at);
+    for (size_t at = 0; (at = skip(text, at, last)) <= last; at += table.stride)
+        confirm(matches, text, size, at);
     if (matches->count > 1)
         qsort(matches->all, matches->count, sizeof(*matches->all), compare_matches);
 }
 
 /* Compares only the public prefix. After it, any byte that a key can have will do. */
-static bool may_be_unfinished(const char *tail, size_t size)
+static bool may_be_unfinished(const struct pattern *pattern, const char *tail, size_t size)
 {
-    for (size_t i = 0; i < table.patterns.count; i++) {
-        const struct pattern *pattern = &table.patterns.all[i];
-        const size_t anchor = MAX(pattern->public_length, MIN_ANCHOR);
+    const size_t anchor = MAX(pattern->public_length, MIN_ANCHOR);
 
-        if (*tail == *pattern->text && size < pattern->length + (pattern->after.mask != 0) &&
-            memcmp(tail, pattern->text, MIN(size, anchor)) == 0)
-            return true;
-    }
-    return false;
+    return *tail == *pattern->text && size < pattern->length + (pattern->after.mask != 0) &&
+           memcmp(tail, pattern->text, MIN(size, anchor)) == 0;
 }
 
-size_t search_unfinished(const char *text, size_t size)
+struct unfinished search_unfinished(const char *text, size_t from, size_t size)
 {
-    size_t start = size;
+    struct unfinished found = {.start = size, .is_public = true};
+    size_t at = size;
 
     keep_current();
-    while (start && size - start < table.longest && table.may_continue[(uint8_t)text[start - 1]])
-        start--;
-    for (; start < size; start++)
-        if (table.may_start[(uint8_t)text[start]] && may_be_unfinished(text + start, size - start))
-            break;
-    return start;
+    while (at > from && size - at < table.longest && table.may_continue[(uint8_t)text[at - 1]])
+        at--;
+    for (; at < size && found.is_public; at++) {
+        if (!table.may_start[(uint8_t)text[at]])
+            continue;
+        for (size_t i = 0; i < table.patterns.count; i++) {
+            if (may_be_unfinished(&table.patterns.all[i], text + at, size - at)) {
+                found.start = MIN(found.start, at);
+                found.is_public &= size - at <= table.patterns.all[i].public_length;
+            }
+        }
+    }
+    return found;
 }

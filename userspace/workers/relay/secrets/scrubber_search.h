@@ -20,5 +20,10 @@ struct matches {
 /* Every occurrence, by its start and then the longest first. They may overlap. */
 void search_matches(struct matches *matches, const char *text, size_t size);
 
-/* Where the first pattern may start that the end of the text cuts off, or else `size`. */
-size_t search_unfinished(const char *text, size_t size);
+/* The end of a text, where patterns may have begun. */
+struct unfinished {
+    size_t start;   /* the text's size if none has */
+    bool is_public; /* no replacement would change what is there so far */
+};
+
+struct unfinished search_unfinished(const char *text, size_t from, size_t size);
