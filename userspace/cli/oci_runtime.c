@@ -14,9 +14,13 @@
 #include "events/text.h"
 #include "platform/docker/container.h"
 #include "platform/oci/authority.h"
+#include "platform/oci/exposure.h"
 #include "platform/oci/oci.h"
+#include "platform/oci/placeholders.h"
+#include "platform/oci/spec_text.h"
 #include "policy/hosts.h"
 #include "policy/request.h"
+#include "policy/secrets.h"
 
 #define POLICY_VARIABLE "EGRESSCTL_POLICY"
 #define POLICY_NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
@@ -130,12 +134,49 @@ static int read_container(struct sandbox_options *options, const char *id, const
     return review_files(&files, options->answer == REVIEW_YES ? REVIEW_YES : REVIEW_FAIL, error);
 }
 
+/* Where a container may pick its policy, the entry's sources are for any that the ceiling permits.
+ */
+static int check_sources_are_used(const struct sandbox_options *options,
+                                  const struct container *container, struct error *error)
+{
+    const struct secret_bindings *sources = &options->config.secrets;
+    struct policy_secret secrets[POLICY_MAX_SECRETS];
+    const size_t count = policy_list_secrets(container->policy, secrets);
+
+    for (size_t i = 0; i < sources->count && !options->sources.ceiling_count; i++) {
+        size_t k = 0;
+
+        while (k < count && strcmp(secrets[k].name, sources->items[i].name) != 0)
+            k++;
+        if (k == count)
+            return error_set(error, -EINVAL,
+                             "--secret-from names %s, and the policy has no such 'secret'",
+                             sources->items[i].name);
+    }
+    return 0;
+}
+
+/* Leaves the container's policy without the secrets that are absent, which need no trust. */
+static int give_placeholders(const struct sandbox_options *options, const struct oci_call *call,
+                             struct container *container, struct error *error)
+{
+    const struct secret_bindings *sources = &options->config.secrets;
+    CLEANUP(strings_clear) struct strings absent = {0};
+    const int result = check_sources_are_used(options, container, error)
+        ?: oci_exposure_check(container->config, sources, error)
+        ?: oci_placeholders_create(call, container->policy, sources, &absent, error);
+
+    if (absent.count)
+        policy_free(TAKE(container->policy, policy_without_secrets(container->policy, &absent)));
+    return result;
+}
+
 static int create(struct sandbox_options *options, const struct oci_call *call, struct error *error)
 {
     CLEANUP(container_clear) struct container container = {0};
     CLEANUP(strings_clear) struct strings proxies = relay_options_proxies(&options->config.relay);
     const int result = read_container(options, call->id, call->bundle, &container, error)
-                           ?: api_call(&(struct api_call){.method = "GET", "version"}, NULL, error);
+                           ?: api_call(&(struct api_call){.method = "GET", "version"}, NULL, error) ?: give_placeholders(options, call, &container, error);
     if (result < 0)
         return result;
 
@@ -143,13 +184,27 @@ static int create(struct sandbox_options *options, const struct oci_call *call, 
     return oci_authority_create(call->bundle, trusts, &proxies, error);
 }
 
+/* The runtime has the better words for a container that is not there. */
+static json_t *running_config(const struct oci_call *call)
+{
+    AUTO_FREE char *bundle = oci_call_bundle(call);
+    AUTO_FREE char *path = bundle ? xasprintf("%s/config.json", bundle) : NULL;
+
+    return path ? json_load_file(path, JSON_DECODE_INT_AS_REAL, NULL) : NULL;
+}
+
 /* With no file, the runtime takes the variables from the bundle, which has the right ones. */
 static int exec(const struct sandbox_options *options, const struct oci_call *call,
                 struct error *error)
 {
-    CLEANUP(strings_clear) struct strings proxies = relay_options_proxies(&options->config.relay);
+    if (!call->id || !call->process)
+        return 0;
 
-    return call->id && call->process ? oci_authority_exec(call, &proxies, error) : 0;
+    CLEANUP(strings_clear) struct strings proxies = relay_options_proxies(&options->config.relay);
+    AUTO_JSON json_t *config = running_config(call);
+
+    return oci_authority_exec(config, call->process, &proxies, error)
+               ?: oci_placeholders_exec(config, call->process, error);
 }
 
 /*
@@ -240,6 +295,7 @@ static int enforce(struct sandbox_options *options, const char *id, pid_t pid, c
         return result;
     describe(&options->config, &container, id, bundle);
     read_hosts(&options->config, &container, id);
+    oci_placeholders_bind(container.config, &options->config.secrets);
 
     struct relay_config *relay = &options->config.relay;
     CLEANUP(strings_clear)

@@ -1,16 +1,12 @@
 #include "platform/oci/authority.h"
 
-#include <fcntl.h>
-
 #include "base/alloc.h"
 #include "base/environment.h"
-#include "base/file.h"
+#include "base/fields.h"
 #include "platform/oci/inside.h"
 #include "platform/oci/spec_text.h"
 #include "platform/proxy_password.h"
 #include "platform/trust/variables.h"
-
-#define MAX_SPEC_BYTES (64 << 20)
 
 /* In the container's own /dev, a mount point leaves nothing in its layer. */
 #define DIRECTORY "/dev/egressctl"
@@ -18,34 +14,6 @@
 
 /* Marks a prepared container. It holds a JSON array of the variables that were replaced. */
 #define ANNOTATION "egressctl.replaced"
-
-#define KEYS(...) ((const char *const[]){__VA_ARGS__, NULL})
-
-static struct strings to_strings(const json_t *array)
-{
-    struct strings strings = {0};
-    const json_t *item;
-    size_t index;
-
-    json_array_foreach(array, index, item)
-        if (json_is_string(item))
-            strings_add(&strings, json_string_value(item));
-    return strings;
-}
-
-static json_t *to_array(const struct strings *strings)
-{
-    json_t *array = json_array();
-
-    for (size_t i = 0; i < strings->count; i++)
-        json_array_append_new(array, json_string(strings->items[i]));
-    return array;
-}
-
-struct strings oci_environment(const json_t *process)
-{
-    return to_strings(json_object_get(process, "env"));
-}
 
 static bool is_own_mount(const json_t *mount)
 {
@@ -73,30 +41,10 @@ static struct strings engines_environment(const json_t *config)
 
     AUTO_JSON json_t *array =
         json_loads(json_text(json_object_get(config, "annotations"), ANNOTATION), 0, NULL);
-    CLEANUP(strings_clear) struct strings replaced = to_strings(array);
+    CLEANUP(strings_clear) struct strings replaced = spec_strings(array);
 
     trust_variables_copy(&environment, &replaced);
     return environment;
-}
-
-static int read_spec(const char *path, char **text, json_t **json, struct error *error)
-{
-    const int result = file_read_at(AT_FDCWD, path, MAX_SPEC_BYTES, text, NULL);
-    json_error_t fault;
-
-    if (result < 0)
-        return error_errno(error, result, "cannot read %s", path);
-    *json = json_loads(*text, JSON_DECODE_INT_AS_REAL, &fault);
-    return *json ? 0 : error_set(error, -EINVAL, "cannot read %s: %s", path, fault.text);
-}
-
-/* In place, since its owner and mode are the engine's choice. */
-static int write_spec(const char *path, const char *text, struct error *error)
-{
-    AUTO_CLOSE const int fd = open(path, O_WRONLY | O_TRUNC | O_CLOEXEC);
-    const int result = fd < 0 ? -errno : file_write_all(fd, text, strlen(text));
-
-    return result < 0 ? error_errno(error, result, "cannot write %s", path) : 0;
 }
 
 static const char *choose_directory(const json_t *mounts)
@@ -114,7 +62,7 @@ static const char *choose_directory(const json_t *mounts)
 /* A bundle may be created from more than once, so this first undoes what it did the last time. */
 static bool set_trust(char **text, const json_t *config, bool trusts, struct strings *environment)
 {
-    AUTO_JSON json_t *mounts = spec_text_get(*text, KEYS("mounts"));
+    AUTO_JSON json_t *mounts = spec_text_get(*text, SPEC_KEYS("mounts"));
     AUTO_JSON json_t *annotations = json_object();
 
     json_object_update(annotations, json_object_get(config, "annotations"));
@@ -128,7 +76,7 @@ static bool set_trust(char **text, const json_t *config, bool trusts, struct str
         trust_variables_copy(&replaced, environment);
         trust_variables_set(environment, directory);
 
-        AUTO_JSON json_t *array = to_array(&replaced);
+        AUTO_JSON json_t *array = field_strings.write(&replaced);
         AUTO_FREE char *note = json_dumps(array, JSON_COMPACT);
 
         json_object_set_new(annotations, ANNOTATION, json_string(note));
@@ -137,8 +85,8 @@ static bool set_trust(char **text, const json_t *config, bool trusts, struct str
                                         "type", "tmpfs", "source", "egressctl", "options", "nosuid",
                                         "nodev", "mode=755", "size=4k"));
     }
-    return json_is_array(mounts) && spec_text_set(text, KEYS("mounts"), mounts) &&
-           spec_text_set(text, KEYS("annotations"), annotations);
+    return json_is_array(mounts) && spec_text_set(text, SPEC_KEYS("mounts"), mounts) &&
+           spec_text_set(text, SPEC_KEYS("annotations"), annotations);
 }
 
 int oci_authority_create(const char *bundle, bool trusts, const struct strings *proxies,
@@ -147,7 +95,7 @@ int oci_authority_create(const char *bundle, bool trusts, const struct strings *
     AUTO_FREE char *path = xasprintf("%s/config.json", bundle);
     AUTO_FREE char *text = NULL;
     AUTO_JSON json_t *config = NULL;
-    const int result = read_spec(path, &text, &config, error);
+    const int result = spec_text_read(path, &text, &config, error);
     if (result < 0)
         return result;
 
@@ -161,10 +109,9 @@ int oci_authority_create(const char *bundle, bool trusts, const struct strings *
     if (changes_trust && !set_trust(&text, config, trusts, &environment))
         return error_set(error, -EINVAL, "%s has no list of mounts", path);
 
-    AUTO_JSON json_t *array = to_array(&environment);
-    if (!spec_text_set(&text, KEYS("process", "env"), array))
+    if (!spec_text_set_strings(&text, SPEC_KEYS("process", "env"), &environment))
         return error_set(error, -EINVAL, "%s has no process", path);
-    return write_spec(path, text, error);
+    return spec_text_write(path, text, error);
 }
 
 static struct strings shared_mounts(const json_t *config)
@@ -226,26 +173,16 @@ static void follow_container(struct strings *environment, const json_t *config)
     }
 }
 
-/* The runtime has the better words for a container that is not there. */
-static json_t *running_config(const struct oci_call *call)
-{
-    AUTO_FREE char *bundle = oci_call_bundle(call);
-    AUTO_FREE char *path = bundle ? xasprintf("%s/config.json", bundle) : NULL;
-
-    return path ? json_load_file(path, JSON_DECODE_INT_AS_REAL, NULL) : NULL;
-}
-
-int oci_authority_exec(const struct oci_call *call, const struct strings *proxies,
+int oci_authority_exec(const json_t *config, const char *path, const struct strings *proxies,
                        struct error *error)
 {
-    AUTO_JSON json_t *config = running_config(call);
     AUTO_JSON json_t *process = NULL;
     AUTO_FREE char *text = NULL;
 
     if (!prepared_directory(config) && proxies->count == 0)
         return 0;
 
-    const int result = read_spec(call->process, &text, &process, error);
+    const int result = spec_text_read(path, &text, &process, error);
     if (result < 0)
         return result;
 
@@ -255,8 +192,7 @@ int oci_authority_exec(const struct oci_call *call, const struct strings *proxie
     if (prepared_directory(config))
         follow_container(&environment, config);
 
-    AUTO_JSON json_t *array = to_array(&environment);
-    if (!spec_text_set(&text, KEYS("env"), array))
-        return error_set(error, -EINVAL, "%s describes no process", call->process);
-    return write_spec(call->process, text, error);
+    if (!spec_text_set_strings(&text, SPEC_KEYS("env"), &environment))
+        return error_set(error, -EINVAL, "%s describes no process", path);
+    return spec_text_write(path, text, error);
 }

@@ -21,8 +21,5 @@ int oci_authority_start(const json_t *config, pid_t pid, const char *authority,
                         const char *upstream, struct error *error);
 
 /* Changes the file that describes the new process, whose variables are the engine's own again. */
-int oci_authority_exec(const struct oci_call *call, const struct strings *proxies,
+int oci_authority_exec(const json_t *config, const char *path, const struct strings *proxies,
                        struct error *error);
-
-/* The variables of a config's or an exec's `process`. */
-struct strings oci_environment(const json_t *process);

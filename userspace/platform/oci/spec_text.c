@@ -1,7 +1,12 @@
 #include "platform/oci/spec_text.h"
 
-#include "base/alloc.h"
+#include <fcntl.h>
 
+#include "base/alloc.h"
+#include "base/fields.h"
+#include "base/file.h"
+
+#define MAX_SPEC_BYTES (64 << 20)
 #define ONE_VALUE (JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL)
 
 struct span {
@@ -80,4 +85,48 @@ bool spec_text_set(char **text, const char *const *path, const json_t *value)
 
     free(TAKE(*text, changed));
     return true;
+}
+
+bool spec_text_set_strings(char **text, const char *const *path, const struct strings *strings)
+{
+    AUTO_JSON json_t *array = field_strings.write(strings);
+
+    return spec_text_set(text, path, array);
+}
+
+int spec_text_read(const char *path, char **text, json_t **json, struct error *error)
+{
+    const int result = file_read_at(AT_FDCWD, path, MAX_SPEC_BYTES, text, NULL);
+    json_error_t fault;
+
+    if (result < 0)
+        return error_errno(error, result, "cannot read %s", path);
+    *json = json_loads(*text, JSON_DECODE_INT_AS_REAL, &fault);
+    return *json ? 0 : error_set(error, -EINVAL, "cannot read %s: %s", path, fault.text);
+}
+
+/* In place, since its owner and mode are the engine's choice. */
+int spec_text_write(const char *path, const char *text, struct error *error)
+{
+    AUTO_CLOSE const int fd = open(path, O_WRONLY | O_TRUNC | O_CLOEXEC);
+    const int result = fd < 0 ? -errno : file_write_all(fd, text, strlen(text));
+
+    return result < 0 ? error_errno(error, result, "cannot write %s", path) : 0;
+}
+
+struct strings spec_strings(const json_t *array)
+{
+    struct strings strings = {0};
+    const json_t *item;
+    size_t index;
+
+    json_array_foreach(array, index, item)
+        if (json_is_string(item))
+            strings_add(&strings, json_string_value(item));
+    return strings;
+}
+
+struct strings oci_environment(const json_t *process)
+{
+    return spec_strings(json_object_get(process, "env"));
 }
