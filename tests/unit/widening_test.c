@@ -80,6 +80,21 @@ static const struct {
     {"inspect a.test", "", true},
     {"inspect a.test", "inspect *", false},
     {"inspect *", "inspect .a.test", true},
+    {"", "secret A for a.test", true},
+    {"secret A for a.test", "", true}, /* the workload would get the value */
+    {"secret A for a.test", "secret B for a.test", true},
+    {"secret A for a.test", "secret A for .a.test", true},
+    {"secret A for .a.test", "secret A for a.test", true},
+    {"secret A for .a.test b.a.test", "secret A for .a.test", false},
+    {"secret A for a.test", "secret A for a.test header k", true},
+    {"secret A for a.test header k", "secret A for a.test", true},
+    {"secret A for a.test", "secret A for a.test optional", true},
+    {"secret A for a.test", "secret A for a.test others", true},
+    {"secret A for a.test optional others", "secret A for a.test", false},
+    {"secret A for .a.test optional\nsecret A for a.test", "secret A for .a.test optional", true},
+    {"", "sign a.test", true},
+    {"sign a.test", "sign *", true},
+    {"sign *", "sign a.test", false},
 };
 
 static void a_change_widens_unless_an_old_rule_covers_it(void **state)

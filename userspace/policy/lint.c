@@ -11,6 +11,7 @@
 #include "policy/guard.h"
 #include "policy/inbound.h"
 #include "policy/lint_request.h"
+#include "policy/secrets_lint.h"
 #include "policy/suffix.h"
 #include "policy/text.h"
 #include "policy/veto.h"
@@ -314,16 +315,30 @@ static void find_resolvers(const struct linter *linter)
 
 struct warning {
     const struct rule *rule;
-    size_t lint;
+    size_t order;
     char *message;
 };
+
+struct warnings {
+    struct warning *all;
+    size_t count;
+};
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): the message is taken. */
+static void add_warning(const struct rule *rule, char *message, void *context)
+{
+    struct warnings *warnings = context;
+    const struct warning warning = {rule, warnings->count, message};
+
+    APPEND(warnings->all, warnings->count, warning);
+}
 
 static int compare_warnings(const void *left, const void *right)
 {
     const struct warning *a = left, *b = right;
     const int order = rule_compare_origins(a->rule, b->rule);
 
-    return order ? order : (a->lint > b->lint) - (a->lint < b->lint);
+    return order ? order : (a->order > b->order) - (a->order < b->order);
 }
 
 static void report(const struct policy *policy, const struct warning *warning,
@@ -347,8 +362,7 @@ void policy_lint(const struct policy *policy, const char *hosts, struct host_tes
     AUTO_FREE struct finding *findings = xcalloc(policy->rule_count, sizeof(*findings));
     struct veto_search vetoes = {policy, host, 0};
     struct linter linter = {policy, policy->ceiling, findings, &vetoes};
-    AUTO_FREE struct warning *warnings = NULL;
-    size_t count = 0;
+    struct warnings warnings = {0};
 
     find_hosts_names(&linter, hosts);
     find_resolvers(&linter);
@@ -365,14 +379,16 @@ void policy_lint(const struct policy *policy, const char *hosts, struct host_tes
             char *message = lints[lint](&linter, rule);
 
             if (message)
-                APPEND(warnings, count, (struct warning){rule, lint, message});
+                add_warning(rule, message, &warnings);
         }
     }
+    secrets_lint(policy, add_warning, &warnings);
 
-    if (warnings)
-        qsort(warnings, count, sizeof(*warnings), compare_warnings);
-    for (size_t i = 0; i < count; i++) {
-        report(policy, &warnings[i], reporter);
-        free(warnings[i].message);
+    if (warnings.all)
+        qsort(warnings.all, warnings.count, sizeof(*warnings.all), compare_warnings);
+    for (size_t i = 0; i < warnings.count; i++) {
+        report(policy, &warnings.all[i], reporter);
+        free(warnings.all[i].message);
     }
+    free(warnings.all);
 }

@@ -230,7 +230,7 @@ void name_index_visit(const struct name_index *index, const struct name_index *m
 void name_index_visit_like(const struct name_index *index, const struct name_index *more,
                            const struct rule *rule, rule_visitor *visit, void *context)
 {
-    AUTO_FREE char *below = xasprintf(*rule->name ? "a.%s" : "a%s", rule->name);
+    AUTO_FREE char *name = rule_sample_name(rule);
 
-    name_index_visit(index, more, rule->scope & SCOPE_BELOW ? below : rule->name, visit, context);
+    name_index_visit(index, more, name, visit, context);
 }

@@ -388,6 +388,12 @@ bool rule_is_plain_name(const struct rule *rule)
     return rule->name && rule->scope == SCOPE_SELF && !strpbrk(rule->name, "*?");
 }
 
+char *rule_sample_name(const struct rule *rule)
+{
+    return rule->scope & SCOPE_BELOW ? xasprintf(*rule->name ? "a.%s" : "a%s", rule->name)
+                                     : xstrdup(rule->name);
+}
+
 bool rule_covers_names(const struct rule *wider, const struct rule *rule)
 {
     const size_t length = strlen(rule->name), suffix = strlen(wider->name);

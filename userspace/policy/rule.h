@@ -103,6 +103,9 @@ bool rule_same_destination(const struct rule *a, const struct rule *b);
 /* Whether the rule is for one name, with no wildcard. */
 bool rule_is_plain_name(const struct rule *rule);
 
+/* One of the names that it matches, but for any * or ? inside a label. The caller frees it. */
+char *rule_sample_name(const struct rule *rule);
+
 /* Whether `wider`, which matches one of the names of `rule`, matches them all. */
 bool rule_covers_names(const struct rule *wider, const struct rule *rule);
 
