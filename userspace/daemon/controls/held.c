@@ -155,9 +155,9 @@ static bool may_log(const struct sandbox *sandbox)
 {
     const struct budget *rate = &sandbox->slot.pinned->denial_budget;
 
-    return budget_spend_from(&sandbox->held->budget, rate->interval_ns * EVENTS_PER_REQUEST,
-                             MAX(rate->burst / EVENTS_PER_REQUEST, ASKS_MAX),
-                             clock_ns(CLOCK_BOOTTIME));
+    return budget_spend_from(
+        &sandbox->held->budget, (uint64_t)rate->interval_ns * EVENTS_PER_REQUEST,
+        MAX(rate->burst / EVENTS_PER_REQUEST, ASKS_MAX), clock_ns(CLOCK_BOOTTIME));
 }
 
 static int take_announcement(struct sandbox *sandbox, struct message *message)
