@@ -489,7 +489,8 @@ static void with_no_server_an_allowed_request_learns_why(void **state)
 
     (void)state;
     harness_clear();
-    http1_serve(peer_open(CLIENT), NULL, &site, &(struct refusal){502, "bad-certificate", "old"});
+    http1_serve(peer_open(CLIENT), NULL, &site,
+                &(struct refusal){.status = 502, .reason = "bad-certificate", .text = "old"});
     say(CLIENT, "GET /denied HTTP/1.1\r\n" HOST "\r\n");
     assert_refused(403, "no-rule", "no rule");
     say(CLIENT, GET "\r\n");

@@ -88,6 +88,11 @@ enum relay_event_text {
     EVENT_RULE_ORIGIN,
     EVENT_SUGGESTION,
     EVENT_OBSTACLE_RULE,
+    EVENT_VERB,
+    EVENT_TOOL,
+    EVENT_REFS, /* this and the next are lists, with spaces between */
+    EVENT_SECRETS,
+    EVENT_REQUEST_ID,
     EVENT_TEXTS,
 };
 

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/inet.h"
@@ -270,6 +271,21 @@ static void put_attempt(struct line *out, const struct record *record)
     }
 }
 
+static void put_words(struct line *out, const char *key, const char *list)
+{
+    AUTO_FREE char *words = list && *list ? xstrdup(list) : NULL;
+
+    if (!words)
+        return;
+    put(out, ",\"");
+    put(out, key);
+    put(out, "\":[");
+    for (char *rest = words; rest;) {
+        put_string(out, strsep(&rest, " "));
+        put(out, rest ? "," : "]");
+    }
+}
+
 static void put_request(struct line *out, const struct record *record)
 {
     if (record->is_inspected)
@@ -288,6 +304,10 @@ static void put_request(struct line *out, const struct record *record)
         put(out, ",\"write\":true");
     if (record->has_override)
         put(out, ",\"method_override\":true");
+    put_text(out, "verb", record->verb);
+    put_text(out, "tool", record->tool);
+    put_words(out, "refs", record->refs);
+    put_words(out, "secrets", record->secrets);
     put_text(out, "detail", record->detail);
 }
 

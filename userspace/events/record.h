@@ -97,7 +97,9 @@ struct record {
     uint64_t sent_bytes, received_bytes;
     const char *body_sha256; /* of a request that waits, and `body_bytes` is written with it */
     uint64_t body_bytes;
-    const char *detail; /* the cause, where the reason does not tell it */
+    const char *verb, *tool;    /* of a request that a rule reads as git, GraphQL or MCP */
+    const char *refs, *secrets; /* lists, with spaces between */
+    const char *detail;         /* the cause, where the reason does not tell it */
 
     struct change change;
 };

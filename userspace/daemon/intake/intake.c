@@ -190,9 +190,14 @@ void intake_request(struct sandbox *sandbox, const struct relay_event *event,
         .has_override = event->has_override,
         .sent_bytes = event->sent_bytes,
         .received_bytes = event->received_bytes,
+        .verb = texts[EVENT_VERB],
+        .tool = texts[EVENT_TOOL],
+        .refs = texts[EVENT_REFS],
+        .secrets = texts[EVENT_SECRETS],
         .detail = texts[EVENT_DETAIL],
     };
 
+    snprintf(record.request_id, sizeof(record.request_id), "%s", texts[EVENT_REQUEST_ID] ?: "");
     if (event->process.pid)
         record.exe = executables_find(intake.executables, &event->process, event->time_ns);
     decisions_report_request(sandbox, &record, &event->process, event->by_kernel,

@@ -14,6 +14,9 @@ bool fields_is_spelling(const char *known, const char *name, size_t length);
 
 bool fields_overrides_method(const char *name, size_t length);
 
+#define WHY_NO_TRAILERS                                                                            \
+    "it has trailers, which are refused where a host has a secret or a request is held"
+
 /* Sets `has_override` or `has_path_override` if the field asks for another method or path. */
 void fields_note_override(struct gate_request *request, const char *name, size_t length);
 

@@ -7,8 +7,11 @@
 #include <event2/event.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 #include "abi.h"
+#include "workers/relay/head.h"
+#include "workers/relay/stage.h"
 
 /* Where a client's connection is meant to go. */
 struct site {
@@ -27,7 +30,16 @@ struct refusal {
     unsigned status;
     const char *reason; /* for the header Egressctl-Reason; static */
     char text[1536];    /* the body: lines of printable ASCII */
+
+    /* In place of the text, for a client of git, GraphQL or MCP. It lasts until gate_finish(). */
+    const char *type; /* or NULL */
+    struct span body;
 };
+
+static inline struct span refusal_body(const struct refusal *refusal)
+{
+    return refusal->type ? refusal->body : (struct span){refusal->text, strlen(refusal->text)};
+}
 
 /* The loop of the whole relay. */
 struct event_base *gate_loop(void);
@@ -84,25 +96,75 @@ struct gate_request {
     const char *method; /* these two may be NULL for gate_reject() */
     const char *path;   /* with its query: "/..." or "*" */
     bool has_body, is_upgrade, has_override, has_path_override;
+    struct head head; /* after GATE_GOES it is needed only with `may_repeat` */
 
     /* From the loop, when the request is no longer allowed: end it, and call gate_finish(). */
     void (*cut)(struct gate_request *request);
+
+    /* From the loop, for one that is held: as GATE_REFUSED, or with no refusal as GATE_GOES. */
+    void (*resume)(struct gate_request *request, const struct refusal *refusal);
 
     /* And these as it goes. */
     unsigned status;         /* the final one that the client got, or 0 */
     const char *location;    /* or NULL */
     uint64_t received_bytes; /* of the reply's body */
 
+    /* The gate sets these, for the protocol to read. */
+    const struct head_edits *edits; /* to make in its head; or NULL */
+    bool refuses_trailers;          /* which no rule, person or check of credentials would see */
+    bool is_scrubbed;               /* each of the reply's heads and trailers needs gate_scrub() */
+    bool may_repeat;                /* a 401 needs gate_reconsider() */
+
     /* The gate's own. */
     uint64_t sent_bytes;
     struct gate_verdict *verdict;
 };
 
-/* Whether the request may go out. `head_bytes`, of all its header fields, count against caps. */
-bool gate_admit(struct gate_request *request, size_t head_bytes, struct refusal *refusal);
+enum gate_step {
+    GATE_REFUSED,
+    GATE_GOES,       /* with its `edits`, and then what gate_held() has */
+    GATE_NEEDS_BODY, /* give that to gate_take_body(), and send nothing */
+    GATE_WAITS,      /* for a person, and then comes `resume` */
+};
 
-/* Whether so many more bytes of its body, or of an upgraded connection, may. */
-bool gate_send(struct gate_request *request, size_t bytes, struct refusal *refusal);
+/* What becomes of a request. `head_bytes`, of all its header fields, count against caps. */
+enum gate_step gate_admit(struct gate_request *request, size_t head_bytes, struct refusal *refusal);
+enum gate_step gate_take_body(struct gate_request *request, struct span bytes, bool is_last,
+                              struct refusal *refusal);
+
+/* The start of the body of a request that goes, or all of it. It lasts until gate_sent_held(). */
+struct span gate_held(const struct gate_request *request);
+void gate_sent_held(struct gate_request *request);
+
+/* Whether more of its body, or of an upgraded connection, may go out. No data: of its trailers. */
+bool gate_send(struct gate_request *request, struct span bytes, struct refusal *refusal);
+
+/* From the loop, once. If it `repeats`, the 401 is dropped and the request goes as it did before.
+ */
+typedef void gate_reconsidered(struct gate_request *request, bool repeats);
+
+/* For a 401, since a secret may have rotated. Returns whether `done` will be called. */
+bool gate_reconsider(struct gate_request *request, gate_reconsidered *done);
+
+/* Starts zeroed. The protocol frees what it holds. */
+struct gate_reply {
+    struct reply_filter *filter; /* for its body, or NULL */
+    struct head_edits edits;
+    bool changes_length; /* so the edits drop Content-Length */
+};
+
+enum gate_payload {
+    PAYLOAD_NONE,
+    PAYLOAD_BODY,
+    PAYLOAD_UPGRADED,
+};
+
+/* For a final reply, or a 101. Returns NULL, or why it cannot be passed on. */
+const char *gate_open_reply(struct gate_request *request, const struct head *head,
+                            enum gate_payload payload, struct gate_reply *reply);
+
+/* Takes secrets' values out of some of a reply's head or trailers, in place. */
+void gate_scrub(char *text, size_t length);
 
 /*
  * Refuses a request for a cause that the protocol has found, in place of gate_admit() or after it:

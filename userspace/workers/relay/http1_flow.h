@@ -10,3 +10,6 @@
 
 size_t http1_step_up(struct http1_session *session);
 size_t http1_step_down(struct http1_session *session);
+
+/* Goes on with the reply whose head has been read. */
+void http1_take_final_reply(struct http1_session *session);

@@ -87,31 +87,18 @@ void http1_loop_run(void *context)
         stream_wake(session->client);
 }
 
+static struct http1_session *session_of(struct gate_request *request)
+{
+    return (void *)((char *)request - offsetof(struct http1_session, request));
+}
+
 static void on_cut(struct gate_request *request)
 {
-    struct http1_session *session =
-        (void *)((char *)request - offsetof(struct http1_session, request));
+    struct http1_session *session = session_of(request);
 
     http1_session_drop_server(session);
     http1_session_reset(session);
     free_session(session);
-}
-
-struct http1_session *http1_loop_start(struct stream *client, struct stream *server,
-                                       const struct site *site, http1_route *route)
-{
-    struct http1_session *session = xcalloc(1, sizeof(*session));
-
-    session->client = client;
-    session->server = server;
-    session->site = *site;
-    session->route = route;
-    session->request.cut = on_cut;
-    http1_session_next(session);
-    stream_watch(client, http1_loop_run, session);
-    if (server)
-        stream_watch(server, http1_loop_run, session);
-    return session;
 }
 
 bool http1_loop_aim(struct http1_session *session, const char *name, uint16_t port)
@@ -130,7 +117,12 @@ bool http1_loop_aim(struct http1_session *session, const char *name, uint16_t po
 
 static void send_request(struct http1_session *session, const struct gate_proxy *proxy)
 {
+    const struct span held = gate_held(&session->request);
+
     http1_write_request(session->server, &session->from_client, &session->request, proxy);
+    http1_write_body(session->server, session->from_client.framing, held);
+    session->has_lost_chunks |= held.size > 0;
+    gate_sent_held(&session->request);
     session->has_asked = true;
     session->is_last |= http1_request_has_stray_body(&session->request);
     session->up = FLOW_BODY;
@@ -143,16 +135,91 @@ static void on_dialled(void *context, struct stream *server, const struct refusa
     struct gate_proxy proxy;
 
     session->dial = NULL;
+    session->redial = NULL;
     session->server = server;
     if (!server) {
         http1_session_answer(session, refusal);
     } else if (session->is_via_proxy && !gate_find_proxy(&session->site, &proxy)) {
         http1_session_close(session);
     } else {
+        if (session->site.form == FORM_TLS)
+            stream_pair(session->client, server);
         stream_watch(server, http1_loop_run, session);
         send_request(session, session->is_via_proxy ? &proxy : NULL);
     }
     http1_loop_run(session);
+}
+
+static bool find_proxy(const struct site *site, struct gate_proxy *proxy)
+{
+    return site->form != FORM_TLS && !site->needs_tunnel && gate_find_proxy(site, proxy);
+}
+
+static void send_or_dial(struct http1_session *session)
+{
+    struct gate_proxy proxy;
+    const bool is_via_proxy = find_proxy(&session->site, &proxy);
+
+    if (session->failure) {
+        session->is_last = true; /* a new connection may find the server well again */
+        http1_session_answer(session, session->failure);
+        return;
+    }
+    if (session->server && session->is_via_proxy == is_via_proxy) {
+        send_request(session, is_via_proxy ? &proxy : NULL);
+        return;
+    }
+    stream_close(TAKE_PTR(session->server));
+    session->up = session->down = FLOW_IDLE;
+    session->is_via_proxy = is_via_proxy;
+    if (session->site.form == FORM_TLS)
+        session->redial = redial_start(&session->site, false, on_dialled, session);
+    else
+        session->dial = dial_start(&session->site, on_dialled, session);
+}
+
+static void on_resumed(struct gate_request *request, const struct refusal *refusal)
+{
+    struct http1_session *session = session_of(request);
+
+    http1_session_follow(session, refusal ? GATE_REFUSED : GATE_GOES, refusal);
+    http1_loop_run(session);
+}
+
+static void on_reconsidered(struct gate_request *request, bool repeats)
+{
+    struct http1_session *session = session_of(request);
+
+    if (repeats && session->up != FLOW_ENDED) {
+        stream_drop_output(session->server);
+        stream_reset(TAKE_PTR(session->server));
+        http1_reader_begin(&session->from_server, HTTP_RESPONSE);
+        session->has_lost_chunks = true;
+        send_or_dial(session);
+    } else {
+        http1_take_final_reply(session);
+    }
+    http1_loop_run(session);
+}
+
+struct http1_session *http1_loop_start(struct stream *client, struct stream *server,
+                                       const struct site *site, http1_route *route)
+{
+    struct http1_session *session = xcalloc(1, sizeof(*session));
+
+    session->client = client;
+    session->server = server;
+    session->site = *site;
+    session->route = route;
+    session->send = send_or_dial;
+    session->reconsidered = on_reconsidered;
+    session->request.cut = on_cut;
+    session->request.resume = on_resumed;
+    http1_session_next(session);
+    stream_watch(client, http1_loop_run, session);
+    if (server)
+        stream_watch(server, http1_loop_run, session);
+    return session;
 }
 
 /* Whether the reply to it would be the request itself. */
@@ -168,23 +235,11 @@ void http1_loop_admit(struct http1_session *session)
 
     /* Proxies drop Upgrade, and browsers too ask them for a tunnel instead. */
     session->site.needs_tunnel = session->request.is_upgrade;
-
-    const bool is_via_proxy = session->site.form != FORM_TLS && !session->site.needs_tunnel &&
-                              gate_find_proxy(&session->site, &proxy);
-
-    if (is_via_proxy && is_echoed(session->request.method)) {
+    if (find_proxy(&session->site, &proxy) && is_echoed(session->request.method))
         http1_session_reject(session, REASON_MALFORMED, 403,
                              "TRACE would bring back what the relay tells the proxy");
-    } else if (!gate_admit(&session->request, session->from_client.head.length, &refusal)) {
-        http1_session_answer(session, &refusal);
-    } else if (session->failure) {
-        session->is_last = true; /* a new connection may find the server well again */
-        http1_session_answer(session, session->failure);
-    } else if (session->server && session->is_via_proxy == is_via_proxy) {
-        send_request(session, is_via_proxy ? &proxy : NULL);
-    } else {
-        stream_close(TAKE_PTR(session->server));
-        session->is_via_proxy = is_via_proxy;
-        session->dial = dial_start(&session->site, on_dialled, session);
-    }
+    else
+        http1_session_follow(
+            session, gate_admit(&session->request, session->from_client.head.length, &refusal),
+            &refusal);
 }

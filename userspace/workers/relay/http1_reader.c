@@ -263,7 +263,10 @@ static enum http1_part take_field_line(struct http1_reader *reader, struct http1
     if (section->length == section->line) {
         if (parse_fields(reader, section, start) != GO_ON)
             return HTTP1_BAD;
-        return is_head ? end_head(reader) : HTTP1_END;
+        if (is_head)
+            return end_head(reader);
+        reader->place = HTTP1_AT_END;
+        return HTTP1_END;
     }
     if (isblank(section->text[section->line] & 0xff)) {
         if (is_request(reader) || section->line == start)

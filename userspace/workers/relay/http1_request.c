@@ -149,6 +149,7 @@ const char *http1_request_examine(struct http1_reader *reader, bool is_tls,
     target->is_whole_url = target->is_connect = false;
     request->method = http1_reader_method(reader);
     request->path = text[0] == '/' || strcmp(text, "*") == 0 ? text : NULL;
+    request->head = http1_section_head(head);
     request->has_body = reader->framing != HTTP1_NO_BODY;
     request->is_upgrade = asks_upgrade(head) && !http1_request_has_stray_body(request);
     for (size_t i = 0; i < head->count; i++)
@@ -157,10 +158,13 @@ const char *http1_request_examine(struct http1_reader *reader, bool is_tls,
                ?: examine_target(text, is_tls, target, request) ?: examine_framing(reader);
 }
 
-const char *http1_request_examine_trailers(const struct http1_reader *reader)
+const char *http1_request_examine_trailers(const struct http1_reader *reader,
+                                           const struct gate_request *request)
 {
     const struct http1_section *trailers = &reader->trailers;
 
+    if (trailers->count && request->refuses_trailers)
+        return WHY_NO_TRAILERS;
     for (size_t i = 0; i < trailers->count; i++)
         if (!fields_may_trail(trailers->fields[i].name, trailers->fields[i].name_length))
             return "a trailer has a field that belongs in the head";

@@ -24,4 +24,5 @@ const char *http1_request_examine(struct http1_reader *reader, bool is_tls,
 bool http1_request_has_stray_body(const struct gate_request *request);
 
 /* Returns NULL, or why they deserve a 400. */
-const char *http1_request_examine_trailers(const struct http1_reader *reader);
+const char *http1_request_examine_trailers(const struct http1_reader *reader,
+                                           const struct gate_request *request);

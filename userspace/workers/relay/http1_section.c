@@ -84,6 +84,18 @@ void http1_section_add(struct http1_section *section, struct http1_field field)
     section->fields[section->count++] = field;
 }
 
+static struct head_field field_at(const void *fields, size_t index)
+{
+    const struct http1_field *field = (const struct http1_field *)fields + index;
+
+    return (struct head_field){field->name, field->value, field->name_length, field->value_length};
+}
+
+struct head http1_section_head(const struct http1_section *section)
+{
+    return (struct head){section->fields, section->count, field_at};
+}
+
 const char *http1_section_find(const struct http1_section *section, enum http1_name name)
 {
     for (size_t i = 0; section->counts[name] && i < section->count; i++)

@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "workers/relay/head.h"
+
 /* The fields that the relay acts on. */
 enum http1_name {
     HTTP1_OTHER,
@@ -53,6 +55,9 @@ void http1_section_end_line(struct http1_section *section);
 
 /* The field lies in the text, and gets its NULs there. */
 void http1_section_add(struct http1_section *section, struct http1_field field);
+
+/* It lasts until the section changes. */
+struct head http1_section_head(const struct http1_section *section);
 
 /* The value of the first such field, or NULL. */
 const char *http1_section_find(const struct http1_section *section, enum http1_name name);

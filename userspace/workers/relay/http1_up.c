@@ -50,12 +50,13 @@ static size_t read_head(struct http1_session *session)
     return HTTP1_STEP + reader->head.taken;
 }
 
-static bool may_send(struct http1_session *session, size_t size)
+static bool may_send(struct http1_session *session, struct span bytes)
 {
     struct refusal refusal;
 
     /* What is written to a failed stream goes nowhere, and its reply may still be read. */
-    if (!size || stream_failure(session->server) || gate_send(&session->request, size, &refusal))
+    if (!bytes.size || (stream_failure(session->server) && !session->request.may_repeat) ||
+        gate_send(&session->request, bytes, &refusal))
         return true;
     http1_session_drop_server(session);
     http1_session_answer(session, &refusal);
@@ -64,23 +65,26 @@ static bool may_send(struct http1_session *session, size_t size)
 
 static void send_data(struct http1_session *session, const struct http1_data *data)
 {
-    if (!may_send(session, data->size))
+    const struct span bytes = {data->bytes, data->size};
+
+    if (!may_send(session, bytes))
         return;
-    if (session->from_client.framing == HTTP1_BY_CHUNKS)
+    if (session->from_client.framing == HTTP1_BY_CHUNKS && !session->has_lost_chunks)
         http1_write_chunk(session->server, &session->from_client, data);
     else
-        stream_write(session->server, data->bytes, data->size);
+        http1_write_body(session->server, session->from_client.framing, bytes);
     stream_consume(session->client, data->size);
 }
 
 static void send_end(struct http1_session *session)
 {
     const struct http1_reader *reader = &session->from_client;
-    const char *why = http1_request_examine_trailers(reader);
+    const char *why = http1_request_examine_trailers(reader, &session->request);
 
     if (why) {
         http1_session_reject(session, REASON_MALFORMED, 400, why);
-    } else if (may_send(session, reader->trailers.length)) {
+    } else if (may_send(session, (struct span){
+                                     NULL, reader->trailers.count ? reader->trailers.length : 0})) {
         if (reader->framing == HTTP1_BY_CHUNKS)
             http1_write_trailers(session->server, reader);
         session->up = FLOW_DONE;
@@ -100,7 +104,7 @@ static size_t send_body(struct http1_session *session)
     struct http1_reader *reader = &session->from_client;
     struct http1_data data = {0};
 
-    if (stream_is_full(session->server))
+    if (stream_is_full(session->server) || session->down == FLOW_PAUSED)
         return 0;
     switch (http1_read(reader, session->client, &data)) {
     case HTTP1_WAIT:
@@ -121,6 +125,62 @@ static size_t send_body(struct http1_session *session)
         http1_session_reset(session);
     }
     return HTTP1_STEP + data.size;
+}
+
+static void give_to_gate(struct http1_session *session, const struct http1_data *data, bool is_last)
+{
+    const char *why =
+        is_last ? http1_request_examine_trailers(&session->from_client, &session->request) : NULL;
+    struct refusal refusal;
+
+    if (why) {
+        http1_session_reject(session, REASON_MALFORMED, 400, why);
+        return;
+    }
+
+    const enum gate_step step = gate_take_body(
+        &session->request, (struct span){data->bytes, data->size}, is_last, &refusal);
+
+    if (data->size)
+        stream_consume(session->client, data->size);
+    http1_session_follow(session, step, &refusal);
+}
+
+static size_t hold_body(struct http1_session *session)
+{
+    struct http1_reader *reader = &session->from_client;
+    struct http1_data data = {0};
+
+    switch (http1_read(reader, session->client, &data)) {
+    case HTTP1_WAIT:
+        return 0;
+    case HTTP1_DATA:
+    case HTTP1_END:
+        give_to_gate(session, &data, reader->place == HTTP1_AT_END);
+        break;
+    case HTTP1_CUT:
+        http1_session_reject(session, REASON_MALFORMED, 400,
+                             "the connection ended within the request's body");
+        break;
+    case HTTP1_BAD:
+        http1_session_reject(session, REASON_MALFORMED, reader->status, reader->why);
+        break;
+    default:
+        http1_session_reset(session);
+    }
+    return HTTP1_STEP + data.size;
+}
+
+/* A yes must not send what its client has given up on. A half-close looks the same. */
+static size_t await_person(struct http1_session *session)
+{
+    const char *bytes;
+    const ssize_t size = stream_peek(session->client, &bytes);
+
+    if ((size > 0 || size == -EAGAIN) && !stream_has_hung_up(session->client))
+        return 0;
+    http1_session_close(session);
+    return HTTP1_STEP;
 }
 
 static size_t discard_body(struct http1_session *session)
@@ -168,7 +228,7 @@ static size_t copy(struct http1_session *session)
         http1_session_reset(session);
     } else if (!size) {
         pass_half_close(session);
-    } else if (may_send(session, size)) {
+    } else if (may_send(session, (struct span){bytes, size})) {
         stream_write(session->server, bytes, size);
         stream_consume(session->client, size);
     }
@@ -180,6 +240,10 @@ size_t http1_step_up(struct http1_session *session)
     switch (session->up) {
     case FLOW_HEAD:
         return read_head(session);
+    case FLOW_HOLD:
+        return hold_body(session);
+    case FLOW_PAUSED:
+        return await_person(session);
     case FLOW_BODY:
         return send_body(session);
     case FLOW_DISCARD:

@@ -41,6 +41,30 @@ static void put_field(struct stream *to, const struct http1_field *field)
     put(to, "\r\n");
 }
 
+/* As edited. False if it is dropped. */
+static bool edit_field(struct http1_field *field, const struct head_edits *edits, size_t index)
+{
+    const struct head_edit *edit = edits ? head_edits_find(edits, index) : NULL;
+
+    if (edit && edit->value) {
+        field->value = edit->value;
+        field->value_length = (uint32_t)strlen(edit->value);
+    }
+    return !edit || edit->value;
+}
+
+static void put_added_fields(struct stream *to, const struct head_edits *edits)
+{
+    for (size_t i = 0; edits && i < edits->count; i++) {
+        if (!edits->all[i].name)
+            continue;
+        put(to, edits->all[i].name);
+        put(to, ": ");
+        put(to, edits->all[i].value);
+        put(to, "\r\n");
+    }
+}
+
 /* With no leading zero, which some would take for octal. */
 static void put_length(struct stream *to, const struct http1_field *field, uint64_t length)
 {
@@ -135,14 +159,16 @@ void http1_write_request(struct stream *server, const struct http1_reader *reade
         put(server, "\r\n");
     }
     for (size_t i = 0; i < head->count; i++) {
-        const struct http1_field *field = &head->fields[i];
+        struct http1_field field = head->fields[i];
 
-        if ((adds_host && field->known == HTTP1_HOST) ||
-            (adds_close && is_about_connection(field)) ||
-            (drops_proxy_fields && strncasecmp(field->name, "proxy-", strlen("proxy-")) == 0))
+        if ((adds_host && field.known == HTTP1_HOST) ||
+            (adds_close && is_about_connection(&field)) ||
+            (drops_proxy_fields && strncasecmp(field.name, "proxy-", strlen("proxy-")) == 0) ||
+            !edit_field(&field, request->edits, i))
             continue;
-        put_request_field(server, reader, field, drops_upgrade);
+        put_request_field(server, reader, &field, drops_upgrade);
     }
+    put_added_fields(server, request->edits);
     if (proxy && proxy->authorization) {
         put(server, "Proxy-Authorization: ");
         put(server, proxy->authorization);
@@ -167,8 +193,8 @@ static bool misleads(const struct http1_reader *reader, const struct http1_field
     return false;
 }
 
-void http1_write_reply(struct stream *client, const struct http1_reader *reader, bool is_last,
-                       bool has_chunks)
+void http1_write_reply(struct stream *client, const struct http1_reader *reader,
+                       const struct head_edits *edits, bool is_last, bool has_chunks)
 {
     const struct http1_section *head = &reader->head;
     const bool adds_close = is_last && reader->keeps_alive;
@@ -179,13 +205,30 @@ void http1_write_reply(struct stream *client, const struct http1_reader *reader,
     put(client, http1_reader_word(reader));
     put(client, "\r\n");
     for (size_t i = 0; i < head->count; i++) {
-        const struct http1_field *field = &head->fields[i];
+        struct http1_field field = head->fields[i];
 
-        if (misleads(reader, field, has_chunks) || (adds_close && is_about_connection(field)))
-            continue;
-        put_field(client, field);
+        if (!misleads(reader, &field, has_chunks) && !(adds_close && is_about_connection(&field)) &&
+            edit_field(&field, edits, i))
+            put_field(client, &field);
     }
+    if (has_chunks && reader->framing != HTTP1_BY_CHUNKS)
+        put(client, "Transfer-Encoding: chunked\r\n");
     put(client, adds_close ? "Connection: close\r\n\r\n" : "\r\n");
+}
+
+void http1_write_body(struct stream *to, enum http1_framing framing, struct span bytes)
+{
+    const bool is_chunk = framing == HTTP1_BY_CHUNKS;
+
+    if (!bytes.size)
+        return;
+    if (is_chunk) {
+        put_number(to, bytes.size, 16);
+        put(to, "\r\n");
+    }
+    stream_write(to, bytes.data, bytes.size);
+    if (is_chunk)
+        put(to, "\r\n");
 }
 
 void http1_write_chunk(struct stream *to, const struct http1_reader *reader,
@@ -216,6 +259,8 @@ void http1_write_trailers(struct stream *to, const struct http1_reader *reader)
 static const char *phrase(unsigned status)
 {
     switch (status) {
+    case 200:
+        return "OK";
     case 400:
         return "Bad Request";
     case 403:
@@ -241,6 +286,7 @@ void http1_write_refusal(struct stream *client, const struct http1_reader *reade
                          const struct refusal *refusal, bool is_last)
 {
     const char *method = http1_reader_method(reader);
+    const struct span body = refusal_body(refusal);
 
     put(client, "HTTP/1.1 ");
     put_number(client, refusal->status, 10);
@@ -248,11 +294,13 @@ void http1_write_refusal(struct stream *client, const struct http1_reader *reade
     put(client, phrase(refusal->status));
     put(client, "\r\nEgressctl-Reason: ");
     put(client, refusal->reason);
-    put(client, "\r\nContent-Type: text/plain\r\nContent-Length: ");
-    put_number(client, strlen(refusal->text), 10);
+    put(client, "\r\nContent-Type: ");
+    put(client, refusal->type ?: "text/plain");
+    put(client, "\r\nContent-Length: ");
+    put_number(client, body.size, 10);
     if (is_last || reader->is_1_0)
         put(client, is_last ? "\r\nConnection: close" : "\r\nConnection: keep-alive");
     put(client, "\r\n\r\n");
     if (!method || strcmp(method, "HEAD"))
-        put(client, refusal->text);
+        stream_write(client, body.data, body.size);
 }

@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "workers/relay/http2_session.h"
+#include "workers/relay/redial.h"
 
 #define READS_PER_TURN 32
 
@@ -80,7 +81,7 @@ static void lose_server(struct http2_connection *connection)
 {
     struct http2_exchanges *all = &connection->all;
 
-    if (connection->server.fault) {
+    if (connection->server.fault && !all->failure) {
         all->failure = xcalloc(1, sizeof(*all->failure));
         refusal_set(all->failure, 502, "bad-reply", "%s broke the rules of HTTP/2: %s.",
                     all->site.name, connection->server.fault);
@@ -92,7 +93,7 @@ static void lose_server(struct http2_connection *connection)
     http2_peer_send(&all->client);
 
     /* Best is to end the connection as the server did, since clients know when to retry that. */
-    if (http2_exchanges_have_output(all, &all->client))
+    if (http2_exchanges_have_output(all, &all->client) || http2_exchanges_are_waiting(all))
         http2_exchanges_reset_unanswered(all);
 }
 
@@ -121,7 +122,7 @@ static bool is_over(const struct http2_connection *connection)
                    : is_spent(client) && !http2_exchanges_have_output(all, &all->server);
     if (is_spent(client))
         return true;
-    if (!connection->is_leaving && !client->has_ended)
+    if ((!connection->is_leaving && !client->has_ended) || http2_exchanges_are_waiting(all))
         return false;
     /* A client that has half-closed can give no more credit. */
     return !http2_exchanges_have_output(all, &all->client) ||
@@ -148,12 +149,15 @@ static void end_connection(struct http2_connection *connection)
         nghttp2_session_terminate_session(all->client.session, NGHTTP2_PROTOCOL_ERROR);
         http2_peer_send(&all->client);
     }
+    redial_cancel(connection->redial);
     http2_exchanges_clear(all);
     http2_session_close(&connection->client, resets_client);
     http2_session_close(&connection->server, connection->client.failure != 0);
     free(all->failure);
     free(connection);
 }
+
+static void on_redialled(void *context, struct stream *server, const struct refusal *refusal);
 
 static void on_ready(void *context)
 {
@@ -175,6 +179,8 @@ static void on_ready(void *context)
         lose_server(connection);
     if (connection->client.has_ended && !connection->client.failure)
         pass_half_close(all);
+    if (all->wants_server && !all->server.session && !connection->redial)
+        connection->redial = redial_start(&all->site, true, on_redialled, connection);
     send_frames(all);
 
     connection->client.failure = connection->client.failure ?: stream_failure(all->client.stream);
@@ -200,6 +206,24 @@ static void start_input(struct http2_connection *connection, struct http2_input 
         return;
     http2_session_open(input);
     stream_watch(stream, on_ready, input);
+}
+
+static void on_redialled(void *context, struct stream *server, const struct refusal *refusal)
+{
+    struct http2_connection *connection = context;
+    struct http2_exchanges *all = &connection->all;
+
+    connection->redial = NULL;
+    if (server) {
+        free(TAKE_PTR(all->failure));
+        all->server = (struct http2_peer){.other = &all->client, .queued = all->server.queued};
+        connection->server = (struct http2_input){0};
+        stream_pair(all->client.stream, server);
+        start_input(connection, &connection->server, &all->server, server);
+        http2_peer_mirror_settings(&all->server);
+    }
+    http2_exchanges_gain_server(all, refusal);
+    stream_wake(all->client.stream);
 }
 
 void http2_serve(struct stream *client, struct stream *server, const struct site *site,

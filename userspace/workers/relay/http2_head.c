@@ -68,6 +68,45 @@ const char *http2_head_find(const struct http2_head *head, const char *name)
     return NULL;
 }
 
+static struct head_field field_at(const void *fields, size_t index)
+{
+    const nghttp2_nv *field = (const nghttp2_nv *)fields + index;
+
+    return (struct head_field){(const char *)field->name, (const char *)field->value,
+                               field->namelen, field->valuelen};
+}
+
+struct head http2_head_view(const struct http2_head *head)
+{
+    return (struct head){head->fields, head->count, field_at};
+}
+
+/* A secret stays out of HPACK's table, where the size of a later head could give it away. */
+static nghttp2_nv edited_field(uint8_t *name, size_t name_length, const struct head_edit *edit)
+{
+    return (nghttp2_nv){name, (uint8_t *)edit->value, name_length, strlen(edit->value),
+                        edit->is_secret ? NGHTTP2_NV_FLAG_NO_INDEX : 0};
+}
+
+nghttp2_nv *http2_head_edit(const struct http2_head *head, const struct head_edits *edits,
+                            size_t *count)
+{
+    nghttp2_nv *fields = xreallocarray(NULL, head->count + edits->count, sizeof(*fields));
+
+    *count = 0;
+    for (size_t i = 0; i < head->count; i++) {
+        const nghttp2_nv *field = &head->fields[i];
+        const struct head_edit *edit = head_edits_find(edits, i);
+
+        if (!edit || edit->value)
+            fields[(*count)++] = edit ? edited_field(field->name, field->namelen, edit) : *field;
+    }
+    for (const struct head_edit *edit = edits->all; edit < edits->all + edits->count; edit++)
+        if (edit->name)
+            fields[(*count)++] = edited_field((uint8_t *)edit->name, strlen(edit->name), edit);
+    return fields;
+}
+
 /* Or -1. */
 static int64_t number_in(const nghttp2_nv *field)
 {

@@ -24,6 +24,13 @@ void http2_head_clear(struct http2_head *head);
 /* The value of the first field of that name, or NULL. */
 const char *http2_head_find(const struct http2_head *head, const char *name);
 
+/* It lasts as long as the fields, wherever the struct moves. */
+struct head http2_head_view(const struct http2_head *head);
+
+/* Its fields with the edits made, which they borrow from both. The caller frees the array. */
+nghttp2_nv *http2_head_edit(const struct http2_head *head, const struct head_edits *edits,
+                            size_t *count);
+
 /* A reply's status, or 0 if it has none that HTTP/2 allows. */
 unsigned http2_head_status(const struct http2_head *head);
 

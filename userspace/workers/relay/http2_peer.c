@@ -1,5 +1,6 @@
 #include "workers/relay/http2_peer.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -8,6 +9,7 @@
 
 /* Fills a gigabit link over 130 ms. It is also the most that can wait here for one peer. */
 #define MAX_WINDOW (16 << 20)
+#define HOLD_WINDOW (256 << 10) /* for a body that the gate takes */
 #define FRAME_HEADER_SIZE 9
 
 static void append(struct evbuffer **buffer, const void *data, size_t size)
@@ -157,7 +159,7 @@ void http2_peer_mirror_window(struct http2_peer *peer)
           MIN(room, MAX_WINDOW - (int64_t)other->queued));
 }
 
-static size_t waiting_size(const struct http2_stream *stream)
+size_t http2_stream_waiting(const struct http2_stream *stream)
 {
     return stream->borrowed_size + (stream->queue ? evbuffer_get_length(stream->queue) : 0);
 }
@@ -170,7 +172,7 @@ void http2_stream_mirror_window(struct http2_stream *stream)
     /* New SETTINGS will move the window by themselves. */
     if (!stream->id || !peer->is_greeted || peer->owes_settings_ack)
         return;
-    if (!stream->discards_input && (!other->id || other->is_ending))
+    if (!stream->discards_input && !stream->holds_input && (!other->id || other->is_ending))
         return;
 
     /* It is negative after SETTINGS have shrunk the window, which the plainer call would hide. */
@@ -178,10 +180,12 @@ void http2_stream_mirror_window(struct http2_stream *stream)
         (int64_t)nghttp2_session_get_stream_effective_local_window_size(peer->session, stream->id) -
         nghttp2_session_get_stream_effective_recv_data_length(peer->session, stream->id);
     const int64_t room =
-        stream->discards_input
-            ? MAX_WINDOW
+        stream->discards_input ? MAX_WINDOW
+        : stream->holds_input
+            ? HOLD_WINDOW
             : nghttp2_session_get_stream_remote_window_size(other->peer->session, other->id);
-    grant(peer, stream->id, has, MIN(room, MAX_WINDOW) - (int64_t)waiting_size(other));
+    grant(peer, stream->id, has,
+          MIN(room, MAX_WINDOW) - (int64_t)(http2_stream_waiting(other) + other->unfiltered));
 }
 
 static void submit_ping(struct http2_peer *peer, uint8_t flags, const void *data)
@@ -219,7 +223,7 @@ static ssize_t offer_data(nghttp2_session *session, int32_t id, uint8_t *buffer,
                           uint32_t *flags, nghttp2_data_source *source, void *context)
 {
     struct http2_stream *stream = source->ptr;
-    const size_t waiting = waiting_size(stream), size = MIN(waiting, room);
+    const size_t waiting = http2_stream_waiting(stream), size = MIN(waiting, room);
 
     (void)session, (void)id, (void)buffer, (void)context;
     if (size == 0 && !ends_with_data(stream))
@@ -261,7 +265,7 @@ static void submit_next(struct http2_stream *stream)
 
     if (!stream->id || stream->unsent_heads > 0)
         return;
-    if (waiting_size(stream) > 0 || ends_with_data(stream)) {
+    if (http2_stream_waiting(stream) > 0 || ends_with_data(stream)) {
         const nghttp2_data_provider provider = {{.ptr = stream}, offer_data};
 
         if (stream->has_provider)
@@ -298,25 +302,48 @@ void http2_stream_send_head(struct http2_stream *stream, const nghttp2_nv *field
         stream->is_ending = stream->has_ended = true;
 }
 
+void http2_stream_pass_head(struct http2_stream *stream, const struct http2_head *head,
+                            const struct head_edits *edits, bool is_last)
+{
+    size_t count = head->count;
+    AUTO_FREE nghttp2_nv *edited =
+        edits && edits->count ? http2_head_edit(head, edits, &count) : NULL;
+
+    http2_stream_send_head(stream, edited ?: head->fields, count, is_last);
+}
+
+void http2_stream_set_unfiltered(struct http2_stream *stream, size_t size)
+{
+    stream->peer->queued += size - stream->unfiltered;
+    stream->unfiltered = size;
+}
+
 static void enqueue(struct http2_stream *stream, const void *data, size_t size)
 {
     append(&stream->queue, data, size);
     stream->peer->queued += size;
 }
 
-void http2_peer_settle(struct http2_peer *peer)
+static void keep_borrowed(struct http2_peer *peer)
 {
-    http2_peer_send(peer);
-
     struct http2_stream *stream = TAKE_PTR(peer->borrower);
+
     if (stream && stream->borrowed_size > 0)
         enqueue(stream, stream->borrowed, TAKE(stream->borrowed_size, 0));
 }
 
+void http2_peer_settle(struct http2_peer *peer)
+{
+    http2_peer_send(peer);
+    keep_borrowed(peer);
+}
+
 void http2_stream_write(struct http2_stream *stream, const void *data, size_t size)
 {
-    if (!stream->id)
+    if (!stream->id || !size)
         return;
+    if (stream->peer->borrower == stream)
+        keep_borrowed(stream->peer);
     enqueue(stream, data, size);
     submit_next(stream);
 }
@@ -325,7 +352,7 @@ void http2_stream_lend(struct http2_stream *stream, const uint8_t *data, size_t 
 {
     if (stream->peer->borrower)
         http2_peer_settle(stream->peer);
-    if (!stream->id || waiting_size(stream) > 0) {
+    if (!stream->id || http2_stream_waiting(stream) > 0) {
         http2_stream_write(stream, data, size);
         return;
     }
@@ -350,6 +377,7 @@ static void drop_output(struct http2_stream *stream)
     if (stream->peer->borrower == stream)
         stream->peer->borrower = NULL;
     stream->borrowed_size = 0;
+    http2_stream_set_unfiltered(stream, 0);
     if (stream->queue) {
         stream->peer->queued -= evbuffer_get_length(stream->queue);
         evbuffer_free(TAKE_PTR(stream->queue));
@@ -366,6 +394,14 @@ void http2_stream_reset(struct http2_stream *stream, uint32_t code)
         nghttp2_submit_rst_stream(stream->peer->session, NGHTTP2_FLAG_NONE, stream->id, code);
 }
 
+void http2_stream_start_over(struct http2_stream *stream)
+{
+    if (stream->id)
+        nghttp2_session_set_stream_user_data(stream->peer->session, stream->id, NULL);
+    http2_stream_reset(stream, NGHTTP2_CANCEL);
+    *stream = (struct http2_stream){.peer = stream->peer, .other = stream->other};
+}
+
 void http2_stream_reset_later(struct http2_stream *stream, uint32_t code)
 {
     stream->wants_reset = true;
@@ -375,7 +411,7 @@ void http2_stream_reset_later(struct http2_stream *stream, uint32_t code)
 
 bool http2_stream_has_output(const struct http2_stream *stream)
 {
-    return stream->id && (stream->unsent_heads > 0 || waiting_size(stream) > 0 ||
+    return stream->id && (stream->unsent_heads > 0 || http2_stream_waiting(stream) > 0 ||
                           stream->is_ending != stream->has_ended);
 }
 

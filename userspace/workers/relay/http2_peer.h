@@ -54,7 +54,8 @@ struct http2_stream {
     uint32_t reset_code;
 
     bool has_provider;
-    bool discards_input; /* so its credit does not depend on the other end */
+    bool discards_input, holds_input; /* so its credit does not depend on the other end */
+    size_t unfiltered; /* bytes for it that have yet to pass a filter, and count as queued */
 };
 
 /* Writes every frame that is ready, except DATA while the socket is full. */
@@ -86,6 +87,16 @@ void http2_stream_end(struct http2_stream *stream, struct http2_head *trailers);
 /* The first waits for what is still to be sent, and the second drops it. */
 void http2_stream_reset_later(struct http2_stream *stream, uint32_t code);
 void http2_stream_reset(struct http2_stream *stream, uint32_t code);
+
+/* With the edits made. They may be NULL. */
+void http2_stream_pass_head(struct http2_stream *stream, const struct http2_head *head,
+                            const struct head_edits *edits, bool is_last);
+
+void http2_stream_set_unfiltered(struct http2_stream *stream, size_t size);
+size_t http2_stream_waiting(const struct http2_stream *stream);
+
+/* Resets a server's stream and forgets it, so that it can be opened again. */
+void http2_stream_start_over(struct http2_stream *stream);
 
 bool http2_stream_has_output(const struct http2_stream *stream);
 

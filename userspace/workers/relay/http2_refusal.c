@@ -11,22 +11,22 @@ static nghttp2_nv field(const char *name, const char *value)
 
 void http2_refuse(struct http2_stream *stream, const struct refusal *refusal, bool is_head)
 {
-    const size_t size = strlen(refusal->text);
+    const struct span body = refusal_body(refusal);
     char status[16], length[24];
 
     snprintf(status, sizeof(status), "%u", refusal->status);
-    snprintf(length, sizeof(length), "%zu", size);
+    snprintf(length, sizeof(length), "%zu", body.size);
 
     const nghttp2_nv fields[] = {
         field(":status", status),
         field("egressctl-reason", refusal->reason),
-        field("content-type", "text/plain"),
+        field("content-type", refusal->type ?: "text/plain"),
         field("content-length", length),
     };
     http2_stream_send_head(stream, fields, ARRAY_SIZE(fields), is_head);
     if (is_head)
         return;
-    http2_stream_write(stream, refusal->text, size);
+    http2_stream_write(stream, body.data, body.size);
     http2_stream_end(stream, NULL);
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "workers/relay/fields.h"
+#include "workers/relay/http2_up.h"
 
 /* HPACK can make a byte into 4 KB, so input pauses after so much, for the output to catch up. */
 #define FIELD_BYTES_PER_READ (256 << 10)
@@ -78,16 +79,15 @@ static void take_stream_frame(struct http2_input *input, const nghttp2_frame *fr
 
     if (frame->hd.type == NGHTTP2_HEADERS) {
         if (stream)
-            http2_exchange_take_head(stream, &input->head, is_last);
+            http2_exchanges_take_head(stream, &input->head, is_last);
         else if (frame->headers.cat == NGHTTP2_HCAT_REQUEST)
-            http2_exchange_start(&input->connection->all, frame->hd.stream_id, &input->head,
-                                 is_last);
+            http2_up_start(&input->connection->all, frame->hd.stream_id, &input->head, is_last);
         http2_head_empty(&input->head);
     } else if (stream && frame->hd.type == NGHTTP2_WINDOW_UPDATE) {
         http2_stream_mirror_window(stream->other);
     } else if (stream && frame->hd.type == NGHTTP2_DATA) {
         if (is_last)
-            http2_exchange_take_end(stream);
+            http2_exchanges_take_end(stream);
         else if (frame->data.padlen > 0)
             http2_stream_mirror_window(stream);
     }
@@ -117,7 +117,7 @@ static int on_data(nghttp2_session *session, uint8_t flags, int32_t id, const ui
 
     (void)flags, (void)context;
     if (stream)
-        http2_exchange_take_data(stream, data, size);
+        http2_exchanges_take_data(stream, data, size);
     return 0;
 }
 
@@ -129,7 +129,7 @@ static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, v
         struct http2_stream *stream = find_stream(session, frame->hd.stream_id);
 
         if (stream)
-            http2_stream_on_sent(stream, frame);
+            http2_exchanges_on_sent(stream, frame);
     } else if (frame->hd.type == NGHTTP2_GOAWAY && frame->goaway.error_code != NGHTTP2_NO_ERROR) {
         /* Unless it is the server's own, nghttp2 has given up on the peer. */
         if (!TAKE(input->owes_error, false) && !input->fault)
@@ -144,7 +144,7 @@ static int on_stream_closed(nghttp2_session *session, int32_t id, uint32_t code,
 
     (void)context;
     if (stream)
-        http2_exchange_on_closed(stream, code);
+        http2_exchanges_on_closed(stream, code);
     return 0;
 }
 

@@ -1,7 +1,7 @@
 /* nghttp2's two sessions of a connection, and where each frame that they read is taken. */
 #pragma once
 
-#include "workers/relay/http2_exchange.h"
+#include "workers/relay/http2_exchanges.h"
 
 struct http2_input {
     struct http2_connection *connection;
@@ -17,6 +17,7 @@ struct http2_input {
 struct http2_connection {
     struct http2_exchanges all;
     struct http2_input client, server;
+    struct redial *redial;
     bool is_leaving, has_passed_error; /* the client has a GOAWAY, and one with an error */
 };
 

@@ -11,6 +11,8 @@
 #include "policy/request.h"
 #include "workers/relay/control.h"
 
+#define TOOL_NAME_SIZE 512
+
 struct url {
     char text[RELAY_URL_MAX + 1];
     size_t length;
@@ -104,17 +106,34 @@ static void note_method(struct relay_event *event, const struct gate_request *re
     event->has_override = method.is_any;
 }
 
+/* As many as fit, each whole. */
+static void list_refs(struct url *list, const struct request_content *content)
+{
+    list->length = 0;
+    list->text[0] = '\0';
+    for (size_t i = 0; content && i < content->ref_count; i++) {
+        if (list->length + 1 + strlen(content->refs[i].name) > RELAY_URL_MAX)
+            break;
+        put(list, " ", i > 0);
+        put_text(list, content->refs[i].name);
+    }
+}
+
 void notice_send(const struct notice *notice, const struct site *site,
                  const struct gate_request *request)
 {
     struct relay_event event = notice->event;
-    struct url url, location;
+    struct url url, location, refs;
+    char tool[TOOL_NAME_SIZE] = "";
 
     note_method(&event, request);
     format_url(&url, site, request, notice->event.verdict == VERDICT_DENY);
     format_url(&location, site, NULL, false);
     if (request && request->location)
         put_location(&location, request->location);
+    list_refs(&refs, notice->content);
+    if (notice->content && notice->content->tool)
+        snprintf(tool, sizeof(tool), "%s", notice->content->tool);
     control_report(&event, (const char *[EVENT_TEXTS]){
                                [EVENT_NAME] = site->name,
                                [EVENT_METHOD] = request ? request->method : NULL,
@@ -125,6 +144,11 @@ void notice_send(const struct notice *notice, const struct site *site,
                                [EVENT_RULE_ORIGIN] = notice->rule_origin,
                                [EVENT_SUGGESTION] = notice->suggestion,
                                [EVENT_OBSTACLE_RULE] = notice->obstacle_rule,
+                               [EVENT_VERB] = notice->verb,
+                               [EVENT_TOOL] = tool,
+                               [EVENT_REFS] = refs.text,
+                               [EVENT_SECRETS] = notice->secrets,
+                               [EVENT_REQUEST_ID] = notice->request_id,
                            });
 }
 

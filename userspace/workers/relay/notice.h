@@ -2,13 +2,17 @@
 #pragma once
 
 #include "api/relay_messages.h"
+#include "policy/content.h"
 #include "workers/relay/gate.h"
 
 /* Owns its texts, of which any may be NULL. */
 struct notice {
     struct relay_event event;
     char *rule_text, *rule_origin, *suggestion, *obstacle_rule;
-    const char *detail; /* borrowed */
+
+    /* These are borrowed. */
+    const char *detail, *verb, *secrets, *request_id;
+    const struct request_content *content;
 };
 
 /* `request` is NULL for a connection. */

@@ -13,10 +13,11 @@
 
 #define STATUS_BAD_REQUEST 400
 #define STATUS_FORBIDDEN 403
+#define STATUS_BAD_GATEWAY 502
 #define STATUS_UNAVAILABLE 503
 
 static struct policy_request request_at(const struct site *site, const struct gate_request *request,
-                                        bool is_host)
+                                        const struct ruling_facts *facts, bool is_host)
 {
     const struct policy_target target = {site->name, &site->to.address, is_host,
                                          rules_have_host(site->name, &site->to.address)};
@@ -31,45 +32,94 @@ static struct policy_request request_at(const struct site *site, const struct ga
                                    .has_body = request->has_body,
                                    .is_upgrade = request->is_upgrade,
                                    .has_override = request->has_override,
-                                   .has_path_override = request->has_path_override};
+                                   .has_path_override = request->has_path_override,
+                                   .content = facts->content,
+                                   .is_approved = facts->is_approved};
 }
 
-static void apply_policy(struct ruling *ruling, struct relay_query *query)
+static void apply_credentials(struct ruling *ruling, const struct credentials *credentials,
+                              struct relay_query *query)
 {
-    const struct policy *policy = rules_policy();
+    if (credentials->reason == REASON_OK || (query->reason != REASON_OK && !ruling->is_provisional))
+        return;
+    ruling->is_provisional = false;
+    ruling->by_credentials = true;
+    ruling->why = credentials->why;
+    ruling->decision.decision.rule = credentials->rule;
+    query->reason = credentials->reason;
+    query->is_firm = credentials->reason == REASON_NO_SECRET;
+}
 
+static void judge_request(struct ruling *ruling, const struct gate_request *request,
+                          const struct ruling_facts *facts, struct relay_query *query)
+{
+    const struct request_decision *decision = &ruling->decision;
+
+    ruling->by_policy = true;
+    ruling->decision = policy_decide_request(rules_policy(), &ruling->request);
+    query->reason = decision->decision.reason;
+    query->zone = decision->zone;
+    memcpy(query->caps, decision->caps, sizeof(query->caps));
+    if (decision->needs && !facts->content) {
+        ruling->is_provisional = true;
+        query->reason = query->reason ?: REASON_NO_RULE;
+    } else if (query->reason == REASON_ASK) {
+        ruling->is_provisional = !facts->ask_refusal && !ruling_is_audit_mode();
+        ruling->why = facts->ask_refusal;
+    }
+    if (facts->outgoing) {
+        outgoing_prepare(facts->outgoing, rules_policy(), request, decision,
+                         !ruling->is_provisional);
+        apply_credentials(ruling, &facts->outgoing->credentials, query);
+    }
+    if (ruling->is_provisional)
+        query->counting = COUNT_NOTHING;
+}
+
+static void apply_policy(struct ruling *ruling, const struct gate_request *request,
+                         const struct ruling_facts *facts, struct relay_query *query)
+{
     query->generation = rules_generation();
     query->reason = REASON_OK;
-    if (!policy) {
+    if (!rules_policy()) {
         query->reason = REASON_NO_RESOURCES;
         query->is_firm = true;
         ruling->why = "the relay could not read the policy";
-    } else if (ruling->request.method) {
-        ruling->by_policy = true;
-        ruling->decision = policy_decide_request(policy, &ruling->request);
-        query->reason = ruling->decision.decision.reason;
-        query->zone = ruling->decision.zone;
-        memcpy(query->caps, ruling->decision.caps, sizeof(query->caps));
+    } else if (request) {
+        judge_request(ruling, request, facts, query);
     }
 }
 
 /* `last` is the kernel's answer to an earlier try, or 0. */
 static struct ruling try_once(const struct site *site, const struct gate_request *request,
-                              struct relay_query query, unsigned last)
+                              const struct ruling_facts *facts, struct relay_query query,
+                              unsigned last)
 {
+    const enum relay_counting counting = query.counting;
+
     query.is_host = last & ANSWER_IS_HOST ? 1 : 0;
 
-    struct ruling ruling = {.request = request_at(site, request, query.is_host)};
+    struct ruling ruling = {.request = request_at(site, request, facts, query.is_host)};
 
     query.is_inspected = query.name_length && rules_inspect(site->name, site->to.port);
     if (query.is_inspected || last & ANSWER_INSPECTED)
-        apply_policy(&ruling, &query);
+        apply_policy(&ruling, request, facts, &query);
+    else if (facts && facts->outgoing)
+        outgoing_clear(facts->outgoing);
     ruling.answer = relay_kernel_ask(-1, RELAY_JUDGE, &query);
+
+    /* No body and no person will change the kernel's mind about the site. */
+    if (ruling.is_provisional && ruling.answer & ANSWER_OF_SITE) {
+        ruling.is_provisional = false;
+        if (counting != COUNT_NOTHING)
+            ruling_count(ruling_reason(&ruling), true);
+    }
     return ruling;
 }
 
 struct ruling ruling_reach(const struct site *site, const struct gate_request *request,
-                           size_t bytes, enum relay_counting counting)
+                           const struct ruling_facts *facts, size_t bytes,
+                           enum relay_counting counting)
 {
     struct relay_query query = relay_kernel_query(site, counting);
 
@@ -80,12 +130,12 @@ struct ruling ruling_reach(const struct site *site, const struct gate_request *r
         query.name_length = 0;
     }
 
-    struct ruling ruling = try_once(site, request, query, 0);
+    struct ruling ruling = try_once(site, request, facts, query, 0);
 
     if (ruling.answer & ANSWER_STALE)
-        ruling = try_once(site, request, query, ruling.answer);
+        ruling = try_once(site, request, facts, query, ruling.answer);
     while (ruling.answer & ANSWER_STALE && control_await(POLICY_WAIT_MS))
-        ruling = try_once(site, request, query, ruling.answer);
+        ruling = try_once(site, request, facts, query, ruling.answer);
     if (!(ruling.answer & ANSWER_STALE))
         return ruling;
     if (counting != COUNT_NOTHING)
@@ -110,6 +160,25 @@ void ruling_count(enum reason reason, bool is_firm)
         &(struct relay_query){.reason = reason, .is_firm = is_firm, .counting = COUNT_DENIAL});
 }
 
+struct notice ruling_reject(const struct site *site, enum reason reason, unsigned status,
+                            const char *why)
+{
+    const unsigned inspected = site->form == FORM_TLS ? ANSWER_INSPECTED : 0;
+    struct notice notice =
+        ruling_notice(&(struct ruling){.answer = reason | inspected, .why = why}, site);
+
+    notice.event.status = (uint16_t)status;
+    notice.event.by_kernel = reason == REASON_NO_NAME; /* as it would have been, with its hint */
+    ruling_count(reason, true);
+    return notice;
+}
+
+bool ruling_is_audit_mode(void)
+{
+    return relay_kernel_ask(-1, RELAY_CHARGE, &(struct relay_query){.reason = REASON_NO_RULE}) &
+           ANSWER_AUDITED;
+}
+
 static void add_policy_words(const struct ruling *ruling, struct notice *notice)
 {
     const struct policy *policy = rules_policy();
@@ -119,12 +188,12 @@ static void add_policy_words(const struct ruling *ruling, struct notice *notice)
         notice->rule_text = policy_rule_text(policy, decision->rule);
         notice->rule_origin = policy_rule_origin(policy, decision->rule);
     }
-    if (decision->allowed)
+    if (decision->allowed || ruling->by_credentials)
         return;
 
     const struct hint hint = hint_for_request(policy, &ruling->request, 0);
 
-    notice->detail = ruling->decision.why;
+    notice->detail = ruling->why ?: ruling->decision.why;
     notice->suggestion = hint.suggestion;
     notice->event.obstacle = hint.obstacle;
     if (hint.rule != POLICY_NO_RULE)
@@ -135,6 +204,8 @@ static uint16_t status_for(enum reason reason)
 {
     if (reason == REASON_MALFORMED)
         return STATUS_BAD_REQUEST;
+    if (reason == REASON_NO_SECRET)
+        return STATUS_BAD_GATEWAY;
     return reason == REASON_NO_RESOURCES ? STATUS_UNAVAILABLE : STATUS_FORBIDDEN;
 }
 
@@ -154,6 +225,7 @@ struct notice ruling_notice(const struct ruling *ruling, const struct site *site
                   .is_inspected = ruling->answer & ANSWER_INSPECTED ? 1 : 0,
                   .by_kernel = by_kernel},
         .detail = by_kernel ? NULL : ruling->why,
+        .verb = ruling->decision.verb,
     };
 
     if (reason == REASON_OK)
