@@ -59,6 +59,7 @@ test-integration:
 	$(call prepare,lab test agents docker integration kube package sinks vm,all $(CLIENTS) $(MANUALS))
 	@tests/integration/agents/programs >/dev/null
 	@tests/integration/kube/programs >/dev/null
+	@tests/integration/signing/programs >/dev/null
 	@tests/integration/sinks/programs >/dev/null
 	@tests/integration/squid-openssl >/dev/null
 	@tests/integration/trust/programs >/dev/null
