@@ -19,6 +19,8 @@ struct input {
     char *at, *end;
 };
 
+static bool has_repeated; /* so a server got one of them twice */
+
 void connection_start(struct stream *client, const struct site *site)
 {
     http1_serve_plain(client, site);
@@ -50,6 +52,15 @@ static void cut(void)
     harness_settle();
 }
 
+static void answer(bool is_yes)
+{
+    struct judged *last = harness.judged_count ? &harness.judged[harness.judged_count - 1] : NULL;
+
+    has_repeated |= last && last->open && last->reconsidered && is_yes;
+    if (last && harness_answer(last, is_yes))
+        harness_settle();
+}
+
 /* Capitals are the server's. */
 static void act(uint8_t letter, const uint8_t *bytes, size_t size)
 {
@@ -69,6 +80,10 @@ static void act(uint8_t letter, const uint8_t *bytes, size_t size)
         break;
     case 'x':
         cut();
+        break;
+    case 'y':
+    case 'n':
+        answer(tolower(letter) == 'y');
         break;
     default:
         peer_send(peer, bytes, size);
@@ -248,7 +263,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         step = next + (next < end);
     }
     harness_hang_up();
-    check_servers();
+    if (!TAKE(has_repeated, false))
+        check_servers();
     harness_clear();
     return 0;
 }

@@ -27,6 +27,7 @@ enum step_action {
     CLOSE,
     CUT,
     DEAFEN,
+    ANSWER,
     ACTIONS
 };
 
@@ -63,6 +64,15 @@ static const char *const FIELD_CHOICES[][2] = {
     {"x-http-method", "DELETE"},
     {"transfer-encoding", "chunked"},
     {"a", "b"},
+    {":path", "/hold"},
+    {":path", "/start"},
+    {":path", "/wait"},
+    {":path", "/secret"},
+    {":path", "/rotate"},
+    {":status", "401"},
+    {"content-encoding", "deflate"},
+    {"expect", "100-continue"},
+    {"key", "SECRET"},
 };
 
 static struct bytes unsent[2];
@@ -121,7 +131,7 @@ static void act(const uint8_t step[4], const uint8_t *payload, size_t size)
     static const uint8_t zeros[FRAME_SIZE];
     const bool is_server = step[0] & BY_SERVER && harness.server_count;
     const uint8_t action = step[0] % UNSENT % ACTIONS, flags = step[1], id = step[2];
-    struct peer *peer = is_server ? harness.servers : &harness.client;
+    struct peer *peer = is_server ? &harness.servers[harness.server_count - 1] : &harness.client;
     struct bytes *out = &unsent[is_server];
 
     if (action < FIELDS)
@@ -144,6 +154,9 @@ static void act(const uint8_t step[4], const uint8_t *payload, size_t size)
         cut(id);
     else if (action == DEAFEN)
         peer->is_deaf = !peer->is_deaf;
+    else if (action == ANSWER && id < harness.judged_count &&
+             harness_answer(&harness.judged[id], flags & 1))
+        harness_settle();
 }
 
 static void start(uint8_t mode)
@@ -151,7 +164,7 @@ static void start(uint8_t mode)
     static const uint8_t offers_websockets[] = {
         0, NGHTTP2_SETTINGS_ENABLE_CONNECT_PROTOCOL, 0, 0, 0, 1};
     const struct site site = harness_site("a.test", FORM_TLS);
-    const struct refusal failure = {502, "unreachable", "no way there\n"};
+    const struct refusal failure = {.status = 502, .reason = "unreachable", .text = "no way\n"};
     struct stream *client = peer_open(&harness.client);
 
     harness.upload_cap = mode & 1 ? 20 : 0;
@@ -236,7 +249,7 @@ static void read_frames(const uint8_t *at, const uint8_t *end, struct sent_reque
         const size_t size = at[1] << 8 | at[2], index = (at[7] << 8 | at[8]) / 2;
         struct sent_request *request = &requests[index];
 
-        REQUIRE(at[0] == 0 && index <= harness.judged_count);
+        REQUIRE(at[0] == 0 && index <= 2 * harness.judged_count);
         if (at[3] == NGHTTP2_HEADERS)
             is_trailer = request->method;
         if (at[3] == NGHTTP2_HEADERS || at[3] == NGHTTP2_CONTINUATION)
@@ -255,7 +268,7 @@ static void read_frames(const uint8_t *at, const uint8_t *end, struct sent_reque
 
 static void check_server(const struct peer *server)
 {
-    const size_t count = harness.judged_count + 1;
+    const size_t count = 2 * harness.judged_count + 1; /* each may have been repeated */
     AUTO_FREE struct sent_request *requests = xcalloc(count, sizeof(*requests));
     const uint8_t *got = (const uint8_t *)server->got;
 
@@ -278,8 +291,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (size_t at = 1; at + 4 <= size; at += 4 + data[at + 3])
         act(data + at, data + at + 4, MIN(data[at + 3], size - at - 4));
     harness_hang_up();
-    if (harness.servers->size > NGHTTP2_CLIENT_MAGIC_LEN)
-        check_server(harness.servers);
+    for (size_t i = 0; i < harness.server_count; i++)
+        if (harness.servers[i].size > NGHTTP2_CLIENT_MAGIC_LEN)
+            check_server(&harness.servers[i]);
     harness_clear();
     unsent[0].size = unsent[1].size = 0;
     return 0;

@@ -106,6 +106,12 @@ static void note_method(struct relay_event *event, const struct gate_request *re
     event->has_override = method.is_any;
 }
 
+/* Beside an `ask` rule it is the grant for an approver, and would do nothing in a policy. */
+static const char *suggestion_of(const struct notice *notice)
+{
+    return notice->event.obstacle ? NULL : notice->suggestion;
+}
+
 /* As many as fit, each whole. */
 static void list_refs(struct url *list, const struct request_content *content)
 {
@@ -142,7 +148,7 @@ void notice_send(const struct notice *notice, const struct site *site,
                                [EVENT_DETAIL] = notice->detail,
                                [EVENT_RULE_TEXT] = notice->rule_text,
                                [EVENT_RULE_ORIGIN] = notice->rule_origin,
-                               [EVENT_SUGGESTION] = notice->suggestion,
+                               [EVENT_SUGGESTION] = suggestion_of(notice),
                                [EVENT_OBSTACLE_RULE] = notice->obstacle_rule,
                                [EVENT_VERB] = notice->verb,
                                [EVENT_TOOL] = tool,
@@ -173,7 +179,7 @@ static void print_remedy(FILE *out, const struct notice *notice, const struct si
     const char *advice =
         notice->event.obstacle ? describe_obstacle(notice->event.obstacle) : describe_advice(event);
 
-    if (notice->suggestion)
+    if (suggestion_of(notice))
         print_escaped(out, "The user can permit it with this rule: allow ", notice->suggestion,
                       500);
     else if (advice)
