@@ -134,7 +134,7 @@ static void test_head(void **state)
 
 static void check_refusal(const char *text, unsigned expected_status, const char *expected_text)
 {
-    const struct head head = HEAD(JSON_TYPE, "Accept", "application/json, " EVENTS);
+    const struct head head = HEAD(JSON_TYPE, "Accept", "application/json, text/event-stream");
     AUTO_FREE char *json = with_quotes(text), *expected = with_quotes(expected_text);
     const struct body body = post_of(&head, json, strlen(json));
     unsigned status = 0;
