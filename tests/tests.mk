@@ -58,6 +58,7 @@ test-slow:
 test-integration:
 	$(call prepare,lab test agents docker integration kube package sinks vm,all $(CLIENTS) $(MANUALS))
 	@tests/integration/agents/programs >/dev/null
+	@tests/integration/bodies/programs >/dev/null
 	@tests/integration/kube/programs >/dev/null
 	@tests/integration/signing/programs >/dev/null
 	@tests/integration/sinks/programs >/dev/null
