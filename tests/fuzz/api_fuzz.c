@@ -9,6 +9,7 @@
 #include "daemon/api/controls.h"
 #include "daemon/api/directory.h"
 #include "daemon/api/events.h"
+#include "daemon/api/held.h"
 #include "daemon/api/routes.h"
 #include "daemon/api/sandboxes.h"
 #include "daemon/policies.h"
@@ -108,6 +109,7 @@ STAND_IN(api_note_refusal);
 STAND_IN(api_lockdown_labelled);
 STAND_IN(api_unlock_labelled);
 STAND_IN(api_list_requests);
+STAND_IN(api_read_held_body);
 STAND_IN(api_approve);
 STAND_IN(api_reject);
 STAND_IN(api_stream_events);
