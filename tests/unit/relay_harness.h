@@ -533,6 +533,11 @@ static inline void harness_hang_up(void)
     peer_close(&harness.client);
     for (size_t i = 0; i < harness.server_count; i++)
         peer_close(&harness.servers[i]);
+
+    /* The real gate's wait after a 401 has a time limit. */
+    for (size_t i = 0; i < harness.judged_count; i++)
+        if (harness.judged[i].reconsidered && harness_answer(&harness.judged[i], false))
+            harness_settle();
     for (size_t i = 0; i < harness.judged_count; i++)
         harness_require(!harness.judged[i].open, "every request is finished");
 }

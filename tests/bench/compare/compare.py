@@ -5,6 +5,7 @@ import argparse
 import os
 from pathlib import Path
 
+from brokering import Brokering
 from isolation import BRIEF_LOAD, CASES, FULL_LOAD, isolation
 from lifecycle import Lifecycle
 from network import WORK
@@ -36,10 +37,12 @@ RELAY_ROWS = {
     "relay-bulk": Relay.bulk,
     "relay-connections": Relay.connections,
 }
+BROKERING_ROWS = {"secret-rates": Brokering.rates, "secret-events": Brokering.events}
 
 
 def main() -> None:
-    every_row = [*LIFECYCLE_ROWS, "isolation", *CASES, "relay", *RELAY_ROWS, *TRAFFIC_ROWS]
+    every_row = [*LIFECYCLE_ROWS, "isolation", *CASES, "relay", *RELAY_ROWS, *BROKERING_ROWS]
+    every_row += TRAFFIC_ROWS
     parser = argparse.ArgumentParser(prog="compare", description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(every_row))
     parser.add_argument("--brief", action="store_true", help="only show that every row works")
@@ -60,6 +63,9 @@ def main() -> None:
     relay = Relay(scale, report, traffic.server)
     for row in RELAY_ROWS if "relay" in rows else filter(rows.__contains__, RELAY_ROWS):
         RELAY_ROWS[row](relay)
+    brokering = Brokering(relay)
+    for row in filter(rows.__contains__, BROKERING_ROWS):
+        BROKERING_ROWS[row](brokering)
     for row in filter(rows.__contains__, TRAFFIC_ROWS):
         TRAFFIC_ROWS[row](traffic)
 

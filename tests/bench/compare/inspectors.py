@@ -1,5 +1,8 @@
 """What judges requests, each with the same rule: GET and HEAD under one path of one site."""
 
+import base64
+import json
+import random
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,6 +14,8 @@ from network import ALLOWED, DNS, WORK, Lane, Namespace, run, spawn, succeeds
 PORT = 8443
 SITE = f"https://allowed.test:{PORT}"
 RULE = f"GET,HEAD {SITE}/api/**"
+STREAM_PORT = 8444
+KEY = "sk-ant-api03-" + "Made0Up-For_TheBenchmark" * 3 + "0123456789abcdefghijkAA"
 PART_BYTES = 8 << 20
 AUTHORITY = Path("/run/lab/tls")
 
@@ -21,13 +26,18 @@ class Inspector:
     address: str = ALLOWED  # what its clients connect to
     pids: Callable[[], list[int]] = list
     log: Path | None = None
+    key: str = KEY  # what its clients hold
+
+    @property
+    def credential(self) -> str:
+        return f"x-api-key: {self.key}"
 
     def command(self, *words: str | Path) -> list[str | Path]:
         return ["in_cgroup", self.lane.name, *self.lane.client.enter, *words]
 
-    def curl(self, path: str, *options: str) -> list[str | Path]:
+    def curl(self, path: str, *options: str, output: str = "/dev/null") -> list[str | Path]:
         way = ("--connect-to", f"::{self.address}:")
-        return self.command("curl", "-sSfk", "-o", "/dev/null", *way, *options, SITE + path)
+        return self.command("curl", "-sSfk", "-o", output, *way, *options, SITE + path)
 
     def check(self, title: str, blocks: bool = True) -> "Inspector":
         run(*self.curl("/api/small"))
@@ -37,6 +47,15 @@ class Inspector:
         return self
 
 
+def sample_text() -> bytes:
+    """Prose, code and base64, which are what a scrubber searches."""
+    root = HERE.parents[2]
+    paths = sorted([*root.glob("docs/*.md"), *root.glob("userspace/policy/*.c")])
+    text = b"".join(map(Path.read_bytes, paths))
+    text += base64.b64encode(random.Random(1).randbytes(len(text) // 2))
+    return (text * (PART_BYTES // len(text) + 1))[:PART_BYTES]
+
+
 def start_nginx(server: Namespace, large_bytes: int) -> None:
     options = (
         "-x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -subj /CN=allowed.test"
@@ -44,7 +63,8 @@ def start_nginx(server: Namespace, large_bytes: int) -> None:
         f" -addext subjectAltName=DNS:allowed.test,IP:{ALLOWED} -keyout -"
     )
     (WORK / "site.pem").write_text(run("openssl", "req", *options.split()))
-    (WORK / "nginx.conf").write_text((HERE / "nginx.conf").read_text())
+    (WORK / "nginx.conf").write_text((HERE / "nginx.conf").read_text().replace("@KEY@", KEY))
+    (WORK / "text").write_bytes(sample_text())
     (WORK / "part").write_bytes(bytes(PART_BYTES))
     with (WORK / "large").open("w") as large:
         large.truncate(large_bytes)
@@ -63,7 +83,7 @@ def no_proxy(server: Namespace) -> Inspector:
     return Inspector(Lane(server)).check("no proxy", blocks=False)
 
 
-def egressctl(server: Namespace) -> Inspector:
+def egressctl(server: Namespace, has_secret: bool = False) -> Inspector:
     lane = Lane(server)
     instance = Instance(lane.gateway)
     instance.directory.mkdir()
@@ -71,10 +91,17 @@ def egressctl(server: Namespace) -> Inspector:
         "event-rate = 1000000\nevent-burst = 1000000\nrotate-size = 16G\n"
     )
     target = ("--cgroup", lane.cgroup, "--netns", lane.client.path)
-    instance.run("attach", *target, "--name", lane.name, "--allow", RULE, "--resolver", DNS)
+    rules = ["--allow", RULE, "--allow", f"GET https://allowed.test:{STREAM_PORT}/api/events"]
+    if has_secret:
+        (WORK / "key").write_text(KEY)
+        rules += ["--secret", "KEY for allowed.test", "--secret-from", f"KEY=file:{WORK}/key"]
+    instance.run("attach", *target, "--name", lane.name, *rules, "--resolver", DNS)
     run(*lane.command("cached-lookups"))
     log = instance.directory / "events.jsonl"
     inspector = Inspector(lane, ALLOWED, instance.pids, log).check("egressctl")
+    if has_secret:
+        status = json.loads(instance.run("status", "--json", lane.name))
+        inspector.key = status["secrets"][0]["placeholder"]
     instance.share_core()
     return inspector
 

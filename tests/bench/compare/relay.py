@@ -42,7 +42,8 @@ class H2load:
     def __call__(self, inspector: Inspector, seconds: float) -> Work:
         count = max(self.least, round(self.rates.get(inspector.lane.name, 0) * seconds))
         way = f"--connect-to={inspector.address}:{PORT}"
-        output = run(*inspector.command("h2load", way, "-N20", f"-n{count}", *self.arguments))
+        options = (way, "-N20", f"-n{count}", "-H", inspector.credential)
+        output = run(*inspector.command("h2load", *options, *self.arguments))
         found = re.search(rf"([\d.]+) req/s.* {count} succeeded.* {count} 2xx", output, re.DOTALL)
         if not found:
             sys.exit(f"h2load had failures:\n{output}")

@@ -15,6 +15,7 @@ class Scale:
     idle_seconds: float
     relay_rounds: int
     relay_seconds: float
+    brokering_rounds: int
     download_bytes: int
 
 
@@ -27,6 +28,7 @@ FULL = Scale(
     idle_seconds=20,
     relay_rounds=10,
     relay_seconds=0.5,
+    brokering_rounds=21,
     download_bytes=1 << 30,
 )
 BRIEF = Scale(
@@ -38,6 +40,7 @@ BRIEF = Scale(
     idle_seconds=0.2,
     relay_rounds=2,
     relay_seconds=0.02,
+    brokering_rounds=2,
     download_bytes=1 << 24,
 )
 
