@@ -126,3 +126,21 @@ verdicts() {
     learns 'a.example tcp 80' 'b.example tcp 443'
     not grep 198 learned.policy
 }
+
+@test "git, GraphQL and MCP become their own verbs, with the branches and tools that were seen" {
+    requests 'verb: "fetch"' GET '/app.git/info/refs?service='
+    requests 'verb: "fetch"' POST /app.git/git-upload-pack
+    requests 'verb: "push"' GET /{app.git,dry}'/info/refs?service='
+    requests 'verb: "push"' POST /{app.git,unread}/git-receive-pack
+    requests 'verb: "push", refs: ["refs/heads/b", "refs/heads/a,*"]' POST /app/git-receive-pack
+    requests 'verb: "push", refs: ["refs/heads/b", "refs/tags/v1"]' POST /tags/git-receive-pack
+    requests 'verb: "push", refs: ["refs/heads/b", "refs/heads/main"], verdict: "deny"' POST /app/git-receive-pack
+    requests 'verb: "query"' POST /graphql
+    requests 'verb: "call"' POST /{mcp,idle}
+    requests 'verb: "call", tool: "search"' POST /mcp
+    learns 'fetch https://a.example/app' 'push https://a.example/app branch a%2C%2A,b' \
+        'push https://a.example/dry branch none' 'query https://a.example/graphql' \
+        'call https://a.example/idle tool none' 'call https://a.example/mcp tool search' \
+        'push https://a.example/tags' 'push https://a.example/unread'
+    grep -q '^# *allow push https://a.example/app branch main ' learned.policy
+}

@@ -30,9 +30,12 @@ setup() {
     printf '%s\n' 'allow a.example tcp 22,80,443 udp 443' 'allow https://b.example:9000' \
         'allow c.example opaque' 'allow 192.0.2.7' 'allow https://d.example/x/**' \
         'allow POST https://d.example/y' 'allow GET,PUT https://d.example/z' \
+        'allow fetch,push https://d.example/git branch a' 'allow call,query https://d.example/q' \
         'deny e.example' >"$EGRESSCTL_DIR/policies/team.policy"
     run_egressctl check <(echo 'use team read private zone z')
     assert_output - <<'END'
+allow fetch https://d.example/git private zone z
+allow query https://d.example/q private zone z
 allow read http://a.example/** private zone z
 allow read https://a.example/** private zone z
 allow read https://b.example:9000/** private zone z
@@ -113,4 +116,41 @@ END
     assert_output 'denied a.example:443/udp: the name is inspected on this port, and QUIC would get round that'
     run_egressctl 1 explain --json --allow 'read https://a.example' a.example:443/udp
     assert_json '.suggestion | not'
+}
+
+@test "explain judges a fetch, a push, a query and a call" {
+    cp "$fixtures/requests.policy" p.policy
+    run_egressctl explain p.policy 'push https://git.example/acme/app.git branch agent/fix/x'
+    assert_output --partial 'allowed push https://git.example/acme/app.git branch agent/fix/x by p.policy:11:'
+    run_egressctl 1 explain --json p.policy 'push https://git.example/acme/app/ branch main'
+    assert_json '.reason == "deny-rule" and .verb == "push" and .branch == "main"'
+    run_egressctl 1 explain p.policy 'push https://git.example/acme/app'
+    assert_line --partial 'the rules admit only some branches'
+    run_egressctl 1 explain p.policy 'fetch https://git.example/acme/other.git'
+    assert_line 'This rule would permit it: allow fetch https://git.example/acme/other upload 1M'
+    run_egressctl explain p.policy 'query https://git.example/graphql'
+    run_egressctl 1 explain p.policy 'POST https://git.example/graphql'
+    assert_output --partial 'a rule depends on its body'
+    run_egressctl explain p.policy 'call https://mcp.example/?key=1'
+    assert_line --partial 'Some tools are refused there'
+    run_egressctl 1 explain p.policy 'call https://new.example/mcp tool send'
+    assert_line 'This rule would permit it: allow call https://new.example/mcp tool send'
+    run_egressctl 1 explain p.policy 'POST https://shop.example/checkout'
+    assert_line --partial 'held for approval POST https://shop.example/checkout by p.policy:15'
+    assert_line 'This grant would permit it: POST https://shop.example/checkout'
+    run_egressctl 2 explain p.policy 'push https://git.example/a branch agent/*'
+    assert_stderr --partial "give one branch's name"
+}
+
+@test "check warns of a branch or a tool that limits nothing, and of an allow that always asks" {
+    printf '%s\n' 'allow push https://a.example/x branch a' 'allow write https://a.example' \
+        'allow call https://b.example/mcp tool a' 'allow call https://b.example/mcp' \
+        'allow query https://c.example/graphql' 'ask write https://c.example' \
+        'allow push https://d.example/x branch main' 'deny push https://d.example branch ma*' \
+        'allow push https://d.example/x branch docs' 'allow fetch https://c.example' >p.policy
+    run_egressctl check --json p.policy
+    assert_json '[.warnings[] | [.line, (.message | match("limits nothing|wait for a person|never applies").string)]] ==
+        [[1, "limits nothing"], [3, "limits nothing"], [5, "wait for a person"], [7, "never applies"]]'
+    run_egressctl 2 check --ask 'write https://a.example/x' --allow @internet
+    assert_stderr --partial "would get round 'ask write https://a.example/x'"
 }

@@ -1,11 +1,12 @@
 /*
  * An input is a policy, then optionally a form feed and the text of whatever it includes. It is
  * also tried as a packed policy. Each of its first lines of the form "#METHOD NAME PATH" is a
- * request.
+ * request, and so is each of the form "##TEXT", with a text as verbs_request.h reads it.
  */
 #include "fuzz.h"
 
 #include "../unit/policy_text.h"
+#include "../unit/verbs_request.h"
 #include "base/json.h"
 #include "policy/grant.h"
 #include "policy/lint.h"
@@ -13,6 +14,7 @@
 #include "policy/widening.h"
 
 #define MAX_REQUESTS 8
+#define MAX_SAMPLE 1000 /* the hint for a longer list of branches is a wildcard */
 
 static int included = -1;
 
@@ -95,7 +97,7 @@ static void check_request(const struct policy *policy, const struct policy_reque
     REQUIRE(decided.why || decided.decision.reason != REASON_MALFORMED);
     REQUIRE(!decided.decision.allowed ||
             policy_decide(policy, &request->target, IPPROTO_TCP, request->port).allowed);
-    if (!hint.suggestion)
+    if (!hint.suggestion || decided.needs)
         return;
     require_printable(hint.suggestion);
     REQUIRE(!strpbrk(hint.suggestion, "*?'\"`$\\;&|<>()!#"));
@@ -108,6 +110,15 @@ static void check_request(const struct policy *policy, const struct policy_reque
     REQUIRE(reason == REASON_OK || reason == REASON_UPLOAD_CAP);
 }
 
+static void check_sample(const struct policy *policy, const char *text)
+{
+    CLEANUP(sample_clear) struct sample sample = {0};
+
+    sample_parse(&sample, text);
+    REQUIRE(!sample_decide(policy, &sample).needs);
+    check_request(policy, &sample.request);
+}
+
 static void check_requests(const struct policy *policy, char *text)
 {
     size_t count = 0;
@@ -117,6 +128,11 @@ static void check_requests(const struct policy *policy, char *text)
 
         if (*line++ != '#')
             continue;
+        if (*line == '#' && strlen(line) < MAX_SAMPLE) {
+            check_sample(policy, line + 1);
+            count++;
+            continue;
+        }
         request.method = strsep(&line, " ");
         request.target.name = strsep(&line, " ");
         request.path = line;

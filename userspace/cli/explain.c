@@ -6,6 +6,7 @@
 #include "base/inet.h"
 #include "base/interfaces.h"
 #include "cli/command.h"
+#include "cli/explain_keys.h"
 #include "cli/policy_report.h"
 #include "cli/rule_options.h"
 #include "events/describe.h"
@@ -14,6 +15,7 @@
 #include "policy/hosts.h"
 #include "policy/query.h"
 #include "policy/url_text.h"
+#include "policy/verbs_names.h"
 
 static bool is_redirected(const struct policy_query *query)
 {
@@ -61,6 +63,8 @@ static const char *note(const struct policy_explanation *result)
         return "Only an address rule opens these, and a metadata service can hand out the host's credentials.";
     if (result->decision.allowed && result->is_inspected && !result->path)
         return "The name is inspected, so each request is judged too: ask about one, like 'GET https://example.com/a'.";
+    if (result->hides_tools && !*query->item)
+        return "Some tools are refused there, and left out of the list: ask about one, with 'tool NAME' after the URL.";
     if (result->in_hosts && !result->is_host)
         return "The name is in " HOSTS_PATH ", so programs send no lookup for it.";
     if (result->decision.allowed && dns_name_stem(query->name, "localhost"))
@@ -106,22 +110,35 @@ static char *format_url(const struct policy_explanation *result)
 {
     const struct policy_query *query = &result->query;
     const bool is_tls = query->wire == WIRE_TLS;
-    AUTO_FREE char *path = xcalloc(strlen(result->path) + 1, URL_ESCAPE_LENGTH);
+    const size_t length = query->verb & VERBS_GIT
+                              ? (size_t)(strrchr(result->path, '/') - result->path)
+                              : strlen(result->path);
+    AUTO_FREE char *path = xcalloc(length + 1, URL_ESCAPE_LENGTH);
     AUTO_FREE char *host = *query->name
                                ? xasprintf("%s:%u", query->name, query->port)
                                : xstrdup(inet_format_endpoint(&query->address, query->port).text);
 
     if (query->port == (is_tls ? HTTPS_PORT : HTTP_PORT))
         *strrchr(host, ':') = '\0';
-    url_encode(result->path, strlen(result->path), URL_PUNCTUATION, path);
+    url_encode(result->path, length, URL_PUNCTUATION, path);
     return xasprintf("%s://%s%s", is_tls ? "https" : "http", host, path);
+}
+
+static const char *item_keyword(const struct policy_query *query)
+{
+    return query->verb == VERB_PUSH ? "branch" : "tool";
 }
 
 static char *format_request(const struct policy_explanation *result)
 {
+    const struct policy_query *query = &result->query;
+    const char *verb =
+        query->verb ? verbs_class_name(query->verb) : policy_explained_request(result).method;
     AUTO_FREE char *url = format_url(result);
+    AUTO_FREE char *item = verbs_names_escape(query->item);
 
-    return xasprintf("%s %s", policy_explained_request(result).method, url);
+    return *item ? xasprintf("%s %s %s %s", verb, url, item_keyword(query), item)
+                 : xasprintf("%s %s", verb, url);
 }
 
 static const char *verdict_of(const struct policy_explanation *result)
@@ -165,17 +182,23 @@ static void print_text(const struct policy *policy, const struct policy_explanat
     if (quiet)
         printf("The denial is logged, and not printed or counted, by %s: %s\n",
                json_text(quiet, "origin"), json_text(quiet, "text"));
+    explain_keys_print(policy, result);
     if (note(result))
         puts(note(result));
 }
 
 static void add_request(json_t *report, const struct policy_explanation *result)
 {
+    const struct policy_query *query = &result->query;
     AUTO_FREE char *url = format_url(result);
 
     json_object_update_new(report, json_pack("{ss ss ss*}", "method",
                                              policy_explained_request(result).method, "url", url,
                                              "why", result->why));
+    if (query->verb)
+        json_object_set_new(report, "verb", json_string(verbs_class_name(query->verb)));
+    if (*query->item)
+        json_object_set_new(report, item_keyword(query), json_string(query->item));
 }
 
 static void print_json(const struct policy *policy, const struct policy_explanation *result)
@@ -208,6 +231,7 @@ static void print_json(const struct policy *policy, const struct policy_explanat
         json_object_set(report, "quiet", json_object_get(quiet, "origin"));
     if (is_redirected(query))
         json_object_set_new(report, "redirected", json_true());
+    explain_keys_add(report, policy, result);
     policy_report_print(report);
 }
 
@@ -269,6 +293,7 @@ static int explain_main(int argc, char **argv)
     static const struct option known[] = {
         RULE_LONG_OPTIONS,
         {"inspect", required_argument, NULL, 'i'},
+        {"secret", required_argument, NULL, 'k'},
         {"ceiling", required_argument, NULL, 'c'},
         {"address", required_argument, NULL, 'd'},
         {"json", no_argument, NULL, 'j'},
@@ -278,7 +303,9 @@ static int explain_main(int argc, char **argv)
     AUTO_FREE struct policy_option *rules = xcalloc((size_t)argc, sizeof(*rules));
     AUTO_FREE const char **ceilings = xcalloc((size_t)argc, sizeof(*ceilings));
     AUTO_FREE const char **inspects = xcalloc((size_t)argc, sizeof(*inspects));
-    struct policy_sources sources = {.rules = rules, .inspects = inspects, .ceilings = ceilings};
+    AUTO_FREE const char **secrets = xcalloc((size_t)argc, sizeof(*secrets));
+    struct policy_sources sources = {
+        .rules = rules, .inspects = inspects, .secrets = secrets, .ceilings = ceilings};
     struct policy_query query;
     const char *address = NULL;
     bool as_json = false;
@@ -289,6 +316,8 @@ static int explain_main(int argc, char **argv)
                 (struct policy_option){rule_option_action(option), optarg};
         else if (option == 'i')
             inspects[sources.inspect_count++] = optarg;
+        else if (option == 'k')
+            secrets[sources.secret_count++] = optarg;
         else if (option == 'c')
             ceilings[sources.ceiling_count++] = optarg;
         else if (option == 'd')
@@ -300,7 +329,7 @@ static int explain_main(int argc, char **argv)
         else
             return command_bad_option(&command_explain, option, argv);
     }
-    if (argc - optind < (sources.rule_count + sources.inspect_count ? 1 : 2))
+    if (argc - optind < (sources.rule_count + sources.inspect_count + sources.secret_count ? 1 : 2))
         return command_misuse(&command_explain,
                               "give a policy and a destination, like: pypi pypi.org:443");
     if (parse_destination(argv[argc - 1], address, &query) != EXIT_DONE)
@@ -323,11 +352,13 @@ const struct command command_explain = {
         "DEST is HOST[:PORT][/tcp|/udp], HOST/icmp or a URL. The default is port 443 over TCP.\n"
         "An IPv6 address with a port goes in brackets.\n"
         "DEST may be a request, like 'POST https://example.com/a'. Where the name is inspected,\n"
-        "a URL with a path is a GET.\n"
+        "a URL with a path is a GET. It may also be 'fetch URL', 'push URL [branch NAME]',\n"
+        "'query URL' or 'call URL [tool NAME]'.\n"
         "\n"
         "Options:\n"
         "  --address ADDR          take the name in DEST to have this address\n" RULE_OPTIONS_HELP
         "  --inspect NAME          the text after 'inspect' in a policy; repeats\n"
+        "  --secret TEXT           the text after 'secret' in a policy; repeats\n"
         "  --ceiling P             allow nothing that the policy P does not allow too\n"
         "  --json                  print one JSON object\n"
         "  -h, --help              print this help\n"

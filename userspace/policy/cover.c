@@ -99,6 +99,20 @@ const struct rule *cover_by_plain_rule(const struct policy *part, const struct r
     return search.found;
 }
 
+bool cover_ask_opens_more(const struct policy *part, const struct rule *rule, cover_test *test)
+{
+    struct search search = {part, rule, ACTION_ALLOW, test, NULL};
+    struct rule allowing = *rule;
+
+    allowing.action = ACTION_ALLOW;
+    if (cover_by_plain_rule(part, rule, test))
+        return false;
+    if (rule->request->classes & VERB_PUSH || rule->request->names)
+        return !cover_by_request_rule(part, &allowing, ACTION_ALLOW, test);
+    name_index_visit_like(&part->sites.implied_names, NULL, rule, try_plain_rule, &search);
+    return !search.found;
+}
+
 /* Compares them up to the first wildcard, escape or query. */
 static bool paths_may_overlap(const struct request_pattern *a, const struct request_pattern *b)
 {

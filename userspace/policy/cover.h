@@ -16,5 +16,8 @@ const struct rule *cover_by_request_rule(const struct policy *part, const struct
 const struct rule *cover_by_plain_rule(const struct policy *part, const struct rule *rule,
                                        cover_test *test);
 
+/* Whether a request rule that asks would let a lookup or a request out that the part does not. */
+bool cover_ask_opens_more(const struct policy *part, const struct rule *rule, cover_test *test);
+
 /* False only if no request can match both, leaving their names aside. */
 bool cover_may_overlap(const struct request_pattern *a, const struct request_pattern *b);

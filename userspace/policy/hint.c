@@ -289,7 +289,7 @@ static struct hint try_ports_of(const struct policy *policy, const struct attemp
     CLEANUP(rule_clear) struct rule rule = trial_name_rule(policy, attempt);
 
     if (like && like->name)
-        copy_name_ports(part, like->action, &rule);
+        copy_name_ports(part, like->request ? ACTION_ALLOW : like->action, &rule);
     else if (like)
         copy_internet_ports(like, &rule);
     return try_ports(policy, attempt, &rule);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/cleanup.h"
 #include "policy/cover.h"
 #include "policy/verbs.h"
 
@@ -23,6 +24,47 @@ static char *lint_needless(const struct policy *policy, const struct rule *rule)
             ? "'%.400s' (%s:%u) lets a client that gives no name get round this rule's cap or zone; write 'allow *' in its place"
             : "'%.400s' (%s:%u) admits every request there, so this narrower rule does nothing; remove that rule, or deny what must not pass",
         wider->text, policy->sources[wider->source], wider->line);
+}
+
+static char *lint_always_asked(const struct policy *policy, const struct rule *rule)
+{
+    const struct rule *ask = cover_by_request_rule(policy, rule, ACTION_ASK, NULL);
+
+    if (!ask || rule->flags & (RULE_FLAG_UPLOAD | RULE_FLAG_ZONE))
+        return NULL;
+    return xasprintf(
+        "these requests wait for a person all the same, because '%.400s' (%s:%u) wins whatever the order; narrow that rule, or write 'ask *' to be asked about what no rule covers",
+        ask->text, policy->sources[ask->source], ask->line);
+}
+
+/* As when `allow push URL` stands beside `allow push URL branch x`. */
+static char *lint_undone_names(const struct policy *policy, const struct rule *rule)
+{
+    const bool is_push = rule->request->classes & VERB_PUSH;
+
+    if (!rule->request->names || rule->flags & (RULE_FLAG_UPLOAD | RULE_FLAG_ZONE))
+        return NULL;
+
+    struct rule unlimited = *rule;
+    const char *const verbs[] = {is_push ? "push" : "call", is_push ? "write" : "POST"};
+    const struct rule *wider = NULL;
+
+    for (size_t i = 0; i < ARRAY_SIZE(verbs) && !wider; i++) {
+        AUTO_FREE struct request_pattern *pattern = request_pattern_copy(rule->request, verbs[i]);
+
+        unlimited.request = pattern;
+        wider = cover_by_request_rule(policy, &unlimited, ACTION_ALLOW, reaches_as_far);
+    }
+    if (!wider)
+        return NULL;
+    return xasprintf(
+        "'%.400s' (%s:%u) admits every %s there, so this list limits nothing; remove or narrow that rule",
+        wider->text, policy->sources[wider->source], wider->line, is_push ? "push" : "tool");
+}
+
+static char *lint_allow(const struct policy *policy, const struct rule *rule)
+{
+    return lint_needless(policy, rule) ?: lint_always_asked(policy, rule) ?: lint_undone_names(policy, rule);
 }
 
 /* Most servers serve the same pages on both. */
@@ -63,7 +105,7 @@ static char *lint_root(const struct rule *rule)
 char *lint_request(const struct policy *policy, const struct rule *rule)
 {
     return lint_root(rule)
-               ?: (rule->action == ACTION_ALLOW ? lint_needless : lint_other_scheme)(policy, rule);
+               ?: (rule->action == ACTION_ALLOW ? lint_allow : lint_other_scheme)(policy, rule);
 }
 
 bool lint_request_plainly_applies(const struct policy *policy, const struct rule *rule)

@@ -9,6 +9,8 @@
 #include "policy/internal.h"
 #include "policy/syntax.h"
 #include "policy/text.h"
+#include "policy/url_text.h"
+#include "policy/verbs_names.h"
 
 static int take_host(struct scanner *scanner, const struct rule *rule, struct policy_query *query)
 {
@@ -53,11 +55,38 @@ static int take_method(struct scanner *scanner, struct policy_query *query)
 
     if (verbs_parse(scanner, query->method) < 0)
         return -EINVAL;
-    if (strpbrk(query->method, ",abcdefghijklmnopqrstuvwxyz") || scanner_at_end(scanner) ||
-        !syntax_is_http_url(scanner->next))
-        return scanner_fail(scanner, at,
-                            "a request is one method and a URL, like 'POST https://example.com/a'");
+
+    const unsigned classes = verbs_classes(query->method);
+
+    if (strchr(query->method, ',') || classes & (VERB_READ | VERB_WRITE) ||
+        scanner_at_end(scanner) || !syntax_is_http_url(scanner->next))
+        return scanner_fail(
+            scanner, at,
+            "a request is one method and a URL, like 'POST https://example.com/a', or has 'fetch', 'push', 'query' or 'call' for its method");
+    if (classes != VERB_METHODS) {
+        query->verb = classes;
+        strcpy(query->method, "POST");
+    }
     return 0;
+}
+
+static int take_item(struct scanner *scanner, struct policy_query *query)
+{
+    const char *keyword = query->verb == VERB_PUSH ? "branch" : "tool";
+    AUTO_FREE char *names = NULL;
+    struct word word;
+
+    if (!(query->verb & (VERB_PUSH | VERB_CALL)))
+        return scanner_fail(scanner, scanner->next,
+                            "a URL is one word; write a space in it as %%20");
+    if (scanner_word(scanner, &word) < 0 || strcmp(word.text, keyword) != 0)
+        return scanner_fail(scanner, word.at, "only '%s NAME' may follow this URL", keyword);
+    if (verbs_names_parse(scanner, keyword, &names) < 0)
+        return -EINVAL;
+    if (strpbrk(names, ",*") || strlen(names) >= sizeof(query->item))
+        return scanner_fail(scanner, word.at, "give one %s's name, with no wildcard", keyword);
+    url_decode(names, strlen(names), query->item);
+    return scanner_expect_end(scanner);
 }
 
 static int parse_url(struct scanner *scanner, struct policy_query *query)
@@ -68,9 +97,8 @@ static int parse_url(struct scanner *scanner, struct policy_query *query)
     if ((!syntax_is_http_url(scanner->next) && take_method(scanner, query) < 0) ||
         syntax_url(scanner, &rule, &url) < 0 || take_host(scanner, &rule, query) < 0)
         return -EINVAL;
-    if (!scanner_at_end(scanner))
-        return scanner_fail(scanner, scanner->next,
-                            "a URL is one word; write a space in it as %%20");
+    if (!scanner_at_end(scanner) && take_item(scanner, query) < 0)
+        return -EINVAL;
 
     const char *fragment = memchr(url.path, '#', url.length);
 
@@ -239,6 +267,7 @@ struct policy_explanation policy_explain_with_hosts(const struct policy *policy,
 void policy_explanation_clear(struct policy_explanation *result)
 {
     free(TAKE_PTR(result->path));
+    request_content_clear(&result->content);
 }
 
 struct policy_request policy_explained_request(const struct policy_explanation *result)
@@ -252,7 +281,48 @@ struct policy_request policy_explained_request(const struct policy_explanation *
         .is_tls = query->wire == WIRE_TLS,
         .method = *query->method ? query->method : "GET",
         .path = result->path,
+        .has_body = query->verb != 0,
+        .content = &result->content,
     };
+}
+
+/* The caller frees it. */
+static char *path_for(const struct policy_query *query)
+{
+    const char *tail = query->verb == VERB_FETCH  ? "/git-upload-pack"
+                       : query->verb == VERB_PUSH ? "/git-receive-pack"
+                                                  : "";
+    const bool has_slash = query->path_length && *query->path == '/';
+    const size_t length =
+        query->path_length - (*tail && has_slash && query->path[query->path_length - 1] == '/');
+
+    return xasprintf("%s%.*s%s", has_slash || (*tail && !length) ? "" : "/", (int)length,
+                     query->path, tail);
+}
+
+/* A push that names no branch stands for any, so it has a ref that no `branch` admits. */
+static struct request_content content_for(const struct policy_query *query)
+{
+    struct request_content content = {
+        .formats = BODY_BIT(BODY_GIT_FETCH),
+        .fault =
+            "a rule depends on its body; ask with 'fetch', 'push', 'query' or 'call' in the place of the method"};
+
+    if (query->verb == VERB_PUSH) {
+        const struct ref_update ref = {.name = *query->item
+                                                   ? xasprintf(BRANCH_PREFIX "%s", query->item)
+                                                   : xstrdup("refs/any")};
+
+        content.formats = BODY_BIT(BODY_GIT_PUSH);
+        APPEND(content.refs, content.ref_count, ref);
+    } else if (query->verb == VERB_QUERY) {
+        content.formats = BODY_BIT(BODY_GRAPHQL);
+        content.is_query = true;
+    } else if (query->verb == VERB_CALL) {
+        content.formats = BODY_BIT(BODY_MCP);
+        content.tool = *query->item ? xstrdup(query->item) : NULL;
+    }
+    return content;
 }
 
 void policy_explain_request(const struct policy *policy, struct policy_explanation *result)
@@ -267,9 +337,8 @@ void policy_explain_request(const struct policy *policy, struct policy_explanati
     }
     if (!*query->method && !(query->path_length && result->is_inspected))
         return;
-    request.path = result->path =
-        xasprintf("%s%.*s", query->path_length && *query->path == '/' ? "" : "/",
-                  (int)query->path_length, query->path);
+    request.path = result->path = path_for(query);
+    result->content = content_for(query);
     if (!result->decision.allowed)
         return;
 
@@ -277,4 +346,9 @@ void policy_explain_request(const struct policy *policy, struct policy_explanati
 
     result->decision = decided.decision;
     result->why = decided.why;
+    result->hides_tools = decided.hides_tools;
+    if (decided.why && decided.decision.reason == REASON_NO_RULE && query->verb == VERB_PUSH &&
+        !*query->item)
+        result->why =
+            "the rules admit only some branches; ask about one, with 'branch NAME' after the URL";
 }

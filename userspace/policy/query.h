@@ -6,6 +6,8 @@
 #include "policy/request.h"
 #include "policy/verbs.h"
 
+#define QUERY_ITEM_SIZE 256
+
 struct policy_query {
     char name[NAME_SIZE]; /* empty when the host is an address */
     bool has_address;
@@ -17,6 +19,9 @@ struct policy_query {
     char method[VERBS_SIZE]; /* empty if none is given */
     const char *path;        /* of a URL, with its query, in the text that was parsed */
     size_t path_length;
+
+    enum verb_class verb; /* `fetch`, `push`, `query` or `call` in the place of a method, or 0 */
+    char item[QUERY_ITEM_SIZE]; /* the name after its `branch` or `tool`, or empty */
 };
 
 /* The message of a failure is safe to show. */
@@ -35,7 +40,9 @@ struct policy_explanation {
 
     /* Set by policy_explain_request(). */
     char *path; /* NULL where the verdict is about the connection alone */
+    struct request_content content;
     const char *why;
+    bool hides_tools;
 };
 
 void policy_explanation_clear(struct policy_explanation *result);

@@ -56,17 +56,15 @@ static const char *why_not_allowed(const struct subject *subject, const struct f
     return act->has_query ? WHY_URL_QUERY : NULL;
 }
 
-/* No approval passes a ceiling. */
 static struct request_decision decide_act(const struct policy *policy, struct subject *subject,
                                           struct findings *findings)
 {
-    struct request_decision result =
-        hearing_decide(policy, subject, subject->request->is_approved, findings);
+    struct request_decision result = hearing_decide(policy, subject, false, findings);
     size_t first_rule = 0;
 
     for (const struct policy *part = policy; part->ceiling; part = part->ceiling) {
         first_rule += policy_rule_count(part);
-        lower(&result, hearing_decide(part->ceiling, subject, false, findings), first_rule);
+        lower(&result, hearing_decide(part->ceiling, subject, true, findings), first_rule);
     }
     if (result.decision.reason == REASON_NO_RULE && !result.why)
         result.why = why_not_allowed(subject, findings);
@@ -114,18 +112,14 @@ static struct request_decision decide_refs(const struct policy *policy, struct s
 static const char *verb_of(const struct subject *subject, const struct findings *findings)
 {
     const struct verb_set is = subject->act.is;
+    const unsigned endpoints = findings->endpoints |
+                               (subject_has(subject, BODY_GRAPHQL) ? VERB_QUERY : 0) |
+                               (subject_has(subject, BODY_MCP) ? VERB_CALL : 0);
     const unsigned presumed =
         subject->request->content || subject->git == GIT_LFS_BATCH ? 0 : is.unread;
-    const unsigned verbs = ((is.known | presumed) & VERBS_GIT) ?: is.known & findings->endpoints;
+    const unsigned verbs = ((is.known | presumed) & VERBS_GIT) ?: is.known & endpoints;
 
     return verbs ? verbs_class_name(verbs & -verbs) : NULL;
-}
-
-static unsigned formats_of(struct subject *subject, const struct findings *findings)
-{
-    subject_doubt(subject);
-    return subject->git_formats | (findings->endpoints & VERB_QUERY ? BODY_BIT(BODY_GRAPHQL) : 0) |
-           (findings->endpoints & VERB_CALL ? BODY_BIT(BODY_MCP) : 0);
 }
 
 /* Tries a tool that only a lone * matches. One that a person may approve stays in the list. */
@@ -167,7 +161,7 @@ struct request_decision policy_decide_request(const struct policy *policy,
                                            .why = WHY_CAPS};
     result.verb = verb_of(&subject, &findings);
     if (!result.decision.allowed) {
-        result.needs = request->content ? 0 : formats_of(&subject, &findings);
+        result.needs = request->content ? 0 : hearing_formats(&subject, &findings);
         explain_refusal(policy, &subject, &result);
         return result;
     }

@@ -36,7 +36,8 @@ struct hearing {
     void (*on_site)(struct hearing *hearing, const struct site *site);
     struct path_key key;
     enum form_of_path form; /* of the key */
-    bool needs_grant;       /* only a grant beats an `ask` */
+    bool is_ceiling;
+    bool needs_grant; /* only a grant beats an `ask` */
 
     const struct rule *denial, *allow;
     const struct rule *ask;   /* that holds it back */
@@ -240,7 +241,9 @@ static void note_endpoint(uint32_t number, void *context)
         return;
     findings->endpoints |= rule->request->classes & VERBS_ENDPOINT;
     findings->has_tools |= rule->request->names != NULL;
-    findings->denies_tool |= rule->request->names && rule->action == ACTION_DENY;
+    findings->denies_tool |=
+        rule->request->names &&
+        (rule->action == ACTION_DENY || (rule->action == ACTION_ASK && hearing->is_ceiling));
 }
 
 /*
@@ -541,13 +544,25 @@ static struct request_decision decide(struct hearing *hearing)
     return (hearing->ask || hearing->ask_is_unread ? decide_asked : decide_unasked)(hearing, plain);
 }
 
-struct request_decision hearing_decide(const struct policy *policy, struct subject *subject,
-                                       bool is_approved, struct findings *findings)
+unsigned hearing_formats(struct subject *subject, const struct findings *findings)
 {
-    struct hearing hearing = {.subject = subject, .findings = findings, .policy = policy};
+    subject_doubt(subject);
+    return subject->git_formats | (findings->endpoints & VERB_QUERY ? BODY_BIT(BODY_GRAPHQL) : 0) |
+           (findings->endpoints & VERB_CALL ? BODY_BIT(BODY_MCP) : 0);
+}
+
+struct request_decision hearing_decide(const struct policy *policy, struct subject *subject,
+                                       bool is_ceiling, struct findings *findings)
+{
+    struct hearing hearing = {
+        .subject = subject, .findings = findings, .policy = policy, .is_ceiling = is_ceiling};
     const struct request_decision result = decide(&hearing);
 
-    if (result.decision.reason != REASON_ASK || !is_approved)
+    if (result.decision.reason != REASON_ASK || is_ceiling || !subject->request->is_approved)
+        return result;
+
+    /* The body may yet show that there is nothing to ask about. */
+    if (!subject->request->content && hearing_formats(subject, findings))
         return result;
 
     const struct rule *rule = &policy->rules[result.decision.rule];

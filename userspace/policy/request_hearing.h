@@ -13,5 +13,10 @@ struct findings {
     bool has_branches; /* a rule with `branch` was met, so each ref needs a hearing */
 };
 
+/* No approval passes a ceiling. */
 struct request_decision hearing_decide(const struct policy *policy, struct subject *subject,
-                                       bool is_approved, struct findings *findings);
+                                       bool is_ceiling, struct findings *findings);
+
+/* The BODY_BIT() of each format that the request looks like, by its path and the rules met so far.
+ */
+unsigned hearing_formats(struct subject *subject, const struct findings *findings);

@@ -137,6 +137,10 @@ static struct hint suggest(const struct policy *policy, const struct policy_requ
         return hint;
     if (verb)
         hint = suggest_verb(policy, request, verb, like);
+
+    /* A method would admit every branch or tool, and the workload chooses their names. */
+    if (verb && verbs_classes(verb) & (VERB_PUSH | VERB_CALL))
+        return hint;
     if (!hint.suggestion && is_harmless)
         hint = try_rule(request, method, NULL, like);
     return hint.suggestion ? hint : try_rule(request, "write", NULL, like);

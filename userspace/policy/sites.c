@@ -108,12 +108,18 @@ static void add_restricting(struct site_index *index, struct site *site,
         add_lenient(index, &site->restricting.some_paths, pattern, number);
 }
 
+/* Of a request that could have any path, and so any branch or tool. */
+static bool restrict_alike(const struct rule *a, const struct rule *b)
+{
+    return a->action == b->action && strcmp(a->request->verbs, b->request->verbs) == 0 &&
+           !a->request->names == !b->request->names;
+}
+
 /* Rules come in the order of their texts, which start with the verbs. */
 static void add_denial(struct site_index *index, struct site *site, const struct rule *rule,
                        uint32_t number)
 {
-    if (!site->denial || site->denial->action != rule->action ||
-        strcmp(site->denial->request->verbs, rule->request->verbs) != 0) {
+    if (!site->denial || !restrict_alike(site->denial, rule)) {
         add_key(index, &site->denied_verbs, &list_key, number);
         site->denial = rule;
     }

@@ -157,6 +157,10 @@ static int expect_url(struct scanner *scanner)
 
     if (syntax_is_http_url(at))
         return 0;
+    if (strncmp(at, "git@", strlen("git@")) == 0)
+        return scanner_fail(
+            scanner, at,
+            "a rule cannot see into SSH; write the repository's https:// URL, and have git use that");
     if (at_end || is_url(at, end))
         return scanner_fail(scanner, at, "a request rule needs a URL with https:// or http://");
     if (has_word(end, is_url))

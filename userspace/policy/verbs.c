@@ -63,8 +63,17 @@ bool verbs_is_keyword(const char *word)
 
 static int fail_unknown(struct scanner *scanner, struct verb verb, const char *text)
 {
+    static const char *const synonyms[][2] = {{"pull", "fetch"},
+                                              {"clone", "fetch"},
+                                              {"graphql", "query"},
+                                              {"mutation", "POST"},
+                                              {"mcp", "call"}};
     const char *const *const lists[] = {classes, usual_methods};
 
+    for (size_t i = 0; i < ARRAY_SIZE(synonyms); i++)
+        if (equals_in_any_case(verb, synonyms[i][0]))
+            return scanner_fail(scanner, verb.at, "unknown verb '%s'; did you mean '%s'?", text,
+                                synonyms[i][1]);
     for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
         for (const char *const *known = lists[i]; *known; known++)
             if (policy_text_resembles(text, *known))

@@ -192,14 +192,20 @@ static bool has_example_of_verbs(const struct comparison *comparison)
 
     for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
         const bool is_get = strcmp(kinds[i].method, "GET") == 0;
+        const bool is_lead_up = is_get && kinds[i].verbs & (VERB_PUSH | VERB_CALL);
         const struct act act = {
             .method = {kinds[i].method, is_get, false},
             .is.known = kinds[i].verbs,
             .may_be.known = kinds[i].verbs,
+            .names.known = kinds[i].verbs,
             .has_query = comparison->own->is_exact && strchr(comparison->own->path, '?'),
-            .is_preliminary = is_get && kinds[i].verbs & VERB_PUSH,
+            .is_preliminary = is_lead_up,
         };
 
+        /* An allow is of no use if all that a restriction leaves of it is what leads up to it. */
+        if (is_lead_up && comparison->use != comparison->other_use &&
+            comparison->use == VERBS_ALLOW)
+            continue;
         if ((!(kinds[i].verbs & VERBS_GIT) || bears_on_git(comparison)) &&
             is_example(comparison, &act))
             return true;

@@ -1,11 +1,12 @@
 /*
  * `requests` has a group for each site, verb, set of options and doubt. A group maps each path to
- * whether it came with a query.
+ * whether it came with a query or, for the verbs that are no methods, to what verbs.c notes of it.
  */
 #include "cli/learn/requests.h"
 
 #include "base/alloc.h"
 #include "cli/learn/paths.h"
+#include "cli/learn/verbs.h"
 #include "events/text.h"
 #include "policy/request.h"
 
@@ -17,6 +18,9 @@ static const char *verb_of(const json_t *event)
     const char *method = json_text(event, "method");
     const bool is_reading = string_equal(method, "GET") || string_equal(method, "HEAD") ||
                             string_equal(method, "OPTIONS");
+
+    if (learn_verb_of(event))
+        return learn_verb_of(event);
 
     /* Only `write` admits a request that overrides its method, or a method with no name. */
     if (json_object_get(event, "method_override") || !*method ||
@@ -53,7 +57,9 @@ void learn_note_request(json_t *requests, const json_t *event, unsigned flags,
     const json_t *group = json_object_get(requests, key);
     json_t *paths = json_object_get(group, "paths");
 
-    if (!json_is_true(json_object_get(paths, *bare ? bare : "/")))
+    if (learn_verb_of(event))
+        learn_note_verb(paths, event, *bare ? bare : "/");
+    else if (!json_is_true(json_object_get(paths, *bare ? bare : "/")))
         json_object_set_new(paths, *bare ? bare : "/", json_boolean(strchr(path, '?')));
     if (*program)
         json_object_set_new(json_object_get(group, "programs"), program, json_true());
@@ -148,12 +154,13 @@ static void drop_passed(const json_t *requests, const json_t *group)
                                  (unsigned)json_number_at(group, "flags"), LEARN_SURE);
     const json_t *sure = json_object_get(requests, key);
     const char *path;
-    json_t *unused;
+    json_t *paths = json_object_get(group, "paths"), *passed;
 
     if (sure == group)
         return;
-    json_object_foreach(json_object_get(sure, "paths"), path, unused)
-        json_object_del(json_object_get(group, "paths"), path);
+    json_object_foreach(json_object_get(sure, "paths"), path, passed)
+        if (!json_is_object(passed) || !learn_subtract_verb(json_object_get(paths, path), passed))
+            json_object_del(paths, path);
 }
 
 void learn_visit_request_rules(json_t *requests, learn_request_visitor *visit, void *context)
@@ -172,7 +179,9 @@ void learn_visit_request_rules(json_t *requests, learn_request_visitor *visit, v
 
         drop_passed(requests, group);
 
-        const size_t missed = find_urls(group, &urls);
+        const size_t missed = verbs_classes(rule.verb) & (VERBS_GIT | VERBS_ENDPOINT)
+                                  ? learn_verb_urls(group, &urls)
+                                  : find_urls(group, &urls);
 
         if (missed)
             log_message("left out %zu of the paths of '%s %s', which no rule can spell", missed,

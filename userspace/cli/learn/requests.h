@@ -9,7 +9,7 @@ void learn_note_request(json_t *requests, const json_t *event, unsigned flags,
 
 struct learn_request_rule {
     const char *verb;
-    const char *url; /* with `exact` after it, if it needs that */
+    const char *url; /* with any `exact`, `branch` or `tool` after it */
     unsigned flags;
     enum learn_doubt doubt;
     json_t *programs;
