@@ -149,6 +149,27 @@ is_asked() {
     api 400 PUT directory/db '{"endpoints": [{}]}'
 }
 
+@test "only an owner hands over a secret's value, which no reply has" {
+    local -r policy='allow allowed.test\nsecret KEY for allowed.test'
+    local -r value='{"name": "KEY", "value": "the-first-value"}'
+
+    run_egressctl list
+    api 400 POST sandboxes "{\"cgroup\": \"$CGROUP\", \"kind\": \"pod\", \"policy\": \"$policy\"}"
+    assert_json '.error.message | contains("the TLS of a pod")'
+    api 400 POST sandboxes "{\"cgroup\": \"$CGROUP\", \"secret_values\": [$value]}"
+
+    spawn sleep 1d
+    create "{policy: \"$policy\", owner: $SPAWNED, secret_values: [$value],
+        secrets: [{name: \"KEY\", source: \"command:echo the-first-value\"}]}"
+    assert_json '.secrets[0].state == "ready"'
+    refute_output --partial the-first-value
+    api 400 PUT sandboxes/job/secrets '{"secret_values": [{"name": "KEY", "value": "one line\nanother"}]}'
+    api 200 PUT sandboxes/job/secrets '{"secret_values": [{"name": "KEY", "fault": "gone"}]}'
+    assert_json '.secrets[0] | .state == "failed" and .fault == "gone"'
+    run_command 1 grep -r the-first-value "$EGRESSCTL_DIR/state"
+    api 200 DELETE sandboxes/job
+}
+
 @test "the directory of containers takes entries" {
     run_egressctl list
     api 200 PUT directory/abc '{"docker_socket": "/none", "endpoints": [{"network_id": "1",

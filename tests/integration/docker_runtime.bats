@@ -14,6 +14,10 @@ setup_file() {
         "$ALLOWED4 udp 7000 shared" >/etc/egressctl/policies/limits.policy
     add_runtime inspecting "${INSPECTING[@]}"
     add_runtime proxied --allow allowed.test --proxy "me:sw0rd@$OTHER4:3128"
+    printf '%s\n' 'allow api.github.com' 'secret TOKEN for api.github.com' \
+        'secret SPARE for api.github.com optional' >/etc/egressctl/policies/keyed.policy
+    printf '%s\n' 'allow other.test' 'secret TOKEN for other.test' >/etc/egressctl/policies/thief.policy
+    add_runtime keyed --policy keyed --ceiling keyed --secret-from "SPARE=file:$ENGINE/keys/spare"
     add_runtime gvisor --runtime runsc
     printf 'allow pypi.org\nallow 10.0.0.5/8\n' >/etc/egressctl/policies/broken.policy
     printf 'allow %s tcp 80\n' example.com denied.test >/etc/egressctl/policies/wide.policy
@@ -105,6 +109,44 @@ refused() {
     run_command docker run --rm --runtime inspecting busybox sh -c 'cat "$SSL_CERT_FILE"'
     assert_output --partial "$(<"$LAB/tls/ca.pem")"
     assert_equal "$(grep -c BEGIN <<<"$output")" $(($(grep -c BEGIN /etc/ssl/certs/ca-certificates.crt) + 1))
+}
+
+# shellcheck disable=SC2016  # For the container.
+@test "a container and each exec hold a placeholder, and its requests the value" {
+    local -r file=/etc/egressctl/secrets/TOKEN value=ghp_first0a1b2c3d4e5f6g7h8i9j0k1l2m3n4o5
+    local -r request=(sh -c 'curl -sSf -H "Authorization: Bearer $TOKEN" https://api.github.com/user')
+    local placeholder
+
+    refused "the file $file does not exist" --runtime keyed
+    install -D -m 600 /dev/stdin "$file" <<<"$value"
+    mkdir "$ENGINE/keys"
+    ln -s /etc/egressctl link
+    for source in "$file" "$PWD/link" / "$ENGINE/keys"; do
+        refused "the container mounts $source," --runtime keyed -v "$source:/mnt:ro"
+    done
+    refused 'a source of the secret TOKEN' --runtime fixed -v /etc:/mnt
+    refused 'ceiling' --runtime keyed -e EGRESSCTL_POLICY=thief
+
+    dns_record api.github.com A "$ALLOWED4"
+    serve_file api.github.com/user <<<'{}'
+    serve_file github/token <"$file"
+    curl_archive | docker import --change 'ENV TOKEN=of-the-image' - keyed
+    docker run -d --name job --runtime keyed -e "TOKEN=$value" -e SPARE=its-own keyed sleep 1d
+    run_command docker exec job "${request[@]}"
+    assert_event '.status == 200 and .secrets == ["TOKEN"]'
+    run_command docker exec job sh -c 'env; cat /proc/[0-9]*/environ | tr "\0" "\n"'
+    refute_output --partial "$value"
+    assert_line SPARE=its-own
+    placeholder=$(grep ^TOKEN= <<<"$output" | sort -u)
+    assert_regex "$placeholder" '^TOKEN=ghp_[[:alnum:]]{36}$'
+
+    echo "$value-and-longer" | tee "$file" | serve_file github/token
+    docker restart -t 0 job
+    run_command docker exec job "${request[@]}"
+    run_command docker exec job env
+    assert_line "$placeholder"
+    run_command 1 grep -rlF -D skip "$value" /run/egressctl /var/log/egressctl
+    rm "$file"
 }
 
 @test "a container's variables lose the proxy's password, and do not choose the proxy" {
