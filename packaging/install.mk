@@ -51,11 +51,12 @@ install: $(PROGRAMS) $(MANUALS)
 			'$(DESTDIR)$(DOCDIR)/examples' || exit; \
 	done
 	$(INSTALL) -d '$(DESTDIR)$(CONFDIR)/policies'
+	$(INSTALL) -d -m 700 '$(DESTDIR)$(CONFDIR)/secrets'
 	test -e '$(DESTDIR)$(CONFDIR)/daemon.conf' || \
 		$(INSTALL) -m 644 packaging/daemon.conf '$(DESTDIR)$(CONFDIR)'
 	$(call on_host,postinst configure)
 
-# Settings that were edited, installed policies and the events stay.
+# Settings that were edited, installed policies, secrets and the events stay.
 uninstall:
 	$(call on_host,prerm remove)
 	rm -f '$(DESTDIR)$(BINDIR)/egressctl' '$(DESTDIR)$(UNITDIR)/egressctl.service' \
@@ -66,8 +67,8 @@ uninstall:
 	rm -rf '$(DESTDIR)$(LIBEXECDIR)' '$(DESTDIR)$(DOCDIR)/docs' '$(DESTDIR)$(DOCDIR)/examples'
 	! cmp -s packaging/daemon.conf '$(DESTDIR)$(CONFDIR)/daemon.conf' || \
 		rm '$(DESTDIR)$(CONFDIR)/daemon.conf'
-	rmdir '$(DESTDIR)$(DOCDIR)' '$(DESTDIR)$(CONFDIR)/policies' '$(DESTDIR)$(CONFDIR)' \
-		'$(DESTDIR)$(AGENTDIR)' '$(DESTDIR)$(DATADIR)/egressctl' 2>/dev/null || true
+	rmdir '$(DESTDIR)$(DOCDIR)' '$(DESTDIR)$(CONFDIR)/policies' '$(DESTDIR)$(CONFDIR)/secrets' \
+		'$(DESTDIR)$(CONFDIR)' '$(DESTDIR)$(AGENTDIR)' '$(DESTDIR)$(DATADIR)/egressctl' 2>/dev/null || true
 	$(call on_host,postrm remove)
 
 # The package is left in DEBDIR.

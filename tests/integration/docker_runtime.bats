@@ -18,6 +18,8 @@ setup_file() {
         'secret SPARE for api.github.com optional' >/etc/egressctl/policies/keyed.policy
     printf '%s\n' 'allow other.test' 'secret TOKEN for other.test' >/etc/egressctl/policies/thief.policy
     add_runtime keyed --policy keyed --ceiling keyed --secret-from "SPARE=file:$ENGINE/keys/spare"
+    openssl genpkey -algorithm ed25519 -out "$ENGINE/signing.pem"
+    add_runtime signing --sign-key "$ENGINE/signing.pem" --sign-agent https://agent.test
     add_runtime gvisor --runtime runsc
     printf 'allow pypi.org\nallow 10.0.0.5/8\n' >/etc/egressctl/policies/broken.policy
     printf 'allow %s tcp 80\n' example.com denied.test >/etc/egressctl/policies/wide.policy
@@ -125,6 +127,7 @@ refused() {
         refused "the container mounts $source," --runtime keyed -v "$source:/mnt:ro"
     done
     refused 'a source of the secret TOKEN' --runtime fixed -v /etc:/mnt
+    refused 'the key of --sign-key' --runtime signing -v "$ENGINE/signing.pem:/mnt"
     refused 'ceiling' --runtime keyed -e EGRESSCTL_POLICY=thief
 
     dns_record api.github.com A "$ALLOWED4"

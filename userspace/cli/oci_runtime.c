@@ -156,6 +156,14 @@ static int check_sources_are_used(const struct sandbox_options *options,
     return 0;
 }
 
+static int check_mounts(const struct sandbox_options *options, const json_t *config,
+                        struct error *error)
+{
+    return oci_exposure_check(config, &options->config.secrets, error)
+        ?: oci_exposure_check_key(config, "--sign-key", options->files.sign_key, error)
+        ?: oci_exposure_check_key(config, "--ca-key", options->files.ca_key, error);
+}
+
 /* Leaves the container's policy without the secrets that are absent, which need no trust. */
 static int give_placeholders(const struct sandbox_options *options, const struct oci_call *call,
                              struct container *container, struct error *error)
@@ -163,7 +171,7 @@ static int give_placeholders(const struct sandbox_options *options, const struct
     const struct secret_bindings *sources = &options->config.secrets;
     CLEANUP(strings_clear) struct strings absent = {0};
     const int result = check_sources_are_used(options, container, error)
-        ?: oci_exposure_check(container->config, sources, error)
+        ?: check_mounts(options, container->config, error)
         ?: oci_placeholders_create(call, container->policy, sources, &absent, error);
 
     if (absent.count)

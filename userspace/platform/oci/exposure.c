@@ -5,12 +5,14 @@
 #include "base/paths.h"
 #include "base/secret_read.h"
 
+#define SOURCE "a source of the secret"
 #define WORD_ENDS " \t\n'\"=;|&<>()`"
 
 /* A file that must stay out of reach. */
 struct guarded {
-    const char *name, *path;
-    bool may_be_read; /* a program, which only must not be changed */
+    const char *path;
+    const char *role, *name; /* for the message */
+    bool may_be_read;        /* a program, which only must not be changed */
 };
 
 static bool is_same(const struct stat *a, const struct stat *b)
@@ -45,9 +47,10 @@ static int check_mount(const char *source, const struct guarded *file, struct er
         path_walk(file->path, passes_through, &mounted) != 1)
         return 0;
     return error_set(error, -EPERM,
-                     "the container mounts %s, and so could %s %s, a source of the secret %s; "
-                     "mount less, or keep the secret elsewhere",
-                     source, file->may_be_read ? "change" : "read", file->path, file->name);
+                     "the container mounts %s, and so could %s %s, %s %s; "
+                     "mount less, or keep that file elsewhere",
+                     source, file->may_be_read ? "change" : "read", file->path, file->role,
+                     file->name);
 }
 
 static int check_file(const json_t *config, const struct guarded *file, struct error *error)
@@ -75,7 +78,8 @@ static int check_command(const json_t *config, const char *name, const char *com
 
         if (*word == '/' && stat(word, &status) == 0 && S_ISREG(status.st_mode))
             result = check_file(
-                config, &(struct guarded){name, word, word == copy && status.st_mode & S_IXUSR},
+                config,
+                &(struct guarded){word, SOURCE, name, word == copy && status.st_mode & S_IXUSR},
                 error);
     }
     return result;
@@ -90,7 +94,8 @@ static int check_directory(const json_t *config, struct error *error)
         AUTO_FREE char *path = xasprintf("%s/%s", paths_get()->secrets, entry->d_name);
 
         if (*entry->d_name != '.')
-            result = check_file(config, &(struct guarded){entry->d_name, path, false}, error);
+            result =
+                check_file(config, &(struct guarded){path, SOURCE, entry->d_name, false}, error);
     }
     return result;
 }
@@ -104,9 +109,20 @@ int oci_exposure_check(const json_t *config, const struct secret_bindings *sourc
         const char *name = sources->items[i].name, *source = sources->items[i].source;
 
         result = secret_spec_file(source)
-                     ? check_file(config, &(struct guarded){name, secret_spec_file(source), false},
+                     ? check_file(config,
+                                  &(struct guarded){secret_spec_file(source), SOURCE, name, false},
                                   error)
                      : check_command(config, name, secret_spec_command(source), error);
     }
     return result;
+}
+
+int oci_exposure_check_key(const json_t *config, const char *option, const char *path,
+                           struct error *error)
+{
+    AUTO_FREE char *absolute = path ? path_absolute(path) : NULL;
+
+    return path
+               ? check_file(config, &(struct guarded){absolute, "the key of", option, false}, error)
+               : 0;
 }

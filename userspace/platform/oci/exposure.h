@@ -10,3 +10,7 @@
  */
 int oci_exposure_check(const json_t *config, const struct secret_bindings *sources,
                        struct error *error);
+
+/* The same for the private key that an option names. `path` may be NULL. */
+int oci_exposure_check_key(const json_t *config, const char *option, const char *path,
+                           struct error *error);
