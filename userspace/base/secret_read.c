@@ -53,7 +53,7 @@ char *secret_spec_redact(const char *spec)
     return xasprintf("command:%.*s%s", (int)length, command, command[length] ? " ..." : "");
 }
 
-char *secret_spec_describe(const char *name, const char *spec)
+static char *describe(const char *name, const char *spec)
 {
     if (secret_spec_file(spec))
         return xasprintf("the file %s", secret_spec_file(spec));
@@ -74,7 +74,7 @@ void secret_free(char *value)
 __attribute__((format(printf, 5, 6))) static int
 fail(struct error *error, int code, const char *name, const char *spec, const char *format, ...)
 {
-    AUTO_FREE char *source = secret_spec_describe(name, spec);
+    AUTO_FREE char *source = describe(name, spec);
     char cause[256];
     va_list arguments;
 

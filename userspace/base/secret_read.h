@@ -29,14 +29,11 @@ struct secret_caller {
 const char *secret_spec_file(const char *spec);
 const char *secret_spec_command(const char *spec);
 
-/* The file of that name in `directory`. The caller frees it, and the next two. */
+/* The file of that name in `directory`. The caller frees it, and the next. */
 char *secret_spec_default(const char *directory, const char *name);
 
 /* With no more of a command than its program. */
 char *secret_spec_redact(const char *spec);
-
-/* "the file PATH", "the command 'PROGRAM'" or "the variable NAME". */
-char *secret_spec_describe(const char *name, const char *spec);
 
 /* Wipes and frees. Takes NULL. */
 void secret_free(char *value);

@@ -156,6 +156,11 @@ int bindings_make(struct sandbox_config *config, const struct sandbox_config *la
         struct secret_binding *binding = &bindings->items[i];
         const struct policy_secret *secret = find_wanted(&wanted, binding->name);
 
+        if (!secret)
+            strings_addf(
+                warnings,
+                "it keeps the rules of a reload, which lack the secret %s, so that placeholder is not exchanged",
+                binding->name);
         result = read_first(config, binding,
                             last ? secret_bindings_find(&last->secrets, binding->name) : NULL,
                             values, supply, error);
