@@ -29,11 +29,11 @@ struct secret_source;
  * -ECANCELED once `cancel`, which may be -1, is readable.
  */
 int secret_source_open(const char *name, const char *spec, const struct secret_caller *caller,
-                       int cancel, struct secret_source **source, struct error *error);
+                       int cancel, struct secret_source **out, struct error *error);
 
 /* The same with no wait, and so with neither a value nor a fault until an update says so. */
 int secret_source_start(const char *name, const char *spec, const struct secret_caller *caller,
-                        struct secret_source **source, struct error *error);
+                        struct secret_source **out, struct error *error);
 
 /* Kills a command that is running, and wipes the value. */
 void secret_source_close(struct secret_source *source);

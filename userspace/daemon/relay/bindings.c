@@ -208,7 +208,8 @@ int bindings_fit_policy(const struct sandbox_config *config, struct shared_polic
         return 0;
 
     CLEANUP(policies_releasep) struct shared_policy *whole = TAKE_PTR(*shared);
-    CLEANUP(policy_freep) struct policy *rest = OFF_LOOP(policy_without_secrets(policy, &absent));
+    CLEANUP(policy_freep)
+    struct policy *rest = OFF_LOOP(policy_without_secrets(whole->policy, &absent));
 
     return policies_acquire(&(struct policy_recipe){.rules_of = rest}, shared, error);
 }
