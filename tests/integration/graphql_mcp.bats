@@ -60,6 +60,7 @@ is_kept_out() {
     done
     assert_event '.verb == "query" and .status == 200'
 
+    is_kept_out 'Cause: .*URL' --url-query 'query=mutation{erase}'
     echo '{"query":"mutation { erase }"}' >request
     is_kept_out 'mutation'
     echo '{"query":"query Q { name } mutation M { erase }","operationName":"M"}' >request

@@ -229,8 +229,6 @@ static void test_head(void **state)
     check_with(HEAD("content-type", form), two_faced, "Content-Type");
     check_with(HEAD("accept", "*/*"), two_faced, "Content-Type");
     check_with(HEAD("content-type", form), "{\"query\":\"{a} #;query=b\"}", "Content-Type");
-    body.path = "/graphql?query=mutation%7Ba%7D";
-    check_body(body, "URL has parameters");
     body.method = "PUT";
     check_body(body, "POST");
 }

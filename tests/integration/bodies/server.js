@@ -88,13 +88,14 @@ const modern = sdk2.createMcpHandler(() => {
 const schema = buildSchema("type Query { name: String } type Mutation { erase: Boolean }");
 const rootValue = { name: "lab", erase: () => note("ran erase") };
 
-// As lenient as servers come: it takes batches, and a coding that it does not know as none.
+// As lenient as servers come: it takes batches and ?query=, and an unknown coding as none.
 async function serveGraphql(request) {
   const bytes = Buffer.from(await request.arrayBuffer());
   const isGzip = request.headers.get("content-encoding") === "gzip";
   const operations = [JSON.parse(isGzip ? zlib.gunzipSync(bytes) : bytes)].flat();
+  const inUrl = new URL(request.url).searchParams.get("query");
   const execute = ({ query, operationName }) =>
-    graphql({ schema, rootValue, source: query, operationName });
+    graphql({ schema, rootValue, source: inUrl ?? query, operationName });
 
   return Response.json((await Promise.all(operations.map(execute)))[0]);
 }

@@ -18,8 +18,6 @@ static const char *check_head(const struct body *body)
 {
     if (strcmp(body->method, "POST") != 0)
         return "a GraphQL request must be a POST";
-    if (strchr(body->path, '?'))
-        return "the URL has parameters, which a GraphQL server may read in place of the body";
     if (!json_body_has_type(body, "application/json") && !is_harmless_as_form(body))
         return "a GraphQL request needs Content-Type: application/json, in UTF-8";
     return NULL;
