@@ -15,7 +15,7 @@
 
 #define WORD sizeof(uint64_t)
 #define MAX_STRIDE 64
-#define FILTER_BITS 18
+#define FILTER_BITS 16
 #define BUCKET_BITS 12
 
 /* Of a value with no public prefix, the bytes that decide a pause, and so can be guessed. */
