@@ -3,7 +3,7 @@
 
 load ../lab/lab
 load ../lab/warm
-load sockets
+load ../e2e/sockets
 
 setup() {
     lab_setup

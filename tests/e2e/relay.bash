@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2154  # Shares variables with the lab and the tests.
 # For tests of the relay of an attached cgroup, named job.
 
-load controls
+load ../e2e/controls
 
 # attach_inspected LINE... [-- OPTION...]: ca.pem then has its authority, and the lab's.
 attach_inspected() {

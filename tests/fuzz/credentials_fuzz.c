@@ -75,10 +75,11 @@ static void check(const struct policy *policy, const char *host, const char *pat
 {
     CLEANUP(credentials_clear) struct credentials dry = {0}, real = {0};
     CLEANUP(head_edits_clear) struct head_edits edits = {0};
+    const struct credentials_request request = {host, "POST", path, head, true};
     const bool is_strict = strcmp(host, "strict.test") == 0;
 
-    credentials_examine(&dry, policy, host, "POST", path, head, NULL);
-    credentials_examine(&real, policy, host, "POST", path, head, &edits);
+    credentials_examine(&dry, policy, &request, NULL);
+    credentials_examine(&real, policy, &request, &edits);
     REQUIRE(dry.reason == real.reason && string_equal(dry.names, real.names));
     REQUIRE(real.reason == REASON_OK || (is_strict && !strstr(real.why, "ghp_")));
     REQUIRE(real.is_brokered || !edits.count);

@@ -22,10 +22,12 @@
 
 static struct policy *policy;
 static struct credentials last;
+static bool is_tls;
 
 static int set_up(void **state)
 {
     (void)state;
+    is_tls = true;
     supply(NULL, 0);
     SUPPLY({"TOKEN", MINE, .value = OLD});
     SUPPLY({"TOKEN", MINE, .value = VALUE, .state.can_rotate = true},
@@ -53,14 +55,15 @@ static char *send_to(const char *host, const char *method, const char *path, con
 {
     CLEANUP(text_head_clear) struct text_head made;
     CLEANUP(head_edits_clear) struct head_edits edits = {0};
+    const struct credentials_request request = {host, method, path, &made.head, is_tls};
     struct text_stream sent;
 
     text_head_read(&made, lines);
-    credentials_examine(&last, policy, host, method, path, &made.head, NULL);
+    credentials_examine(&last, policy, &request, NULL);
 
     const enum reason without_edits = last.reason;
 
-    credentials_examine(&last, policy, host, method, path, &made.head, &edits);
+    credentials_examine(&last, policy, &request, &edits);
     assert_int_equal(last.reason, without_edits);
     if (last.reason != REASON_OK) {
         assert_null(strstr(last.why, "ghp_"));
@@ -193,7 +196,7 @@ static void test_foreign_fields(void **state)
                    "Api-Key:" VALUE "\nJob-Token:" THEIRS);
     assert_request("mixed.test", "GET", "/", "Api-Key:" THEIRS, REFUSED);
     assert_non_null(strstr(last.why, "the header api-key"));
-    assert_non_null(strstr(last.why, "`others` to `secret SECOND`"));
+    assert_non_null(strstr(last.why, "`secret SECOND` admits no others"));
 }
 
 static void test_what_is_not_foreign(void **state)
@@ -300,6 +303,16 @@ static void test_cookies(void **state)
     assert_request("open.test", "GET", "/", "Cookie:user_session=1", NULL);
 }
 
+static void test_plain_http(void **state)
+{
+    (void)state;
+    is_tls = false;
+    assert_fields("X-Api-Key:" MINE "\nCookie:user_session=1", "X-Api-Key:" MINE);
+    assert_null(last.names);
+    assert_basic("api.test", "me:" MINE, NULL);
+    assert_fields("X-Api-Key:" THEIRS, REFUSED);
+}
+
 static void test_no_value(void **state)
 {
     (void)state;
@@ -321,7 +334,8 @@ int main(void)
         TEST(test_exchanges),      TEST(test_placeholders_elsewhere_are_text),
         TEST(test_foreign_fields), TEST(test_what_is_not_foreign),
         TEST(test_basic),          TEST(test_query),
-        TEST(test_cookies),        TEST(test_no_value),
+        TEST(test_cookies),        TEST(test_plain_http),
+        TEST(test_no_value),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

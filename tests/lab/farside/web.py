@@ -12,6 +12,7 @@ from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from urllib.parse import unquote
 
+import echoes
 import exchanges
 import github
 import models
@@ -87,6 +88,8 @@ class Handler(BaseHTTPRequestHandler):
             self.reply_as_model(api, body)
         elif play := exchanges.find(path):
             play(self)
+        elif path.startswith("/echo/"):
+            echoes.respond(self, body, self.lab / "far/echoed")
         elif path.startswith("/git/"):
             self.reply_as_git(path, query, body)
         elif self.command in ("POST", "PUT"):

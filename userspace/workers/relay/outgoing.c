@@ -59,14 +59,10 @@ void outgoing_prepare(struct outgoing *outgoing, const struct policy *policy,
     struct credentials *credentials = &outgoing->credentials;
 
     outgoing_clear(outgoing);
-    credentials_examine(credentials, policy, site->name, request->method, request->path,
-                        &request->head, goes && is_tls ? &outgoing->edits : NULL);
-
-    /* No value goes out in the clear, but someone else's key is no more welcome there. */
-    if (!is_tls && credentials->reason != REASON_FOREIGN_CREDENTIAL)
-        credentials->reason = REASON_OK;
-    if (!is_tls)
-        string_set(&credentials->names, NULL);
+    credentials_examine(credentials, policy,
+                        &(struct credentials_request){site->name, request->method, request->path,
+                                                      &request->head, is_tls},
+                        goes ? &outgoing->edits : NULL);
     if (!goes)
         return;
     outgoing->hides_tools = decision->hides_tools;

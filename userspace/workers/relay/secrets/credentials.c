@@ -31,8 +31,7 @@ struct part {
 
 struct examination {
     struct credentials *result;
-    const char *host, *method, *path;
-    const struct head *head;
+    struct credentials_request request;
     struct head_edits *edits;
 
     struct policy_secret *statements;
@@ -144,15 +143,14 @@ static void refuse(struct examination *ex, const char *place, const char *name)
     free(ex->result->why);
     ex->result->reason = REASON_FOREIGN_CREDENTIAL;
     ex->result->rule = ex->strict->rule;
-    ex->result->why = xasprintf(
-        "%s%s holds a credential that is not this sandbox's. Send $%s as it is, or no credential; "
-        "the user can admit other credentials by adding `others` to `secret %s`",
-        place, name, ex->strict->name, ex->strict->name);
+    ex->result->why = xasprintf("%s%s holds a credential that is not this sandbox's, and `secret "
+                                "%s` admits no others. Send $%s as it is, or no credential",
+                                place, name, ex->strict->name, ex->strict->name);
 }
 
 static void note_use(struct examination *ex, struct part part)
 {
-    if (!is_own(part))
+    if (!is_own(part) || !ex->request.is_tls)
         return;
 
     const struct secret *secret = ex->secrets[part.statement];
@@ -177,11 +175,11 @@ static bool mentions_trace(const char *text)
 
 static bool query_may_ask_for_trace(const struct examination *ex)
 {
-    const char *query = strchr(ex->path, '?');
+    const char *query = strchr(ex->request.path, '?');
 
-    if (!query ||
-        !policy_request_method(&(struct policy_request){.method = ex->method, .path = query})
-             .is_any)
+    if (!query || !policy_request_method(
+                       &(struct policy_request){.method = ex->request.method, .path = query})
+                       .is_any)
         return false;
 
     AUTO_FREE char *decoded = xcalloc(strlen(query) + 1, 1);
@@ -199,10 +197,10 @@ static bool is_safe_to_exchange(const struct examination *ex, size_t index, cons
 {
     const size_t length = strlen(name);
 
-    if (strncasecmp(ex->method, "TRAC", 4) == 0 || query_may_ask_for_trace(ex))
+    if (strncasecmp(ex->request.method, "TRAC", 4) == 0 || query_may_ask_for_trace(ex))
         return false;
-    for (size_t i = 0; i < ex->head->count; i++) {
-        const struct head_field field = head_at(ex->head, i);
+    for (size_t i = 0; i < ex->request.head->count; i++) {
+        const struct head_field field = head_at(ex->request.head, i);
         const struct span other = {field.name, field.name_length};
 
         if ((i != index && other.size == length && fields_is_spelling(name, other.data, length)) ||
@@ -237,10 +235,11 @@ static bool exchange(struct examination *ex, size_t index, struct part *part)
     }
 
     const struct secret *secret = ex->secrets[part->statement];
-    const struct head_field field = head_at(ex->head, index);
+    const struct head_field field = head_at(ex->request.head, index);
     const char *name = carrier(ex, *part, (struct span){field.name, field.name_length});
 
-    if (!name || ex->exchanges++ >= MAX_EXCHANGES || !is_safe_to_exchange(ex, index, name))
+    if (!name || !ex->request.is_tls || ex->exchanges++ >= MAX_EXCHANGES ||
+        !is_safe_to_exchange(ex, index, name))
         return false;
     note_use(ex, *part);
     if (!secret->value) {
@@ -406,7 +405,7 @@ static const char *stated_header(const struct examination *ex, struct span name)
 
 static void examine_field(struct examination *ex, size_t index)
 {
-    const struct head_field field = head_at(ex->head, index);
+    const struct head_field field = head_at(ex->request.head, index);
     const struct span name = {field.name, field.name_length};
     const struct span value = {field.value, field.value_length};
     const char *stated = stated_header(ex, name);
@@ -431,15 +430,16 @@ static void examine_field(struct examination *ex, size_t index)
 /* Servers log their URLs, so no value goes here, and a placeholder is just text. */
 static void examine_query(struct examination *ex)
 {
-    const bool is_download = strcmp(ex->method, "GET") == 0 || strcmp(ex->method, "HEAD") == 0;
+    const bool is_download =
+        strcmp(ex->request.method, "GET") == 0 || strcmp(ex->request.method, "HEAD") == 0;
 
-    for (const char *next = strchrnul(ex->path, '?'); *next++;) {
+    for (const char *next = strchrnul(ex->request.path, '?'); *next++;) {
         struct span value = {next, strcspn(next, "&;")};
 
         next += value.size;
 
         const char *name =
-            words_credential_parameter(take_until(&value, '='), ex->host, is_download);
+            words_credential_parameter(take_until(&value, '='), ex->request.host, is_download);
 
         if (!name)
             continue;
@@ -453,20 +453,16 @@ static void examine_query(struct examination *ex)
 }
 
 void credentials_examine(struct credentials *credentials, const struct policy *policy,
-                         const char *host, const char *method, const char *path,
-                         const struct head *head, struct head_edits *edits)
+                         const struct credentials_request *request, struct head_edits *edits)
 {
     struct policy_secret statements[POLICY_MAX_SECRETS];
     const struct secret *secrets[POLICY_MAX_SECRETS];
     struct examination ex = {.result = credentials,
-                             .host = host,
-                             .method = method,
-                             .path = path,
-                             .head = head,
+                             .request = *request,
                              .edits = edits,
                              .statements = statements,
                              .secrets = secrets,
-                             .count = policy_secrets_for(policy, host, statements)};
+                             .count = policy_secrets_for(policy, request->host, statements)};
 
     credentials_clear(credentials);
     if (!ex.count)
@@ -477,7 +473,7 @@ void credentials_examine(struct credentials *credentials, const struct policy *p
         if (!ex.strict && !statements[i].admits_others)
             ex.strict = &statements[i];
     }
-    for (size_t i = 0; i < head->count; i++)
+    for (size_t i = 0; i < request->head->count; i++)
         examine_field(&ex, i);
     if (ex.strict)
         examine_query(&ex);

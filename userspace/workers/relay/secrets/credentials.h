@@ -14,13 +14,19 @@ struct credentials {
     size_t rule;        /* the statement behind that */
 };
 
+struct credentials_request {
+    const char *host, *method;
+    const char *path; /* with its query */
+    const struct head *head;
+    bool is_tls; /* else no value goes in, but someone else's key is no more welcome */
+};
+
 /*
- * For a request to `host` over verified TLS. Adds to `edits` what puts the values in and takes
- * cookies out, unless that is NULL; for audit mode it does so beside a foreign credential too.
- * It is called for every inspected request, and costs next to nothing where there is no secret.
+ * Adds to `edits` what puts the values in and takes cookies out, unless that is NULL; for audit
+ * mode it does so beside a foreign credential too. It is called for every inspected request, and
+ * costs next to nothing where there is no secret.
  */
 void credentials_examine(struct credentials *credentials, const struct policy *policy,
-                         const char *host, const char *method, const char *path,
-                         const struct head *head, struct head_edits *edits);
+                         const struct credentials_request *request, struct head_edits *edits);
 
 void credentials_clear(struct credentials *credentials);

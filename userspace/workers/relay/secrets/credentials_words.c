@@ -92,6 +92,7 @@ const char *words_key_field(struct span name)
 static bool ends_with(struct span name, struct span ending)
 {
     return name.size >= ending.size &&
+           (name.data[name.size - 1] | 0x20) == ending.data[ending.size - 1] &&
            fields_is_spelling(ending.data, name.data + name.size - ending.size, ending.size);
 }
 
