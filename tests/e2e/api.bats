@@ -106,6 +106,22 @@ is_asked() {
     api 404 POST requests/none/approve
 }
 
+@test "the body of a request that waits is read in pages" {
+    create '{policy: "ask POST http://allowed.test"}'
+    head -c 131073 /dev/zero | tr '\0' a >data
+    spawn in_cgroup job curl -s --data-binary @data http://allowed.test/
+    wait_until is_asked 1
+    api 200 GET requests
+    local -r body=requests/$(jq -r '.[0].id' <<<"$output")/body
+
+    api 200 GET "$body"
+    assert_json '.next == 131072 and (.body | length) == 131072'
+    api 200 GET "$body?after=131072"
+    assert_json '. == {body: "a"}'
+    api 400 GET "$body?after=131074"
+    api 404 GET requests/none/body
+}
+
 @test "a stopped sandbox keeps its state, and is resumed and moved" {
     create "{policy: \"allow $ALLOWED4 tcp 7\", workload: \"unit:job\", kind: \"unit\"}"
     api 409 POST sandboxes/job/resume "{\"cgroup\": \"$CGROUP\"}"

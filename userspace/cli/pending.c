@@ -157,7 +157,12 @@ static int show(const json_t *requests, const char *id, bool as_json, bool wants
             continue;
         if (wants_body)
             return held_view_print_body(request);
-        print_one(request, as_json, false);
+        if (as_json) {
+            AUTO_JSON json_t *only = json_pack("[O]", request);
+
+            return output_json(only);
+        }
+        print_one(request, false, false);
         return EXIT_DONE;
     }
     return request_failed(error_set(&error, -ENOENT, "no request with the id '%.40s' waits", id),

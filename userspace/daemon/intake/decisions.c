@@ -259,6 +259,18 @@ static size_t attribute_site(const struct sandbox *sandbox, const struct record 
     return decision.reason == record->reason ? decision.rule : POLICY_NO_RULE;
 }
 
+/* A request that passes under an approval's grant leads back to that approval. */
+static void note_approval(const struct sandbox *sandbox, struct record *record, const char *rule)
+{
+    const struct grant *grant =
+        rule && !*record->request_id && strncmp(rule, "allow ", strlen("allow ")) == 0
+            ? grants_find(&sandbox->state.grants, rule + strlen("allow "))
+            : NULL;
+
+    if (grant && grant->request_id && record->verdict == VERDICT_ALLOW)
+        snprintf(record->request_id, sizeof(record->request_id), "%s", grant->request_id);
+}
+
 void decisions_report_request(struct sandbox *sandbox, struct record *record,
                               const struct process *process, bool by_kernel, const char *rule)
 {
@@ -266,6 +278,7 @@ void decisions_report_request(struct sandbox *sandbox, struct record *record,
     AUTO_FREE char *container = container_of(sandbox, process);
 
     note_process(record, process, comm, container);
+    note_approval(sandbox, record, rule);
     /* Only the policy's own, or a relay that was taken over could fill the table. */
     if (rule && (decisions_by_rule(sandbox, rule) ||
                  policy_find_rule(sandbox_policy(sandbox), rule) != POLICY_NO_RULE))
