@@ -1,7 +1,10 @@
 #include "base/path.h"
 
+#include <fcntl.h>
 #include <limits.h>
+#include <linux/openat2.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/xattr.h>
 
 #include "base/alloc.h"
@@ -158,6 +161,14 @@ bool path_is_within(const char *path, const char *directory)
     const size_t length = strlen(directory);
 
     return strncmp(path, directory, length) == 0 && (!path[length] || path[length] == '/');
+}
+
+int path_open_without_links(int directory, const char *path)
+{
+    const struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
+    const long fd = syscall(SYS_openat2, directory, path, &how, sizeof(how));
+
+    return fd < 0 ? -errno : (int)fd;
 }
 
 char *path_absolute(const char *path)

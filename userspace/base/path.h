@@ -42,6 +42,9 @@ bool path_has_users_link(const char *path);
 
 bool path_is_within(const char *path, const char *directory);
 
+/* An O_PATH descriptor, or a negative errno: -ELOOP if there is a symbolic link on the way. */
+int path_open_without_links(int directory, const char *path);
+
 /* `path` from the root, with its symbolic links kept. The caller frees it. */
 char *path_absolute(const char *path);
 

@@ -149,13 +149,24 @@ static bool is_another(const struct secret_caller *caller)
     return caller && caller->uid != geteuid();
 }
 
-/* The bare system call changes the groups of this thread alone. */
-static int open_as(const struct secret_caller *caller, const char *path)
+static int open_file(const struct secret_caller *caller, const char *path)
 {
     const int flags = O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
 
-    if (!is_another(caller))
+    if (!caller || !caller->open_file)
         return open(path, flags);
+
+    const int fd = caller->open_file(caller->context, flags);
+
+    errno = -fd;
+    return fd;
+}
+
+/* The bare system call changes the groups of this thread alone. */
+static int open_as(const struct secret_caller *caller, const char *path)
+{
+    if (!is_another(caller))
+        return open_file(caller, path);
 
     AUTO_FREE gid_t *groups = xcalloc(NGROUPS_MAX, sizeof(gid_t));
     const int count = getgroups(NGROUPS_MAX, groups);
@@ -164,7 +175,7 @@ static int open_as(const struct secret_caller *caller, const char *path)
         return -1;
 
     const int gid = setfsgid(caller->gid), uid = setfsuid(caller->uid);
-    const int fd = open(path, flags), cause = errno;
+    const int fd = open_file(caller, path), cause = errno;
 
     setfsuid((uid_t)uid);
     setfsgid((gid_t)gid);
@@ -198,6 +209,8 @@ int secret_read_file(const char *name, const char *spec, const struct secret_cal
 
     if (fd < 0 && errno == ENOENT)
         return fail(error, -ENOENT, name, spec, "does not exist");
+    if (fd < 0 && errno == ESTALE)
+        return fail(error, -EINVAL, name, spec, "is no longer the one that was named at the start");
     if (fd < 0 || fstat(fd, &status) < 0)
         return fail(error, -EINVAL, name, spec, "cannot be read: %s", strerror(errno));
     if (!S_ISREG(status.st_mode))
@@ -218,6 +231,8 @@ static bool become(const struct secret_caller *caller)
 {
     if (!caller)
         return chdir("/") == 0;
+    if (caller->directory && chdir(caller->directory) < 0)
+        return false;
     return !is_another(caller) ||
            (syscall(SYS_setgroups, caller->group_count, caller->groups) == 0 &&
             setgid(caller->gid) == 0 && setuid(caller->uid) == 0);
@@ -252,6 +267,15 @@ __attribute__((noreturn)) static void execute(const char *command,
 struct secret_command *secret_command_start(const char *name, const char *spec,
                                             const struct secret_caller *caller, struct error *error)
 {
+    const char *replaced =
+        caller && caller->find_replaced ? caller->find_replaced(caller->context) : NULL;
+
+    if (replaced) {
+        fail(error, -EINVAL, name, spec,
+             "is not run again: %s was replaced, perhaps by the workload", replaced);
+        return NULL;
+    }
+
     struct secret_command *command = xcalloc(1, sizeof(*command));
     int ends[2] = {-1, -1};
 

@@ -22,7 +22,13 @@ struct secret_caller {
     gid_t gid;
     const gid_t *groups;
     size_t group_count;
-    char *const *environment; /* up to a NULL. A command runs in this process's directory. */
+    char *const *environment; /* up to a NULL */
+    const char *directory;    /* of a command; NULL for this process's */
+
+    /* Where a workload may change the way to a source. Either may be NULL. */
+    int (*open_file)(const void *context, int flags);  /* -ESTALE if it may have done so */
+    const char *(*find_replaced)(const void *context); /* a path that the command relies on */
+    const void *context;
 };
 
 /* Each returns what follows "file:" or "command:", or NULL for a source of another kind. */

@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "cli/policy_report.h"
 #include "cli/run/handover.h"
+#include "cli/run/secrets/agent_keys.h"
 #include "cli/run/signals.h"
 #include "cli/run/sudo.h"
 #include "cli/run/supervise.h"
@@ -47,6 +48,17 @@ static void options_clear(struct options *options)
     free((void *)options->exposed);
 }
 
+/* A command may hold a value or the key to a vault. sudo logs the arguments, and init shows them.
+ */
+static void wipe_source(char *argument)
+{
+    char *source = strchr(argument, '=') + 1;
+    const char *command = secret_spec_command(source);
+
+    if (command)
+        memset(source + (command - source), '*', strlen(command));
+}
+
 /* Returns false once it has printed a misuse. */
 static bool parse(int argc, char **argv, struct options *options, struct job *job)
 {
@@ -76,10 +88,14 @@ static bool parse(int argc, char **argv, struct options *options, struct job *jo
         default:
             if (!sandbox_options_take(&options->sandbox, &command_run, option, argv))
                 return false;
+            if (option == OPTION_SECRET_FROM)
+                wipe_source(optarg);
         }
     }
+    job->arguments = argv;
     job->command = argv + optind;
-    job->key_file = options->sandbox.files.ca_key;
+    job->key_files[0] = options->sandbox.files.ca_key;
+    job->key_files[1] = options->sandbox.files.sign_key;
     if (optind == argc)
         command_misuse(&command_run, "name a command to run, after --");
     return optind < argc;
@@ -124,12 +140,30 @@ static int open_events(const char *given, struct error *error)
     return fd < 0 ? error_errno(error, -errno, "cannot write to %s", given) : fd;
 }
 
-/* Opens every file that the caller named, and so runs before sudo. */
-static int prepare_job(const struct options *options, struct job *job, struct error *error)
+static int load_policy(struct options *options, struct job *job, struct policy **policy)
+{
+    struct policy_sources *sources = &options->sandbox.sources;
+    const int result = sandbox_options_load_policy(&options->sandbox, &job->policy_files, policy);
+    const bool is_for_caller = geteuid() != 0 && !options->user;
+    const char *statement = result == 0 && is_for_caller && !sources->ceiling_count
+                                ? agent_keys_extra_statement(job, *policy)
+                                : NULL;
+
+    if (!statement)
+        return result;
+    APPEND(sources->secrets, sources->secret_count, statement);
+    policy_free(TAKE_PTR(*policy));
+    policy_texts_clear(&job->policy_files);
+    return sandbox_options_load_policy(&options->sandbox, &job->policy_files, policy);
+}
+
+/* Opens every file that the caller named but a secret's, and so runs before sudo. */
+static int prepare_job(struct options *options, struct job *job, struct error *error)
 {
     CLEANUP(policy_freep) struct policy *policy = NULL;
 
-    if (sandbox_options_load_policy(&options->sandbox, &job->policy_files, &policy) < 0)
+    job_capture(job);
+    if (load_policy(options, job, &policy) < 0)
         return error_set(error, -EINVAL, "the policy is not valid, so the command did not run");
 
     if (!job->quiet)
@@ -139,7 +173,7 @@ static int prepare_job(const struct options *options, struct job *job, struct er
 
     struct sandbox_config *config = &job->request.config;
     const int result = relay_options_read(&options->sandbox.files, &config->relay, error)
-                           ?: list_exposed(options, &config->exposed, error);
+                           ?: list_exposed(options, &config->exposed, error) ?: run_secrets_choose(job, policy, error);
     if (result < 0)
         return result;
     if (options->events) {
@@ -147,9 +181,19 @@ static int prepare_job(const struct options *options, struct job *job, struct er
         if (job->events < 0)
             return job->events;
     }
-    job_capture(job);
+    run_secrets_mask_process(job);
     relay_options_inherit(&config->relay, &job->environment, job->quiet);
     return descriptors_capture(&job->passed, job->events, error);
+}
+
+/* Before another user takes the place of the caller, who is root unless the job came through sudo.
+ */
+static void note_caller(struct job *job)
+{
+    if (!job->request.config.secrets.count)
+        return;
+    job->caller = user_copy_ids(&job->user);
+    job->callers_environment = strings_copy(&job->environment);
 }
 
 /* A job that came through sudo has its caller as the user already. */
@@ -179,7 +223,7 @@ static int choose_user(const struct options *options, struct job *job, struct er
 }
 
 /* Returns a wait status. `caller` is set if the job came through sudo. */
-static int execute(const struct options *options, struct job *job, char **argv, int *caller,
+static int execute(struct options *options, struct job *job, char **argv, int *caller,
                    struct error *error)
 {
     int result = descriptors_check_streams(error);
@@ -195,6 +239,7 @@ static int execute(const struct options *options, struct job *job, char **argv, 
     signal(SIGCHLD, SIG_DFL);
     if (geteuid() != 0 && !options->raised)
         return sudo_run(job, argv + 1, error);
+    note_caller(job);
     result = choose_user(options, job, error);
     if (result == 0)
         result = review_files(&job->policy_files, options->sandbox.answer, error);

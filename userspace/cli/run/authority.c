@@ -27,7 +27,8 @@ static void keep_secrets(struct job *job, struct hidden *hidden)
     proxy_password_remove(&job->environment, &proxies);
     if (daemons.count && strchr(daemons.items[0], '@'))
         hide_file(hidden, paths_get()->config);
-    hide_file(hidden, job->key_file);
+    for (size_t i = 0; i < ARRAY_SIZE(job->key_files); i++)
+        hide_file(hidden, job->key_files[i]);
 }
 
 void authority_prepare(struct authority_plan *plan, struct job *job, struct hidden *hidden)

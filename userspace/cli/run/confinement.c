@@ -7,6 +7,10 @@
 #include "cli/run/agent_files.h"
 #include "cli/run/broker/broker.h"
 #include "cli/run/init.h"
+#include "cli/run/secrets/agent_keys.h"
+#include "cli/run/secrets/file_guard.h"
+#include "cli/run/secrets/hiding.h"
+#include "cli/run/secrets/refresher.h"
 #include "cli/run/terminal.h"
 #include "cli/run/why.h"
 #include "datapath/hooks.h"
@@ -46,7 +50,23 @@ static int prepare(struct confinement *confinement, struct error *error)
     return 0;
 }
 
-static int start_processes(struct confinement *confinement, struct error *error)
+static int hide_secrets(struct confinement *confinement, int *guard, struct error *error)
+{
+    struct mount_plan *mounts = &confinement->mounts;
+    struct job *job = confinement->job;
+    CLEANUP(secret_files_clear) struct secret_files files = {0};
+    const int result =
+        hiding_plan(&mounts->secrets, job, &files, &mounts->hidden, &mounts->protected, error);
+    if (result < 0)
+        return result;
+
+    agent_keys_prepare(&mounts->secrets, job, &mounts->hidden);
+    confinement->guard =
+        file_guard_start(files.items, files.count, mounts->cgroup, &job->passed, guard, error);
+    return confinement->guard < 0 ? confinement->guard : 0;
+}
+
+static int start_processes(struct confinement *confinement, int guard, struct error *error)
 {
     int ends[2] = {-1, -1};
 
@@ -60,6 +80,7 @@ static int start_processes(struct confinement *confinement, struct error *error)
                                      .cgroup = confinement->cgroup,
                                      .broker = ends[0],
                                      .brokers_end = brokers_end,
+                                     .guard = guard,
                                      .own_group = terminal_is_ours_alone()};
     const struct broker_context context = {.sandbox_id = confinement->sandbox_id,
                                            .user = &confinement->job->user,
@@ -81,18 +102,33 @@ static int start_processes(struct confinement *confinement, struct error *error)
 
 int confinement_start(struct confinement *confinement, struct error *error)
 {
-    const int result = prepare(confinement, error);
+    AUTO_CLOSE int guard = -1;
+    const int result = prepare(confinement, error) ?: hide_secrets(confinement, &guard, error) ?: start_processes(confinement, guard, error);
+    if (result < 0)
+        return result;
 
-    return result < 0 ? result : start_processes(confinement, error);
+    confinement->refresher =
+        refresher_start(&confinement->mounts.secrets, confinement->sandbox_id, error);
+    return confinement->refresher < 0 ? confinement->refresher : 0;
 }
 
-bool confinement_has_lost_broker(const struct confinement *confinement)
+static bool has_failed(pid_t child)
 {
     siginfo_t end = {0};
 
-    return confinement->broker > 0 &&
-           waitid(P_PID, (id_t)confinement->broker, &end, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+    return child > 0 && waitid(P_PID, (id_t)child, &end, WEXITED | WNOHANG | WNOWAIT) == 0 &&
            end.si_pid && (end.si_code != CLD_EXITED || end.si_status != EXIT_SUCCESS);
+}
+
+/* With no broker every connect() fails, with no guard a key may show, and a value would go stale.
+ */
+const char *confinement_lost_process(const struct confinement *confinement)
+{
+    if (has_failed(confinement->broker))
+        return "the broker of Unix sockets";
+    if (has_failed(confinement->guard))
+        return "the guard of secrets' files";
+    return has_failed(confinement->refresher) ? "the reader of secrets" : NULL;
 }
 
 void confinement_kill(const struct confinement *confinement)
@@ -107,6 +143,11 @@ void confinement_kill(const struct confinement *confinement)
     }
     if (confinement->init > 0)
         waitpid(confinement->init, NULL, 0);
+    if (confinement->guard > 0) {
+        kill(confinement->guard, SIGKILL);
+        waitpid(confinement->guard, NULL, 0);
+    }
+    refresher_stop(confinement->refresher);
     terminal_reclaim();
 }
 
@@ -132,6 +173,7 @@ void confinement_clear(struct confinement *confinement)
     hidden_clear(&confinement->mounts.hidden);
     protect_clear(&confinement->mounts.protected);
     authority_plan_clear(&confinement->mounts.authority);
+    run_secrets_clear(&confinement->mounts.secrets);
     free(confinement->mounts.cgroup);
     free(confinement->agents_lock);
     closep(&confinement->cgroup);

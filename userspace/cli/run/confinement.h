@@ -1,4 +1,4 @@
-/* What surrounds the command of an attached sandbox: its mounts, init and the broker. */
+/* What surrounds the command of an attached sandbox: its mounts, init and the helpers. */
 #pragma once
 
 #include "cli/run/filter.h"
@@ -10,11 +10,11 @@ struct confinement {
     const char *sandbox_id, *name;
     int cgroup;
     bool is_brokered;
-    struct mount_plan mounts; /* of which `cgroup`, and the authority's certificate */
+    struct mount_plan mounts; /* of which `cgroup`, the secrets, and the authority's certificate */
 
     int channel; /* to init, as run/relay.h describes */
     int why;     /* the listener of run/why.h */
-    pid_t init, broker;
+    pid_t init, broker, guard, refresher;
     pid_t group; /* the sandbox's process group, if it has its own */
 
     struct filter filter;
@@ -32,8 +32,8 @@ int confinement_plan(struct confinement *confinement, struct error *error);
 /* Call it with every signal blocked, and confinement_kill() whether or not it succeeds. */
 int confinement_start(struct confinement *confinement, struct error *error);
 
-/* With no broker every connect() fails, so the command is then of no more use. */
-bool confinement_has_lost_broker(const struct confinement *confinement);
+/* Names a process that has failed and that the command must not go on without, or is NULL. */
+const char *confinement_lost_process(const struct confinement *confinement);
 
 void confinement_kill(const struct confinement *confinement);
 

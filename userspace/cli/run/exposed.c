@@ -4,8 +4,6 @@
 #include <fnmatch.h>
 #include <glob.h>
 #include <libgen.h>
-#include <linux/openat2.h>
-#include <sys/syscall.h>
 
 #include "base/alloc.h"
 #include "datapath/unix_sockets.h"
@@ -26,13 +24,6 @@ static const char *const ssh_agents[] = {
     "*/ssh-*/agent.*", "*/.ssh/agent/s.*",        "*/ssh-agent.socket",
     "*/openssh_agent", "*/S.gpg-agent.ssh",       "*/keyring/ssh",
     "*/gcr/ssh",       "*/.1password/agent.sock", NULL};
-
-static int open_without_links(const char *path)
-{
-    const struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
-
-    return (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
-}
 
 /* A server may bind a relative name, or a longer one that it then renames. */
 static bool is_bound_as(const char *bound, const char *path)
@@ -86,7 +77,7 @@ static bool expose(const struct job *job, const char *name, const char *const *a
                    struct exposed *exposed)
 {
     AUTO_FREE char *path = name && *name == '/' ? realpath(name, NULL) : NULL;
-    AUTO_CLOSE int file = path ? open_without_links(path) : -1;
+    AUTO_CLOSE int file = path ? path_open_without_links(AT_FDCWD, path) : -1;
     struct stat status;
     const bool is_socket = file >= 0 && fstat(file, &status) == 0 && S_ISSOCK(status.st_mode);
 
@@ -167,7 +158,7 @@ static bool is_file(int fd, const struct stat *file)
 static bool is_successor(const struct exposed_socket *socket, const struct stat *file,
                          uid_t workload)
 {
-    AUTO_CLOSE const int now = open_without_links(socket->path);
+    AUTO_CLOSE const int now = path_open_without_links(AT_FDCWD, socket->path);
 
     if (!is_file(now, file))
         return false;

@@ -104,6 +104,8 @@ int hidden_find(const struct job *job, struct hidden *hidden, struct error *erro
     pathlist_add_real(&hidden->system, paths_get()->runtime);
     pathlist_add_real(&hidden->system, paths_get()->logs);
     pathlist_add_real(&hidden->system, "/run/egressctl");
+    pathlist_add_real(&hidden->system, paths_get()->secrets);
+    pathlist_add_real(&hidden->system, "/etc/egressctl/secrets");
     private_find(job, &hidden->private);
     return find_file_systems(hidden, error);
 }

@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "cli/run/privileges.h"
+#include "cli/run/secrets/file_guard.h"
 #include "cli/run/signals.h"
 
 /* How long a signal to the whole process group may take to come round by the relay as well. */
@@ -80,6 +81,8 @@ static int init_main(const struct init_setup *setup, int channel, struct error *
         return error_errno(error, init.signals, "cannot watch for signals");
 
     int result = mounts_prepare(setup->job, setup->mounts, error);
+    if (result == 0 && setup->guard >= 0)
+        result = file_guard_greet(setup->guard, error);
     if (result == 0)
         result = privileges_drop(setup->job, error);
     if (result < 0)

@@ -11,6 +11,7 @@ struct init_setup {
     int cgroup;
     int broker;      /* the channel that run/broker/broker.h describes, or -1 */
     int brokers_end; /* its other end, which init must not keep open */
+    int guard;       /* the channel of run/secrets/file_guard.h, or -1 */
     bool own_group;  /* init leads a new process group and takes the terminal */
 };
 

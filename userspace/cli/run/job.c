@@ -17,6 +17,8 @@ void job_clear(struct job *job)
     closep(&job->events);
     descriptors_close(&job->passed);
     user_clear(&job->user);
+    user_clear(&job->caller);
+    strings_clear(&job->callers_environment);
     *job = JOB_EMPTY;
 }
 

@@ -26,8 +26,8 @@ struct job_inheritance {
 
 /* Starts as JOB_EMPTY. */
 struct job {
-    char **command;       /* borrowed from argv */
-    const char *key_file; /* of --ca-key, likewise; or NULL */
+    char **arguments, **command; /* borrowed: all of argv, and its end */
+    const char *key_files[2];    /* of --ca-key and --sign-key, likewise; or NULL */
     bool quiet, fail_on_deny;
     struct api_attach request; /* but for the cgroup and its owner */
     struct policy_texts policy_files;
@@ -35,6 +35,8 @@ struct job {
     int events; /* the file of --events, or -1 */
     struct descriptors passed;
     struct user user;
+    struct user caller; /* who reads the sources of secrets, with these variables */
+    struct strings callers_environment;
     struct job_inheritance inheritance;
 };
 

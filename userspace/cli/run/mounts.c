@@ -12,6 +12,7 @@
 #include "cli/run/agent_files.h"
 #include "cli/run/mount_tree.h"
 #include "cli/run/private.h"
+#include "cli/run/secrets/agent_keys.h"
 
 #define PERMISSIONS 07777
 
@@ -170,6 +171,8 @@ int mounts_prepare(const struct job *job, const struct mount_plan *plan, struct 
         result = apply(hidden, job->user.uid, error);
     if (result == 0)
         result = agent_files_divert(job, &hidden->private, error);
+    if (result == 0)
+        result = agent_keys_mount(&plan->secrets, job, error);
     if (result == 0)
         result = protect_mount(job, &plan->protected, error);
     if (result == 0)

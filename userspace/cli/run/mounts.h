@@ -4,11 +4,13 @@
 #include "cli/run/authority.h"
 #include "cli/run/hidden.h"
 #include "cli/run/protect.h"
+#include "cli/run/secrets/secrets.h"
 
 struct mount_plan {
     struct hidden hidden;
     struct protected protected;
     struct authority_plan authority;
+    struct run_secrets secrets;
     char *cgroup; /* the sandbox's */
 };
 

@@ -54,6 +54,8 @@ void protect_clear(struct protected *protected)
         free(protected->programs[i].path);
     free(protected->programs);
     free(protected->events.path);
+    strings_clear(&protected->read_only);
+    strings_clear(&protected->anchored);
     *protected = (struct protected){0};
 }
 
@@ -65,6 +67,14 @@ bool protect_was_replaced(const struct protected_file *file)
            (now.st_dev != file->status.st_dev || now.st_ino != file->status.st_ino);
 }
 
+/* Unlike mount(), this does not follow it. */
+static int cover_link(const char *path)
+{
+    AUTO_CLOSE const int tree = mount_tree_copy(AT_FDCWD, "/dev/null");
+
+    return move_mount(tree, "", AT_FDCWD, path, MOVE_MOUNT_F_EMPTY_PATH);
+}
+
 struct anchors {
     struct path_user user;
     char *directory; /* where the workload cannot look */
@@ -73,32 +83,42 @@ struct anchors {
 };
 
 /*
- * A directory cannot be renamed while it is a mount point anywhere in the namespace. So it becomes
- * one in a copy of its parent, out of sight: a mount in its real place would stop renames and hard
- * links across it.
+ * A directory or a link cannot be renamed while it is a mount point anywhere in the namespace. So
+ * it becomes one in a copy of its parent, out of sight: a mount in its real place would stop
+ * renames and hard links across it.
  */
 static bool anchor(const struct path_step *step, void *context)
 {
     struct anchors *anchors = context;
 
-    if (step->is_last || !path_step_is_replaceable(step, &anchors->user))
+    if (!step->status || step->is_last || !path_step_is_replaceable(step, &anchors->user))
         return false;
 
     AUTO_FREE char *copy = xasprintf("%s/%u", anchors->directory, anchors->count++);
     AUTO_FREE char *point = xasprintf("%s%s", copy, strrchr(step->path, '/'));
 
     if (mkdir(copy, 0700) < 0 || mount(step->directory, copy, NULL, MS_BIND, NULL) < 0 ||
-        mount(anchors->directory, point, NULL, MS_BIND, NULL) < 0)
+        (S_ISDIR(step->status->st_mode) ? mount(anchors->directory, point, NULL, MS_BIND, NULL)
+                                        : cover_link(point)) < 0)
         anchors->result = -errno;
     return anchors->result < 0;
 }
 
-static int protect(const char *path, struct anchors *anchors, struct error *error)
+enum protection {
+    ANCHORED,
+    READ_ONLY,
+};
+
+static int protect(const char *path, enum protection protection, struct anchors *anchors,
+                   struct error *error)
 {
+    AUTO_FREE char *real = realpath(path, NULL);
     int result = path_walk(path, anchor, anchors);
 
     if (result >= 0)
-        result = anchors->result < 0 ? anchors->result : mount_tree_read_only(path, path);
+        result = TAKE(anchors->result, 0);
+    if (result == 0 && real && protection == READ_ONLY)
+        result = mount_tree_read_only(real, real);
 
     /* Root is refused on some network file systems, and a hidden directory has no such file. */
     if (result < 0 && result != -EACCES && result != -ENOENT)
@@ -152,9 +172,17 @@ int protect_mount(const struct job *job, const struct protected *protected, stru
         if (protected->programs[i].status.st_ino)
             pathlist_add_real(&paths, is_build_directory(job, directory) ? directory : program);
     }
-    if ((paths.count || events) && mkdir(out_of_sight, 0700) < 0)
+
+    const struct strings *read_only = &protected->read_only, *anchored = &protected->anchored;
+
+    if ((paths.count || events || read_only->count || anchored->count) &&
+        mkdir(out_of_sight, 0700) < 0)
         return error_errno(error, -errno, "cannot create %s", out_of_sight);
     for (size_t i = 0; result == 0 && i < paths.count; i++)
-        result = protect(paths.paths[i], &anchors, error);
-    return result == 0 && events ? protect(events, &anchors, error) : result;
+        result = protect(paths.paths[i], READ_ONLY, &anchors, error);
+    for (size_t i = 0; result == 0 && i < read_only->count; i++)
+        result = protect(read_only->items[i], READ_ONLY, &anchors, error);
+    for (size_t i = 0; result == 0 && i < anchored->count; i++)
+        result = protect(anchored->items[i], ANCHORED, &anchors, error);
+    return result == 0 && events ? protect(events, READ_ONLY, &anchors, error) : result;
 }

@@ -16,6 +16,9 @@ struct protected
         struct stat status; /* at the start; zero if it was missing */
     } events, *programs;
     size_t program_count;
+
+    /* For the sources of secrets. Neither these nor the links on the way can be renamed. */
+    struct strings read_only, anchored;
 };
 
 void protect_find(const struct job *job, struct protected *protected);

@@ -13,6 +13,7 @@
 #include "cli/run/confinement.h"
 #include "cli/run/interrupts.h"
 #include "cli/run/report.h"
+#include "cli/run/secrets/refresher.h"
 #include "cli/run/signals.h"
 #include "cli/run/survivors.h"
 #include "cli/run/terminal.h"
@@ -58,6 +59,20 @@ static int ensure_daemon(struct supervisor *supervisor, struct error *error)
     if (instance_daemon(error) > 0 && access(paths_get()->socket, F_OK) == 0)
         return 0;
     return call_daemon(supervisor, (struct api_call){.method = "GET", "version"}, NULL, error);
+}
+
+/* A source's command has a session of its own, so an interrupt must leave time to end it. */
+static int read_secrets(struct supervisor *supervisor, struct error *error)
+{
+    sigset_t before;
+
+    sigprocmask(SIG_BLOCK, &supervisor->interrupts.set, &before);
+
+    const int result = run_secrets_open(&supervisor->confinement.mounts.secrets, supervisor->job,
+                                        supervisor->interrupts.ready, error);
+
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    return result;
 }
 
 static void plan(void *context)
@@ -157,6 +172,15 @@ static void note_signal(struct supervisor *supervisor, int number)
         supervisor->is_hurried = true;
 }
 
+static bool has_lost_process(const struct supervisor *supervisor)
+{
+    const char *lost = confinement_lost_process(&supervisor->confinement);
+
+    if (lost)
+        log_message("%s has ended, so the command is killed", lost);
+    return lost;
+}
+
 /* Returns the command's wait status. */
 static int await_command(struct supervisor *supervisor, int channel, int signals)
 {
@@ -185,7 +209,8 @@ static int await_command(struct supervisor *supervisor, int channel, int signals
             terminal_lend(supervisor->confinement.group);
         for (struct signalfd_siginfo info; signals_next(signals, &info);) {
             note_signal(supervisor, (int)info.ssi_signo);
-            if (signals_is_for_command(&info))
+            if (!refresher_take_signal(supervisor->confinement.refresher, &info) &&
+                signals_is_for_command(&info))
                 signals_send(channel, (int)info.ssi_signo);
         }
         if (fds[CALLER].revents) {
@@ -196,11 +221,8 @@ static int await_command(struct supervisor *supervisor, int channel, int signals
         }
         if (fds[WHY].revents)
             answer_why(supervisor);
-        if (fds[SIGNALS].revents && !fds[INIT].revents &&
-            confinement_has_lost_broker(&supervisor->confinement)) {
-            log_message("the broker of Unix sockets has ended, so the command is killed");
+        if (fds[SIGNALS].revents && !fds[INIT].revents && has_lost_process(supervisor))
             return W_EXITCODE(0, SIGKILL);
-        }
         if (!fds[INIT].revents)
             continue;
         if (!signals_receive(channel, &value))
@@ -291,6 +313,8 @@ int supervise_job(struct job *job, int caller, struct error *error)
 
     if (result == 0)
         result = interrupts_open(&supervisor.interrupts, &job->inheritance.ignored, caller, error);
+    if (result == 0 && job->request.config.secrets.count)
+        result = read_secrets(&supervisor, error);
     if (result == 0)
         result = ensure_daemon(&supervisor, error);
     if (result == 0)

@@ -77,6 +77,16 @@ int user_of_peer(int connection, struct user *user, struct error *error)
     return 0;
 }
 
+struct user user_copy_ids(const struct user *user)
+{
+    struct user copy = {user->uid, user->gid, xcalloc(user->group_count + 1, sizeof(gid_t)),
+                        .group_count = user->group_count};
+
+    for (size_t i = 0; i < user->group_count; i++)
+        copy.groups[i] = user->groups[i];
+    return copy;
+}
+
 struct file_identity user_assume(const struct user *user)
 {
     const gid_t gid = (gid_t)setfsgid(user->gid);

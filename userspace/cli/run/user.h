@@ -21,6 +21,8 @@ int user_find(const char *text, struct user *user, struct error *error);
 /* The user and groups of the process that listens at the other end of a Unix socket. */
 int user_of_peer(int connection, struct user *user, struct error *error);
 
+struct user user_copy_ids(const struct user *user);
+
 static inline struct path_user user_for_paths(const struct user *user)
 {
     return (struct path_user){user->uid, user->gid, user->groups, user->group_count};
