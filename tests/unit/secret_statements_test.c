@@ -253,6 +253,19 @@ static void a_grant_keeps_the_secrets_and_adds_none(void **state)
     assert_true(inspects(granted, "a.test"));
 }
 
+/* Adding it needs no review, since it opens nothing. */
+static void a_bare_ask_does_not_end_inspection(void **state)
+{
+    AUTO_POLICY policy = policy_from_text("allow a.test\nsecret A for a.test\nask * opaque");
+    CLEANUP(portmap_clear)
+    struct portmap ports =
+        policy_inspected_ports(policy, &(struct policy_target){.name = "a.test"});
+
+    (void)state;
+    assert_true(inspects(policy, "a.test"));
+    assert_non_null(portmap_find(&ports, TCP_FIRST + HTTPS_PORT));
+}
+
 static void the_kernel_holds_its_host_to_a_lookup_beside_address_rules(void **state)
 {
     AUTO_POLICY policy = policy_from_text("allow @internet\nsecret A for a.test\nsign b.test");
@@ -403,6 +416,7 @@ int main(void)
         cmocka_unit_test(signing_needs_a_key_and_the_ceiling),
         cmocka_unit_test(an_absent_secret_leaves_the_rest_and_the_ceiling),
         cmocka_unit_test(a_grant_keeps_the_secrets_and_adds_none),
+        cmocka_unit_test(a_bare_ask_does_not_end_inspection),
         cmocka_unit_test(the_kernel_holds_its_host_to_a_lookup_beside_address_rules),
         cmocka_unit_test(check_warns_of_what_does_nothing_or_lets_a_foreign_key_by),
         cmocka_unit_test(random_statements_survive_packing_and_inspect_just_their_hosts),

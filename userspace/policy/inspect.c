@@ -15,12 +15,18 @@ static void name_ports_clear(struct name_ports *ports)
     portmap_clear(&ports->opaque);
 }
 
+/* `ask *` leaves a name that has a rule to that rule, and any other to its approval's grant. */
+static bool sets_name_check(const struct rule *rule)
+{
+    return rule->action != ACTION_DENY && !rule_is_fallback(rule);
+}
+
 static void sort_ports(const struct rule *rule, void *context)
 {
     struct name_ports *ports = context;
     CLEANUP(portmap_clear) struct portmap own = {0};
 
-    if (rule->action == ACTION_DENY)
+    if (!sets_name_check(rule))
         return;
     if (!rule->group)
         spans_append(rule, &own);
@@ -120,7 +126,7 @@ static void note_name_check(const struct rule *rule, void *context)
     const struct port_span *span =
         portmap_find(rule->group ? &rule->group->ports : &rule->ports, point);
 
-    if (!span || rule->action == ACTION_DENY)
+    if (!span || !sets_name_check(rule))
         return;
     search->is_open = true;
     search->is_opaque |= rule->group ? conditions_admit(&span->conditions, WIRE_NAMELESS)

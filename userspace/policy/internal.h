@@ -33,7 +33,6 @@ struct policy {
     struct name_index inspected;
     struct name_index secret_hosts, signed_hosts;
     struct rule_list keyed; /* each `secret` and `sign`. Those of a ceiling only permit. */
-    bool signs_all;
     struct site_index sites;
     struct policy_relay_needs needs; /* of its own rules */
     struct prefix_set prefixes;      /* each value is a rule's number */
@@ -45,6 +44,7 @@ struct policy {
     struct rule_list by_text;           /* of grants alone, whose `rules` go by their ends */
     struct rule_list name_restrictions; /* see rule_restricts_name() */
     bool opens_addresses;               /* some rule of its own does */
+    bool signs_all;
     struct rule_list inbound;
     struct prefix_set peers; /* of `inbound from` */
     char digest[sizeof("sha256:") + SHA256_DIGEST_STRING_LENGTH];

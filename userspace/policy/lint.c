@@ -384,8 +384,9 @@ void policy_lint(const struct policy *policy, const char *hosts, struct host_tes
     }
     secrets_lint(policy, add_warning, &warnings);
 
-    if (warnings.all)
-        qsort(warnings.all, warnings.count, sizeof(*warnings.all), compare_warnings);
+    if (!warnings.all)
+        return;
+    qsort(warnings.all, warnings.count, sizeof(*warnings.all), compare_warnings);
     for (size_t i = 0; i < warnings.count; i++) {
         report(policy, &warnings.all[i], reporter);
         free(warnings.all[i].message);
