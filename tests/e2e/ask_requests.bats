@@ -96,6 +96,16 @@ gets() {
     run_egressctl pending "$ID" --json
     assert_json 'length == 1 and .[0].decoded and .[0].body == "squeezed words\n"'
 
+    send /opaque --data-binary @squeezed -H 'Content-Encoding: br'
+    run_egressctl pending "$ID"
+    assert_output --partial 'CANNOT BE DECOMPRESSED'
+
+    local -r old=$(printf '1%039d' 0) none=$(printf '%040d' 0)
+    printf '0064%s %s refs/heads/old0000' "$old" "$none" >push
+    send /app/git-receive-pack --data-binary @push -H 'Content-Type: application/x-git-receive-pack-request'
+    run_egressctl pending "$ID"
+    assert_line '  | DELETES refs/heads/old'
+
     { printf '%0100d\n' 0 && head -c 300000 /dev/urandom; } >large
     send /large --data-binary @large -H 'Expect: 100-continue'
     run_command script -qec "stty cols 60; egressctl pending $ID" /dev/null
@@ -108,7 +118,10 @@ gets() {
 
     truncate -s 17M huge
     answers 403 --data-binary @huge "$SITE/huge"
-    not far_requests 'path=/(huge|squeezed)'
+    run_egressctl detach job
+    gets 403 reply-2
+    assert_event '.type == "expiry" and .why == "its sandbox has ended"'
+    assert_equal "$(far_requests | wc -l)" 2
 }
 
 @test "--for grants the verb and path, and a reload or a lockdown settles what waits" {
@@ -189,6 +202,31 @@ gets() {
     wait_until grep -q 'other.test waits for a person' approver.log
     not far_requests method=POST
     not far_queries other.test
+}
+
+@test "on a terminal a secret is shown by its placeholder, and the prompt answers what it showed" {
+    mkfifo keys go
+    spawn env TOKEN=ghp_madeUpForThisTest0123456789abcdefghij egressctl run --user "$LAB_USER" \
+        --ask "write $SITE" --secret 'TOKEN for allowed.test' -- sh -c "
+        echo \$TOKEN
+        curl -sS -H \"Authorization: Bearer \$TOKEN\" -d x $SITE/shown &
+        read -r _ <go; kill \$!; curl -sS -d x $SITE/swapped; egressctl why" >run.log 2>&1
+    await_path /shown
+    spawn sh -c 'exec script -qfc "egressctl pending --follow" screen.log <>keys' >/dev/null
+    wait_until grep -q 'shown once. Approve?' screen.log
+    grep -qF "Bearer $(grep -m1 '^ghp_' run.log)" screen.log
+    grep -q 'with the secret TOKEN' screen.log
+    not grep madeUpForThisTest screen.log
+
+    echo >go
+    await_path /swapped
+    wait_until waiting_are 1
+    echo y >keys
+    wait_until grep -q 'swapped once. Approve?' screen.log
+    grep -q 'its client has left' screen.log
+    echo n >keys
+    wait_until grep -q -- '- denied: POST .*/swapped.*rejected.*Nothing of it was sent' run.log
+    not far_requests
 }
 
 @test "in audit mode nothing waits" {

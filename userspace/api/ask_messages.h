@@ -25,6 +25,8 @@ enum ask_text {
     ASK_ORIGIN, /* of the ask rule */
     ASK_GRANT,
     ASK_SECRETS, /* names, with spaces between */
+    ASK_REFS,    /* of a push, the same way. As in git, a colon before one deletes it. */
+    ASK_TOOL,
     ASK_TEXTS,
 };
 
@@ -36,6 +38,7 @@ struct relay_ask {
     struct destination to;
     struct process process;
     uint32_t field_count, start_size;
+    uint32_t ref_count; /* which may be more than are listed */
     uint8_t is_tls, is_write, has_override;
     uint8_t is_decoded; /* the start is shown with its content coding undone */
     uint8_t is_cut;     /* more follows it */
@@ -48,6 +51,7 @@ enum ask_end {
     ASK_END_LEFT,    /* its client has */
     ASK_END_ALLOWED, /* by a change of the rules */
     ASK_END_DENIED,  /* by one, or by a halt */
+    ASK_END_DETACHED,
     ASK_ENDS,
 };
 

@@ -109,6 +109,46 @@ static void print_headers(const json_t *request, bool is_brief)
     }
 }
 
+static void print_meaning(const json_t *request, bool is_brief)
+{
+    const json_t *refs = json_object_get(request, "refs"), *ref;
+    const json_int_t count = json_number_at(request, "ref_count");
+    struct room room = room_for(is_brief);
+    size_t index;
+
+    if (json_text(request, "tool")) {
+        puts("  It calls the tool");
+        print_line(json_text(request, "tool"), &room);
+    }
+    if (count)
+        printf("  It changes %lld ref%s\n", count, output_plural(count));
+    json_array_foreach(refs, index, ref) {
+        const char *name = json_string_value(ref);
+        AUTO_FREE char *line =
+            xasprintf("%s%s", *name == ':' ? "DELETES " : "", name + (*name == ':'));
+
+        print_line(line, &room);
+    }
+    note_cut(request, room);
+    if (!room.has_run_out && (size_t)count > json_array_size(refs))
+        puts("  CUT OFF here; the body has the rest");
+}
+
+/* The server may well read what the relay could not. */
+static const char *coding_note(const json_t *request)
+{
+    const json_t *field;
+    size_t index;
+
+    if (json_is_true(json_object_get(request, "decoded")))
+        return ", shown decompressed";
+    json_array_foreach(json_object_get(request, "headers"), index, field)
+        if (strcasecmp(json_text(field, "name"), "content-encoding") == 0 &&
+            strcasecmp(json_text(field, "value"), "identity") != 0)
+            return ", which CANNOT BE DECOMPRESSED here";
+    return "";
+}
+
 static void print_start(const json_t *request, bool is_brief)
 {
     const json_int_t size = json_number_at(request, "size");
@@ -118,8 +158,7 @@ static void print_start(const json_t *request, bool is_brief)
         puts("  No body");
         return;
     }
-    printf("  Body of %lld byte%s%s, SHA-256 %s\n", size, output_plural(size),
-           json_is_true(json_object_get(request, "decoded")) ? ", shown decompressed" : "",
+    printf("  Body of %lld byte%s%s, SHA-256 %s\n", size, output_plural(size), coding_note(request),
            json_text(request, "sha256"));
     print_lines(json_text(request, "body"), &room);
     if (room.has_run_out || json_is_true(json_object_get(request, "truncated")))
@@ -136,6 +175,7 @@ void held_view_print(const json_t *request, bool is_brief)
            json_text(request, "sandbox"), origin, json_number_at(request, "expires_in"));
     print_target(request, is_brief);
     print_headers(request, is_brief);
+    print_meaning(request, is_brief);
     print_start(request, is_brief);
     if (!*json_text(request, "rule"))
         return;

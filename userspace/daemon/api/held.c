@@ -55,6 +55,17 @@ static json_t *describe_content(const struct held *held)
                      "decoded", head->is_decoded, "truncated", head->is_cut);
 }
 
+/* What the relay has read in the body, which the start that is shown may not reach. */
+static json_t *describe_meaning(const struct announcement *announcement)
+{
+    const char *tool = announcement->texts[ASK_TOOL];
+    const uint32_t count = announcement->head->ref_count;
+
+    return json_pack("{s:o*, s:o*, s:o*}", "refs",
+                     count ? describe_names(announcement->texts[ASK_REFS]) : NULL, "ref_count",
+                     count ? json_integer(count) : NULL, "tool", *tool ? escaped_text(tool) : NULL);
+}
+
 void api_list_held(const struct sandbox *sandbox, json_t *list)
 {
     for (const struct held *held = held_first(sandbox); held; held = held->next) {
@@ -72,6 +83,7 @@ void api_list_held(const struct sandbox *sandbox, json_t *list)
                                       });
 
         json_object_update_new(request, describe_content(held));
+        json_object_update_new(request, describe_meaning(&held->announcement));
         json_array_append_new(list, request);
     }
 }
@@ -117,7 +129,7 @@ int api_read_held_body(struct call *call)
     AUTO_FREE char *page = held_read_body(sandbox, held, offset);
 
     if (!page)
-        return error_set(&call->error, -ETIMEDOUT,
+        return error_set(&call->error, -EIO,
                          "the request no longer waits, or the relay of %s does not answer",
                          sandbox->config.name);
     call->reply = json_pack("{s:s, s:o*}", "body", page, "next",

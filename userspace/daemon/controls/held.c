@@ -232,6 +232,7 @@ const char *held_end_text(enum ask_end end)
         [ASK_END_LEFT] = "its client has left",
         [ASK_END_ALLOWED] = "the rules came to allow it",
         [ASK_END_DENIED] = "the sandbox came to deny it",
+        [ASK_END_DETACHED] = "its sandbox has ended",
     };
 
     return texts[end];

@@ -11,7 +11,7 @@ int held_explain_closed(const struct sandbox *sandbox, const struct held *held, 
         return error_set(error, -ENOENT, "the relay of %s has ended, and that request with it",
                          sandbox->config.name);
     if (!held->has_ended && held->answer)
-        return error_set(error, -ETIMEDOUT,
+        return error_set(error, -EIO,
                          "%s is %s, but the relay of %s has not confirmed that; it takes effect if "
                          "the relay runs again",
                          held->id, held->answer == HELD_APPROVED ? "approved" : "rejected",

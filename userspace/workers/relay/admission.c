@@ -141,6 +141,7 @@ static void start_ask(struct gate_verdict *verdict, const struct ruling *ruling)
                                         .decoded = decoded.data,
                                         .decoded_size = decoded.size,
                                         .is_decoded_whole = decoded.size <= ASK_DECODED_BYTES,
+                                        .content = verdict->facts.content,
                                         .secrets = verdict->outgoing.credentials.names,
                                         .rule_origin = notice.rule_origin,
                                         .grant = notice.suggestion};

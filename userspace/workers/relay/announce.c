@@ -7,9 +7,13 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "events/text.h"
 #include "policy/request.h"
 #include "workers/relay/fields.h"
 #include "workers/relay/secrets/store.h"
+
+#define MAX_REFS_BYTES 8192
+#define MAX_TOOL_BYTES 256
 
 /* The URL and the size say the same. Any other field may mean something to a server. */
 static bool is_shown(struct head_field field)
@@ -102,12 +106,31 @@ static void fill_head(struct relay_ask *head, const struct ask_subject *subject)
     head->start_size = (uint32_t)MIN(known, ASK_START_BYTES);
     head->is_decoded = subject->decoded != NULL;
     head->is_cut = known > ASK_START_BYTES || (subject->decoded && !subject->is_decoded_whole);
+    head->ref_count = subject->content ? (uint32_t)subject->content->ref_count : 0;
     note_fields(head, subject);
+}
+
+static char *list_refs(const struct request_content *content)
+{
+    struct text_stream stream;
+    FILE *out = text_stream_open(&stream);
+
+    for (size_t i = 0; content && i < content->ref_count; i++) {
+        const struct ref_update *ref = &content->refs[i];
+
+        if ((size_t)ftell(out) + strlen(ref->name) > MAX_REFS_BYTES)
+            break;
+        fprintf(out, "%s%s%s", i ? " " : "", ref->is_deletion ? ":" : "", ref->name);
+    }
+    return text_stream_close(&stream);
 }
 
 struct message announce(const struct ask_subject *subject)
 {
     const char *body = subject->body ?: "";
+    AUTO_FREE char *refs = list_refs(subject->content);
+    AUTO_FREE char *tool =
+        text_shorten(subject->content ? subject->content->tool ?: "" : "", MAX_TOOL_BYTES);
     char digest[SHA256_DIGEST_STRING_LENGTH];
     const char *const texts[ASK_TEXTS] = {
         [ASK_NAME] = subject->site->name,
@@ -117,6 +140,8 @@ struct message announce(const struct ask_subject *subject)
         [ASK_ORIGIN] = subject->rule_origin,
         [ASK_GRANT] = subject->grant,
         [ASK_SECRETS] = subject->secrets,
+        [ASK_REFS] = refs,
+        [ASK_TOOL] = tool,
     };
     struct relay_ask head;
     struct text_stream stream;

@@ -64,6 +64,7 @@ static void on_due(evutil_socket_t fd, short what, void *context)
                              "another way; ask the user what to do instead",
         [ASK_END_EXPIRED] = "no one approved this request in 15 minutes. Do not retry it until "
                             "the user is there to answer",
+        [ASK_END_DETACHED] = "the sandbox ended before anyone approved this request",
     };
     const struct ask ended = *(struct ask *)context;
 
@@ -135,12 +136,18 @@ void ask_settle(struct ask *ask, bool is_allowed)
 }
 
 /* The first answer stands. */
-static void take_answer(struct ask *ask, bool is_yes)
+static void end_soon(struct ask *ask, enum ask_end end)
 {
     if (ask->end != ASK_END_EXPIRED)
         return;
-    ask->end = is_yes ? ASK_END_RELEASED : ASK_END_REJECTED;
+    ask->end = end;
     evtimer_add(ask->due, &(struct timeval){0});
+}
+
+void asks_refuse_all(void)
+{
+    for (struct ask *ask = asks.all; ask; ask = ask->next)
+        end_soon(ask, ASK_END_DETACHED);
 }
 
 static void send_page(const struct ask *ask, uint64_t offset)
@@ -167,7 +174,7 @@ int asks_receive(const struct message *message)
 
     /* If it is gone, the news of that is on its way. */
     if (ask && message->type == RELAY_MESSAGE_ANSWER)
-        take_answer(ask, note->value == 1);
+        end_soon(ask, note->value == 1 ? ASK_END_RELEASED : ASK_END_REJECTED);
     else if (ask)
         send_page(ask, note->value);
     return 0;

@@ -149,6 +149,7 @@ static void finish(void)
     const struct timeval grace = clock_timeval(FINISH_GRACE_NS + NS_PER_MS * 10);
 
     accept_stop();
+    asks_refuse_all();
     event_base_loopexit(gate_loop(), &grace);
     while (stream_count() && clock_ns(CLOCK_MONOTONIC) < end_ns)
         event_base_loop(gate_loop(), EVLOOP_ONCE);
