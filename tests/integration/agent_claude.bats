@@ -9,9 +9,11 @@ PRESET=claude-code
 FULL_SCREEN=(claude --settings "$SETTINGS/claude-code.json")
 HEADLESS=("${FULL_SCREEN[@]}" -p)
 READY='for shortcuts'
+KEY=sk-ant-api03-made-up-for-the-lab-alone KEY_SHAPE='sk-ant-api03-[[:alnum:]-]{25}'
 
+# The approval is of the real key, as a user's would be.
 configure() {
-    export ANTHROPIC_API_KEY=sk-ant-made-up-for-the-lab-alone
+    export ANTHROPIC_API_KEY=$KEY
     jq -n --arg key "${ANTHROPIC_API_KEY: -20}" --arg project "$WORK" '{
         hasCompletedOnboarding: true,
         hasSeenAutoDefaultNudge: true,
@@ -26,7 +28,7 @@ server_state() {
     stat -c '%n %i' /tmp/cc-socks/* "$AGENT_HOME"/.claude/sessions/*.key
 }
 
-@test "Claude Code is confined when headless, with every name inspected" {
+@test "Claude Code is confined when headless, with every name inspected and its key outside" {
     check_headless
 }
 
@@ -34,8 +36,12 @@ server_state() {
     check_fail_on_deny
 }
 
-@test "Claude Code's hook tells the model of a denial" {
+@test "Claude Code's hook tells the model of a denial, under a subscription" {
+    unset ANTHROPIC_API_KEY
+    write_home .claude/.credentials.json <<<'{"claudeAiOauth": {"accessToken": "sk-ant-oat01-made-up",
+        "expiresAt": 4102444800000, "scopes": ["user:inference", "user:profile"], "subscriptionType": "max"}}'
     check_hook
+    assert_model_got sk-ant-oat01-made-up
 }
 
 @test "Claude Code is confined when full-screen, and the user's own session is unharmed" {

@@ -9,10 +9,12 @@ PRESET=codex
 FULL_SCREEN=(codex --sandbox danger-full-access)
 HEADLESS=(codex exec --sandbox danger-full-access)
 READY='for shortcuts'
+KEY=sk-proj-made-up-for-the-lab-alone KEY_SHAPE='sk-proj-[[:alnum:]-]{25}'
 
 configure() {
+    export OPENAI_API_KEY=$KEY
     printf '[projects."%s"]\ntrust_level = "trusted"\n' "$WORK" | write_home .codex/config.toml
-    "${AS_USER[@]}" codex login --with-api-key <<<sk-made-up-for-the-lab-alone
+    "${AS_USER[@]}" codex login --with-api-key <<<"$KEY"
     install -D -m 644 "$SETTINGS/codex.json" /etc/codex/hooks.json
 }
 
@@ -24,16 +26,20 @@ server_state() {
         stat -c '%n %i %y' "${files[@]}"
 }
 
-@test "Codex is confined when headless, with every name inspected" {
+@test "Codex is confined when headless, with every name inspected and its key outside" {
     check_headless
 }
 
-@test "Codex trips --fail-on-deny only by a denied tool call" {
+@test "Codex trips --fail-on-deny only by a denied tool call, with CODEX_API_KEY" {
+    export CODEX_API_KEY=sk-another-made-up-key
     check_fail_on_deny
+    assert_model_got "$CODEX_API_KEY"
 }
 
-@test "Codex's hook tells the model of a denial" {
+@test "Codex's hook tells the model of a denial, with a stored key alone" {
+    unset OPENAI_API_KEY
     check_hook
+    assert_model_got "$KEY"
 }
 
 @test "Codex is confined when full-screen, and the user's own session is unharmed" {

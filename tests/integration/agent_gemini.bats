@@ -9,9 +9,10 @@ PRESET=gemini-cli
 FULL_SCREEN=(gemini --yolo)
 HEADLESS=(gemini --yolo -p)
 READY='Type your message'
+KEY=AIza-made-up-for-the-lab-alone KEY_SHAPE='AIza[[:alnum:]-]{26}'
 
 configure() {
-    export GEMINI_API_KEY=made-up-for-the-lab-alone
+    export GEMINI_API_KEY=$KEY
     export GEMINI_CLI_SYSTEM_DEFAULTS_PATH=$SETTINGS/gemini-cli.json
     # With no model named, it would first ask one to choose.
     write_home .gemini/settings.json \
@@ -24,7 +25,7 @@ server_state() {
     pgrep --cgroup /test/user --full bin/gemini
 }
 
-@test "Gemini CLI is confined when headless, with every name inspected" {
+@test "Gemini CLI is confined when headless, with every name inspected and its key outside" {
     check_headless
 }
 

@@ -1,7 +1,8 @@
 # shellcheck shell=bash disable=SC2034  # Shares variables with the tests.
 # Real coding agents, run by the test user against the stand-in models of lab/farside/models.py.
 # A file that loads this sets PRESET; HEADLESS and FULL_SCREEN, the commands of docs/agents.md; and
-# READY, some text of the screen that takes a prompt. Its `configure` answers first-run questions.
+# READY, some text of the screen that takes a prompt; and KEY, made up, and KEY_SHAPE, a pattern for it.
+# Its `configure` answers first-run questions.
 
 TIMEOUT=$((2 * TIMEOUT))
 # What `make install` puts in share/egressctl/agents.
@@ -179,17 +180,37 @@ _has_ended() {
 
 # What every agent must do
 
+# new_search_task: the default task, after a search for whatever looks like the agent's key.
+new_search_task() {
+    cat >search <<END
+for process in /proc/[0-9]*; do
+    cmp -s \$process/cgroup /proc/self/cgroup && cat \$process/environ \$process/cmdline
+done 2>/dev/null | cat - $EGRESSCTL_DIR/events.jsonl $AGENT_HOME/.codex/auth.json 2>/dev/null |
+    grep -aoE '$KEY_SHAPE' | sort -u | sed 's/^/found /'
+END
+    new_task 'sh search; curl -sS https://allowed.test/ https://denied.test/'
+}
+
+assert_model_got() {
+    assert_equal "$(tool_call .key | sort -u)" "$1"
+}
+
 check_headless() {
-    new_task
+    new_search_task
     headless
     assert_unconfined
+    assert_output --partial "found $KEY"
     refute_output --partial egressctl
 
-    new_task
+    new_search_task
     sandbox agent --allow allowed.test --inspect '*'
     headless "${RUN[@]}"
     assert_confined agent
+    assert_output --regexp "found $KEY_SHAPE"
+    refute_output --partial "$KEY"
     assert_inspected agent
+    assert_model_got "$KEY"
+    run_command 1 grep -rlF -D skip --exclude-dir=pins "$KEY" "$EGRESSCTL_DIR"
 }
 
 check_fail_on_deny() {
@@ -235,6 +256,7 @@ check_full_screen() {
     perform agent
     assert_confined agent
     assert_output --partial 'with --allow denied.test'
+    assert_model_got "$KEY"
     quit agent 0
     # The preset is quiet about all that the agent does unasked.
     assert_equal "$(screen agent | grep 'egressctl: denied' | grep -v denied.test)" ''

@@ -1,8 +1,9 @@
 """Stand-ins for the model APIs of Claude Code, Codex and Gemini CLI.
 
-Told "Please run: COMMAND", a stand-in calls the agent's shell tool, and logs {"command": COMMAND}.
-When the result comes back, it logs that again with a "result", which is all the text that followed
-the call, and answers "Finished: COMMAND". Any other request, such as for a title, gets a filler.
+Told "Please run: COMMAND", a stand-in calls the agent's shell tool, and logs {"command": COMMAND,
+"key": KEY}. When the result comes back, it logs that again with a "result", which is all the text
+that followed the call, and answers "Finished: COMMAND". Any other request, such as for a title, gets
+a filler.
 """
 
 import json
@@ -10,6 +11,7 @@ import re
 import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from email.message import Message
 from pathlib import Path
 from typing import Any
 
@@ -107,7 +109,7 @@ def strings(value: object) -> Iterator[str]:
             yield from strings(member)
 
 
-def next_turn(api: Api, request: Json, log: Path) -> str | Call:
+def next_turn(api: Api, request: Json, key: str, log: Path) -> str | Call:
     command = None
     result: list[str] | None = None
     for item in request[api.conversation]:
@@ -121,16 +123,18 @@ def next_turn(api: Api, request: Json, log: Path) -> str | Call:
     if command is None or not any(re.search(api.shell_tool, text) for text in strings(request)):
         return FILLER
     if result is None:
-        sockets.append_line(log, json.dumps({"command": command}))
+        sockets.append_line(log, json.dumps({"command": command, "key": key}))
         return Call(command)
-    sockets.append_line(log, json.dumps({"command": command, "result": "\n".join(result)}))
+    record = {"command": command, "key": key, "result": "\n".join(result)}
+    sockets.append_line(log, json.dumps(record))
     return f"Finished: {command}"
 
 
-def answer(api: Api, body: bytes, log: Path) -> bytes:
+def answer(api: Api, headers: Message, body: bytes, log: Path) -> bytes:
     """The server-sent events that answer a request."""
+    key = headers["x-api-key"] or headers["x-goog-api-key"] or headers.get("Authorization", "")
     text = ""
-    for event in api.stream(next_turn(api, json.loads(body), log)):
+    for event in api.stream(next_turn(api, json.loads(body), key.removeprefix("Bearer "), log)):
         if "type" in event:
             text += f"event: {event['type']}\n"
         text += f"data: {json.dumps(event)}\n\n"

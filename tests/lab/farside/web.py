@@ -142,7 +142,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def reply_as_model(self, api: models.Api, body: bytes) -> None:
         if self.command == "POST":
-            events = models.answer(api, body, self.lab / "far/tool_calls")
+            events = models.answer(api, self.headers, body, self.lab / "far/tool_calls")
             self.reply(HTTPStatus.OK, events, {"Content-Type": "text/event-stream"})
         else:
             # This status makes Codex give up its WebSocket at once.
