@@ -252,6 +252,10 @@ static void test_basic(void **state)
     }
     for (size_t i = 0; i < ARRAY_SIZE(foreign); i++)
         assert_basic("api.test", foreign[i], REFUSED);
+
+    AUTO_FREE char *left_as_text = basic("me:" MINE);
+
+    assert_request("api.test", "TRACE", "/", left_as_text, REFUSED);
     assert_basic("api.test", MINE ":", VALUE ":");
     assert_basic("api.test", MINE ":x-oauth-basic", VALUE ":x-oauth-basic");
     assert_basic("api.test", MINE, VALUE);
@@ -267,9 +271,9 @@ static void test_basic(void **state)
 static void test_query(void **state)
 {
     static const char *const foreign[] = {
-        "/?key=1",           "/?a=b&API_KEY=1", "/?a;apiKey=1",   "/?%61ccess%5Ftoken=1",
-        "/?+access.token=1", "/?token[]=1",     "/?%24key=1",     "/?key=" MINE "&key=1",
-        "/?private_token=1", "/?key=" MINE "1", "/?key%00junk=1", "/?subscription-key_=1",
+        "/?key=1",           "/?a=b&API_KEY=1",   "/?a;apiKey=1",   "/?%61ccess%5Ftoken=1",
+        "/?+access.token=1", "/?token[]=1",       "/?%24key=1",     ("/?key=" MINE "&key=1"),
+        "/?private_token=1", ("/?key=" MINE "1"), "/?key%00junk=1", "/?subscription-key_=1",
     };
     static const char *const harmless[] = {
         "/key=1",

@@ -226,7 +226,7 @@ static const char *carrier(const struct examination *ex, struct part part, struc
     return usual;
 }
 
-/* Puts the value in place of a placeholder, if it may go into this field. */
+/* Turns a placeholder into its value, if that may go into this field. Returns whether to edit. */
 static bool exchange(struct examination *ex, size_t index, struct part *part)
 {
     if (part->kind != PART_PLACEHOLDER) {
@@ -242,6 +242,7 @@ static bool exchange(struct examination *ex, size_t index, struct part *part)
         !is_safe_to_exchange(ex, index, name))
         return false;
     note_use(ex, *part);
+    part->kind = PART_VALUE;
     if (!secret->value) {
         lack_value(ex, part->statement);
         return false;
@@ -286,20 +287,23 @@ static char *encode_basic(struct span user, const char *colon, struct span passw
     return field;
 }
 
+static bool names_no_account(struct part user)
+{
+    return user.kind != PART_FOREIGN || words_is_basic_filler(user.text);
+}
+
 /*
  * Servers take a key from either half. They also log user names, so a value is never the name
  * beside a password of the workload's choice.
  */
 static bool is_admitted_pair(struct part user, struct part password)
 {
-    const bool has_plain_user = user.kind != PART_FOREIGN || words_is_basic_filler(user.text);
-
     if (is_own(password))
-        return has_plain_user || words_is_login(user.text);
+        return names_no_account(user) || words_is_login(user.text);
     if (user.kind == PART_PLACEHOLDER || password.kind == PART_FOREIGN)
         return user.kind != PART_FOREIGN && user.kind != PART_EMPTY &&
                words_is_basic_filler(password.text);
-    return has_plain_user;
+    return names_no_account(user);
 }
 
 static bool examine_basic(struct examination *ex, size_t index, struct span encoded)
@@ -326,7 +330,10 @@ static bool examine_basic(struct examination *ex, size_t index, struct span enco
     if (exchange(ex, index, &password) || has_new_user)
         head_edits_replace(ex->edits, index,
                            encode_basic(user.text, is_pair ? ":" : "", password.text), true);
-    return is_admitted;
+
+    /* Anyone can work out a placeholder, and make it the password of an account of their own. */
+    return is_admitted &&
+           (password.kind != PART_PLACEHOLDER || !ex->request.is_tls || names_no_account(user));
 }
 
 /* Returns false for a foreign credential. */
