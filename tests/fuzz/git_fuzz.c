@@ -52,12 +52,12 @@ static void check_refusal(const struct body_reader *reader, const char *data, si
     const struct body body = body_for(reader, data, size);
     struct own_reply reply = {0};
 
-    if (!reader->refuse(&body, "no-rule", "No.\nAsk.\n", &reply))
+    if (!reader->refuse || !reader->refuse(&body, "no-rule", "No.\nAsk.\n", &reply))
         return;
 
     struct git_text rest = {buffer_data(&reply.body), buffer_size(&reply.body)}, line;
 
-    while (reader != &lfs_batch_reader && rest.size) {
+    while (rest.size) {
         const enum git_packet packet = git_packet_take(&rest, &line);
 
         REQUIRE(packet == GIT_FLUSH || (packet == GIT_LINE && !git_text_skip(&line, "ok ")));

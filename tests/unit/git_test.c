@@ -310,7 +310,6 @@ static void refuses_in_the_protocol(void **state)
         {&git_fetch_reader, "<command=fetch>", 200, "<ERR No.\nAsk.>"},
         {&git_fetch_reader, "0000", 200, ""},
         {&git_fetch_reader, "data", 0, ""},
-        {&lfs_batch_reader, "", 403, "{\"message\":\"No.\\nAsk.\"}\n"},
     };
 
     (void)state;

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "workers/relay/bodies/json_refusal.h"
 
 #define ASK_MAX_BYTES ((size_t)16 << 20)
 #define ASK_DECODED_BYTES ((size_t)1 << 20)
@@ -40,10 +41,14 @@ void admission_refuse(struct gate_verdict *verdict, struct notice *notice, struc
 static enum gate_step tell_refusal(struct gate_verdict *verdict, bool may_wait,
                                    struct refusal *refusal)
 {
-    const struct own_reply *own = &verdict->own_reply;
+    struct own_reply *own = &verdict->own_reply;
 
-    if (!verdict->refusal_reason)
-        return GATE_REFUSED;
+    if (!verdict->refusal_reason) {
+        if (!json_refusal(&verdict->request->head, refusal->status, refusal->text, own))
+            return GATE_REFUSED;
+        verdict->refusal_reason = refusal->reason;
+        may_wait = false;
+    }
     verdict->phase = may_wait && !verdict->hold.is_whole ? PHASE_DRAINING : PHASE_REFUSED;
     *refusal = (struct refusal){.status = own->status,
                                 .reason = verdict->refusal_reason,

@@ -74,20 +74,9 @@ static enum body_progress read_batch(const struct body *body, struct request_con
     return BODY_READ;
 }
 
-static bool refuse_batch(const struct body *body, const char *reason, const char *text,
-                         struct own_reply *reply)
-{
-    (void)reason;
-    if (!head_has_type(body->head, TYPE))
-        return false;
-    json_body_reply(reply, 403, json_pack("{s:o}", "message", json_body_message(text)));
-    reply->type = TYPE;
-    return true;
-}
-
+/* json_refusal() words its refusals, with those of the other calls of Git LFS. */
 const struct body_reader lfs_batch_reader = {
     .limit = 1 << 20,
     .over_limit = "the batch call is over 1 MB",
     .read = read_batch,
-    .refuse = refuse_batch,
 };
