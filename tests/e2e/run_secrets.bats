@@ -132,14 +132,18 @@ is_covered() {
 id -un >>$WORK/runs; echo \"\$PWD \$MINE\" >>$WORK/runs; cat $WORK/vault/token"
     write token.sh '#!/bin/sh
 helper'
+    write .config/helper/hosts "token: $FIRST"
+    write .config/helper/options 'the real options'
     as_user mkdir planted
     chmod +x bin/helper token.sh
-    MINE=mine PATH=$WORK/planted:.:$WORK/bin:$PATH start_shell --secret-from TOKEN=command:./token.sh
+    XDG_CONFIG_HOME=$WORK/.config MINE=mine PATH=$WORK/planted:.:$WORK/bin:$PATH start_shell --secret-from TOKEN=command:./token.sh
     call_gives 200
 
     inside 'for f in token.sh bin/helper bin/id planted/id id; do echo "touch $PWD/escaped" >$f; chmod +x $f; done'
-    inside 'mv bin moved; rm token.sh; ls -A vault'
+    inside 'mv bin moved; rm token.sh; ls -A vault; cd .config/helper; echo x >options; cat *; cd ../..'
     refute_line token
+    refute_output --partial ghp_
+    assert_line 'the real options'
     assert [ -s planted/id ]
 
     server_accepts "$SECOND"

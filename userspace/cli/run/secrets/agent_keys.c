@@ -214,6 +214,12 @@ static void check_logins(const struct run_secrets *secrets, const struct job *jo
                     "Unset the variable, or log in with its key");
 }
 
+static void warn_of_copy(const struct job *job, const char *path)
+{
+    if (!job->quiet)
+        log_message("warning: %s holds a secret's value too, and the command can read it", path);
+}
+
 /* The agents replace these files as they run, or git would see a copy as a change. */
 static void check_copies(const struct run_secrets *secrets, const struct job *job,
                          const struct hidden *hidden)
@@ -225,8 +231,7 @@ static void check_copies(const struct run_secrets *secrets, const struct job *jo
         CLEANUP(secret_freep) char *text = text_of(job, files[i]);
 
         if (text && !hidden_covering(hidden, path) && run_secrets_mask(secrets, text))
-            log_message("warning: %s holds a secret's value too, and the command can read it",
-                        path);
+            warn_of_copy(job, path);
     }
 }
 
@@ -259,6 +264,12 @@ static int cover_with_copy(const struct run_secrets *secrets, const struct job *
     user_resume(&root);
     if (!path || !text || !run_secrets_mask(secrets, text))
         return 0;
+
+    /* A subscription's tokens are renewed in this file, and the old ones then stop working. */
+    if (strstr(text, "\"refresh_token\"")) {
+        warn_of_copy(job, path);
+        return 0;
+    }
 
     /* In the empty directory that hides the instance's. */
     AUTO_FREE char *copy = xasprintf("%s/%s", paths_get()->runtime, basename(file->name));

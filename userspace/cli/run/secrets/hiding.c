@@ -39,7 +39,7 @@ static void add_parts(struct run_secret *secret, const struct job *job, struct s
         if (text && strstr(text, secret->value)) {
             add_file(files, part->path, job);
             part->is_data = is_data(text, secret->value);
-        } else if (part->is_weak) {
+        } else if (part->is_weak && !part->is_setting) {
             strings_add(&protected->read_only, part->path);
         }
     }
@@ -81,8 +81,16 @@ static bool is_replaceable(const struct path_step *step, void *user)
     return step->is_last && path_step_is_replaceable(step, user);
 }
 
+static bool is_read_only(const struct protected *protected, const char *directory)
+{
+    for (size_t i = 0; i < protected->read_only.count; i++)
+        if (strcmp(protected->read_only.items[i], directory) == 0)
+            return true;
+    return false;
+}
+
 static void hide(struct source_file *file, const struct secret_files *files, const struct job *job,
-                 struct hidden *hidden)
+                 struct hidden *hidden, const struct protected *protected)
 {
     AUTO_FREE char *directory =
         xasprintf("%.*s", (int)(strrchr(file->real, '/') - file->real), file->real);
@@ -90,7 +98,8 @@ static void hide(struct source_file *file, const struct secret_files *files, con
 
     file->is_apart = hidden_covering(hidden, directory) || is_apart(files, directory, job);
     pathlist_add_real(&hidden->system, file->is_apart ? directory : file->real);
-    if (!file->is_apart && !job->quiet && path_walk(file->real, is_replaceable, &user) > 0)
+    if (!file->is_apart && !job->quiet && !is_read_only(protected, directory) &&
+        path_walk(file->real, is_replaceable, &user) > 0)
         log_message(
             "%s is hidden, but the command can write beside it. It is safer in a directory that holds nothing else",
             file->real);
@@ -111,7 +120,7 @@ int hiding_plan(struct run_secrets *secrets, const struct job *job, struct secre
             return error_set(error, -EPERM,
                              "%s holds a secret, and the command would inherit it as an open file",
                              file->given);
-        hide(file, files, job, hidden);
+        hide(file, files, job, hidden, protected);
         strings_add(&protected->anchored, file->given);
     }
     return 0;

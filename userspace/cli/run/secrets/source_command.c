@@ -41,21 +41,25 @@ static bool has_part(const struct source_command *command, const char *path)
     return false;
 }
 
-/* The system's own scripts are left unread: `scan_always` is for a file that is named by its path.
- */
-static void add_part(struct planner *planner, const char *path, bool scan_always)
+/* NULL if it is missing, or listed already. */
+static struct command_part *add_part(const struct planner *planner, const char *path)
 {
     struct source_command *command = planner->command;
-    struct command_part part = {0};
+    const int fd = has_part(command, path) ? -1 : open(path, O_PATH | O_CLOEXEC);
 
-    if (has_part(command, path) || (part.fd = open(path, O_PATH | O_CLOEXEC)) < 0)
-        return;
-    part.path = xstrdup(path);
-    part.is_weak = is_weak(planner, path);
-    APPEND(command->parts, command->part_count, part);
+    if (fd < 0)
+        return NULL;
+    APPEND(command->parts, command->part_count,
+           (struct command_part){xstrdup(path), fd, .is_weak = is_weak(planner, path)});
+    return &command->parts[command->part_count - 1];
+}
 
+/* The system's own scripts are left unread, unless the command names one by its path. */
+static void add_script(struct planner *planner, const char *path, bool is_named)
+{
+    const struct command_part *part = add_part(planner, path);
     AUTO_FREE char *text =
-        part.is_weak || scan_always ? small_file_read(path, SMALL_FILE_BYTES) : NULL;
+        part && (part->is_weak || is_named) ? small_file_read(path, SMALL_FILE_BYTES) : NULL;
     char *rest = text;
 
     /* By lines, so that an apostrophe in a comment does not swallow the rest. */
@@ -63,17 +67,56 @@ static void add_part(struct planner *planner, const char *path, bool scan_always
         strings_add(&planner->texts, strncmp(line, "#!", 2) == 0 ? line + 2 : line);
 }
 
-static void add_program(struct planner *planner, const char *name)
+/* One of its files may hold the value. The directory's mount outlasts their replacement. */
+static void add_settings_directory(const struct planner *planner, const char *directory)
+{
+    CLEANUP(closedirp) DIR *entries = add_part(planner, directory) ? opendir(directory) : NULL;
+
+    for (const struct dirent *entry; entries && (entry = readdir(entries));) {
+        AUTO_FREE char *path = xasprintf("%s/%s", directory, entry->d_name);
+        struct command_part *part = is_file(path) ? add_part(planner, path) : NULL;
+
+        if (part)
+            part->is_setting = true;
+    }
+}
+
+/* A program's settings can name another to run, as git's credential.helper does. */
+static void add_settings(const struct planner *planner, const char *program)
+{
+    const struct strings *environment = &planner->command->environment;
+    const char *home = environment_get(environment, "HOME");
+    const char *config = environment_get(environment, "XDG_CONFIG_HOME");
+
+    /* A shell that runs a script reads none. */
+    if (!home || *home != '/' || strcmp(program, "bash") == 0 || strcmp(program, "zsh") == 0)
+        return;
+
+    AUTO_FREE char *rc = xasprintf("%s/.%src", home, program);
+    AUTO_FREE char *file = xasprintf("%s/.%sconfig", home, program);
+    AUTO_FREE char *directory = strcmp(program, "aws") == 0 ? xasprintf("%s/.aws", home)
+                                : config && *config == '/'
+                                    ? xasprintf("%s/%s", config, program)
+                                    : xasprintf("%s/.config/%s", home, program);
+
+    add_part(planner, rc);
+    add_part(planner, file);
+    add_settings_directory(planner, directory);
+}
+
+static void add_program(struct planner *planner, const struct shell_word *word)
 {
     for (size_t i = 0; i < planner->path.count; i++) {
         const char *directory = planner->path.items[i];
-        AUTO_FREE char *path = xasprintf("%s/%s", directory, name);
+        AUTO_FREE char *path = xasprintf("%s/%s", directory, word->text);
 
         if (!is_file(path))
             continue;
         if (is_weak(planner, directory))
-            add_part(planner, directory, false);
-        add_part(planner, path, false);
+            add_part(planner, directory);
+        add_script(planner, path, false);
+        if (word->is_program)
+            add_settings(planner, word->text);
         return;
     }
 }
@@ -86,14 +129,16 @@ static void scan(struct planner *planner, const char *text, bool is_command)
         AUTO_FREE char *name = word.text;
         const char *assigned = strchr(name, '=');
 
+        if (*name == '/' && word.is_program && is_file(name))
+            add_settings(planner, basename(name));
         if (*name == '/' && is_file(name))
-            add_part(planner, name, is_command);
+            add_script(planner, name, is_command);
         else if (strpbrk(name, SHELL_SEPARATORS) && strlen(name) < word.length)
             strings_add(&planner->texts, name); /* as after `sh -c` */
         else if (assigned && strlen(assigned + 1) < word.length)
             strings_add(&planner->texts, assigned + 1);
         else if (!strchr(name, '/'))
-            add_program(planner, name);
+            add_program(planner, &word);
     }
 }
 
@@ -166,7 +211,8 @@ void source_command_plan(struct source_command *command, const char *text,
     command->is_moved = !current || is_weak(&planner, current);
     command->text = with_absolute_paths(text, environment);
     command->environment = strings_copy(environment);
-    /* Python would import from beside its script. */
+    /* Python would import from beside its script, and from the user's own packages. */
+    environment_set(&command->environment, "PYTHONNOUSERSITE", "1");
     environment_set(&command->environment, "PYTHONSAFEPATH", "1");
 
     split_path(&planner);
@@ -196,7 +242,8 @@ const char *source_command_replaced_part(const struct source_command *command)
         const struct command_part *part = &command->parts[i];
         AUTO_CLOSE const int now = open(part->path, O_PATH | O_CLOEXEC);
 
-        if (part->is_weak && !part->is_data && !descriptors_are_same(now, part->fd))
+        if (part->is_weak && !part->is_data && !part->is_setting &&
+            !descriptors_are_same(now, part->fd))
             return part->path;
     }
     return NULL;

@@ -14,12 +14,14 @@ struct source_command {
     struct strings environment;
     char *left_out; /* the first of the directories taken off its PATH, or NULL */
 
-    /* The files that it or its scripts name, and the writable directories that stay on its PATH. */
+    /* The files that it or its scripts name, their settings, and the writable directories that stay
+     * on its PATH. */
     struct command_part {
         char *path;
-        int fd;       /* O_PATH, so that no other file can get its number */
-        bool is_weak; /* the workload's user could change it, so it has to be made read-only */
-        bool is_data; /* it holds the value, and is no program, so it may be replaced */
+        int fd;          /* O_PATH, so that no other file can get its number */
+        bool is_weak;    /* the workload's user could change it, so it has to be made read-only */
+        bool is_data;    /* it holds the value, and is no program, so it may be replaced */
+        bool is_setting; /* it lies in a directory that is a part too */
     } * parts;
     size_t part_count;
 };
