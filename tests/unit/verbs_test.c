@@ -130,6 +130,28 @@ static void branch_admits_only_its_branches(void **state)
     EXPECT("allow push https://h.test/a/app", OK, PUSH " :main refs/tags/v1 options");
 }
 
+static void many_refs_pass_unless_the_path_is_hostile_too(void **state)
+{
+    static const char rule[] = "allow push https://h.test branch a";
+    enum {
+        REFS = 40000,
+        PATH = 8000
+    };
+    AUTO_FREE char *refs = xcalloc(REFS + 1, strlen(" a"));
+
+    (void)state;
+    for (char *end = refs; end < refs + REFS * strlen(" a");)
+        end = stpcpy(end, " a");
+
+    AUTO_FREE char *usual = xasprintf(PUSH "%s", refs);
+    AUTO_FREE char *last_is_bad = xasprintf("%s b", usual);
+    AUTO_FREE char *hostile = xasprintf("POST /%0*d/git-receive-pack push%s", PATH, 0, refs);
+
+    EXPECT(rule, OK, usual);
+    EXPECT(rule, NO_RULE, last_is_bad);
+    EXPECT(rule, MALFORMED, hostile);
+}
+
 static void a_denial_catches_whatever_might_be_its_verb(void **state)
 {
     static const char branch[] = "allow h.test\ndeny push https://h.test/a/app branch main";
@@ -433,6 +455,7 @@ int main(void)
         cmocka_unit_test(read_admits_no_post_that_a_server_could_route_elsewhere),
         cmocka_unit_test(write_is_whatever_read_is_not),
         cmocka_unit_test(branch_admits_only_its_branches),
+        cmocka_unit_test(many_refs_pass_unless_the_path_is_hostile_too),
         cmocka_unit_test(a_denial_catches_whatever_might_be_its_verb),
         cmocka_unit_test(query_admits_a_post_of_queries),
         cmocka_unit_test(tool_limits_only_calls_of_tools),

@@ -1,6 +1,7 @@
 /* A request passes if each of its refs does, under the policy and under each ceiling. */
 #include "policy/request.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "base/cleanup.h"
@@ -8,8 +9,8 @@
 #include "policy/request_hearing.h"
 #include "policy/verbs_names.h"
 
-/* Of refs times readings of the path. */
-#define MAX_HEARINGS 100000
+/* Each ref costs a pass over every reading of the path. */
+#define MAX_BYTES_HEARD (16 << 20)
 
 #define WHY_ANY_METHOD "it tells the server to use another method, so it counts as every method"
 #define WHY_ANY_PATH                                                                               \
@@ -26,10 +27,12 @@
 
 struct method policy_request_method(const struct policy_request *request)
 {
-    return subject_method(request);
+    const char *mark = strchr(request->path, '?');
+
+    return subject_method(request, mark ? mark + 1 : "");
 }
 
-static void lower(struct request_decision *own, struct request_decision limit, size_t first_rule)
+static void lower(struct outcome *own, struct outcome limit, size_t first_rule)
 {
     const enum reason before = own->decision.reason;
 
@@ -56,19 +59,21 @@ static const char *why_not_allowed(const struct subject *subject, const struct f
     return act->has_query ? WHY_URL_QUERY : NULL;
 }
 
-static struct request_decision decide_act(const struct policy *policy, struct subject *subject,
-                                          struct findings *findings)
+static void decide_act(const struct policy *policy, struct subject *subject,
+                       struct findings *findings, struct outcome *outcome)
 {
-    struct request_decision result = hearing_decide(policy, subject, false, findings);
     size_t first_rule = 0;
 
+    hearing_decide(policy, subject, false, findings, outcome);
     for (const struct policy *part = policy; part->ceiling; part = part->ceiling) {
+        struct outcome limit;
+
         first_rule += policy_rule_count(part);
-        lower(&result, hearing_decide(part->ceiling, subject, true, findings), first_rule);
+        hearing_decide(part->ceiling, subject, true, findings, &limit);
+        lower(outcome, limit, first_rule);
     }
-    if (result.decision.reason == REASON_NO_RULE && !result.why)
-        result.why = why_not_allowed(subject, findings);
-    return result;
+    if (outcome->decision.reason == REASON_NO_RULE && !outcome->why)
+        outcome->why = why_not_allowed(subject, findings);
 }
 
 /* Of two refs, the graver speaks for the push. An `ask` is named even once it is approved. */
@@ -83,29 +88,29 @@ static int gravity(const struct policy *policy, struct policy_decision decision)
     return decision.reason == REASON_DENY_RULE ? 5 : 3 + decision.beyond_ceiling;
 }
 
-static struct request_decision decide_refs(const struct policy *policy, struct subject *subject,
-                                           struct findings *findings)
+static void decide_refs(const struct policy *policy, struct subject *subject,
+                        struct findings *findings, struct outcome *outcome)
 {
     const struct request_content *content = subject->request->content;
     const size_t count = subject_has(subject, BODY_GIT_PUSH) ? content->ref_count : 0;
 
     subject->act.ref = count ? content->refs : NULL;
-
-    struct request_decision result = decide_act(policy, subject, findings);
-
-    if (findings->has_branches && count * subject->readings.count > MAX_HEARINGS)
-        return (struct request_decision){{false, REASON_MALFORMED, POLICY_NO_RULE, false},
-                                         .why = WHY_TOO_MANY_REFS,
-                                         .is_in_doubt = true};
-    for (size_t i = 1; i < count && findings->has_branches; i++) {
-        subject->act.ref = &content->refs[i];
-
-        const struct request_decision next = decide_act(policy, subject, findings);
-
-        if (gravity(policy, next.decision) > gravity(policy, result.decision))
-            result = next;
+    decide_act(policy, subject, findings, outcome);
+    if (!findings->has_branches)
+        return;
+    if (count * (subject->path_length + subject->readings.bytes) > MAX_BYTES_HEARD) {
+        *outcome = (struct outcome){
+            {false, REASON_MALFORMED, POLICY_NO_RULE, false}, WHY_TOO_MANY_REFS, true};
+        return;
     }
-    return result;
+    for (size_t i = 1; i < count; i++) {
+        struct outcome next;
+
+        subject->act.ref = &content->refs[i];
+        decide_act(policy, subject, findings, &next);
+        if (gravity(policy, next.decision) > gravity(policy, outcome->decision))
+            *outcome = next;
+    }
 }
 
 /* Where no rule had the body read, git's requests go by their paths. */
@@ -126,48 +131,55 @@ static const char *verb_of(const struct subject *subject, const struct findings 
 static bool refuses_some_tool(const struct policy *policy, struct policy_request request)
 {
     const struct request_content call = {.formats = BODY_BIT(BODY_MCP), .tool = (char[]){""}};
-    CLEANUP(subject_clear) struct subject subject = {0};
+    CLEANUP(subject_clear) struct subject subject;
+    struct outcome outcome;
 
     request.method = "POST";
     request.content = &call;
     request.has_body = request.is_approved = true;
     subject_start(&subject, &request);
-    return !decide_act(policy, &subject, &(struct findings){0}).decision.allowed;
+    decide_act(policy, &subject, &(struct findings){0}, &outcome);
+    return !outcome.decision.allowed;
 }
 
-static void explain_refusal(const struct policy *policy, const struct subject *subject,
-                            struct request_decision *result)
+static struct request_decision refusal(const struct policy *policy, struct subject *subject,
+                                       const struct findings *findings, struct outcome outcome)
 {
     const struct policy_request *request = subject->request;
     const bool is_any_method = subject->act.method.is_any;
 
-    if (!result->why && (is_any_method || subject->is_any_path) &&
+    if (!outcome.why && (is_any_method || subject->is_any_path) &&
         policy_inspects(policy, &request->target, request->port))
-        result->why = is_any_method ? WHY_ANY_METHOD : WHY_ANY_PATH;
+        outcome.why = is_any_method ? WHY_ANY_METHOD : WHY_ANY_PATH;
+    return (struct request_decision){outcome.decision, outcome.why, outcome.is_in_doubt,
+                                     .needs =
+                                         request->content ? 0 : hearing_formats(subject, findings),
+                                     .verb = verb_of(subject, findings)};
 }
 
 struct request_decision policy_decide_request(const struct policy *policy,
                                               const struct policy_request *request)
 {
-    CLEANUP(subject_clear) struct subject subject = {0};
+    CLEANUP(subject_clear) struct subject subject;
     struct findings findings = {0};
+    struct outcome outcome;
 
     subject_start(&subject, request);
+    decide_refs(policy, &subject, &findings, &outcome);
+    if (outcome.decision.allowed && findings.has_too_many_caps)
+        outcome =
+            (struct outcome){{false, REASON_UPLOAD_CAP, POLICY_NO_RULE, false}, .why = WHY_CAPS};
+    if (!outcome.decision.allowed)
+        return refusal(policy, &subject, &findings, outcome);
 
-    struct request_decision result = decide_refs(policy, &subject, &findings);
+    const struct cap *caps = findings.limits.caps;
 
-    if (result.decision.allowed && findings.has_too_many_caps)
-        result = (struct request_decision){{false, REASON_UPLOAD_CAP, POLICY_NO_RULE, false},
-                                           .why = WHY_CAPS};
-    result.verb = verb_of(&subject, &findings);
-    if (!result.decision.allowed) {
-        result.needs = request->content ? 0 : hearing_formats(&subject, &findings);
-        explain_refusal(policy, &subject, &result);
-        return result;
-    }
-    result.hides_tools =
-        findings.denies_tool || (findings.has_tools && refuses_some_tool(policy, *request));
-    result.zone = findings.limits.zone;
-    memcpy(result.caps, findings.limits.caps, sizeof(result.caps));
-    return result;
+    static_assert(MAX_CAPS == 4, "each cap is copied");
+    return (struct request_decision){
+        {true, REASON_OK, outcome.decision.rule, false},
+        .verb = verb_of(&subject, &findings),
+        .hides_tools =
+            findings.denies_tool || (findings.has_tools && refuses_some_tool(policy, *request)),
+        .zone = findings.limits.zone,
+        .caps = {caps[0], caps[1], caps[2], caps[3]}};
 }

@@ -31,6 +31,7 @@ enum form_of_path {
 struct hearing {
     struct subject *subject;
     struct findings *findings;
+    struct outcome *outcome;
     const struct policy *policy;
     const struct policy *part; /* whose rules are being visited */
     void (*on_site)(struct hearing *hearing, const struct site *site);
@@ -180,7 +181,8 @@ static void note_possible_denial(uint32_t number, void *context)
 static void visit_list(struct hearing *hearing, uint32_t list, path_visitor *visit)
 {
     hearing->form = PATH_FORMS;
-    sites_visit_list(&hearing->part->sites, list, visit, hearing);
+    if (list)
+        sites_visit_list(&hearing->part->sites, list, visit, hearing);
 }
 
 static void visit_leniently(struct hearing *hearing, uint32_t root, path_visitor *visit)
@@ -221,7 +223,10 @@ static void hear_restrictions(struct hearing *hearing, const struct site *site)
 {
     const bool is_any_path = hearing->subject->is_any_path;
 
-    subject_doubt(hearing->subject);
+    /* A method needs no look at git's paths, and `write` none at those of a read. */
+    if (site->restricted_verbs &
+        ~(VERB_METHODS | (hearing->subject->act.method.is_read ? VERB_WRITE : 0)))
+        subject_doubt(hearing->subject);
     visit_list(hearing, site->restricting.every_path, note_restriction);
     if (is_any_path)
         visit_list(hearing, site->denied_verbs, note_restriction);
@@ -315,7 +320,7 @@ static void hear_site(struct hearing *hearing, const struct site *site)
 
     hearing->has_site = true;
     hearing->has_paths |= site->allowing.some_paths != 0;
-    if (site->restricting.every_path || site->restricting.some_paths)
+    if (site->restricted_verbs)
         hear_restrictions(hearing, site);
     if (site->endpoints && (site->has_call || !subject->act.method.is_read) &&
         *subject->request->path == '/')
@@ -414,32 +419,33 @@ static bool allows_without_final_slash(struct hearing hearing)
            find_allow(&hearing, &shorter, find_ordinary_allow);
 }
 
-static struct request_decision malformed(const char *why, bool is_in_doubt)
+/* From here on, a function that returns a bool sets the outcome, and says whether it is a yes. */
+static bool malformed(const struct hearing *hearing, const char *why, bool is_in_doubt)
 {
-    return (struct request_decision){
-        {false, REASON_MALFORMED, POLICY_NO_RULE, false}, .why = why, .is_in_doubt = is_in_doubt};
+    *hearing->outcome =
+        (struct outcome){{false, REASON_MALFORMED, POLICY_NO_RULE, false}, why, is_in_doubt};
+    return false;
 }
 
-static struct request_decision unread(const struct hearing *hearing)
+static bool unread(const struct hearing *hearing)
 {
     const struct request_content *content = hearing->subject->request->content;
 
-    return malformed(content && content->fault ? content->fault : WHY_UNREAD, true);
+    return malformed(hearing, content && content->fault ? content->fault : WHY_UNREAD, true);
 }
 
-static struct request_decision decided(const struct hearing *hearing, const struct rule *rule)
+static bool refused(const struct hearing *hearing, const struct rule *rule)
 {
-    return (struct request_decision){.decision = decide_by(hearing->policy, rule)};
+    *hearing->outcome = (struct outcome){.decision = decide_by(hearing->policy, rule)};
+    return false;
 }
 
 /* The rule may be one that asks. */
-static struct request_decision allowed(const struct hearing *hearing, const struct rule *rule)
+static bool allowed(const struct hearing *hearing, const struct rule *rule)
 {
-    struct request_decision result = decided(hearing, rule);
-
-    result.decision.allowed = true;
-    result.decision.reason = REASON_OK;
-    return result;
+    *hearing->outcome = (struct outcome){
+        .decision = {true, REASON_OK, decide_by(hearing->policy, rule).rule, false}};
+    return true;
 }
 
 static void note_fallback(const struct rule *rule, void *found)
@@ -464,40 +470,44 @@ static const struct rule *find_fallback(const struct hearing *hearing)
                : NULL;
 }
 
-/* No rule allows it. `plain` is what the rules for its connection say. */
-static struct request_decision decide_rest(struct hearing *hearing, struct policy_decision plain)
+/* No rule allows it. */
+static bool decide_rest(struct hearing *hearing)
 {
+    const bool is_asked = hearing->outcome->decision.reason == REASON_ASK;
+
     if (hearing->allow_is_unread)
         return unread(hearing);
     if (hearing->offer)
-        return decided(hearing, hearing->offer);
+        return refused(hearing, hearing->offer);
     if (hearing->allows_some_reading)
-        return malformed(hearing->subject->readings.are_too_many ? WHY_TOO_MANY : WHY_AMBIGUOUS,
-                         false);
+        return malformed(
+            hearing, hearing->subject->readings.are_too_many ? WHY_TOO_MANY : WHY_AMBIGUOUS, false);
 
-    const struct rule *fallback = plain.reason == REASON_ASK ? NULL : find_fallback(hearing);
+    const struct rule *fallback = is_asked ? NULL : find_fallback(hearing);
 
     if (fallback)
-        return decided(hearing, fallback);
-    if (plain.reason != REASON_ASK && hearing->has_paths && !hearing->subject->is_any_path &&
+        return refused(hearing, fallback);
+    if (!is_asked && hearing->has_paths && !hearing->subject->is_any_path &&
         allows_without_final_slash(*hearing))
-        return malformed(WHY_FINAL_SLASH, false);
-    return (struct request_decision){.decision = plain};
+        return malformed(hearing, WHY_FINAL_SLASH, false);
+    return false;
 }
 
 /* As if no request rule asked. */
-static struct request_decision decide_unasked(struct hearing *hearing, struct policy_decision plain)
+static bool decide_unasked(struct hearing *hearing)
 {
-    if (plain.allowed)
-        return (struct request_decision){.decision = plain};
+    if (hearing->outcome->decision.allowed)
+        return true;
 
     const struct rule *rule = allowing_rule(hearing);
 
-    return rule ? allowed(hearing, rule) : decide_rest(hearing, plain);
+    return rule ? allowed(hearing, rule) : decide_rest(hearing);
 }
 
-static const struct rule *find_grant(struct hearing hearing, struct policy_decision plain)
+static const struct rule *find_grant(struct hearing hearing)
 {
+    const struct policy_decision plain = hearing.outcome->decision;
+
     if (!hearing.policy->grants)
         return NULL;
     if (plain.allowed && plain.rule >= hearing.policy->rule_count)
@@ -508,40 +518,36 @@ static const struct rule *find_grant(struct hearing hearing, struct policy_decis
     return allowing_rule(&hearing);
 }
 
-static struct request_decision decide_asked(struct hearing *hearing, struct policy_decision plain)
+static bool decide_asked(struct hearing *hearing)
 {
-    const struct rule *grant = find_grant(*hearing, plain);
+    const struct rule *grant = find_grant(*hearing);
 
     if (grant)
         return allowed(hearing, grant);
     if (!hearing->ask)
         return unread(hearing);
     if (hearing->offer)
-        return decided(hearing, hearing->offer);
-
-    const struct request_decision otherwise = decide_unasked(hearing, plain);
-
-    return otherwise.decision.allowed ? decided(hearing, hearing->ask) : otherwise;
+        return refused(hearing, hearing->offer);
+    return decide_unasked(hearing) && refused(hearing, hearing->ask);
 }
 
-static struct request_decision decide(struct hearing *hearing)
+/* The outcome starts as what the rules for the connection say. */
+static bool decide(struct hearing *hearing)
 {
-    const struct policy_request *request = hearing->subject->request;
-    const struct policy_decision plain = decide_plain(
-        hearing->policy, &request->target, request->port, request->is_tls ? WIRE_TLS : WIRE_HTTP);
+    const struct policy_decision *plain = &hearing->outcome->decision;
 
-    if (plain.reason == REASON_DENY_RULE)
-        return (struct request_decision){.decision = plain};
+    if (plain->reason == REASON_DENY_RULE)
+        return false;
     hearing->needs_grant =
-        plain.reason == REASON_ASK && !rule_is_fallback(&hearing->policy->rules[plain.rule]);
+        plain->reason == REASON_ASK && !rule_is_fallback(&hearing->policy->rules[plain->rule]);
     visit_sites(hearing, hear_site);
     if (hearing->denial)
-        return decided(hearing, hearing->denial);
+        return refused(hearing, hearing->denial);
     if (hearing->doubt)
-        return malformed(hearing->doubt, true);
+        return malformed(hearing, hearing->doubt, true);
     if (hearing->denial_is_unread || hearing->limit_is_unread)
         return unread(hearing);
-    return (hearing->ask || hearing->ask_is_unread ? decide_asked : decide_unasked)(hearing, plain);
+    return hearing->ask || hearing->ask_is_unread ? decide_asked(hearing) : decide_unasked(hearing);
 }
 
 unsigned hearing_formats(struct subject *subject, const struct findings *findings)
@@ -551,24 +557,35 @@ unsigned hearing_formats(struct subject *subject, const struct findings *finding
            (findings->endpoints & VERB_CALL ? BODY_BIT(BODY_MCP) : 0);
 }
 
-struct request_decision hearing_decide(const struct policy *policy, struct subject *subject,
-                                       bool is_ceiling, struct findings *findings)
+static void approve(const struct hearing *hearing)
 {
-    struct hearing hearing = {
-        .subject = subject, .findings = findings, .policy = policy, .is_ceiling = is_ceiling};
-    const struct request_decision result = decide(&hearing);
-
-    if (result.decision.reason != REASON_ASK || is_ceiling || !subject->request->is_approved)
-        return result;
+    const struct rule *rule = &hearing->policy->rules[hearing->outcome->decision.rule];
 
     /* The body may yet show that there is nothing to ask about. */
-    if (!subject->request->content && hearing_formats(subject, findings))
-        return result;
-
-    const struct rule *rule = &policy->rules[result.decision.rule];
+    if (!hearing->subject->request->content && hearing_formats(hearing->subject, hearing->findings))
+        return;
 
     /* The kernel applies a name's `ask` only through the grant that approves its lookup. */
     if (!rule->request)
-        add_limits(findings, spans_zone(rule), spans_cap(rule));
-    return allowed(&hearing, rule);
+        add_limits(hearing->findings, spans_zone(rule), spans_cap(rule));
+    allowed(hearing, rule);
+}
+
+void hearing_decide(const struct policy *policy, struct subject *subject, bool is_ceiling,
+                    struct findings *findings, struct outcome *outcome)
+{
+    const struct policy_request *request = subject->request;
+    struct hearing hearing = {.subject = subject,
+                              .findings = findings,
+                              .outcome = outcome,
+                              .policy = policy,
+                              .is_ceiling = is_ceiling};
+
+    outcome->decision = decide_plain(policy, &request->target, request->port,
+                                     request->is_tls ? WIRE_TLS : WIRE_HTTP);
+    outcome->why = NULL;
+    outcome->is_in_doubt = false;
+    if (!decide(&hearing) && outcome->decision.reason == REASON_ASK && request->is_approved &&
+        !is_ceiling)
+        approve(&hearing);
 }

@@ -13,9 +13,16 @@ struct findings {
     bool has_branches; /* a rule with `branch` was met, so each ref needs a hearing */
 };
 
+/* The start of a request_decision. It is filled in place, because copies are slow. */
+struct outcome {
+    struct policy_decision decision;
+    const char *why;
+    bool is_in_doubt;
+};
+
 /* No approval passes a ceiling. */
-struct request_decision hearing_decide(const struct policy *policy, struct subject *subject,
-                                       bool is_ceiling, struct findings *findings);
+void hearing_decide(const struct policy *policy, struct subject *subject, bool is_ceiling,
+                    struct findings *findings, struct outcome *outcome);
 
 /* The BODY_BIT() of each format that the request looks like, by its path and the rules met so far.
  */

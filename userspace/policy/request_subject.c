@@ -25,19 +25,18 @@ static bool is_method_parameter(const char *name, size_t length)
 
 static bool has_method_parameter(const char *query)
 {
-    while (*query) {
-        if (strchr("_.%+", *query) && is_method_parameter(query, strcspn(query, "=&;")))
+    for (bool is_name = true; *query; query++) {
+        if (is_name && (*query == '_' || *query == '.' || *query == '%' || *query == '+') &&
+            is_method_parameter(query, strcspn(query, "=&;")))
             return true;
-        query += strcspn(query, "&;");
-        query += *query != '\0';
+        is_name = *query == '&' || *query == ';';
     }
     return false;
 }
 
-struct method subject_method(const struct policy_request *request)
+struct method subject_method(const struct policy_request *request, const char *query)
 {
-    const char *query = strchr(request->path, '?');
-    const bool is_any = request->has_override || (query && has_method_parameter(query + 1));
+    const bool is_any = request->has_override || has_method_parameter(query);
     const bool is_bare = !request->has_body && !request->is_upgrade && !is_any;
 
     return (struct method){.name = request->method,
@@ -147,6 +146,15 @@ static void note_fetch(struct subject *subject)
     act->may_be.unread = act->is.unread & VERB_WRITE;
 }
 
+/* Spares most reads a search of their paths. */
+static bool may_be_git(const struct subject *subject)
+{
+    if (!subject->act.method.is_read)
+        return true;
+    return *subject->query ? *subject->query == *FETCH_SERVICE
+                           : strstr(subject->request->path, "lfs/") != NULL;
+}
+
 static void find_git_verb(struct subject *subject)
 {
     const enum git_endpoint endpoint =
@@ -192,14 +200,21 @@ void subject_start(struct subject *subject, const struct policy_request *request
     const char *end = strchrnul(request->path, '?');
 
     subject->request = request;
+    subject->readings = (struct readings){0};
+    subject->git = GIT_NONE;
+    subject->is_doubted = false;
+    subject->git_formats = 0;
     subject->path_length = (size_t)(end - request->path);
     subject->query = end + (*end == '?');
     subject->is_any_path = request->has_path_override || *request->path != '/';
-    subject->act = verbs_act_of(subject_method(request));
+    subject->act = (struct act){0};
+    subject->act.method = subject_method(request, subject->query);
+    subject->act.is.known = subject->act.may_be.known =
+        subject->act.method.is_read ? VERB_READ : VERB_WRITE;
     subject->act.has_query = *subject->query;
     subject->act.has_push_options =
         subject_has(subject, BODY_GIT_PUSH) && request->content->has_push_options;
-    if (!subject->is_any_path)
+    if (!subject->is_any_path && may_be_git(subject))
         find_git_verb(subject);
     find_endpoint_verbs(subject);
 }

@@ -6,7 +6,7 @@
 #include "policy/request.h"
 #include "policy/verbs_match.h"
 
-/* Starts zeroed, and must not move. */
+/* Must not move. */
 struct subject {
     const struct policy_request *request;
     size_t path_length;
@@ -20,7 +20,8 @@ struct subject {
     unsigned git_formats; /* after subject_doubt(): the BODY_BIT() of each that it looks like */
 };
 
-struct method subject_method(const struct policy_request *request);
+/* `query` is what follows the "?" of its path, if any. */
+struct method subject_method(const struct policy_request *request, const char *query);
 
 void subject_start(struct subject *subject, const struct policy_request *request);
 void subject_clear(struct subject *subject);

@@ -102,6 +102,7 @@ static void add_lenient(struct site_index *index, uint32_t *root,
 static void add_restricting(struct site_index *index, struct site *site,
                             const struct request_pattern *pattern, uint32_t number)
 {
+    site->restricted_verbs |= pattern->classes;
     if (request_pattern_has_every_path(pattern))
         add_key(index, &site->restricting.every_path, &list_key, number);
     else

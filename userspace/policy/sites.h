@@ -15,6 +15,7 @@ struct site {
     bool has_exact;
     bool has_limit_on_path; /* a cap or a zone for only some paths */
     bool has_call;
+    unsigned restricted_verbs;     /* the classes of all in `restricting` */
     const struct rule *denial;     /* one of those that deny or ask, or NULL */
     struct site_rules allowing;    /* those that allow or ask */
     struct site_rules restricting; /* those that deny, ask, or have a cap or a zone; lenient */

@@ -15,13 +15,6 @@ enum verbs_use verbs_use_of(enum action action)
     return action == ACTION_ASK ? VERBS_ASK : VERBS_DENY;
 }
 
-struct act verbs_act_of(struct method method)
-{
-    const unsigned verb = method.is_read ? VERB_READ : VERB_WRITE;
-
-    return (struct act){.method = method, .is.known = verb, .may_be.known = verb};
-}
-
 static enum fit fit_of(struct verb_set set, unsigned verbs)
 {
     if (set.known & verbs)
@@ -128,6 +121,11 @@ struct comparison {
     bool wants_both; /* or else one that `own` matches and `other` does not */
 };
 
+static bool is_allow_under_restriction(const struct comparison *comparison)
+{
+    return comparison->use == VERBS_ALLOW && comparison->other_use != VERBS_ALLOW;
+}
+
 static bool is_example(const struct comparison *comparison, const struct act *act)
 {
     const struct request_pattern *own = comparison->own, *other = comparison->other;
@@ -146,13 +144,20 @@ static bool is_example(const struct comparison *comparison, const struct act *ac
     return false;
 }
 
+static struct act act_of(struct method method)
+{
+    const unsigned verb = method.is_read ? VERB_READ : VERB_WRITE;
+
+    return (struct act){.method = method, .is.known = verb, .may_be.known = verb};
+}
+
 static bool has_example_of_method(const struct comparison *comparison, const char *name)
 {
     const struct method methods[] = {
         {name, verbs_is_read(name, true), false}, {name, false, false}, {name, false, true}};
 
     for (size_t i = 0; i < ARRAY_SIZE(methods); i++) {
-        struct act act = verbs_act_of(methods[i]);
+        struct act act = act_of(methods[i]);
 
         if (is_example(comparison, &act))
             return true;
@@ -174,7 +179,7 @@ static bool bears_on_git(const struct comparison *comparison)
 
     return own->classes & (VERBS_GIT | VERB_READ | VERB_WRITE) ||
            git_path_parse_leniently(own->path, strcspn(own->path, "?")).endpoint ||
-           (strchr(own->path, '*') && comparison->use == comparison->other_use);
+           (strchr(own->path, '*') && !is_allow_under_restriction(comparison));
 }
 
 static bool has_example_of_verbs(const struct comparison *comparison)
@@ -203,8 +208,7 @@ static bool has_example_of_verbs(const struct comparison *comparison)
         };
 
         /* An allow is of no use if all that a restriction leaves of it is what leads up to it. */
-        if (is_lead_up && comparison->use != comparison->other_use &&
-            comparison->use == VERBS_ALLOW)
+        if (is_lead_up && is_allow_under_restriction(comparison))
             continue;
         if ((!(kinds[i].verbs & VERBS_GIT) || bears_on_git(comparison)) &&
             is_example(comparison, &act))

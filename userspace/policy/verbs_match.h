@@ -56,6 +56,3 @@ bool verbs_cover(const struct request_pattern *wider, enum verbs_use wider_use,
 
 /* False only if no request is allowed by both, whatever their paths. */
 bool verbs_meet(const struct request_pattern *a, const struct request_pattern *b);
-
-/* The part of an act that the head shows, of a request that is not git's. */
-struct act verbs_act_of(struct method method);

@@ -130,9 +130,13 @@ static bool removing_request_widens(const struct policy *after, const struct rul
     struct port_span span;
     const struct rule named = rule_as_name_rule(rule, &span);
 
-    if (rule->action == ACTION_DENY)
-        return !cover_by_request_rule(after, rule, ACTION_DENY, NULL) &&
-               !has_cover(after, &named, denies, tries);
+    if (rule->action != ACTION_ALLOW) {
+        if (cover_by_request_rule(after, rule, ACTION_DENY, NULL) ||
+            has_cover(after, &named, denies, tries))
+            return false;
+        if (rule->action == ACTION_DENY || !cover_by_request_rule(after, rule, ACTION_ASK, NULL))
+            return true;
+    }
     return rule->flags & (RULE_FLAG_UPLOAD | RULE_FLAG_ZONE) &&
            !cover_by_request_rule(after, rule, ACTION_ALLOW, limits_as_much);
 }
@@ -159,6 +163,8 @@ static bool is_about_destinations(const struct rule *rule)
 
 static bool adding_widens(const struct policy *before, const struct rule *rule, size_t *tries)
 {
+    if (rule->request && rule->action == ACTION_ASK)
+        return cover_ask_opens_more(before, rule, options_allow_as_much);
     if (rule->request)
         return rule->action == ACTION_ALLOW &&
                !cover_by_request_rule(before, rule, ACTION_ALLOW, options_allow_as_much) &&
