@@ -134,7 +134,7 @@ int api_read_held_body(struct call *call)
                          sandbox->config.name);
     call->reply = json_pack("{s:s, s:o*}", "body", page, "next",
                             size - offset > ASK_PAGE_BYTES
-                                ? json_integer((json_int_t)(offset + ASK_PAGE_BYTES))
+                                ? json_integer((json_int_t)offset + (json_int_t)ASK_PAGE_BYTES)
                                 : NULL);
     return 0;
 }

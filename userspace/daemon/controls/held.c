@@ -205,11 +205,11 @@ static void forget(struct held_requests *requests, struct held *held)
 
 static void forget_oldest_ended(struct held_requests *requests)
 {
-    struct held *held = requests->all;
+    struct held *held;
 
-    while (!held->has_ended)
-        held = held->next;
-    forget(requests, held);
+    DL_SEARCH_SCALAR(requests->all, held, has_ended, true);
+    if (held)
+        forget(requests, held);
     requests->ended--;
 }
 

@@ -5,7 +5,9 @@
 #include "daemon/audit.h"
 #include "daemon/controls/grants.h"
 
-int held_explain_closed(const struct sandbox *sandbox, const struct held *held, struct error *error)
+/* Says why it takes no answer, and returns a negative errno. `held` may be NULL. */
+static int explain_closed(const struct sandbox *sandbox, const struct held *held,
+                          struct error *error)
 {
     if (!held)
         return error_set(error, -ENOENT, "the relay of %s has ended, and that request with it",
@@ -87,7 +89,7 @@ int held_answer(struct sandbox *sandbox, const char *id, enum held_answer answer
     if (held && is_repeat(sandbox, held, answer, seconds))
         return 0;
     if (!held || !held_is_open(sandbox, held))
-        return held_explain_closed(sandbox, held, error);
+        return explain_closed(sandbox, held, error);
     if (seconds) {
         const int result = grant(sandbox, held, seconds, by, error);
 
@@ -106,7 +108,7 @@ int held_answer(struct sandbox *sandbox, const char *id, enum held_answer answer
         return 1;
 
     struct error cause;
-    const int result = held_explain_closed(sandbox, held, &cause);
+    const int result = explain_closed(sandbox, held, &cause);
 
     return error_set(error, result, "%s%s", cause.text, seconds ? "; the grant holds" : "");
 }

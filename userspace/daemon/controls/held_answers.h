@@ -9,7 +9,3 @@
  */
 int held_answer(struct sandbox *sandbox, const char *id, enum held_answer answer, uint32_t seconds,
                 const struct actor *by, struct error *error);
-
-/* Says why it takes no answer, and returns a negative errno. `held` may be NULL. */
-int held_explain_closed(const struct sandbox *sandbox, const struct held *held,
-                        struct error *error);
