@@ -96,7 +96,7 @@ is_covered() {
     assert_line 'not a secret'
     refute_output --partial ghp_
     inside 'echo x >keys/token; echo x >hard; rm keys/token; mv keys moved; ln -sfn keys/other link'
-    assert_equal "$(<link)" "$FIRST"
+    assert_equal "$(cat link)" "$FIRST"
 
     # The workload reads without a pause while the file is replaced.
     inside '(until [[ -e stop ]]; do read -r a <keys/token; read -r b <keys/token.new; echo "$a$b"; done 2>&1 | uniq >seen) &'

@@ -71,7 +71,8 @@ static int read_secrets(struct supervisor *supervisor, struct error *error)
     const int result = run_secrets_open(&supervisor->confinement.mounts.secrets, supervisor->job,
                                         supervisor->interrupts.ready, error);
 
-    sigprocmask(SIG_SETMASK, &before, NULL);
+    if (result != -ECANCELED)
+        sigprocmask(SIG_SETMASK, &before, NULL);
     return result;
 }
 

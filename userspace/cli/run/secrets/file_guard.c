@@ -244,7 +244,7 @@ static int prepare(struct guard *guard, struct error *error)
     guard->changes = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     guard->opens =
         fanotify_init(FAN_CLASS_CONTENT | FAN_NONBLOCK | FAN_CLOEXEC | FAN_UNLIMITED_QUEUE,
-                      O_RDONLY | O_NONBLOCK | O_LARGEFILE | O_CLOEXEC);
+                      O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 
     const int opened = guard->opens < 0 ? -errno : 0;
 
