@@ -116,4 +116,5 @@ check_foreign_credentials() {
     assert_event '.reason == "foreign-credential" and .status == 403 and (.rule | endswith(":2"))'
     assert_trail_lacks_value
     foreign -H "$BEARER" "$url?%61ccess_token=$THEIRS"
+    assert_event '.reason == "foreign-credential" and (.url | endswith("?%61ccess_token="))'
 }

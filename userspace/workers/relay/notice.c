@@ -133,7 +133,9 @@ void notice_send(const struct notice *notice, const struct site *site,
     char tool[TOOL_NAME_SIZE] = "";
 
     note_method(&event, request);
-    format_url(&url, site, request, notice->event.verdict == VERDICT_DENY);
+    /* A key that was refused for being foreign may be the user's own. */
+    format_url(&url, site, request,
+               event.verdict == VERDICT_DENY && event.reason != REASON_FOREIGN_CREDENTIAL);
     format_url(&location, site, NULL, false);
     if (request && request->location)
         put_location(&location, request->location);
