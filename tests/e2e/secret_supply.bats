@@ -125,6 +125,7 @@ nothing_stored_has_a_value() {
     spawn in_cgroup job curl -sS --cacert ca.pem -o reply -H "Authorization: Bearer $PLACEHOLDER" \
         https://api.github.com/user
     wait_until has_waiting_client
+    not relay_pid
     : >go
     wait "$SPAWNED"
     assert_equal "$(<reply)" '{}'
