@@ -74,7 +74,7 @@ add_branches() {
 
     is_refused 1 'git -C app push origin main' "remote: $PERMIT push $APP branch main" \
         '[remote rejected] main -> main (refused by egressctl: no-rule)'
-    is_refused 1 'git -C app push origin main:agent/y main' "$PERMIT push $APP branch main" \
+    is_refused 1 'git -C app push origin main:agent/y main:second' "$PERMIT push $APP branch second" \
         '[remote rejected] main -> agent/y'
     is_refused 1 "git -C app $signed origin main" "$PERMIT push $APP branch main"
     is_refused 1 'git -C app push origin main:refs/tags/agent/x' 'Cause: it pushes a tag'

@@ -444,13 +444,14 @@ static void finds_the_updates_that_git_does(void **state)
 
 static void takes_the_names_that_git_does(void **state)
 {
-    static const char *const pieces[] = {"a", "a", "a", "ü",  "/", "/", ".", ".lock", "@", "{", "-",
-                                         "~", "^", ":", "\\", "?", "*", "[", "\x7f",  "%", " "};
+    static const char *const pieces[] = {"a", "ü", "/",  ".", ".lock", "@", "{",    "~",
+                                         "^", ":", "\\", "?", "*",     "[", "\x7f", " "};
+    const size_t count = ARRAY_SIZE(pieces);
 
     (void)state;
-    for (unsigned i = 0; i < 400; i++) {
-        AUTO_FREE char *name =
-            xasprintf("refs/heads/%s%s%s", PICK(pieces), PICK(pieces), i % 2 ? "a" : "");
+    for (size_t i = 0; i < 2 * count * count; i++) {
+        AUTO_FREE char *name = xasprintf("refs/heads/%s%s%s", i < count * count ? "" : "a",
+                                         pieces[i / count % count], pieces[i % count]);
         AUTO_FREE char *text = xasprintf("<" DELETE "%s>0000", name);
         AUTO_FREE char *command = xasprintf("exec git check-ref-format '%s'", name);
         AUTO_CONTENT content = {0};
