@@ -302,8 +302,8 @@ static void ask_stands_between_deny_and_allow(void **state)
     AUTO_POLICY alone = policy_from_text("ask POST https://h.test/a upload 1K");
 
     (void)state;
-    EXPECT(rules, ASKED, "POST /a", "PUT /x/../A/c", "GET /a override", "POST /b elsewhere",
-           PUSH " x");
+    EXPECT(rules, ASKED, "POST /a", "PUT /x/../A/c", "GET /a override", "POST /b elsewhere");
+    EXPECT(rules, ASKED, PUSH " x");
     EXPECT(rules, OK, "GET /a", "POST /b", "POST /a approved", "POST /a/git-upload-pack fetch");
     EXPECT(rules, DENIED, "PUT /a/b", "PUT /a/b approved");
     EXPECT_UNDER(alone, ASKED, "POST /a");
