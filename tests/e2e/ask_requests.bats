@@ -234,3 +234,31 @@ gets() {
     answers 200 -d x "$SITE/"
     assert_event '.verdict == "audit" and .reason == "ask" and .method == "POST"'
 }
+
+# leaves PATH CODING HOW: once the relay has asked for the body, with a reset or a close.
+leaves() {
+    job 0 python3 - "$@" <<'END'
+import socket, struct, sys
+
+path, coding, how = sys.argv[1:]
+with socket.create_connection(("allowed.test", 80)) as peer:
+    peer.sendall(
+        f"POST {path} HTTP/1.1\r\nHost: allowed.test\r\nContent-Encoding: {coding}\r\n"
+        "Content-Length: 9\r\nExpect: 100-continue\r\n\r\n".encode()
+    )
+    assert peer.recv(100).startswith(b"HTTP/1.1 100")
+    if how == "reset":
+        peer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    else:
+        peer.shutdown(socket.SHUT_WR)
+        peer.recv(100)
+END
+}
+
+@test "a request whose client leaves while its body is held has one event" {
+    attach_policy 'allow query http://allowed.test/refused' 'allow query http://allowed.test/held'
+    leaves /refused br close
+    leaves /held identity reset
+    assert_event '.verdict == "deny" and (.url // "" | endswith("/held"))'
+    assert_equal "$(events | grep -c '"url": *"http://allowed.test/refused"')" 1
+}

@@ -39,3 +39,12 @@ SITE=https://allowed.test
     fetch -H "$BEARER" -H "X-Api-Key: $THEIRS" -b session=1 https://other.test/echo/body
     assert_sent "Bearer $VALUE|" "|x-api-key: $THEIRS|" '|cookie: session=1|'
 }
+
+@test "in audit mode the value goes in beside a foreign credential, also where a rule reads the body" {
+    attach_brokered "deny call $SITE/echo/body tool mail" -- --mode audit
+
+    fetch -H "$BEARER" -H "X-Api-Key: $THEIRS" -H 'Accept-Encoding: br' \
+        -H 'Grpc-Accept-Encoding: gzip' -d x "$SITE/echo/body"
+    assert_event '.verdict == "audit" and .reason == "foreign-credential"'
+    assert_sent "Bearer $VALUE|" '|accept-encoding: identity|' '|grpc-accept-encoding: identity|'
+}

@@ -138,6 +138,28 @@ nothing_stored_has_a_value() {
     nothing_stored_has_a_value
 }
 
+@test "an approved request that gets a 401 is not repeated, and the next has the new value" {
+    echo "$FIRST" >token
+    attach_inspected "${RULES[1]}" 'ask read https://api.github.com' -- \
+        --secret-from "TOKEN=command:cat $WORK/token"
+    PLACEHOLDER=$(secret placeholder)
+    echo "$SECOND" >token
+    server_accepts "$SECOND"
+    for expected in 401 200; do
+        spawn in_cgroup job curl -sS --cacert ca.pem -o /dev/null -w '%{http_code}' \
+            -H "Authorization: Bearer $PLACEHOLDER" https://api.github.com/user >code
+        wait_until approves
+        wait "$SPAWNED"
+        assert_equal "$(<code)" "$expected"
+    done
+}
+
+approves() {
+    local id
+
+    id=$(egressctl pending --json | jq -er 'last.id') && egressctl approve "$id"
+}
+
 daemon_listens() {
     grep -q 'its relay has ended' "$EGRESSCTL_DIR/daemon.log" &&
         ss -Hltnp -4 | grep -c "127.0.0.1%lo:.*pid=$(daemon_pid)," | grep -qx 2

@@ -344,6 +344,19 @@ static int fill(void **state)
     return 0;
 }
 
+static void a_farewell_is_scrubbed(void **state)
+{
+    static const char words[] = "bad key SECRET";
+
+    (void)state;
+    start();
+    post("/secret");
+    nghttp2_submit_goaway(server.session, NGHTTP2_FLAG_NONE, 1, NGHTTP2_PROTOCOL_ERROR,
+                          (const uint8_t *)words, strlen(words));
+    settle();
+    assert_non_null(memmem(harness.client.got, harness.client.size, "bad key ******", 14));
+}
+
 static int clear(void **state)
 {
     (void)state;
@@ -362,6 +375,7 @@ int main(void)
         cmocka_unit_test(a_key_goes_in_and_never_comes_back),
         cmocka_unit_test(a_compressed_reply_grows_as_its_client_reads),
         cmocka_unit_test(a_401_is_repeated_with_the_new_value),
+        cmocka_unit_test(a_farewell_is_scrubbed),
     };
 
     return cmocka_run_group_tests(tests, fill, clear);

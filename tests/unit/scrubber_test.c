@@ -219,6 +219,26 @@ static void test_unreadable_frames(void **state)
     }
 }
 
+/* The message ends as a key with no well-known prefix starts. */
+static void test_grpc(void **state)
+{
+    static const char sent[] = "\0\0\0\0\0\0\0\0\0\x2b" VALUE " wJ",
+                      expected[] = "\0\0\0\0\0\0\0\0\0\x2b" PLACEHOLDER " wJ";
+    const size_t size = sizeof(sent) - 1;
+    struct stage *stage = scrubber_open_grpc();
+
+    (void)state;
+    for (size_t cut = 1; cut < size; cut++) {
+        CLEANUP(buffer_clear) struct buffer out = {0};
+
+        assert_null(feed(stage, sent, cut, false, &out));
+        assert_null(feed(stage, sent + cut, size - cut, false, &out));
+        assert_int_equal(buffer_size(&out), size);
+        assert_memory_equal(buffer_data(&out), expected, size);
+    }
+    stage->free(stage);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -230,6 +250,7 @@ int main(void)
         cmocka_unit_test_setup(test_pauses_confirm_no_guess, set_up),
         cmocka_unit_test_setup(test_websocket, set_up),
         cmocka_unit_test_setup(test_unreadable_frames, set_up),
+        cmocka_unit_test_setup(test_grpc, set_up),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

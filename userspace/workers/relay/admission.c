@@ -89,9 +89,9 @@ static void admit(struct gate_verdict *verdict, const struct ruling *ruling)
     request->is_scrubbed = credentials->is_brokered;
     request->refuses_trailers |= credentials->is_brokered;
 
-    /* A person's yes is for one request. */
-    request->may_repeat = credentials->names && credentials->can_rotate &&
-                          ruling_reason(ruling) == REASON_OK && !verdict->facts.is_approved;
+    /* A person's yes is for one request. Its 401 still has the secret read again. */
+    request->may_repeat = credentials->names && credentials->can_rotate;
+    verdict->cannot_repeat = ruling_reason(ruling) != REASON_OK || verdict->facts.is_approved;
 }
 
 static enum gate_step settle(struct gate_verdict *verdict, const struct ruling *ruling,
@@ -210,6 +210,11 @@ enum gate_step admission_take_body(struct gate_verdict *verdict, struct span byt
         return reject(verdict, REASON_NO_RESOURCES, STATUS_UNAVAILABLE,
                       "its body must be held, and the relay is holding too many others", refusal);
     return admission_advance(verdict, refusal);
+}
+
+void admission_end_draining(struct gate_verdict *verdict, struct refusal *refusal)
+{
+    tell_refusal(verdict, false, refusal);
 }
 
 void admission_review(struct gate_verdict *verdict)

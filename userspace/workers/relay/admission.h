@@ -14,3 +14,6 @@ enum gate_step admission_take_body(struct gate_verdict *verdict, struct span byt
 
 /* Reports a refusal that has been counted, and clears `notice`. `refusal` may be NULL. */
 void admission_refuse(struct gate_verdict *verdict, struct notice *notice, struct refusal *refusal);
+
+/* Gives one in PHASE_DRAINING its refusal now, since the rest of its body will not come. */
+void admission_end_draining(struct gate_verdict *verdict, struct refusal *refusal);

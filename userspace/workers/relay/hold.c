@@ -1,12 +1,20 @@
 #include "workers/relay/hold.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 #include "base/cleanup.h"
+#include "workers/relay/fields.h"
 
 #define MAX_HELD_BYTES ((size_t)128 << 20) /* well below what ends the relay */
 #define DECODE_STEP ((size_t)64 * 1024)
 
+/* RFC 1952: the fourth byte announces an extra field, a name or a comment. */
+#define GZIP_FLAGS_AT 3
+#define GZIP_TEXT_FLAGS 0x1c
+
+#define WHY_TYPE                                                                                   \
+    "a rule must read its body, and Connection or a second spelling puts its Content-Type or Content-Encoding in doubt"
 #define WHY_CODING "a rule must read its body, whose Content-Encoding is neither gzip nor deflate"
 #define WHY_CORRUPT "a rule must read its body, which is not compressed as Content-Encoding says"
 #define WHY_FULL "a rule must read its body, and the relay is holding too many others"
@@ -78,12 +86,31 @@ static struct body body_for(const struct hold *hold, const struct gate_request *
                          .is_whole = hold->is_whole && !is_over_limit(hold, reader)};
 }
 
+/* A proxy drops a field that Connection lists, and under CGI Content_Type is Content-Type. */
+static bool is_type_in_doubt(const struct head *head)
+{
+    static const char type[] = "content-type";
+
+    for (size_t i = 0; i < head->count; i++) {
+        const struct head_field field = head_at(head, i);
+
+        if (head_field_is(field, "connection") && strcasestr(field.value, "content-"))
+            return true;
+        if (field.name_length == strlen(type) &&
+            fields_is_spelling(type, field.name, field.name_length) && !head_field_is(field, type))
+            return true;
+    }
+    return false;
+}
+
 /* Returns whether the reader has had its say. */
 static bool try_format(struct hold *hold, const struct gate_request *request,
                        enum body_format format)
 {
     const struct body_reader *reader = readers[format];
-    const char *fault = decode(hold, coding_of(&request->head), reader->limit);
+    const char *fault = is_type_in_doubt(&request->head)
+                            ? WHY_TYPE
+                            : decode(hold, coding_of(&request->head), reader->limit);
     const struct body body = body_for(hold, request, reader);
     const bool is_over = is_over_limit(hold, reader);
     enum body_progress progress = BODY_WANTS_MORE;
@@ -113,7 +140,11 @@ bool hold_read(struct hold *hold, const struct gate_request *request, unsigned f
 
 struct span hold_decode(struct hold *hold, const struct gate_request *request, size_t size)
 {
-    if (decode(hold, coding_of(&request->head), size) || !hold->inflater)
+    const enum coding coding = coding_of(&request->head);
+    const bool hides_text = coding == CODING_GZIP && buffer_size(&hold->bytes) > GZIP_FLAGS_AT &&
+                            buffer_data(&hold->bytes)[GZIP_FLAGS_AT] & GZIP_TEXT_FLAGS;
+
+    if (hides_text || decode(hold, coding, size) || !hold->inflater)
         return (struct span){0};
     return (struct span){buffer_data(&hold->decoded), buffer_size(&hold->decoded)};
 }

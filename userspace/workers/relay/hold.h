@@ -25,7 +25,10 @@ bool hold_add(struct hold *hold, struct span bytes);
 /* Reads it as each of these formats, into `content`. False while that needs more of it. */
 bool hold_read(struct hold *hold, const struct gate_request *request, unsigned formats);
 
-/* What it is with its coding undone, at least `size` if it has as much. No data if it has none. */
+/*
+ * What it is with its coding undone, at least `size` if it has as much. No data if it has none, or
+ * if that would leave out a text in gzip's own header.
+ */
 struct span hold_decode(struct hold *hold, const struct gate_request *request, size_t size);
 
 /* Words a refusal in the protocol of one of these formats. False if the plain one must do. */

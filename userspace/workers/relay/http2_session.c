@@ -1,5 +1,6 @@
 #include "workers/relay/http2_session.h"
 
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "workers/relay/fields.h"
 #include "workers/relay/http2_up.h"
@@ -28,8 +29,14 @@ void http2_dismiss_client(struct http2_connection *connection, uint32_t code, co
         return;
     connection->is_leaving = true;
     connection->has_passed_error = connection->client.owes_error = code != NGHTTP2_NO_ERROR;
+
+    /* The server's words may quote a request's head. */
+    AUTO_FREE char *words = size ? memcpy(xcalloc(size, 1), detail, size) : NULL;
+
+    if (words)
+        gate_scrub(words, size);
     nghttp2_submit_goaway(session, NGHTTP2_FLAG_NONE,
-                          nghttp2_session_get_last_proc_stream_id(session), code, detail,
+                          nghttp2_session_get_last_proc_stream_id(session), code, (uint8_t *)words,
                           size > 1024 ? 1024 : size);
 }
 

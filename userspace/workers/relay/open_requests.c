@@ -121,7 +121,7 @@ struct span gate_held(const struct gate_request *request)
 
 void gate_sent_held(struct gate_request *request)
 {
-    if (!request->may_repeat)
+    if (!request->may_repeat || request->verdict->cannot_repeat)
         hold_release(&request->verdict->hold);
 }
 
@@ -132,7 +132,7 @@ static void keep_for_repeat(struct gate_verdict *verdict, struct span bytes)
     if (bytes.data && buffer_size(&hold->bytes) + bytes.size <= REPEAT_MAX_BYTES &&
         hold_add(hold, bytes))
         return;
-    verdict->has_lost_body = true;
+    verdict->cannot_repeat = true;
     hold_release(hold);
 }
 
@@ -151,7 +151,7 @@ bool gate_send(struct gate_request *request, struct span bytes, struct refusal *
         if (!ruling_passes(&ruling))
             return false;
     }
-    if (request->may_repeat && !verdict->has_lost_body)
+    if (request->may_repeat && !verdict->cannot_repeat)
         keep_for_repeat(verdict, bytes);
     request->sent_bytes += bytes.size;
     return true;
@@ -160,8 +160,15 @@ bool gate_send(struct gate_request *request, struct span bytes, struct refusal *
 void gate_reject(struct gate_request *request, enum reason reason, unsigned status, const char *why,
                  struct refusal *refusal)
 {
-    struct notice notice = ruling_reject(request->site, reason, status, why);
     struct gate_verdict *verdict = request->verdict ?: add_verdict(request);
+
+    /* It has been reported and counted. */
+    if (verdict->phase == PHASE_DRAINING) {
+        admission_end_draining(verdict, refusal);
+        return;
+    }
+
+    struct notice notice = ruling_reject(request->site, reason, status, why);
 
     /* The fault is in its HTTP, so it is told there. */
     verdict->formats = 0;
@@ -197,6 +204,11 @@ void gate_finish(struct gate_request *request)
             ruling_reject(request->site, REASON_ASK, 0, "its client left before anyone answered");
 
         ask_cancel(TAKE_PTR(verdict->ask));
+        admission_refuse(verdict, &notice, NULL);
+    } else if (verdict->phase == PHASE_HOLDING) {
+        struct notice notice = ruling_reject(request->site, REASON_MALFORMED, 0,
+                                             "it broke off while its body was held");
+
         admission_refuse(verdict, &notice, NULL);
     }
     request->edits = NULL;

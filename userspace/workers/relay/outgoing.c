@@ -32,6 +32,9 @@ static void narrow_codings(struct head_edits *edits, const struct head *head)
             const bool takes_gzip = offers_gzip(field.value) && !head_find(head, "range");
 
             head_edits_replace(edits, i, xstrdup(takes_gzip ? "gzip" : "identity"), false);
+        } else if (head_field_is(field, "grpc-accept-encoding") ||
+                   head_field_is(field, "connect-accept-encoding")) {
+            head_edits_replace(edits, i, xstrdup("identity"), false);
         } else if (head_field_is(field, "sec-websocket-extensions")) {
             head_edits_replace(edits, i, NULL, false);
         }

@@ -8,6 +8,9 @@
 #include "workers/relay/secrets/scrubber.h"
 #include "workers/relay/verdict.h"
 
+#define GRPC_TYPE "application/grpc"
+#define CONNECT_TYPE "application/connect+"
+
 /* Takes a secret's new value, if there is one, and the rules still let the request out. */
 static bool renew(struct gate_verdict *verdict)
 {
@@ -16,7 +19,7 @@ static bool renew(struct gate_verdict *verdict)
     CLEANUP(outgoing_clear) struct outgoing outgoing = {0};
     struct ruling_facts facts = verdict->facts;
 
-    if (verdict->has_lost_body || verdict->phase != PHASE_OPEN)
+    if (verdict->cannot_repeat || verdict->phase != PHASE_OPEN)
         return false;
     facts.outgoing = &outgoing;
 
@@ -39,7 +42,7 @@ static bool renew(struct gate_verdict *verdict)
 static void on_refreshed(void *context)
 {
     struct gate_verdict *verdict = context;
-    const bool repeats = verdict->repeat_timer ? !verdict->has_lost_body : renew(verdict);
+    const bool repeats = verdict->repeat_timer ? !verdict->cannot_repeat : renew(verdict);
 
     verdict->refresh = NULL;
     verdict->request->may_repeat = false;
@@ -106,6 +109,16 @@ static const char *open_upgraded(const struct gate_request *request, const struc
     return NULL;
 }
 
+static struct stage *open_scrubber(const struct head *head)
+{
+    const char *type = head_find(head, "content-type") ?: "";
+
+    return strncmp(type, GRPC_TYPE, strlen(GRPC_TYPE)) == 0 ||
+                   strncmp(type, CONNECT_TYPE, strlen(CONNECT_TYPE)) == 0
+               ? scrubber_open_grpc()
+               : scrubber_open();
+}
+
 static const char *open_body(struct gate_request *request, const struct head *head,
                              struct gate_reply *reply)
 {
@@ -123,7 +136,8 @@ static const char *open_body(struct gate_request *request, const struct head *he
             tools->free(tools);
         return "a Content-Encoding that was not asked for, which the relay cannot look into";
     }
-    reply->filter = reply_filter_open(coding, tools, request->is_scrubbed ? scrubber_open() : NULL);
+    reply->filter =
+        reply_filter_open(coding, tools, request->is_scrubbed ? open_scrubber(head) : NULL);
     reply->changes_length = tools || coding != CODING_NONE;
     if (reply->changes_length) {
         static const char *const outdated[] = {"content-length", "content-encoding", "content-md5",

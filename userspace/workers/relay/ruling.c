@@ -67,9 +67,15 @@ static void judge_request(struct ruling *ruling, const struct gate_request *requ
         ruling->is_provisional = !facts->ask_refusal && !ruling_is_audit_mode();
         ruling->why = facts->ask_refusal;
     }
-    if (facts->outgoing) {
-        outgoing_prepare(facts->outgoing, rules_policy(), request, decision,
-                         !ruling->is_provisional);
+    if (facts->outgoing && ruling->is_provisional) {
+        outgoing_prepare(facts->outgoing, rules_policy(), request, decision, false);
+        apply_credentials(ruling, &facts->outgoing->credentials, query);
+    }
+
+    /* Also if its credentials have just settled it, since audit mode then lets it go. */
+    if (facts->outgoing && !ruling->is_provisional) {
+        outgoing_prepare(facts->outgoing, rules_policy(), request, decision, true);
+        ruling->why = ruling->by_credentials ? facts->outgoing->credentials.why : ruling->why;
         apply_credentials(ruling, &facts->outgoing->credentials, query);
     }
     if (ruling->is_provisional)

@@ -40,7 +40,7 @@ struct gate_verdict {
     struct cap caps[MAX_CAPS];
     struct policy_request judged;
 
-    bool has_lost_body; /* `hold` no longer has all that was sent */
+    bool cannot_repeat; /* it may go only once, or `hold` no longer has all that was sent */
     struct secrets_refresh *refresh;
     struct event *repeat_timer;
     gate_reconsidered *reconsidered;

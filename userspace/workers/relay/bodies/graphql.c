@@ -2,16 +2,19 @@
 #include "workers/relay/bodies/body.h"
 #include "workers/relay/bodies/graphql_document.h"
 #include "workers/relay/bodies/json_body.h"
+#include "workers/relay/inflater.h"
 
 /*
  * `curl -d` calls its JSON a form, and GitHub takes it so. To a server that believes the label, a
  * body with no separator is a single field, whose name starts with a brace and means nothing.
+ * One that ignores Content-Encoding would find the fields in the compressed bytes.
  */
 static bool is_harmless_as_form(const struct body *body)
 {
     return (!head_find(body->head, "content-type") ||
             json_body_has_type(body, "application/x-www-form-urlencoded")) &&
-           !memchr(body->data, '&', body->size) && !memchr(body->data, ';', body->size);
+           coding_of(body->head) == CODING_NONE && !memchr(body->data, '&', body->size) &&
+           !memchr(body->data, ';', body->size);
 }
 
 static const char *check_head(const struct body *body)

@@ -15,5 +15,8 @@ struct stage *scrubber_open(void);
  */
 struct stage *scrubber_open_websocket(void);
 
+/* For a body of gRPC's messages. Its length stays the same. */
+struct stage *scrubber_open_grpc(void);
+
 /* In place, for a field's name or value. Returns whether it changed anything. */
 bool scrubber_scrub(char *text, size_t length);
