@@ -37,6 +37,16 @@ void admission_refuse(struct gate_verdict *verdict, struct notice *notice, struc
     hold_release(&verdict->hold);
 }
 
+static struct refusal own_refusal(const struct gate_verdict *verdict)
+{
+    const struct own_reply *own = &verdict->own_reply;
+
+    return (struct refusal){.status = own->status,
+                            .reason = verdict->refusal_reason,
+                            .type = own->type,
+                            .body = {buffer_data(&own->body), buffer_size(&own->body)}};
+}
+
 /* Git reads no reply until it has sent its pack. */
 static enum gate_step tell_refusal(struct gate_verdict *verdict, bool may_wait,
                                    struct refusal *refusal)
@@ -50,10 +60,7 @@ static enum gate_step tell_refusal(struct gate_verdict *verdict, bool may_wait,
         may_wait = false;
     }
     verdict->phase = may_wait && !verdict->hold.is_whole ? PHASE_DRAINING : PHASE_REFUSED;
-    *refusal = (struct refusal){.status = own->status,
-                                .reason = verdict->refusal_reason,
-                                .type = own->type,
-                                .body = {buffer_data(&own->body), buffer_size(&own->body)}};
+    *refusal = own_refusal(verdict);
     return verdict->phase == PHASE_DRAINING ? GATE_NEEDS_BODY : GATE_REFUSED;
 }
 
@@ -214,23 +221,25 @@ enum gate_step admission_take_body(struct gate_verdict *verdict, struct span byt
 
 void admission_end_draining(struct gate_verdict *verdict, struct refusal *refusal)
 {
-    tell_refusal(verdict, false, refusal);
+    verdict->phase = PHASE_REFUSED;
+    *refusal = own_refusal(verdict);
 }
 
 void admission_review(struct gate_verdict *verdict)
 {
     struct refusal refusal;
 
-    if (verdict->phase == PHASE_ASKING)
+    if (verdict->phase == PHASE_ASKING) {
         resume(verdict, admission_advance(verdict, &refusal), &refusal);
-    else if (clock_ns(CLOCK_MONOTONIC_COARSE) - verdict->heard_ns < BODY_SILENCE_NS)
         return;
-    else if (verdict->phase == PHASE_DRAINING)
-        resume(verdict, tell_refusal(verdict, false, &refusal), &refusal);
+    }
+    if (clock_ns(CLOCK_MONOTONIC_COARSE) - verdict->heard_ns < BODY_SILENCE_NS)
+        return;
+    if (verdict->phase == PHASE_DRAINING)
+        admission_end_draining(verdict, &refusal);
     else
-        resume(verdict,
-               reject(verdict, REASON_MALFORMED, STATUS_TIMEOUT,
-                      "its body must be seen before it goes, and none of it came for 60 seconds",
-                      &refusal),
+        reject(verdict, REASON_MALFORMED, STATUS_TIMEOUT,
+               "its body must be seen before it goes, and none of it came for 60 seconds",
                &refusal);
+    resume(verdict, GATE_REFUSED, &refusal);
 }
