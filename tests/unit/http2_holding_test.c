@@ -44,6 +44,7 @@ static struct stream_log *log_of(struct end *end, int32_t id)
     return &end->streams[id / 2];
 }
 
+/* NOLINTNEXTLINE(readability-function-size): the parameters are nghttp2's. */
 static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name,
                      size_t name_length, const uint8_t *value, size_t value_length, uint8_t flags,
                      void *end)
