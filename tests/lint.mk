@@ -11,12 +11,12 @@ LINT_PYTHON = tests/bench/compare tests/bench/events tests/e2e/tls_peers.py test
 TIDY = clang-tidy --quiet $(addprefix --extra-arg=,-fno-caret-diagnostics \
 	-Xclang -analyzer-config -Xclang max-nodes=50000)
 
-.PHONY: lint lint-all lint-build lint-format lint-layers lint-python lint-shell lint-tidy
+.PHONY: lint lint-all lint-build lint-format lint-javascript lint-layers lint-python lint-shell lint-tidy
 
 lint:
 	$(call prepare,lab test lint,--keep-going --output-sync lint-all)
 
-lint-all: lint-build lint-format lint-layers lint-python lint-shell lint-tidy
+lint-all: lint-build lint-format lint-javascript lint-layers lint-python lint-shell lint-tidy
 
 # Objects that exist are not compiled again, so only a first build can stand in for this one.
 ifdef WERROR
@@ -33,8 +33,11 @@ lint-layers: $(OBJECTS) $(BUILD)/userspace/platform/cni/plugin.o
 	tests/layers userspace $(BUILD)/userspace tests
 
 lint-python:
-	black --quiet --check --diff --line-length=100 $(LINT_PYTHON)
+	black --quiet --check --diff --line-length=100 $(LINT_PYTHON) $(shell find tests -name '*.py')
 	mypy --strict --scripts-are-modules --no-error-summary --cache-dir=$(BUILD)/mypy $(LINT_PYTHON)
+
+lint-javascript:
+	find tests -name '*.js' -print0 | xargs -0 -n 1 node --check
 
 lint-shell:
 	shellcheck $(LINT_SHELL)

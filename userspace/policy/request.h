@@ -10,6 +10,7 @@ struct policy_request {
     struct policy_target target; /* the name is in lower case, with no trailing dot */
     const char *method;
     const char *path; /* with its query, as the client spelled it and as the server will get it */
+    const struct request_content *content; /* NULL while its body has not been read */
     uint16_t port;
     bool is_tls;
 
@@ -17,9 +18,7 @@ struct policy_request {
     bool is_upgrade;
     bool has_override;      /* a header that tells the server to use another method */
     bool has_path_override; /* or another path */
-
-    const struct request_content *content; /* NULL while its body has not been read */
-    bool is_approved;                      /* a person has said yes to it, so an `ask` allows it */
+    bool is_approved;       /* a person has said yes to it, so an `ask` allows it */
 };
 
 struct request_decision {
