@@ -69,6 +69,9 @@ check_variable() {
     run_command "${BY_USER[@]}" "${BROKER[@]}" --secret-from "TOKEN=command:echo $SECOND" -- \
         cat /proc/1/cmdline -v
     refute_output --partial "$SECOND"
+    SUDO_COMMAND='VAULT=master' run_command "${BY_ROOT[@]}" "${BROKER[@]}" \
+        --secret-from "TOKEN=command:VAULT=master; echo $SECOND" -- env
+    refute_output --partial VAULT=
 
     rm /etc/sudoers.d/log
     run_command cat sudo.log
@@ -124,6 +127,38 @@ is_covered() {
     run_command cat err
     assert_output --partial 'safer in a directory that holds nothing else'
     refute_output --partial ghp_
+
+    # The reader of secrets has changed its identity by now, and still ends with the supervisor.
+    local -r reader=$(pgrep -x egressctl-keys)
+    kill -KILL "$(($(ps -o ppid= -p "$reader")))"
+    wait_until not is_running "$reader"
+    assert_ends 125
+}
+
+# Leaves the sandbox's mounts behind in a namespace of its own, and renames its two arguments.
+readonly MOVE='import ctypes, os, sys
+here = os.open(".", os.O_PATH)
+libc = ctypes.CDLL(None)
+libc.mount(b"none", b"/mnt", b"tmpfs", 0, None)
+os.chdir("/mnt")
+libc.pivot_root(b".", b".")
+libc.umount2(b".", 2)
+os.rename(*sys.argv[1:], src_dir_fd=here, dst_dir_fd=here)'
+
+@test "a file with a key is not moved, unnoticed, to where the next run would show it" {
+    write keys/token "$FIRST"
+    write .codex/auth.json "{\"OPENAI_API_KEY\": \"$FIRST\"}"
+    as_user mkdir signing
+    as_user openssl genpkey -algorithm ed25519 -out signing/key
+    run_command as_user env "HOME=$WORK" egressctl run "${BROKER[@]}" --secret-from TOKEN=file:keys/token \
+        --secret 'SPARE for api.github.com optional' --secret-from SPARE=file:spare \
+        --sign-key signing/key --sign-agent https://agent.test -- \
+        sh -c 'mv .codex a; mv signing b; unshare -Urm python3 -c "$0" keys moved' "$MOVE"
+    assert [ -e .codex/auth.json ]
+    assert [ -e signing/key ]
+    assert_stderr --partial "$WORK/keys was moved to $WORK/moved"
+    refute_stderr --partial 'signing was moved'
+    assert_stderr --partial 'can put a key of its own there'
 }
 
 @test "a command runs as the caller, again after a 401, and with nothing that the workload wrote" {
@@ -210,10 +245,15 @@ refused() {
     local -r subscribed=(curl -s -o /dev/null -w '%{http_code}' -H 'Authorization: Bearer sk-ant-oat01-made-up'
         https://api.anthropic.com/)
     dns_record api.anthropic.com A "$ALLOWED4"
-    run_command "${agent[@]}" -- "${subscribed[@]}"
-    assert_output 403
+    # A workload could have written all of these.
     write .claude.json "{\"customApiKeyResponses\": {\"rejected\": [\"${key: -20}\"]}}"
+    write precious kept
+    as_user ln precious .claude.json.new
     run_command "${agent[@]}" --quiet -- "${subscribed[@]}"
+    assert_output 403
+    assert_stderr --partial 'requests with your Claude subscription are refused'
+    assert_equal "$(<precious) $(jq '.customApiKeyResponses.rejected | length' .claude.json)" 'kept 2'
+    run_command "${agent[@]}" --secret 'ANTHROPIC_API_KEY for api.anthropic.com optional others' -- \
+        "${subscribed[@]}"
     assert_output 200
-    assert_stderr --partial 'open to any credential'
 }

@@ -6,7 +6,7 @@
 #include "base/alloc.h"
 #include "cli/policy_report.h"
 #include "cli/run/handover.h"
-#include "cli/run/secrets/agent_keys.h"
+#include "cli/run/secrets/secrets.h"
 #include "cli/run/signals.h"
 #include "cli/run/sudo.h"
 #include "cli/run/supervise.h"
@@ -140,30 +140,13 @@ static int open_events(const char *given, struct error *error)
     return fd < 0 ? error_errno(error, -errno, "cannot write to %s", given) : fd;
 }
 
-static int load_policy(struct options *options, struct job *job, struct policy **policy)
-{
-    struct policy_sources *sources = &options->sandbox.sources;
-    const int result = sandbox_options_load_policy(&options->sandbox, &job->policy_files, policy);
-    const bool is_for_caller = geteuid() != 0 && !options->user;
-    const char *statement = result == 0 && is_for_caller && !sources->ceiling_count
-                                ? agent_keys_extra_statement(job, *policy)
-                                : NULL;
-
-    if (!statement)
-        return result;
-    APPEND(sources->secrets, sources->secret_count, statement);
-    policy_free(TAKE_PTR(*policy));
-    policy_texts_clear(&job->policy_files);
-    return sandbox_options_load_policy(&options->sandbox, &job->policy_files, policy);
-}
-
 /* Opens every file that the caller named but a secret's, and so runs before sudo. */
-static int prepare_job(struct options *options, struct job *job, struct error *error)
+static int prepare_job(const struct options *options, struct job *job, struct error *error)
 {
     CLEANUP(policy_freep) struct policy *policy = NULL;
 
     job_capture(job);
-    if (load_policy(options, job, &policy) < 0)
+    if (sandbox_options_load_policy(&options->sandbox, &job->policy_files, &policy) < 0)
         return error_set(error, -EINVAL, "the policy is not valid, so the command did not run");
 
     if (!job->quiet)
@@ -223,7 +206,7 @@ static int choose_user(const struct options *options, struct job *job, struct er
 }
 
 /* Returns a wait status. `caller` is set if the job came through sudo. */
-static int execute(struct options *options, struct job *job, char **argv, int *caller,
+static int execute(const struct options *options, struct job *job, char **argv, int *caller,
                    struct error *error)
 {
     int result = descriptors_check_streams(error);

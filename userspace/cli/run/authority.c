@@ -9,15 +9,20 @@
 #include "platform/trust/trust.h"
 #include "platform/trust/variables.h"
 
-static void hide_file(struct hidden *hidden, const char *path)
+static void hide_file(const char *path, struct hidden *hidden, struct strings *anchored)
 {
     struct stat status;
 
-    if (path && stat(path, &status) == 0 && S_ISREG(status.st_mode))
-        pathlist_add_real(&hidden->system, path);
+    if (!path || stat(path, &status) < 0 || !S_ISREG(status.st_mode))
+        return;
+
+    AUTO_FREE char *absolute = path_absolute(path);
+
+    pathlist_add_real(&hidden->system, path);
+    strings_add(anchored, absolute);
 }
 
-static void keep_secrets(struct job *job, struct hidden *hidden)
+static void keep_secrets(struct job *job, struct hidden *hidden, struct strings *anchored)
 {
     CLEANUP(strings_clear)
     struct strings proxies = relay_options_proxies(&job->request.config.relay);
@@ -26,14 +31,15 @@ static void keep_secrets(struct job *job, struct hidden *hidden)
 
     proxy_password_remove(&job->environment, &proxies);
     if (daemons.count && strchr(daemons.items[0], '@'))
-        hide_file(hidden, paths_get()->config);
+        hide_file(paths_get()->config, hidden, anchored);
     for (size_t i = 0; i < ARRAY_SIZE(job->key_files); i++)
-        hide_file(hidden, job->key_files[i]);
+        hide_file(job->key_files[i], hidden, anchored);
 }
 
-void authority_prepare(struct authority_plan *plan, struct job *job, struct hidden *hidden)
+void authority_prepare(struct authority_plan *plan, struct job *job, struct hidden *hidden,
+                       struct strings *anchored)
 {
-    keep_secrets(job, hidden);
+    keep_secrets(job, hidden, anchored);
     if (!plan->certificate)
         return;
 

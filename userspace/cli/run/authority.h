@@ -10,8 +10,9 @@ struct authority_plan {
     struct strings environment; /* the caller's own */
 };
 
-/* Changes the command's variables, and adds to what is hidden from it. */
-void authority_prepare(struct authority_plan *plan, struct job *job, struct hidden *hidden);
+/* Changes the command's variables, and adds to what is hidden from it and cannot be moved. */
+void authority_prepare(struct authority_plan *plan, struct job *job, struct hidden *hidden,
+                       struct strings *anchored);
 
 /* For init, once the hidden paths are covered. */
 int authority_mount(const struct authority_plan *plan, const struct job *job, struct error *error);

@@ -42,7 +42,8 @@ static int prepare(struct confinement *confinement, struct error *error)
         return confinement->why;
 
     job_setenv(job, SANDBOX_VARIABLE, confinement->name);
-    authority_prepare(&confinement->mounts.authority, job, &confinement->mounts.hidden);
+    authority_prepare(&confinement->mounts.authority, job, &confinement->mounts.hidden,
+                      &confinement->mounts.protected.anchored);
     descriptors_share_pipes(&job->passed, job->user.uid);
     if (!hooks_have_unix(confinement->cgroup))
         hidden_add_sockets(job, &confinement->mounts.hidden);
@@ -60,7 +61,8 @@ static int hide_secrets(struct confinement *confinement, int *guard, struct erro
     if (result < 0)
         return result;
 
-    agent_keys_prepare(&mounts->secrets, job, &mounts->hidden);
+    agent_keys_prepare(&mounts->secrets, job, &mounts->hidden, &mounts->protected.anchored);
+    moves_watch(&confinement->moves, &mounts->protected.anchored);
     confinement->guard =
         file_guard_start(files.items, files.count, mounts->cgroup, &job->passed, guard, error);
     return confinement->guard < 0 ? confinement->guard : 0;
@@ -107,8 +109,8 @@ int confinement_start(struct confinement *confinement, struct error *error)
     if (result < 0)
         return result;
 
-    confinement->refresher =
-        refresher_start(&confinement->mounts.secrets, confinement->sandbox_id, error);
+    confinement->refresher = refresher_start(&confinement->mounts.secrets, confinement->sandbox_id,
+                                             &confinement->leash, error);
     return confinement->refresher < 0 ? confinement->refresher : 0;
 }
 
@@ -147,7 +149,7 @@ void confinement_kill(const struct confinement *confinement)
         kill(confinement->guard, SIGKILL);
         waitpid(confinement->guard, NULL, 0);
     }
-    refresher_stop(confinement->refresher);
+    refresher_stop(confinement->refresher, confinement->leash);
     terminal_reclaim();
 }
 
@@ -155,6 +157,7 @@ void confinement_tidy(struct confinement *confinement)
 {
     const struct protected *protected = &confinement->mounts.protected;
 
+    moves_report(&confinement->moves);
     agent_files_restore_lock(confinement->job, confinement->agents_lock);
     if (confinement->writer >= 0)
         review_end_sandbox(TAKE_FD(confinement->writer));
@@ -174,6 +177,8 @@ void confinement_clear(struct confinement *confinement)
     protect_clear(&confinement->mounts.protected);
     authority_plan_clear(&confinement->mounts.authority);
     run_secrets_clear(&confinement->mounts.secrets);
+    moves_clear(&confinement->moves);
+    closep(&confinement->leash);
     free(confinement->mounts.cgroup);
     free(confinement->agents_lock);
     closep(&confinement->cgroup);

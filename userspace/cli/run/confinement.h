@@ -3,6 +3,7 @@
 
 #include "cli/run/filter.h"
 #include "cli/run/mounts.h"
+#include "cli/run/secrets/moves.h"
 
 /* Starts as CONFINEMENT_EMPTY. The caller fills in the first part. */
 struct confinement {
@@ -14,17 +15,20 @@ struct confinement {
 
     int channel; /* to init, as run/relay.h describes */
     int why;     /* the listener of run/why.h */
+    int leash;   /* of run/secrets/refresher.h */
     pid_t init, broker, guard, refresher;
     pid_t group; /* the sandbox's process group, if it has its own */
 
     struct filter filter;
+    struct moves moves;
     struct exposed exposed;
     int why_file, writer;
     char *agents_lock;
 };
 
 #define CONFINEMENT_EMPTY                                                                          \
-    ((struct confinement){.cgroup = -1, .channel = -1, .why = -1, .why_file = -1, .writer = -1})
+    ((struct confinement){                                                                         \
+        .cgroup = -1, .channel = -1, .why = -1, .leash = -1, .why_file = -1, .writer = -1})
 
 /* The work that can be done before the sandbox is attached. It needs `job` and `is_brokered`. */
 int confinement_plan(struct confinement *confinement, struct error *error);

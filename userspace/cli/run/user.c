@@ -7,6 +7,7 @@
 #include <stdint.h>
 #include <string.h>
 #include <sys/fsuid.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 
 #include "base/alloc.h"
@@ -98,6 +99,8 @@ void user_resume(const struct file_identity *identity)
 {
     setfsuid(identity->uid);
     setfsgid(identity->gid);
+    /* The change has reset this to the host's setting, and a core dump would have the secrets. */
+    prctl(PR_SET_DUMPABLE, 0);
 }
 
 void user_clear(struct user *user)

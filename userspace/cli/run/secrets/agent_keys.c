@@ -8,7 +8,6 @@
 #include "base/file.h"
 #include "base/inet.h"
 #include "base/paths.h"
-#include "base/placeholder.h"
 #include "base/proxy.h"
 #include "cli/run/mount_tree.h"
 #include "cli/run/secrets/small_file.h"
@@ -37,6 +36,8 @@ static const struct agent_file claude_state = {"CLAUDE_CONFIG_DIR", "", ".claude
                                gemini_variables = {"GEMINI_CLI_HOME", "", ".gemini/.env"},
                                project_variables = {"PWD", "", ".env"};
 
+static const struct agent_file *const stored_keys[] = {&codex_login, &gemini_variables};
+
 static const struct {
     const char *variable;
     const char *secrets[3];
@@ -47,12 +48,18 @@ static const struct {
     {"GOOGLE_VERTEX_BASE_URL", {"GOOGLE_API_KEY"}},
 };
 
-static char *path_of(const struct job *job, const struct agent_file *file)
+static char *name_of(const struct job *job, const struct agent_file *file)
 {
     AUTO_FREE char *directory = job_home_directory(job, file->variable, file->usual);
-    AUTO_FREE char *path = directory ? xasprintf("%s/%s", directory, file->name) : NULL;
 
-    return path ? realpath(path, NULL) : NULL;
+    return directory ? xasprintf("%s/%s", directory, file->name) : NULL;
+}
+
+static char *path_of(const struct job *job, const struct agent_file *file)
+{
+    AUTO_FREE char *name = name_of(job, file);
+
+    return name ? realpath(name, NULL) : NULL;
 }
 
 static char *text_of(const struct job *job, const struct agent_file *file)
@@ -102,41 +109,51 @@ static const char *suffix_of(const char *key)
     return key + strlen(key) - MIN(strlen(key), CLAUDE_SUFFIX);
 }
 
-static bool has_declined(const struct job *job, const char *key)
+static bool has_declined(const struct job *job, const struct run_secret *key)
 {
     AUTO_JSON json_t *state = json_of(job, &claude_state);
     const json_t *declined =
         json_object_get(json_object_get(state, "customApiKeyResponses"), "rejected");
-    AUTO_FREE char *placeholder = placeholder_make(CLAUDE_KEY, key);
 
-    for (size_t i = 0; i < json_array_size(declined); i++) {
-        const char *suffix = json_string_value(json_array_get(declined, i));
-
-        if (string_equal(suffix, suffix_of(key)) || string_equal(suffix, suffix_of(placeholder)))
+    for (size_t i = 0; i < json_array_size(declined); i++)
+        if (string_equal(json_string_value(json_array_get(declined, i)),
+                         suffix_of(key->placeholder)))
             return true;
-    }
     return false;
 }
 
-const char *agent_keys_extra_statement(const struct job *job, const struct policy *policy)
+static bool is_unchanged(const char *path, const struct stat *before)
 {
-    const char *key = job_getenv(job, CLAUDE_KEY);
+    struct stat now;
 
-    if (!key || !*key || !preset_refuses_others(policy, CLAUDE_KEY, CLAUDE_HOST) ||
-        !has_subscription(job) || !has_declined(job, key))
-        return NULL;
-    /* Also under --quiet, since an earlier workload could have written those files. */
-    log_message("Claude Code is set to use your subscription and not " CLAUDE_KEY
-                ", so " CLAUDE_HOST " is open to any credential");
-    return CLAUDE_OTHERS;
+    return lstat(path, &now) == 0 && now.st_ino == before->st_ino &&
+           now.st_size == before->st_size && now.st_ctim.tv_sec == before->st_ctim.tv_sec &&
+           now.st_ctim.tv_nsec == before->st_ctim.tv_nsec;
+}
+
+/*
+ * The file is the user's, and nothing could make it again. So it gives way only to a whole copy
+ * that is on the disk, under a name where no workload can have left a link or a pipe.
+ */
+static void replace_settings(const char *path, const struct stat *before, const char *text)
+{
+    AUTO_FREE char *draft = xasprintf("%s.XXXXXX", path);
+    AUTO_CLOSE const int fd = mkostemp(draft, O_CLOEXEC);
+
+    if (fd >= 0 && (file_write_all(fd, text, strlen(text)) < 0 || fsync(fd) < 0 ||
+                    !is_unchanged(path, before) || rename(draft, path) < 0))
+        unlink(draft);
 }
 
 /* An edit of the text leaves all else as it was. The lock is Claude Code's own. */
 static void carry_answer_over(const struct run_secret *secret, const struct job *job)
 {
     AUTO_FREE char *path = path_of(job, &claude_state);
-    AUTO_FREE char *lock = path ? xasprintf("%s.lock", path) : NULL;
-    if (!lock || mkdir(lock, 0700) < 0)
+    AUTO_FREE char *name = name_of(job, &claude_state);
+    AUTO_FREE char *lock = path ? xasprintf("%s.lock", name) : NULL;
+    struct stat before;
+
+    if (!lock || stat(path, &before) < 0 || before.st_uid != job->user.uid || mkdir(lock, 0700) < 0)
         return;
 
     AUTO_FREE char *text = small_file_read(path, MAX_SETTINGS_BYTES);
@@ -149,7 +166,7 @@ static void carry_answer_over(const struct run_secret *secret, const struct job 
         AUTO_FREE char *edited =
             xasprintf("%.*s%s, %s", (int)(answer - text), text, stand_in, answer);
 
-        file_replace(path, edited, strlen(edited), 0600);
+        replace_settings(path, &before, edited);
     }
     rmdir(lock);
 }
@@ -195,12 +212,21 @@ static bool refuses_others(const struct run_secrets *secrets, const char *name, 
     return run_secrets_find(secrets, name) && preset_refuses_others(secrets->policy, name, host);
 }
 
-static void check_logins(const struct run_secrets *secrets, const struct job *job)
+/*
+ * A workload can write these files, so they never open the host. With the key declined the agent
+ * cannot work, which --quiet does not hide.
+ */
+static void check_subscription(const struct run_secrets *secrets, const struct job *job)
 {
-    if (refuses_others(secrets, CLAUDE_KEY, CLAUDE_HOST) && has_subscription(job))
+    if (refuses_others(secrets, CLAUDE_KEY, CLAUDE_HOST) && has_subscription(job) &&
+        (!job->quiet || has_declined(job, run_secrets_find(secrets, CLAUDE_KEY))))
         log_message("while " CLAUDE_KEY
                     " is set, requests with your Claude subscription are refused. "
                     "To use that, unset the variable; for both, add: --secret '" CLAUDE_OTHERS "'");
+}
+
+static void check_codex_login(const struct run_secrets *secrets, const struct job *job)
+{
     if (!refuses_others(secrets, "OPENAI_API_KEY", "api.openai.com"))
         return;
 
@@ -235,8 +261,21 @@ static void check_copies(const struct run_secrets *secrets, const struct job *jo
     }
 }
 
+/* If its directory were renamed, the next run would not find the file to cover it. */
+static void anchor_stored_keys(const struct run_secrets *secrets, const struct job *job,
+                               struct strings *anchored)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(stored_keys); i++) {
+        AUTO_FREE char *name = name_of(job, stored_keys[i]);
+        CLEANUP(secret_freep) char *text = text_of(job, stored_keys[i]);
+
+        if (text && run_secrets_mask(secrets, text))
+            strings_add(anchored, name);
+    }
+}
+
 void agent_keys_prepare(const struct run_secrets *secrets, const struct job *job,
-                        const struct hidden *hidden)
+                        const struct hidden *hidden, struct strings *anchored)
 {
     if (!secrets->count)
         return;
@@ -246,9 +285,11 @@ void agent_keys_prepare(const struct run_secrets *secrets, const struct job *job
 
     if (claudes)
         carry_answer_over(claudes, job);
+    anchor_stored_keys(secrets, job, anchored);
+    check_subscription(secrets, job);
     if (!job->quiet) {
         check_gateways(secrets, job);
-        check_logins(secrets, job);
+        check_codex_login(secrets, job);
         check_copies(secrets, job, hidden);
     }
     user_resume(&root);
@@ -281,8 +322,9 @@ static int cover_with_copy(const struct run_secrets *secrets, const struct job *
 
 int agent_keys_mount(const struct run_secrets *secrets, const struct job *job, struct error *error)
 {
-    if (!secrets->count)
-        return 0;
-    return cover_with_copy(secrets, job, &codex_login, error)
-               ?: cover_with_copy(secrets, job, &gemini_variables, error);
+    int result = 0;
+
+    for (size_t i = 0; secrets->count && result == 0 && i < ARRAY_SIZE(stored_keys); i++)
+        result = cover_with_copy(secrets, job, stored_keys[i], error);
+    return result;
 }

@@ -5,14 +5,11 @@
 #include "cli/run/secrets/secrets.h"
 
 /*
- * The statement that Claude Code's preset lacks, if the caller has a subscription and has told it
- * not to use the key in the environment. Otherwise NULL.
+ * Carries an approval over to the placeholder, and tells the user what will not work, and why. Adds
+ * to `anchored` the files that agent_keys_mount() is to cover.
  */
-const char *agent_keys_extra_statement(const struct job *job, const struct policy *policy);
-
-/* Carries an approval over to the placeholder, and tells the user what will not work, and why. */
 void agent_keys_prepare(const struct run_secrets *secrets, const struct job *job,
-                        const struct hidden *hidden);
+                        const struct hidden *hidden, struct strings *anchored);
 
 /* For init: covers each stored key that is a secret's value with a copy that has the placeholder.
  */

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "api/client.h"
@@ -10,9 +11,6 @@
 
 /* A daemon that starts asks by itself, but one that was busy does not. */
 #define RETRY_MS 1000
-
-/* Not SIGTERM: a service manager sends that to every process, while the command may need time. */
-#define END_SIGNAL SIGRTMIN
 
 enum {
     END,
@@ -64,12 +62,12 @@ static struct pollfd await_signal(int number)
     return (struct pollfd){signalfd(-1, &one, SFD_NONBLOCK | SFD_CLOEXEC), POLLIN, 0};
 }
 
-static void serve(const struct run_secrets *secrets, const char *sandbox_id)
+static void serve(const struct run_secrets *secrets, const char *sandbox_id, int leash)
 {
     const size_t count = FIRST_SOURCE + secrets->count;
     AUTO_FREE struct pollfd *fds = xcalloc(count, sizeof(*fds));
 
-    fds[END] = await_signal(END_SIGNAL);
+    fds[END] = (struct pollfd){leash, POLLIN, 0};
     fds[ASKED] = await_signal(API_SECRETS_SIGNAL);
     for (size_t i = 0; i < secrets->count; i++) {
         const struct secret_source *source = secrets->items[i].source;
@@ -88,20 +86,28 @@ static void serve(const struct run_secrets *secrets, const char *sandbox_id)
     }
 }
 
-pid_t refresher_start(struct run_secrets *secrets, const char *sandbox_id, struct error *error)
+/* PR_SET_PDEATHSIG would not do: the kernel drops it when a file is read as the caller. */
+pid_t refresher_start(struct run_secrets *secrets, const char *sandbox_id, int *leash,
+                      struct error *error)
 {
+    int ends[2];
+
     if (!secrets->count)
         return 0;
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_errno(error, -errno, "cannot create a socket");
+    *leash = ends[0];
 
-    const pid_t supervisor = getpid(), pid = fork();
+    AUTO_CLOSE const int refreshers = ends[1];
+    const pid_t pid = fork();
+
     if (pid != 0)
         return pid < 0 ? error_errno(error, -errno, "cannot start to follow the secrets") : pid;
-
+    closep(leash);
     /* Apart from the terminal, whose signals are the command's. */
-    if (setsid() < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != supervisor)
-        _exit(EXIT_FAILURE);
+    setsid();
     prctl(PR_SET_NAME, "egressctl-keys");
-    serve(secrets, sandbox_id);
+    serve(secrets, sandbox_id, refreshers);
     run_secrets_clear(secrets);
     _exit(EXIT_SUCCESS);
 }
@@ -115,10 +121,10 @@ bool refresher_take_signal(pid_t refresher, const struct signalfd_siginfo *info)
     return true;
 }
 
-void refresher_stop(pid_t refresher)
+void refresher_stop(pid_t refresher, int leash)
 {
     if (refresher <= 0)
         return;
-    kill(refresher, END_SIGNAL);
+    shutdown(leash, SHUT_WR);
     waitpid(refresher, NULL, 0);
 }

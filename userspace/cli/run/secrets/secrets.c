@@ -243,9 +243,13 @@ static bool is_optional(const struct policy *policy, const char *name)
 static void leave_out(struct run_secrets *secrets, struct job *job, const struct error *why)
 {
     struct run_secret *secret = &secrets->items[--secrets->count];
+    const struct path_user workload = user_for_paths(&job->user);
+    AUTO_FREE char *weak =
+        secret->file.given ? path_weak_part(secret->file.given, &workload) : NULL;
 
     if (!job->quiet)
-        log_message("%s; it is optional, and is left out", why->text);
+        log_message("%s; it is optional, and is left out%s", why->text,
+                    weak ? ". The command can put a key of its own there, for the next run" : "");
     job_setenv(job, secret->name, NULL);
     secret_bindings_remove(&job->request.config.secrets, secret->name);
     secret_clear(secret);
@@ -274,6 +278,9 @@ int run_secrets_open(struct run_secrets *secrets, struct job *job, int cancel, s
         }
         if (result < 0)
             return result;
+        /* Under `sudo egressctl run` it has the command's text, and so perhaps a vault's key. */
+        if (secret_spec_command(binding->source))
+            job_setenv(job, "SUDO_COMMAND", NULL);
         secret->placeholder = placeholder_make(secret->name, secret->value);
         string_set(&binding->placeholder, secret->placeholder);
         values->items[values->count++] =
