@@ -229,6 +229,8 @@ refused() {
     assert_output '[]'
     assert_stderr ''
     rm -r /etc/egressctl/secrets
+    ANTHROPIC_AUTH_TOKEN=lmstudio run_command "${agent[@]}" -- echo lmstudio-community/model
+    assert_output lmstudio-community/model
 
     export ANTHROPIC_API_KEY=$key OPENAI_API_KEY=sk-made-up-for-the-lab-alone
     write .claude/.credentials.json '{"claudeAiOauth": {}}'

@@ -9,6 +9,8 @@
 #include "platform/git_credentials.h"
 #include "policy/secrets.h"
 
+#define MAX_WORD_LENGTH 15
+
 static const struct policy_secret *find_statement(const struct policy_secret *all, size_t count,
                                                   const char *name)
 {
@@ -24,6 +26,22 @@ static int read_variable(const struct strings *environment, const char *name, ch
     const char *text = environment_get(environment, name);
 
     return secret_take(name, SECRET_FROM_VARIABLE, text, text ? strlen(text) : 0, value, error);
+}
+
+/*
+ * A server on this machine is given a word such as "lmstudio" for a key. No key of a preset's
+ * service is like that, and a placeholder in its place would also change paths and models' names.
+ */
+static int check_is_key(const struct policy *policy, const struct policy_secret *secret,
+                        const char *value, struct error *error)
+{
+    AUTO_FREE char *origin = policy_rule_origin(policy, secret->rule);
+    const size_t length = strspn(value, "abcdefghijklmnopqrstuvwxyz-_");
+
+    if (!secret->is_optional || strncmp(origin, "preset:", strlen("preset:")) != 0 ||
+        value[length] || length > MAX_WORD_LENGTH)
+        return 0;
+    return error_set(error, -ERANGE, "it holds a plain word, and no key of the preset's service");
 }
 
 /* What worked before a preset had this statement goes on working, and the user is told. */
@@ -45,7 +63,8 @@ static int choose(struct job *job, const struct policy *policy, const struct pol
                          why.text, getenv("SUDO_UID") ? " and run egressctl without sudo" : "",
                          secret->name);
     if (result == 0)
-        result = policy_check_secret_ceiling(policy, secret->name, &why);
+        result = policy_check_secret_ceiling(policy, secret->name, &why)
+                     ?: check_is_key(policy, secret, value, &why);
     if (result == 0)
         secret_bindings_add(bindings, secret->name)->source = xstrdup(SECRET_FROM_VARIABLE);
     else if (!secret->is_optional || result == -EINVAL)
