@@ -50,11 +50,12 @@ load ../lab/clients
     local line
 
     publish_wheel pypi.org
-    sed -n 's/^\$ \(egressctl .*\)/\1 2>\&1/p' "$REPO/README.md" >readme.sh
+    sed -n '/^\$ egressctl run --policy pypi/,/^```$/p' "$REPO/README.md" >example
+    sed -n 's/^\$ \(egressctl .*\)/\1 2>\&1/p' example >readme.sh
     run_command 6 as_user sh readme.sh
     while read -r line; do
         assert_line --partial "${line% (* bytes)}"
-    done < <(sed -n '/^```console/,/^```$/{/^[$`]/!p}' "$REPO/README.md")
+    done < <(grep -v '^[$`]' example)
     assert_output --partial 'Successfully downloaded requests'
     cmp built.zip requests-2.0-py3-none-any.whl
     assert_equal "$(stat -c %U requests-2.0-py3-none-any.whl)" "$LAB_USER"

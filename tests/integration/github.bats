@@ -65,16 +65,7 @@ serve_elsewhere() {
     publish app else/library
     as_user git -C app commit -q --allow-empty -m 4
     dns_record api.anthropic.com A 203.0.113.24
-    cat >agent.policy <<'END'
-use claude-code
-use pypi read
-allow read https://github.com
-allow read https://api.github.com
-allow query https://api.github.com/graphql
-allow push https://github.com/acme/app branch agent/*
-ask write https://api.github.com/repos/acme/app/**
-secret GITHUB_TOKEN for github.com api.github.com
-END
+    sed -n '/^\$ cat agent.policy/,/^\$ export/{/^\$/!p}' "$REPO/README.md" >agent.policy
     ANTHROPIC_API_KEY=$key GITHUB_TOKEN=$TOKEN start_sandbox --policy agent.policy
 
     inside 0 'env; git config --list; cat /proc/*/environ /proc/*/cmdline 2>&1 | tr "\0" "\n"'

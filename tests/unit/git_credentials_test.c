@@ -6,6 +6,7 @@
 
 #include <cmocka.h>
 
+#include "git_environment.h"
 #include "platform/git_credentials.h"
 #include "policy_text.h"
 
@@ -31,9 +32,7 @@ static void gives_each_host_its_placeholder(void **state)
     (void)state;
     assert_null(git_credentials_parameters(NULL, policy, &(struct secret_bindings){0}));
     policy_free(policy);
-    clearenv();
-    setenv("PATH", "/usr/bin:/bin", 1);
-    setenv("GIT_CONFIG_NOSYSTEM", "1", 1);
+    git_environment_clear();
     setenv(GIT_CREDENTIALS_VARIABLE, parameters, 1);
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         AUTO_FREE char *command =

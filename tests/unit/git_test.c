@@ -7,6 +7,7 @@
 #include <cmocka.h>
 
 #include "git_body.h"
+#include "git_environment.h"
 
 #define ZERO "0000000000000000000000000000000000000000"
 #define ID "1234567890abcdef1234567890abcdef12345678"
@@ -337,10 +338,9 @@ static int enter_repository(void **state)
     static char directory[] = "/tmp/git_test.XXXXXX";
 
     *state = directory;
-    if (!mkdtemp(directory) || chdir(directory) < 0 || clearenv() != 0)
+    if (!mkdtemp(directory) || chdir(directory) < 0)
         return -1;
-    setenv("PATH", "/usr/bin:/bin", 1);
-    setenv("GIT_CONFIG_NOSYSTEM", "1", 1);
+    git_environment_clear();
     srandom(1);
     return system("git init -q --bare . && git config gpg.program false &&"
                   "git config receive.advertisePushOptions true &&"

@@ -151,7 +151,7 @@ in_box() {
     not journalctl --quiet -u egressctl --grep 'cannot|not permitted|keeps the host'
 }
 
-@test "the packaged unit starts a relay, which serves on when the unit stops" {
+@test "the packaged unit starts a relay with a secret, which serves on when the unit stops" {
     local -r curl=(curl -sS --cacert /run/sandbox.pem --output /dev/null --write-out '%{http_code}'
         --resolve "allowed.test:443:$FAR" https://allowed.test/)
 
@@ -161,8 +161,10 @@ in_box() {
         openssl s_server -quiet -www -accept "$FAR:443" -key /run/far.key -cert /run/far.pem
     wait_until curl -sS --cacert /run/far.pem --output /dev/null https://allowed.test/
 
+    # This server's page shows its arguments, and so the value.
     egressctl attach --cgroup /sys/fs/cgroup/box --name box --resolver "$FAR" \
-        --allow 'read https://allowed.test' --upstream-ca /run/far.pem
+        --allow 'read https://allowed.test' --upstream-ca /run/far.pem \
+        --secret 'KEY for allowed.test' --secret-from 'KEY=command:echo /run/far.key'
     assert_equal "$(daemon_property ProtectSystem)" strict
     egressctl ca box >/run/sandbox.pem
     in_box 0 "$SOCK" lookup allowed.test
@@ -172,6 +174,9 @@ in_box() {
     systemctl stop egressctl
     in_box 0 "${curl[@]}"
     assert_output 200
+    in_box 0 "${curl[@]/\/dev\/null/-}"
+    assert_output --partial '-cert /run/far.pem'
+    refute_output --partial /run/far.key
     in_box 0 "${curl[@]}" --data secret
     assert_output 403
 

@@ -190,6 +190,7 @@ enum gate_step admission_advance(struct gate_verdict *verdict, struct refusal *r
         if (!ruling.is_provisional)
             return settle(verdict, &ruling, refusal);
         request->refuses_trailers = true;
+        verdict->is_for_person = !ruling.decision.needs || verdict->formats;
         if (ruling.decision.needs && !verdict->formats)
             verdict->formats = ruling.decision.needs;
         else if (held > ASK_MAX_BYTES || verdict->facts.is_approved)
@@ -216,6 +217,10 @@ enum gate_step admission_take_body(struct gate_verdict *verdict, struct span byt
     if (!hold_add(&verdict->hold, bytes))
         return reject(verdict, REASON_NO_RESOURCES, STATUS_UNAVAILABLE,
                       "its body must be held, and the relay is holding too many others", refusal);
+
+    /* A push of many refs takes long to judge, and its pack changes nothing. */
+    if (verdict->is_for_person && !is_last && buffer_size(&verdict->hold.bytes) <= ASK_MAX_BYTES)
+        return GATE_NEEDS_BODY;
     return admission_advance(verdict, refusal);
 }
 

@@ -28,6 +28,7 @@ struct gate_verdict {
     struct ruling_facts facts;
     struct outgoing outgoing;
 
+    bool is_for_person; /* so all of its body is wanted */
     struct ask *ask;
     char *ask_id, *ask_refusal;
 
