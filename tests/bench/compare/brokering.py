@@ -4,7 +4,7 @@ import random
 import statistics
 import sys
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 import inspectors
 from contenders import HERE
@@ -13,6 +13,7 @@ from network import WORK, run, spawn
 from relay import H2load, Relay, Work
 from report import Spread
 
+KEYED = partial(H2load, sends_key=True)
 STREAM = (sys.executable, HERE / "event_stream.py")
 
 
@@ -43,10 +44,10 @@ class Brokering:
         self.relay.report.add(f"With a secret: {title}", result, "0.9", ratio.median >= 0.9)
 
     def rates(self) -> None:
-        self.compare("small requests, HTTP/1.1", H2load("/api/small", 64, "--h1", "-c4"))
-        self.compare("small requests, HTTP/2", H2load("/api/small", 64, "-m32"))
-        self.compare("a download of text, HTTP/1.1", H2load("/api/text", 1, "--h1"))
-        self.compare("a download of text, HTTP/2", H2load("/api/text", 1))
+        self.compare("small requests, HTTP/1.1", KEYED("/api/small", 64, "--h1", "-c4"))
+        self.compare("small requests, HTTP/2", KEYED("/api/small", 64, "-m32"))
+        self.compare("a download of text, HTTP/1.1", KEYED("/api/text", 1, "--h1"))
+        self.compare("a download of text, HTTP/2", KEYED("/api/text", 1))
 
     def events(self) -> None:
         site, count = self.relay.site, self.relay.scale.repeats * 10

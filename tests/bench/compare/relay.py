@@ -34,7 +34,8 @@ class Turn(NamedTuple):
 class H2load:
     """Asks for as many requests as fill a turn. With a time limit, h2load sometimes never ends."""
 
-    def __init__(self, path: str, least: int, *options: str) -> None:
+    def __init__(self, path: str, least: int, *options: str, sends_key: bool = False) -> None:
+        self.sends_key = sends_key
         self.arguments = (*options, SITE + path)
         self.least = least
         self.rates: dict[str, float] = {}
@@ -42,7 +43,8 @@ class H2load:
     def __call__(self, inspector: Inspector, seconds: float) -> Work:
         count = max(self.least, round(self.rates.get(inspector.lane.name, 0) * seconds))
         way = f"--connect-to={inspector.address}:{PORT}"
-        options = (way, "-N20", f"-n{count}", "-H", inspector.credential)
+        key = ("-H", inspector.credential) if self.sends_key else ()
+        options = (way, "-N20", f"-n{count}", *key)
         output = run(*inspector.command("h2load", *options, *self.arguments))
         found = re.search(rf"([\d.]+) req/s.* {count} succeeded.* {count} 2xx", output, re.DOTALL)
         if not found:
