@@ -6,7 +6,8 @@ CLIENTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/clients/*.c))
 
 # Faults, races and expiry. With them, `make test` would take over five minutes.
 SLOW_TESTS := $(patsubst %,tests/e2e/%.bats,survival leftovers hostile frozen soak workloads \
-	supervisor dns_bursts revocation reuse learned run_terminal)
+	supervisor dns_bursts revocation reuse learned run_terminal dns_denials dns_upstreams \
+	events_files limits)
 
 TESTS ?= $(filter-out $(SLOW_TESTS),$(wildcard tests/e2e/*.bats tests/cli/*.bats)) $(C_TEST_SOURCES)
 RUN_TESTS = BUILD=$(BUILD) tests/run $(if $(FILTER),-f '$(FILTER)')
@@ -71,10 +72,13 @@ test-integration:
 	done
 	@$(RUN_TESTS) $(INTEGRATION_TESTS)
 
-# These test the kernel's programs, which no sanitizer sees.
-DATAPATH_TESTS := $(patsubst %,tests/e2e/%.bats,frames wire revocation reuse tcp udp local protocols)
+# These test what no sanitizer sees: the kernel's programs, other clients, and the project's files.
+UNSANITIZED_TESTS := $(patsubst %,tests/e2e/%.bats,frames wire revocation reuse tcp udp local \
+	protocols nat host_addresses inbound inbound_rules tcp_attach tcp_rules ipv6 descendants \
+	wire_clients wire_first_bytes clients lab demo) \
+	$(patsubst %,tests/cli/%.bats,docs manuals layers dependencies)
 SANITIZED_TESTS := $(if $(filter file,$(origin TESTS)),\
-	$(filter-out $(DATAPATH_TESTS),$(SLOW_TESTS) $(TESTS)),$(TESTS))
+	$(filter-out $(UNSANITIZED_TESTS),$(SLOW_TESTS) $(TESTS)),$(TESTS))
 
 test-sanitize:
 	@$(MAKE) --no-print-directory test BUILD=$(BUILD)/sanitize \

@@ -1,4 +1,6 @@
 #!/usr/bin/env bats
+
+# bats file_tags=idle
 # HTTP/2 through the relay: real clients and servers, and then frame by frame.
 
 load ../lab/lab
