@@ -100,6 +100,18 @@ add_branches() {
     assert_output "$(printf 'refs/heads/%s\n' agent/{größe,large,shallow,signed,x} main)"
     assert_equal "$(git -C "$LAB/www/github/acme/app.git" rev-parse main)" "$(git -C app rev-parse main~)"
     assert_equal "$(<stored)" 'https://tester:their-own@github.com'
+
+    # With no sandbox, the server takes those pushes, and the witness sees them.
+    local -r push=(as_user git -C app -c credential.helper= push -q) site=https://x:$TOKEN@github.com
+    far_forget
+    run_command "${push[@]}" "$site/acme/app" main main:agent/y main:second main:refs/tags/agent/x :refs/heads/agent/x
+    run_command "${push[@]}" -o merge_request.auto_merge "$site/acme/app" +large:main
+    run_command "${push[@]}" "$site/acme/other" main:agent/x
+    far_requests 'method=POST host=\S+ path=/acme/other'
+    run server_refs acme/app
+    assert_line refs/heads/second
+    assert_line refs/tags/agent/x
+    refute_line refs/heads/agent/x
 }
 
 @test "over HTTP/2, a large push goes or is refused, and a push can wait for a person" {
