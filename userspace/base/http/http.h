@@ -14,6 +14,7 @@
 /* Only `url` is required. Nothing needs to outlast the call that takes it. */
 struct http_request {
     const char *url;
+    const char *method;         /* in place of GET or POST */
     const char *unix_socket;    /* connect here, whatever the URL's host */
     const char *const *headers; /* "Name: value", up to a NULL */
     const void *body;           /* makes it a POST */
@@ -28,6 +29,7 @@ struct http_response {
     long status;
     char *body; /* has a NUL after `size` bytes */
     size_t size;
+    unsigned retry_after; /* seconds, or 0 if the server named none */
 };
 
 void http_response_clear(struct http_response *response);
@@ -62,6 +64,10 @@ int http_client_open(struct event_base *loop, struct http_client **out, struct e
 
 /* Cancels its transfers. Takes NULL. */
 void http_client_close(struct http_client *client);
+
+/* As http_call(), but keeps the connection for the client's next such call. */
+int http_client_call(struct http_client *client, const struct http_request *request,
+                     struct http_response *response, struct error *error);
 
 /* Never calls the handler before it returns: every failure goes to `done`. */
 struct http_transfer *http_start(struct http_client *client, const struct http_request *request,

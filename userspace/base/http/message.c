@@ -1,11 +1,28 @@
 #include "base/http/message.h"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/alloc.h"
 
 #define CONNECT_TIMEOUT_MS 10000L
 #define MAX_BUFFERED (256U << 20)
+#define MAX_RETRY_AFTER_SECONDS 600
+
+/* A peer that has vanished is given up in 45 s, as Kubernetes's own clients do. */
+#define KEEPALIVE_IDLE_SECONDS 30L
+#define KEEPALIVE_INTERVAL_SECONDS 5L
+#define UNACKNOWLEDGED_MS 45000
+
+/* Keep-alive probes stop while a request is unacknowledged. A Unix socket has no such option. */
+static int limit_silence(void *context, curl_socket_t socket, curlsocktype purpose)
+{
+    (void)context, (void)purpose;
+    setsockopt(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){UNACKNOWLEDGED_MS}, sizeof(int));
+    return CURL_SOCKOPT_OK;
+}
 
 static size_t take_body(const char *data, size_t size, size_t count, void *context)
 {
@@ -41,6 +58,7 @@ static bool set_texts(CURL *easy, const struct http_request *request)
         const char *value;
     } texts[] = {
         {CURLOPT_URL, request->url},
+        {CURLOPT_CUSTOMREQUEST, request->method},
         {CURLOPT_UNIX_SOCKET_PATH, request->unix_socket},
         {CURLOPT_CAINFO, request->ca_file},
         {CURLOPT_PROXY, ""},
@@ -72,6 +90,9 @@ int http_message_prepare(struct http_message *message, const struct http_request
     }
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(easy, CURLOPT_TCP_KEEPIDLE, KEEPALIVE_IDLE_SECONDS);
+    curl_easy_setopt(easy, CURLOPT_TCP_KEEPINTVL, KEEPALIVE_INTERVAL_SECONDS);
+    curl_easy_setopt(easy, CURLOPT_SOCKOPTFUNCTION, limit_silence);
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, CONNECT_TIMEOUT_MS);
     curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, request->timeout_ms);
     curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, message->failure);
@@ -96,8 +117,12 @@ static int describe_failure(const struct http_message *message, CURLcode code, s
 int http_message_finish(struct http_message *message, CURLcode code, struct http_response *response,
                         struct error *error)
 {
+    curl_off_t seconds = 0;
+
     if (code != CURLE_OK)
         return describe_failure(message, code, error);
+    curl_easy_getinfo(message->easy, CURLINFO_RETRY_AFTER, &seconds);
+    response->retry_after = (unsigned)MIN(MAX(seconds, 0), MAX_RETRY_AFTER_SECONDS);
     curl_easy_getinfo(message->easy, CURLINFO_RESPONSE_CODE, &response->status);
     response->size = evbuffer_get_length(message->received);
     response->body = xcalloc(response->size + 1, 1);
@@ -122,13 +147,20 @@ void http_response_clear(struct http_response *response)
     *response = (struct http_response){0};
 }
 
-int http_call(const struct http_request *request, struct http_response *response,
-              struct error *error)
+int http_message_exchange(CURLSH *connections, const struct http_request *request,
+                          struct http_response *response, struct error *error)
 {
     CLEANUP(http_message_clear) struct http_message message = {0};
     const int result = http_message_prepare(&message, request, error);
 
     if (result < 0)
         return result;
+    curl_easy_setopt(message.easy, CURLOPT_SHARE, connections);
     return http_message_finish(&message, curl_easy_perform(message.easy), response, error);
+}
+
+int http_call(const struct http_request *request, struct http_response *response,
+              struct error *error)
+{
+    return http_message_exchange(NULL, request, response, error);
 }

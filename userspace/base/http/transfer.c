@@ -10,6 +10,7 @@
 struct http_client {
     struct event_base *loop;
     CURLM *multi;
+    CURLSH *blocking; /* the connections of http_client_call() */
     struct event *timer;
     struct http_transfer *transfers;
 };
@@ -92,6 +93,8 @@ int http_client_open(struct event_base *loop, struct http_client **out, struct e
     struct http_client *client = xcalloc(1, sizeof(*client));
     client->loop = loop;
     client->multi = multi;
+    client->blocking = curl_share_init();
+    curl_share_setopt(client->blocking, CURLSHOPT_SHARE, CURL_LOCK_DATA_CONNECT);
     client->timer = evtimer_new(loop, on_timer, client);
     curl_multi_setopt(multi, CURLMOPT_MAXCONNECTS, MAX_KEPT_CONNECTIONS);
     curl_multi_setopt(multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
@@ -111,8 +114,15 @@ void http_client_close(struct http_client *client)
     DL_FOREACH_SAFE(client->transfers, transfer, following)
         http_cancel(transfer);
     curl_multi_cleanup(client->multi);
+    curl_share_cleanup(client->blocking);
     event_free(client->timer);
     free(client);
+}
+
+int http_client_call(struct http_client *client, const struct http_request *request,
+                     struct http_response *response, struct error *error)
+{
+    return http_message_exchange(client->blocking, request, response, error);
 }
 
 static void finish(struct http_transfer *transfer)
@@ -165,6 +175,8 @@ struct http_transfer *http_start(struct http_client *client, const struct http_r
     transfer->result = http_message_prepare(message, request, &transfer->error);
     if (transfer->result == 0) {
         curl_easy_setopt(message->easy, CURLOPT_PRIVATE, transfer);
+        /* Requests that start together then share one connection, where that speaks HTTP/2. */
+        curl_easy_setopt(message->easy, CURLOPT_PIPEWAIT, (long)!request->unix_socket);
         if (curl_multi_add_handle(client->multi, message->easy) != CURLM_OK)
             transfer->result = error_set(&transfer->error, -ENOMEM, "cannot start a request");
     }

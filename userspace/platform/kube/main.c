@@ -53,7 +53,8 @@ struct agent {
     bool has_turn;
     bool has_seen_daemonset;
     unsigned ticks_to_round;
-    json_t *published;   /* what KUBE_NAMESPACES_FILE holds */
+    json_t *published; /* what KUBE_NAMESPACES_FILE holds */
+    uint64_t published_revision;
     struct error defect; /* why the plugin is not in place; empty when it is */
 };
 
@@ -85,9 +86,11 @@ static int answer(struct agent *agent, const json_t *request, json_t *result, st
     if (json_text(request, "pod"))
         json_object_set(
             result, "hostAliases",
-            json_object_get(kube_mirror_find(&agent->node.pods, json_text(request, "namespace"),
-                                             json_text(request, "pod")),
-                            "hostAliases"));
+            json_object_get(
+                json_object_get(kube_mirror_find(&agent->node.pods, json_text(request, "namespace"),
+                                                 json_text(request, "pod")),
+                                "spec"),
+                "hostAliases"));
     return kube_pod_list(&sandboxes, error);
 }
 
@@ -119,6 +122,9 @@ static int publish_namespaces(struct agent *agent, struct error *error)
     const char *key;
     json_t *namespace;
 
+    if (agent->published && agent->published_revision == agent->node.namespaces.revision)
+        return 0;
+    agent->published_revision = agent->node.namespaces.revision;
     json_object_foreach(agent->node.namespaces.objects, key, namespace)
         json_object_set_new(namespaces, kube_meta(namespace, "name"),
                             json_boolean(kube_namespace_opts_in(namespace)));
@@ -230,11 +236,14 @@ static void follow_cluster(struct agent *agent)
     const struct kube_agent_options *options = agent->options;
     struct kube_node *node = &agent->node;
 
-    follow(agent, &node->namespaces, (struct kube_mirror){.resource = "namespaces"});
+    follow(agent, &node->namespaces,
+           (struct kube_mirror){.resource = "namespaces", .is_metadata_only = true});
     follow(agent, &node->configmaps,
-           (struct kube_mirror){.resource = "configmaps", .namespace = options->namespace});
+           (struct kube_mirror){
+               .resource = "configmaps", .namespace = options->namespace, .keep = {"data"}});
     follow(agent, &node->pods,
            (struct kube_mirror){.resource = "pods",
+                                .keep = {"spec", "status"},
                                 .selector = xasprintf("spec.nodeName%%3D%s", options->node)});
     follow(agent, &agent->daemonsets,
            (struct kube_mirror){.group = "/apis/apps/v1",

@@ -83,9 +83,9 @@ void kube_notices_raise(struct kube_notices *notices, enum kube_notice notice, c
     log_message("%s %s/%s: %s", kind, namespace, kube_meta(object, "name"), message);
     posting->notices = notices;
     posting->key = TAKE_PTR(key);
-    posting->transfer =
-        kube_api_start(notices->api, path, event, POST_SECONDS,
-                       &(struct http_handler){.done = on_posted, .context = posting});
+    posting->transfer = kube_api_start(
+        notices->api, &(struct kube_request){path, .body = event, .seconds = POST_SECONDS},
+        &(struct http_handler){.done = on_posted, .context = posting});
     DL_APPEND(notices->postings, posting);
 }
 
