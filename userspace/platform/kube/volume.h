@@ -1,0 +1,34 @@
+/*
+ * The pod volume: a memory emptyDir that the webhook adds to a pod. The node's agent writes to it
+ * through kubelet's directory, and the pod's containers can only read it.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "base/error.h"
+
+#define KUBE_VOLUME_NAME "egressctl"
+
+/* Where a container has it. */
+#define KUBE_VOLUME_PATH "/.egressctl"
+
+/* For all of its files together, counting twice the one that is being replaced. */
+#define KUBE_VOLUME_SIZE "4Mi"
+
+/* Where the agent has kubelet's directory of pods. */
+#define KUBE_PODS_DIRECTORY "/var/lib/kubelet/pods"
+
+/*
+ * Returns a descriptor of the volume, or a negative errno: -ENOENT if kubelet has made none for
+ * this pod. It follows no link, and accepts only a tmpfs that is mounted right there.
+ */
+int kube_volume_open(const char *uid, struct error *error);
+
+/* Replaces the file `name` in one step. Every user can read it. */
+int kube_volume_write(int volume, const char *name, const void *data, size_t size,
+                      struct error *error);
+
+/* Whether `name` is a regular file with exactly this content. */
+bool kube_volume_holds(int volume, const char *name, const void *data, size_t size);
