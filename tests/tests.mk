@@ -15,7 +15,7 @@ RUN_TESTS = BUILD=$(BUILD) tests/run $(if $(FILTER),-f '$(FILTER)')
 INTEGRATION_TESTS := $(wildcard tests/integration/*.bats)
 RELEASES = $(shell grep '^[[:alnum:]]' tests/integration/upgrade/releases)
 
-.PHONY: test test-slow test-integration test-sanitize test-programs demo picture
+.PHONY: manifests test test-slow test-integration test-sanitize test-programs demo picture
 
 # $(call prepare,LISTS,GOALS) installs packages, then builds in a second make, which sees them.
 # After `sudo make`, the build directory still belongs to the owner of the checkout.
@@ -95,6 +95,11 @@ picture:
 	$(call prepare,lab test,all)
 	@BUILD=$(BUILD) tests/lab/enter tests/lab/picture >$(BUILD)/watch.svg
 	cp $(BUILD)/watch.svg docs/watch.svg
+
+# Renders the files that kustomize installs, with the Helm that the tests check them with.
+manifests:
+	programs=$$(tests/integration/kube/programs) && PATH=$$programs:$$PATH \
+		packaging/kubernetes/render packaging/kubernetes
 
 include tests/bench/bench.mk
 include tests/cross/cross.mk

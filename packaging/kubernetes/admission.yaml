@@ -1,3 +1,4 @@
+# Rendered by "make manifests" from chart/templates/admission.yaml.
 # Refuses the pods that a policy could not hold, in the namespaces that have opted in.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

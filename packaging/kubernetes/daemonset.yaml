@@ -1,3 +1,4 @@
+# Rendered by "make manifests" from chart/templates/daemonset.yaml.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:

@@ -1,10 +1,10 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
-  - namespace.yaml
-  - daemonset.yaml
-  - rbac.yaml
   - admission.yaml
+  - daemonset.yaml
+  - namespace.yaml
+  - rbac.yaml
 images:
   # Where you pushed the image.
   - name: egressctl

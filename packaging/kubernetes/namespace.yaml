@@ -1,3 +1,4 @@
+# Rendered by "make manifests" from chart/templates/namespace.yaml.
 # Holds the DaemonSet and the policies.
 apiVersion: v1
 kind: Namespace

@@ -1,3 +1,4 @@
+# Rendered by "make manifests" from chart/templates/rbac.yaml.
 apiVersion: v1
 kind: ServiceAccount
 metadata:

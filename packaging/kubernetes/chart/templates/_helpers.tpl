@@ -1,0 +1,3 @@
+{{- define "egressctl.image" -}}
+{{ .Values.image.repository }}{{ with .Values.image.tag }}:{{ . }}{{ end }}
+{{- end }}
