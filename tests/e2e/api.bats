@@ -142,7 +142,8 @@ is_asked() {
     api 200 POST sandboxes/job/resume "{\"cgroup\": \"$CGROUP\", \"netns\": \"$NETNS\"}"
     is_refused "$ALLOWED4"
     make_box next
-    api 200 POST sandboxes/job/move "{\"netns\": \"$NETNS\", \"labels\": {\"moved\": \"yes\"}}"
+    api 200 POST sandboxes/job/relabel '{"container_name": "web", "workload_labels": {"tier": "web"}}'
+    api 200 POST sandboxes/web/move "{\"netns\": \"$NETNS\", \"labels\": {\"moved\": \"yes\"}}"
     assert_json '.locked and .labels.moved'
     api 200 DELETE sandboxes
     assert_json 'length == 1'

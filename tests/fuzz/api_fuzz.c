@@ -87,6 +87,7 @@ STAND_IN(api_unlock);
 STAND_IN(api_authority);
 STAND_IN(api_put_secrets);
 STAND_IN(api_move);
+STAND_IN(api_relabel);
 STAND_IN(api_resume);
 STAND_IN(api_note_gap);
 STAND_IN(api_note_refusal);

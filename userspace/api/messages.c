@@ -1,6 +1,7 @@
 #include "api/messages.h"
 
 #include "base/secret_read.h"
+#include "model/workload_labels.h"
 
 static const struct field policy_fields[] = {
     FIELD("policy", field_text, struct api_policy, text),
@@ -66,7 +67,15 @@ const struct field api_move_fields[] = {
     {0},
 };
 
+const struct field api_relabel_fields[] = {
+    FIELD("container_name", field_text, struct api_relabel, container_name),
+    FIELD("workload_labels", field_workload_labels, struct api_relabel, workload_labels),
+    FIELD("pod_containers", field_workload_labels, struct api_relabel, pod_containers),
+    {0},
+};
+
 const struct field api_resume_fields[] = {
+    FIELD(NULL, field_struct, struct api_resume, identity, .fields = api_relabel_fields),
     FIELD("cgroup", field_text, struct api_resume, cgroup, .is_required = true),
     FIELD("netns", field_text, struct api_resume, netns),
     FIELD("workload", field_text, struct api_resume, workload),

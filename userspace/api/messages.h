@@ -45,13 +45,21 @@ struct api_move {
     struct labels labels; /* in place of its own */
 };
 
+/* POST /v1/sandboxes/NAME/relabel: what its platform now says of the workload, in place of the old
+ */
+struct api_relabel {
+    char *container_name;
+    struct labels workload_labels, pod_containers;
+};
+
 /* POST /v1/sandboxes/NAME/resume: a stopped sandbox's workload runs again. The rest stays. */
 struct api_resume {
     char *cgroup, *netns;
     char *workload, *container; /* if it was made again */
     char *docker_name, *docker_started;
-    struct hosts hosts; /* of a container */
-    uint32_t gap_ms;    /* how long it ran unfiltered, if it did */
+    struct api_relabel identity; /* counts if it has a name */
+    struct hosts hosts;          /* of a container */
+    uint32_t gap_ms;             /* how long it ran unfiltered, if it did */
 };
 
 /* POST /v1/sandboxes/NAME/gaps: its workload has run, or runs, and could not be enforced */
@@ -79,7 +87,8 @@ struct api_control {
 };
 
 extern const struct field api_attach_fields[], api_reload_fields[], api_move_fields[],
-    api_resume_fields[], api_gap_fields[], api_refusal_fields[], api_secrets_fields[];
+    api_relabel_fields[], api_resume_fields[], api_gap_fields[], api_refusal_fields[],
+    api_secrets_fields[];
 extern const struct field api_grant_fields[], api_revoke_fields[], api_renew_fields[],
     api_approve_fields[], api_selection_fields[];
 

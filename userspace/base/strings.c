@@ -64,14 +64,6 @@ const char *labels_get(const struct labels *labels, const char *key)
     return label ? label->value : NULL;
 }
 
-bool labels_contain(const struct labels *labels, const struct labels *wanted)
-{
-    for (size_t i = 0; i < wanted->count; i++)
-        if (!string_equal(labels_get(labels, wanted->items[i].key), wanted->items[i].value))
-            return false;
-    return true;
-}
-
 struct labels labels_copy(const struct labels *labels)
 {
     struct labels copy = {0};

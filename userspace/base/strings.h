@@ -26,7 +26,6 @@ struct labels {
 void labels_set(struct labels *labels, const char *key, const char *value);
 /* NULL if there is no such key. */
 const char *labels_get(const struct labels *labels, const char *key);
-bool labels_contain(const struct labels *labels, const struct labels *wanted);
 struct labels labels_copy(const struct labels *labels);
 void labels_clear(struct labels *labels);
 

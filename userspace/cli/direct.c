@@ -8,6 +8,7 @@
 #include "base/paths.h"
 #include "datapath/hooks.h"
 #include "datapath/leftovers.h"
+#include "model/name_search.h"
 #include "model/store.h"
 
 /* What this writes is in use once it ends, so it is never released. */
@@ -35,31 +36,36 @@ static int open_instance(struct stored_sandboxes *stored, struct error *error)
     return result < 0 ? result : store_load(stored, error);
 }
 
-/* As in the daemon, a sandbox's name or id comes before another's alias. */
-static const char *resolve(const struct stored_sandboxes *stored, const char *word)
+/* Turns a word into the id of the sandbox that the daemon would take it for, if there is one. */
+static int resolve(const struct stored_sandboxes *stored, const char **word, struct error *error)
 {
-    AUTO_FREE char *numeric = word ? member_numeric_name(word) : NULL;
-    const char *id = word;
+    if (!*word)
+        return 0;
 
-    for (size_t i = 0; word && i < stored->count; i++) {
-        const struct stored_sandbox *sandbox = &stored->items[i];
+    AUTO_FREE char *numeric = member_numeric_name(*word);
+    struct name_search search = {.word = numeric};
+    void *found;
 
-        if (sandbox_config_has_name(&sandbox->config, word, 0) || string_equal(sandbox->id, word))
-            return word;
-        if (!sandbox->is_stopped && (sandbox_config_has_alias(&sandbox->config, word) ||
-                                     sandbox_config_has_name(&sandbox->config, numeric, 0)))
-            id = sandbox->id;
+    for (size_t i = 0; i < stored->count; i++) {
+        struct stored_sandbox *each = &stored->items[i];
+
+        name_search_offer(&search,
+                          (struct name_candidate){each, each->id, &each->config, each->is_stopped});
     }
-    return id;
+
+    const int result = name_search_end(&search, &found, error);
+    if (found)
+        *word = ((const struct stored_sandbox *)found)->id;
+    return result;
 }
 
-static bool is_chosen(const struct stored_sandbox *sandbox, const char *name,
+static bool is_chosen(const struct stored_sandbox *sandbox, const char *id,
                       const struct api_control *selection)
 {
-    if (!name && selection)
-        return selection->labels.count ? labels_contain(&sandbox->config.labels, &selection->labels)
-                                       : selection->is_for_all;
-    return sandbox_config_has_name(&sandbox->config, name, 0) || string_equal(sandbox->id, name);
+    if (id || !selection)
+        return string_equal(sandbox->id, id);
+    return selection->labels.count ? sandbox_config_has_labels(&sandbox->config, &selection->labels)
+                                   : selection->is_for_all;
 }
 
 /* False for a stopped sandbox, and after the loss of the pins. */
@@ -88,7 +94,8 @@ int direct_lockdown(const char *name, const struct api_control *selection,
     int status = open_instance(&stored, error);
     struct slot slot;
 
-    name = resolve(&stored, name);
+    if (resolve(&stored, &name, error) < 0)
+        return -EEXIST;
     for (size_t i = 0; i < stored.count; i++) {
         const struct stored_sandbox *sandbox = &stored.items[i];
 
@@ -152,7 +159,8 @@ int direct_revoke(const char *name, const char *rule, struct direct_result *resu
     int status = open_instance(&stored, error);
     struct slot slot;
 
-    name = resolve(&stored, name);
+    if (resolve(&stored, &name, error) < 0)
+        return -EEXIST;
     for (size_t i = 0; i < stored.count && status == 0; i++) {
         const struct stored_sandbox *sandbox = &stored.items[i];
 

@@ -342,6 +342,15 @@ static void replace(char **place, const char *text)
         string_set(place, text);
 }
 
+void attach_relabel(struct sandbox_config *config, const struct api_relabel *identity)
+{
+    string_set(&config->container_name, identity->container_name);
+    labels_clear(&config->workload_labels);
+    config->workload_labels = labels_copy(&identity->workload_labels);
+    labels_clear(&config->pod_containers);
+    config->pod_containers = labels_copy(&identity->pod_containers);
+}
+
 int attach_again(struct sandbox *last, const struct api_resume *request, struct attached *attached,
                  struct error *error)
 {
@@ -368,6 +377,8 @@ int attach_again(struct sandbox *last, const struct api_resume *request, struct 
     replace(&plan.config.container, request->container);
     replace(&plan.config.docker_name, request->docker_name);
     replace(&plan.config.docker_started, request->docker_started);
+    if (request->identity.container_name)
+        attach_relabel(&plan.config, &request->identity);
 
     int result = sandbox_config_check(&plan.config, error);
     if (result == 0)

@@ -17,6 +17,8 @@ void attached_clear(struct attached *attached);
 int attach_sandbox(struct tables *tables, const struct api_attach *request, const struct actor *by,
                    struct attached *attached, struct error *error);
 
-/* The same with the config and the policy of `last`, which the caller has locked. */
+void attach_relabel(struct sandbox_config *config, const struct api_relabel *identity);
+
+/* As attach_sandbox(), with the config and the policy of `last`, which the caller has locked. */
 int attach_again(struct sandbox *last, const struct api_resume *request, struct attached *attached,
                  struct error *error);

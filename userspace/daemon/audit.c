@@ -38,6 +38,15 @@ static bool has_room(uint32_t member_uid, const struct record *record)
     return true;
 }
 
+/* `sender` is the start of the id of the pod's container that the event is about, or NULL. */
+static const char *container_name_of(const struct sandbox_config *config, const char *sender)
+{
+    for (size_t i = 0; sender && i < config->pod_containers.count; i++)
+        if (string_abbreviates_id(sender, config->pod_containers.items[i].key))
+            return config->pod_containers.items[i].value;
+    return config->container_name;
+}
+
 void audit_log(const struct sandbox *sandbox, struct record *record)
 {
     const struct sandbox_config *config = &sandbox->config;
@@ -51,6 +60,8 @@ void audit_log(const struct sandbox *sandbox, struct record *record)
     record->sandbox_id = sandbox->id;
     record->member_uid = config->member_uid;
     record->labels = &config->labels;
+    record->workload_labels = &config->workload_labels;
+    record->container_name = container_name_of(config, record->container);
     record->container = record->container ?: config->container;
     record->pod = config->pod;
     record->pod_namespace = config->pod_namespace;

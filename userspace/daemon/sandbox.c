@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "model/name_search.h"
 #include "model/workload.h"
 
 /* Enough that a few slow chores hold up no other, and few enough that a thousand cost little. */
@@ -167,25 +168,12 @@ struct sandbox *sandboxes_first(void)
     return all.list;
 }
 
-typedef bool sandbox_test(const struct sandbox *sandbox, const char *word, uint32_t uid);
-
-static bool has_name(const struct sandbox *sandbox, const char *word, uint32_t uid)
-{
-    return sandbox_config_has_name(&sandbox->config, word, uid) || strcmp(sandbox->id, word) == 0;
-}
-
-static bool has_alias(const struct sandbox *sandbox, const char *word, uint32_t uid)
-{
-    (void)uid;
-    return sandbox_config_has_alias(&sandbox->config, word);
-}
-
-static struct sandbox *find_by(sandbox_test *fits, const char *word, uint32_t uid)
+struct sandbox *sandboxes_find(const char *name, uint32_t uid)
 {
     struct sandbox *stopped = NULL;
 
     for (struct sandbox *sandbox = all.list; sandbox; sandbox = sandbox->next) {
-        if (!sandbox_config_is_seen_by(&sandbox->config, uid) || !fits(sandbox, word, uid))
+        if (name_rank_of(&sandbox->config, sandbox->id, name, uid) != NAME_RANK_OWN)
             continue;
         if (sandbox->phase != SANDBOX_STOPPED)
             return sandbox;
@@ -194,14 +182,18 @@ static struct sandbox *find_by(sandbox_test *fits, const char *word, uint32_t ui
     return stopped;
 }
 
-struct sandbox *sandboxes_find(const char *name, uint32_t uid)
+int sandboxes_resolve(const char *word, uint32_t uid, struct sandbox **found, struct error *error)
 {
-    return find_by(has_name, name, uid);
-}
+    struct name_search search = {.word = word, .uid = uid};
+    void *chosen;
 
-struct sandbox *sandboxes_resolve(const char *word, uint32_t uid)
-{
-    return find_by(has_name, word, uid) ?: find_by(has_alias, word, uid);
+    for (struct sandbox *sandbox = all.list; sandbox; sandbox = sandbox->next)
+        name_search_offer(&search, (struct name_candidate){sandbox, sandbox->id, &sandbox->config,
+                                                           sandbox->phase == SANDBOX_STOPPED});
+
+    const int result = name_search_end(&search, &chosen, error);
+    *found = chosen;
+    return result;
 }
 
 struct sandbox *sandboxes_find_workload(const char *workload)

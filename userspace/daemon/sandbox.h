@@ -119,11 +119,11 @@ static inline uint64_t sandbox_zone(const struct sandbox *sandbox)
 /* In the order of creation. */
 struct sandbox *sandboxes_first(void);
 /*
- * By name or id, among those that the user sees. A stopped one gives way to any other. Each returns
- * NULL if there is none. The second also goes by an alias of the workload.
+ * By name or id, among those that the user sees. A stopped one gives way to any other. Each gives
+ * NULL if there is none. The second goes by any name, as model/name_search.h says.
  */
 struct sandbox *sandboxes_find(const char *name, uint32_t uid);
-struct sandbox *sandboxes_resolve(const char *word, uint32_t uid);
+int sandboxes_resolve(const char *word, uint32_t uid, struct sandbox **found, struct error *error);
 struct sandbox *sandboxes_find_workload(const char *workload);
 struct sandbox *sandboxes_find_ref(struct sandbox_ref ref);
 

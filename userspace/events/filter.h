@@ -8,6 +8,7 @@
 /* Starts zeroed, which takes every event. Each member that is set must match. */
 struct event_filter {
     char *sandbox; /* as eventreader_is_about() takes it. A bare name is of the reader's own */
+    bool ignores_container_names; /* another sandbox has a better claim to that word */
     struct labels labels;
     uint32_t member_uid; /* the reader, or 0 for root, who sees everyone's */
 };

@@ -230,20 +230,36 @@ static void put_decision(struct line *out, const struct record *record)
         put(out, ",\"beyond_ceiling\":true");
 }
 
+static void put_label(struct line *out, const struct label *label, size_t index)
+{
+    put(out, index ? "," : ",\"labels\":{");
+    put_string(out, label->key);
+    put(out, ":");
+    put_string(out, label->value);
+}
+
+static void put_labels(struct line *out, const struct record *record)
+{
+    const struct labels *own = record->labels ?: &(struct labels){0};
+    size_t count = 0;
+
+    for (size_t i = 0; i < own->count; i++)
+        put_label(out, &own->items[i], count++);
+    for (size_t i = 0; record->workload_labels && i < record->workload_labels->count; i++)
+        if (!labels_get(own, record->workload_labels->items[i].key))
+            put_label(out, &record->workload_labels->items[i], count++);
+    put(out, count ? "}" : "");
+}
+
 static void put_sandbox(struct line *out, const struct record *record)
 {
     put_text(out, "sandbox", record->sandbox);
     put_text(out, "sandbox_id", record->sandbox_id);
     put_number(out, "member_uid", record->member_uid);
-    for (size_t i = 0; record->labels && i < record->labels->count; i++) {
-        put(out, i ? "," : ",\"labels\":{");
-        put_string(out, record->labels->items[i].key);
-        put(out, ":");
-        put_string(out, record->labels->items[i].value);
-        put(out, i + 1 < record->labels->count ? "" : "}");
-    }
+    put_labels(out, record);
     put_text(out, "policy", record->policy);
     put_text(out, "container", record->container);
+    put_text(out, "container_name", record->container_name);
     put_text(out, "pod", record->pod);
     put_text(out, "namespace", record->pod_namespace);
 }

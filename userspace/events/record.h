@@ -62,8 +62,8 @@ struct record {
 
     const char *sandbox;
     const char *sandbox_id;
-    const struct labels *labels;
-    const char *container, *pod, *pod_namespace;
+    const struct labels *labels, *workload_labels; /* the first win */
+    const char *container, *container_name, *pod, *pod_namespace;
     const char *policy; /* the digest */
 
     /* These four apply to RECORD_DECISION alone. */

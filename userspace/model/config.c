@@ -4,6 +4,7 @@
 #include "base/inet.h"
 #include "base/path.h"
 #include "base/secret_read.h"
+#include "model/workload_labels.h"
 #include "verdict.h"
 
 #define MAX_NAME_LENGTH 128
@@ -290,15 +291,32 @@ const struct field sandbox_sources_fields[] = {
     {0},
 };
 
-bool sandbox_config_has_alias(const struct sandbox_config *config, const char *word)
+bool sandbox_config_has_labels(const struct sandbox_config *config, const struct labels *wanted)
 {
-    const char *colon = config->workload ? strchr(config->workload, ':') : NULL;
-    AUTO_FREE char *pod = config->pod && config->pod_namespace
-                              ? xasprintf("%s/%s", config->pod_namespace, config->pod)
-                              : NULL;
+    for (size_t i = 0; i < wanted->count; i++) {
+        const char *key = wanted->items[i].key;
 
-    return (colon && strcmp(colon + 1, word) == 0) || string_equal(pod, word) ||
-           string_abbreviates_id(word, config->container);
+        if (!string_equal(labels_get(&config->labels, key)
+                              ?: labels_get(&config->workload_labels, key),
+                          wanted->items[i].value))
+            return false;
+    }
+    return true;
+}
+
+json_t *sandbox_config_describe_labels(const struct sandbox_config *config)
+{
+    AUTO_JSON json_t *workloads = field_labels.write(&config->workload_labels);
+    json_t *labels = field_labels.write(&config->labels);
+
+    json_object_update_missing(labels, workloads);
+    return labels;
+}
+
+bool container_name_is(const char *name, const char *word)
+{
+    return name && string_equal(name, word) && !string_abbreviates_id(word, word) &&
+           !strpbrk(word, "/@");
 }
 
 bool sandbox_config_has_name(const struct sandbox_config *config, const char *word, uint32_t uid)
@@ -327,6 +345,7 @@ const struct field sandbox_config_fields[] = {
     HOSTS_FIELD(struct sandbox_config, hosts),
     CONFIG("hosts_file", field_text, hosts_file),
     CONFIG("labels", field_labels, labels),
+    CONFIG("workload_labels", field_workload_labels, workload_labels),
     CONFIG("sources", field_struct, sources, .fields = sandbox_sources_fields),
     CONFIG("ca_cert", field_text, relay.ca_cert),
     CONFIG("ca_key", field_text, relay.ca_key),
@@ -342,7 +361,9 @@ const struct field sandbox_config_fields[] = {
     CONFIG("workload", field_text, workload),
     CONFIG("workload_path", field_text, workload_path),
     CONFIG("container", field_text, container),
+    CONFIG("container_name", field_text, container_name),
     CONFIG("pod", field_text, pod),
+    CONFIG("pod_containers", field_workload_labels, pod_containers),
     CONFIG("namespace", field_text, pod_namespace),
     CONFIG("docker_socket", field_text, docker_socket),
     CONFIG("docker_name", field_text, docker_name),

@@ -68,7 +68,8 @@ struct sandbox_config {
     uint32_t lease_seconds;      /* 0 for no lease */
     struct name_server resolver; /* port 0: the host's own */
     char *search; /* a resolv.conf's search line, for a workload with no process to read it from */
-    struct labels labels;
+    struct labels labels;          /* the operator's, which win over the next */
+    struct labels workload_labels; /* its container's or its pod's: see model/workload_labels.h */
 
     /* The operator's entries of the workload's hosts file. The daemon moves them to the state. */
     struct hosts hosts;
@@ -85,7 +86,8 @@ struct sandbox_config {
     char *workload;
     char *workload_path;
 
-    char *container, *pod, *pod_namespace; /* these go into each event */
+    char *container, *container_name, *pod, *pod_namespace; /* these go into each event */
+    struct labels pod_containers; /* the name of each of a pod's containers, by its id */
     char *docker_socket;  /* the engine that knows the container's neighbours and restarts */
     char *docker_name;    /* a container that is made again under this name is enforced too */
     char *docker_started; /* the engine's word for the start that is enforced, or was reported */
@@ -122,11 +124,12 @@ void secret_bindings_remove(struct secret_bindings *bindings, const char *name);
 struct sandbox_config sandbox_config_copy(const struct sandbox_config *config);
 void sandbox_config_clear(struct sandbox_config *config);
 
-/*
- * Whether `word` is what its platform calls the workload: a container's id or at least 12
- * characters of it, a unit's full name, or a pod's uid or NAMESPACE/NAME.
- */
-bool sandbox_config_has_alias(const struct sandbox_config *config, const char *word);
+/* Both go by the operator's labels and the workload's together. */
+bool sandbox_config_has_labels(const struct sandbox_config *config, const struct labels *wanted);
+json_t *sandbox_config_describe_labels(const struct sandbox_config *config);
+
+/* A name that could be an id, or is no plain name, answers to nothing. `name` may be NULL. */
+bool container_name_is(const char *name, const char *word);
 
 /* Whether `word` names it for that user. Each has names of their own; a member's is also NAME@UID.
  */

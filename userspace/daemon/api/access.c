@@ -41,17 +41,17 @@ static const struct sandbox *find_members_namesake(const char *name)
     return NULL;
 }
 
-struct sandbox *access_find_sandbox(struct call *call)
+int access_find_sandbox(struct call *call, struct sandbox **found)
 {
-    struct sandbox *found = sandboxes_resolve(call->name, call->by.uid);
+    int result = sandboxes_resolve(call->name, call->by.uid, found, &call->error);
 
-    if (!found && strchr(call->name, '@')) {
+    if (result == 0 && !*found && strchr(call->name, '@')) {
         AUTO_FREE char *numeric = OFF_LOOP(member_numeric_name(call->name));
 
-        found = sandboxes_resolve(numeric, call->by.uid);
+        result = sandboxes_resolve(numeric, call->by.uid, found, &call->error);
     }
-    if (found)
-        return found;
+    if (result < 0 || *found)
+        return result;
 
     const struct sandbox *namesake = call->by.uid ? NULL : find_members_namesake(call->name);
 
@@ -62,7 +62,7 @@ struct sandbox *access_find_sandbox(struct call *call)
     else
         error_set(&call->error, 0, "no sandbox is named '%s'; 'egressctl list' shows them",
                   call->name);
-    return NULL;
+    return -ENOENT;
 }
 
 static void hide_sources(json_t *sandbox)

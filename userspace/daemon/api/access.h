@@ -6,8 +6,8 @@
 /* For a task. Whether the caller may use the route now, with a body of this size. */
 int access_check(const struct route *route, struct call *call, size_t body_bytes);
 
-/* For a task. The sandbox that the call's `name` means to its caller; or NULL, and an error. */
-struct sandbox *access_find_sandbox(struct call *call);
+/* For a task. The sandbox that the call's `name` means to its caller. */
+int access_find_sandbox(struct call *call, struct sandbox **found);
 
 /* Takes the paths that members have named out of a reply to root, who must never open them. */
 void access_hide_sources(struct call *call);

@@ -43,13 +43,16 @@ json_t *describe_member(const struct sandbox *sandbox)
 
 json_t *describe_request(const struct sandbox *sandbox, const struct request *request)
 {
-    const struct labels *labels = &sandbox->config.labels;
+    const struct sandbox_config *config = &sandbox->config;
+    const bool has_labels = config->labels.count || config->workload_labels.count;
 
-    return json_pack("{s:s, s:s, s:s, s:o*, s:s, s:s, s:o, s:I, s:o*, s:o*}", "id", request->id,
-                     "sandbox", sandbox->config.name, "sandbox_id", sandbox->id, "labels",
-                     labels->count ? field_labels.write(labels) : NULL, "name", request->name,
-                     "rule", request->rule, "origin", text_to_json(request->origin), "created",
-                     (json_int_t)request->created, "expires_in",
+    return json_pack("{s:s, s:s, s:s, s:s*, s:s*, s:s*, s:o*, s:s, s:s, s:o, s:I, s:o*, s:o*}",
+                     "id", request->id, "sandbox", config->name, "sandbox_id", sandbox->id,
+                     "container_name", config->container_name, "pod", config->pod, "namespace",
+                     config->pod_namespace, "labels",
+                     has_labels ? sandbox_config_describe_labels(config) : NULL, "name",
+                     request->name, "rule", request->rule, "origin", text_to_json(request->origin),
+                     "created", (json_int_t)request->created, "expires_in",
                      describe_deadline(request->until_ns), "member_uid", describe_member(sandbox));
 }
 
@@ -74,8 +77,8 @@ json_t *describe_summary(const struct sandbox *sandbox)
         text_to_json(sandbox_config_target(config)), "mode", sandbox_mode_name(config->audit),
         "policy", policy_digest(policy), "rule_count", NUMBER(policy_rule_count(policy)), "sources",
         fields_write(sandbox_sources_fields, &config->sources), "labels",
-        field_labels.write(&config->labels), "created", NUMBER(sandbox->created), "totals", totals,
-        "ceiling", policy_has_ceiling(policy), "damage",
+        sandbox_config_describe_labels(config), "created", NUMBER(sandbox->created), "totals",
+        totals, "ceiling", policy_has_ceiling(policy), "damage",
         sandbox->damage ? text_to_json(sandbox->damage) : NULL, "locked",
         sandbox_is_locked_down(sandbox), "lease", describe_deadline(sandbox->state.lease_end_ns));
 
@@ -86,6 +89,14 @@ json_t *describe_summary(const struct sandbox *sandbox)
                            config->workload, "workload_path", config->workload_path, "container",
                            config->container, "docker_socket", config->docker_socket, "docker_name",
                            config->docker_name, "docker_started", config->docker_started));
+    json_object_update_new(summary, json_pack("{s:s*, s:s*, s:s*, s:o*}", "container_name",
+                                              config->container_name, "pod", config->pod,
+                                              "namespace", config->pod_namespace, "workload_labels",
+                                              config->workload_labels.count
+                                                  ? field_labels.write(&config->workload_labels)
+                                                  : NULL));
+    if (config->pod_containers.count)
+        json_object_set_new(summary, "pod_containers", field_labels.write(&config->pod_containers));
     json_object_set_new(summary, "member_uid", describe_member(sandbox));
     return summary;
 }

@@ -16,9 +16,13 @@ static int handle(const struct route *route, struct call *call)
         return route->handle(call);
 
     /* While this waits, the name may pass to the workload's next sandbox. */
-    for (struct sandbox *found; (found = access_find_sandbox(call));) {
+    for (;;) {
         const bool locks = route->sandbox == SANDBOX_LOCKED;
+        struct sandbox *found;
+        const int failure = access_find_sandbox(call, &found);
 
+        if (failure < 0)
+            return failure;
         call->sandbox = locks ? sandbox_lock(found) : sandbox_hold(found);
         if (!call->sandbox)
             continue;
@@ -30,7 +34,6 @@ static int handle(const struct route *route, struct call *call)
         if (!has_passed)
             return result;
     }
-    return -ENOENT;
 }
 
 int dispatch_call(const struct route *route, struct call *call, struct evbuffer *input)

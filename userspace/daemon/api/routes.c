@@ -58,6 +58,7 @@ static const struct route routes[] = {
     {"POST", "/v1/sandboxes/*/ca", api_authority, .sandbox = SANDBOX_LOCKED, MEMBERS(WIDEN)},
     {"PUT", "/v1/sandboxes/*/secrets", api_put_secrets, SANDBOX_HELD, BODY(api_secrets_fields, api_secrets), MEMBERS(NEVER)},
     {"POST", "/v1/sandboxes/*/move", api_move, SANDBOX_LOCKED, BODY(api_move_fields, api_move), MEMBERS(NEVER)},
+    {"POST", "/v1/sandboxes/*/relabel", api_relabel, SANDBOX_LOCKED, BODY(api_relabel_fields, api_relabel), MEMBERS(NEVER)},
     {"POST", "/v1/sandboxes/*/resume", api_resume, SANDBOX_LOCKED, BODY(api_resume_fields, api_resume), MEMBERS(NEVER)},
     {"POST", "/v1/sandboxes/*/gaps", api_note_gap, SANDBOX_LOCKED, BODY(api_gap_fields, api_gap), MEMBERS(NEVER)},
     {"POST", "/v1/sandboxes/*/refusals", api_note_refusal, SANDBOX_HELD, BODY(api_refusal_fields, api_refusal), MEMBERS(NEVER)},

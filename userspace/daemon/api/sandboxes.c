@@ -145,6 +145,14 @@ int api_move(struct call *call)
     return result;
 }
 
+int api_relabel(struct call *call)
+{
+    attach_relabel(&call->sandbox->config, call->body);
+    persist(call->sandbox);
+    call->reply = describe_summary(call->sandbox);
+    return 0;
+}
+
 int api_detach(struct call *call)
 {
     const int result = lifecycle_detach(call->sandbox, &call->by, &call->error);

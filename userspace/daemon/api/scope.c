@@ -1,6 +1,7 @@
 #include "daemon/api/scope.h"
 
 #include "api/member.h"
+#include "model/name_search.h"
 
 int scope_read(struct call *call, struct event_filter *filter)
 {
@@ -15,19 +16,27 @@ int scope_read(struct call *call, struct event_filter *filter)
         if (strcmp(pair->key, "label") == 0 &&
             sandbox_label_parse(&filter->labels, pair->value, &call->error) < 0)
             return -EINVAL;
-    return 0;
+    if (!word)
+        return 0;
+
+    struct sandbox *meant;
+    const int result = sandboxes_resolve(filter->sandbox, call->by.uid, &meant, &call->error);
+
+    filter->ignores_container_names =
+        meant && !container_name_is(meant->config.container_name, filter->sandbox);
+    return result;
 }
 
 static bool is_selected(const struct event_filter *filter, const struct sandbox *sandbox)
 {
     const struct sandbox_config *config = &sandbox->config;
+    const enum name_rank least =
+        filter->ignores_container_names ? NAME_RANK_WORKLOAD : NAME_RANK_CONTAINER_NAME;
 
     return sandbox_config_is_seen_by(config, filter->member_uid) &&
-           labels_contain(&config->labels, &filter->labels) &&
+           sandbox_config_has_labels(config, &filter->labels) &&
            (!filter->sandbox ||
-            sandbox_config_has_name(config, filter->sandbox, filter->member_uid) ||
-            string_equal(sandbox->id, filter->sandbox) ||
-            sandbox_config_has_alias(config, filter->sandbox));
+            name_rank_of(config, sandbox->id, filter->sandbox, filter->member_uid) >= least);
 }
 
 int scope_select(struct call *call, const struct labels *labels, struct selection *chosen)
@@ -39,7 +48,7 @@ int scope_select(struct call *call, const struct labels *labels, struct selectio
         return result;
     for (struct sandbox *sandbox = sandboxes_first(); sandbox; sandbox = sandbox->next)
         if (is_selected(&filter, sandbox) &&
-            (!labels || labels_contain(&sandbox->config.labels, labels)))
+            (!labels || sandbox_config_has_labels(&sandbox->config, labels)))
             selection_add(chosen, sandbox);
     return 0;
 }

@@ -27,6 +27,7 @@ static const struct {
     {"uid", "process.user.id", NULL},
     {"exe", "process.executable.path", NULL},
     {"container", "container.id", NULL},
+    {"container_name", "container.name", NULL},
     {"pod", "k8s.pod.name", NULL},
     {"namespace", "k8s.namespace.name", NULL},
 };
