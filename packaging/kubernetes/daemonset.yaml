@@ -60,6 +60,7 @@ spec:
             - {name: cni-plugins, mountPath: /opt/cni/bin}
             - {name: cni-networks, mountPath: /etc/cni/net.d}
             - {name: pod-names, mountPath: /var/log/pods, readOnly: true}
+            - {name: pod-volumes, mountPath: /var/lib/kubelet/pods, mountPropagation: HostToContainer}
       volumes:
         - {name: run, hostPath: {path: /run/egressctl, type: DirectoryOrCreate}}
         - {name: state, hostPath: {path: /var/lib/egressctl, type: DirectoryOrCreate}}
@@ -71,3 +72,4 @@ spec:
         - {name: cni-plugins, hostPath: {path: /opt/cni/bin, type: Directory}}
         - {name: cni-networks, hostPath: {path: /etc/cni/net.d, type: DirectoryOrCreate}}
         - {name: pod-names, hostPath: {path: /var/log/pods, type: Directory}}
+        - {name: pod-volumes, hostPath: {path: /var/lib/kubelet/pods, type: Directory}}

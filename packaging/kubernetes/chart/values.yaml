@@ -5,3 +5,10 @@ image:
 
 # For tools that apply the output of `helm template`. Helm itself needs the namespace beforehand.
 createNamespace: false
+
+# Where the nodes keep these.
+directories:
+  cniPlugins: /opt/cni/bin
+  cniNetworks: /etc/cni/net.d
+  kubelet: /var/lib/kubelet
+  podLogs: /var/log/pods

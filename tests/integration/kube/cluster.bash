@@ -1,12 +1,16 @@
 # shellcheck shell=bash disable=SC2034  # Read by the tests that load this file.
-# A one-node Kubernetes in a lab. Its DNS Service leads to the far side's server at $CLUSTER_DNS_POD.
+# Kubernetes in a lab. Its DNS Service leads to the far side's server at $CLUSTER_DNS_POD.
 
 CLUSTER=/run/cluster
 KUBE=$REPO/tests/integration/kube
 CLUSTER_DNS_POD=10.20.0.53
 TIMEOUT=$((90 * ${LAB_SLOWDOWN:-1}))
 PATH=$PATH:$("$KUBE/programs")
-export KUBECONFIG=$CLUSTER/kubeconfig NODE_ADDRESS=$HOST4
+export KUBECONFIG=$CLUSTER/kubeconfig
+KUBE_USERS=(operator approver viewer stranger)
+
+# shellcheck source=tests/integration/kube/nodes.bash
+source "$KUBE/nodes.bash"
 
 # The DaemonSet uses the usual places. The helpers for events look here.
 export -n EGRESSCTL_DIR
@@ -58,14 +62,18 @@ _make_images() {
 }
 
 _write_configuration() {
+    local user
+
     openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 2 -subj /CN=cluster \
-        -addext subjectAltName=IP:127.0.0.1,IP:10.96.0.1 -keyout "$CLUSTER/key.pem" \
+        -addext "subjectAltName=IP:127.0.0.1,IP:10.96.0.1,IP:$HOST4" -keyout "$CLUSTER/key.pem" \
         -out "$CLUSTER/cert.pem" 2>/dev/null
     echo 'lab-token,admin,admin,system:masters' >"$CLUSTER/tokens"
     cp "$KUBE"/{kubeconfig,containerd.toml,kubelet.yaml} "$CLUSTER"
+    for user in "${KUBE_USERS[@]}"; do
+        echo "$user-token,$user,$user" >>"$CLUSTER/tokens"
+        sed "s/admin/$user/g; s/lab-token/$user-token/" "$KUBE/kubeconfig" >"$CLUSTER/$user.kubeconfig"
+    done
     rm -rf /etc/cni
-    install -D -m 644 -t /etc/cni/net.d "$KUBE/10-lab.conflist"
-    install -D -t /opt/cni/bin /usr/lib/cni/{ptp,host-local,loopback,portmap}
 }
 
 start_api_server() {
@@ -92,17 +100,15 @@ _remove_v1_cgroups() {
     done
 }
 
-_node_has_registered() {
-    kubectl get node lab &>/dev/null
-}
-
-# _await_component NAME CONDITION
+# _await_component NAME CONDITION...
 _await_component() {
-    eventually "$2" || { tail "$CLUSTER/$1.log" && false; }
+    eventually "${@:2}" || { tail "$CLUSTER/$1.log" && false; }
 }
 
+# start_cluster [NODE...]: the node "lab", and those others.
+# shellcheck disable=SC2120
 start_cluster() {
-    local hierarchy
+    local hierarchy node
 
     mkdir "$CLUSTER"
     mount -t tmpfs cluster /var/lib
@@ -122,12 +128,13 @@ start_cluster() {
         --flex-volume-plugin-dir /var/lib/kubelet/volume-plugins \
         --service-account-private-key-file "$CLUSTER/key.pem"
     component scheduler kube-scheduler --kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0
-    component node "$KUBE/node" "$CLUSTER"
+    for node in lab "$@"; do
+        _boot_node "$node"
+    done
     kubectl apply -f "$KUBE/dns.yaml"
-    _await_component node _node_has_registered
-    component proxy kube-proxy --kubeconfig "$KUBECONFIG" --proxy-mode iptables --oom-score-adj 0 \
-        --conntrack-max-per-core 0 --iptables-min-sync-period 0
-    kubectl wait --for condition=Ready node/lab --timeout "${TIMEOUT}s"
+    for node in lab "$@"; do
+        _await_node "$node"
+    done
 }
 
 stop_cluster() {
@@ -136,7 +143,23 @@ stop_cluster() {
     for file in "$CLUSTER"/*.pid; do
         [[ ! -e $file ]] || kill -KILL "$(<"$file")" 2>/dev/null || true
     done
-    _remove_cgroup /sys/fs/cgroup/node
-    [[ ! -e $CLUSTER/node.pid ]] || wait_until not is_running "$(<"$CLUSTER/node.pid")"
-    _remove_v1_cgroups
+    for file in /sys/fs/cgroup/node-*; do
+        [[ ! -d $file ]] || stop_node "${file##*/node-}"
+    done
+}
+
+# as_kube_user USER COMMAND...: one of $KUBE_USERS, who may do nothing until a role is bound to it.
+as_kube_user() {
+    KUBECONFIG=$CLUSTER/$1.kubeconfig "${@:2}"
+}
+
+# install_chart [HELM OPTION...]: installs or upgrades, and waits for the rollout.
+install_chart() {
+    kubectl apply -f "$REPO/packaging/kubernetes/namespace.yaml"
+    helm upgrade --install egressctl "$REPO/packaging/kubernetes/chart" --namespace egressctl "$@" 3>&-
+    await_rollout
+}
+
+await_rollout() {
+    kubectl -n egressctl rollout status daemonsets,deployments --timeout "${TIMEOUT}s"
 }

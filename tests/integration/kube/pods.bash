@@ -30,6 +30,7 @@ pod_json() {
     jq -n --arg namespace "${1%/*}" --arg name "${1#*/}" '
         def container($name; $script): {$name, image: "localhost/busybox:1", command: ["sh", "-c", $script]};
         def picks($policy): .metadata.annotations["egressctl/policy"] = $policy;
+        def on($node): .spec.nodeSelector["kubernetes.io/hostname"] = $node;
         {apiVersion: "v1", kind: "Pod", metadata: {$name, $namespace, labels: {app: $name}}, spec: {
             terminationGracePeriodSeconds: 0, automountServiceAccountToken: false,
             containers: [container("main"; "echo hello from $HOSTNAME >index.html; exec httpd -f -p 8000")]

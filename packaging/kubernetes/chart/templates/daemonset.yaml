@@ -59,6 +59,7 @@ spec:
             - {name: cni-plugins, mountPath: /opt/cni/bin}
             - {name: cni-networks, mountPath: /etc/cni/net.d}
             - {name: pod-names, mountPath: /var/log/pods, readOnly: true}
+            - {name: pod-volumes, mountPath: /var/lib/kubelet/pods, mountPropagation: HostToContainer}
       volumes:
         - {name: run, hostPath: {path: /run/egressctl, type: DirectoryOrCreate}}
         - {name: state, hostPath: {path: /var/lib/egressctl, type: DirectoryOrCreate}}
@@ -67,6 +68,7 @@ spec:
         - {name: cgroups, hostPath: {path: /sys/fs/cgroup, type: Directory}}
         - {name: pins, hostPath: {path: /sys/fs/bpf, type: Directory}}
         - {name: netns, hostPath: {path: /var/run/netns, type: DirectoryOrCreate}}
-        - {name: cni-plugins, hostPath: {path: /opt/cni/bin, type: Directory}}
-        - {name: cni-networks, hostPath: {path: /etc/cni/net.d, type: DirectoryOrCreate}}
-        - {name: pod-names, hostPath: {path: /var/log/pods, type: Directory}}
+        - {name: cni-plugins, hostPath: {path: {{ .Values.directories.cniPlugins }}, type: Directory}}
+        - {name: cni-networks, hostPath: {path: {{ .Values.directories.cniNetworks }}, type: DirectoryOrCreate}}
+        - {name: pod-names, hostPath: {path: {{ .Values.directories.podLogs }}, type: Directory}}
+        - {name: pod-volumes, hostPath: {path: {{ .Values.directories.kubelet }}/pods, type: Directory}}
