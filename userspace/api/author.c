@@ -15,7 +15,8 @@ static int check_text(const char *what, const char *text, size_t limit, struct e
 int author_check(const struct author *author, struct error *error)
 {
     return check_text("name of who makes the change", author->name, AUTHOR_MAX_NAME_BYTES, error)
-               ?: check_text("reason for the change", author->note, AUTHOR_MAX_NOTE_BYTES, error);
+               ?: check_text("reason for the change", author->note, AUTHOR_MAX_NOTE_BYTES, error)
+ ?: check_text("Kubernetes user", author->kubernetes_user, AUTHOR_MAX_USER_BYTES, error);
 }
 
 struct author *author_of_process(void)

@@ -3,16 +3,19 @@
 
 #include "base/error.h"
 
-/* Both are percent-encoded. */
+/* All are percent-encoded. */
 #define API_BY "Egressctl-By"
 #define API_NOTE "Egressctl-Note"
+#define API_KUBERNETES_USER "Egressctl-Kubernetes-User"
 
 #define AUTHOR_MAX_NAME_BYTES 128
 #define AUTHOR_MAX_NOTE_BYTES 1024
+#define AUTHOR_MAX_USER_BYTES 512
 
-/* Either may be NULL. */
+/* Any may be NULL. */
 struct author {
     const char *name, *note;
+    const char *kubernetes_user; /* as the API server verified it. It counts only from root */
 };
 
 /* Returns -EINVAL for a text that is too long, or not UTF-8. */

@@ -77,6 +77,7 @@ static char *headers_of(const struct author *author)
 
     fprintf(out, API_SENT ": %" PRIu64 "\r\n", clock_ns(CLOCK_BOOTTIME));
     put_header(out, API_SUDO_USER, getenv("SUDO_USER"));
+    put_header(out, API_KUBERNETES_USER, author->kubernetes_user);
     put_header(out, API_BY, author->name);
     put_header(out, API_NOTE, author->note);
     return text_stream_close(&stream);
@@ -104,7 +105,8 @@ static int encode(struct exchange *exchange, struct error *error)
     const struct api_call *call = &exchange->call;
     const char *gap = strstr(call->path, "%s");
     const struct author author = {call->by ?: author_of_process()->name,
-                                  call->reason ?: author_of_process()->note};
+                                  call->reason ?: author_of_process()->note,
+                                  author_of_process()->kubernetes_user};
     AUTO_FREE char *name = percent_encode(call->name ?: "");
     AUTO_JSON json_t *body = call->fields ? fields_write(call->fields, call->body) : NULL;
 

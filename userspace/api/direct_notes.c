@@ -15,6 +15,7 @@ static const struct field actor_fields[] = {
     FIELD("uid", field_count, struct actor, uid),
     FIELD("pid", field_count, struct actor, pid),
     FIELD("sudo_user", field_text, struct actor, sudo_user),
+    FIELD("kubernetes_user", field_text, struct actor, kubernetes_user),
     FIELD("name", field_text, struct actor, name),
     FIELD("note", field_text, struct actor, note),
     {0},
@@ -32,6 +33,7 @@ void direct_notes_add(const char *sandbox_id, const char *rule)
     const struct actor by = {.uid = getuid(),
                              .pid = (uint32_t)getpid(),
                              .sudo_user = sudo_user && text_is_utf8(sudo_user) ? sudo_user : NULL,
+                             .kubernetes_user = (char *)author_of_process()->kubernetes_user,
                              .name = (char *)author_of_process()->name,
                              .note = (char *)author_of_process()->note};
     AUTO_JSON json_t *note = json_pack("{s:o}", rule ?: "", fields_write(actor_fields, &by));

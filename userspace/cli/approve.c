@@ -1,31 +1,9 @@
 /* `approve` and `reject`. */
 #include "cli/control.h"
+#include "cli/control_view.h"
 #include "cli/policy_save.h"
 #include "cli/request.h"
-#include "events/describe.h"
 #include "events/text.h"
-
-static void print_answer(const json_t *result)
-{
-    const bool is_approved = json_is_true(json_object_get(result, "approved"));
-    const char *rule = json_text(result, "rule");
-
-    printf("%s: %s ", json_text(result, "sandbox"), is_approved ? "approved" : "rejected");
-    if (json_text(result, "url")) {
-        AUTO_FREE char *request = describe_destination(result);
-
-        printf("%s%s", request, *rule ? ", and granted " : is_approved ? ", once" : "");
-    }
-    fputs(rule, stdout);
-    control_print_expiry(result);
-    if (json_text(result, "file")) {
-        AUTO_FREE char *file = text_escape(json_text(result, "file"));
-
-        printf(json_is_true(json_object_get(result, "saved")) ? "saved in %s\n"
-                                                              : "%s has that rule already\n",
-               file);
-    }
-}
 
 /* One that no longer waits may have been approved, and can still be saved. */
 static json_t *save(const char *id, const char *file)
@@ -52,7 +30,7 @@ static int approve_main(int argc, char **argv)
 {
     static const struct control_syntax syntax = {"requests/%s/approve", api_approve_fields,
                                                  .duration = FOR_OPTIONAL, .save = save,
-                                                 .print = print_answer};
+                                                 .print = control_view_answer};
 
     return control_main(&command_approve, &syntax, argc, argv);
 }
@@ -82,7 +60,8 @@ const struct command command_approve = {
 
 static int reject_main(int argc, char **argv)
 {
-    static const struct control_syntax syntax = {"requests/%s/reject", .print = print_answer};
+    static const struct control_syntax syntax = {"requests/%s/reject",
+                                                 .print = control_view_answer};
 
     return control_main(&command_reject, &syntax, argc, argv);
 }

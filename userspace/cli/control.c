@@ -1,12 +1,11 @@
 #include "cli/control.h"
 
 #include "base/alloc.h"
+#include "cli/control_view.h"
 #include "cli/direct.h"
 #include "cli/output.h"
 #include "cli/request.h"
 #include "cli/sandbox_options.h"
-#include "events/text.h"
-#include "policy/grant.h"
 
 struct control {
     const struct control_syntax *syntax;
@@ -22,19 +21,6 @@ static void control_clear(struct control *control)
 {
     free(control->body.rule);
     direct_result_clear(&control->direct);
-}
-
-/* A rule may come as one word or as several. */
-static int take_rule(char **rule, char **words, int count, struct error *error)
-{
-    AUTO_FREE char *text = xstrdup("");
-
-    if (count == 0)
-        return error_set(error, -EINVAL,
-                         "give a rule after the sandbox, like 'example.com tcp 443'");
-    for (int i = 0; i < count; i++)
-        free(TAKE(text, xasprintf("%s %s", text, words[i])));
-    return grant_normalize(text, rule, error);
 }
 
 static int take_words(struct control *control, char **words, int count, struct error *error)
@@ -63,7 +49,7 @@ static int take_words(struct control *control, char **words, int count, struct e
 
     control->subject = words[0];
     if (syntax->takes_rule)
-        return take_rule(&control->body.rule, words + 1, count - 1, error);
+        return request_take_rule(&control->body.rule, words + 1, count - 1, error);
     return count > 1 ? error_set(error, -EINVAL, "unexpected argument '%s'", words[1]) : 0;
 }
 
@@ -159,20 +145,6 @@ static json_t *perform(const struct command *command, struct control *control)
     return replies;
 }
 
-static void print_warnings(const json_t *replies)
-{
-    const json_t *reply;
-    size_t index;
-
-    json_array_foreach(replies, index, reply) {
-        AUTO_FREE char *warning = text_escape(json_text(reply, "warning"));
-
-        if (*warning)
-            log_message("warning: %s: %s", json_text(reply, "name") ?: json_text(reply, "sandbox"),
-                        warning);
-    }
-}
-
 int control_main(const struct command *command, const struct control_syntax *syntax, int argc,
                  char **argv)
 {
@@ -214,7 +186,7 @@ int control_main(const struct command *command, const struct control_syntax *syn
     if (!replies)
         return EXIT_FAILED;
 
-    print_warnings(replies);
+    control_view_warnings(replies);
 
     const int status = control.is_partial ? EXIT_FAILED : EXIT_DONE;
     if (as_json)
@@ -227,13 +199,4 @@ int control_main(const struct command *command, const struct control_syntax *syn
             syntax->print(reply);
     }
     return status;
-}
-
-void control_print_expiry(const json_t *result)
-{
-    const long long seconds = json_number_at(result, "expires_in");
-
-    if (json_object_get(result, "expires_in"))
-        printf(" for %lld second%s", seconds, output_plural(seconds));
-    putchar('\n');
 }

@@ -38,6 +38,3 @@ struct control_syntax {
 /* Parses the command line, asks the daemon and prints the result. Returns the exit status. */
 int control_main(const struct command *command, const struct control_syntax *syntax, int argc,
                  char **argv);
-
-/* Ends a line with " for N seconds" if the result has "expires_in". */
-void control_print_expiry(const json_t *result);

@@ -3,16 +3,12 @@
 #include <string.h>
 
 #include "base/duration.h"
+#include "cli/event_view.h"
 #include "cli/output.h"
 #include "cli/request.h"
 #include "cli/trail.h"
-#include "events/describe.h"
 #include "events/summary.h"
 #include "events/text.h"
-
-#define RED "\033[31m"
-#define YELLOW "\033[33m"
-#define PLAIN "\033[0m"
 
 struct events_options {
     struct trail_query query;
@@ -27,64 +23,13 @@ static void options_clear(struct events_options *options)
     event_filter_clear(&options->query.filter);
 }
 
-static bool is_recent(const struct events_options *options, const json_t *event)
-{
-    const char *time = json_text(event, "last_time") ?: json_text(event, "time");
-    int64_t ns;
-
-    return time && duration_parse_rfc3339(time, &ns) == 0 && ns >= options->since;
-}
-
-static bool wants_colour(void)
-{
-    const char *refusal = getenv("NO_COLOR"), *terminal = getenv("TERM");
-
-    return isatty(STDOUT_FILENO) && !(refusal && *refusal) &&
-           !(terminal && strcmp(terminal, "dumb") == 0);
-}
-
-static const char *colour_of(const json_t *event)
-{
-    if (json_has_text(event, "verdict", "deny") || json_has_text(event, "type", "lost"))
-        return RED;
-    return json_text(event, "verdict") && !json_has_text(event, "verdict", "allow") ? YELLOW : "";
-}
-
 static void print_event(const struct events_options *options, struct trail *trail,
                         const json_t *event)
 {
     /* Only a request reads otherwise after the end, so no other event needs the look ahead. */
     const bool has_ended = json_text(event, "request_id") && trail_has_ended(trail, event);
-    AUTO_FREE char *sandbox = text_escape(json_text(event, "sandbox"));
-    AUTO_FREE char *time = text_escape(json_text(event, "time"));
-    AUTO_FREE char *description = has_ended ? describe_ended_event(event) : describe_event(event);
-    const char *colour = options->colour ? colour_of(event) : "";
 
-    printf("%.19sZ %s%s%s%s%s\n", time, sandbox, *sandbox ? ": " : "", colour, description,
-           *colour ? PLAIN : "");
-}
-
-static int print_summary(const struct events_options *options, json_t *groups)
-{
-    AUTO_JSON json_t *rows = summary_rows(groups);
-    if (options->as_json)
-        return output_json(rows);
-
-    AUTO_JSON json_t *table = json_pack("[[ssssss]]", "COUNT", "SANDBOX", "VERDICT", "DESTINATION",
-                                        "REASON", "RULE THAT WOULD ALLOW IT");
-    const json_t *row;
-    size_t index;
-
-    json_array_foreach(rows, index, row) {
-        json_array_append_new(
-            table, json_pack("[Isssss]", json_number_at(row, "count"),
-                             json_text(row, "sandbox") ?: "-", json_text(row, "verdict") ?: "-",
-                             json_text(row, "destination") ?: "-",
-                             json_text(row, "incidental") ?: json_text(row, "reason") ?: "-",
-                             json_text(row, "allow") ?: json_text(row, "remedy") ?: "-"));
-    }
-    output_table(table, "");
-    return EXIT_DONE;
+    event_view_print(event, has_ended ? NULL : "egressctl", options->colour);
 }
 
 /* Prints the events that there are, or adds them to `groups`. Returns 1 if it took any, else 0. */
@@ -97,7 +42,7 @@ static int take_events(const struct events_options *options, struct trail *trail
     for (const char *line; (result = trail_next(trail, &line, error)) > 0;) {
         AUTO_JSON json_t *event = json_loads(line, 0, NULL);
 
-        if (!is_recent(options, event))
+        if (!event_is_since(event, options->since))
             continue;
         has_any = true;
         output_qualify(event, "sandbox");
@@ -140,7 +85,7 @@ static int show(const struct events_options *options)
         result = take_events(options, trail, groups, &error);
     if (result < 0)
         return request_failed(result, &error);
-    return options->summary ? print_summary(options, groups) : EXIT_DONE;
+    return options->summary ? event_view_print_summary(groups, options->as_json) : EXIT_DONE;
 }
 
 static int parse_after(const char *text, struct events_options *options, struct error *error)
@@ -165,7 +110,7 @@ static int events_main(int argc, char **argv)
         {"help", no_argument, NULL, 'h'},
         {0},
     };
-    CLEANUP(options_clear) struct events_options options = {.colour = wants_colour()};
+    CLEANUP(options_clear) struct events_options options = {.colour = event_view_wants_colour()};
     struct error error;
 
     for (int option; (option = getopt_long(argc, argv, ":fh", known, NULL)) != -1;) {

@@ -1,13 +1,8 @@
 /* `grant` and `revoke`. */
 #include "base/error.h"
 #include "cli/control.h"
+#include "cli/control_view.h"
 #include "cli/output.h"
-
-static void print_granted(const json_t *result)
-{
-    printf("%s: granted %s", json_text(result, "name"), json_text(result, "rule"));
-    control_print_expiry(result);
-}
 
 static void print_revoked(const json_t *result)
 {
@@ -25,7 +20,7 @@ static int grant_main(int argc, char **argv)
 {
     static const struct control_syntax syntax = {"sandboxes/%s/grant", api_grant_fields,
                                                  .takes_rule = true, .duration = FOR_OPTIONAL,
-                                                 .print = print_granted};
+                                                 .print = control_view_grant};
 
     return control_main(&command_grant, &syntax, argc, argv);
 }

@@ -184,7 +184,7 @@ void held_view_print(const json_t *request, bool is_brief)
     note_cut(request, room);
 }
 
-int held_view_print_body(const json_t *request)
+int held_view_print_body(const json_t *request, held_page_reader *read_page, void *context)
 {
     char digest[SHA256_DIGEST_STRING_LENGTH];
     struct room room = room_for(false);
@@ -193,8 +193,7 @@ int held_view_print_body(const json_t *request)
 
     SHA256Init(&hash);
     do {
-        AUTO_FREE char *path = xasprintf("requests/%%s/body?after=%lld", offset);
-        AUTO_JSON json_t *page = REQUEST("GET", path, json_text(request, "id"));
+        AUTO_JSON json_t *page = read_page(context, request, offset);
 
         if (!page)
             return EXIT_FAILED;

@@ -1,17 +1,11 @@
 /* `lockdown` and `unlock`. */
 #include "cli/control.h"
-
-static void print_state(const json_t *sandbox)
-{
-    printf("%s: %s%s\n", json_text(sandbox, "name"),
-           json_is_true(json_object_get(sandbox, "locked")) ? "locked down" : "unlocked",
-           json_is_true(json_object_get(sandbox, "changed")) ? "" : " already");
-}
+#include "cli/control_view.h"
 
 static int lockdown_main(int argc, char **argv)
 {
     static const struct control_syntax syntax = {"sandboxes/%s/lockdown", .patience_ms = 25,
-                                                 .takes_labels = true, .print = print_state};
+                                                 .takes_labels = true, .print = control_view_lock};
 
     return control_main(&command_lockdown, &syntax, argc, argv);
 }
@@ -36,7 +30,7 @@ const struct command command_lockdown = {
 static int unlock_main(int argc, char **argv)
 {
     static const struct control_syntax syntax = {"sandboxes/%s/unlock", .takes_labels = true,
-                                                 .print = print_state};
+                                                 .print = control_view_lock};
 
     return control_main(&command_unlock, &syntax, argc, argv);
 }

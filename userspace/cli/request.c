@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "cli/output.h"
 #include "events/text.h"
+#include "policy/grant.h"
 
 int request_failed(int code, const struct error *error)
 {
@@ -61,6 +62,18 @@ int request_take_sandbox(struct event_filter *filter, const char *word, struct e
 {
     free(TAKE(filter->sandbox, member_numeric_name(word)));
     return *word ? 0 : error_set(error, -EINVAL, "--sandbox needs a name or an id");
+}
+
+int request_take_rule(char **rule, char **words, int count, struct error *error)
+{
+    AUTO_FREE char *text = xstrdup("");
+
+    if (count == 0)
+        return error_set(error, -EINVAL,
+                         "give a rule after the sandbox, like 'example.com tcp 443'");
+    for (int i = 0; i < count; i++)
+        free(TAKE(text, xasprintf("%s %s", text, words[i])));
+    return grant_normalize(text, rule, error);
 }
 
 bool request_parse_plain(const struct command *command, int argc, char **argv,

@@ -28,6 +28,9 @@ int request_check_selection(int names, const struct labels *labels, bool is_for_
 /* Takes the value of --sandbox. */
 int request_take_sandbox(struct event_filter *filter, const char *word, struct error *error);
 
+/* A rule may come as one word or as several. The caller frees its normal form. */
+int request_take_rule(char **rule, char **words, int count, struct error *error);
+
 /* A command line that has --json, --help, perhaps one more flag, and a fixed number of words. */
 struct plain_line {
     const char *flag; /* its long name */

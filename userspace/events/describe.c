@@ -280,7 +280,8 @@ char *describe_account(const json_t *change)
 {
     const json_t *by = json_object_get(change, "by");
     const json_int_t uid = json_number_at(by, "uid");
-    const char *user = json_text(by, "sudo_user") ?: uid ? json_text(by, "user") : NULL;
+    const char *other = json_text(by, "kubernetes_user") ?: json_text(by, "sudo_user");
+    const char *user = other ?: uid ? json_text(by, "user") : NULL;
 
     return user || !json_object_get(by, "uid") ? xstrdup(user ?: "") : xasprintf("uid %lld", uid);
 }
@@ -348,7 +349,7 @@ char *describe_amounts(const json_t *traffic)
                      bytes_format((uint64_t)json_number_at(traffic, "received_bytes")).text);
 }
 
-static char *describe(const json_t *event, const char *egressctl)
+char *describe_event_with(const json_t *event, const char *egressctl)
 {
     const char *type = json_text(event, "type");
     struct text_stream stream;
@@ -375,19 +376,19 @@ static char *describe(const json_t *event, const char *egressctl)
 
 char *describe_event(const json_t *event)
 {
-    return describe(event, "egressctl");
+    return describe_event_with(event, "egressctl");
 }
 
 char *describe_ended_event(const json_t *event)
 {
-    return describe(event, NULL);
+    return describe_event_with(event, NULL);
 }
 
 char *describe_event_to_user(const json_t *event)
 {
     AUTO_FREE char *egressctl = describe_egressctl_for(event);
 
-    return describe(event, egressctl);
+    return describe_event_with(event, egressctl);
 }
 
 char *describe_egressctl_for(const json_t *event)

@@ -7,6 +7,9 @@
 /* One line with no time, sandbox or newline: "denied curl (pid 42): tcp 203.0.113.9:443, ...". */
 char *describe_event(const json_t *event);
 
+/* The same with another command for "egressctl", or with NULL as describe_ended_event(). */
+char *describe_event_with(const json_t *event, const char *egressctl);
+
 /* The same for someone who is not root: its command begins with describe_egressctl_for(). */
 char *describe_event_to_user(const json_t *event);
 

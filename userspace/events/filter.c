@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/alloc.h"
+#include "base/duration.h"
 #include "events/reader.h"
 #include "model/config.h"
 
@@ -72,6 +73,14 @@ bool event_filter_takes(const struct event_filter *filter, const char *line)
     AUTO_JSON json_t *event = json_loads(line, 0, NULL);
     return matches(filter, event) ||
            (json_has_text(event, "type", "lost") && !json_text(event, "sandbox"));
+}
+
+bool event_is_since(const json_t *event, int64_t since_ns)
+{
+    const char *time = json_text(event, "last_time") ?: json_text(event, "time");
+    int64_t ns;
+
+    return time && duration_parse_rfc3339(time, &ns) == 0 && ns >= since_ns;
 }
 
 void event_filter_clear(struct event_filter *filter)

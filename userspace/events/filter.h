@@ -3,6 +3,7 @@
 
 #include <stdint.h>
 
+#include "base/json.h"
 #include "base/strings.h"
 
 /* Starts zeroed, which takes every event. Each member that is set must match. */
@@ -18,3 +19,6 @@ bool event_filter_takes(const struct event_filter *filter, const char *line);
 
 bool event_filter_takes_all(const struct event_filter *filter);
 void event_filter_clear(struct event_filter *filter);
+
+/* Whether it, or the last of the repeats that it counts, is from that moment or later. */
+bool event_is_since(const json_t *event, int64_t since_ns);

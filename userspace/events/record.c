@@ -88,6 +88,7 @@ void actor_clear(struct actor *actor)
     free(actor->comm);
     free(actor->user);
     free(actor->sudo_user);
+    free(actor->kubernetes_user);
     free(actor->name);
     free(actor->note);
     *actor = (struct actor){0};
@@ -376,6 +377,7 @@ static void put_change(struct line *out, const struct change *change)
         put_amount(out, "pid", &(uint64_t){change->by->pid});
         put_text(out, "comm", change->by->comm);
         put_text(out, "sudo_user", change->by->sudo_user);
+        put_text(out, "kubernetes_user", change->by->kubernetes_user);
         put_text(out, "user", change->by->user);
         put_text(out, "name", change->by->name);
         put(out, "}");

@@ -30,8 +30,8 @@ enum record_type {
 /* Who asked for a change. */
 struct actor {
     uint32_t uid, pid;
-    char *comm, *user, *sudo_user; /* any text may be NULL */
-    char *name, *note;             /* only the caller's word */
+    char *comm, *user, *sudo_user, *kubernetes_user; /* any text may be NULL */
+    char *name, *note;                               /* only the caller's word */
 };
 
 void actor_clear(struct actor *actor);

@@ -6,6 +6,7 @@ const struct field grantor_fields[] = {
     FIELD("uid", field_count, struct grantor, uid, .is_always_written = true),
     FIELD("user", field_text, struct grantor, user),
     FIELD("sudo_user", field_text, struct grantor, sudo_user),
+    FIELD("kubernetes_user", field_text, struct grantor, kubernetes_user),
     FIELD("name", field_text, struct grantor, name),
     {0},
 };

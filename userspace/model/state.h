@@ -17,7 +17,7 @@ struct grant {
     /* Who made it and why, as in its event. Any text may be NULL. */
     struct grantor {
         uint32_t uid;
-        char *user, *sudo_user, *name;
+        char *user, *sudo_user, *kubernetes_user, *name;
     } by;
     char *note;
 };

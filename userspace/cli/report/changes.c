@@ -54,7 +54,7 @@ static json_t *describe_actor(const json_t *by)
 
     json_t *actor = json_pack("{sI}", "uid", json_number_at(by, "uid"));
 
-    tally_set(actor, "user", tally_text(by, "sudo_user") ?: tally_text(by, "user"));
+    tally_set(actor, "user", tally_text(by, "kubernetes_user") ?: tally_text(by, "sudo_user") ?: tally_text(by, "user"));
     tally_copy(actor, by, "name");
     return actor;
 }

@@ -171,8 +171,8 @@ static void take_options(const char *const *list, const struct header *header, s
     job->arguments = job->command = options->items + FIXED_STRINGS;
     job->key_files[0] = unless_empty(options->items[STRING_CA_KEY]);
     job->key_files[1] = unless_empty(options->items[STRING_SIGN_KEY]);
-    *author_of_process() = (struct author){unless_empty(options->items[STRING_BY]),
-                                           unless_empty(options->items[STRING_REASON])};
+    *author_of_process() = (struct author){.name = unless_empty(options->items[STRING_BY]),
+                                           .note = unless_empty(options->items[STRING_REASON])};
     job->quiet = header->quiet;
     job->fail_on_deny = header->fail_on_deny;
 }

@@ -176,7 +176,10 @@ static void report(struct view *view, const struct update *result)
     const struct watch_action *action = &result->action;
     const char *warning = json_text(result->json, "warning");
 
-    if (action->kind == ACTION_LOCKDOWN && api_is_unanswered(result->code))
+    if (action->kind == ACTION_LOCKDOWN && api_is_unanswered(result->code) &&
+        view->options->is_remote)
+        view_say(view, STYLE_BAD, "It may NOT be locked down: %s", result->message);
+    else if (action->kind == ACTION_LOCKDOWN && api_is_unanswered(result->code))
         view_say(
             view, STYLE_BAD,
             "It may NOT be locked down: no answer. 'sudo egressctl lockdown %s' needs no daemon",

@@ -85,7 +85,7 @@ static void describe_decision(struct line *line, const json_t *event)
 static void describe_change(struct line *line, const json_t *event)
 {
     const json_t *by = json_object_get(event, "by");
-    const char *who = json_text(by, "name") ?: json_text(by, "sudo_user") ?: json_text(by, "user");
+    const char *who = json_text(by, "kubernetes_user") ?: json_text(by, "name") ?: json_text(by, "sudo_user") ?: json_text(by, "user");
     const char *grant = json_text(event, "grant"), *type = json_text(event, "type") ?: "";
     AUTO_FREE char *object = json_text(event, "url") ? destination_of(event) : xstrdup(grant ?: "");
     const char *verb = !json_has_text(event, "type", "approval")          ? type

@@ -85,6 +85,8 @@ static void draw_title(const struct view *view)
             format_seconds((clock_ns(CLOCK_BOOTTIME) - model->contact_ns) / NS_PER_SECOND).text);
 
         draw_bar(0, STYLE_ALARM, stale, "");
+    } else if (model->missing) {
+        draw_bar(0, STYLE_ALARM, model->missing, "");
     } else {
         AUTO_FREE char *text = overview(view);
         const int column = terminal_put(0, INDENT, STYLE_BOLD, "egressctl watch") + 3;
@@ -212,7 +214,7 @@ static void draw_welcome(const struct view *view, struct area area)
     else
         page_say(&page, STYLE_BOLD, "No sandbox%s is running.",
                  options->labels.count ? " with those labels" : "");
-    if (!*view->filter) {
+    if (!*view->filter && !options->is_remote) {
         page_say(&page, STYLE_PLAIN, "Start one in another terminal, and it appears here:");
         page_say(&page, STYLE_PLAIN, "%s", "");
         page_say(&page, STYLE_KEY, "  egressctl run --name %s --ask '*' -- COMMAND",

@@ -22,8 +22,8 @@ struct update {
     uint64_t asked_ns; /* the answer is no older than this, on CLOCK_BOOTTIME */
     char *sandbox_id;  /* of traffic */
     struct watch_action action;
-    int code; /* a negative errno, with its message */
-    char *message;
+    int code;      /* a negative errno */
+    char *message; /* of that, or of what a list of sandboxes leaves out */
     struct update *next, *prev;
 };
 

@@ -328,6 +328,8 @@ void model_apply(struct model *model, const struct update *update)
     else if (update->kind == UPDATE_JUMPED)
         model->jumped_ns = clock_ns(CLOCK_BOOTTIME);
 
+    if (update->kind == UPDATE_SANDBOXES)
+        free(TAKE(model->missing, update->message ? text_escape(update->message) : NULL));
     if (update->kind == UPDATE_OUTAGE) {
         free(TAKE(model->outage, text_escape(update->message)));
         model->is_absent = update->code == -ECONNREFUSED;

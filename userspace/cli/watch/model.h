@@ -53,6 +53,7 @@ struct model {
     uint64_t requests_ns; /* a list from before this is out of date */
 
     bool has_listed;
+    char *missing;  /* which part of the source does not answer, or NULL */
     char *outage;   /* why the source does not answer, or NULL */
     bool is_absent; /* as against slow or failing */
     uint64_t contact_ns;

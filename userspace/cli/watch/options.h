@@ -12,7 +12,8 @@ struct watch_options {
     char *save_file;       /* absolute, or NULL */
     struct labels labels;
     uint32_t seconds;
-    int status; /* to exit with, if parsing returned false */
+    bool is_remote; /* so a command on this host would be no help */
+    int status;     /* to exit with, if parsing returned false */
 };
 
 bool watch_options_parse(struct watch_options *options, const struct command *command, int argc,

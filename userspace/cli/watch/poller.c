@@ -100,6 +100,7 @@ static struct update fetch(struct source *source, enum list list, const char *ch
     if (list == LIST_SANDBOXES) {
         update.kind = UPDATE_SANDBOXES;
         update.code = source->sandboxes(source, &update.json, &error);
+        update.message = update.code == 0 && source->missing ? source->missing(source) : NULL;
     } else if (list == LIST_REQUESTS) {
         update.kind = UPDATE_REQUESTS;
         update.code = source->requests(source, &update.json, &error);

@@ -43,4 +43,7 @@ struct source {
     int (*open_events)(struct source *, bool resumes, struct error *);
     /* Never blocks: 1 with a line, 0 if there is none yet, or a negative errno at the end. */
     int (*next_event)(struct source *, const char **line);
+
+    /* Optional: which part of the source the lists leave out, or NULL. The caller frees it. */
+    char *(*missing)(struct source *);
 };

@@ -39,8 +39,14 @@ int call_read_author(struct call *call)
     /* Root's lockdown must not wait for a directory server. */
     by->user = by->uid == 0 ? xstrdup("root") : OFF_LOOP(account_name(by->uid));
 
-    /* From anyone but root, this header would pass for a fact. */
-    const int result = by->uid == 0 ? read_header(call, API_SUDO_USER, &by->sudo_user) : 0;
+    /* From anyone but root, these headers would pass for facts. */
+    int result = by->uid == 0 ? read_header(call, API_SUDO_USER, &by->sudo_user) : 0;
 
-    return result ?: read_header(call, API_BY, &by->name) ?: read_header(call, API_NOTE, &by->note) ?: author_check(&(struct author){by->name, by->note}, &call->error);
+    if (result == 0 && by->uid == 0)
+        result = read_header(call, API_KUBERNETES_USER, &by->kubernetes_user);
+    if (result == 0)
+        result = read_header(call, API_BY, &by->name) ?: read_header(call, API_NOTE, &by->note);
+    return result
+               ?: author_check(&(struct author){by->name, by->note, by->kubernetes_user},
+                               &call->error);
 }

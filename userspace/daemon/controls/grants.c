@@ -41,7 +41,7 @@ static struct grant grant_of(struct record *record)
         .rule = (char *)change->grant,
         .until_ns = change->expires_in ? clock_deadline((uint32_t)*change->expires_in) : 0,
         .request_id = record->request_id,
-        .by = {by->uid, if_utf8(by->user), if_utf8(by->sudo_user), by->name},
+        .by = {by->uid, if_utf8(by->user), if_utf8(by->sudo_user), by->kubernetes_user, by->name},
         .note = by->note};
 }
 
