@@ -27,6 +27,7 @@ struct loader {
     struct policy *policy;
     const struct policy_sources *sources;
     const char *installed;
+    const char *root; /* the argument that is being read */
     const struct policy_reporter *reporter;
     struct visited *visited;      /* each file and preset is read once */
     const struct rule *used_with; /* the options of the `use` that is being read, or NULL */
@@ -68,6 +69,16 @@ static uint32_t add_source(struct policy *policy, const char *label)
     return (uint32_t)policy->source_count - 1;
 }
 
+static void note_passed_over(const struct loader *loader, const struct input *input,
+                             const char *word)
+{
+    const struct policy_store *store = loader->sources->store;
+
+    if (store && store->passed_over)
+        store->passed_over(store->context, word, loader->policy->sources[input->source],
+                           input->line_number);
+}
+
 static int follow(struct loader *loader, struct input *input, const struct reference *reference,
                   bool is_file)
 {
@@ -75,6 +86,8 @@ static int follow(struct loader *loader, struct input *input, const struct refer
     const int result =
         (is_file ? read_file : read_named)(loader, reference->name, input->depth + 1, &error);
 
+    if (!is_file && preset_find(reference->name))
+        note_passed_over(loader, input, reference->name);
     if (result == 0)
         return 0;
     if (!is_file)
@@ -94,6 +107,7 @@ static int check_option_is_no_policy(const struct loader *loader, struct input *
     AUTO_FREE char *path =
         loader->installed ? xasprintf("%s/%s.policy", loader->installed, option) : NULL;
 
+    note_passed_over(loader, input, option);
     if (!path || access(path, F_OK) < 0)
         return 0;
     return scanner_fail(
@@ -281,6 +295,48 @@ static void read_preset(struct loader *loader, const struct preset *preset, unsi
     read_text(loader, &input, identity, text);
 }
 
+static int read_stored(struct loader *loader, const char *name, unsigned depth, struct error *error)
+{
+    const struct policy_store *store = loader->sources->store;
+    AUTO_FREE char *label = xasprintf("%s%s", store->prefix, name);
+    AUTO_FREE char *identity = with_options(loader, label);
+    const struct visited *visited = find_visited(loader, identity);
+
+    if (visited && visited->is_open)
+        return error_set(error, -ELOOP,
+                         "it is already being read, so this line makes a cycle; remove it");
+    if (visited)
+        return 0;
+    if (depth > POLICY_MAX_INCLUDE_DEPTH)
+        return error_set(
+            error, -ELOOP,
+            "policies are nested past the limit of %d levels; use it from one nearer the top",
+            POLICY_MAX_INCLUDE_DEPTH);
+
+    struct error cause;
+    const char *given = store->find(store->context, loader->root, name, &cause);
+
+    if (!given) {
+        AUTO_FREE char *advice = preset_advice(name);
+
+        return error_set(error, -ENOENT, "there is no such preset, and %s; %s", cause.text, advice);
+    }
+    if (strlen(given) > MAX_BYTES - loader->bytes) {
+        loader->stopped = true;
+        return error_set(error, -EFBIG, "the policy is larger than the limit of %d MB",
+                         POLICY_MAX_MEGABYTES);
+    }
+    loader->bytes += strlen(given);
+
+    AUTO_FREE char *text = xstrdup(given);
+    struct input input = {.source = add_source(loader->policy, label), .depth = depth};
+    const int result = policy_text_decode(&text, strlen(text), error);
+
+    if (result == 0)
+        read_text(loader, &input, identity, text);
+    return result;
+}
+
 static int read_named(struct loader *loader, const char *name, unsigned depth, struct error *error)
 {
     const struct preset *preset = preset_find(name);
@@ -289,6 +345,8 @@ static int read_named(struct loader *loader, const char *name, unsigned depth, s
         read_preset(loader, preset, depth);
         return 0;
     }
+    if (loader->sources->store)
+        return read_stored(loader, name, depth, error);
 
     AUTO_FREE char *advice = preset_advice(name);
 
@@ -330,6 +388,7 @@ static void read_argument(struct loader *loader, const struct policy_sources *so
     struct error error;
     int result;
 
+    loader->root = argument;
     if (sources->text_of)
         result = read_given(loader, argument, sources->text_of(argument, sources->texts), &error);
     else if (policy_is_path(argument))
@@ -406,6 +465,7 @@ int policy_load_reporting(const struct policy_sources *sources, const char *inst
                                            .policy_count = 1,
                                            .text_of = sources->text_of,
                                            .texts = sources->texts,
+                                           .store = sources->store,
                                            .files = sources->files,
                                            .read = sources->read};
 

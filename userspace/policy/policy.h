@@ -44,6 +44,19 @@ struct policy_texts {
 void policy_texts_add(struct policy_texts *texts, const char *path, const char *text);
 void policy_texts_clear(struct policy_texts *texts);
 
+/* Named policies that are not files. `use` finds them as it finds installed ones: after presets. */
+struct policy_store {
+    const char *prefix; /* before a name, it makes the source that `text_of` and messages know */
+
+    /* The UTF-8 text, or NULL and the cause. `root` is the policy or ceiling that is being read. */
+    const char *(*find)(void *context, const char *root, const char *name, struct error *error);
+
+    /* Optional: a `use` has taken this word for a preset or an option, and so not looked it up. */
+    void (*passed_over)(void *context, const char *word, const char *source, size_t line);
+
+    void *context;
+};
+
 /* What the user named on the command line. */
 struct policy_sources {
     const char **policies;
@@ -60,6 +73,7 @@ struct policy_sources {
     /* If set, gives the UTF-8 text of each policy and ceiling, or NULL. A text includes no file. */
     const char *(*text_of)(const char *name, const void *texts);
     const void *texts;
+    const struct policy_store *store; /* if set, it takes the place of the installed policies */
 
     const struct policy_texts *files; /* if set, read in place of the files at those paths */
     struct policy_texts *read;        /* if set, gets each regular file that is read */

@@ -28,28 +28,13 @@ static int select_pod(struct kube_node *node, const json_t *request,
     return 0;
 }
 
-static int check_fresh(struct kube_node *node, const char *name, struct error *error)
-{
-    if (!name)
-        return 0;
-    kube_mirror_fetch(&node->configmaps, node->configmaps.namespace, name);
-    return kube_library_check(&node->library, name, error);
-}
-
 static int find_policy(struct kube_node *node, struct kube_attachment *attachment,
                        struct error *error)
 {
     struct kube_choice choice;
-    int result = kube_pod_choose(attachment->namespace, attachment->pod, &choice, error);
 
-    if (result == 0)
-        result = check_fresh(node, choice.policy, error);
-    if (result == 0)
-        result = check_fresh(node, choice.ceiling, error);
-    if (result < 0)
-        return result;
-    attachment->policy = kube_library_build(&node->library, &choice);
-    return attachment->policy ? 0 : error_set(error, -EINVAL, "cannot build the pod's policy");
+    return kube_pod_choose(attachment->namespace, attachment->pod, &choice, error)
+               ?: kube_library_admit(&node->library, &choice, &attachment->policy, error);
 }
 
 /*

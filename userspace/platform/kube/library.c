@@ -1,167 +1,315 @@
 #include "platform/kube/library.h"
 
+#include <uthash.h>
+#include <utlist.h>
+
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/file.h"
-#include "events/text.h"
-#include "policy/policy.h"
+#include "policy/secrets.h"
 
-#define SAVED_TEXTS "/run/egressctl/configmaps.json"
-#define SOURCE_PREFIX "configmap:"
-#define DATA_KEY "policy"
+/* With a slow API server, the mirror's copies stand for what has not been fetched by then. */
+#define FETCH_PATIENCE_NS (4 * NS_PER_SECOND)
 
-void kube_library_open(struct kube_library *library, const struct kube_mirror *configmaps)
+struct kube_known {
+    char *name;
+    struct kube_reading reading;
+    UT_hash_handle hh;
+};
+
+struct kube_built {
+    struct kube_policy policy;
+    json_t *bundles; /* what it was made from */
+    bool is_used;    /* since the last complete round */
+    struct kube_built *next;
+};
+
+/*
+ * The file is {NAME: {USED: INDEX, ...}, ..., "": [TEXT, ...]}, since many bundles share a text.
+ * One from before policies could use one another is {NAME: TEXT, ...}.
+ */
+static json_t *load_bundles(const char *file)
 {
-    json_t *saved = json_load_file(SAVED_TEXTS, 0, NULL);
+    AUTO_JSON json_t *saved = file ? json_load_file(file, 0, NULL) : NULL;
+    const json_t *texts = json_object_get(saved, "");
+    json_t *bundles = json_object(), *stored, *index;
+    const char *name, *used;
 
-    *library = (struct kube_library){
-        .configmaps = configmaps,
-        .texts = json_is_object(saved) ? json_copy(saved) : json_object(),
-        .saved = saved,
-        .faults = json_object(),
-        .used = json_object(),
-    };
+    json_object_foreach(saved, name, stored) {
+        AUTO_JSON json_t *bundle = json_object();
+
+        if (json_is_string(stored))
+            json_object_set(bundle, name, stored);
+        json_object_foreach(stored, used, index)
+            if (json_is_integer(index))
+                json_object_set(bundle, used,
+                                json_array_get(texts, (size_t)json_integer_value(index)));
+        if (json_text(bundle, name))
+            json_object_set(bundles, name, bundle);
+    }
+    return bundles;
 }
 
-static void free_policies(struct kube_policy *policy)
+static json_t *index_of(json_t *texts, json_t *text)
 {
-    while (policy) {
-        AUTO_FREE struct kube_policy *first = TAKE(policy, policy->next);
+    size_t index = 0;
 
-        free(first->key);
-        free(first->packed);
-        free(first->digest);
-        fields_clear(sandbox_sources_fields, &first->sources);
+    while (index < json_array_size(texts) && !json_equal(json_array_get(texts, index), text))
+        index++;
+    if (index == json_array_size(texts))
+        json_array_append(texts, text);
+    return json_integer((json_int_t)index);
+}
+
+static void save_bundles(struct kube_library *library)
+{
+    AUTO_JSON json_t *saved = json_pack("{s:[]}", "");
+    const char *name, *used;
+    json_t *bundle, *text;
+
+    json_object_foreach(library->bundles, name, bundle) {
+        json_t *stored = json_object();
+
+        json_object_foreach(bundle, used, text)
+            json_object_set_new(stored, used, index_of(json_object_get(saved, ""), text));
+        json_object_set_new(saved, name, stored);
+    }
+
+    AUTO_FREE char *data = json_dumps(saved, JSON_COMPACT);
+    const int result = data ? file_replace(library->file, data, strlen(data), 0600) : -ENOMEM;
+
+    json_decref(TAKE(library->saved, result < 0 ? NULL : json_copy(library->bundles)));
+    if (result < 0) {
+        log_message("cannot write %s: %s", library->file, strerror(-result));
+        unlink(library->file); /* an older text may allow more */
+    }
+}
+
+void kube_library_open(struct kube_library *library, struct kube_mirror *configmaps,
+                       const char *file)
+{
+    *library = (struct kube_library){
+        .configmaps = configmaps,
+        .file = file,
+        .bundles = load_bundles(file),
+        .used = json_object(),
+    };
+    library->saved = json_copy(library->bundles);
+}
+
+/* Forgets the readings of ConfigMaps that are gone, or all. */
+static void forget_readings(struct kube_library *library, bool all)
+{
+    const struct kube_mirror *configmaps = library->configmaps;
+    struct kube_known *known = library->known;
+
+    HASH_CLEAR(hh, library->known);
+    while (known) {
+        struct kube_known *each = TAKE(known, known->hh.next);
+
+        if (!all && kube_mirror_find(configmaps, configmaps->namespace, each->name)) {
+            HASH_ADD_KEYPTR(hh, library->known, each->name, strlen(each->name), each);
+            continue;
+        }
+        kube_reading_clear(&each->reading);
+        free(each->name);
+        free(each);
+    }
+}
+
+/* Forgets the policies that have not been asked for since the last call, or all. */
+static void forget_policies(struct kube_library *library, bool all)
+{
+    for (struct kube_built **place = &library->built; *place;) {
+        if (TAKE((*place)->is_used, false) && !all) {
+            place = &(*place)->next;
+            continue;
+        }
+
+        AUTO_FREE struct kube_built *built = TAKE(*place, (*place)->next);
+
+        free(built->policy.packed);
+        free(built->policy.digest);
+        free(built->policy.fault);
+        fields_clear(sandbox_sources_fields, &built->policy.sources);
+        json_decref(built->bundles);
     }
 }
 
 void kube_library_close(struct kube_library *library)
 {
-    json_decref(library->texts);
+    forget_readings(library, true);
+    forget_policies(library, true);
+    json_decref(library->bundles);
     json_decref(library->saved);
-    json_decref(library->faults);
-    free_policies(library->built);
     json_decref(library->used);
 }
 
-static const char *text_of(const char *source, const void *texts)
+const struct kube_reading *kube_library_read(struct kube_library *library, const char *name)
 {
-    return json_text(texts, source + strlen(SOURCE_PREFIX));
-}
+    struct kube_known *known;
 
-static void keep_first_fault(const struct policy_diagnostic *diagnostic, void *context)
-{
-    struct error *error = context;
-
-    if (!diagnostic->is_warning && !*error->text)
-        error_set(error, -EINVAL, "%s:%zu:%zu: %s", diagnostic->file, diagnostic->line,
-                  diagnostic->column, diagnostic->message);
-}
-
-/* With no `built`, this only checks. */
-static int build(const json_t *texts, const struct kube_choice *choice, struct kube_policy *built,
-                 struct error *error)
-{
-    AUTO_FREE char *own = choice->policy ? xasprintf(SOURCE_PREFIX "%s", choice->policy) : NULL;
-    AUTO_FREE char *above = choice->ceiling ? xasprintf(SOURCE_PREFIX "%s", choice->ceiling) : NULL;
-    CLEANUP(policy_freep) struct policy *policy = NULL;
-    const struct policy_sources sources = {
-        .policies = (const char *[]){own},
-        .policy_count = own != NULL,
-        .ceilings = (const char *[]){above},
-        .ceiling_count = above != NULL,
-        .text_of = text_of,
-        .texts = texts,
-    };
-
-    *error->text = '\0';
-    if (policy_load_reporting(&sources, NULL, &(struct policy_reporter){keep_first_fault, error},
-                              &policy) < 0)
-        return -EINVAL;
-    if (!built)
-        return 0;
-    built->packed = policy_pack(policy);
-    built->digest = xstrdup(policy_digest(policy));
-    if (own)
-        strings_add(&built->sources.policies, own);
-    if (above)
-        strings_add(&built->sources.ceilings, above);
-    return 0;
-}
-
-static int adopt(struct kube_library *library, const char *name, struct error *error)
-{
-    const char *home = library->configmaps->namespace;
-    const json_t *configmap = kube_mirror_find(library->configmaps, home, name);
-    json_t *text = json_object_get(json_object_get(configmap, "data"), DATA_KEY);
-
-    if (!configmap)
-        return error_set(error, -ENOENT, "there is no ConfigMap '%s' in the namespace %s", name,
-                         home);
-    if (!json_is_string(text))
-        return error_set(error, -ENOENT, "the ConfigMap %s/%s has no key '" DATA_KEY "'", home,
-                         name);
-    if (strlen(json_string_value(text)) != json_string_length(text))
-        return error_set(error, -EINVAL, "the ConfigMap %s/%s has a NUL; save it as UTF-8", home,
-                         name);
-    if (json_equal(text, json_object_get(library->texts, name)))
-        return 0;
-
-    AUTO_JSON json_t *candidate = json_pack("{s:O}", name, text);
-    const int result = build(candidate, &(struct kube_choice){.policy = name}, NULL, error);
-
-    if (result == 0)
-        json_object_set(library->texts, name, text);
-    return result;
+    HASH_FIND_STR(library->known, name, known);
+    if (!known) {
+        known = xcalloc(1, sizeof(*known));
+        known->name = xstrdup(name);
+        HASH_ADD_KEYPTR(hh, library->known, known->name, strlen(name), known);
+    }
+    if (!kube_reading_is_current(&known->reading, library->configmaps)) {
+        kube_reading_clear(&known->reading);
+        kube_reading_make(&known->reading, library->configmaps, name);
+        library->compilations += json_text(known->reading.bundle, name) != NULL;
+    }
+    return &known->reading;
 }
 
 int kube_library_check(struct kube_library *library, const char *name, struct error *error)
 {
-    if (json_text(library->faults, name))
-        return error_set(error, -EINVAL, "%s", json_text(library->faults, name));
+    const struct kube_reading *reading = kube_library_read(library, name);
 
-    const int result = adopt(library, name, error);
-    if (result < 0)
-        json_object_set_new(library->faults, name, text_to_json(error->text));
-    return result;
+    if (reading->fault)
+        return error_set(error, -EINVAL, "%s", reading->fault);
+    json_object_set(library->bundles, name, reading->bundle);
+    return 0;
 }
 
-static void mark_used(struct kube_library *library, const char *name)
+/* For two that are valid apart. A ceiling that no longer permits a secret must hold all the same.
+ */
+static struct policy *load_cut_to_fit(const json_t *bundles, const struct kube_choice *choice)
 {
-    json_t *text = json_object_get(library->texts, name);
+    CLEANUP(policy_freep) struct policy *own = NULL;
+    CLEANUP(policy_freep) struct policy *above = NULL;
+    CLEANUP(strings_clear) struct strings unfit = {0};
+    struct policy_secret secrets[POLICY_MAX_SECRETS];
+    struct error error;
 
-    if (text)
-        json_object_set(library->used, name, text);
+    if (kube_bundle_load(bundles, &(struct kube_choice){.policy = choice->policy}, &own, &error) ||
+        kube_bundle_load(bundles, &(struct kube_choice){.ceiling = choice->ceiling}, &above,
+                         &error))
+        return NULL;
+    policy_copy_ceiling(own, above);
+    for (size_t i = policy_list_secrets(own, secrets); i-- > 0;)
+        if (policy_check_secret_ceiling(own, secrets[i].name, &error) < 0)
+            strings_add(&unfit, secrets[i].name);
+    return policy_without_secrets(own, &unfit);
+}
+
+static struct kube_built *compile(json_t *bundles, const struct kube_choice *choice)
+{
+    CLEANUP(policy_freep) struct policy *policy = NULL;
+    struct error error;
+    const bool fits = kube_bundle_load(bundles, choice, &policy, &error) == 0;
+
+    if (!fits && !(policy = load_cut_to_fit(bundles, choice)))
+        return NULL;
+
+    struct kube_built *built = xcalloc(1, sizeof(*built));
+
+    built->bundles = json_incref(bundles);
+    built->policy.packed = policy_pack(policy);
+    built->policy.digest = xstrdup(policy_digest(policy));
+    built->policy.fault = fits ? NULL : xstrdup(error.text);
+    if (choice->policy)
+        strings_addf(&built->policy.sources.policies, KUBE_SOURCE_PREFIX "%s", choice->policy);
+    if (choice->ceiling)
+        strings_addf(&built->policy.sources.ceilings, KUBE_SOURCE_PREFIX "%s", choice->ceiling);
+    return built;
+}
+
+/* Returns false if there is no valid bundle of that name. */
+static bool take_bundle(struct kube_library *library, const char *name, json_t *bundles)
+{
+    json_t *bundle = json_object_get(library->bundles, name);
+
+    if (bundle) {
+        json_object_set(library->used, name, bundle);
+        json_object_set(bundles, name, bundle);
+    }
+    return bundle || !name;
+}
+
+static bool is_built_from(const struct kube_built *built, const json_t *bundles,
+                          const struct kube_choice *choice)
+{
+    const struct kube_choice origin = kube_library_origin(&built->policy.sources);
+
+    return string_equal(origin.policy, choice->policy) &&
+           string_equal(origin.ceiling, choice->ceiling) && json_equal(built->bundles, bundles);
 }
 
 const struct kube_policy *kube_library_build(struct kube_library *library,
                                              const struct kube_choice *choice)
 {
-    AUTO_FREE char *key = xasprintf("%s/%s", choice->policy ? choice->policy : "",
-                                    choice->ceiling ? choice->ceiling : "");
-    struct error error;
+    AUTO_JSON json_t *bundles = json_object();
+    const bool has_policy = take_bundle(library, choice->policy, bundles);
+    struct kube_built *built = library->built;
 
-    mark_used(library, choice->policy);
-    mark_used(library, choice->ceiling);
-    for (const struct kube_policy *known = library->built; known; known = known->next)
-        if (strcmp(known->key, key) == 0)
-            return known;
-
-    AUTO_FREE struct kube_policy *built = xcalloc(1, sizeof(*built));
-
-    if (build(library->texts, choice, built, &error) < 0)
+    if (!take_bundle(library, choice->ceiling, bundles) || !has_policy)
         return NULL;
-    built->key = TAKE_PTR(key);
-    built->next = library->built;
-    library->built = TAKE_PTR(built);
-    return library->built;
+    while (built && !is_built_from(built, bundles, choice))
+        built = built->next;
+    if (!built) {
+        library->compilations++;
+        built = compile(bundles, choice);
+        if (!built)
+            return NULL;
+        LL_PREPEND(library->built, built);
+    }
+    built->is_used = true;
+    return &built->policy;
+}
+
+static const char *find_unfetched(const json_t *bundle, const json_t *fetched)
+{
+    const char *name;
+    json_t *text;
+
+    json_object_foreach((json_t *)bundle, name, text)
+        if (!json_object_get(fetched, name))
+            return name;
+    return NULL;
+}
+
+/* A fresh text may use others than the copy did, so each is followed by a new look. */
+static int check_fresh(struct kube_library *library, const char *name, json_t *fetched,
+                       uint64_t until_ns, struct error *error)
+{
+    struct kube_mirror *configmaps = library->configmaps;
+
+    if (!name)
+        return 0;
+    for (const char *next = name; next && configmaps->api && clock_ns(CLOCK_MONOTONIC) < until_ns;
+         next = find_unfetched(kube_library_read(library, name)->bundle, fetched)) {
+        if (!json_object_get(fetched, next))
+            kube_mirror_fetch(configmaps, configmaps->namespace, next);
+        json_object_set_new_nocheck(fetched, next, json_true());
+    }
+    return kube_library_check(library, name, error);
+}
+
+int kube_library_admit(struct kube_library *library, const struct kube_choice *choice,
+                       const struct kube_policy **policy, struct error *error)
+{
+    AUTO_JSON json_t *fetched = json_object();
+    const uint64_t until_ns = clock_ns(CLOCK_MONOTONIC) + FETCH_PATIENCE_NS;
+    const int result = check_fresh(library, choice->ceiling, fetched, until_ns, error)
+                           ?: check_fresh(library, choice->policy, fetched, until_ns, error);
+
+    if (result < 0)
+        return result;
+    *policy = kube_library_build(library, choice);
+    if (!*policy || (*policy)->fault)
+        return error_set(error, -EINVAL, "%s",
+                         *policy ? (*policy)->fault : "cannot build the pod's policy");
+    return 0;
 }
 
 static const char *origin_of(const struct strings *sources)
 {
     const char *source = sources->count ? sources->items[0] : NULL;
-    const size_t length = strlen(SOURCE_PREFIX);
+    const size_t length = strlen(KUBE_SOURCE_PREFIX);
 
-    return source && strncmp(source, SOURCE_PREFIX, length) == 0 ? source + length : NULL;
+    return source && strncmp(source, KUBE_SOURCE_PREFIX, length) == 0 ? source + length : NULL;
 }
 
 struct kube_choice kube_library_origin(const struct sandbox_sources *sources)
@@ -169,29 +317,14 @@ struct kube_choice kube_library_origin(const struct sandbox_sources *sources)
     return (struct kube_choice){origin_of(&sources->policies), origin_of(&sources->ceilings)};
 }
 
-static void save(struct kube_library *library)
-{
-    AUTO_FREE char *text = json_dumps(library->texts, JSON_COMPACT);
-    const int result = text ? file_replace(SAVED_TEXTS, text, strlen(text), 0600) : -ENOMEM;
-
-    if (result < 0) {
-        log_message("cannot write " SAVED_TEXTS ": %s", strerror(-result));
-        unlink(SAVED_TEXTS); /* an older text may allow more */
-        return;
-    }
-    json_decref(library->saved);
-    library->saved = json_copy(library->texts);
-}
-
 void kube_library_end_round(struct kube_library *library, bool complete)
 {
     if (complete) {
-        json_object_clear(library->texts);
-        json_object_update(library->texts, library->used);
+        json_decref(TAKE(library->bundles, library->used));
+        library->used = json_object();
+        forget_readings(library, false);
+        forget_policies(library, false);
     }
-    if (!json_equal(library->texts, library->saved))
-        save(library);
-    json_object_clear(library->faults);
-    free_policies(TAKE_PTR(library->built));
-    json_object_clear(library->used);
+    if (library->file && !json_equal(library->bundles, library->saved))
+        save_bundles(library);
 }

@@ -1,48 +1,56 @@
 /*
- * The policies in ConfigMaps. The last valid text of each one in use is kept on the node, so a
- * ceiling can still be tightened over a policy whose ConfigMap has since been broken or deleted.
+ * The policies in ConfigMaps, each compiled again only when it or one that it uses has changed. The
+ * last valid bundle of each one in use is kept, so a ceiling can still be tightened over a policy
+ * that has since been broken or deleted.
  */
 #pragma once
 
 #include "model/config.h"
-#include "platform/kube/mirror.h"
+#include "platform/kube/bundle.h"
+
+#define KUBE_LIBRARY_FILE "/run/egressctl/configmaps.json"
 
 struct kube_policy {
-    char *key; /* POLICY/CEILING */
     char *packed, *digest;
     struct sandbox_sources sources;
-    struct kube_policy *next;
+    char *fault; /* why the policy does not fit its ceiling, and has lost secrets; or NULL */
 };
 
 struct kube_library {
-    const struct kube_mirror *configmaps;
-    json_t *texts; /* by the ConfigMap's name */
-    json_t *saved; /* those in the file */
-
-    /* These last for one round. */
-    json_t *faults;
-    struct kube_policy *built;
-    json_t *used;
+    struct kube_mirror *configmaps;
+    const char *file;
+    json_t *bundles; /* the last valid ones, by the ConfigMap's name */
+    json_t *saved;   /* those in the file */
+    json_t *used;    /* those that were built from in this round */
+    struct kube_known *known;
+    struct kube_built *built;
+    uint64_t compilations;
 };
 
-/* The ConfigMaps of one pod. With no policy everything is denied; the ceiling is optional. */
-struct kube_choice {
-    const char *policy;
-    const char *ceiling;
-};
-
-void kube_library_open(struct kube_library *library, const struct kube_mirror *configmaps);
+/* `file` keeps the last valid bundles for the next process. With NULL no file is touched. */
+void kube_library_open(struct kube_library *library, struct kube_mirror *configmaps,
+                       const char *file);
 void kube_library_close(struct kube_library *library);
 
-/* Whether that ConfigMap holds a valid policy now. If so, its text becomes the one to use. */
+/* What that ConfigMap makes now. It lasts until the next call of this library. */
+const struct kube_reading *kube_library_read(struct kube_library *library, const char *name);
+
+/* Whether that ConfigMap holds a valid policy now. If so, its bundle becomes the one to use. */
 int kube_library_check(struct kube_library *library, const char *name, struct error *error);
 
-/* From the last valid texts. It lasts until the round ends. NULL if a text is not at hand. */
+/* From the last valid bundles. It lasts until the round ends. NULL if one is not at hand. */
 const struct kube_policy *kube_library_build(struct kube_library *library,
                                              const struct kube_choice *choice);
+
+/*
+ * The same for a new pod, which gets no older bundle: any fault fails. If the mirror has an `api`,
+ * this first fetches each ConfigMap that the policy is made of, and so blocks.
+ */
+int kube_library_admit(struct kube_library *library, const struct kube_choice *choice,
+                       const struct kube_policy **policy, struct error *error);
 
 /* What a sandbox with these sources was built from. Points into them. */
 struct kube_choice kube_library_origin(const struct sandbox_sources *sources);
 
-/* `complete` says that every live pod's policy was built in this round, so other texts can go. */
+/* `complete` says that all that was not built since the last complete round can go. */
 void kube_library_end_round(struct kube_library *library, bool complete);

@@ -201,7 +201,7 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
     (void)fd, (void)what;
     if (!agent->has_turn && flock(agent->lock, LOCK_EX | LOCK_NB) == 0) {
         agent->has_turn = true;
-        kube_library_open(&agent->node.library, &agent->node.configmaps);
+        kube_library_open(&agent->node.library, &agent->node.configmaps, KUBE_LIBRARY_FILE);
     }
     evtimer_add(agent->tick, agent->has_turn ? &tick_interval : &turn_interval);
     if (!agent->has_turn)
@@ -239,8 +239,9 @@ static void follow_cluster(struct agent *agent)
     follow(agent, &node->namespaces,
            (struct kube_mirror){.resource = "namespaces", .is_metadata_only = true});
     follow(agent, &node->configmaps,
-           (struct kube_mirror){
-               .resource = "configmaps", .namespace = options->namespace, .keep = {"data"}});
+           (struct kube_mirror){.resource = "configmaps",
+                                .namespace = options->namespace,
+                                .keep = {"data", "binaryData"}});
     follow(agent, &node->pods,
            (struct kube_mirror){.resource = "pods",
                                 .keep = {"spec", "status"},

@@ -15,6 +15,8 @@ static const struct {
     [KUBE_POLICY_RELOADED] = {"Normal", "EgressPolicyReloaded"},
     [KUBE_ENFORCED_LATE] = {"Warning", "EgressEnforcedLate"},
     [KUBE_NOT_ENFORCED] = {"Warning", "EgressNotEnforced"},
+    [KUBE_RESTART_NEEDED] = {"Warning", "EgressRestartNeeded"},
+    [KUBE_SECRET_UNAVAILABLE] = {"Warning", "EgressSecretUnavailable"},
 };
 
 struct kube_posting {

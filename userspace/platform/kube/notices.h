@@ -16,6 +16,8 @@ enum kube_notice {
     KUBE_POLICY_RELOADED,
     KUBE_ENFORCED_LATE,
     KUBE_NOT_ENFORCED,
+    KUBE_RESTART_NEEDED,
+    KUBE_SECRET_UNAVAILABLE,
 };
 
 /* `kind` is that of `object`, such as "Pod". Never blocks. One that is lost is raised next round.

@@ -64,6 +64,9 @@ static void update(struct kube_node *node, const json_t *namespace, const json_t
     const bool audit = kube_namespace_audits(namespace);
     struct error error;
 
+    if (policy && policy->fault)
+        tell(node, KUBE_POLICY_INVALID, pod, policy->fault,
+             "the pod keeps its other rules, and loses the secrets that the ceiling refuses");
     if (!policy || (string_equal(sandbox->digest, policy->digest) && sandbox->audit == audit &&
                     string_equal(choice.policy, current.policy) &&
                     string_equal(choice.ceiling, current.ceiling)))
