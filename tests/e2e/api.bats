@@ -191,9 +191,9 @@ is_asked() {
 
 @test "the directory of containers takes entries" {
     run_egressctl list
-    api 200 PUT directory/abc '{"docker_socket": "/none", "endpoints": [{"network_id": "1",
+    api 200 PUT directory/abc '{"engine": "/none", "endpoints": [{"network_id": "1",
         "network": "net", "addresses": ["192.0.2.1"], "names": ["db"]}]}'
-    api 200 PUT directory '{"docker_socket": "/none", "containers": ["abc"]}'
+    api 200 PUT directory '{"engine": "/none", "containers": ["abc"]}'
     api 200 DELETE directory/abc
 }
 

@@ -243,7 +243,7 @@ EOF
     start_daemon
     local more
     for more in '"workload": "unit:ssh.service"' '"container": "abc"' '"pod": "web"' '"kind": "docker"' \
-        '"hosts_file": "/etc/hosts"' '"docker_socket": "/run/x.sock"' '"search": "search test"' \
+        '"hosts_file": "/etc/hosts"' '"docker_socket": "/run/x.sock"' '"podman_network": "a"' '"search": "search test"' \
         '"policy": "secret TOKEN for allowed.test"'; do
         attach 403 "$ALICE_UID" a "{$more}"
     done

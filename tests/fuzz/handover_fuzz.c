@@ -61,10 +61,10 @@ static void make_header(const struct recipe *recipe, struct message *header)
 
 static void check_request(const struct api_attach *request)
 {
-    static const char *const roots[] = {"cgroup",       "netns",         "interface",  "owner",
-                                        "workload",     "workload_path", "hosts_file", "container",
-                                        "pod",          "docker_socket", "brokered",   "search",
-                                        "secret_values"};
+    static const char *const roots[] = {"cgroup",        "netns",         "interface",  "owner",
+                                        "workload",      "workload_path", "hosts_file", "container",
+                                        "pod",           "docker_socket", "brokered",   "search",
+                                        "secret_values", "podman_network"};
     AUTO_JSON json_t *json = fields_write(api_attach_fields, request);
 
     REQUIRE(request->config.member_uid == MEMBER);

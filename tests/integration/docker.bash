@@ -211,6 +211,8 @@ set_up_podman() {
 cgroup_manager = "cgroupfs"
 events_logger = "file"
 runtime = "runc"
+[network]
+network_backend = "netavark"
 [containers]
 default_ulimits = []
 pids_limit = 0

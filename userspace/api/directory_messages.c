@@ -10,7 +10,7 @@ static const struct field endpoint_fields[] = {
 };
 
 const struct field api_container_fields[] = {
-    FIELD("docker_socket", field_text, struct api_container, docker_socket, .is_required = true),
+    FIELD("engine", field_text, struct api_container, engine, .is_required = true),
     FIELD("network_of", field_text, struct api_container, network_of),
     FIELD("internal", field_flag, struct api_container, is_internal),
     FIELD("endpoints", field_list, struct api_container, endpoints, .fields = endpoint_fields,
@@ -19,7 +19,7 @@ const struct field api_container_fields[] = {
 };
 
 const struct field api_listing_fields[] = {
-    FIELD("docker_socket", field_text, struct api_listing, docker_socket, .is_required = true),
+    FIELD("engine", field_text, struct api_listing, engine, .is_required = true),
     FIELD("containers", field_strings, struct api_listing, containers),
     {0},
 };

@@ -3,6 +3,9 @@
 
 #include "base/fields.h"
 
+#define NETAVARK_DIRECTORY "/run/containers/networks"
+#define AARDVARK_DIRECTORY NETAVARK_DIRECTORY "/aardvark-dns"
+
 /* A container's place on one network that has names. */
 struct api_endpoint {
     char *network_id, *network;
@@ -13,7 +16,7 @@ struct api_endpoint {
 
 /* PUT /v1/directory/ID, for a container that runs */
 struct api_container {
-    char *docker_socket;
+    char *engine;     /* Docker's socket, or AARDVARK_DIRECTORY for Podman */
     char *network_of; /* the id of a container whose network it uses, in place of endpoints */
     bool is_internal; /* it has networks, and all were made with --internal */
     struct {
@@ -24,7 +27,7 @@ struct api_container {
 
 /* PUT /v1/directory, once each running container of an engine has been described */
 struct api_listing {
-    char *docker_socket;
+    char *engine;
     struct strings containers;
 };
 

@@ -18,6 +18,7 @@
 #include "platform/oci/oci.h"
 #include "platform/oci/placeholders.h"
 #include "platform/oci/spec_text.h"
+#include "platform/podman/network.h"
 #include "policy/hosts.h"
 #include "policy/request.h"
 #include "policy/secrets.h"
@@ -249,6 +250,7 @@ static void describe(struct sandbox_config *config, const struct container *cont
     /* Docker's containers are in containerd's namespace "moby", which the bundle's path has. */
     if (!strstr(bundle, "/moby")) {
         config->workload_path = xstrdup(bundle);
+        config->podman_network = podman_network_owner(container->config, id);
         return;
     }
     config->workload_path = docker_directory(container, id);

@@ -36,8 +36,13 @@ static struct {
     struct worker *follower;
     uint64_t changes;
     struct entry *entries;
-    struct strings complete; /* the sockets of the engines whose containers are all here */
+    struct strings complete; /* the engines whose containers are all here */
 } directory;
+
+static const char *engine_of(const struct sandbox_config *config)
+{
+    return config->podman_network ? AARDVARK_DIRECTORY : config->docker_socket;
+}
 
 static struct entry *find_entry(const char *id)
 {
@@ -49,9 +54,9 @@ static struct entry *find_entry(const char *id)
 }
 
 /* With --network container:OTHER, a container sees what that one sees. */
-static const struct entry *find_network_owner(const char *id)
+static const struct entry *find_own(const struct sandbox_config *config)
 {
-    const struct entry *entry = find_entry(id);
+    const struct entry *entry = find_entry(config->podman_network ?: config->container);
 
     for (int depth = 0; entry && entry->container.network_of && depth < MAX_SHARING_DEPTH; depth++)
         entry = find_entry(entry->container.network_of);
@@ -124,12 +129,12 @@ static bool is_complete(const char *socket)
 enum neighbourhood directory_find(const struct sandbox_config *config, uint64_t since_ns,
                                   const char *name, struct dns_neighbours *found)
 {
-    if (!config->docker_socket)
+    if (!engine_of(config))
         return NEIGHBOURHOOD_NONE;
 
-    const struct entry *own = find_network_owner(config->container);
+    const struct entry *own = find_own(config);
 
-    if ((!own || !is_complete(config->docker_socket)) &&
+    if ((!own || !is_complete(engine_of(config))) &&
         clock_ns(CLOCK_MONOTONIC) - since_ns < PATIENCE_NS)
         return NEIGHBOURHOOD_PENDING;
     if (!own || !own->container.endpoints.count)
@@ -143,7 +148,7 @@ enum neighbourhood directory_find(const struct sandbox_config *config, uint64_t 
 
 bool directory_is_internal(const struct sandbox_config *config)
 {
-    const struct entry *own = find_network_owner(config->container);
+    const struct entry *own = find_own(config);
 
     return own && own->container.is_internal;
 }
@@ -152,7 +157,7 @@ bool directory_is_internal(const struct sandbox_config *config)
 static bool names_holder(const char *name, void *context)
 {
     const struct holding *holding = context;
-    const struct entry *own = find_network_owner(holding->sandbox->config.container);
+    const struct entry *own = find_own(&holding->sandbox->config);
     const struct entry *holder = find_entry(holding->holder);
 
     for (size_t i = 0; own && holder && i < own->container.endpoints.count; i++) {
@@ -205,11 +210,11 @@ static void check_addresses(const struct entry *changed)
     struct holdings *holdings = xcalloc(1, sizeof(*holdings));
 
     for (struct sandbox *sandbox = sandboxes_first(); sandbox; sandbox = sandbox->next) {
-        const struct entry *own = find_network_owner(sandbox->config.container);
+        const struct entry *own = find_own(&sandbox->config);
 
         if (!own)
             continue;
-        if (own != changed && strcmp(sandbox->config.container, changed->id) != 0)
+        if (own != changed && !string_equal(sandbox->config.container, changed->id))
             add_holdings(holdings, sandbox, own, changed);
         else
             for (const struct entry *other = directory.entries; other; other = other->hh.next)
@@ -256,11 +261,10 @@ void directory_complete(const struct api_listing *listing)
         if ((entry = find_entry(listing->containers.items[i])))
             entry->is_listed = true;
     HASH_ITER(hh, directory.entries, entry, next)
-        if (!TAKE(entry->is_listed, false) &&
-            strcmp(entry->container.docker_socket, listing->docker_socket) == 0)
+        if (!TAKE(entry->is_listed, false) && strcmp(entry->container.engine, listing->engine) == 0)
             remove_entry(entry);
-    if (!is_complete(listing->docker_socket))
-        strings_add(&directory.complete, listing->docker_socket);
+    if (!is_complete(listing->engine))
+        strings_add(&directory.complete, listing->engine);
 }
 
 static void send_changes(void)
@@ -302,7 +306,7 @@ void directory_note_sandbox(const struct sandbox_config *config)
     };
     struct error error;
 
-    if (!config->docker_socket)
+    if (!engine_of(config))
         return;
     directory.changes++;
     if (directory.follower)

@@ -1,5 +1,5 @@
 /*
- * The names by which containers on a user-defined Docker network know each other. egressctl-docker
+ * The names by which containers on a user-defined network know each other. egressctl-docker
  * follows the engines and tells us of each container. It runs while some sandbox names an engine.
  */
 #pragma once

@@ -368,6 +368,7 @@ const struct field sandbox_config_fields[] = {
     CONFIG("docker_socket", field_text, docker_socket),
     CONFIG("docker_name", field_text, docker_name),
     CONFIG("docker_started", field_text, docker_started),
+    CONFIG("podman_network", field_text, podman_network),
     CONFIG("owner", field_count, owner),
     CONFIG("exposed", field_strings, exposed),
     CONFIG("brokered", field_flag, is_brokered),

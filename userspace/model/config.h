@@ -91,6 +91,7 @@ struct sandbox_config {
     char *docker_socket;  /* the engine that knows the container's neighbours and restarts */
     char *docker_name;    /* a container that is made again under this name is enforced too */
     char *docker_started; /* the engine's word for the start that is enforced, or was reported */
+    char *podman_network; /* the id of the Podman container whose neighbours it has */
 
     /*
      * The process of `run`. When it ends, the cgroup is emptied and removed. Such a sandbox answers

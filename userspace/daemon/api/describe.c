@@ -97,6 +97,7 @@ json_t *describe_summary(const struct sandbox *sandbox)
                                                   : NULL));
     if (config->pod_containers.count)
         json_object_set_new(summary, "pod_containers", field_labels.write(&config->pod_containers));
+    json_object_set_new(summary, "podman_network", json_string(config->podman_network));
     json_object_set_new(summary, "member_uid", describe_member(sandbox));
     return summary;
 }

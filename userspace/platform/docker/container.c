@@ -111,7 +111,7 @@ bool docker_container_read(const char *socket, const json_t *details,
         .has_host_network = strcmp(mode, "host") == 0,
         .has_default_bridge = json_object_get(
             json_object_get(json_object_get(details, "NetworkSettings"), "Networks"), "bridge"),
-        .networks.docker_socket = xstrdup(socket),
+        .networks.engine = xstrdup(socket),
     };
     if (json_is_true(json_object_get(state, "Running")))
         container->pid = (pid_t)json_number_at(state, "Pid");
@@ -188,7 +188,7 @@ int docker_container_find_internal(const struct docker_container *container, boo
     *is_internal = networks->endpoints.count && !container->has_default_bridge;
     for (size_t i = 0; *is_internal && i < networks->endpoints.count; i++) {
         const int result =
-            network_is_internal(networks->docker_socket, networks->endpoints.items[i].network_id);
+            network_is_internal(networks->engine, networks->endpoints.items[i].network_id);
 
         *is_internal = result != 0;
         failure = result < 0 ? result : failure;
@@ -225,7 +225,7 @@ int docker_container_check(const struct docker_container *container, struct erro
             error, -EPERM,
             "the container %s has a restart policy, so by exiting it can run unfiltered for a moment; start it under 'egressctl oci-runtime', or run 'docker update --restart no %s'",
             container->name, container->name);
-    return check_runtime(container->networks.docker_socket, container->runtime, error);
+    return check_runtime(container->networks.engine, container->runtime, error);
 }
 
 /* `host-gateway` stands for the host's addresses on the default bridge. */
@@ -264,7 +264,7 @@ static void add_own_hosts(const struct docker_container *container, struct hosts
 
         strsep(&address, ":");
         if (string_equal(address, "host-gateway"))
-            add_gateways(container->networks.docker_socket, name, hosts);
+            add_gateways(container->networks.engine, name, hosts);
         else
             hosts_add(hosts, name, address);
     }
@@ -285,8 +285,8 @@ void docker_container_hosts(const struct docker_container *container, struct hos
     AUTO_JSON json_t *details = NULL;
     struct error unused;
 
-    if (get(networks->docker_socket, path, &details, &unused) == 0 &&
-        docker_container_read(networks->docker_socket, details, &owner))
+    if (get(networks->engine, path, &details, &unused) == 0 &&
+        docker_container_read(networks->engine, details, &owner))
         add_own_hosts(&owner, hosts);
 }
 
@@ -332,7 +332,7 @@ int docker_resolve(const char *name, struct sandbox_config *config, struct error
         config->name = xasprintf("%.128s", container.name);
     config->kind = KIND_DOCKER;
     docker_container_hosts(&container, &config->hosts);
-    string_set(&config->docker_socket, container.networks.docker_socket);
+    string_set(&config->docker_socket, container.networks.engine);
     string_set(&config->docker_name, container.name);
     string_set(&config->docker_started, container.started);
     return 0;

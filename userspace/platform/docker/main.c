@@ -10,6 +10,7 @@
 #include "base/alloc.h"
 #include "base/message.h"
 #include "platform/docker/sandboxes.h"
+#include "platform/podman/follower.h"
 
 /* No word comes of a detach, so the list is also read this often. */
 static const struct timeval tick_interval = {.tv_sec = 10};
@@ -25,6 +26,7 @@ struct follower {
     struct docker_engine **engines;
     size_t engine_count;
     struct docker_sandboxes sandboxes;
+    struct podman_follower *podman; /* NULL until a sandbox is Podman's */
 };
 
 /* The daemon starts a new process, which begins from the present state. */
@@ -101,6 +103,10 @@ static void on_update(evutil_socket_t fd, short what, void *context)
         if (sandbox->is_new)
             docker_engine_refresh(engine_at(follower, sandbox->socket), sandbox->container);
     }
+    if (!follower->podman && follower->sandboxes.podman_networks.count)
+        check(podman_follower_open(follower->loop, check, &follower->podman, &error), &error);
+    if (follower->podman)
+        podman_follower_expect(follower->podman, &follower->sandboxes.podman_networks);
 }
 
 static void on_tick(evutil_socket_t fd, short what, void *context)
@@ -108,7 +114,7 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
     struct follower *follower = context;
 
     on_update(fd, what, follower);
-    if (follower->sandboxes.count)
+    if (follower->sandboxes.count || follower->sandboxes.podman_networks.count)
         return;
     message_channel_queue(follower->channel, MESSAGE_OF(FOLLOWER_IDLE, follower->changes));
     message_channel_flush(follower->channel);

@@ -26,6 +26,7 @@ static void sandboxes_clear(struct docker_sandboxes *sandboxes)
         free(sandboxes->items[i].reported);
     }
     free(sandboxes->items);
+    strings_clear(&sandboxes->podman_networks);
 }
 
 /* Both lists are in the daemon's order, so the search starts where the last one ended. */
@@ -57,6 +58,9 @@ int docker_sandboxes_fetch(struct docker_sandboxes *sandboxes, struct error *err
     if (result < 0)
         return result;
     json_array_foreach(summaries, index, summary) {
+        if (docker_is_id(json_text(summary, "podman_network")) &&
+            !json_is_true(json_object_get(summary, "stopped")))
+            strings_add(&list.podman_networks, json_text(summary, "podman_network"));
         if (!json_text(summary, "docker_socket") || !docker_is_id(json_text(summary, "container")))
             continue;
         APPEND(list.items, list.count, (struct docker_sandbox){0});

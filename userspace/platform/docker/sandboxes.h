@@ -15,6 +15,7 @@ struct docker_sandbox {
 struct docker_sandboxes {
     struct docker_sandbox *items;
     size_t count;
+    struct strings podman_networks; /* of the others, which are Podman's */
 };
 
 /* Replaces the list. */
