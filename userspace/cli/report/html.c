@@ -1,26 +1,26 @@
 /* A report as one page, which has no script and no link, and loads nothing. */
 #include <sha2.h>
 
+#include "base/base64.h"
+#include "base/cleanup.h"
 #include "cli/report/chart.h"
 #include "cli/report/format.h"
 #include "cli/report/markup.h"
 
 #define MAX_BYTES (8 << 20)
 
-/* In base64, as a Content-Security-Policy wants it. egressctl is not linked with OpenSSL. */
+/* In base64, as a Content-Security-Policy wants it. */
 static void print_style_hash(FILE *out)
 {
-    static const char alphabet[] =
-        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    uint8_t digest[SHA256_DIGEST_LENGTH + 1] = {0};
+    uint8_t digest[SHA256_DIGEST_LENGTH];
     SHA2_CTX hash;
 
     SHA256Init(&hash);
     SHA256Update(&hash, (const uint8_t *)markup_style, strlen(markup_style));
     SHA256Final(digest, &hash);
-    for (unsigned bit = 0; bit < 8 * SHA256_DIGEST_LENGTH; bit += 6)
-        fputc(alphabet[(digest[bit / 8] << 8 | digest[bit / 8 + 1]) >> (10 - bit % 8) & 63], out);
-    fputc('=', out);
+
+    AUTO_FREE char *text = base64_encode(digest, sizeof(digest));
+    fputs(text, out);
 }
 
 static void print_start(FILE *out, const char *words, const char *name)

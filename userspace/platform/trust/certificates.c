@@ -5,13 +5,11 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/base64.h"
 #include "base/cleanup.h"
 
 #define BEGIN "-----BEGIN "
 #define LABEL_END "CERTIFICATE-----"
-
-static const char base64_digits[] =
-    "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
 enum der_tag {
     DER_OID = 0x06,
@@ -64,26 +62,11 @@ char *certificates_filter(const char *text)
 
 static struct certificate decode(const char *block, int length)
 {
-    struct certificate made = {.pem = xasprintf("%.*s\n", length, block),
-                               .base64 = xcalloc((size_t)length, 1),
-                               .der = xcalloc((size_t)length, 1)};
-    size_t used = 0;
-    uint32_t held = 0, bits = 0;
+    const char *body = strstr(block, LABEL_END) + strlen(LABEL_END);
+    struct certificate made = {.pem = xasprintf("%.*s\n", length, block)};
 
-    for (const char *next = strstr(block, LABEL_END) + strlen(LABEL_END); *next != '-'; next++) {
-        const char *digit = strchr(base64_digits, *next);
-
-        if (digit || *next == '=')
-            made.base64[used++] = *next;
-        if (!digit)
-            continue;
-        held = (held & 0xff) << 6 | (uint32_t)(digit - base64_digits);
-        bits += 6;
-        if (bits >= 8) {
-            bits -= 8;
-            made.der[made.der_size++] = (uint8_t)(held >> bits);
-        }
-    }
+    made.der = base64_decode(body, strcspn(body, "-"), &made.der_size);
+    made.base64 = base64_encode(made.der, made.der_size);
     return made;
 }
 
