@@ -5,15 +5,13 @@
 
 #include "api/client.h"
 #include "base/alloc.h"
-#include "base/environment.h"
 #include "base/paths.h"
 #include "base/placeholder.h"
 #include "base/secret_source.h"
-#include "platform/git_credentials.h"
 #include "platform/oci/spec_text.h"
-#include "policy/secrets.h"
+#include "platform/placeholders.h"
 
-/* It holds {"placeholders": {NAME: TEXT}, "git": TEXT}. `create` replaces any that an image set. */
+/* It holds the note of platform/placeholders.h. `create` replaces any that an image set. */
 #define ANNOTATION "egressctl.secrets"
 
 static json_t *read_note(const json_t *config)
@@ -25,19 +23,8 @@ static bool set_variables(char **text, const char *const *path, const json_t *pr
                           const json_t *note)
 {
     CLEANUP(strings_clear) struct strings environment = oci_environment(process);
-    const char *name, *git = json_text(note, "git");
-    json_t *placeholder;
 
-    json_object_foreach(json_object_get(note, "placeholders"), name, placeholder)
-        environment_set(&environment, name, json_string_value(placeholder));
-
-    const char *own = environment_get(&environment, GIT_CREDENTIALS_VARIABLE) ?: "";
-
-    if (git && !strstr(own, git)) {
-        AUTO_FREE char *both = xasprintf("%s%s%s", own, *own ? " " : "", git);
-
-        environment_set(&environment, GIT_CREDENTIALS_VARIABLE, both);
-    }
+    placeholders_set(&environment, note);
     return spec_text_set_strings(text, path, &environment);
 }
 
@@ -55,55 +42,36 @@ static char *choose_placeholder(const char *id, const char *name, const char *va
     return placeholder_make(name, value);
 }
 
-static int bind_one(const char *id, const char *name, const char *given,
-                    struct secret_bindings *bound, struct error *error)
+struct creation {
+    const char *id;
+    const struct secret_bindings *sources;
+    struct strings *absent;
+};
+
+static int read_source(void *context, const char *name, char **placeholder, struct error *error)
 {
+    const struct creation *creation = context;
+    const struct secret_binding *given = secret_bindings_find(creation->sources, name);
     AUTO_FREE char *usual = secret_spec_default(paths_get()->secrets, name);
     CLEANUP(secret_source_closep) struct secret_source *source = NULL;
 
     prctl(PR_SET_DUMPABLE, 0);
     signal(SIGCHLD, SIG_DFL);
 
-    const int result = secret_source_open(name, given ?: usual, NULL, -1, &source, error);
+    const int result =
+        secret_source_open(name, given ? given->source : usual, NULL, -1, &source, error);
     if (result == 0)
-        secret_bindings_add(bound, name)->placeholder =
-            choose_placeholder(id, name, secret_source_reading(source)->value);
+        *placeholder = choose_placeholder(creation->id, name, secret_source_reading(source)->value);
     return result;
 }
 
-static int bind_all(const char *id, const struct policy *policy,
-                    const struct secret_bindings *sources, struct secret_bindings *bound,
-                    struct strings *absent, struct error *error)
+static void leave_out(void *context, const char *name, int code, const struct error *error)
 {
-    struct policy_secret secrets[POLICY_MAX_SECRETS];
-    const size_t count = policy_list_secrets(policy, secrets);
+    const struct creation *creation = context;
 
-    for (size_t i = 0; i < count; i++) {
-        const char *name = secrets[i].name;
-        const struct secret_binding *given = secret_bindings_find(sources, name);
-        const int beyond = policy_check_secret_ceiling(policy, name, error);
-        const int result = beyond ?: bind_one(id, name, given ? given->source : NULL, bound, error);
-
-        if (result == 0)
-            continue;
-        if (!secrets[i].is_optional || !(beyond || secret_is_absent(result)))
-            return result;
-        if (given || result != -ENOENT)
-            log_message("warning: %s; it is optional, and is left out", error->text);
-        strings_add(absent, name);
-    }
-    return 0;
-}
-
-static json_t *make_note(const struct policy *policy, const struct secret_bindings *bound)
-{
-    AUTO_FREE char *git = git_credentials_parameters(NULL, policy, bound);
-    json_t *placeholders = json_object();
-
-    for (size_t i = 0; i < bound->count; i++)
-        json_object_set_new(placeholders, bound->items[i].name,
-                            json_string(bound->items[i].placeholder));
-    return json_pack("{s:o, s:s*}", "placeholders", placeholders, "git", git);
+    if (code != -ENOENT || secret_bindings_find(creation->sources, name))
+        log_message("warning: %s; it is optional, and is left out", error->text);
+    strings_add(creation->absent, name);
 }
 
 static int write_note(const char *bundle, const json_t *note, struct error *error)
@@ -133,14 +101,12 @@ int oci_placeholders_create(const struct oci_call *call, const struct policy *po
                             const struct secret_bindings *sources, struct strings *absent,
                             struct error *error)
 {
-    CLEANUP(sandbox_config_clear) struct sandbox_config bound = {0};
-    const int result = bind_all(call->id, policy, sources, &bound.secrets, absent, error);
+    struct creation creation = {call->id, sources, absent};
+    const struct placeholders_source source = {read_source, leave_out, &creation};
+    AUTO_JSON json_t *note = NULL;
 
-    if (result < 0)
-        return result;
-
-    AUTO_JSON json_t *note = make_note(policy, &bound.secrets);
-    return write_note(call->bundle, note, error);
+    return placeholders_choose(policy, &source, &note, error)
+               ?: write_note(call->bundle, note, error);
 }
 
 void oci_placeholders_bind(const json_t *config, struct secret_bindings *bindings)
