@@ -5,12 +5,16 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/file.h"
 #include "platform/trust/chromium.h"
 #include "platform/trust/java.h"
+#include "platform/trust/keystore.h"
+#include "platform/trust/tree.h"
 #include "platform/trust/variables.h"
 
 #define MAX_SAME_HASH 100
 #define MAX_KEPT_BYTES (4 << 20)
+#define KEYSTORE "java/cacerts" /* in the system's directory */
 
 /* Those that hold a bundle or hashed names. */
 static const char *const directories[] = {
@@ -170,10 +174,9 @@ static void cover_bundles(struct installation *installation)
     }
 }
 
-int trust_install(const struct trust *trust, struct error *error)
+static struct installation prepare(const struct trust *trust)
 {
     AUTO_FREE char *given = xasprintf("%s\n%s", trust->authority, trust->upstream ?: "");
-    CLEANUP(installation_clear)
     struct installation installation = {.trust = trust,
                                         .covers.options = &trust->options,
                                         .added = certificates_filter(given),
@@ -182,6 +185,13 @@ int trust_install(const struct trust *trust, struct error *error)
     if (!*installation.system && trust->spare_bundle)
         string_set(&installation.system, trust->spare_bundle);
     certificates_add(&installation.authorities, installation.added);
+    return installation;
+}
+
+int trust_install(const struct trust *trust, struct error *error)
+{
+    CLEANUP(installation_clear) struct installation installation = prepare(trust);
+
     cover_directories(&installation);
 
     int result = covers_add_store(&installation.covers, trust->directory);
@@ -195,6 +205,93 @@ int trust_install(const struct trust *trust, struct error *error)
     }
     if (result < 0)
         return error_errno(error, result, "cannot put the sandbox's authority in %s",
+                           trust->directory);
+    return 0;
+}
+
+/* Whoever set the variables could not know which of them the image has. */
+static int link_variables(const struct installation *installation)
+{
+    struct trust_variable variable;
+
+    for (size_t index = 0;
+         trust_variable_next(installation->trust->environment, &index, &variable);) {
+        AUTO_FREE char *name = xasprintf(TRUST_OWN_FILE, variable.name);
+
+        if (!variable.kept && symlinkat(*variable.file ? variable.file : TRUST_BUNDLE,
+                                        installation->covers.store, name) < 0)
+            return -errno;
+    }
+    return 0;
+}
+
+static int replace_in_copy(int copy, const char *name, struct bytes content)
+{
+    unlinkat(copy, name, 0);
+    return covers_write(copy, name, content);
+}
+
+/* The first is made even if the image lacks it, since most programs look there. */
+static int export_bundles(const struct installation *installation, int copy)
+{
+    const size_t length = strlen(TRUST_SYSTEM_DIRECTORY "/");
+    int result = 0;
+
+    for (size_t i = 0; result == 0 && i < ARRAY_SIZE(bundles); i++) {
+        if (strncmp(bundles[i], TRUST_SYSTEM_DIRECTORY "/", length) != 0)
+            continue;
+
+        AUTO_FREE char *old = read_certificates(&installation->covers, AT_FDCWD, bundles[i]);
+        AUTO_FREE char *text = join(*old ? old : installation->system, "", installation->added);
+
+        if (*old || i == 0)
+            result = replace_in_copy(copy, bundles[i] + length, as_bytes(text));
+    }
+    return result;
+}
+
+static void export_keystore(const struct installation *installation, int copy)
+{
+    CLEANUP(file_content_clear) struct file_content old = {0};
+    size_t size = 0;
+
+    if (covers_read(&installation->covers, AT_FDCWD, TRUST_SYSTEM_DIRECTORY "/" KEYSTORE, &old) < 0)
+        return;
+
+    AUTO_FREE char *store = keystore_extend((struct bytes){(uint8_t *)old.data, old.size},
+                                            &installation->authorities, &size);
+    if (store)
+        replace_in_copy(copy, KEYSTORE, (struct bytes){(uint8_t *)store, size});
+}
+
+static int export_system(const struct installation *installation)
+{
+    AUTO_FREE char *path = xasprintf("%s/" TRUST_SYSTEM_COPY, installation->trust->directory);
+    const int result = file_make_directory(path, 0755) ?: tree_copy(TRUST_SYSTEM_DIRECTORY, path);
+    AUTO_CLOSE const int copy = result ?: covers_open_directory(&installation->covers, path);
+
+    if (copy < 0)
+        return copy;
+    for (size_t i = 0; i < installation->authorities.count; i++)
+        add_hashed(copy, &installation->authorities.items[i]);
+    export_keystore(installation, copy);
+    return export_bundles(installation, copy);
+}
+
+int trust_export(const struct trust *trust, struct error *error)
+{
+    CLEANUP(installation_clear) struct installation installation = prepare(trust);
+    AUTO_CLOSE const int store = covers_open_directory(&installation.covers, trust->directory);
+    int result = store < 0 ? store : tree_empty(trust->directory);
+
+    installation.covers.store = store;
+    if (result == 0)
+        result = write_variables_files(&installation) ?: link_variables(&installation);
+    if (result == 0)
+        result = export_system(&installation);
+    if (result < 0)
+        return error_errno(error, result,
+                           "cannot put the image's authorities and the sandbox's in %s",
                            trust->directory);
     return 0;
 }

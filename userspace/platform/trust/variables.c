@@ -75,7 +75,7 @@ bool trust_variable_next(const struct strings *environment, size_t *index,
                                         .replaces = row->kind != ADDS,
                                         .is_new = !given(environment, row->name)};
     if (variable->kept)
-        snprintf(variable->file, sizeof(variable->file), "%s.pem", row->name);
+        snprintf(variable->file, sizeof(variable->file), TRUST_OWN_FILE, row->name);
     else if (row->kind != OVERRIDES)
         snprintf(variable->file, sizeof(variable->file), "%s",
                  row->kind == ADDS ? TRUST_EXTRA : TRUST_BUNDLE);

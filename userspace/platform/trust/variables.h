@@ -7,6 +7,9 @@
 #define TRUST_BUNDLE "bundle.pem" /* the system's authorities and the sandbox's */
 #define TRUST_EXTRA "extra.pem"   /* the sandbox's alone */
 
+/* The file of one variable, as a format for its name. */
+#define TRUST_OWN_FILE "%s.pem"
+
 /* What one variable is to name: a file with the sandbox's authorities, and what these add. */
 struct trust_variable {
     const char *name;
