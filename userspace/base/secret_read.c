@@ -58,6 +58,8 @@ static char *describe(const char *name, const char *spec)
 {
     if (secret_spec_file(spec))
         return xasprintf("the file %s", secret_spec_file(spec));
+    if (after(SECRET_FROM_KUBERNETES, spec))
+        return xasprintf("its key in the Secret %s", after(SECRET_FROM_KUBERNETES, spec));
     if (!secret_spec_command(spec))
         return xasprintf("the variable %s", name);
 

@@ -16,6 +16,9 @@
 /* The source of a value that the owner of a sandbox took from its caller's variable. */
 #define SECRET_FROM_VARIABLE "variable"
 
+/* Starts the source of a pod's secret, before the name of its Secret. The node's agent reads it. */
+#define SECRET_FROM_KUBERNETES "kubernetes:"
+
 /* Whom root reads a source as. NULL stands for this process, with a bare environment, in "/". */
 struct secret_caller {
     uid_t uid;

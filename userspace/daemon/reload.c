@@ -8,8 +8,11 @@
 #include "daemon/members/bounds.h"
 #include "daemon/members/refit.h"
 #include "daemon/persist.h"
+#include "daemon/relay/authority.h"
 #include "daemon/relay/bindings.h"
+#include "daemon/relay/relay.h"
 #include "daemon/swap.h"
+#include "policy/request.h"
 
 static bool has_rules(const struct api_reload *request)
 {
@@ -45,6 +48,20 @@ static struct sandbox_sources sources_after(const struct sandbox *sandbox,
     return sources;
 }
 
+/* The pod does not trust this one, so the names that are now inspected close. */
+static int provide_late_authority(struct sandbox *sandbox, const struct policy *policy,
+                                  struct error *error)
+{
+    if (!authority_is_agents(&sandbox->config) || sandbox->config.relay.ca_cert ||
+        !policy_relay_needs(policy).decrypts)
+        return 0;
+
+    const int result = authority_make(&sandbox->config.relay, error);
+
+    relay_send_setup(sandbox);
+    return result;
+}
+
 static int apply(struct sandbox *held, struct shared_policy *shared,
                  const struct api_reload *request, const struct actor *by, int *cut,
                  struct error *error)
@@ -62,7 +79,8 @@ static int apply(struct sandbox *held, struct shared_policy *shared,
     struct swap swap = {.policy = has_rules(request) ? shared : NULL,
                         .sources = &sources,
                         .audit = request->mode ? &audit : NULL};
-    const int result = swap_apply(sandbox, &swap, error);
+    const int result =
+        provide_late_authority(sandbox, shared->policy, error) ?: swap_apply(sandbox, &swap, error);
 
     if (result < 0)
         return result;
@@ -123,6 +141,9 @@ int reload_namespace(struct sandbox *sandbox, const struct api_move *request, st
             error, -EINVAL,
             "only a running sandbox with a network of its own can be moved, to an absolute path");
 
+    /* Its listeners are in the old namespace. */
+    relay_close(sandbox);
+
     AUTO_FREE char *other = TAKE(sandbox->config.netns, xstrdup(request->netns));
     const int result = backend->ops->move(backend, error);
 
@@ -133,5 +154,5 @@ int reload_namespace(struct sandbox *sandbox, const struct api_move *request, st
     labels_clear(&sandbox->config.labels);
     sandbox->config.labels = labels_copy(&request->labels);
     persist(sandbox);
-    return 0;
+    return relay_prepare(sandbox, sandbox_policy(sandbox), error);
 }

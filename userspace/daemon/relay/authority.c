@@ -82,10 +82,12 @@ static int check_kind(const struct sandbox_config *config, const struct policy *
         return error_set(
             error, -EINVAL,
             "the requests of a guest behind an interface cannot be inspected; remove the request rules, 'inspect', 'secret' and 'sign', or run egressctl inside the guest");
+    if (authority_is_agents(config))
+        return 0;
     if (config->kind == KIND_POD && !config->relay.ca_cert && policy_relay_needs(policy).decrypts)
         return error_set(
             error, -EINVAL,
-            "a pod's TLS cannot be inspected, since nothing makes it trust an authority; remove the request rules for HTTPS, 'inspect', 'secret' and 'sign'");
+            "the TLS of a pod that runs already cannot be inspected, since nothing makes it trust an authority; opt its namespace in and create it again, or remove the request rules for HTTPS, 'inspect', 'secret' and 'sign'");
     return policy_check_signing(policy, config->relay.sign_key, error);
 }
 
@@ -112,6 +114,11 @@ int authority_check_policy(const struct sandbox_config *config, const struct pol
 
     if (result < 0 || config->relay.ca_cert || !policy_relay_needs(policy).decrypts)
         return result;
+    if (authority_is_agents(config))
+        return error_set(
+            error, -EINVAL,
+            "these rules inspect TLS, and %s was given no certificate authority to trust; create the pod again with the annotation egressctl/trust=true",
+            config->name);
     if (authority_is_installed_for(config))
         return error_set(
             error, -EINVAL,

@@ -21,3 +21,13 @@ static inline bool authority_is_installed_for(const struct sandbox_config *confi
 {
     return config->owner || config->kind == KIND_CONTAINER;
 }
+
+/*
+ * Whether it is a pod that the node's agent enforces. Its rules follow the cluster's even where the
+ * pod lacks the trust, a placeholder or a key for them: those requests fail, where keeping the old
+ * rules would leave more open than the operator wrote.
+ */
+static inline bool authority_is_agents(const struct sandbox_config *config)
+{
+    return config->kind == KIND_POD && labels_get(&config->labels, "pod_uid");
+}

@@ -47,6 +47,8 @@ int bindings_check(const struct api_attach *request, const struct policy *policy
 
     if (request->values.count && !request->config.owner)
         return error_set(error, -EINVAL, "only a sandbox with an owner is given values");
+    if (authority_is_agents(&request->config))
+        return 0;
     for (size_t i = 0; i < bindings->count; i++) {
         const struct secret_binding *binding = &bindings->items[i];
 
@@ -67,11 +69,12 @@ int bindings_check(const struct api_attach *request, const struct policy *policy
 static int check_usable(const struct sandbox_config *config, const struct policy *policy,
                         const char *name, struct error *error)
 {
-    if (config->interface || config->kind == KIND_POD)
-        return error_set(error, -EINVAL,
-                         "the secret %s cannot be used, since the TLS of %s cannot be inspected; "
-                         "remove its statement",
-                         name, config->interface ? "a guest behind an interface" : "a pod");
+    if (config->interface || (config->kind == KIND_POD && !authority_is_agents(config)))
+        return error_set(
+            error, -EINVAL,
+            "the secret %s cannot be used, since the TLS of %s cannot be inspected; "
+            "remove its statement",
+            name, config->interface ? "a guest behind an interface" : "a pod that runs already");
     /* With no owner, the daemon would read the source with its own rights. */
     if (config->member_uid && !config->owner)
         return error_set(error, -EPERM, "the secret %s cannot be used: a member's come from 'run'",
@@ -144,6 +147,21 @@ static int read_first(const struct sandbox_config *config, struct secret_binding
     return 0;
 }
 
+/* They come from the pod, so a bad one must not keep it from being enforced. Values come later. */
+static void keep_permitted(struct secret_bindings *bindings, const struct policy *policy,
+                           const struct wanted *wanted)
+{
+    for (size_t i = bindings->count; i-- > 0;) {
+        const struct secret_binding *binding = &bindings->items[i];
+
+        if (!find_wanted(wanted, binding->name) || !binding->source ||
+            !is_good_placeholder(binding->placeholder ?: "") ||
+            secret_bindings_find(bindings, binding->name) != binding ||
+            policy_check_secret_ceiling(policy, binding->name, &(struct error){0}) < 0)
+            secret_bindings_remove(bindings, binding->name);
+    }
+}
+
 int bindings_make(struct sandbox_config *config, const struct sandbox_config *last,
                   const struct policy *policy, const struct api_secrets *values,
                   struct supply *supply, struct strings *warnings, struct error *error)
@@ -152,6 +170,10 @@ int bindings_make(struct sandbox_config *config, const struct sandbox_config *la
     const struct wanted wanted = wanted_by(policy);
     int result = 0;
 
+    if (authority_is_agents(config)) {
+        keep_permitted(bindings, policy, &wanted);
+        return 0;
+    }
     for (size_t i = 0; i < wanted.count && result == 0; i++)
         result = choose(config, policy, &wanted.items[i], warnings, error);
     if (bindings->count > POLICY_MAX_SECRETS)
@@ -203,9 +225,9 @@ int bindings_fit_policy(const struct sandbox_config *config, struct shared_polic
     for (size_t i = 0; i < wanted.count; i++) {
         const int result = check_bound(config, policy, wanted.items[i].name, error);
 
-        if (result < 0 && !wanted.items[i].is_optional)
+        if (result < 0 && !wanted.items[i].is_optional && !authority_is_agents(config))
             return result;
-        if (result < 0)
+        if (result < 0 && wanted.items[i].is_optional)
             strings_add(&absent, wanted.items[i].name);
     }
     if (!absent.count)

@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/process.h"
 #include "base/secret_source.h"
+#include "daemon/relay/authority.h"
 
 #define REMINDER_NS (2 * NS_PER_SECOND)
 
@@ -15,7 +16,7 @@ struct feed {
     struct secret_reading reading;
     uint64_t asked;
 
-    struct secret_source *source; /* NULL if the owner reads it */
+    struct secret_source *source; /* NULL if the owner or the node's agent reads it */
     struct event *ready;
     bool is_updating;
 };
@@ -182,12 +183,17 @@ static void remind_owner(void *context)
     timer_start(&supply->reminder, REMINDER_NS);
 }
 
+static bool is_given_values(const struct sandbox *sandbox)
+{
+    return sandbox->config.owner || authority_is_agents(&sandbox->config);
+}
+
 static void add_pending(struct supply *supply, const struct secret_binding *binding)
 {
     struct feed *feed = add_feed(supply, NULL);
     struct error error;
 
-    if (!supply->sandbox->config.owner &&
+    if (!is_given_values(supply->sandbox) &&
         secret_source_start(binding->name, binding->source, NULL, &feed->source, &error) < 0)
         note_reading(feed, &(struct secret_reading){.fault = error.text});
 }
@@ -256,7 +262,7 @@ int supply_take(struct sandbox *sandbox, const struct api_secrets *readings, str
 {
     int result = 0;
 
-    if (!sandbox->config.owner || !sandbox->supply)
+    if (!is_given_values(sandbox) || !sandbox->supply)
         return error_set(error, -EINVAL, "only a running sandbox with an owner is given values");
     for (size_t i = 0; i < readings->count && result == 0; i++)
         result = take_one(sandbox, &readings->items[i], error);
@@ -288,11 +294,13 @@ struct relay_secret supply_secret(const struct sandbox *sandbox, size_t index)
 {
     const struct secret_binding *binding = &sandbox->config.secrets.items[index];
     const struct feed *feed = sandbox->supply ? sandbox->supply->feeds[index] : &(struct feed){0};
+    /* The agent follows a Secret's changes, so there is nothing to ask it for. */
+    const bool can_rotate = !string_equal(binding->source, SECRET_FROM_VARIABLE) &&
+                            !authority_is_agents(&sandbox->config);
 
     return (struct relay_secret){binding->name,
                                  binding->placeholder,
                                  feed->reading.value,
                                  feed->reading.fault,
-                                 {feed->asked, feed->reading.answered,
-                                  !string_equal(binding->source, SECRET_FROM_VARIABLE)}};
+                                 {feed->asked, feed->reading.answered, can_rotate}};
 }

@@ -1,6 +1,7 @@
 /*
  * The values of a sandbox's secrets, which are in memory alone. The daemon reads them from their
  * sources, unless the sandbox has an owner, which reads them as its caller and hands them over.
+ * The node's agent does the same for its pods.
  */
 #pragma once
 
