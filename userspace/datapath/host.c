@@ -14,6 +14,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/file.h"
+#include "base/mounts.h"
 
 #define BPFFS "/sys/fs/bpf"
 
@@ -65,23 +66,6 @@ int host_check_bpf(struct error *error)
     return 0;
 }
 
-/* mountinfo writes white space and backslashes as three octal digits. */
-static char *unescape(char *text)
-{
-    char *out = text;
-
-    for (const char *in = text; *in; out++) {
-        if (in[0] == '\\' && strspn(in + 1, "01234567") >= 3) {
-            *out = (char)((in[1] - '0') << 6 | (in[2] - '0') << 3 | (in[3] - '0'));
-            in += 4;
-        } else {
-            *out = *in++;
-        }
-    }
-    *out = '\0';
-    return text;
-}
-
 static bool is_filesystem(const char *path, unsigned long magic)
 {
     struct statfs status;
@@ -92,29 +76,23 @@ static bool is_filesystem(const char *path, unsigned long magic)
 /* Takes the last mount that is not covered by another. `root` is the cgroup that it shows. */
 static int read_cgroup_mount(char **path, char **root, struct error *error)
 {
-    AUTO_FCLOSE FILE *mounts = fopen("/proc/self/mountinfo", "re");
-    AUTO_FREE char *line = NULL;
-    size_t capacity = 0;
+    CLEANUP(mounts_close) struct mounts mounts;
+    struct mount_entry mount;
+    const int result = mounts_open(&mounts, 0);
 
     *path = *root = NULL;
-    if (!mounts)
-        return error_errno(error, -errno, "cannot read /proc/self/mountinfo");
-    while (getline(&line, &capacity, mounts) > 0) {
-        char *rest = line, *fields[5];
-
-        if (!strstr(line, " - cgroup2 "))
-            continue;
-        for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
-            fields[i] = strsep(&rest, " ");
-        if (!rest || !is_filesystem(unescape(fields[4]), CGROUP2_SUPER_MAGIC))
+    if (result < 0)
+        return error_errno(error, result, "cannot read /proc/self/mountinfo");
+    while (mounts_next(&mounts, &mount)) {
+        if (strcmp(mount.type, "cgroup2") != 0 || !is_filesystem(mount.point, CGROUP2_SUPER_MAGIC))
             continue;
         /* A bind mount of some subtree never replaces a mount of the whole. */
-        if (*root && strcmp(*root, "/") == 0 && strcmp(fields[3], "/") != 0)
+        if (*root && strcmp(*root, "/") == 0 && strcmp(mount.root, "/") != 0)
             continue;
         free(*path);
         free(*root);
-        *path = xstrdup(fields[4]);
-        *root = xstrdup(unescape(fields[3]));
+        *path = xstrdup(mount.point);
+        *root = xstrdup(mount.root);
     }
     if (!*path)
         return error_set(

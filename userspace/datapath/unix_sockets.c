@@ -31,7 +31,8 @@ static int on_socket(const struct nlmsghdr *message, void *context)
     const struct visitor *visitor = context;
     const struct unix_diag_msg *header = mnl_nlmsg_get_payload(message);
     char name[sizeof(struct sockaddr_un)] = "";
-    struct unix_socket socket = {.name = name, .type = header->udiag_type};
+    struct unix_socket socket = {
+        .name = name, .type = header->udiag_type, .inode = header->udiag_ino};
     const struct nlattr *attribute;
 
     /* An accepted connection shows its listener's name, and does not hold it. */

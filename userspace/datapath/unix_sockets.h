@@ -10,6 +10,7 @@ struct unix_socket {
         *name; /* as it was given to bind(), with a NUL added; an abstract one starts with NUL */
     size_t name_length;
     int type;
+    uint32_t inode;      /* the socket's own, as /proc/PID/fd shows it */
     uint32_t file_inode; /* the low half of the number, or 0 for an abstract name */
     dev_t file_device;   /* on btrfs and overlayfs, stat() gives another */
 };

@@ -8,6 +8,7 @@
 #include "base/process.h"
 #include "base/task.h"
 #include "daemon/backend/cgroup_watch.h"
+#include "daemon/backend/engine_sockets.h"
 #include "datapath/hooks.h"
 #include "datapath/host.h"
 #include "events/text.h"
@@ -230,7 +231,7 @@ static void add_frame_gap(const char *interface, const char *why, void *gaps)
     labels_set(gaps, what, why);
 }
 
-/* What the workload's privileges leave open. Of an empty cgroup, only CAP_NET_RAW is assumed. */
+/* What its privileges and mounts leave open. Of an empty cgroup, only CAP_NET_RAW is assumed. */
 static void list_privilege_gaps(const struct backend *backend, struct labels *gaps)
 {
     uint64_t held;
@@ -245,6 +246,7 @@ static void list_privilege_gaps(const struct backend *backend, struct labels *ga
     else if (HAS(held, CAP_NET_ADMIN))
         labels_set(gaps, "a process with CAP_NET_ADMIN",
                    "it can redirect allowed traffic with NAT or a tunnel");
+    engine_sockets_list_gaps(cgroup_any_process(backend->cgroup), gaps);
 }
 
 /* Those that the workload can see, or the daemon if the cgroup is empty. */
