@@ -62,6 +62,7 @@ test-integration:
 	@tests/integration/action/programs >/dev/null
 	@tests/integration/agents/programs >/dev/null
 	@tests/integration/bodies/programs >/dev/null
+	@tests/integration/compose/programs >/dev/null
 	@tests/integration/kube/programs >/dev/null
 	@tests/integration/signing/programs >/dev/null
 	@tests/integration/sinks/programs >/dev/null

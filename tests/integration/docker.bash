@@ -102,13 +102,13 @@ add_runtime() {
     mv "$file.new" "$file"
 }
 
-# manual_block TEXT: prints the block of docs/docker.md that has TEXT in it.
+# manual_block TEXT: prints the block of docs/docker.md, or of the page $MANUAL, that has TEXT in it.
 manual_block() {
     awk -v text="$1" '
         /^```/ { if (inside && index(block, text)) { printf "%s", block; found = 1; exit }
                  inside = !inside; block = ""; next }
         inside { block = block $0 "\n" }
-        END { exit !found }' "$REPO/docs/docker.md"
+        END { exit !found }' "$REPO/docs/${MANUAL:-docker.md}"
 }
 
 # run_manual TEXT: runs that block. Debian 12 has Compose as a program of its own.

@@ -168,7 +168,7 @@ teardown() {
 
 @test "a call that would start a container unenforced is refused" {
     make_bundle /shared
-    for call in 'run job' '--debug run job' '--root /run/other restore job' '--new value start job'; do
+    for call in 'restore job' '--root /run/other restore job' '--new value start job'; do
         # shellcheck disable=SC2086  # Several words.
         run_command 1 "$WRAPPER" $call
         assert_stderr --partial "a container is enforced between 'create' and 'start'"

@@ -17,6 +17,7 @@
 #include "platform/oci/exposure.h"
 #include "platform/oci/oci.h"
 #include "platform/oci/placeholders.h"
+#include "platform/oci/run.h"
 #include "platform/oci/spec_text.h"
 #include "platform/podman/network.h"
 #include "policy/hosts.h"
@@ -101,11 +102,11 @@ static int pick_policy(struct policy_sources *sources, const char *picked, struc
     return 0;
 }
 
-static int read_container(struct sandbox_options *options, const char *id, const char *bundle,
-                          struct container *container, struct error *error)
+static int read_container(struct sandbox_options *options, const struct oci_call *call,
+                          const char *bundle, struct container *container, struct error *error)
 {
     AUTO_FREE char *path = xasprintf("%s/config.json", bundle);
-    AUTO_FREE char *short_id = xasprintf("%.12s", id);
+    AUTO_FREE char *short_id = xasprintf("%.12s", call->id);
     json_error_t fault;
 
     container->config = json_load_file(path, JSON_DECODE_INT_AS_REAL, &fault);
@@ -113,7 +114,7 @@ static int read_container(struct sandbox_options *options, const char *id, const
         return error_set(error, -EINVAL, "cannot read %s: %s", path, fault.text);
 
     const json_t *process = json_object_get(container->config, "process");
-    const char *picked = picked_policy(process);
+    const char *picked = call->is_build_step ? NULL : picked_policy(process);
 
     if (relay_options_read(&options->files, &options->config.relay, error) < 0)
         return -EINVAL;
@@ -184,7 +185,7 @@ static int create(struct sandbox_options *options, const struct oci_call *call, 
 {
     CLEANUP(container_clear) struct container container = {0};
     CLEANUP(strings_clear) struct strings proxies = relay_options_proxies(&options->config.relay);
-    const int result = read_container(options, call->id, call->bundle, &container, error)
+    const int result = read_container(options, call, call->bundle, &container, error)
                            ?: api_call(&(struct api_call){.method = "GET", "version"}, NULL, error) ?: give_placeholders(options, call, &container, error);
     if (result < 0)
         return result;
@@ -290,14 +291,15 @@ static void read_hosts(struct sandbox_config *config, const struct container *co
     policy_trim_hosts(container->policy, &config->hosts);
 }
 
-static int enforce(struct sandbox_options *options, const char *id, pid_t pid, const char *bundle,
-                   struct error *error)
+static int enforce(struct sandbox_options *options, const struct oci_call *call, pid_t pid,
+                   const char *bundle, struct error *error)
 {
+    const char *id = call->id;
     CLEANUP(container_clear) struct container container = {0};
     AUTO_JSON json_t *reply = NULL;
     const json_t *warning;
     size_t index;
-    int result = read_container(options, id, bundle, &container, error);
+    int result = read_container(options, call, bundle, &container, error);
 
     if (result == 0)
         result = oci_locate(id, pid, &options->config, error);
@@ -323,14 +325,13 @@ static int enforce(struct sandbox_options *options, const char *id, pid_t pid, c
     json_array_foreach(json_object_get(reply, "warnings"), index, warning)
         log_message("warning: %s", json_string_value(warning));
     return result
-               ?: oci_authority_start(container.config, pid,
+               ?: oci_authority_start(container.config, pid, call->is_build_step,
                                       json_text(reply, "ca") ?: relay->ca_cert, relay->upstream_ca,
                                       error);
 }
 
 /* After a failure the container is ended: containerd would leave it waiting for ever. */
-static int enforce_or_end(struct sandbox_options *options, const struct oci_call *call,
-                          struct error *error)
+static int enforce_or_end(void *options, const struct oci_call *call, struct error *error)
 {
     AUTO_FREE char *bundle = NULL;
     pid_t pid = 0;
@@ -340,7 +341,7 @@ static int enforce_or_end(struct sandbox_options *options, const struct oci_call
         return result;
 
     AUTO_CLOSE const int process = pidfd_open(pid, 0);
-    result = enforce(options, call->id, pid, bundle, error);
+    result = enforce(options, call, pid, bundle, error);
     if (result < 0 && pidfd_send_signal(process, SIGKILL, NULL, 0) == 0)
         poll(&(struct pollfd){.fd = process, .events = POLLIN}, 1, KILL_WAIT_MS);
     return result;
@@ -363,11 +364,11 @@ static int prepare(struct sandbox_options *options, const struct oci_call *call,
     if (!call->id)
         return error_set(error, -EINVAL, "'%s' needs a container's id",
                          call->argv[call->verb_index]);
-    return call->verb == OCI_CREATE ? create(options, call, error)
-                                    : enforce_or_end(options, call, error);
+    return call->verb == OCI_START ? enforce_or_end(options, call, error)
+                                   : create(options, call, error);
 }
 
-/* Returns only on failure. */
+/* Becomes the runtime, but for `run` and after a failure. */
 static int wrap(struct sandbox_options *options, char **argv)
 {
     struct oci_call call;
@@ -376,7 +377,15 @@ static int wrap(struct sandbox_options *options, char **argv)
     /* Podman makes some calls with an empty environment, and the default has no sbin. */
     setenv("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", false);
     oci_call_parse(argv, &call);
-    if (prepare(options, &call, &error) == 0) {
+
+    const int result = prepare(options, &call, &error);
+
+    if (result == 0 && call.verb == OCI_RUN) {
+        const int status = oci_run(&call, enforce_or_end, options, &error);
+
+        if (status >= 0)
+            return status;
+    } else if (result == 0) {
         execvp(argv[0], argv);
         error_errno(&error, -errno, "cannot run %s", argv[0]);
     }

@@ -128,7 +128,7 @@ static struct strings shared_mounts(const json_t *config)
     return shared;
 }
 
-int oci_authority_start(const json_t *config, pid_t pid, const char *authority,
+int oci_authority_start(const json_t *config, pid_t pid, bool is_build_step, const char *authority,
                         const char *upstream, struct error *error)
 {
     const char *directory = prepared_directory(config);
@@ -141,6 +141,10 @@ int oci_authority_start(const json_t *config, pid_t pid, const char *authority,
 
     CLEANUP(strings_clear) struct strings environment = engines_environment(config);
     CLEANUP(strings_clear) struct strings shared = shared_mounts(config);
+
+    if (is_build_step) /* nothing below a shared mount is covered */
+        strings_add(&shared, "/");
+
     /* The variables replace a store that the container may install later. */
     AUTO_FREE char *hosts_bundle = trust_read_bundle(&(struct cover_options){0});
     const struct trust trust = {

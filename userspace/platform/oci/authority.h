@@ -16,8 +16,12 @@
 int oci_authority_create(const char *bundle, bool trusts, const struct strings *proxies,
                          struct error *error);
 
-/* `config` is the bundle's. `authority` and `upstream` are PEM, and either may be NULL. */
-int oci_authority_start(const json_t *config, pid_t pid, const char *authority,
+/*
+ * `config` is the bundle's. `authority` and `upstream` are PEM, and either may be NULL. A build's
+ * step gets only the variables: what it wrote to a copy of the image's store would be lost to the
+ * image.
+ */
+int oci_authority_start(const json_t *config, pid_t pid, bool is_build_step, const char *authority,
                         const char *upstream, struct error *error);
 
 /* Changes the file that describes the new process, whose variables are the engine's own again. */

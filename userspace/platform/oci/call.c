@@ -8,6 +8,9 @@
 #include "base/file.h"
 #include "events/text.h"
 
+/* Of the ids that `podman build` gives its steps. Those of containers are hexadecimal. */
+#define BUILDAH_PREFIX "buildah-"
+
 /* Whether `(*word)[0]` is the option. If so, takes its value from after '=' or from the next word.
  */
 static bool take_option(char ***word, const char *name, const char **value)
@@ -41,6 +44,8 @@ static enum oci_verb classify(const char *verb)
         return OCI_EXEC;
     if (strcmp(verb, "create") == 0)
         return OCI_CREATE;
+    if (strcmp(verb, "run") == 0)
+        return OCI_RUN;
     return strcmp(verb, "start") == 0 ? OCI_START : OCI_UNKNOWN;
 }
 
@@ -71,6 +76,9 @@ void oci_call_parse(char **argv, struct oci_call *call)
             !take_option(&word, "b", &call->bundle) &&
             !take_option(&word, "process", &call->process))
             call->id = *word;
+    call->is_build_step =
+        call->verb == OCI_RUN ||
+        (call->id && strncmp(call->id, BUILDAH_PREFIX, strlen(BUILDAH_PREFIX)) == 0);
 }
 
 /* Returns what `RUNTIME state ID` prints, or NULL. */

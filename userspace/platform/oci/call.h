@@ -11,7 +11,8 @@ enum oci_verb {
     OCI_EXEC,
     OCI_CREATE,
     OCI_START,
-    OCI_UNKNOWN, /* `run` and `restore` too, which have no pause before the workload runs */
+    OCI_RUN,
+    OCI_UNKNOWN, /* `restore` too, which has no pause before the workload runs */
 };
 
 /* Points into `argv`. */
@@ -20,7 +21,8 @@ struct oci_call {
     int verb_index;
     enum oci_verb verb;
     const char *id;
-    const char *bundle;  /* of `create` */
+    bool is_build_step;  /* of BuildKit, or of `podman build` */
+    const char *bundle;  /* of `create` and `run` */
     const char *process; /* the file of `exec`, or NULL */
     const char *root, *log, *log_format;
 };

@@ -29,7 +29,7 @@ int oci_refuse_privileged(const char *container, struct error *error)
         container);
 }
 
-/* As ID, libpod-ID and docker-ID.scope do. */
+/* As ID, libpod-ID and docker-ID.scope do, and BuildKit's system.slice:docker:ID. */
 static bool names_container(const char *component, size_t length, const char *id)
 {
     static const char scope[] = ".scope";
@@ -39,7 +39,7 @@ static bool names_container(const char *component, size_t length, const char *id
         length -= suffix;
     if (length < id_length || memcmp(component + length - id_length, id, id_length) != 0)
         return false;
-    return length == id_length || component[length - id_length - 1] == '-';
+    return length == id_length || strchr("-:", component[length - id_length - 1]);
 }
 
 /*
