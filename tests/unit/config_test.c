@@ -27,6 +27,46 @@ static int load(const char *text, struct config *config)
     return load_bytes(text, strlen(text), config);
 }
 
+static int load_with_file(const char *name, const char *content, struct config *config)
+{
+    AUTO_CLOSE const int fd = memfd_create("value", MFD_CLOEXEC);
+    AUTO_FREE char *text = xasprintf("%s = /proc/self/fd/%d", name, fd);
+
+    assert_int_equal(file_write_all(fd, content, strlen(content)), 0);
+    return load(text, config);
+}
+
+static void reads_passwords_from_files_of_their_own(void **state)
+{
+    static const char *const faults[][3] = {
+        {"proxy-file", "\n", "is empty"},
+        {"proxy-file", "http://a:1\nhttp://b:1", "one line"},
+        {"proxy-file", "ftp://me:hush@a:1", "proxy-file: "},
+        {"otlp-header-file", "hush", "'Name: value'"},
+        {"otlp-header-file", "A: hush\x01", "control character"},
+        {"metrics-file", "127.0.0.1:1", "unknown setting"},
+        {"proxy = none\nproxy-file", "http://a:1", "line 1 sets it already"},
+        {"proxy-file = /absent #", "", "cannot read it"},
+        {"proxy-file = here #", "", "starts with /"},
+    };
+    struct config config;
+
+    (void)state;
+    assert_int_equal(load_with_file("proxy-file", "http://me:hush@a:1\r\n", &config), 0);
+    assert_string_equal(config.proxy, "http://me:hush@a:1");
+    config_clear(&config);
+    assert_int_equal(
+        load_with_file("otlp-header = A: 1\notlp-header-file", "B: 2\n\nC: 3", &config), 0);
+    assert_string_equal(config.sinks.otlp_headers[2], "C: 3");
+    config_clear(&config);
+    for (size_t i = 0; i < ARRAY_SIZE(faults); i++) {
+        assert_int_equal(load_with_file(faults[i][0], faults[i][1], &config), -EINVAL);
+        assert_non_null(strstr(config.faults[0], faults[i][2]));
+        assert_null(strstr(config.faults[0], "hush"));
+        config_clear(&config);
+    }
+}
+
 static void reads_files_as_people_save_them(void **state)
 {
     static const char *const forms[] = {
@@ -139,6 +179,7 @@ static void tells_no_file_from_a_wrong_one(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(reads_passwords_from_files_of_their_own),
         cmocka_unit_test(reads_files_as_people_save_them),
         cmocka_unit_test(keeps_a_value_whole),
         cmocka_unit_test(names_the_bad_line_and_keeps_the_rest),

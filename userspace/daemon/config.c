@@ -150,50 +150,6 @@ static int read_version(char *text, struct error *error)
                      "this egressctl reads version " CONFIG_VERSION " alone, so it stops here");
 }
 
-/* -EPROTO when the lines that follow might mean something else. */
-static int read_line(struct reading *reading, char *line, struct error *error)
-{
-    char *name = skip_space(line);
-    size_t index = 0;
-
-    if (!*name || *name == '#' || *name == ';')
-        return 0;
-
-    char *text = take_name(name);
-    if (strcmp(name, "version") == 0)
-        return read_version(text, error);
-    while (index < ARRAY_SIZE(settings) && strcmp(settings[index].name, name) != 0)
-        index++;
-    if (index == ARRAY_SIZE(settings))
-        return unknown_name(name, error);
-
-    const struct setting *setting = &settings[index];
-    if (reading->set_on[index] && setting->read != config_read_header)
-        return error_set(error, -EEXIST, "%s: line %u sets it already; remove one", name,
-                         reading->set_on[index]);
-
-    struct error why;
-    int result = trim_value(&text, &why);
-    if (result == 0)
-        result =
-            setting->read(&(struct config_value){text, (char *)reading->config + setting->offset,
-                                                 setting->least, setting->most},
-                          &why);
-    if (result < 0)
-        return error_set(error, -EINVAL, "%s: %s", name, why.text);
-    reading->set_on[index] = reading->line;
-    return 0;
-}
-
-static void add_fault(struct config *config, const char *path, unsigned line, const char *what)
-{
-    AUTO_FREE char *fault =
-        line ? xasprintf("%s:%u: %s", path, line, what) : xasprintf("%s: %s", path, what);
-
-    if (config->fault_count < MAX_FAULTS)
-        APPEND(config->faults, config->fault_count, policy_text_escape(fault, strlen(fault)));
-}
-
 static int read_text(const char *path, char **text, struct error *error)
 {
     struct stat status;
@@ -209,6 +165,88 @@ static int read_text(const char *path, char **text, struct error *error)
     if (policy_text_decode(text, size, error) < 0)
         return error_set(error, -EILSEQ, "this is not text; save it as UTF-8");
     return 0;
+}
+
+/* A value that may hold a password can be in a file of its own, which NAME-file names. */
+static bool names_file_of(const char *name, const struct setting *setting)
+{
+    const size_t length = strlen(setting->name);
+
+    return (setting->read == config_read_proxy || setting->read == config_read_header) &&
+           strncmp(name, setting->name, length) == 0 && strcmp(name + length, "-file") == 0;
+}
+
+static int read_value(struct config *config, const struct setting *setting, char *text,
+                      struct error *error)
+{
+    return trim_value(&text, error)
+               ?: setting->read(&(struct config_value){text, (char *)config + setting->offset,
+                                                       setting->least, setting->most},
+                                error);
+}
+
+static int read_value_file(struct config *config, const struct setting *setting, char *text,
+                           struct error *error)
+{
+    const char *path = NULL;
+    char *rest = NULL;
+    unsigned count = 0;
+    int result = trim_value(&text, error)
+                     ?: config_read_path(&(struct config_value){text, (void *)&path, 0, 0}, error);
+
+    if (result == 0)
+        result = read_text(path, &rest, error);
+    APPEND(config->values, config->value_count, rest);
+    for (char *line; result == 0 && (line = policy_text_take_line(&rest));) {
+        if (!*skip_space(line))
+            continue;
+        if (count++ && setting->read != config_read_header)
+            return error_set(error, -EINVAL, "the file must have one line");
+        result = read_value(config, setting, skip_space(line), error);
+    }
+    return result < 0 || count ? result : error_set(error, -EINVAL, "the file is empty");
+}
+
+/* -EPROTO when the lines that follow might mean something else. */
+static int read_line(struct reading *reading, char *line, struct error *error)
+{
+    char *name = skip_space(line);
+    size_t index = 0;
+
+    if (!*name || *name == '#' || *name == ';')
+        return 0;
+
+    char *text = take_name(name);
+    if (strcmp(name, "version") == 0)
+        return read_version(text, error);
+    while (index < ARRAY_SIZE(settings) && strcmp(settings[index].name, name) != 0 &&
+           !names_file_of(name, &settings[index]))
+        index++;
+    if (index == ARRAY_SIZE(settings))
+        return unknown_name(name, error);
+
+    const struct setting *setting = &settings[index];
+    if (reading->set_on[index] && setting->read != config_read_header)
+        return error_set(error, -EEXIST, "%s: line %u sets it already; remove one", name,
+                         reading->set_on[index]);
+
+    struct error why;
+    const int result = names_file_of(name, setting)
+                           ? read_value_file(reading->config, setting, text, &why)
+                           : read_value(reading->config, setting, text, &why);
+    if (result < 0)
+        return error_set(error, -EINVAL, "%s: %s", name, why.text);
+    reading->set_on[index] = reading->line;
+    return 0;
+}
+
+static void add_fault(struct config *config, const char *path, unsigned line, const char *what)
+{
+    AUTO_FREE char *fault =
+        line ? xasprintf("%s:%u: %s", path, line, what) : xasprintf("%s: %s", path, what);
+
+    if (config->fault_count < MAX_FAULTS)
+        APPEND(config->faults, config->fault_count, policy_text_escape(fault, strlen(fault)));
 }
 
 int config_load(const char *path, struct config *config)
@@ -240,6 +278,9 @@ void config_clear(struct config *config)
     for (size_t i = 0; i < config->fault_count; i++)
         free(config->faults[i]);
     free(config->faults);
+    for (size_t i = 0; i < config->value_count; i++)
+        free(config->values[i]);
+    free(config->values);
     free(config->text);
     *config = (struct config){0};
 }

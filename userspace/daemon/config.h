@@ -33,7 +33,9 @@ struct config {
 
     char **faults; /* each is "FILE:LINE: what is wrong", safe to show */
     size_t fault_count;
-    char *text; /* what the strings above point into */
+    char *text;    /* what the strings above point into */
+    char **values; /* or into these, the files that hold a value */
+    size_t value_count;
 };
 
 /*
