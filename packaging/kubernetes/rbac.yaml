@@ -39,11 +39,6 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, watch]
-  # To tell a removal from a rollout.
-  - apiGroups: [apps]
-    resources: [daemonsets]
-    resourceNames: [egressctl]
-    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

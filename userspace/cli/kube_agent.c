@@ -17,14 +17,14 @@ static int probe(void)
 }
 
 /* The agent is a program of its own, so that no other command has to load libcurl. */
-static int become_agent(const char *node, const char *namespace, const char *daemonset)
+static int become_agent(const char *first, const char *second)
 {
     AUTO_FREE char *agent = program_sibling("egressctl-kube");
     AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
     struct error error;
 
     if (self)
-        execl(agent, agent, self, node, namespace, daemonset, NULL);
+        execl(agent, agent, self, first, second, NULL);
     return request_failed(error_errno(&error, -errno, "cannot run %s", agent), &error);
 }
 
@@ -33,40 +33,45 @@ static int kube_agent_main(int argc, char **argv)
     static const struct option known[] = {
         {"node", required_argument, NULL, 'n'},
         {"namespace", required_argument, NULL, 's'},
-        {"daemonset", required_argument, NULL, 'd'},
+        {"daemonset", required_argument, NULL, 'd'}, /* has no effect */
+        {"uninstall", no_argument, NULL, 'u'},
         {"ready", no_argument, NULL, 'r'},
         {"help", no_argument, NULL, 'h'},
         {0},
     };
-    const char *node = NULL, *namespace = "egressctl", *daemonset = "egressctl";
-    bool probing = false;
+    const char *node = NULL, *namespace = "egressctl";
+    bool probing = false, uninstalling = false;
 
     for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
         if (option == 'n')
             node = optarg;
         else if (option == 's')
         namespace = optarg;
-        else if (option == 'd') daemonset = optarg;
+        else if (option == 'u') uninstalling = true;
         else if (option == 'r') probing = true;
         else if (option == 'h') return command_help(&command_kube_agent);
-        else return command_bad_option(&command_kube_agent, option, argv);
+        else if (option != 'd') return command_bad_option(&command_kube_agent, option, argv);
     }
     if (optind < argc)
         return command_misuse(&command_kube_agent, "unexpected argument '%s'", argv[optind]);
+    if (uninstalling && (probing || node))
+        return command_misuse(&command_kube_agent,
+                              "--uninstall goes with neither --node nor --ready");
     if (probing)
         return probe();
-    if (!kube_is_name(node) || !kube_is_name(namespace) || !kube_is_name(daemonset))
+    if (!uninstalling && (!kube_is_name(node) || !kube_is_name(namespace)))
         return command_misuse(&command_kube_agent,
                               "--node is required, and each name is as Kubernetes has it");
     if (paths_get()->is_private)
         return command_misuse(&command_kube_agent, "a node has one agent: unset EGRESSCTL_DIR");
-    return become_agent(node, namespace, daemonset);
+    return uninstalling ? become_agent("--uninstall", NULL) : become_agent(node, namespace);
 }
 
 const struct command command_kube_agent = {
     .name = "kube-agent",
     .summary = "Enforce a Kubernetes node's pods, from the DaemonSet",
     .help = "Usage: egressctl kube-agent --node NAME [OPTIONS]\n"
+            "       egressctl kube-agent --ready | --uninstall\n"
             "\n"
             "Installs the CNI plugin, runs the daemon, and gives this node's pods the policies\n"
             "in ConfigMaps. 'kubectl apply -k packaging/kubernetes' deploys it.\n"
@@ -74,7 +79,7 @@ const struct command command_kube_agent = {
             "Options:\n"
             "  --node NAME       this node\n"
             "  --namespace NAME  where the DaemonSet and the policies are (egressctl)\n"
-            "  --daemonset NAME  the DaemonSet, whose deletion frees the node (egressctl)\n"
+            "  --uninstall       take the plugin off this node, and free its pods\n"
             "  --ready           only check that an agent serves this node\n"
             "  -h, --help        print this help\n"
             "\n"

@@ -6,6 +6,7 @@
  *                "picks" (whether the runtime saw KUBE_POLICY among the pod's annotations)
  *   ready        succeeds once the plugin is chained and the daemon answers; gives "resolver",
  *                and with "namespace" and "pod", any "hostAliases" of that pod
+ *   uninstall    frees the node; see uninstall.h
  */
 #pragma once
 

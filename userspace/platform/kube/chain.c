@@ -2,16 +2,26 @@
 
 #include <fcntl.h>
 #include <glob.h>
+#include <sys/stat.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/program.h"
 #include "platform/kube/call.h"
+#include "platform/kube/conflist.h"
 
-#define NETWORKS "/etc/cni/net.d"
-#define CHAINED NETWORKS "/00-egressctl.conflist"
 #define PLUGINS "/opt/cni/bin"
 #define MAX_PLUGIN_BYTES ((size_t)64 << 20)
+
+/* A network that allows no other file would undo each repair at once, for ever. */
+#define MAX_REPAIRS 3
+#define REPAIR_PERIOD_SECONDS 600
+
+struct network {
+    char *path;
+    json_t *written; /* as its file has it */
+    json_t *list;    /* with no trace of the copy, which its owner may have taken for the network */
+};
 
 int kube_chain_install_plugin(struct error *error)
 {
@@ -25,69 +35,176 @@ int kube_chain_install_plugin(struct error *error)
     return result < 0 ? error_errno(error, result, "cannot copy %s to " PLUGINS, source) : 0;
 }
 
-/* A runtime takes the first file by name. */
-static char *find_network(void)
+static void network_clear(struct network *network)
 {
+    free(network->path);
+    json_decref(network->written);
+    json_decref(network->list);
+}
+
+static bool has_suffix(const char *path, const char *suffix)
+{
+    return strcmp(strrchr(basename(path), '.') ?: "", suffix) == 0;
+}
+
+/* A runtime takes the first file by name. */
+static char *find_network(const char *directory, const char *after)
+{
+    AUTO_FREE char *pattern = xasprintf("%s/*", directory);
     CLEANUP(globfree) glob_t found = {0};
 
-    if (glob(NETWORKS "/*", 0, NULL, &found) != 0)
+    if (glob(pattern, 0, NULL, &found) != 0)
         return NULL;
     for (size_t i = 0; i < found.gl_pathc; i++) {
-        const char *path = found.gl_pathv[i], *suffix = strrchr(path, '.');
+        const char *path = found.gl_pathv[i];
 
-        if (strcmp(path, CHAINED) != 0 &&
-            (!strcmp(suffix, ".conflist") || !strcmp(suffix, ".conf") || !strcmp(suffix, ".json")))
+        if (strcmp(path, after) > 0 && strcmp(basename(path), KUBE_CHAINED) != 0 &&
+            (has_suffix(path, ".conflist") || has_suffix(path, ".conf") ||
+             has_suffix(path, ".json")))
             return xstrdup(path);
     }
     return NULL;
 }
 
-static json_t *chained(json_t *network)
+static json_t *load(const char *path)
 {
-    json_t *list =
-        json_text(network, "type")
-            ? json_pack("{s:s, s:s, s:[O]}", "cniVersion", json_text(network, "cniVersion"), "name",
-                        json_text(network, "name"), "plugins", network)
-            : json_incref(network);
-    json_t *plugin = json_pack("{s:s, s:{s:b}}", "type", KUBE_PLUGIN, "capabilities",
-                               KUBE_ANNOTATIONS_CAPABILITY, true);
+    AUTO_JSON json_t *file = json_load_file(path, 0, NULL);
 
-    if (json_array_append_new(json_object_get(list, "plugins"), plugin) == 0)
-        return list;
-    json_decref(list);
-    return NULL;
+    return kube_conflist_of(file);
 }
 
-int kube_chain_update(struct error *error)
+static int read_network(const char *directory, const char *after, struct network *network,
+                        struct error *error)
 {
-    AUTO_FREE char *path = find_network();
-
-    if (!path)
-        return error_set(error, -ENOENT, "there is no pod network in " NETWORKS " yet");
-    if (strcmp(path, CHAINED) < 0)
-        return error_set(error, -EEXIST, "%s sorts before " CHAINED ": rename it", path);
-
-    AUTO_JSON json_t *network = json_load_file(path, 0, NULL);
-    AUTO_JSON json_t *wanted = chained(network);
-    AUTO_JSON json_t *present = json_load_file(CHAINED, 0, NULL);
-    const char *version = json_text(wanted, "cniVersion");
-
-    if (!version || strverscmp(version, "0.3.0") < 0)
-        return error_set(error, -EINVAL, "%s is not a network of CNI 0.3.0 or later", path);
-    if (json_equal(wanted, present))
-        return 0;
-
-    AUTO_FREE char *text = json_dumps(wanted, JSON_INDENT(2));
-    const int result = text ? file_replace(CHAINED, text, strlen(text), 0600) : -ENOMEM;
-
-    if (result < 0)
-        return error_errno(error, result, "cannot write " CHAINED);
-    log_message("chained the plugin to %s", path);
+    network->path = find_network(directory, after);
+    if (!network->path)
+        return error_set(error, -ENOENT, "there is no pod network in %s yet", directory);
+    network->written = load(network->path);
+    network->list = json_deep_copy(network->written);
+    kube_conflist_unchain(network->list);
+    if (!json_array_size(json_object_get(network->list, "plugins")) ||
+        strverscmp(json_text(network->list, "cniVersion") ?: "", "0.3.0") < 0)
+        return error_set(error, -EINVAL, "%s is not a network of CNI 0.3.0 or later",
+                         network->path);
     return 0;
 }
 
-void kube_chain_remove(void)
+static int read_first_network(const char *directory, struct network *network, struct error *error)
 {
-    if (unlink(CHAINED) < 0 && errno != ENOENT)
-        log_message("cannot remove " CHAINED ": %s", strerror(errno));
+    CLEANUP(network_clear) struct network next = {0};
+    int result = read_network(directory, "", network, error);
+
+    if (result < 0 || !kube_conflist_delegates_to_copy(network->list))
+        return result;
+    result = read_network(directory, network->path, &next, error);
+    if (result == 0)
+        kube_conflist_redelegate(network->list, next.path, next.list);
+    return result;
+}
+
+static int store(const char *path, const json_t *json, mode_t mode, struct error *error)
+{
+    AUTO_FREE char *text = json_dumps(json, JSON_INDENT(2));
+    const int result = text ? file_replace(path, text, strlen(text), mode) : -ENOMEM;
+
+    return result < 0 ? error_errno(error, result, "cannot write %s", path) : 0;
+}
+
+static bool may_repair(struct kube_chain *chain, time_t now)
+{
+    if (!chain->repairs || now - chain->first_repair >= REPAIR_PERIOD_SECONDS) {
+        chain->repairs = 0;
+        chain->first_repair = now;
+    }
+    return ++chain->repairs <= MAX_REPAIRS;
+}
+
+int kube_chain_update(struct kube_chain *chain, time_t now, struct error *error)
+{
+    AUTO_FREE char *path = xasprintf("%s/" KUBE_CHAINED, chain->directory);
+    CLEANUP(network_clear) struct network network = {0};
+    int result = read_first_network(chain->directory, &network, error);
+
+    if (result < 0)
+        return result;
+    if (strcmp(network.path, path) < 0)
+        return error_set(error, -EEXIST, "%s sorts before %s: rename it", network.path, path);
+
+    AUTO_JSON json_t *present = load(path);
+    AUTO_JSON json_t *merged = kube_conflist_merge(network.list, present);
+    const bool was_unreadable = chain->was_unreadable;
+
+    /* Some installers write in place, so give one the time to finish. */
+    chain->was_unreadable = !present && access(path, F_OK) == 0;
+    if (chain->was_unreadable && !was_unreadable)
+        return error_set(error, -EAGAIN, "%s is not a network at the moment", path);
+
+    if (!kube_conflist_is_current(present, merged)) {
+        if (chain->is_written && !kube_conflist_is_chained(present) && !may_repair(chain, now))
+            return error_set(error, -EBUSY,
+                             "another program keeps removing the plugin from %s; with Cilium, set "
+                             "cni.exclusive=false, and then restart this agent",
+                             path);
+        result = store(path, merged, 0600, error);
+        if (result < 0)
+            return result;
+        log_message("chained the plugin to %s", network.path);
+    }
+    chain->is_written = true;
+    chain->was_unreadable = false;
+    return 0;
+}
+
+/* Only a file that ends in .conflist can hold several plugins. */
+static int hand_back(const struct network *network, const json_t *list, struct error *error)
+{
+    const json_t *plugins = json_object_get(list, "plugins");
+    struct stat status;
+
+    if (stat(network->path, &status) < 0)
+        return error_errno(error, -errno, "cannot read %s", network->path);
+
+    const mode_t mode = status.st_mode & ACCESSPERMS;
+    if (has_suffix(network->path, ".conflist"))
+        return store(network->path, list, mode, error);
+    if (json_array_size(plugins) == 1)
+        return store(network->path, json_array_get(plugins, 0), mode, error);
+
+    AUTO_FREE char *path = xasprintf(
+        "%.*s.conflist", (int)(strrchr(network->path, '.') - network->path), network->path);
+    const int result = store(path, list, mode, error);
+
+    if (result == 0 && unlink(network->path) < 0)
+        return error_errno(error, -errno, "cannot remove %s", network->path);
+    return result;
+}
+
+int kube_chain_remove(const char *directory, struct error *error)
+{
+    AUTO_FREE char *path = xasprintf("%s/" KUBE_CHAINED, directory);
+    AUTO_JSON json_t *present = load(path);
+    CLEANUP(network_clear) struct network network = {0};
+    int result = read_first_network(directory, &network, error);
+
+    if (result < 0 && present) {
+        /* Under this name no runtime reads it. */
+        AUTO_FREE char *saved = xasprintf("%s.removed", path);
+
+        log_message("%s, so the other plugins of the chain are left in %s", error->text, saved);
+        kube_conflist_unchain(present);
+        result = store(saved, present, 0600, error);
+    } else if (result == 0) {
+        AUTO_JSON json_t *merged = kube_conflist_merge(network.list, present);
+
+        kube_conflist_unchain(merged);
+        if (!json_equal(merged, network.written)) {
+            log_message("moving what others changed in %s to %s", path, network.path);
+            result = hand_back(&network, merged, error);
+        }
+    } else {
+        result = 0;
+    }
+    if (result == 0 && unlink(path) < 0 && errno != ENOENT)
+        return error_errno(error, -errno, "cannot remove %s", path);
+    return result;
 }

@@ -14,6 +14,7 @@
 #include "api/instance.h"
 #include "api/peer.h"
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/inet.h"
 #include "events/text.h"
@@ -21,6 +22,7 @@
 #include "platform/kube/chain.h"
 #include "platform/kube/node.h"
 #include "platform/kube/supervisor.h"
+#include "platform/kube/uninstall.h"
 
 #define LOCK "/run/egressctl/kubernetes.lock"
 
@@ -36,7 +38,6 @@ struct kube_agent_options {
     const char *egressctl; /* the path to start the daemon by */
     const char *node;
     const char *namespace; /* its own, which holds the policies */
-    const char *daemonset;
 };
 
 struct agent {
@@ -46,12 +47,12 @@ struct agent {
     struct evconnlistener *listener; /* NULL until it has its turn and knows the cluster */
     struct kube_api api;
     struct kube_node node;
-    struct kube_mirror daemonsets;
+    struct kube_chain chain;
     struct kube_supervisor supervisor;
 
     int lock;
     bool has_turn;
-    bool has_seen_daemonset;
+    bool is_uninstalled; /* it runs the daemon, and leaves the node and its pods alone */
     unsigned ticks_to_round;
     json_t *published; /* what KUBE_NAMESPACES_FILE holds */
     uint64_t published_revision;
@@ -62,9 +63,20 @@ static void on_change(void *context)
 {
     struct agent *agent = context;
 
-    agent->has_seen_daemonset |= json_object_size(agent->daemonsets.objects) > 0;
     if (!evtimer_pending(agent->round, NULL))
         evtimer_add(agent->round, &settling_time);
+}
+
+static int leave_node(struct agent *agent, struct error *error)
+{
+    const int result = kube_uninstall_record(&agent->node.pods, agent->options->namespace, error);
+
+    if (result < 0)
+        return result;
+    log_message("uninstalling: this node's pods go free");
+    agent->is_uninstalled = true;
+    agent->defect = (struct error){0};
+    return kube_uninstall(error);
 }
 
 static int answer(struct agent *agent, const json_t *request, json_t *result, struct error *error)
@@ -72,6 +84,12 @@ static int answer(struct agent *agent, const json_t *request, json_t *result, st
     const struct name_server *dns = &agent->node.dns.servers.list[0];
     CLEANUP(kube_sandboxes_clear) struct kube_sandboxes sandboxes = {0};
 
+    if (json_has_text(request, "command", "uninstall"))
+        return leave_node(agent, error);
+    /* A runtime may not have read the chain again yet. */
+    if (agent->is_uninstalled &&
+        (json_has_text(request, "command", "add") || json_has_text(request, "command", "check")))
+        return 0;
     if (json_has_text(request, "command", "add")) {
         on_change(agent);
         return kube_admit_add(&agent->node, request, error);
@@ -165,10 +183,11 @@ static void keep_installed(struct agent *agent)
     struct error error;
     int result = agent->listener ? 0 : open_socket(agent, &error);
 
-    if (result == 0)
+    if (result == 0 && !agent->is_uninstalled)
         result = publish_namespaces(agent, &error);
-    if (result == 0)
-        result = kube_chain_update(&error);
+    if (result == 0 && !agent->is_uninstalled)
+        result = kube_chain_update(&agent->chain,
+                                   (time_t)(clock_ns(CLOCK_BOOTTIME) / NS_PER_SECOND), &error);
     if (result < 0 && strcmp(error.text, agent->defect.text) != 0)
         log_message("%s", error.text);
     agent->defect = result < 0 ? error : (struct error){0};
@@ -191,6 +210,8 @@ static void on_round(evutil_socket_t fd, short what, void *context)
     if (!can_serve(agent))
         return;
     keep_installed(agent);
+    if (agent->is_uninstalled)
+        return;
     agent->ticks_to_round = kube_reconcile(&agent->node, &error) < 0 ? 0 : TICKS_BETWEEN_ROUNDS;
 }
 
@@ -201,6 +222,9 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
     (void)fd, (void)what;
     if (!agent->has_turn && flock(agent->lock, LOCK_EX | LOCK_NB) == 0) {
         agent->has_turn = true;
+        agent->is_uninstalled = kube_uninstall_holds();
+        if (agent->is_uninstalled)
+            log_message("this node is uninstalled; delete this pod to install it again");
         kube_library_open(&agent->node.library, &agent->node.configmaps, KUBE_LIBRARY_FILE);
     }
     evtimer_add(agent->tick, agent->has_turn ? &tick_interval : &turn_interval);
@@ -246,13 +270,19 @@ static void follow_cluster(struct agent *agent)
            (struct kube_mirror){.resource = "pods",
                                 .keep = {"spec", "status"},
                                 .selector = xasprintf("spec.nodeName%%3D%s", options->node)});
-    follow(agent, &agent->daemonsets,
-           (struct kube_mirror){.group = "/apis/apps/v1",
-                                .resource = "daemonsets",
-                                .namespace = options->namespace,
-                                .selector = xasprintf("metadata.name%%3D%s", options->daemonset)});
     node->notices = (struct kube_notices){.api = &agent->api, .node = options->node};
     dns_resolv_conf_follow("/etc/resolv.conf", &node->dns);
+}
+
+static int open_lock(struct error *error)
+{
+    const int result = instance_make_directories(error);
+
+    if (result < 0)
+        return result;
+
+    const int lock = open(LOCK, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    return lock < 0 ? error_errno(error, -errno, "cannot open " LOCK) : lock;
 }
 
 static int start(struct agent *agent, struct error *error)
@@ -261,14 +291,12 @@ static int start(struct agent *agent, struct error *error)
     if (!agent->loop)
         return error_set(error, -ENOMEM, "cannot create the event loop");
 
-    int result = kube_api_open(&agent->api, agent->loop, error);
-    if (result == 0)
-        result = instance_make_directories(error);
+    const int result = kube_api_open(&agent->api, agent->loop, error);
     if (result < 0)
         return result;
-    agent->lock = open(LOCK, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    agent->lock = open_lock(error);
     if (agent->lock < 0)
-        return error_errno(error, -errno, "cannot open " LOCK);
+        return agent->lock;
 
     agent->tick = evtimer_new(agent->loop, on_tick, agent);
     agent->round = evtimer_new(agent->loop, on_round, agent);
@@ -279,36 +307,6 @@ static int start(struct agent *agent, struct error *error)
     event_add(agent->interrupt, NULL);
     follow_cluster(agent);
     return 0;
-}
-
-/*
- * A rollout and a removal both end in SIGTERM. By then a removal has taken our credentials too, but
- * the open watches have seen it. A refusal by the API server is never taken for a removal.
- */
-static bool is_removed(struct agent *agent)
-{
-    const struct kube_agent_options *options = agent->options;
-    const json_t *home = kube_mirror_find(&agent->node.namespaces, NULL, options->namespace);
-    const json_t *own =
-        kube_mirror_fetch(&agent->daemonsets, options->namespace, options->daemonset);
-
-    return kube_meta(home, "deletionTimestamp") ||
-           (agent->has_seen_daemonset && (!own || kube_meta(own, "deletionTimestamp")));
-}
-
-/* With no daemon their lookups would fail, so the pods go free. */
-static int uninstall(struct error *error)
-{
-    CLEANUP(kube_sandboxes_clear) struct kube_sandboxes sandboxes = {0};
-
-    log_message("the DaemonSet is deleted: leaving this node");
-    kube_chain_remove();
-
-    int result = kube_pod_list(&sandboxes, error);
-    for (size_t i = 0; i < sandboxes.count; i++)
-        if (kube_pod_detach(&sandboxes.items[i], error) < 0)
-            result = -EIO;
-    return result;
 }
 
 static void agent_clear(struct agent *agent)
@@ -326,7 +324,6 @@ static void agent_clear(struct agent *agent)
     kube_mirror_stop(&agent->node.namespaces);
     kube_mirror_stop(&agent->node.configmaps);
     kube_mirror_stop(&agent->node.pods);
-    kube_mirror_stop(&agent->daemonsets);
     kube_api_close(&agent->api);
     dns_resolv_conf_clear(&agent->node.dns);
     json_decref(agent->published);
@@ -337,20 +334,38 @@ static void agent_clear(struct agent *agent)
         event_base_free(agent->loop);
 }
 
-/* Returns after SIGTERM. If the DaemonSet is deleted, it first frees the node and its pods. */
+/* Returns after SIGTERM. The pods stay enforced and the plugin stays chained, whatever sent it. */
 static int serve(const struct kube_agent_options *options, struct error *error)
 {
-    CLEANUP(agent_clear) struct agent agent = {.options = options, .lock = -1};
-
-    umask(077);
-    signal(SIGPIPE, SIG_IGN);
+    CLEANUP(agent_clear)
+    struct agent agent = {.options = options, .chain.directory = KUBE_NETWORKS, .lock = -1};
 
     const int result = start(&agent, error);
     if (result < 0)
         return result;
     if (event_base_dispatch(agent.loop) < 0)
         return error_set(error, -EIO, "the event loop failed");
-    return agent.has_turn && is_removed(&agent) ? uninstall(error) : 0;
+    return 0;
+}
+
+/* An agent that has its turn must do it itself, or it would put everything back. */
+static int uninstall(const char *egressctl, struct error *error)
+{
+    AUTO_CLOSE const int lock = open_lock(error);
+    AUTO_JSON json_t *request = json_pack("{s:s}", "command", "uninstall");
+    AUTO_JSON json_t *reply = NULL;
+
+    if (lock < 0)
+        return lock;
+    if (flock(lock, LOCK_EX | LOCK_NB) == 0)
+        return kube_uninstall_alone(egressctl, error);
+
+    const int result = kube_call(request, &reply, error);
+    if (result == -ENOTCONN)
+        return error_set(
+            error, result,
+            "this node's agent has not read the cluster yet; try again, or stop it first");
+    return result;
 }
 
 /* `egressctl kube-agent` has checked the arguments. */
@@ -360,8 +375,11 @@ int main(int argc, char **argv)
 
     prctl(PR_SET_NAME, "egressctl-kube");
     json_abort_without_memory();
-    if (argc == 5 &&
-        serve(&(struct kube_agent_options){argv[1], argv[2], argv[3], argv[4]}, &error) == 0)
+    umask(077);
+    signal(SIGPIPE, SIG_IGN);
+    if (argc == 3 && strcmp(argv[2], "--uninstall") == 0 && uninstall(argv[1], &error) == 0)
+        return EXIT_SUCCESS;
+    if (argc == 4 && serve(&(struct kube_agent_options){argv[1], argv[2], argv[3]}, &error) == 0)
         return EXIT_SUCCESS;
 
     AUTO_FREE char *message = text_escape(error.text);

@@ -37,6 +37,9 @@ spec:
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
             - name: NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+            # By this, an agent that was uninstalled tells its own restart from a new installation.
+            - name: POD_UID
+              valueFrom: {fieldRef: {fieldPath: metadata.uid}}
           # Only a privileged container gets the node's cgroup namespace.
           securityContext:
             privileged: true
