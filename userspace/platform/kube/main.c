@@ -233,7 +233,7 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
     kube_supervisor_check(&agent->supervisor, agent->options->egressctl);
     if (can_serve(agent))
         keep_installed(agent);
-    if (agent->ticks_to_round > 0)
+    if (!kube_supply_tick(&agent->node.supply) && agent->ticks_to_round > 0)
         agent->ticks_to_round--;
     else
         on_change(agent);
@@ -320,6 +320,8 @@ static void agent_clear(struct agent *agent)
     kube_supervisor_stop(&agent->supervisor);
     closep(&agent->lock);
     kube_notices_clear(&agent->node.notices);
+    kube_supply_clear(&agent->node.supply);
+    kube_reviews_clear(&agent->node.reviews);
     kube_library_close(&agent->node.library);
     kube_mirror_stop(&agent->node.namespaces);
     kube_mirror_stop(&agent->node.configmaps);

@@ -2,13 +2,17 @@
 #pragma once
 
 #include "base/resolv_conf.h"
+#include "platform/kube/inspection.h"
 #include "platform/kube/library.h"
 #include "platform/kube/notices.h"
+#include "platform/kube/supply.h"
 
 struct kube_node {
     struct kube_mirror namespaces, configmaps, pods;
     struct kube_library library;
     struct kube_notices notices;
+    struct kube_supply supply;
+    struct kube_reviews reviews;
     struct dns_resolv_conf dns; /* the agent's own, in which kubelet has put the cluster's */
 };
 

@@ -131,6 +131,7 @@ int kube_pod_attach(const struct kube_node *node, const struct kube_attachment *
     fields_own(sandbox_sources_fields, &config.sources);
     kube_locate_hosts(json_object_get(json_object_get(attachment->pod, "spec"), "hostAliases"),
                       &config.hosts);
+    kube_inspection_describe(node, attachment->pod, &config);
     string_set(&config.netns, attachment->netns);
     kube_locate_describe(&config, namespace, kube_meta(attachment->pod, "name"),
                          kube_meta(attachment->pod, "uid"), attachment->cgroup);

@@ -67,7 +67,10 @@ static void update(struct kube_node *node, const json_t *namespace, const json_t
     if (policy && policy->fault)
         tell(node, KUBE_POLICY_INVALID, pod, policy->fault,
              "the pod keeps its other rules, and loses the secrets that the ceiling refuses");
-    if (!policy || (string_equal(sandbox->digest, policy->digest) && sandbox->audit == audit &&
+
+    const char *digest = policy ? kube_inspection_review(node, pod, policy) : NULL;
+
+    if (!policy || (string_equal(sandbox->digest, digest) && sandbox->audit == audit &&
                     string_equal(choice.policy, current.policy) &&
                     string_equal(choice.ceiling, current.ceiling)))
         return;
@@ -77,7 +80,7 @@ static void update(struct kube_node *node, const json_t *namespace, const json_t
     }
 
     AUTO_FREE char *message =
-        xasprintf("the policy is now %s, in %s mode", policy->digest, sandbox_mode_name(audit));
+        xasprintf("the policy is now %s, in %s mode", digest, sandbox_mode_name(audit));
     kube_notices_raise(&node->notices, KUBE_POLICY_RELOADED, "Pod", pod, message);
 }
 
@@ -130,6 +133,7 @@ int kube_reconcile(struct kube_node *node, struct error *error)
 
     if (result < 0)
         return result;
+    kube_supply_round(node, &sandboxes);
     json_object_foreach(node->pods.objects, key, pod) {
         const json_t *namespace =
             kube_mirror_find(&node->namespaces, NULL, kube_meta(pod, "namespace"));
@@ -147,6 +151,7 @@ int kube_reconcile(struct kube_node *node, struct error *error)
         if (sandboxes.items[i].is_stopped)
             forget_if_gone(node, &sandboxes.items[i]);
     kube_library_end_round(&node->library, true);
+    kube_reviews_end_round(&node->reviews);
     kube_notices_end_round(&node->notices);
     return 0;
 }
