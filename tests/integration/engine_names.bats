@@ -114,3 +114,28 @@ has_no_lookups() {
     wait_until docker exec agent nslookup -type=a outside.wild.test
     far_queries outside.wild.test
 }
+
+@test "a neighbour's name resolves although Docker has not told of its start" {
+    export DOCKER_HOST=unix:///run/real.sock
+
+    # A stand-in for Docker's socket, whose subscribers hear of no start.
+    mv /run/docker.sock /run/real.sock
+    install /dev/stdin deaf <<'END'
+#!/bin/bash
+exec socat -t 0 - UNIX:/run/real.sock < <(sed -u 's/%22start%22/%22none%22/; s/%22connect%22/%22none%22/')
+END
+    spawn socat UNIX-LISTEN:/run/docker.sock,fork EXEC:./deaf,pipes
+    wait_until test -S /run/docker.sock
+    run_egressctl list
+    run_egressctl daemon --stop
+
+    idle agent --runtime names --network outer
+    run_command 1 docker exec agent nslookup -type=a db
+    idle db --network outer
+    run_command docker exec agent nslookup -type=a db
+    assert_output --partial "$(address_of db)"
+
+    docker rm -f agent db
+    run_egressctl daemon --stop
+    mv /run/real.sock /run/docker.sock
+}

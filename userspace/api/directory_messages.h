@@ -35,7 +35,9 @@ extern const struct field api_container_fields[], api_listing_fields[];
 
 /* On the worker's channel. */
 enum follower_message {
-    FOLLOWER_START,   /* to it: the text of EGRESSCTL_DIR, or nothing */
-    FOLLOWER_CHANGED, /* to it: there is a new sandbox. A uint64_t counts these */
-    FOLLOWER_IDLE,    /* from it: no sandbox names an engine, as of that count */
+    FOLLOWER_START,     /* to it: the text of EGRESSCTL_DIR, or nothing */
+    FOLLOWER_CHANGED,   /* to it: there is a new sandbox. A uint64_t counts these */
+    FOLLOWER_IDLE,      /* from it: no sandbox names an engine, as of that count */
+    FOLLOWER_CATCH_UP,  /* to it: a name is missing. A uint64_t has the time */
+    FOLLOWER_CAUGHT_UP, /* from it: we have heard of each container that had started by that time */
 };

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/dns_name.h"
 #include "base/inet.h"
 #include "base/paths.h"
 #include "daemon/addresses.h"
@@ -12,6 +13,8 @@
 
 /* Lookups wait this long for the engine, which is less than their clients wait. */
 #define PATIENCE_NS (2 * NS_PER_SECOND)
+/* A workload can ask for missing names without end, and each catching up is work for the engine. */
+#define CATCH_UP_INTERVAL_NS (100 * NS_PER_MS)
 #define MAX_SHARING_DEPTH 8
 
 struct entry {
@@ -35,6 +38,8 @@ static struct {
     struct event_base *loop;
     struct worker *follower;
     uint64_t changes;
+    uint64_t catch_up_ns,
+        caught_up_ns; /* the follower's last order, and the last that it has done */
     struct entry *entries;
     struct strings complete; /* the engines whose containers are all here */
 } directory;
@@ -126,8 +131,34 @@ static bool is_complete(const char *socket)
     return false;
 }
 
+/* A single label, or NAME.NETWORK. An alias may have any form, but other names must not wait. */
+static bool could_be_neighbours(const struct entry *own, const char *name)
+{
+    const char *dot = strchr(name, '.');
+
+    for (size_t i = 0; dot && i < own->container.endpoints.count; i++)
+        if (strcasecmp(dot + 1, own->container.endpoints.items[i].network) == 0)
+            return true;
+    return !dot && !dns_name_is_localhost(name);
+}
+
+/* The engine tells of a start some time after it. Has the follower ask, unless it is doing so. */
+static bool is_behind(uint64_t asked_ns)
+{
+    const uint64_t now = clock_ns(CLOCK_MONOTONIC);
+
+    if (!directory.follower || directory.caught_up_ns >= asked_ns || now - asked_ns >= PATIENCE_NS)
+        return false;
+    if (directory.caught_up_ns == directory.catch_up_ns &&
+        now - directory.catch_up_ns >= CATCH_UP_INTERVAL_NS) {
+        directory.catch_up_ns = now;
+        worker_send(directory.follower, MESSAGE_OF(FOLLOWER_CATCH_UP, directory.catch_up_ns));
+    }
+    return true;
+}
+
 enum neighbourhood directory_find(const struct sandbox_config *config, uint64_t since_ns,
-                                  const char *name, struct dns_neighbours *found)
+                                  const char *name, uint64_t asked_ns, struct dns_neighbours *found)
 {
     if (!engine_of(config))
         return NEIGHBOURHOOD_NONE;
@@ -143,6 +174,8 @@ enum neighbourhood directory_find(const struct sandbox_config *config, uint64_t 
     /* As in Docker, the first network that has the name decides. */
     for (size_t i = 0; i < own->container.endpoints.count && !found->count; i++)
         find_on_network(&own->container.endpoints.items[i], name, found);
+    if (!found->count && could_be_neighbours(own, name) && is_behind(asked_ns))
+        return NEIGHBOURHOOD_PENDING;
     return NEIGHBOURHOOD_KNOWN;
 }
 
@@ -277,6 +310,7 @@ static void on_started(void *context)
     const char *instance = paths_get()->is_private ? paths_get()->runtime : "";
 
     (void)context;
+    directory.catch_up_ns = directory.caught_up_ns;
     worker_send(
         directory.follower,
         &(struct message){.type = FOLLOWER_START, .size = strlen(instance), .data = instance});
@@ -285,12 +319,14 @@ static void on_started(void *context)
 
 static int on_message(void *context, struct message *message)
 {
-    const uint64_t *changes = MESSAGE_AS(message, uint64_t);
+    const uint64_t *number = MESSAGE_AS(message, uint64_t);
 
     (void)context;
-    if (message->type != FOLLOWER_IDLE || !changes)
+    if (!number || (message->type != FOLLOWER_IDLE && message->type != FOLLOWER_CAUGHT_UP))
         return -EBADMSG;
-    if (*changes == directory.changes)
+    if (message->type == FOLLOWER_CAUGHT_UP)
+        directory.caught_up_ns = *number;
+    else if (*number == directory.changes)
         directory_close();
     return 0;
 }

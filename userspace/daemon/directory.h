@@ -16,10 +16,12 @@ void directory_note_sandbox(const struct sandbox_config *config);
 
 /*
  * Adds the addresses that `name` has for the sandbox's container. Until two seconds after
- * `since_ns`, on the monotonic clock, a container that we have not heard of is pending.
+ * `since_ns`, on the monotonic clock, a container that we have not heard of is pending. So is a
+ * name that a new neighbour could have, until we know of all that had started by `asked_ns`.
  */
 enum neighbourhood directory_find(const struct sandbox_config *config, uint64_t since_ns,
-                                  const char *name, struct dns_neighbours *found);
+                                  const char *name, uint64_t asked_ns,
+                                  struct dns_neighbours *found);
 
 /* Whether the sandbox's container is on internal networks alone. */
 bool directory_is_internal(const struct sandbox_config *config);

@@ -184,7 +184,7 @@ void prefetch_learn_neighbours(const struct prefetch *prefetch, struct sandbox *
         const char *name = prefetch->names.items[i];
         struct dns_neighbours found = {0};
 
-        while (directory_find(&sandbox->config, sandbox->lookups_opened_ns, name, &found) ==
+        while (directory_find(&sandbox->config, sandbox->lookups_opened_ns, name, 0, &found) ==
                NEIGHBOURHOOD_PENDING)
             task_wait(&(struct task_queue){0}, DIRECTORY_POLL_NS);
         lookups_pause(sandbox->lookups);

@@ -107,12 +107,12 @@ static bool reaches_dns(void *context, const struct dns_servers *servers)
            (!backend->ops->reaches_dns || backend->ops->reaches_dns(backend, servers));
 }
 
-static enum neighbourhood find_neighbours(void *context, const char *name,
+static enum neighbourhood find_neighbours(void *context, const char *name, uint64_t asked_ns,
                                           struct dns_neighbours *found)
 {
     const struct sandbox *sandbox = context;
 
-    return directory_find(&sandbox->config, sandbox->lookups_opened_ns, name, found);
+    return directory_find(&sandbox->config, sandbox->lookups_opened_ns, name, asked_ns, found);
 }
 
 /* The mark makes a listener this sandbox's own, and closes it to every other. */

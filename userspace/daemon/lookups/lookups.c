@@ -79,15 +79,24 @@ struct dns_servers lookups_upstreams(const struct lookups *lookups)
     return servers;
 }
 
-static void time_lookup(struct lookup_service *service, const struct dns_question *question)
+/* When the lookup first asked to be admitted. It is 0 for other questions, and once overtaken. */
+static uint64_t note_admission(struct lookup_service *service, const struct dns_question *question)
 {
     struct admission *admission = &service->admissions[question->lookup % TIMED_LOOKUPS];
-    const uint64_t now = clock_ns(CLOCK_MONOTONIC);
 
-    if (question->kind == DNS_QUESTION_ADMIT)
-        *admission = (struct admission){question->lookup, now};
-    else if (dns_question_has_answer(question) && admission->lookup == question->lookup)
-        histogram_add(&service->latency, now - admission->time_ns);
+    if (question->kind != DNS_QUESTION_ADMIT || admission->lookup > question->lookup)
+        return 0;
+    if (admission->lookup < question->lookup)
+        *admission = (struct admission){question->lookup, clock_ns(CLOCK_MONOTONIC)};
+    return admission->time_ns;
+}
+
+static void time_lookup(struct lookup_service *service, const struct dns_question *question)
+{
+    const struct admission *admission = &service->admissions[question->lookup % TIMED_LOOKUPS];
+
+    if (dns_question_has_answer(question) && admission->lookup == question->lookup)
+        histogram_add(&service->latency, clock_ns(CLOCK_MONOTONIC) - admission->time_ns);
 }
 
 const struct histogram *lookup_service_latency(const struct lookup_service *service)
@@ -103,10 +112,11 @@ static bool rule(struct lookups *lookups, struct queued_question *queued, uint64
 
     ruling->neighbours.count = 0;
 
+    const uint64_t asked_ns = note_admission(lookups->service, question);
     const enum neighbourhood neighbourhood =
-        lookups->directory
-            ? lookups->directory(lookups->owner.context, question->name, &ruling->neighbours)
-            : NEIGHBOURHOOD_NONE;
+        lookups->directory ? lookups->directory(lookups->owner.context, question->name, asked_ns,
+                                                &ruling->neighbours)
+                           : NEIGHBOURHOOD_NONE;
 
     if (neighbourhood == NEIGHBOURHOOD_PENDING && question->kind == DNS_QUESTION_ADMIT) {
         ruling->outcome = DNS_OUTCOME_LATER;
@@ -270,7 +280,8 @@ static void on_worker_started(void *context)
     struct lookup_service *service = context;
 
     service->has_worker = true;
-    service->orders_given++; /* to be ready */
+    memset(service->admissions, 0, sizeof(service->admissions)); /* it counts from the start */
+    service->orders_given++;                                     /* to be ready */
     expect_progress(service, START_TIMEOUT_S);
     for (const struct lookups *lookups = service->sandboxes; lookups; lookups = lookups->hh.next)
         give_order(lookups, DNS_MESSAGE_OPEN);

@@ -82,8 +82,11 @@ enum neighbourhood {
     NEIGHBOURHOOD_KNOWN,
 };
 
-/* Takes the owner's context. Adds the addresses of the neighbours that have this name. */
-typedef enum neighbourhood lookups_directory(void *context, const char *name,
+/*
+ * Takes the owner's context. Adds the addresses of the neighbours that have this name. `asked_ns`
+ * is when the lookup came, on the monotonic clock, or 0 for one that cannot wait.
+ */
+typedef enum neighbourhood lookups_directory(void *context, const char *name, uint64_t asked_ns,
                                              struct dns_neighbours *found);
 
 /* Starts the worker. Only lookup_service_sync() ever waits for it. */

@@ -18,6 +18,7 @@ struct inquiry {
     struct http_transfer *transfer; /* NULL while it waits for the next attempt */
     bool is_overtaken;              /* the container changed again after the request left */
     bool is_listed;                 /* it is part of the first listing */
+    bool is_missed;                 /* the catching up waits for it */
 };
 
 struct entry {
@@ -30,8 +31,9 @@ struct docker_engine {
     struct http_client *client;
     char *socket;
     struct event *retry;
-    struct http_transfer *events, *listing;
+    struct http_transfer *events, *listing, *catch_up;
     size_t awaited; /* the inquiries of the listing that have had no answer */
+    size_t missed;  /* the same for the catching up */
     bool has_complained;
     struct inquiry *inquiries;
     struct entry *entries;
@@ -122,6 +124,7 @@ static void on_details(void *context, int result, const struct http_response *re
     AUTO_FREE char *id = xstrdup(inquiry->id);
     AUTO_JSON json_t *details = parse(result, response);
     const bool is_listed = TAKE(inquiry->is_listed, false);
+    const bool is_missed = !inquiry->is_overtaken && TAKE(inquiry->is_missed, false);
     struct docker_container container = {0};
 
     (void)error;
@@ -140,6 +143,8 @@ static void on_details(void *context, int result, const struct http_response *re
     }
     if (is_listed && --engine->awaited == 0)
         engine->owner.listed(engine->owner.context, engine);
+    if (is_missed && --engine->missed == 0)
+        engine->owner.caught_up(engine->owner.context);
 }
 
 static void ask(struct inquiry *inquiry)
@@ -205,6 +210,43 @@ static void on_listing(void *context, int result, const struct http_response *re
     engine->has_complained = false;
     if (!engine->awaited)
         engine->owner.listed(engine->owner.context, engine);
+}
+
+static void on_catch_up(void *context, int result, const struct http_response *response,
+                        const struct error *error)
+{
+    struct docker_engine *engine = context;
+    AUTO_JSON json_t *list = parse(result, response);
+    const json_t *item;
+    size_t index;
+
+    (void)error;
+    engine->catch_up = NULL;
+    json_array_foreach(list, index, item) {
+        const char *id = json_text(item, "Id");
+        const struct entry *entry = docker_is_id(id) ? find_entry(engine, id) : NULL;
+
+        if (!docker_is_id(id) || (entry && entry->container.pid && !find_inquiry(engine, id)))
+            continue;
+
+        struct inquiry *inquiry = add_inquiry(engine, id);
+        engine->missed += !TAKE(inquiry->is_missed, true);
+        ask(inquiry);
+    }
+    if (!engine->missed)
+        engine->owner.caught_up(engine->owner.context);
+}
+
+void docker_engine_catch_up(struct docker_engine *engine)
+{
+    if (!engine->catch_up)
+        engine->catch_up = get(engine, DOCKER_URL "/containers/json",
+                               &(struct http_handler){.done = on_catch_up, .context = engine});
+}
+
+bool docker_engine_is_catching_up(const struct docker_engine *engine)
+{
+    return engine->catch_up || engine->missed;
 }
 
 /* Any change from now on has an event, so this is the time to read the present state. */

@@ -21,7 +21,8 @@ struct follower {
     struct event_base *loop;
     struct event *tick, *update;
     struct message_channel *channel;
-    uint64_t changes; /* the daemon's count */
+    uint64_t changes;     /* the daemon's count */
+    uint64_t catch_up_ns; /* of the daemon's last order to catch up */
     struct http_client *client;
     struct docker_engine **engines;
     size_t engine_count;
@@ -78,9 +79,30 @@ static void on_listed(void *context, struct docker_engine *engine)
           &error);
 }
 
+static void on_caught_up(void *context)
+{
+    struct follower *follower = context;
+
+    for (size_t i = 0; i < follower->engine_count; i++)
+        if (docker_engine_is_catching_up(follower->engines[i]))
+            return;
+    message_channel_queue(follower->channel, MESSAGE_OF(FOLLOWER_CAUGHT_UP, follower->catch_up_ns));
+    message_channel_flush(follower->channel);
+}
+
+static void catch_up(struct follower *follower, uint64_t time_ns)
+{
+    follower->catch_up_ns = time_ns;
+    if (follower->podman)
+        podman_follower_expect(follower->podman, &follower->sandboxes.podman_networks);
+    for (size_t i = 0; i < follower->engine_count; i++)
+        docker_engine_catch_up(follower->engines[i]);
+    on_caught_up(follower);
+}
+
 static struct docker_engine *engine_at(struct follower *follower, const char *socket)
 {
-    const struct docker_engine_owner owner = {follower, on_container, on_listed};
+    const struct docker_engine_owner owner = {follower, on_container, on_listed, on_caught_up};
 
     for (size_t i = 0; i < follower->engine_count; i++)
         if (strcmp(docker_engine_socket(follower->engines[i]), socket) == 0)
@@ -123,12 +145,16 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
 static int on_message(void *context, struct message *message)
 {
     struct follower *follower = context;
-    const uint64_t *changes = MESSAGE_AS(message, uint64_t);
+    const uint64_t *number = MESSAGE_AS(message, uint64_t);
 
-    if (message->type != FOLLOWER_CHANGED || !changes)
+    if (!number || (message->type != FOLLOWER_CHANGED && message->type != FOLLOWER_CATCH_UP))
         return -EBADMSG;
-    follower->changes = *changes;
-    event_active(follower->update, EV_TIMEOUT, 0);
+    if (message->type == FOLLOWER_CATCH_UP) {
+        catch_up(follower, *number);
+    } else {
+        follower->changes = *number;
+        event_active(follower->update, EV_TIMEOUT, 0);
+    }
     return 0;
 }
 
