@@ -56,6 +56,7 @@ const struct field api_attach_fields[] = {
 const struct field api_reload_fields[] = {
     FIELD(NULL, field_struct, struct api_reload, policy, .fields = policy_fields),
     FIELD("replace_ceiling", field_flag, struct api_reload, replaces_ceiling),
+    FIELD("keep_rules", field_flag, struct api_reload, keeps_rules),
     FIELD("sources", field_struct, struct api_reload, sources, .fields = sandbox_sources_fields),
     FIELD("mode", field_text, struct api_reload, mode),
     {0},
@@ -70,6 +71,7 @@ const struct field api_move_fields[] = {
 const struct field api_relabel_fields[] = {
     FIELD("container_name", field_text, struct api_relabel, container_name),
     FIELD("workload_labels", field_workload_labels, struct api_relabel, workload_labels),
+    FIELD("omitted_labels", field_text, struct api_relabel, omitted_labels),
     FIELD("pod_containers", field_workload_labels, struct api_relabel, pod_containers),
     {0},
 };

@@ -35,6 +35,7 @@ struct api_attach {
 struct api_reload {
     struct api_policy policy;
     bool replaces_ceiling; /* or else the ceiling stays, and the request may have none */
+    bool keeps_rules;      /* only the ceiling is taken from `policy` */
     struct sandbox_sources sources;
     char *mode;
 };
@@ -50,6 +51,7 @@ struct api_move {
 struct api_relabel {
     char *container_name;
     struct labels workload_labels, pod_containers;
+    char *omitted_labels;
 };
 
 /* POST /v1/sandboxes/NAME/resume: a stopped sandbox's workload runs again. The rest stays. */

@@ -103,7 +103,8 @@ int direct_lockdown(const char *name, const struct api_control *selection,
             continue;
         if (find_slot(sandbox, &slot)) {
             slot.pinned->direct_lockdown_ns = clock_ns(CLOCK_BOOTTIME);
-            note(sandbox, &slot, NULL, slot_lock_down(&slot), result);
+            note(sandbox, &slot, NULL, slot_lock_down(&slot) || sandbox->state.label_locked_ns,
+                 result);
         } else if (!name && !sandbox->state.is_locked) {
             strings_add(&result->left_out, sandbox->config.name);
         }

@@ -4,6 +4,7 @@
 #include "base/bytes.h"
 #include "cli/output.h"
 #include "events/describe.h"
+#include "model/workload_labels.h"
 
 /* The strings of an array, or the KEY=VALUE pairs of an object, with commas between them. */
 static json_t *joined(json_t *collection)
@@ -68,7 +69,14 @@ static void print_overview(const json_t *status)
     if (json_is_true(json_object_get(status, "stopped")))
         add_row(rows, "Stopped:", json_string("all this applies again at its next start"));
     if (json_is_true(json_object_get(status, "locked")))
-        add_row(rows, "Locked:", json_string("everything is denied until 'egressctl unlock'"));
+        add_row(
+            rows, "Locked:",
+            json_string(
+                json_has_text(json_object_get(status, "workload_labels"), WORKLOAD_LABEL_LOCKDOWN,
+                              "true") &&
+                        json_text(status, "pod")
+                    ? "everything is denied while the pod or its namespace has the label " WORKLOAD_LABEL_LOCKDOWN
+                    : "everything is denied until 'egressctl unlock'"));
     if (json_object_get(status, "lease"))
         add_row(rows, "Lease:",
                 json_number_at(status, "lease")

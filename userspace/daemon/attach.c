@@ -168,8 +168,13 @@ static int choose_name(struct plan *plan, struct error *error)
  */
 static void share_lockdown(struct sandbox *from, struct sandbox *to)
 {
-    if (!sandbox_is_locked_down(from) || TAKE(to->state.is_locked, true))
+    const bool is_labels = from->state.label_locked_ns;
+
+    if (!sandbox_is_locked_down(from) ||
+        (to->state.is_locked && (is_labels || !to->state.label_locked_ns)))
         return;
+    to->state.is_locked = true;
+    to->state.label_locked_ns = from->state.label_locked_ns;
     halt_apply(to);
     persist(to);
 }
@@ -198,7 +203,14 @@ static int carry_out(struct plan *plan, struct attached *attached, struct error 
     attached->sandbox = sandbox;
     sandbox->policy = TAKE_PTR(plan->policy);
     sandbox->state.is_locked = plan->last && sandbox_is_locked_down(plan->last);
+    sandbox->state.label_locked_ns = plan->last ? plan->last->state.label_locked_ns : 0;
     config->kind = sandbox_config_kind(config);
+
+    const bool starts_locked = !sandbox->state.is_locked && halt_is_held_by_label(sandbox);
+    if (starts_locked) {
+        sandbox->state.is_locked = true;
+        sandbox->state.label_locked_ns = clock_ns(CLOCK_BOOTTIME);
+    }
     config->name =
         config->name ?: xasprintf("%s-%.8s", sandbox_kind_name(config->kind), sandbox->id);
     sandbox->state.has_ceiling = policy_has_ceiling(sandbox->policy->policy);
@@ -231,6 +243,10 @@ static int carry_out(struct plan *plan, struct attached *attached, struct error 
     audit_policy_change(sandbox, RECORD_ATTACH,
                         (struct change){.by = plan->by, .target = sandbox_config_target(config)},
                         is_archived);
+    if (starts_locked)
+        audit_change(sandbox, RECORD_LOCKDOWN, (struct change){.by = plan->by});
+    else if (halt_follow_label(sandbox, plan->by, error) < 0)
+        strings_addf(&attached->warnings, "it stays locked down: %s", error->text);
     prefetch_learn_neighbours(&plan->prefetch, sandbox);
     settle(sandbox, plan->last && workload_has_history(&plan->last->config, &plan->last->state),
            attached);
@@ -347,6 +363,7 @@ void attach_relabel(struct sandbox_config *config, const struct api_relabel *ide
     string_set(&config->container_name, identity->container_name);
     labels_clear(&config->workload_labels);
     config->workload_labels = labels_copy(&identity->workload_labels);
+    string_set(&config->omitted_labels, identity->omitted_labels);
     labels_clear(&config->pod_containers);
     config->pod_containers = labels_copy(&identity->pod_containers);
 }

@@ -147,7 +147,9 @@ static void stop(struct sandbox *sandbox)
         log_message("%s: its upload counts cannot be read, so its next start is locked down",
                     sandbox->config.name);
         state->is_locked = true;
+        state->label_locked_ns = 0;
     }
+    halt_note_direct(sandbox);
     state->is_locked = sandbox_is_locked_down(sandbox);
     grants_clear(&state->grants);
     state->grants = unrevoked;

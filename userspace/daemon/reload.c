@@ -27,7 +27,9 @@ static int check(const struct sandbox *sandbox, const struct api_reload *request
         return error_set(error, -EINVAL, "'mode' must be enforce or audit");
     if (!has_rules(request) && (request->policy.ceiling || request->replaces_ceiling))
         return error_set(error, -EINVAL, "a ceiling is replaced together with a policy");
-    if (!has_rules(request) && sandbox->damage)
+    if (request->keeps_rules && !request->replaces_ceiling)
+        return error_set(error, -EINVAL, "'keep_rules' needs 'replace_ceiling'");
+    if ((!has_rules(request) || request->keeps_rules) && sandbox->damage)
         return error_set(error, -EINVAL, "%s has lost its policy; reload it with --policy",
                          sandbox->config.name);
     if ((sandbox->state.has_ceiling || sandbox->config.sources.ceilings.count) && sandbox->damage &&
@@ -93,6 +95,16 @@ static int apply(struct sandbox *held, struct shared_policy *shared,
     return 0;
 }
 
+static int keep_rules(const struct shared_policy *old, struct shared_policy **new,
+                      struct error *error)
+{
+    CLEANUP(policies_releasep) struct shared_policy *offered = TAKE_PTR(*new);
+
+    return policies_acquire(
+        &(struct policy_recipe){.rules_of = old->policy, .ceiling_of = offered->policy}, new,
+        error);
+}
+
 static int reload_alone(struct sandbox *sandbox, const struct api_reload *request,
                         const struct actor *by, struct reloaded *reloaded, struct error *error)
 {
@@ -108,6 +120,7 @@ static int reload_alone(struct sandbox *sandbox, const struct api_reload *reques
 
     if (result == 0 && has_rules(request))
         result = policies_acquire(&recipe, &new, error)
+                     ?: (request->keeps_rules ? keep_rules(old, &new, error) : 0)
                      ?: bindings_fit_policy(&sandbox->config, &new, error);
     if (result < 0)
         return result;

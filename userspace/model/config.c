@@ -291,16 +291,23 @@ const struct field sandbox_sources_fields[] = {
     {0},
 };
 
+static bool has_label(const struct sandbox_config *config, const struct label *wanted)
+{
+    const char *value = labels_get(&config->labels, wanted->key)
+                            ?: labels_get(&config->workload_labels, wanted->key);
+
+    if (value || !config->omitted_labels)
+        return string_equal(value, wanted->value);
+
+    AUTO_FREE char *pair = xasprintf(",%s=%s,", wanted->key, wanted->value);
+    return strstr(config->omitted_labels, pair);
+}
+
 bool sandbox_config_has_labels(const struct sandbox_config *config, const struct labels *wanted)
 {
-    for (size_t i = 0; i < wanted->count; i++) {
-        const char *key = wanted->items[i].key;
-
-        if (!string_equal(labels_get(&config->labels, key)
-                              ?: labels_get(&config->workload_labels, key),
-                          wanted->items[i].value))
+    for (size_t i = 0; i < wanted->count; i++)
+        if (!has_label(config, &wanted->items[i]))
             return false;
-    }
     return true;
 }
 
@@ -345,6 +352,7 @@ const struct field sandbox_config_fields[] = {
     HOSTS_FIELD(struct sandbox_config, hosts),
     CONFIG("hosts_file", field_text, hosts_file),
     CONFIG("labels", field_labels, labels),
+    CONFIG("omitted_labels", field_text, omitted_labels),
     CONFIG("workload_labels", field_workload_labels, workload_labels),
     CONFIG("sources", field_struct, sources, .fields = sandbox_sources_fields),
     CONFIG("ca_cert", field_text, relay.ca_cert),

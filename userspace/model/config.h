@@ -70,6 +70,7 @@ struct sandbox_config {
     char *search; /* a resolv.conf's search line, for a workload with no process to read it from */
     struct labels labels;          /* the operator's, which win over the next */
     struct labels workload_labels; /* its container's or its pod's: see model/workload_labels.h */
+    char *omitted_labels; /* ",KEY=VALUE,...,": those that do not fit there still select it */
 
     /* The operator's entries of the workload's hosts file. The daemon moves them to the state. */
     struct hosts hosts;

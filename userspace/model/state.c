@@ -45,6 +45,7 @@ const struct field sandbox_state_fields[] = {
     /* So that a lockdown never makes the file longer. */
     STATE("locked", field_flag, is_locked, .is_always_written = true),
     STATE("member_locked", field_bits, member_locked_ns),
+    STATE("label_locked", field_bits, label_locked_ns),
     STATE("lease_end", field_bits, lease_end_ns),
     STATE("lease_ended", field_flag, lease_end_is_logged),
     STATE("grants", field_list, grants, .fields = grant_fields, .item_size = sizeof(struct grant)),

@@ -55,6 +55,7 @@ struct uploads {
 struct sandbox_state {
     bool is_locked;
     uint64_t member_locked_ns; /* when its member locked it down, unless root has too */
+    uint64_t label_locked_ns;  /* when its pod's label did, unless a person has too */
     uint64_t lease_end_ns;
     bool lease_end_is_logged;
     struct grants grants;

@@ -113,6 +113,7 @@ void workload_inherit(struct sandbox_config *config, struct sandbox_state *state
         state->lease_end_is_logged = last->lease_end_is_logged;
     }
     state->is_locked = last->is_locked;
+    state->label_locked_ns = last->label_locked_ns;
     state->zone = last->zone;
     state->grants = TAKE(copy.grants, (struct grants){0});
     state->hosts = TAKE(copy.hosts, (struct hosts){0});

@@ -10,6 +10,8 @@
 #define WORKLOAD_LABELS_MAX_BYTES 4096
 /* This label counts those that were left out. */
 #define WORKLOAD_LABELS_OMITTED "egressctl.omitted-labels"
+/* A pod whose sandbox has this label, as "true", is locked down for as long as it does. */
+#define WORKLOAD_LABEL_LOCKDOWN "egressctl/lockdown"
 
 /*
  * As many of an object's strings as fit, in the order of their keys. A Compose project's and

@@ -11,6 +11,7 @@
 #include "daemon/controls/held_answers.h"
 #include "daemon/controls/requests.h"
 #include "daemon/members/bounds.h"
+#include "model/workload_labels.h"
 #include "policy/grant.h"
 
 /* A request that has waited, as in a frozen daemon, must not undo a later one that did not. */
@@ -43,6 +44,8 @@ static int check_kept(struct call *call, const struct sandbox *sandbox, bool is_
 /* Why the sandbox denies everything whatever its rules say, or NULL. */
 static const char *halt_warning(const struct sandbox *sandbox)
 {
+    if (halt_is_held_by_label(sandbox))
+        return "it denies everything while its pod or namespace has the label " WORKLOAD_LABEL_LOCKDOWN;
     if (sandbox_is_locked_down(sandbox))
         return "it is locked down, and denies everything until 'egressctl unlock'";
     if (sandbox->state.lease_end_ns && !clock_seconds_until(sandbox->state.lease_end_ns))
@@ -142,6 +145,12 @@ static int unlock(struct call *call, struct sandbox *sandbox, json_t **reply)
 
     if (bounds_check_unlock(sandbox, &call->error) < 0)
         return -EPERM;
+    if (halt_is_held_by_label(sandbox))
+        return error_set(&call->error, -EPERM,
+                         "the label " WORKLOAD_LABEL_LOCKDOWN
+                         " holds %s/%s locked down; remove it from the pod and its namespace",
+                         sandbox->config.pod_namespace ?: "",
+                         sandbox->config.pod ?: sandbox->config.name);
     controls_catch_up(sandbox);
     if (call->by.uid != 0 && halt_is_roots(sandbox))
         return error_set(&call->error, -EPERM,
@@ -204,7 +213,7 @@ int api_lockdown_labelled(struct call *call)
 int api_unlock_labelled(struct call *call)
 {
     CLEANUP(selection_clear) struct selection chosen = {0};
-    int result = select_labelled(call, &chosen);
+    int result = select_labelled(call, &chosen), refusal = 0;
 
     for (size_t i = 0; i < chosen.count && result == 0; i++, task_yield()) {
         CLEANUP(sandbox_unlockp) struct sandbox *sandbox = sandbox_lock(chosen.items[i]);
@@ -212,8 +221,11 @@ int api_unlock_labelled(struct call *call)
 
         result = sandbox ? unlock(call, sandbox, &item) : 0;
         json_array_append_new(call->reply, item);
+        /* One that a label holds keeps no other locked down. */
+        if (result < 0 && halt_is_held_by_label(sandbox))
+            refusal = TAKE(result, 0);
     }
-    return result;
+    return result ?: refusal;
 }
 
 int api_list_requests(struct call *call)

@@ -95,6 +95,7 @@ json_t *describe_summary(const struct sandbox *sandbox)
                                               config->workload_labels.count
                                                   ? field_labels.write(&config->workload_labels)
                                                   : NULL));
+    json_object_set_new(summary, "omitted_labels", json_string(config->omitted_labels));
     if (config->pod_containers.count)
         json_object_set_new(summary, "pod_containers", field_labels.write(&config->pod_containers));
     json_object_set_new(summary, "podman_network", json_string(config->podman_network));

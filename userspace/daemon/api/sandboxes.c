@@ -6,6 +6,8 @@
 #include "daemon/api/scope.h"
 #include "daemon/attach.h"
 #include "daemon/audit.h"
+#include "daemon/controls/controls.h"
+#include "daemon/controls/halt.h"
 #include "daemon/intake/intake.h"
 #include "daemon/lifecycle.h"
 #include "daemon/persist.h"
@@ -147,10 +149,20 @@ int api_move(struct call *call)
 
 int api_relabel(struct call *call)
 {
-    attach_relabel(&call->sandbox->config, call->body);
-    persist(call->sandbox);
-    call->reply = describe_summary(call->sandbox);
-    return 0;
+    struct sandbox *sandbox = call->sandbox;
+
+    controls_catch_up(sandbox);
+
+    CLEANUP(labels_clear) struct labels old = labels_copy(&sandbox->config.workload_labels);
+    attach_relabel(&sandbox->config, call->body);
+
+    const int result = halt_follow_label(sandbox, &call->by, &call->error);
+    /* A lockdown that could not be lifted keeps its label, so that the caller tries again. */
+    if (result < 0)
+        old = TAKE(sandbox->config.workload_labels, old);
+    persist(sandbox);
+    call->reply = describe_summary(sandbox);
+    return MIN(result, 0);
 }
 
 int api_detach(struct call *call)

@@ -19,6 +19,7 @@ static uint64_t catch_up(struct sandbox *sandbox)
     AUTO_JSON json_t *notes = by.pid ? direct_notes_take(sandbox->id) : NULL;
     CLEANUP(actor_clear) struct actor locker = direct_notes_actor(notes, NULL, &by);
 
+    halt_note_direct(sandbox);
     if (slot_is_locked_down(&sandbox->slot) &&
         halt_record_lockdown(sandbox, by.pid ? &locker : NULL))
         sandbox_wake_controls(sandbox);

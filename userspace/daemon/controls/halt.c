@@ -4,6 +4,7 @@
 #include "daemon/audit.h"
 #include "daemon/intake/decisions.h"
 #include "daemon/persist.h"
+#include "model/workload_labels.h"
 
 void halt_apply(const struct sandbox *sandbox)
 {
@@ -43,6 +44,24 @@ void halt_note_asker(struct sandbox *sandbox, uint32_t uid)
         state->member_locked_ns = clock_ns(CLOCK_BOOTTIME);
     else if (uid == 0 && TAKE(state->member_locked_ns, 0))
         state->is_locked = false;
+    if (TAKE(state->label_locked_ns, 0))
+        state->is_locked = false;
+}
+
+void halt_note_direct(struct sandbox *sandbox)
+{
+    const struct sandbox_slot *slot = sandbox->slot.pinned;
+
+    if (slot && slot->direct_lockdown_ns >= sandbox->state.label_locked_ns &&
+        TAKE(sandbox->state.label_locked_ns, 0))
+        sandbox->state.is_locked = false;
+}
+
+bool halt_is_held_by_label(const struct sandbox *sandbox)
+{
+    return sandbox->config.kind == KIND_POD &&
+           string_equal(labels_get(&sandbox->config.workload_labels, WORKLOAD_LABEL_LOCKDOWN),
+                        "true");
 }
 
 bool halt_is_roots(const struct sandbox *sandbox)
@@ -59,17 +78,32 @@ int halt_unlock(struct sandbox *sandbox, const struct actor *by, struct error *e
     if (!sandbox_is_locked_down(sandbox))
         return false;
     view.state.is_locked = false;
-    view.state.member_locked_ns = 0;
+    view.state.member_locked_ns = view.state.label_locked_ns = 0;
 
     const int result = persist_ahead(sandbox, &view, error);
     if (result < 0)
         return result;
     sandbox->state.is_locked = false;
-    sandbox->state.member_locked_ns = 0;
+    sandbox->state.member_locked_ns = sandbox->state.label_locked_ns = 0;
     if (sandbox->slot.pinned)
         slot_unlock(&sandbox->slot, sandbox->state.lease_end_ns);
     audit_change(sandbox, RECORD_UNLOCK, (struct change){.by = by});
     return true;
+}
+
+int halt_follow_label(struct sandbox *sandbox, const struct actor *by, struct error *error)
+{
+    const uint64_t now = clock_ns(CLOCK_BOOTTIME);
+
+    halt_note_direct(sandbox);
+    if (!halt_is_held_by_label(sandbox))
+        return sandbox->state.label_locked_ns ? halt_unlock(sandbox, by, error) : 0;
+    if (sandbox_is_locked_down(sandbox))
+        return 0;
+    sandbox->state.label_locked_ns = now;
+    halt_record_lockdown(sandbox, by);
+    sandbox_wake_controls(sandbox);
+    return 0;
 }
 
 static void note_lease_end(struct sandbox *sandbox)
