@@ -201,7 +201,18 @@ static void test_a_ceiling_that_drops_a_secret_holds(void **state)
     put("limit", "allow api.test");
     assert_false(allows("job", "limit", "two.test"));
     assert_true(allows("job", "limit", "api.test"));
-    assert_refused("job", "limit", "configmap:job:3");
+    assert_refused("job", "limit", "TOKEN");
+}
+
+static void test_a_policy_that_would_get_round_its_ceiling_is_not_built(void **state)
+{
+    (void)state;
+    put("job", "allow 10.0.0.0/8\nallow api.test private");
+    put("limit", "allow 10.0.0.0/8\nallow api.test\ndeny https://api.test/admin/**");
+    assert_int_equal(kube_library_check(&library, "job", &error), 0);
+    assert_int_equal(kube_library_check(&library, "limit", &error), 0);
+    assert_refused("job", "limit", "get round");
+    assert_null(kube_library_build(&library, &(struct kube_choice){"job", "limit"}));
 }
 
 static void test_the_file_of_the_first_release_opens(void **state)
@@ -245,6 +256,7 @@ int main(void)
         TEST(test_which_configmaps_are_meant_as_policies),
         TEST(test_the_last_valid_whole_stays_and_a_ceiling_tightens),
         TEST(test_a_ceiling_that_drops_a_secret_holds),
+        TEST(test_a_policy_that_would_get_round_its_ceiling_is_not_built),
         TEST(test_the_file_of_the_first_release_opens),
         TEST(test_only_a_change_is_compiled),
     };

@@ -173,42 +173,33 @@ int kube_library_check(struct kube_library *library, const char *name, struct er
     return 0;
 }
 
-/* For two that are valid apart. A ceiling that no longer permits a secret must hold all the same.
- */
-static struct policy *load_cut_to_fit(const json_t *bundles, const struct kube_choice *choice)
+/* The daemon would refuse the whole, and with it a ceiling that no longer permits a secret. */
+static bool drop_unfit_secrets(struct policy **policy, struct error *error)
 {
-    CLEANUP(policy_freep) struct policy *own = NULL;
-    CLEANUP(policy_freep) struct policy *above = NULL;
     CLEANUP(strings_clear) struct strings unfit = {0};
     struct policy_secret secrets[POLICY_MAX_SECRETS];
-    struct error error;
 
-    if (kube_bundle_load(bundles, &(struct kube_choice){.policy = choice->policy}, &own, &error) ||
-        kube_bundle_load(bundles, &(struct kube_choice){.ceiling = choice->ceiling}, &above,
-                         &error))
-        return NULL;
-    policy_copy_ceiling(own, above);
-    for (size_t i = policy_list_secrets(own, secrets); i-- > 0;)
-        if (policy_check_secret_ceiling(own, secrets[i].name, &error) < 0)
+    for (size_t i = policy_list_secrets(*policy, secrets); i-- > 0;)
+        if (!secrets[i].is_optional &&
+            policy_check_secret_ceiling(*policy, secrets[i].name, error) < 0)
             strings_add(&unfit, secrets[i].name);
-    return policy_without_secrets(own, &unfit);
+    if (unfit.count)
+        policy_free(TAKE(*policy, policy_without_secrets(*policy, &unfit)));
+    return unfit.count;
 }
 
 static struct kube_built *compile(json_t *bundles, const struct kube_choice *choice)
 {
     CLEANUP(policy_freep) struct policy *policy = NULL;
-    struct error error;
-    const bool fits = kube_bundle_load(bundles, choice, &policy, &error) == 0;
-
-    if (!fits && !(policy = load_cut_to_fit(bundles, choice)))
-        return NULL;
-
     struct kube_built *built = xcalloc(1, sizeof(*built));
+    struct error error;
 
     built->bundles = json_incref(bundles);
-    built->policy.packed = policy_pack(policy);
-    built->policy.digest = xstrdup(policy_digest(policy));
-    built->policy.fault = fits ? NULL : xstrdup(error.text);
+    if (kube_bundle_load(bundles, choice, &policy, &error) < 0 ||
+        drop_unfit_secrets(&policy, &error))
+        built->policy.fault = xstrdup(error.text);
+    built->policy.packed = policy ? policy_pack(policy) : NULL;
+    built->policy.digest = policy ? xstrdup(policy_digest(policy)) : NULL;
     if (choice->policy)
         strings_addf(&built->policy.sources.policies, KUBE_SOURCE_PREFIX "%s", choice->policy);
     if (choice->ceiling)
@@ -237,8 +228,8 @@ static bool is_built_from(const struct kube_built *built, const json_t *bundles,
            string_equal(origin.ceiling, choice->ceiling) && json_equal(built->bundles, bundles);
 }
 
-const struct kube_policy *kube_library_build(struct kube_library *library,
-                                             const struct kube_choice *choice)
+static const struct kube_policy *find_or_compile(struct kube_library *library,
+                                                 const struct kube_choice *choice)
 {
     AUTO_JSON json_t *bundles = json_object();
     const bool has_policy = take_bundle(library, choice->policy, bundles);
@@ -251,12 +242,25 @@ const struct kube_policy *kube_library_build(struct kube_library *library,
     if (!built) {
         library->compilations++;
         built = compile(bundles, choice);
-        if (!built)
-            return NULL;
         LL_PREPEND(library->built, built);
     }
     built->is_used = true;
     return &built->policy;
+}
+
+const struct kube_policy *kube_library_build(struct kube_library *library,
+                                             const struct kube_choice *choice)
+{
+    const struct kube_policy *policy = find_or_compile(library, choice);
+
+    return policy && policy->packed ? policy : NULL;
+}
+
+const char *kube_library_misfit(struct kube_library *library, const struct kube_choice *choice)
+{
+    const struct kube_policy *policy = find_or_compile(library, choice);
+
+    return policy ? policy->fault : "the last valid text of its policy is not on this node";
 }
 
 static const char *find_unfetched(const json_t *bundle, const json_t *fetched)
@@ -297,10 +301,11 @@ int kube_library_admit(struct kube_library *library, const struct kube_choice *c
 
     if (result < 0)
         return result;
+
+    const char *misfit = kube_library_misfit(library, choice);
+    if (misfit)
+        return error_set(error, -EINVAL, "%s", misfit);
     *policy = kube_library_build(library, choice);
-    if (!*policy || (*policy)->fault)
-        return error_set(error, -EINVAL, "%s",
-                         *policy ? (*policy)->fault : "cannot build the pod's policy");
     return 0;
 }
 

@@ -13,7 +13,7 @@
 struct kube_policy {
     char *packed, *digest;
     struct sandbox_sources sources;
-    char *fault; /* why the policy does not fit its ceiling, and has lost secrets; or NULL */
+    char *fault; /* why its ceiling has cost it secrets, or NULL */
 };
 
 struct kube_library {
@@ -38,12 +38,15 @@ const struct kube_reading *kube_library_read(struct kube_library *library, const
 /* Whether that ConfigMap holds a valid policy now. If so, its bundle becomes the one to use. */
 int kube_library_check(struct kube_library *library, const char *name, struct error *error);
 
-/* From the last valid bundles. It lasts until the round ends. NULL if one is not at hand. */
+/* From the last valid bundles. It lasts until the round ends. NULL if they make no policy. */
 const struct kube_policy *kube_library_build(struct kube_library *library,
                                              const struct kube_choice *choice);
 
+/* Why that gives no policy, or one with a `fault`; else NULL. It lasts as long. */
+const char *kube_library_misfit(struct kube_library *library, const struct kube_choice *choice);
+
 /*
- * The same for a new pod, which gets no older bundle: any fault fails. If the mirror has an `api`,
+ * Builds for a new pod, which gets no older bundle: any fault fails. If the mirror has an `api`,
  * this first fetches each ConfigMap that the policy is made of, and so blocks.
  */
 int kube_library_admit(struct kube_library *library, const struct kube_choice *choice,
