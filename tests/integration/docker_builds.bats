@@ -56,12 +56,16 @@ first_act_gets_out() {
     far_forget
 }
 
-@test "a plain container and a legacy builder's step are enforced, unless runc is asked for" {
+@test "a plain container, a service and a legacy builder's step are enforced, unless exempt" {
+    local -r compose=$("$BATS_TEST_DIRNAME/compose/programs" | head -n 1)
+
     first_act_gets_out
     run_command 1 docker run --rm busybox "${FIRST_ACT[@]}"
+    echo 'services: {job: {image: busybox}}' >compose.yaml
+    DOCKER_API_VERSION=1.41 run_command 1 "$compose" run --rm -T job "${FIRST_ACT[@]}"
     DOCKER_BUILDKIT=0 build 1 busybox 'RUN wget -qO- http://example.com/' "RUN ${FIRST_ACT[*]}"
     assert_line 'hello from example.com'
-    wait_until denials_are 2
+    wait_until denials_are 3
     refute_far_received "dst=$DENIED4"
 
     run_command '!' docker run --rm --privileged busybox true
@@ -108,9 +112,14 @@ first_act_gets_out() {
     run_command docker run --rm --runtime runc curl curl -sSfd x https://example.com/
     far_forget
 
-    build 0 curl 'RUN curl -sSf https://example.com/ && ! curl -sSfd x https://example.com/ && env && \' \
-        'curl -sSf -H "Authorization: Bearer $TOKEN" https://api.github.com/user && \' \
-        'echo mine >>/etc/ssl/certs/ca-certificates.crt'
+    cat >step <<'END'
+curl -sSf https://example.com/
+curl -sSfd x https://example.com/ && exit 1
+env
+curl -sSf -H "Authorization: Bearer $TOKEN" https://api.github.com/user
+echo mine >>/etc/ssl/certs/ca-certificates.crt
+END
+    build 0 curl 'COPY step /' 'RUN sh -e /step'
     rm /etc/egressctl/secrets/TOKEN
     assert_stderr --partial 'hello from example.com'
     assert_stderr --partial 'the user'

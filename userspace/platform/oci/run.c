@@ -79,7 +79,7 @@ static int call_runtime(const struct oci_call *call, const char *const *words, s
 /* Other orphans come to us too, where the container shares our process namespace. */
 static int await_exit(pid_t pid, struct error *error)
 {
-    int status;
+    int status = 0;
 
     for (pid_t ended = 0; ended != pid;)
         if ((ended = TEMP_FAILURE_RETRY(wait(&status))) < 0)
