@@ -13,11 +13,11 @@ CFLAGS ?= -O2 -g -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
 # egressctl-NAME after the directory's last part.
 PROGRAM_DIRECTORIES := workers/dns
 PROGRAM_DIRECTORIES += workers/export workers/relay
-PROGRAM_DIRECTORIES += platform/docker platform/kube
+PROGRAM_DIRECTORIES += platform/docker platform/kube platform/webhook
 PROGRAM_DIRECTORIES += cli/watch
 
 # Each program is linked with only those of these that it calls.
-LIBRARIES := libbpf libelf zlib libmnl libevent_core libevent_extra ldns jansson libidn2 libpsl \
+LIBRARIES := libbpf libelf zlib libmnl libevent_core libevent_extra libevent_openssl ldns jansson libidn2 libpsl \
 	libseccomp libcap libmd libcurl yaml-0.1 libssl libcrypto libnghttp2 ncursesw
 
 # Debian ships llhttp as sources alone.
@@ -43,7 +43,7 @@ LINK_LIBS = -Wl,--as-needed $(LIBRARY_LIBS) -pthread $(LDLIBS)
 BPF_CFLAGS := -std=gnu11 -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -Wno-unused-parameter \
 	$(if $(WERROR),-Werror) -Iinclude -idirafter /usr/include/$(shell cc -print-multiarch 2>/dev/null)
 
-SOURCES := $(filter-out userspace/platform/cni/%,$(sort $(shell find userspace -name '*.c')))
+SOURCES := $(filter-out userspace/platform/cni/% userspace/platform/wait/%,$(sort $(shell find userspace -name '*.c')))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 BPF_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard bpf/*.bpf.c))
 SIBLINGS := $(addprefix $(BUILD)/egressctl-,$(notdir $(PROGRAM_DIRECTORIES)))

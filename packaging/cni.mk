@@ -22,3 +22,11 @@ $(BUILD)/egressctl-trust: $(TRUST_OBJECTS)
 	$(filter-out -fsanitize=%,$(COMPILE) $(LDFLAGS)) -static -s -Wl,--gc-sections -o $@ $^ -ljansson -lmd
 
 -include $(TRUST_OBJECTS:.o=.d)
+
+# Static, so that no variable or library that a pod is given can change what it does.
+all: $(BUILD)/egressctl-wait
+
+$(BUILD)/egressctl-wait: $(BUILD)/static/userspace/platform/wait/main.o
+	$(filter-out -fsanitize=%,$(COMPILE) $(LDFLAGS)) -static -s -o $@ $^
+
+-include $(BUILD)/static/userspace/platform/wait/main.d

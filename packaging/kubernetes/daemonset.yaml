@@ -38,6 +38,7 @@ spec:
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
             - name: NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+            - {name: EGRESSCTL_RUNTIME_HANDLERS, value: "runc crun nvidia nvidia-cdi nvidia-legacy"}
             # By this, an agent that was uninstalled tells its own restart from a new installation.
             - name: POD_UID
               valueFrom: {fieldRef: {fieldPath: metadata.uid}}

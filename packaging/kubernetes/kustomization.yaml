@@ -5,6 +5,8 @@ resources:
   - daemonset.yaml
   - namespace.yaml
   - rbac.yaml
+  - wait.yaml
+  - webhook.yaml
 images:
   # Where you pushed the image.
   - name: egressctl

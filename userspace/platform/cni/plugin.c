@@ -72,25 +72,29 @@ static json_t *argument(const char *key)
     return NULL;
 }
 
+static bool is_annotated(const json_t *configuration, const char *key)
+{
+    const json_t *runtime = json_object_get(configuration, "runtimeConfig");
+
+    return json_object_get(json_object_get(runtime, KUBE_ANNOTATIONS_CAPABILITY), key) != NULL;
+}
+
 static json_t *make_request(const char *command, const json_t *configuration)
 {
-    const json_t *annotations = json_object_get(json_object_get(configuration, "runtimeConfig"),
-                                                KUBE_ANNOTATIONS_CAPABILITY);
-
     return json_pack("{s:s, s:o*, s:o*, s:o*, s:s, s:s, s:b}", "command", command, "namespace",
                      argument("K8S_POD_NAMESPACE"), "pod", argument("K8S_POD_NAME"), "uid",
                      argument("K8S_POD_UID"), "netns", getenv("CNI_NETNS"), "id",
-                     getenv("CNI_CONTAINERID"), "picks",
-                     json_object_get(annotations, KUBE_POLICY) != NULL);
+                     getenv("CNI_CONTAINERID"), "picks", is_annotated(configuration, KUBE_POLICY));
 }
 
 /* Why the pod must wait for the agent, or NULL. */
-static const char *reason_to_wait(const json_t *request)
+static const char *reason_to_wait(const json_t *request, const json_t *configuration)
 {
     AUTO_JSON json_t *namespaces = json_load_file(KUBE_NAMESPACES_FILE, 0, NULL);
     const json_t *opted_in = json_object_get(namespaces, json_text(request, "namespace"));
 
-    if (json_is_true(opted_in) || json_is_true(json_object_get(request, "picks")))
+    if (json_is_true(opted_in) || is_annotated(configuration, KUBE_POLICY) ||
+        is_annotated(configuration, KUBE_SELECTED))
         return "this pod must not start unenforced";
     return json_is_false(opted_in) ? NULL : "it has not seen whether this namespace opts in";
 }
@@ -116,7 +120,7 @@ static int consult(const char *command, const json_t *configuration)
     if (status == -EPERM)
         return fail(configuration, CNI_REFUSED, error.text);
 
-    const char *reason = status < 0 ? reason_to_wait(request) : NULL;
+    const char *reason = status < 0 ? reason_to_wait(request, configuration) : NULL;
     if (!reason)
         return EXIT_SUCCESS;
     error_set(&message, status, "%s, and %s", error.text, reason);

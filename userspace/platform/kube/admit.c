@@ -1,9 +1,9 @@
-/* Enforces a pod for the CNI plugin, before it has a process. */
+/* Enforces a pod before it runs: for the CNI plugin, or else while its wait container holds it. */
 #include "base/alloc.h"
 #include "base/netns.h"
 #include "platform/kube/call.h"
+#include "platform/kube/gate.h"
 #include "platform/kube/locate.h"
-#include "platform/kube/node.h"
 
 /* Leaves `attachment->pod` NULL for a pod that is none of ours. */
 static int select_pod(struct kube_node *node, const json_t *request,
@@ -12,6 +12,9 @@ static int select_pod(struct kube_node *node, const json_t *request,
     const char *namespace = json_text(request, "namespace"), *name = json_text(request, "pod");
     const char *uid = json_text(request, "uid");
 
+    /* The webhook must be able to start, whatever labels its namespace has. */
+    if (string_equal(namespace, node->configmaps.namespace))
+        return 0;
     attachment->namespace = kube_mirror_fetch(&node->namespaces, NULL, namespace);
     if (!attachment->namespace)
         return error_set(error, -ENOENT, "cannot tell whether the pod's namespace opts in");
@@ -58,19 +61,21 @@ static int follow_pod(const struct kube_sandbox *sandbox, const struct kube_atta
 static int enforce(struct kube_node *node, struct kube_attachment *attachment, struct error *error)
 {
     CLEANUP(kube_sandboxes_clear) struct kube_sandboxes sandboxes = {0};
-    int result = find_policy(node, attachment, error);
+    int result = kube_gate_check(node, attachment->namespace, attachment->pod, error)
+                     ?: find_policy(node, attachment, error) ?: kube_pod_list(&sandboxes, error);
 
-    if (result == 0)
-        result = kube_pod_list(&sandboxes, error);
     if (result < 0)
         return result;
 
     const struct kube_sandbox *sandbox = kube_pod_find(&sandboxes, attachment->pod);
+    const char *known_id = sandbox ? kube_pod_runtime_id(sandbox) : NULL;
 
-    if (sandbox && string_equal(kube_pod_runtime_id(sandbox), attachment->runtime_id))
+    if (known_id && string_equal(known_id, attachment->runtime_id))
         return 0;
-    return sandbox ? follow_pod(sandbox, attachment, error)
-                   : kube_pod_attach(node, attachment, error);
+    attachment->runtime_id = attachment->runtime_id ?: known_id;
+    result =
+        sandbox ? follow_pod(sandbox, attachment, error) : kube_pod_attach(node, attachment, error);
+    return result < 0 ? result : kube_gate_open(node, attachment->pod, attachment->netns, error);
 }
 
 int kube_admit_add(struct kube_node *node, const json_t *request, struct error *error)
@@ -106,4 +111,49 @@ int kube_admit_check(struct kube_node *node, const json_t *request, struct error
     if (result == 0 && !kube_pod_find(&sandboxes, attachment.pod))
         return error_set(error, -ENOENT, "the pod is not enforced");
     return result;
+}
+
+/* It was selected once, and the mirror may lag, so only the API server's own answer frees it. */
+static int confirm_opt_out(const struct kube_node *node, const json_t *pod, struct error *error)
+{
+    AUTO_FREE char *path = xasprintf("/api/v1/namespaces/%s", kube_meta(pod, "namespace"));
+    AUTO_JSON json_t *namespace = NULL;
+    const int result = kube_api_call(node->namespaces.api, &(struct kube_request){.path = path},
+                                     &namespace, error);
+
+    return result < 0 ? result : !kube_namespace_opts_in(namespace);
+}
+
+/* From the mirrors, so that a pod that stays held costs the API server nothing in each round. */
+static int check_known(struct kube_node *node, const json_t *namespace, const json_t *pod,
+                       struct error *error)
+{
+    struct kube_choice choice;
+
+    if (kube_pod_choose(namespace, pod, &choice, error) < 0 ||
+        (choice.ceiling && kube_library_check(&node->library, choice.ceiling, error) < 0) ||
+        kube_library_check(&node->library, choice.policy, error) < 0)
+        return -EINVAL;
+    return kube_gate_check_running(node, namespace, pod, error);
+}
+
+int kube_admit_waiting(struct kube_node *node, const json_t *namespace, const json_t *pod,
+                       struct error *error)
+{
+    AUTO_FREE char *cgroup = NULL;
+
+    if (!kube_gate_is_closed(pod) || kube_locate_cgroup(kube_meta(pod, "uid"), &cgroup, error) < 0)
+        return 0;
+
+    AUTO_FREE char *netns = kube_gate_waiting_in(pod, cgroup);
+    struct kube_attachment attachment = {
+        .namespace = namespace, .pod = pod, .cgroup = cgroup, .netns = netns};
+
+    if (!netns)
+        return 0;
+    if (kube_namespace_opts_in(namespace) || kube_annotation(pod, KUBE_POLICY))
+        return check_known(node, namespace, pod, error) ?: enforce(node, &attachment, error) ?: 1;
+
+    const int result = confirm_opt_out(node, pod, error);
+    return result <= 0 ? result : kube_gate_open(node, pod, netns, error) ?: 1;
 }

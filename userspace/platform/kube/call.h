@@ -26,6 +26,9 @@
 #define KUBE_CEILING "egressctl/ceiling"
 #define KUBE_MODE "egressctl/mode"
 
+/* The annotation by which the webhook marks a pod of a namespace that has opted in. */
+#define KUBE_SELECTED "egressctl/selected"
+
 /* Returns -EPERM if the agent refused, and another negative errno if it gave no answer. */
 int kube_call(const json_t *request, json_t **result, struct error *error);
 

@@ -328,6 +328,7 @@ static void agent_clear(struct agent *agent)
     kube_mirror_stop(&agent->node.pods);
     kube_api_close(&agent->api);
     dns_resolv_conf_clear(&agent->node.dns);
+    json_decref(agent->node.handlers);
     json_decref(agent->published);
     for (size_t i = 0; i < ARRAY_SIZE(events); i++)
         if (events[i])

@@ -14,11 +14,19 @@ struct kube_node {
     struct kube_supply supply;
     struct kube_reviews reviews;
     struct dns_resolv_conf dns; /* the agent's own, in which kubelet has put the cluster's */
+    json_t *handlers;           /* of the RuntimeClasses that its pods have, by name */
 };
 
 /* admit.c: the plugin's requests, as kube/call.h describes them. A failure holds the pod. */
 int kube_admit_add(struct kube_node *node, const json_t *request, struct error *error);
 int kube_admit_check(struct kube_node *node, const json_t *request, struct error *error);
+
+/*
+ * For a pod whose wait container the plugin has not let through: does what the plugin would have.
+ * Returns 1 if it is let through now, and 0 if it is not waiting. A failure leaves it waiting.
+ */
+int kube_admit_waiting(struct kube_node *node, const json_t *namespace, const json_t *pod,
+                       struct error *error);
 
 /* reconcile.c: brings the running pods in line with the cluster. Fails if the daemon is down. */
 int kube_reconcile(struct kube_node *node, struct error *error);

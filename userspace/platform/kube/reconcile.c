@@ -4,8 +4,8 @@
  */
 #include "base/alloc.h"
 #include "platform/kube/call.h"
+#include "platform/kube/gate.h"
 #include "platform/kube/locate.h"
-#include "platform/kube/node.h"
 
 static void tell(struct kube_node *node, enum kube_notice notice, const json_t *pod,
                  const char *cause, const char *effect)
@@ -85,7 +85,8 @@ static void update(struct kube_node *node, const json_t *namespace, const json_t
 }
 
 /* For a pod that started before its namespace opted in, or before the plugin was on the node. */
-static void enforce_late(struct kube_node *node, const json_t *namespace, const json_t *pod)
+static void enforce_late(struct kube_node *node, const json_t *namespace, const json_t *pod,
+                         bool is_reported)
 {
     AUTO_FREE char *cgroup = NULL;
     struct error error;
@@ -104,10 +105,47 @@ static void enforce_late(struct kube_node *node, const json_t *namespace, const 
 
     if (kube_pod_attach(node, &attachment, &error) < 0)
         tell(node, KUBE_NOT_ENFORCED, pod, "the pod cannot be enforced", error.text);
-    else
+    else if (!is_reported)
         tell(node, KUBE_ENFORCED_LATE, pod, "the pod ran unenforced until now",
              choice.policy ? "its policy holds from here on"
                            : "it has no valid policy, so everything is denied");
+}
+
+static bool could_leave(struct kube_node *node, const json_t *namespace, const json_t *pod)
+{
+    struct error error;
+
+    if (!json_has_text(json_object_get(pod, "status"), "phase", "Running") ||
+        kube_gate_check_running(node, namespace, pod, &error) == 0)
+        return false;
+    tell(node, KUBE_NOT_ENFORCED, pod, error.text, "the pod is running all the same");
+    return true;
+}
+
+/* A pod that is held or could leave is still attached, as far as that goes. */
+static void tend(struct kube_node *node, const json_t *namespace, const json_t *pod,
+                 const struct kube_sandbox *sandbox)
+{
+    struct error error;
+    const int admitted = kube_admit_waiting(node, namespace, pod, &error);
+
+    if (admitted > 0)
+        return;
+    if (admitted < 0)
+        tell(node, admitted == -EINVAL ? KUBE_POLICY_INVALID : KUBE_NOT_ENFORCED, pod, error.text,
+             "the pod is held until that changes");
+    if (!kube_namespace_opts_in(namespace)) {
+        if (!sandbox && kube_annotation(pod, KUBE_POLICY))
+            tell(node, KUBE_NOT_ENFORCED, pod, "the pod picks a policy",
+                 "its namespace has no label " KUBE_CEILING);
+        return;
+    }
+
+    const bool is_reported = admitted < 0 || could_leave(node, namespace, pod);
+    if (sandbox)
+        update(node, namespace, pod, sandbox);
+    else
+        enforce_late(node, namespace, pod, is_reported);
 }
 
 /* A stopped sandbox keeps its state for as long as its pod could start again. */
@@ -137,15 +175,9 @@ int kube_reconcile(struct kube_node *node, struct error *error)
     json_object_foreach(node->pods.objects, key, pod) {
         const json_t *namespace =
             kube_mirror_find(&node->namespaces, NULL, kube_meta(pod, "namespace"));
-        const struct kube_sandbox *sandbox = kube_pod_find(&sandboxes, pod);
 
-        if (kube_namespace_opts_in(namespace) && sandbox)
-            update(node, namespace, pod, sandbox);
-        else if (kube_namespace_opts_in(namespace))
-            enforce_late(node, namespace, pod);
-        else if (namespace && !sandbox && kube_annotation(pod, KUBE_POLICY))
-            tell(node, KUBE_NOT_ENFORCED, pod, "the pod picks a policy",
-                 "its namespace has no label " KUBE_CEILING);
+        if (namespace && !string_equal(kube_meta(pod, "namespace"), node->configmaps.namespace))
+            tend(node, namespace, pod, kube_pod_find(&sandboxes, pod));
     }
     for (size_t i = 0; i < sandboxes.count; i++)
         if (sandboxes.items[i].is_stopped)

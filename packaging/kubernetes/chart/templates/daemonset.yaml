@@ -37,6 +37,7 @@ spec:
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
             - name: NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+            - {name: EGRESSCTL_RUNTIME_HANDLERS, value: {{ join " " .Values.admission.runtimeHandlers | quote }}}
             # By this, an agent that was uninstalled tells its own restart from a new installation.
             - name: POD_UID
               valueFrom: {fieldRef: {fieldPath: metadata.uid}}
