@@ -40,8 +40,10 @@ plugin() {
         plugin 1 "$command" team
         assert_json '.code == 11 and (.msg | contains("egressctl is down on this node"))'
     done
-    plugin 1 ADD free '.runtimeConfig["io.kubernetes.cri.pod-annotations"]["egressctl/policy"] = "x"'
-    assert_json '.code == 11'
+    for key in policy selected; do
+        plugin 1 ADD free ".runtimeConfig[\"io.kubernetes.cri.pod-annotations\"][\"egressctl/$key\"] = \"x\""
+        assert_json '.code == 11'
+    done
 
     echo '{"free": fal' >root/var/lib/egressctl/namespaces.json
     plugin 1 ADD free

@@ -109,8 +109,8 @@ teardown() {
     assert_json '.status.qosClass == "Guaranteed" and .spec.initContainers[0].name == "egressctl-wait"'
 
     run admit team
-    assert_json '.status.qosClass == "BestEffort" and .spec.initContainers[0].image == $image' \
-        --arg image "$(kubectl -n egressctl get daemonset egressctl -o 'jsonpath={..image}')"
+    image=$(kubectl -n egressctl get daemonset egressctl -o 'jsonpath={..image}')
+    assert_json ".status.qosClass == \"BestEffort\" and .spec.initContainers[0].image == \"$image\""
     assert_equal "$(kubectl create --dry-run=server -o json -f - <<<"$output" | jq .spec)" "$(jq .spec <<<"$output")"
     run admit team '.spec.resources.limits = {cpu: "1", memory: "64Mi"}'
     assert_json '.status.qosClass == "Guaranteed"'
@@ -173,7 +173,7 @@ teardown() {
     await team/early team/moved
     eventually kube_event lawless/early EgressPolicyInvalid 'the pod is held'
     is_waiting lawless/early
-    refute_far_received
+    refute_far_received "dst=$DENIED4"
     assert_event '.namespace == "team" and .pod == "early" and .verdict == "deny" and .port == 7000'
     for name in early moved; do
         eventually fetches "team/$name" allowed.test

@@ -69,8 +69,8 @@ kube_event() {
 # assert_held NAMESPACE/NAME TEXT: kubelet has been refused with TEXT, and has started nothing.
 assert_held() {
     eventually kube_event "$1" FailedCreatePodSandBox "$2"
-    assert_equal "$(kubectl -n "${1%/*}" get pod "${1#*/}" \
-        -o 'jsonpath={.status.containerStatuses[0].state.waiting.reason}')" ContainerCreating
+    kubectl -n "${1%/*}" get pod "${1#*/}" -o json |
+        jq -e '.status | .initContainerStatuses + .containerStatuses | all(.state.waiting and .containerID == null)'
 }
 
 # The process that serves the node.

@@ -93,10 +93,12 @@ static const char *reason_to_wait(const json_t *request, const json_t *configura
     AUTO_JSON json_t *namespaces = json_load_file(KUBE_NAMESPACES_FILE, 0, NULL);
     const json_t *opted_in = json_object_get(namespaces, json_text(request, "namespace"));
 
+    if (!json_is_boolean(opted_in))
+        return "it has not seen whether this namespace opts in";
     if (json_is_true(opted_in) || is_annotated(configuration, KUBE_POLICY) ||
         is_annotated(configuration, KUBE_SELECTED))
         return "this pod must not start unenforced";
-    return json_is_false(opted_in) ? NULL : "it has not seen whether this namespace opts in";
+    return NULL;
 }
 
 static int consult(const char *command, const json_t *configuration)

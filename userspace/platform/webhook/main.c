@@ -11,6 +11,7 @@
 #include "events/text.h"
 #include "platform/kube/call.h"
 #include "platform/webhook/identity.h"
+#include "platform/webhook/inspection.h"
 #include "platform/webhook/review.h"
 
 /* A review holds two copies of a pod, and the API server takes 3 MiB for one. */
@@ -185,7 +186,8 @@ static int serve(const char *home, const char *pod, uint16_t port, struct error 
         .identity = {.api = &webhook.api, .home = home},
         .reviewer = {.api = &webhook.api,
                      .home = home,
-                     .mirrors = getenv("EGRESSCTL_IMAGE_MIRRORS")},
+                     .mirrors = getenv("EGRESSCTL_IMAGE_MIRRORS"),
+                     .step = webhook_inspect},
     };
     int result = webhook.loop ? kube_api_open(&webhook.api, webhook.loop, error)
                               : error_set(error, -ENOMEM, "cannot create the event loop");
