@@ -52,7 +52,9 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 10
           resources:
-            requests: {cpu: 20m, memory: 64Mi}
+            requests:
+              cpu: 20m
+              memory: 64Mi
           volumeMounts:
             - {name: run, mountPath: /run/egressctl}
             - {name: state, mountPath: /var/lib/egressctl}

@@ -28,3 +28,46 @@ webhook:
   tolerations: []
   resources:
     requests: {cpu: 10m, memory: 32Mi}
+
+# Names of Secrets in the release's namespace, as in [{name: registry}].
+imagePullSecrets: []
+
+# Of the agent. A selected pod waits on a node that has no agent.
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations:
+  - operator: Exists
+resources:
+  requests: {cpu: 20m, memory: 64Mi}
+
+# Each becomes a ConfigMap of that name, as in `python: use pypi`.
+policies: {}
+
+# The rest becomes daemon.conf; see docs/settings.md and docs/sinks.md. With any of it set, the
+# agent does not read the node's /etc/egressctl. A Secret is in the release's namespace.
+
+sinks:
+  journal: false
+  syslog:
+    address: ""  # tcp://IP[:PORT] or udp://IP[:PORT]
+    facility: ""
+  otlp:
+    endpoint: ""
+    headersSecret: ""  # its key `headers` has a "Name: value" on each line
+    caSecret: ""  # its key `ca.crt` has the authorities to trust
+    certificateSecret: ""  # its keys `tls.crt` and `tls.key` are a client certificate
+
+# On the node's own network, with no authentication.
+metrics:
+  enabled: false
+  address: 0.0.0.0
+  port: 9464
+
+proxy:
+  url: ""  # with no password
+  urlSecret: ""  # or else this Secret's key `url`, which may have one
+  noProxy: []
+
+# Any of rotate-size, keep-files, keep-for, event-rate, event-burst, address-floor, address-quota,
+# otlp-batch and otlp-timeout.
+settings: {}

@@ -1,3 +1,4 @@
+{{- $settings := include "egressctl.settings" . | trim -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -17,13 +18,27 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: egressctl
+      {{- with $settings }}
+      # Here, a change rolls the agents, and whoever may write policies cannot make one.
+      annotations:
+        egressctl/daemon.conf: |
+          {{- nindent 10 . }}
+        {{- if $.Values.metrics.enabled }}
+        # With a containerPort, the next agent could not start beside the last.
+        prometheus.io/scrape: "true"
+        prometheus.io/port: {{ quote $.Values.metrics.port }}
+        {{- end }}
+      {{- end }}
     spec:
       serviceAccountName: egressctl
+      {{- with .Values.imagePullSecrets }}
+      imagePullSecrets: {{ toJson . }}
+      {{- end }}
       priorityClassName: system-node-critical
       nodeSelector:
-        kubernetes.io/os: linux
+        {{- toYaml .Values.nodeSelector | nindent 8 }}
       tolerations:
-        - operator: Exists
+        {{- toYaml .Values.tolerations | nindent 8 }}
       hostNetwork: true
       hostPID: true
       # The agent takes the cluster's DNS server and domain from its own resolv.conf.
@@ -51,7 +66,7 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 10
           resources:
-            requests: {cpu: 20m, memory: 64Mi}
+            {{- toYaml .Values.resources | nindent 12 }}
           volumeMounts:
             - {name: run, mountPath: /run/egressctl}
             - {name: state, mountPath: /var/lib/egressctl}
@@ -64,11 +79,34 @@ spec:
             - {name: cni-networks, mountPath: /etc/cni/net.d}
             - {name: pod-names, mountPath: /var/log/pods, readOnly: true}
             - {name: pod-volumes, mountPath: /var/lib/kubelet/pods, mountPropagation: HostToContainer}
+            {{- if .Values.sinks.journal }}
+            - {name: journal, mountPath: /run/systemd/journal, readOnly: true}
+            {{- end }}
       volumes:
         - {name: run, hostPath: {path: /run/egressctl, type: DirectoryOrCreate}}
         - {name: state, hostPath: {path: /var/lib/egressctl, type: DirectoryOrCreate}}
         - {name: events, hostPath: {path: /var/log/egressctl, type: DirectoryOrCreate}}
+        {{- if $settings }}
+        - name: settings
+          projected:
+            defaultMode: 0400
+            sources:
+              - downwardAPI:
+                  items:
+                    - path: daemon.conf
+                      fieldRef: {fieldPath: "metadata.annotations['egressctl/daemon.conf']"}
+              {{- with .Values.sinks.otlp }}
+              {{- include "egressctl.secretFiles" (list .headersSecret "otlp" "headers") }}
+              {{- include "egressctl.secretFiles" (list .caSecret "otlp" "ca.crt") }}
+              {{- include "egressctl.secretFiles" (list .certificateSecret "otlp" "tls.crt" "tls.key") }}
+              {{- end }}
+              {{- include "egressctl.secretFiles" (list .Values.proxy.urlSecret "proxy" "url") }}
+        {{- else }}
         - {name: settings, hostPath: {path: /etc/egressctl, type: DirectoryOrCreate}}
+        {{- end }}
+        {{- if .Values.sinks.journal }}
+        - {name: journal, hostPath: {path: /run/systemd/journal, type: Directory}}
+        {{- end }}
         - {name: cgroups, hostPath: {path: /sys/fs/cgroup, type: Directory}}
         - {name: pins, hostPath: {path: /sys/fs/bpf, type: Directory}}
         - {name: netns, hostPath: {path: /var/run/netns, type: DirectoryOrCreate}}
