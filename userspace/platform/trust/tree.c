@@ -33,9 +33,9 @@ static int copy_file(const char *from, const char *to, const struct stat *status
     size_t size = 0;
     int result = file_read_at(AT_FDCWD, from, MAX_FILE_BYTES, &data, &size);
 
-    if (result < 0)
-        return result == -EACCES ? 0 : result;
-    result = file_replace(to, data, size, status->st_mode & ACCESSPERMS);
+    if (result < 0 && result != -EACCES)
+        return result;
+    result = file_replace(to, data ?: "", size, status->st_mode & ACCESSPERMS);
     /* Only root can give a file away, and only root has other users to care about. */
     if (result == 0 && chown(to, status->st_uid, status->st_gid) < 0 && errno != EPERM &&
         errno != EINVAL)
