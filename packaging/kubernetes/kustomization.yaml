@@ -5,6 +5,7 @@ resources:
   - daemonset.yaml
   - namespace.yaml
   - rbac.yaml
+  - secrets.yaml
   - wait.yaml
   - webhook.yaml
 images:

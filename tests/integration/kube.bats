@@ -184,7 +184,7 @@ teardown() {
 }
 
 @test "the agent's account can do no more than it needs" {
-    for action in 'get secrets -n egressctl' 'list configmaps -n team' 'patch namespaces' \
+    for action in 'get secrets -n team' 'list configmaps -n team' 'patch namespaces' \
         'update configmaps -n egressctl' 'create pods -n team'; do
         read -ra words <<<"$action"
         run kubectl auth can-i --as system:serviceaccount:egressctl:egressctl "${words[@]}"

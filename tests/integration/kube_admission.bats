@@ -1,10 +1,13 @@
 #!/usr/bin/env bats
+# shellcheck disable=SC2016  # The pods' shells expand these.
 # What happens to a pod on its way into the cluster, and before its first container.
 
 load ../lab/lab
+load ../lab/authority
 load kube/cluster
 load kube/pods
 load kube/admission
+load kube/inspection
 
 setup_file() {
     start_cluster
@@ -27,6 +30,7 @@ setup_file() {
     namespace team egressctl/policy=web
     namespace free
     eventually admit team >/dev/null
+    create_inspected_pods
 }
 
 teardown_file() {
@@ -48,6 +52,171 @@ teardown() {
     kubectl get events -A --field-selector type=Warning | tail
     kubectl -n egressctl logs -l app.kubernetes.io/name=egressctl-webhook
     agent_log | tail
+}
+
+@test "every container's first request carries the value, which goes to its host alone" {
+    await brokered/client
+    kubectl -n brokered debug client --image localhost/clients:1 --profile restricted -- \
+        sh -c 'curl -sSf -H "Authorization: Bearer $TOKEN" "https://allowed.test/echo/body?debug"'
+    for name in side main debug; do
+        wait_until grep -E "\?$name\|.*authorization: Bearer $VALUE\|" "$LAB/far/echoed"
+    done
+    mine=$(in_pod brokered/client sh -c 'echo $TOKEN')
+    [[ $mine == ghp_* && ${#mine} == "${#VALUE}" && $mine != "$VALUE" ]]
+    assert_event '.pod == "client" and .secrets == ["TOKEN"] and .status == 200'
+
+    requests brokered/client '-H "Authorization: Bearer $TOKEN" https://other.test/echo/body'
+    tail -n 1 "$LAB/far/echoed" | grep -F "Bearer $mine|"
+    in_pod brokered/client sh -c '[ -z "$ABSENT" ]'
+
+    serve_file github/token <<<"$VALUE"
+    git init -q --bare "$LAB/www/github/acme/private.git"
+    in_pod brokered/client git ls-remote https://github.com/acme/private
+    assert_event '.name == "github.com" and .secrets == ["TOKEN"] and .status == 200'
+
+    await servers/vault
+    requests servers/vault '--insecure -X PUT -H "Authorization: Bearer another-ones-key" https://allowed.test/refused'
+    far_requests path=/refused
+    far_forget
+    run requests brokered/client '-X PUT https://allowed.test/refused'
+    assert_output --partial '403 no-rule'
+    run requests brokered/client '-H "Authorization: Bearer another-ones-key" https://allowed.test/refused'
+    assert_output --partial '403 foreign-credential'
+    not far_requests path=/refused
+
+    kubectl get pods,events -A -o json >"$CLUSTER/objects"
+    places=("$CLUSTER/objects" /{run,var/lib,var/log}/egressctl /var/log/pods
+        "/proc/$(<"$CLUSTER/node-lab.pid")"/root/var/lib/kubelet/pods/*/volumes)
+    run grep -rlsF -e "$mine" -e 'BEGIN CERTIFICATE' "${places[@]}"
+    assert_line "$CLUSTER/objects"
+    assert_line --partial /egressctl/extra.pem
+    run grep -rlsF -e "${VALUE:4}" -e "$(printf %s "$VALUE" | base64 -w 0)" "${places[@]}"
+    refute_output
+    refute_event '.type == "reload" and .pod == "client"'
+}
+
+@test "a pod trusts the authority by its store too, and keeps its image's own" {
+    await brokered/client servers/vault
+    dns_record "$VAULT" A "$(kubectl -n servers get service vault -o 'jsonpath={.spec.clusterIP}')"
+    for name in allowed other; do
+        in_pod brokered/client env -i /usr/bin/curl -sSf "https://$name.test/"
+    done
+    eventually in_pod brokered/client curl -sSf -o /dev/null "https://$VAULT:9443/"
+    eventually in_pod brokered/client curl -sSf -o /dev/null "https://$VAULT:8443/"
+    assert_event ".name == \"$VAULT\" and .port == 8443 and .status == 200"
+    refute_event '.pod == "client" and .layer == "http" and (.port == 9443 or .name == "other.test")'
+}
+
+@test "a pod's request waits for its approval" {
+    await brokered/client
+    requests brokered/client '-d asked -H "Authorization: Bearer $TOKEN" https://allowed.test/echo/body' \
+        >"$CLUSTER/answer" 3>&- &
+    client=$!
+    pending() { egressctl pending --json | jq -er '.. | .id? // empty'; }
+    eventually pending
+    not far_requests method=POST
+    run_egressctl approve "$(pending)"
+    wait "$client"
+    tail -n 1 "$LAB/far/echoed" | grep "Bearer $VALUE|.*asked"
+}
+
+@test "a value serves only its namespaces, and no pod can mount it" {
+    create() { client_json "$@" | kubectl create --dry-run=server -f -; }
+    create brokered/control '.spec.securityContext = {runAsNonRoot: true, seccompProfile: {type: "RuntimeDefault"}} |
+        .spec.containers[0].securityContext = {allowPrivilegeEscalation: false, capabilities: {drop: ["ALL"]}}'
+    run create unbound/thief
+    assert_failure
+    assert_output --partial 'no Secret with that key is bound to the namespace unbound'
+
+    GITHUB_TOKEN=$VALUE manual 'Bind a secret' kubernetes-secrets
+    namespace reviewers
+    client_json reviewers/pod | kubectl create --dry-run=server -o json -f - |
+        jq -e '.spec.containers[0].env[] | select(.name == "GITHUB_TOKEN").value | startswith("ghp_")'
+
+    create egressctl/control
+    for use in '.spec.volumes = [{name: "v", secret: {secretName: "keys"}}]' \
+        '.spec.volumes = [{name: "v", projected: {sources: [{secret: {name: "keys"}}]}}]' \
+        '.spec.containers[0].envFrom = [{secretRef: {name: "keys"}}]' \
+        '.spec.containers[0].env = [{name: "A", valueFrom: {secretKeyRef: {name: "keys", key: "TOKEN"}}}]'; do
+        run create egressctl/thief "$use"
+        assert_failure
+        assert_output --partial "only egressctl's agent may use the Secrets"
+    done
+
+    kubectl -n egressctl create role runner --verb create --resource pods,deployments
+    kubectl -n egressctl create rolebinding runner --role runner --user stranger
+    is_refused() { as_kube_user stranger "$@" 2>&1 | grep 'only those who may read them'; }
+    eventually is_refused create egressctl/thief '.spec.serviceAccountName = "egressctl"'
+    is_refused kubectl -n egressctl create deployment thief --image localhost/clients:1
+}
+
+@test "a policy that starts to inspect holds for a pod with no authority, which is told to restart" {
+    await later/unready later/ready
+    for name in unready ready; do
+        in_pod "later/$name" curl -sSf --cacert /etc/ssl/certs/ca-certificates.crt -d x https://allowed.test/
+    done
+    policy later 'allow read https://allowed.test' 'allow other.test' 'secret TOKEN for allowed.test'
+    eventually kube_event later/unready EgressRestartNeeded 'no authority to trust'
+    eventually kube_event later/ready EgressRestartNeeded 'no placeholder for the secret TOKEN'
+    for name in unready ready; do
+        eventually kube_event "later/$name" EgressPolicyReloaded 'the policy is now'
+    done
+
+    in_pod later/ready curl -sSf https://allowed.test/
+    in_pod later/unready curl -sSf --cacert /etc/ssl/certs/ca-certificates.crt https://other.test/
+    not in_pod later/unready curl -sSf --cacert /etc/ssl/certs/ca-certificates.crt https://allowed.test/refused
+    assert_event '.pod == "unready" and .reason == "untrusted-authority"'
+    for name in unready ready; do
+        run requests "later/$name" '--insecure -d x https://allowed.test/refused'
+        assert_output --partial '403 no-rule'
+    done
+    not far_requests path=/refused
+}
+
+@test "a rotation reaches a running pod, and an unbinding stops it whatever its annotation says" {
+    await brokered/client
+    bind_secret keys brokered "TOKEN=$VALUE-rotated"
+    eventually sends_value "$VALUE-rotated"
+
+    note=$(kubectl -n brokered get pod client -o 'jsonpath={.metadata.annotations.egressctl/placeholders}')
+    kubectl -n brokered annotate pod client egressctl/placeholders-
+    bind_secret keys later "TOKEN=$VALUE-rotated"
+    eventually has_no_value
+    far_forget
+    has_no_value
+    not far_requests
+    eventually kube_event brokered/client EgressSecretUnavailable 'is bound to the namespace brokered'
+
+    bind_secret renamed brokered "TOKEN=$VALUE-renamed"
+    eventually sends_value "$VALUE-renamed"
+    kubectl -n egressctl delete secret renamed
+    eventually has_no_value
+    kubectl -n brokered annotate pod client "egressctl/placeholders=$note"
+    bind_secret keys brokered "TOKEN=$VALUE"
+    eventually sends_value "$VALUE"
+}
+
+@test "a pod keeps its authority and its secret through a new daemon, a rollout and a new network" {
+    await brokered/client
+    relay=$(egressctl status brokered/client --json | jq -e .relay.pid)
+    kill -KILL "$(</run/egressctl/daemon.pid)" "$relay"
+    eventually sends_value "$VALUE"
+
+    agent=$(agent_pod lab)
+    kubectl -n egressctl rollout restart daemonset/egressctl
+    kubectl -n egressctl wait --for delete "pod/$agent" --timeout "${TIMEOUT}s"
+    bind_secret keys brokered "TOKEN=$VALUE-rolled"
+    eventually sends_value "$VALUE-rolled"
+
+    address() { kubectl -n brokered get pod client -o 'jsonpath={.status.podIP}'; }
+    old=$(address)
+    ctr -n k8s.io tasks kill --signal KILL "$(ctr -n k8s.io containers list -q \
+        'labels."io.kubernetes.pod.name"==client,labels."io.cri-containerd.kind"==sandbox')"
+    has_moved() { [[ $(address) != "$old" ]] && in_pod brokered/client true; }
+    eventually has_moved
+    for name in side main; do
+        wait_until grep -E "\?$name\|.*Bearer $VALUE-rolled\|" "$LAB/far/echoed"
+    done
 }
 
 @test "a pod that could leave its sandbox is refused with the reason" {

@@ -58,7 +58,9 @@ static json_t *list_of(const json_t *pod, const char *key)
 /* For the namespace "team". It takes `secrets`. */
 static int admit(json_t *pod, const char *rules, const char *ceiling, json_t *secrets)
 {
-    CLEANUP(policy_freep) struct policy *policy = ceiling ? policy_from_text_under(rules, ceiling) : policy_from_text(rules);
+    CLEANUP(policy_freep)
+    struct policy *policy =
+        ceiling ? policy_from_text_under(rules, ceiling) : policy_from_text(rules);
     AUTO_JSON json_t *namespace = parse("{'metadata': {'name': 'team'}}");
     AUTO_JSON json_t *containers = json_array();
     AUTO_JSON json_t *warnings = json_array();
@@ -112,10 +114,10 @@ static void prepares_each_container_just_before_it_and_only_once(void **state)
 {
     static const char *const order[] = {"egressctl-trust-init", "init", "egressctl-trust-side",
                                         "side", "egressctl-trust-main"};
-    AUTO_JSON json_t *pod = parse(
-        "{'metadata': {}, 'spec': {'initContainers': [{'name': 'init'}, {'name': 'side', "
-        "'restartPolicy': 'Always'}], 'containers': [{'name': 'main'}, {'name': "
-        "'a-name-of-sixty-three-characters-which-is-all-that-one-may-have'}]}}");
+    AUTO_JSON json_t *pod =
+        parse("{'metadata': {}, 'spec': {'initContainers': [{'name': 'init'}, {'name': 'side', "
+              "'restartPolicy': 'Always'}], 'containers': [{'name': 'main'}, {'name': "
+              "'a-name-of-sixty-three-characters-which-is-all-that-one-may-have'}]}}");
 
     (void)state;
     assert_int_equal(admit(pod, BROKERED, NULL, bound_token()), 0);
@@ -216,10 +218,10 @@ static void refuses_a_pod_whose_secret_is_not_to_be_had(void **state)
         assert_refused(BROKERED, NULL,
                        json_pack("[o]", secret("keys", cases[i][0], cases[i][1], cases[i][2])),
                        cases[i][3]);
-    assert_refused(BROKERED, NULL,
-                   json_pack("[o, o]", secret("a", "true", "team", VALUE),
-                             secret("b", "true", "team", VALUE)),
-                   "the Secrets a and b both");
+    assert_refused(
+        BROKERED, NULL,
+        json_pack("[o, o]", secret("a", "true", "team", VALUE), secret("b", "true", "team", VALUE)),
+        "the Secrets a and b both");
     assert_refused(BROKERED, "allow .test\nsecret TOKEN for other.test\n", bound_token(),
                    "beyond the ceiling");
     assert_refused("allow api.test\nsign api.test\n", NULL, NULL, "no key to sign with");
@@ -227,8 +229,12 @@ static void refuses_a_pod_whose_secret_is_not_to_be_had(void **state)
 
 static void ignores_a_note_that_is_not_the_webhooks(void **state)
 {
-    static const char *const notes[] = {"", "7", "[]", "{\"placeholders\": {\"A\": 1}}",
-                                        "{\"placeholders\": \"A\"}", "{\"placeholders\": {"};
+    static const char *const notes[] = {"",
+                                        "7",
+                                        "[]",
+                                        "{\"placeholders\": {\"A\": 1}}",
+                                        "{\"placeholders\": \"A\"}",
+                                        "{\"placeholders\": {"};
 
     (void)state;
     for (size_t i = 0; i < ARRAY_SIZE(notes); i++) {

@@ -1,11 +1,11 @@
 # shellcheck shell=bash
 # Policies, pods and the DaemonSet, in the cluster of cluster.bash.
 
-# manual HEADING: runs the commands under that heading of the manual.
+# manual HEADING [PAGE]: runs the commands under that heading of the manual.
 manual() {
     local commands
 
-    commands=$(sed -n "/^## $1/,/^## /p" "$REPO/docs/kubernetes.md" | sed -n '/^```sh/,/^```$/{//!p}')
+    commands=$(sed -n "/^## $1/,/^## /p" "$REPO/docs/${2:-kubernetes}.md" | sed -n '/^```sh/,/^```$/{//!p}')
     [[ $commands ]] || fail "the manual has no commands under: $1"
     (cd "$REPO" && timeout "$TIMEOUT" bash -ec "$commands" 3>&-)
 }

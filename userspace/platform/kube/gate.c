@@ -65,7 +65,6 @@ int kube_gate_open(struct kube_node *node, const json_t *pod, const char *netns,
 {
     struct kube_wait_cookie cookie;
 
-    (void)node;
     if (!kube_has_wait_container(pod))
         return 0;
 
@@ -76,7 +75,9 @@ int kube_gate_open(struct kube_node *node, const json_t *pod, const char *netns,
     const int result = cookie_of(netns, &cookie);
     if (result < 0)
         return error_errno(error, result, "cannot enter the network namespace %s", netns);
-    return kube_volume_write(volume, KUBE_WAIT_FILE, cookie.text, strlen(cookie.text), error);
+    return kube_inspection_start(node, pod, volume, error)
+               ?: kube_volume_write(volume, KUBE_WAIT_FILE, cookie.text, strlen(cookie.text),
+                                    error);
 }
 
 bool kube_gate_is_closed(const json_t *pod)
