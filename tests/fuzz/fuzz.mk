@@ -24,6 +24,12 @@ $(BUILD)/state_fuzz: FUZZ_LIBS := -Wl,--wrap=log_message
 $(BUILD)/hello_fuzz: FUZZ_LIBS := -lssl -lcrypto
 $(BUILD)/connection_fuzz: FUZZ_LIBS := -Wl,--wrap=gate_route
 
+WEBHOOK_FUZZ_OBJECTS := $(patsubst %,$(BUILD)/userspace/%.o,base/http/message base/http/transfer \
+	$(addprefix platform/,kube/api kube/call kube/refusals webhook/admission webhook/inject \
+	webhook/patch webhook/review))
+$(BUILD)/webhook_fuzz: $(WEBHOOK_FUZZ_OBJECTS)
+$(BUILD)/webhook_fuzz: FUZZ_LIBS := $(WEBHOOK_FUZZ_OBJECTS) $(BUILD)/libfuzzed.a -Wl,--wrap=kube_api_call
+
 # It has the daemon's handlers, and none of what they call for a sandbox that runs.
 MEMBERS_FUZZ_OBJECTS := $(patsubst %,$(BUILD)/userspace/%.o,\
 	datapath/generation datapath/slot \

@@ -362,7 +362,10 @@ teardown() {
 }
 
 @test "a pod that still has the wait container starts in a namespace that has not opted in" {
-    admit team | jq '.metadata.namespace = "free"' | kubectl create -f -
+    admit team | jq '.metadata.namespace = "free" | ., (.metadata.name = "on-disk" | .spec.volumes[0].emptyDir = {})' |
+        kubectl create -f -
+    eventually kube_event free/on-disk EgressNotEnforced 'is not an emptyDir in memory'
+    kubectl -n free delete pod on-disk --wait=false
     await free/trial
     fetches free/trial "$DENIED4"
 }
