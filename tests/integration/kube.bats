@@ -4,6 +4,7 @@
 load ../lab/lab
 load kube/cluster
 load kube/pods
+load kube/trail
 
 setup_file() {
     start_cluster
@@ -142,6 +143,113 @@ teardown() {
     kubectl label namespace live egressctl/mode=audit
     eventually fetches live/pod denied.test
     assert_event '.namespace == "live" and .verdict == "audit" and .name == "denied.test"'
+}
+
+@test "policies use one another, and each broken one gets an Event" {
+    policy unused 'use absent'
+    policy pypi 'use pypi'
+    kubectl -n egressctl create configmap slip --from-literal polcy='use pypi'
+    namespace orphan egressctl/policy=nowhere
+
+    policy common 'allow allowed.test tcp 80'
+    policy live 'use common'
+    policy live-roof 'allow .test tcp 80'
+    kubectl label namespace live egressctl/mode-
+    eventually not fetches live/pod other.test
+    eventually fetches live/pod allowed.test
+    policy common 'allow other.test tcp 80'
+    eventually fetches live/pod other.test
+    far_forget
+    not fetches live/pod allowed.test
+    refute_far_received
+    assert_event '.namespace == "live" and .rule == "configmap:common:1" and .name == "other.test"'
+
+    policy common 'allow allowed.test tcp 80' 'use live'
+    eventually kube_event live/pod EgressPolicyInvalid "configmap:common:2:5: cannot use 'live'"
+    fetches live/pod other.test
+    not fetches live/pod allowed.test
+    policy common 'allow other.test tcp 80' 'ask denied.test tcp 80'
+
+    eventually kube_event egressctl/unused EgressPolicyInvalid "configmap:unused:1:5: cannot use 'absent'"
+    eventually kube_event egressctl/slip EgressPolicyInvalid "rename 'polcy'"
+    eventually kube_event orphan/orphan EgressPolicyInvalid "there is no ConfigMap 'nowhere'"
+    eventually kube_event egressctl/python EgressPolicyAmbiguous "configmap:python:1: 'pypi' is built into"
+    not kube_event egressctl/kube-root-ca.crt EgressPolicyInvalid ''
+    kubectl -n egressctl delete configmaps unused pypi slip
+}
+
+@test "denials and waiting requests are Events on the pod, and the trail is on standard output" {
+    counted() {
+        kubectl -n team get events -o json --field-selector involvedObject.name=db,reason=EgressDenied |
+            jq -e "[.items[] | select(.message | contains(\"$DENIED4:7010 in the container main\"))] | map(.count) == [$1]"
+    }
+    in_pod team/db sh -c "nc $DENIED4 7010" || true
+    eventually counted 1
+    in_pod team/db sh -c "for i in 1 2 3 4; do nc $DENIED4 7010; done" || true
+    assert_event '.pod == "db" and .port == 7010 and .container_name == "main" and .labels.app == "db"'
+
+    spawn kubectl -n live exec pod -c main -- nslookup -type=a denied.test.
+    assert_event '.namespace == "live" and .verdict == "ask"'
+    id=$(events '.namespace == "live" and .verdict == "ask"' | jq -rs 'first.request_id')
+    eventually kube_event live/pod EgressRequestWaiting "kubectl egressctl approve -n live $id"
+    run_egressctl reject "$id"
+
+    eventually counted 5
+    not kube_event team/agent EgressDenied allowed.test.
+    eventually trail_is_shipped
+}
+
+@test "labels of a pod and of its namespace select it, and follow changes" {
+    kubectl -n live label pod pod tenant=own pod_uid=forged zone=last a{1..100}=x
+    kubectl label namespace live tenant=acme
+    eventually egressctl lockdown --label tenant=acme --label zone=last
+    far_forget
+    not fetches live/pod other.test
+    refute_far_received
+    assert_event '.namespace == "live" and .reason == "lockdown" and .labels.tenant == "acme" and
+        .labels.pod_uid != "forged"'
+    run_egressctl 1 lockdown --label tenant=own
+    eventually kube_event live/pod EgressLabelsOmitted 'too many labels'
+
+    kubectl -n live label pod pod egressctl/lockdown=true
+    eventually kube_event live/pod EgressLockedDown 'the pod pod has the label'
+    kubectl -n live label pod pod egressctl/lockdown-
+    eventually kube_event live/pod EgressLockedDown 'a person has locked the pod down too'
+    not fetches live/pod other.test
+    run_egressctl unlock live/pod
+    fetches live/pod other.test
+}
+
+@test "the lockdown label holds from the first packet, whether or not the namespace has opted in" {
+    fetches free/plain "$DENIED4"
+    fetches live/pod other.test
+    kubectl label namespace live egressctl/lockdown=true
+    kubectl -n free label pod plain egressctl/lockdown=Yes
+    eventually kube_event live/pod EgressLockedDown 'the namespace live has the label'
+    eventually kube_event free/plain EgressLockedDown 'egressctl/lockdown=Yes'
+    run_egressctl 1 unlock live/pod
+    assert_stderr --partial 'remove it from the pod and its namespace'
+
+    far_forget
+    eager=".spec.containers = [container(\"main\"; \"nc -w 9 $OTHER4 80 -e true; exec sleep inf\")]"
+    pod live/eager "$eager"
+    pod free/eager "$eager | .metadata.labels[\"egressctl/lockdown\"] = \"true\""
+    not fetches live/pod other.test
+    not fetches free/plain "$DENIED4"
+    for name in live free; do
+        assert_event ".namespace == \"$name\" and .pod == \"eager\" and .reason == \"lockdown\""
+    done
+    refute_far_received
+    assert_event '.type == "lockdown" and .pod == "plain" and (.note | contains("the pod plain has the label"))'
+
+    kubectl delete pods -A -l app=eager --wait=false
+    kubectl label namespace live egressctl/lockdown-
+    kubectl -n free label pod plain egressctl/lockdown=false --overwrite
+    eventually kube_event live/pod EgressUnlocked lifted
+    eventually kube_event free/plain EgressUnlocked lifted
+    fetches live/pod other.test
+    fetches free/plain "$DENIED4"
+    not egressctl status free/plain
 }
 
 @test "a pod with no sound policy does not start" {
@@ -336,6 +444,7 @@ teardown() {
     in_pod team/db sh -c "until [ -e /stop ]; do nc -w 1 $DENIED4 7003 -e true; sleep 0.01; done >/log 2>&1 &"
 
     old=$(</run/egressctl/daemon.pid)
+    keep_agent_logs
     kubectl -n egressctl patch daemonset egressctl -p "$(jq -n --arg path "$CLUSTER/account" '
         {spec: {template: {spec: {volumes: [{name: "account", hostPath: {$path}}], containers: [{name: "egressctl",
             volumeMounts: [{name: "account", mountPath: "/var/run/secrets/kubernetes.io/serviceaccount"}]}]}}}}')"
@@ -357,6 +466,7 @@ teardown() {
     wait_until not is_running "$old"
     eventually agent_is_ready
     fetches team/agent allowed.test
+    eventually trail_is_shipped
 }
 
 @test "while egressctl is down, a selected pod waits and others start" {

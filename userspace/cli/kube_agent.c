@@ -17,14 +17,14 @@ static int probe(void)
 }
 
 /* The agent is a program of its own, so that no other command has to load libcurl. */
-static int become_agent(const char *first, const char *second)
+static int become_agent(const char *first, const char *second, const char *third)
 {
     AUTO_FREE char *agent = program_sibling("egressctl-kube");
     AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
     struct error error;
 
     if (self)
-        execl(agent, agent, self, first, second, NULL);
+        execl(agent, agent, self, first, second, third, NULL);
     return request_failed(error_errno(&error, -errno, "cannot run %s", agent), &error);
 }
 
@@ -35,11 +35,12 @@ static int kube_agent_main(int argc, char **argv)
         {"namespace", required_argument, NULL, 's'},
         {"daemonset", required_argument, NULL, 'd'}, /* has no effect */
         {"uninstall", no_argument, NULL, 'u'},
+        {"no-trail", no_argument, NULL, 't'},
         {"ready", no_argument, NULL, 'r'},
         {"help", no_argument, NULL, 'h'},
         {0},
     };
-    const char *node = NULL, *namespace = "egressctl";
+    const char *node = NULL, *namespace = "egressctl", *no_trail = NULL;
     bool probing = false, uninstalling = false;
 
     for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
@@ -48,6 +49,7 @@ static int kube_agent_main(int argc, char **argv)
         else if (option == 's')
         namespace = optarg;
         else if (option == 'u') uninstalling = true;
+        else if (option == 't') no_trail = "--no-trail";
         else if (option == 'r') probing = true;
         else if (option == 'h') return command_help(&command_kube_agent);
         else if (option != 'd') return command_bad_option(&command_kube_agent, option, argv);
@@ -64,7 +66,8 @@ static int kube_agent_main(int argc, char **argv)
                               "--node is required, and each name is as Kubernetes has it");
     if (paths_get()->is_private)
         return command_misuse(&command_kube_agent, "a node has one agent: unset EGRESSCTL_DIR");
-    return uninstalling ? become_agent("--uninstall", NULL) : become_agent(node, namespace);
+    return uninstalling ? become_agent("--uninstall", NULL, NULL)
+                        : become_agent(node, namespace, no_trail);
 }
 
 const struct command command_kube_agent = {
@@ -79,6 +82,7 @@ const struct command command_kube_agent = {
             "Options:\n"
             "  --node NAME       this node\n"
             "  --namespace NAME  where the DaemonSet and the policies are (egressctl)\n"
+            "  --no-trail        do not copy the audit trail to standard output\n"
             "  --uninstall       take the plugin off this node, and free its pods\n"
             "  --ready           only check that an agent serves this node\n"
             "  -h, --help        print this help\n"

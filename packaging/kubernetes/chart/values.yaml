@@ -43,6 +43,10 @@ resources:
 # Each becomes a ConfigMap of that name, as in `python: use pypi`.
 policies: {}
 
+# The audit trail as JSON lines on each agent's standard output, for a log shipper.
+trail:
+  stdout: true
+
 # The rest becomes daemon.conf; see docs/settings.md and docs/sinks.md. With any of it set, the
 # agent does not read the node's /etc/egressctl. A Secret is in the release's namespace.
 

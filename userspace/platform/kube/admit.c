@@ -3,7 +3,20 @@
 #include "base/netns.h"
 #include "platform/kube/call.h"
 #include "platform/kube/gate.h"
+#include "platform/kube/labels.h"
 #include "platform/kube/locate.h"
+
+/* The watch may not have shown the pod yet. */
+static bool starts_locked_down(struct kube_node *node, const json_t *namespace,
+                               const json_t *request)
+{
+    const char *home = json_text(request, "namespace"), *name = json_text(request, "pod");
+    const json_t *pod = kube_mirror_find(&node->pods, home, name);
+
+    if (!string_equal(kube_meta(pod, "uid"), json_text(request, "uid")))
+        pod = kube_mirror_fetch(&node->pods, home, name);
+    return kube_asks_for_lockdown(namespace) || kube_asks_for_lockdown(pod);
+}
 
 /* Leaves `attachment->pod` NULL for a pod that is none of ours. */
 static int select_pod(struct kube_node *node, const json_t *request,
@@ -19,6 +32,7 @@ static int select_pod(struct kube_node *node, const json_t *request,
     if (!attachment->namespace)
         return error_set(error, -ENOENT, "cannot tell whether the pod's namespace opts in");
     if (!kube_namespace_opts_in(attachment->namespace) &&
+        !starts_locked_down(node, attachment->namespace, request) &&
         !json_is_true(json_object_get(request, "picks")) &&
         !kube_annotation(kube_mirror_find(&node->pods, namespace, name), KUBE_POLICY))
         return 0;
@@ -31,11 +45,22 @@ static int select_pod(struct kube_node *node, const json_t *request,
     return 0;
 }
 
+/* Such a pod gets no policy, and loses its sandbox with the lockdown. */
+static bool is_only_locked_down(const struct kube_attachment *attachment)
+{
+    return !kube_namespace_opts_in(attachment->namespace) &&
+           !kube_annotation(attachment->pod, KUBE_POLICY) &&
+           (kube_asks_for_lockdown(attachment->namespace) ||
+            kube_asks_for_lockdown(attachment->pod));
+}
+
 static int find_policy(struct kube_node *node, struct kube_attachment *attachment,
                        struct error *error)
 {
-    struct kube_choice choice;
+    struct kube_choice choice = {0};
 
+    if (is_only_locked_down(attachment))
+        return kube_library_admit(&node->library, &choice, &attachment->policy, error);
     return kube_pod_choose(attachment->namespace, attachment->pod, &choice, error)
                ?: kube_library_admit(&node->library, &choice, &attachment->policy, error);
 }
@@ -44,7 +69,7 @@ static int find_policy(struct kube_node *node, struct kube_attachment *attachmen
  * kubelet keeps the cgroup when it gives a pod a new network, and stops the containers first. Only
  * the new pause container may be there already, which is so in a pod with a user namespace.
  */
-static int follow_pod(const struct kube_sandbox *sandbox, const struct kube_attachment *attachment,
+static int follow_pod(struct kube_sandbox *sandbox, const struct kube_attachment *attachment,
                       struct error *error)
 {
     const pid_t member = kube_locate_process(attachment->cgroup);
@@ -53,8 +78,13 @@ static int follow_pod(const struct kube_sandbox *sandbox, const struct kube_atta
     if (member && netns_inode(its) != netns_inode(attachment->netns))
         return error_set(error, -EBUSY, "the pod's earlier containers are still running");
 
-    const int result = kube_pod_reload(sandbox, attachment->policy,
+    int result = is_only_locked_down(attachment)
+                     ? 0
+                     : kube_pod_reload(sandbox, attachment->policy,
                                        kube_namespace_audits(attachment->namespace), error);
+
+    if (result == 0)
+        result = kube_pod_relabel(sandbox, attachment->namespace, attachment->pod, error);
     return result < 0 ? result : kube_pod_move(sandbox, attachment, error);
 }
 
@@ -67,7 +97,7 @@ static int enforce(struct kube_node *node, struct kube_attachment *attachment, s
     if (result < 0)
         return result;
 
-    const struct kube_sandbox *sandbox = kube_pod_find(&sandboxes, attachment->pod);
+    struct kube_sandbox *sandbox = kube_pod_find(&sandboxes, attachment->pod);
     const char *known_id = sandbox ? kube_pod_runtime_id(sandbox) : NULL;
 
     if (known_id && string_equal(known_id, attachment->runtime_id))

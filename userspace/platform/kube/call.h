@@ -29,6 +29,10 @@
 /* The annotation by which the webhook marks a pod of a namespace that has opted in. */
 #define KUBE_SELECTED "egressctl/selected"
 
+/* Labels of a sandbox. The first marks it as an agent's. */
+#define KUBE_UID_LABEL "pod_uid"
+#define KUBE_RUNTIME_ID_LABEL "pod_sandbox"
+
 /* Returns -EPERM if the agent refused, and another negative errno if it gave no answer. */
 int kube_call(const json_t *request, json_t **result, struct error *error);
 

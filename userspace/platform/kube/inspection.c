@@ -143,8 +143,7 @@ const char *kube_inspection_review(struct kube_node *node, const json_t *pod,
     found = json_incref(found) ?: review(policy, kube_pod_trusts(pod), held);
     json_object_set_new(reviews->current, key, found);
     if (json_text(found, "lack"))
-        kube_notices_raise(&node->notices, KUBE_RESTART_NEEDED, "Pod", pod,
-                           json_text(found, "lack"));
+        kube_notices_raise(&node->notices, KUBE_RESTART_NEEDED, pod, json_text(found, "lack"));
     return json_text(found, "digest");
 }
 

@@ -17,11 +17,16 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/inet.h"
+#include "base/paths.h"
 #include "events/text.h"
 #include "platform/kube/call.h"
 #include "platform/kube/chain.h"
+#include "platform/kube/denials.h"
+#include "platform/kube/labels.h"
 #include "platform/kube/node.h"
+#include "platform/kube/shipping.h"
 #include "platform/kube/supervisor.h"
+#include "platform/kube/survey.h"
 #include "platform/kube/uninstall.h"
 
 #define LOCK "/run/egressctl/kubernetes.lock"
@@ -38,6 +43,7 @@ struct kube_agent_options {
     const char *egressctl; /* the path to start the daemon by */
     const char *node;
     const char *namespace; /* its own, which holds the policies */
+    bool ships_trail;
 };
 
 struct agent {
@@ -49,6 +55,9 @@ struct agent {
     struct kube_node node;
     struct kube_chain chain;
     struct kube_supervisor supervisor;
+    struct kube_survey survey;
+    struct kube_denials denials;
+    struct kube_shipping shipping;
 
     int lock;
     bool has_turn;
@@ -134,6 +143,12 @@ static void on_accept(struct evconnlistener *listener, evutil_socket_t accepted,
     kube_send(fd, reply);
 }
 
+static bool is_held_without_us(const struct agent *agent, const json_t *namespace)
+{
+    return !string_equal(kube_meta(namespace, "name"), agent->options->namespace) &&
+           (kube_namespace_opts_in(namespace) || kube_asks_for_lockdown(namespace));
+}
+
 static int publish_namespaces(struct agent *agent, struct error *error)
 {
     AUTO_JSON json_t *namespaces = json_object();
@@ -145,7 +160,7 @@ static int publish_namespaces(struct agent *agent, struct error *error)
     agent->published_revision = agent->node.namespaces.revision;
     json_object_foreach(agent->node.namespaces.objects, key, namespace)
         json_object_set_new(namespaces, kube_meta(namespace, "name"),
-                            json_boolean(kube_namespace_opts_in(namespace)));
+                            json_boolean(is_held_without_us(agent, namespace)));
     if (json_equal(namespaces, agent->published))
         return 0;
     json_decref(TAKE_PTR(agent->published));
@@ -212,7 +227,28 @@ static void on_round(evutil_socket_t fd, short what, void *context)
     keep_installed(agent);
     if (agent->is_uninstalled)
         return;
+    kube_survey_wake(&agent->survey);
     agent->ticks_to_round = kube_reconcile(&agent->node, &error) < 0 ? 0 : TICKS_BETWEEN_ROUNDS;
+}
+
+/* Before the daemon starts, so that its first lines are not taken for old ones. */
+static void follow_trail(struct agent *agent)
+{
+    const char *trail = paths_get()->events;
+    struct error error;
+
+    agent->denials = (struct kube_denials){.notices = &agent->node.notices,
+                                           .pods = &agent->node.pods,
+                                           .unlocked = on_change,
+                                           .context = agent};
+    if (kube_denials_start(&agent->denials, trail, &error) < 0)
+        log_message("denials will raise no Events: %s", error.text);
+    agent->shipping = (struct kube_shipping){.node = agent->options->node, .output = STDOUT_FILENO};
+    if (!agent->options->ships_trail)
+        unlink(KUBE_SHIPPING_CURSOR);
+    else if (kube_shipping_start(&agent->shipping, agent->loop, trail, KUBE_SHIPPING_CURSOR,
+                                 &error) < 0)
+        log_message("the trail will not be on standard output: %s", error.text);
 }
 
 static void on_tick(evutil_socket_t fd, short what, void *context)
@@ -226,6 +262,7 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
         if (agent->is_uninstalled)
             log_message("this node is uninstalled; delete this pod to install it again");
         kube_library_open(&agent->node.library, &agent->node.configmaps, KUBE_LIBRARY_FILE);
+        follow_trail(agent);
     }
     evtimer_add(agent->tick, agent->has_turn ? &tick_interval : &turn_interval);
     if (!agent->has_turn)
@@ -271,6 +308,8 @@ static void follow_cluster(struct agent *agent)
                                 .keep = {"spec", "status"},
                                 .selector = xasprintf("spec.nodeName%%3D%s", options->node)});
     node->notices = (struct kube_notices){.api = &agent->api, .node = options->node};
+    agent->survey = (struct kube_survey){
+        .library = &node->library, .namespaces = &node->namespaces, .notices = &node->notices};
     dns_resolv_conf_follow("/etc/resolv.conf", &node->dns);
 }
 
@@ -318,7 +357,10 @@ static void agent_clear(struct agent *agent)
         evconnlistener_free(agent->listener);
     }
     kube_supervisor_stop(&agent->supervisor);
+    kube_shipping_stop(&agent->shipping);
     closep(&agent->lock);
+    kube_denials_stop(&agent->denials);
+    kube_survey_clear(&agent->survey);
     kube_notices_clear(&agent->node.notices);
     kube_supply_clear(&agent->node.supply);
     kube_reviews_clear(&agent->node.reviews);
@@ -329,6 +371,7 @@ static void agent_clear(struct agent *agent)
     kube_api_close(&agent->api);
     dns_resolv_conf_clear(&agent->node.dns);
     json_decref(agent->node.handlers);
+    json_decref(agent->node.ceilings);
     json_decref(agent->published);
     for (size_t i = 0; i < ARRAY_SIZE(events); i++)
         if (events[i])
@@ -382,7 +425,8 @@ int main(int argc, char **argv)
     signal(SIGPIPE, SIG_IGN);
     if (argc == 3 && strcmp(argv[2], "--uninstall") == 0 && uninstall(argv[1], &error) == 0)
         return EXIT_SUCCESS;
-    if (argc == 4 && serve(&(struct kube_agent_options){argv[1], argv[2], argv[3]}, &error) == 0)
+    if ((argc == 4 || argc == 5) &&
+        serve(&(struct kube_agent_options){argv[1], argv[2], argv[3], argc == 4}, &error) == 0)
         return EXIT_SUCCESS;
 
     AUTO_FREE char *message = text_escape(error.text);

@@ -1,6 +1,7 @@
 /* What the agent knows of the cluster, and what it does with this node's pods. */
 #pragma once
 
+#include "api/messages.h"
 #include "base/resolv_conf.h"
 #include "platform/kube/inspection.h"
 #include "platform/kube/library.h"
@@ -13,6 +14,7 @@ struct kube_node {
     struct kube_notices notices;
     struct kube_supply supply;
     struct kube_reviews reviews;
+    json_t *ceilings; /* "CEILING DIGEST" by sandbox id, where only the ceiling could be replaced */
     struct dns_resolv_conf dns; /* the agent's own, in which kubelet has put the cluster's */
     json_t *handlers;           /* of the RuntimeClasses that its pods have, by name */
 };
@@ -31,6 +33,16 @@ int kube_admit_waiting(struct kube_node *node, const json_t *namespace, const js
 /* reconcile.c: brings the running pods in line with the cluster. Fails if the daemon is down. */
 int kube_reconcile(struct kube_node *node, struct error *error);
 
+struct kube_sandbox;
+
+/* lockdown.c: locks the pod down if a label says so, or tells why not. `sandbox` may be NULL. */
+void kube_lockdown_impose(struct kube_node *node, const json_t *namespace, const json_t *pod,
+                          struct kube_sandbox *sandbox);
+
+/* Brings the sandbox's labels up to date, which lifts the lockdown of a label that is gone. */
+void kube_lockdown_follow(struct kube_node *node, const json_t *namespace, const json_t *pod,
+                          struct kube_sandbox *sandbox);
+
 /* The rest is in pod.c. */
 
 bool kube_namespace_opts_in(const json_t *namespace);
@@ -41,17 +53,18 @@ int kube_pod_choose(const json_t *namespace, const json_t *pod, struct kube_choi
 
 bool kube_namespace_audits(const json_t *namespace);
 
-/* A sandbox that an agent made. */
 struct kube_sandbox {
     char *id, *digest;
     bool is_stopped, audit;
-    struct labels labels;
     struct sandbox_sources sources;
+    json_t *summary;
 };
 
 struct kube_sandboxes {
-    struct kube_sandbox *items;
+    struct kube_sandbox *items; /* those that an agent made */
     size_t count;
+    struct kube_sandbox *manual; /* those of `attach --pod` */
+    size_t manual_count;
 };
 
 /* The stopped ones too. */
@@ -59,7 +72,10 @@ int kube_pod_list(struct kube_sandboxes *sandboxes, struct error *error);
 void kube_sandboxes_clear(struct kube_sandboxes *sandboxes);
 
 /* The sandbox that enforces the pod now, or NULL. */
-const struct kube_sandbox *kube_pod_find(const struct kube_sandboxes *sandboxes, const json_t *pod);
+struct kube_sandbox *kube_pod_find(const struct kube_sandboxes *sandboxes, const json_t *pod);
+
+/* The same, or else one of `attach --pod`. */
+struct kube_sandbox *kube_pod_find_any(const struct kube_sandboxes *sandboxes, const json_t *pod);
 
 const char *kube_pod_uid(const struct kube_sandbox *sandbox);
 
@@ -79,4 +95,12 @@ int kube_pod_move(const struct kube_sandbox *sandbox, const struct kube_attachme
                   struct error *error);
 int kube_pod_reload(const struct kube_sandbox *sandbox, const struct kube_policy *policy,
                     bool audit, struct error *error);
+
+/* Puts the rules that it has under the ceiling of `policy`. Gives its digest after that. */
+int kube_pod_replace_ceiling(const struct kube_sandbox *sandbox, const struct kube_policy *policy,
+                             char **digest, struct error *error);
+
+/* Does nothing if its labels are current. Updates its summary. */
+int kube_pod_relabel(struct kube_sandbox *sandbox, const json_t *namespace, const json_t *pod,
+                     struct error *error);
 int kube_pod_detach(const struct kube_sandbox *sandbox, struct error *error);

@@ -1,6 +1,6 @@
 /*
- * No running pod is detached here. A namespace that looks opted out may be a copy that lags, so its
- * pods keep their policies until they end.
+ * No pod that has a policy is detached here. A namespace that looks opted out may be a copy that
+ * lags, so its pods keep their policies until they end.
  */
 #include "base/alloc.h"
 #include "platform/kube/call.h"
@@ -12,7 +12,7 @@ static void tell(struct kube_node *node, enum kube_notice notice, const json_t *
 {
     AUTO_FREE char *message = xasprintf("%s; %s", cause, effect);
 
-    kube_notices_raise(&node->notices, notice, "Pod", pod, message);
+    kube_notices_raise(&node->notices, notice, pod, message);
 }
 
 static bool is_usable(struct kube_node *node, const json_t *pod, const char *name)
@@ -21,10 +21,6 @@ static bool is_usable(struct kube_node *node, const json_t *pod, const char *nam
 
     if (!name || kube_library_check(&node->library, name, &error) == 0)
         return true;
-
-    const json_t *configmap = kube_mirror_find(&node->configmaps, node->configmaps.namespace, name);
-    if (configmap)
-        kube_notices_raise(&node->notices, KUBE_POLICY_INVALID, "ConfigMap", configmap, error.text);
     tell(node, KUBE_POLICY_INVALID, pod, error.text, "the pod keeps the rules that it had");
     return false;
 }
@@ -55,6 +51,27 @@ static struct kube_choice choose(struct kube_node *node, const json_t *namespace
     return wanted;
 }
 
+/* Whatever keeps a new policy from a pod must not keep a new ceiling from it too. */
+static void keep_rules(struct kube_node *node, const json_t *pod,
+                       const struct kube_sandbox *sandbox, const char *ceiling, const char *cause)
+{
+    const struct kube_policy *above =
+        ceiling ? kube_library_build(&node->library, &(struct kube_choice){.ceiling = ceiling})
+                : NULL;
+    AUTO_FREE char *present = xasprintf("%s %s", above ? above->digest : "", sandbox->digest);
+    AUTO_FREE char *digest = NULL;
+    struct error error;
+
+    tell(node, KUBE_POLICY_INVALID, pod, cause, "the pod keeps the rules that it had");
+    if (!above || json_has_text(node->ceilings, sandbox->id, present))
+        return;
+    if (kube_pod_replace_ceiling(sandbox, above, &digest, &error) < 0) {
+        tell(node, KUBE_POLICY_INVALID, pod, error.text, "the pod keeps the ceiling that it had");
+        return;
+    }
+    json_object_set_new(node->ceilings, sandbox->id, json_sprintf("%s %s", above->digest, digest));
+}
+
 static void update(struct kube_node *node, const json_t *namespace, const json_t *pod,
                    const struct kube_sandbox *sandbox)
 {
@@ -64,24 +81,29 @@ static void update(struct kube_node *node, const json_t *namespace, const json_t
     const bool audit = kube_namespace_audits(namespace);
     struct error error;
 
-    if (policy && policy->fault)
+    if (!policy) {
+        keep_rules(node, pod, sandbox, choice.ceiling,
+                   kube_library_misfit(&node->library, &choice));
+        return;
+    }
+    if (policy->fault)
         tell(node, KUBE_POLICY_INVALID, pod, policy->fault,
              "the pod keeps its other rules, and loses the secrets that the ceiling refuses");
 
-    const char *digest = policy ? kube_inspection_review(node, pod, policy) : NULL;
+    const char *digest = kube_inspection_review(node, pod, policy);
 
-    if (!policy || (string_equal(sandbox->digest, digest) && sandbox->audit == audit &&
-                    string_equal(choice.policy, current.policy) &&
-                    string_equal(choice.ceiling, current.ceiling)))
+    if (string_equal(sandbox->digest, digest) && sandbox->audit == audit &&
+        string_equal(choice.policy, current.policy) &&
+        string_equal(choice.ceiling, current.ceiling))
         return;
     if (kube_pod_reload(sandbox, policy, audit, &error) < 0) {
-        tell(node, KUBE_POLICY_INVALID, pod, error.text, "the pod keeps the rules that it had");
+        keep_rules(node, pod, sandbox, choice.ceiling, error.text);
         return;
     }
 
     AUTO_FREE char *message =
         xasprintf("the policy is now %s, in %s mode", digest, sandbox_mode_name(audit));
-    kube_notices_raise(&node->notices, KUBE_POLICY_RELOADED, "Pod", pod, message);
+    kube_notices_raise(&node->notices, KUBE_POLICY_RELOADED, pod, message);
 }
 
 /* For a pod that started before its namespace opted in, or before the plugin was on the node. */
@@ -95,7 +117,11 @@ static void enforce_late(struct kube_node *node, const json_t *namespace, const 
         !kube_locate_process(cgroup))
         return;
 
-    const struct kube_choice choice = choose(node, namespace, pod, (struct kube_choice){0});
+    struct kube_choice choice = choose(node, namespace, pod, (struct kube_choice){0});
+
+    if (!kube_library_build(&node->library, &choice))
+        choice = (struct kube_choice){0};
+
     const struct kube_attachment attachment = {
         .namespace = namespace,
         .pod = pod,
@@ -162,6 +188,21 @@ static void forget_if_gone(const struct kube_node *node, const struct kube_sandb
         log_message("%s", error.text);
 }
 
+static const json_t *namespace_of(const struct kube_node *node, const json_t *pod)
+{
+    return kube_mirror_find(&node->namespaces, NULL, kube_meta(pod, "namespace"));
+}
+
+/* Keeps the notes of the sandboxes that still exist. */
+static void prune_ceilings(struct kube_node *node, const struct kube_sandboxes *sandboxes)
+{
+    AUTO_JSON json_t *old = TAKE(node->ceilings, json_object());
+
+    for (size_t i = 0; i < sandboxes->count; i++)
+        json_object_set(node->ceilings, sandboxes->items[i].id,
+                        json_object_get(old, sandboxes->items[i].id));
+}
+
 int kube_reconcile(struct kube_node *node, struct error *error)
 {
     CLEANUP(kube_sandboxes_clear) struct kube_sandboxes sandboxes = {0};
@@ -171,13 +212,20 @@ int kube_reconcile(struct kube_node *node, struct error *error)
 
     if (result < 0)
         return result;
+    prune_ceilings(node, &sandboxes);
+    /* Lockdowns come before anything that takes time, and are lifted after the reloads. */
+    json_object_foreach(node->pods.objects, key, pod)
+        kube_lockdown_impose(node, namespace_of(node, pod), pod,
+                             kube_pod_find_any(&sandboxes, pod));
     kube_supply_round(node, &sandboxes);
     json_object_foreach(node->pods.objects, key, pod) {
-        const json_t *namespace =
-            kube_mirror_find(&node->namespaces, NULL, kube_meta(pod, "namespace"));
+        const json_t *namespace = namespace_of(node, pod);
+        struct kube_sandbox *labelled = kube_pod_find_any(&sandboxes, pod);
 
         if (namespace && !string_equal(kube_meta(pod, "namespace"), node->configmaps.namespace))
             tend(node, namespace, pod, kube_pod_find(&sandboxes, pod));
+        if (namespace && labelled)
+            kube_lockdown_follow(node, namespace, pod, labelled);
     }
     for (size_t i = 0; i < sandboxes.count; i++)
         if (sandboxes.items[i].is_stopped)

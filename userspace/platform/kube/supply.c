@@ -223,7 +223,7 @@ static void tell_faults(struct kube_node *node, const json_t *pod, const json_t 
 
     json_array_foreach(json_object_get(delivery, "secrets"), index, secret)
         if (pod && json_text(secret, "fault"))
-            kube_notices_raise(&node->notices, KUBE_SECRET_UNAVAILABLE, "Pod", pod,
+            kube_notices_raise(&node->notices, KUBE_SECRET_UNAVAILABLE, pod,
                                json_text(secret, "fault"));
 }
 

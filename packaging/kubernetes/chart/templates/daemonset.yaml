@@ -46,7 +46,7 @@ spec:
       containers:
         - name: egressctl
           image: {{ include "egressctl.image" . }}
-          command: [egressctl, kube-agent, --node, $(NODE), --namespace, $(NAMESPACE)]
+          command: [egressctl, kube-agent, --node, $(NODE), --namespace, $(NAMESPACE){{ if not .Values.trail.stdout }}, --no-trail{{ end }}]
           env:
             - name: NODE
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}

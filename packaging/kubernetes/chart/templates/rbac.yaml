@@ -15,9 +15,10 @@ rules:
   - apiGroups: [node.k8s.io]
     resources: [runtimeclasses]
     verbs: [get]
+  # It raises the count of its own Events, and looks whether another node has written one.
   - apiGroups: [""]
     resources: [events]
-    verbs: [create]
+    verbs: [create, get, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

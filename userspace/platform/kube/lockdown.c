@@ -1,0 +1,95 @@
+/*
+ * Keeps a sandbox's labels current, and with them the lockdown label, which the daemon obeys. A pod
+ * that has no sandbox gets one for as long as it is locked down.
+ */
+#include "base/alloc.h"
+#include "model/workload_labels.h"
+#include "platform/kube/labels.h"
+#include "platform/kube/locate.h"
+#include "platform/kube/node.h"
+
+#define STATIC_POD_ANNOTATION "kubernetes.io/config.mirror"
+
+static bool is_locked(const struct kube_sandbox *sandbox)
+{
+    return json_is_true(json_object_get(sandbox->summary, "locked"));
+}
+
+static bool is_held(const struct kube_sandbox *sandbox)
+{
+    return kube_labels_have(sandbox->summary, WORKLOAD_LABEL_LOCKDOWN) && is_locked(sandbox);
+}
+
+/* Returns 1 if the pod is locked down now, and 0 if it does not run or gets its own policy next. */
+static int attach(struct kube_node *node, const json_t *namespace, const json_t *pod,
+                  struct error *error)
+{
+    AUTO_FREE char *cgroup = NULL;
+
+    /* The agent would never hear that the label is gone. */
+    if (string_equal(kube_meta(pod, "namespace"), node->configmaps.namespace))
+        return error_set(error, -EPERM, "egressctl never enforces its own namespace");
+    if (kube_annotation(pod, STATIC_POD_ANNOTATION))
+        return error_set(error, -EPERM, "a static pod cannot be enforced");
+    if (kube_namespace_opts_in(namespace))
+        return 0;
+
+    const int found = kube_locate_cgroup(kube_meta(pod, "uid"), &cgroup, error);
+    if (found < 0 || !kube_locate_process(cgroup))
+        return json_has_text(json_object_get(pod, "status"), "phase", "Running") ? found : 0;
+
+    const struct kube_attachment attachment = {
+        .namespace = namespace,
+        .pod = pod,
+        .policy = kube_library_build(&node->library, &(struct kube_choice){0}),
+        .cgroup = cgroup,
+    };
+    return kube_pod_attach(node, &attachment, error) ?: 1;
+}
+
+void kube_lockdown_impose(struct kube_node *node, const json_t *namespace, const json_t *pod,
+                          struct kube_sandbox *sandbox)
+{
+    AUTO_FREE char *cause = kube_lockdown_cause(namespace, pod);
+    struct error error;
+
+    if (!cause)
+        return;
+
+    const int result = !sandbox ? attach(node, namespace, pod, &error)
+                       : is_held(sandbox)
+                           ? 1
+                           : kube_pod_relabel(sandbox, namespace, pod, &error) ?: 1;
+    AUTO_FREE char *message =
+        result < 0 ? xasprintf("%s, but the pod is NOT locked down: %s", cause, error.text)
+                   : xasprintf("%s, so everything is denied until that is removed", cause);
+
+    if (result)
+        kube_notices_raise(&node->notices, result < 0 ? KUBE_NOT_ENFORCED : KUBE_LOCKED_DOWN, pod,
+                           message);
+}
+
+void kube_lockdown_follow(struct kube_node *node, const json_t *namespace, const json_t *pod,
+                          struct kube_sandbox *sandbox)
+{
+    const bool was_held = is_held(sandbox);
+    struct error error;
+
+    if (kube_pod_relabel(sandbox, namespace, pod, &error) < 0 ||
+        (kube_labels_have(sandbox->summary, KUBE_LOCKDOWN_ONLY) && !is_locked(sandbox) &&
+         kube_pod_detach(sandbox, &error) < 0)) {
+        log_message("%s/%s: %s", kube_meta(pod, "namespace"), kube_meta(pod, "name"), error.text);
+        return;
+    }
+    if (was_held && !is_held(sandbox))
+        kube_notices_raise(
+            &node->notices, is_locked(sandbox) ? KUBE_LOCKED_DOWN : KUBE_UNLOCKED, pod,
+            is_locked(sandbox)
+                ? "the label " WORKLOAD_LABEL_LOCKDOWN
+                  " is gone, but a person has locked the pod down too; 'kubectl egressctl unlock' lifts that"
+                : "the label " WORKLOAD_LABEL_LOCKDOWN " is gone, and its lockdown is lifted");
+    if (json_text(sandbox->summary, "omitted_labels"))
+        kube_notices_raise(
+            &node->notices, KUBE_LABELS_OMITTED, pod,
+            "the pod and its namespace have too many labels for each event of the trail to carry all; commands still select the pod by any of them");
+}
