@@ -70,3 +70,8 @@ END
     run_command 1 helm template "$MANIFESTS/chart" --set proxy.url=proxy.test,proxy.urlSecret=a
     assert_stderr --partial 'not both'
 }
+
+@test "a value keeps the trail off standard output" {
+    template --set trail.stdout=false
+    assert_json '.[] | select(.kind == "DaemonSet").spec.template.spec.containers[0].command[-1] == "--no-trail"'
+}

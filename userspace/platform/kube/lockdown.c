@@ -2,6 +2,7 @@
  * Keeps a sandbox's labels current, and with them the lockdown label, which the daemon obeys. A pod
  * that has no sandbox gets one for as long as it is locked down.
  */
+#include "api/client.h"
 #include "base/alloc.h"
 #include "model/workload_labels.h"
 #include "platform/kube/labels.h"
@@ -47,14 +48,14 @@ static int attach(struct kube_node *node, const json_t *namespace, const json_t 
     return kube_pod_attach(node, &attachment, error) ?: 1;
 }
 
-void kube_lockdown_impose(struct kube_node *node, const json_t *namespace, const json_t *pod,
+bool kube_lockdown_impose(struct kube_node *node, const json_t *namespace, const json_t *pod,
                           struct kube_sandbox *sandbox)
 {
     AUTO_FREE char *cause = kube_lockdown_cause(namespace, pod);
     struct error error;
 
     if (!cause)
-        return;
+        return true;
 
     const int result = !sandbox ? attach(node, namespace, pod, &error)
                        : is_held(sandbox)
@@ -67,6 +68,7 @@ void kube_lockdown_impose(struct kube_node *node, const json_t *namespace, const
     if (result)
         kube_notices_raise(&node->notices, result < 0 ? KUBE_NOT_ENFORCED : KUBE_LOCKED_DOWN, pod,
                            message);
+    return !api_is_unanswered(result);
 }
 
 void kube_lockdown_follow(struct kube_node *node, const json_t *namespace, const json_t *pod,

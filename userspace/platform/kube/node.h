@@ -35,8 +35,11 @@ int kube_reconcile(struct kube_node *node, struct error *error);
 
 struct kube_sandbox;
 
-/* lockdown.c: locks the pod down if a label says so, or tells why not. `sandbox` may be NULL. */
-void kube_lockdown_impose(struct kube_node *node, const json_t *namespace, const json_t *pod,
+/*
+ * lockdown.c: locks the pod down if a label says so, or tells why not. `sandbox` may be NULL.
+ * Returns false if the daemon did not answer.
+ */
+bool kube_lockdown_impose(struct kube_node *node, const json_t *namespace, const json_t *pod,
                           struct kube_sandbox *sandbox);
 
 /* Brings the sandbox's labels up to date, which lifts the lockdown of a label that is gone. */

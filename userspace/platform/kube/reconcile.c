@@ -215,8 +215,9 @@ int kube_reconcile(struct kube_node *node, struct error *error)
     prune_ceilings(node, &sandboxes);
     /* Lockdowns come before anything that takes time, and are lifted after the reloads. */
     json_object_foreach(node->pods.objects, key, pod)
-        kube_lockdown_impose(node, namespace_of(node, pod), pod,
-                             kube_pod_find_any(&sandboxes, pod));
+        if (!kube_lockdown_impose(node, namespace_of(node, pod), pod,
+                                  kube_pod_find_any(&sandboxes, pod)))
+            return error_set(error, -ECONNABORTED, "the daemon did not answer a lockdown");
     kube_supply_round(node, &sandboxes);
     json_object_foreach(node->pods.objects, key, pod) {
         const json_t *namespace = namespace_of(node, pod);
