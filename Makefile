@@ -119,6 +119,7 @@ clean:
 	rm -rf $(BUILD)
 
 include packaging/cni.mk
+include packaging/kubectl.mk
 include packaging/launcher.mk
 include packaging/install.mk
 -include policies/presets.mk

@@ -19,7 +19,7 @@ CONFDIR := /etc/egressctl
 
 # The manual is made from the help, so a cross build needs a program that runs on this machine.
 NATIVE ?= $(BUILD)/egressctl
-MANUALS := $(BUILD)/man/egressctl.8 $(BUILD)/man/egressctl-policy.5
+MANUALS := $(BUILD)/man/egressctl.8 $(BUILD)/man/egressctl-policy.5 $(BUILD)/man/kubectl-egressctl.1
 
 # $(call on_host,SCRIPT ARGUMENT) runs one of the package's scripts, unless this is only staging.
 on_host = $(if $(DESTDIR),,EGRESSCTL_PROGRAM='$(BINDIR:/=)/egressctl' packaging/debian/$(1))
@@ -32,13 +32,15 @@ $(MANUALS): $(NATIVE) packaging/manual README.md $(wildcard docs/*.md)
 	packaging/manual $(NATIVE) $(@F) >$@
 
 # The launcher is copied as a plain program. postinst gives it its group and mode.
-install: $(PROGRAMS) $(LAUNCHER) $(MANUALS)
+install: $(PROGRAMS) $(KUBECTL_PLUGIN) $(LAUNCHER) $(MANUALS)
 	$(INSTALL) -D -m 755 -t '$(DESTDIR)$(LIBEXECDIR)' $(SIBLINGS) $(LAUNCHER)
 	$(INSTALL) -D -m 755 $(BUILD)/egressctl '$(DESTDIR)$(BINDIR)/egressctl'
+	$(INSTALL) -m 755 -t '$(DESTDIR)$(BINDIR)' $(KUBECTL_PLUGIN)
 	sed 's|@BINDIR@|$(BINDIR)|' packaging/egressctl.service | \
 		$(INSTALL) -D -m 644 /dev/stdin '$(DESTDIR)$(UNITDIR)/egressctl.service'
 	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(MANDIR)/man8' $(filter %.8,$^)
 	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(MANDIR)/man5' $(filter %.5,$^)
+	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(MANDIR)/man1' $(filter %.1,$^)
 	$(INSTALL) -D -m 644 packaging/completions/egressctl.bash '$(DESTDIR)$(BASHDIR)/egressctl'
 	$(INSTALL) -D -m 644 packaging/completions/egressctl.zsh '$(DESTDIR)$(ZSHDIR)/_egressctl'
 	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(FISHDIR)' packaging/completions/egressctl.fish
@@ -61,6 +63,7 @@ install: $(PROGRAMS) $(LAUNCHER) $(MANUALS)
 uninstall:
 	$(call on_host,prerm remove)
 	rm -f '$(DESTDIR)$(BINDIR)/egressctl' '$(DESTDIR)$(UNITDIR)/egressctl.service' \
+		'$(DESTDIR)$(BINDIR)/kubectl-egressctl' '$(DESTDIR)$(MANDIR)/man1/kubectl-egressctl.1' \
 		'$(DESTDIR)$(MANDIR)/man8/egressctl.8' '$(DESTDIR)$(MANDIR)/man5/egressctl-policy.5' \
 		'$(DESTDIR)$(BASHDIR)/egressctl' '$(DESTDIR)$(ZSHDIR)/_egressctl' \
 		'$(DESTDIR)$(FISHDIR)/egressctl.fish' '$(DESTDIR)$(DOCDIR)/README.md'

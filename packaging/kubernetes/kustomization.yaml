@@ -3,6 +3,7 @@ kind: Kustomization
 resources:
   - admission.yaml
   - daemonset.yaml
+  - kubectl.yaml
   - namespace.yaml
   - rbac.yaml
   - secrets.yaml

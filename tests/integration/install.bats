@@ -176,6 +176,7 @@ assert_enforced() {
     run_command "${make[@]}" install
     assert_equal "$(find 'a root' -type f -not -path 'a root/opt/x/*')" "$settings"
     assert [ -s 'a root/opt/x/share/man/man8/egressctl.8' ]
+    'a root/opt/x/bin/kubectl-egressctl' --version
     assert_equal "$(find 'a root' -perm /6000)" ''
     echo 'journal = yes' >"$settings"
     run_command "${make[@]}" install

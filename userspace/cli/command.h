@@ -33,5 +33,5 @@ extern const struct command command_grant, command_revoke, command_renew, comman
 extern const struct command command_run, command_attach, command_reload, command_detach,
     command_list, command_status, command_check, command_explain, command_import, command_learn,
     command_presets, command_events, command_report, command_daemon, command_supervisor,
-    command_doctor, command_kube_agent, command_unit_hook, command_oci_runtime, command_why,
-    command_ca, command_sign_directory, command_watch;
+    command_doctor, command_kube_agent, command_kube_request, command_unit_hook,
+    command_oci_runtime, command_why, command_ca, command_sign_directory, command_watch;

@@ -39,6 +39,7 @@ static const struct command *const commands[] = {
     &command_supervisor,
     &command_doctor,
     &command_kube_agent,
+    &command_kube_request,
     &command_unit_hook,
     /* clang-format on */
 };

@@ -3,8 +3,6 @@
 #include "base/path.h"
 #include "cli/sandbox_options.h"
 
-#define DEFAULT_SECONDS 600
-
 static int take_name(struct watch_options *options, const struct command *command, char **words)
 {
     options->name = words[0];
@@ -45,7 +43,7 @@ bool watch_options_parse(struct watch_options *options, const struct command *co
             return false;
     }
     options->labels = labels_copy(&common.config.labels);
-    options->seconds = common.config.lease_seconds ?: DEFAULT_SECONDS;
+    options->seconds = common.config.lease_seconds ?: WATCH_DEFAULT_SECONDS;
     options->status = take_name(options, command, argv + optind);
     return options->status == EXIT_DONE;
 }

@@ -6,6 +6,8 @@
 #include "base/strings.h"
 #include "cli/command.h"
 
+#define WATCH_DEFAULT_SECONDS 600
+
 /* Starts zeroed. */
 struct watch_options {
     const char *name, *by; /* or NULL */

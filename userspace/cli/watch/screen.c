@@ -160,6 +160,8 @@ static int watch(struct view *view, struct source *source, struct error *error)
 
     int result = fds[WAIT_INBOX].fd < 0 ? fds[WAIT_INBOX].fd : poller_start(source) ?: follower_start(source);
 
+    if (result == 0 && source->start)
+        result = source->start(source);
     result = result < 0 ? error_errno(error, result, "cannot start") : run(view, fds, error);
     terminal_close();
     report_last_results(view, &fds[WAIT_INBOX]);

@@ -46,4 +46,6 @@ struct source {
 
     /* Optional: which part of the source the lists leave out, or NULL. The caller frees it. */
     char *(*missing)(struct source *);
+    /* Optional: starts its own threads, once the signals are blocked. 0 or a negative errno. */
+    int (*start)(struct source *);
 };
