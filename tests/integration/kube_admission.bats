@@ -241,7 +241,7 @@ teardown() {
     assert_refused team "${cases[@]}"
     admit team "$(adds cap_sys_ptrace) | .spec.runtimeClassName = \"with-runc\""
 
-    namespace meshed egressctl/ceiling=web egressctl/mesh=true
+    namespace meshed egressctl/ceiling=web egressctl/policy=web egressctl/mesh=true
     routes="$init | $(adds NET_ADMIN '.spec.initContainers[0]')"
     admit meshed "$routes"
     assert_refused meshed "$(adds net_admin)" 'container main, since with NET_ADMIN' \

@@ -75,7 +75,7 @@ int kube_gate_open(struct kube_node *node, const json_t *pod, const char *netns,
     const int result = cookie_of(netns, &cookie);
     if (result < 0)
         return error_errno(error, result, "cannot enter the network namespace %s", netns);
-    return kube_inspection_start(node, pod, volume, error)
+    return kube_inspection_start(node, pod, volume, error) ?: kube_supply_pod(node, pod, error)
                ?: kube_volume_write(volume, KUBE_WAIT_FILE, cookie.text, strlen(cookie.text),
                                     error);
 }

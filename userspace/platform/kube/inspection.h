@@ -18,9 +18,11 @@ struct kube_reviews {
 void kube_inspection_describe(const struct kube_node *node, const json_t *pod,
                               struct sandbox_config *config);
 
-/* Gives an enforced pod its authority, in the pod volume, and its relay the secrets' values. */
-int kube_inspection_start(struct kube_node *node, const json_t *pod, int volume,
+/* Gives an enforced pod its authority and egressctl-trust, in the pod volume. */
+int kube_inspection_start(const struct kube_node *node, const json_t *pod, int volume,
                           struct error *error);
+
+/* The rest is in review.c. */
 
 /*
  * Raises an Event if the pod lacks what the policy needs. Returns the digest that its sandbox has

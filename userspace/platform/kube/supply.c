@@ -200,6 +200,8 @@ int kube_supply_pod(struct kube_node *node, const json_t *pod, struct error *err
     AUTO_JSON json_t *delivery = json_object();
     const char *uid = kube_meta(pod, "uid");
 
+    if (!kube_pod_trusts(pod))
+        return 0;
     /* It starts afresh, since the sandbox may be a new one. */
     json_object_set(node->supply.deliveries, uid, delivery);
     return deliver(&round, uid, kube_meta(pod, "namespace"), delivery, error);
