@@ -13,12 +13,12 @@ CFLAGS ?= -O2 -g -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
 # egressctl-NAME after the directory's last part.
 PROGRAM_DIRECTORIES := workers/dns
 PROGRAM_DIRECTORIES += workers/export workers/relay
-PROGRAM_DIRECTORIES += platform/docker platform/kube platform/webhook
+PROGRAM_DIRECTORIES += platform/docker platform/podman platform/kube platform/webhook
 PROGRAM_DIRECTORIES += cli/watch
 
 # Each program is linked with only those of these that it calls.
 LIBRARIES := libbpf libelf zlib libmnl libevent_core libevent_extra libevent_openssl ldns jansson libidn2 libpsl \
-	libseccomp libcap libmd libcurl yaml-0.1 libssl libcrypto libnghttp2 ncursesw
+	libseccomp libcap libmd libcurl yaml-0.1 libssl libcrypto libnghttp2 ncursesw sqlite3
 
 # Debian ships llhttp as sources alone.
 LLHTTP_SOURCES ?= /usr/share/llhttp

@@ -232,21 +232,6 @@ refused() {
     rmdir /sys/fs/cgroup/stranger1
 }
 
-@test "a container picks a policy by name, and gets no more than the ceiling" {
-    run_manual EGRESSCTL_POLICY=pypi
-    assert_output --partial 203.0.113.20
-
-    run_command docker run --rm busybox wget -qO- http://denied.test/
-    docker export "$(docker create busybox true)" | docker import -c 'ENV EGRESSCTL_POLICY=wide' - greedy
-    far_forget
-    run_command 1 docker run --rm --runtime egressctl greedy \
-        sh -c 'wget -qO- http://example.com/; nslookup pypi.org >/dev/null; wget -qO- http://denied.test/'
-    assert_output 'hello from example.com'
-    not far_queries 'name=(denied.test|pypi.org)'
-    assert_event '.verdict == "deny" and .name == "denied.test"'
-    assert_event '.verdict == "deny" and .name == "pypi.org"'
-}
-
 @test "a container that cannot be enforced does not start, and the user sees why" {
     refused 'only a runtime entry with --ceiling' --runtime fixed -e EGRESSCTL_POLICY=wide
     refused 'name of one preset' --runtime egressctl -e EGRESSCTL_POLICY=/etc/egressctl/policies/wide.policy

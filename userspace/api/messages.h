@@ -50,7 +50,7 @@ struct api_move {
  */
 struct api_relabel {
     char *container_name;
-    struct labels workload_labels, pod_containers;
+    struct labels workload_labels, image_labels, pod_containers;
     char *omitted_labels;
 };
 

@@ -82,6 +82,18 @@ static int offer_policies(const char *partial)
     return ALSO_FILES;
 }
 
+static void offer_names(const json_t *sandbox, const char *partial)
+{
+    const char *name = json_text(sandbox, "name"),
+               *container = json_text(sandbox, "container_name");
+    const char *namespace = json_text(sandbox, "namespace"), *pod = json_text(sandbox, "pod");
+    AUTO_FREE char *both = namespace && pod ? xasprintf("%s/%s", namespace, pod) : NULL;
+
+    offer(name, partial);
+    offer(string_equal(name, container) ? NULL : container, partial);
+    offer(both, partial);
+}
+
 /* Only root and members may know names. This never asks for a password, and never starts the
  * daemon. */
 static void offer_sandboxes(const char *partial)
@@ -104,7 +116,7 @@ static void offer_sandboxes(const char *partial)
             fputs(names, stdout);
     } else if (api_call(&list, &result, &error) == 0) {
         json_array_foreach(result, index, sandbox)
-            offer(json_text(sandbox, "name"), partial);
+            offer_names(sandbox, partial);
     }
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "cli/control_view.h"
+#include "cli/created.h"
 #include "cli/direct.h"
 #include "cli/output.h"
 #include "cli/request.h"
@@ -110,6 +111,28 @@ static void mark_direct_changes(const struct control *control, json_t *replies)
                 json_object_set_new(reply, key, json_true());
 }
 
+/* Those that run come first, so that no engine holds up a lockdown. */
+static int call_selected(const struct api_call *call, const struct labels *labels, json_t **replies,
+                         struct error *error)
+{
+    int result = api_call(call, replies, error);
+
+    if ((result < 0 && result != -ENOENT) || !created_register_labelled(labels))
+        return result;
+
+    AUTO_JSON json_t *first = TAKE_PTR(*replies);
+    json_t *earlier, *reply;
+    size_t i, k;
+
+    result = api_call(call, replies, error);
+    json_array_foreach(first, i, earlier)
+        json_array_foreach(*replies, k, reply)
+            if (json_has_text(reply, "id", json_text(earlier, "id")) &&
+                json_is_true(json_object_get(earlier, "changed")))
+                json_object_set_new(reply, "changed", json_true());
+    return result;
+}
+
 /* Returns an array with a reply for each sandbox, or NULL once it has printed the failure. */
 static json_t *perform(const struct command *command, struct control *control)
 {
@@ -126,7 +149,9 @@ static json_t *perform(const struct command *command, struct control *control)
     };
     json_t *replies = NULL;
     struct error error;
-    const int result = api_call(&call, &replies, &error);
+    const int result = control->subject
+                           ? created_call(&call, &replies, &error)
+                           : call_selected(&call, &control->body.labels, &replies, &error);
 
     if (control->is_done && api_is_unanswered(result)) {
         api_nudge();

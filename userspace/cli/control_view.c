@@ -16,7 +16,9 @@ static void print_expiry(const json_t *result)
 
 void control_view_lock(const json_t *sandbox)
 {
-    printf("%s: %s%s\n", json_text(sandbox, "name"),
+    AUTO_FREE char *title = output_title(sandbox, "name");
+
+    printf("%s: %s%s\n", title,
            json_is_true(json_object_get(sandbox, "locked")) ? "locked down" : "unlocked",
            json_is_true(json_object_get(sandbox, "changed")) ? "" : " already");
 }

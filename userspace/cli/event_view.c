@@ -27,7 +27,7 @@ static const char *colour_of(const json_t *event)
 
 void event_view_print(const json_t *event, const char *egressctl, bool in_colour)
 {
-    AUTO_FREE char *sandbox = text_escape(json_text(event, "sandbox"));
+    AUTO_FREE char *sandbox = output_title(event, "sandbox");
     AUTO_FREE char *time = text_escape(json_text(event, "time"));
     AUTO_FREE char *description = describe_event_with(event, egressctl);
     const char *colour = in_colour ? colour_of(event) : "";
@@ -48,9 +48,11 @@ int event_view_print_summary(json_t *groups, bool as_json)
     size_t index;
 
     json_array_foreach(rows, index, row) {
+        AUTO_FREE char *title = output_title(row, "sandbox");
+
         json_array_append_new(
             table, json_pack("[Isssss]", json_number_at(row, "count"),
-                             json_text(row, "sandbox") ?: "-", json_text(row, "verdict") ?: "-",
+                             *title ? title : "-", json_text(row, "verdict") ?: "-",
                              json_text(row, "destination") ?: "-",
                              json_text(row, "incidental") ?: json_text(row, "reason") ?: "-",
                              json_text(row, "allow") ?: json_text(row, "remedy") ?: "-"));

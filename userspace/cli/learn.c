@@ -17,6 +17,7 @@ struct lesson {
     int64_t since;
     char *latest; /* with no sandbox and no file: the id of the last one that began an audit */
     size_t event_count;
+    bool names_sandbox, names_container; /* what `sandbox` has meant so far */
 };
 
 static void lesson_clear(struct lesson *lesson)
@@ -34,6 +35,10 @@ static void take_event(struct lesson *lesson, const json_t *event)
         return;
     if (lesson->sandbox && !eventreader_is_about(event, lesson->sandbox))
         return;
+    if (lesson->sandbox && json_has_text(event, "sandbox", lesson->sandbox))
+        lesson->names_sandbox = true;
+    else if (lesson->sandbox && eventreader_names_container(event, lesson->sandbox))
+        lesson->names_container = true;
     lesson->event_count++;
     learn_add(&lesson->learn, event);
 }
@@ -143,6 +148,12 @@ static int learn_main(int argc, char **argv)
 
     for (int i = optind; i < argc && result == 0; i++)
         result = read_file(&lesson, argv[i], &error);
+    /* Whoever names a container must not get its traffic into another sandbox's policy. */
+    if (result == 0 && lesson.names_sandbox && lesson.names_container)
+        result = error_set(
+            &error, -EEXIST,
+            "'%s' is ambiguous: a sandbox and a container have both had that name, so give an id",
+            lesson.sandbox);
     if (result == 0 && lesson.event_count == 0)
         result = error_set(&error, -ENOENT, "there are no events%s%s to learn from",
                            lesson.sandbox ? " of " : "", lesson.sandbox ? lesson.sandbox : "");

@@ -13,6 +13,32 @@ static const char *mode_of(const json_t *sandbox)
     return json_text(sandbox, "damage") ? "damaged" : json_text(sandbox, "mode");
 }
 
+/* What its platform calls it, or NULL. */
+static json_t *workload_of(const json_t *sandbox)
+{
+    if (json_text(sandbox, "pod") && json_text(sandbox, "namespace"))
+        return json_sprintf("%s/%s", json_text(sandbox, "namespace"), json_text(sandbox, "pod"));
+    return json_incref(json_object_get(sandbox, "container_name"));
+}
+
+/* The column comes last, and only where a sandbox has something for it. */
+static void add_workloads(json_t *rows, const json_t *sandboxes)
+{
+    AUTO_JSON json_t *cells = json_pack("[s]", "WORKLOAD");
+    const json_t *sandbox;
+    bool has_any = false;
+    size_t index;
+
+    json_array_foreach(sandboxes, index, sandbox) {
+        json_t *name = workload_of(sandbox);
+
+        has_any |= name != NULL;
+        json_array_append_new(cells, name ?: json_string("-"));
+    }
+    for (size_t i = 0; has_any && i < json_array_size(rows); i++)
+        json_array_append(json_array_get(rows, i), json_array_get(cells, i));
+}
+
 static void print_sandboxes(const json_t *sandboxes)
 {
     AUTO_JSON json_t *rows = json_pack("[[s, s, s, s, s, s, s, s, s]]", "NAME", "KIND", "MODE",
@@ -34,6 +60,7 @@ static void print_sandboxes(const json_t *sandboxes)
                             json_number_at(totals, "allowed"), json_number_at(totals, "denied"),
                             json_text(sandbox, "target"), sent.text, received.text));
     }
+    add_workloads(rows, sandboxes);
     output_table(rows, "");
 }
 

@@ -10,37 +10,36 @@
 #include "api/client.h"
 #include "base/alloc.h"
 #include "base/paths.h"
-#include "cli/sandbox_options.h"
+#include "cli/oci_choice.h"
 #include "events/text.h"
-#include "platform/docker/container.h"
 #include "platform/oci/authority.h"
+#include "platform/oci/describe.h"
 #include "platform/oci/exposure.h"
 #include "platform/oci/oci.h"
 #include "platform/oci/placeholders.h"
 #include "platform/oci/run.h"
 #include "platform/oci/spec_text.h"
-#include "platform/podman/network.h"
-#include "policy/hosts.h"
 #include "policy/request.h"
 #include "policy/secrets.h"
 
-#define POLICY_VARIABLE "EGRESSCTL_POLICY"
-#define POLICY_NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
 #define KILL_WAIT_MS 5000
 
 enum oci_runtime_option {
     OPTION_RUNTIME = OPTION_FIRST_FREE,
 };
 
-/* What is read from a container's bundle. The options may point into `config`. */
+/* What is read from a container's bundle. The options may point into `facts`. */
 struct container {
-    json_t *config;
+    json_t *config; /* NULL before its first start */
+    struct container_facts facts;
+    bool has_entrys_ceiling;
     struct policy *policy;
 };
 
 static void container_clear(struct container *container)
 {
     json_decref(container->config);
+    container_facts_clear(&container->facts);
     policy_freep(&container->policy);
 }
 
@@ -59,49 +58,6 @@ static bool is_privileged(const json_t *process)
     return false;
 }
 
-static const char *picked_policy(const json_t *process)
-{
-    static const char prefix[] = POLICY_VARIABLE "=";
-    const char *picked = NULL;
-    const json_t *variable;
-    size_t index;
-
-    json_array_foreach(json_object_get(process, "env"), index, variable)
-        if (json_is_string(variable) &&
-            strncmp(json_string_value(variable), prefix, strlen(prefix)) == 0)
-            picked = json_string_value(variable) + strlen(prefix);
-    return picked && *picked ? picked : NULL;
-}
-
-/* The entry's --deny and --ask hold back whatever a container picks. */
-static void drop_allows(struct policy_sources *sources)
-{
-    size_t kept = 0;
-
-    for (size_t i = 0; i < sources->rule_count; i++)
-        if (sources->rules[i].action != ACTION_ALLOW)
-            sources->rules[kept++] = sources->rules[i];
-    sources->rule_count = kept;
-}
-
-/* The image may have set the variable, so it names no file and counts only under a ceiling. */
-static int pick_policy(struct policy_sources *sources, const char *picked, struct error *error)
-{
-    if (!sources->ceiling_count)
-        return error_set(
-            error, -EPERM,
-            "the container sets " POLICY_VARIABLE
-            ", and only a runtime entry with --ceiling lets a container pick its policy");
-    if (picked[strspn(picked, POLICY_NAME_CHARACTERS)])
-        return error_set(error, -EINVAL,
-                         POLICY_VARIABLE " is the name of one preset or installed policy, not '%s'",
-                         picked);
-    drop_allows(sources);
-    sources->policy_count = 0;
-    APPEND(sources->policies, sources->policy_count, picked);
-    return 0;
-}
-
 static int read_container(struct sandbox_options *options, const struct oci_call *call,
                           const char *bundle, struct container *container, struct error *error)
 {
@@ -109,18 +65,20 @@ static int read_container(struct sandbox_options *options, const struct oci_call
     AUTO_FREE char *short_id = xasprintf("%.12s", call->id);
     json_error_t fault;
 
-    container->config = json_load_file(path, JSON_DECODE_INT_AS_REAL, &fault);
-    if (!container->config)
-        return error_set(error, -EINVAL, "cannot read %s: %s", path, fault.text);
-
-    const json_t *process = json_object_get(container->config, "process");
-    const char *picked = call->is_build_step ? NULL : picked_policy(process);
-
+    if (call->verb != OCI_REGISTER) {
+        container->config = json_load_file(path, JSON_DECODE_INT_AS_REAL, &fault);
+        if (!container->config)
+            return error_set(error, -EINVAL, "cannot read %s: %s", path, fault.text);
+    }
     if (relay_options_read(&options->files, &options->config.relay, error) < 0)
         return -EINVAL;
-    if (is_privileged(process))
+    if (is_privileged(json_object_get(container->config, "process")))
         return oci_refuse_privileged(short_id, error);
-    if (picked && pick_policy(&options->sources, picked, error) < 0)
+    container->has_entrys_ceiling = options->sources.ceiling_count;
+    /* All that a build's step has comes from its Dockerfile. */
+    if (!call->is_build_step &&
+        (oci_read_facts(call->id, bundle, container->config, &container->facts, error) < 0 ||
+         oci_choice_apply(&container->facts, options, error) < 0))
         return -EINVAL;
 
     CLEANUP(policy_texts_clear) struct policy_texts files = {0};
@@ -131,30 +89,37 @@ static int read_container(struct sandbox_options *options, const struct oci_call
     *error->text = '\0';
     if (policy_load_reporting(&sources, paths_get()->policies,
                               &(struct policy_reporter){policy_keep_first_fault, error},
-                              &container->policy) < 0)
-        return -EINVAL;
+                              &container->policy) < 0) {
+        const struct error cause = *error;
+        const char *notice = options->config.notice;
+
+        return error_set(error, -EINVAL, "%s%s%s", cause.text, notice ? "; " : "", notice ?: "");
+    }
     return review_files(&files, options->answer == REVIEW_YES ? REVIEW_YES : REVIEW_FAIL, error);
 }
 
-/* Where a container may pick its policy, the entry's sources are for any that the ceiling permits.
- */
+static bool has_secret(const struct policy *policy, const char *name)
+{
+    struct policy_secret secrets[POLICY_MAX_SECRETS];
+    const size_t count = policy_list_secrets(policy, secrets);
+
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(secrets[i].name, name) == 0)
+            return true;
+    return false;
+}
+
+/* Where a container may pick its policy, the entry has the sources for any of them. */
 static int check_sources_are_used(const struct sandbox_options *options,
                                   const struct container *container, struct error *error)
 {
     const struct secret_bindings *sources = &options->config.secrets;
-    struct policy_secret secrets[POLICY_MAX_SECRETS];
-    const size_t count = policy_list_secrets(container->policy, secrets);
 
-    for (size_t i = 0; i < sources->count && !options->sources.ceiling_count; i++) {
-        size_t k = 0;
-
-        while (k < count && strcmp(secrets[k].name, sources->items[i].name) != 0)
-            k++;
-        if (k == count)
+    for (size_t i = 0; i < sources->count && !container->has_entrys_ceiling; i++)
+        if (!has_secret(container->policy, sources->items[i].name))
             return error_set(error, -EINVAL,
                              "--secret-from names %s, and the policy has no such 'secret'",
                              sources->items[i].name);
-    }
     return 0;
 }
 
@@ -217,80 +182,6 @@ static int exec(const struct sandbox_options *options, const struct oci_call *ca
                ?: oci_placeholders_exec(config, call->process, error);
 }
 
-/*
- * Docker makes a bundle for each start, and keeps the files that it mounts, such as /etc/hosts, in
- * a directory that lasts as long as the container. Returns that, or NULL.
- */
-static char *docker_directory(const struct container *container, const char *id)
-{
-    AUTO_FREE char *end = xasprintf("/containers/%s/", id);
-    const json_t *mount;
-    size_t index;
-
-    json_array_foreach(json_object_get(container->config, "mounts"), index, mount) {
-        const char *source = json_text(mount, "source") ?: "", *found = strstr(source, end);
-
-        if (found && *source == '/')
-            return xasprintf("%.*s", (int)(found + strlen(end) - 1 - source), source);
-    }
-    return NULL;
-}
-
-/* The engine chooses the id and the bundle, so an image has no say in whose state it gets. */
-static void describe(struct sandbox_config *config, const struct container *container,
-                     const char *id, const char *bundle)
-{
-    AUTO_FREE char *prefix = TAKE_PTR(config->name);
-    const char *socket;
-    struct error unused;
-
-    config->kind = KIND_CONTAINER;
-    config->name = xasprintf("%s%s%.*s", prefix ?: "", prefix ? "-" : "",
-                             docker_is_id(id) ? 12 : (int)strlen(id), id);
-
-    /* Docker's containers are in containerd's namespace "moby", which the bundle's path has. */
-    if (!strstr(bundle, "/moby")) {
-        config->workload_path = xstrdup(bundle);
-        config->podman_network = podman_network_owner(container->config, id);
-        return;
-    }
-    config->workload_path = docker_directory(container, id);
-    if (docker_socket(&socket, &unused) == 0)
-        config->docker_socket = xstrdup(socket);
-}
-
-/*
- * Docker and Podman write a container's own hosts file afresh for each start, in a directory that
- * is named for it. Any other may hold what a workload wrote, unless it is the host's, read-only.
- */
-static bool is_operators(const json_t *mount, const char *id)
-{
-    AUTO_FREE char *directory = xasprintf("containers/%s/", id);
-    const char *source = json_text(mount, "source");
-    const json_t *option;
-    size_t index;
-
-    json_array_foreach(json_object_get(mount, "options"), index, option)
-        if (string_equal(json_string_value(option), "ro") && strcmp(source, HOSTS_PATH) == 0)
-            return true;
-    return docker_is_id(id) && strstr(source, directory);
-}
-
-static void read_hosts(struct sandbox_config *config, const struct container *container,
-                       const char *id)
-{
-    const json_t *mount, *last = NULL;
-    size_t index;
-
-    json_array_foreach(json_object_get(container->config, "mounts"), index, mount)
-        if (json_has_text(mount, "destination", HOSTS_PATH) && json_text(mount, "source"))
-            last = mount;
-    string_set(&config->hosts_file, json_text(last, "source"));
-    if (last && is_operators(last, id))
-        hosts_read(config->hosts_file, &config->hosts, NULL);
-    policy_trim_hosts(container->policy, &config->hosts);
-}
-
 static int enforce(struct sandbox_options *options, const struct oci_call *call, pid_t pid,
                    const char *bundle, struct error *error)
 {
@@ -305,8 +196,8 @@ static int enforce(struct sandbox_options *options, const struct oci_call *call,
         result = oci_locate(id, pid, &options->config, error);
     if (result < 0)
         return result;
-    describe(&options->config, &container, id, bundle);
-    read_hosts(&options->config, &container, id);
+    oci_describe(id, bundle, container.config, &container.facts, &options->config);
+    oci_describe_hosts(id, container.config, container.policy, &options->config);
     oci_placeholders_bind(container.config, &options->config.secrets);
 
     struct relay_config *relay = &options->config.relay;
@@ -328,6 +219,43 @@ static int enforce(struct sandbox_options *options, const struct oci_call *call,
                ?: oci_authority_start(container.config, pid, call->is_build_step,
                                       json_text(reply, "ca") ?: relay->ca_cert, relay->upstream_ca,
                                       error);
+}
+
+/* The daemon leaves out an optional secret that has no value. */
+static void bind_wanted_secrets(const struct policy *policy, struct secret_bindings *bindings)
+{
+    struct policy_secret secrets[POLICY_MAX_SECRETS];
+    const size_t count = policy_list_secrets(policy, secrets);
+
+    for (size_t i = bindings->count; i-- > 0;)
+        if (!has_secret(policy, bindings->items[i].name))
+            secret_bindings_remove(bindings, bindings->items[i].name);
+    for (size_t i = 0; i < count; i++)
+        secret_bindings_add(bindings, secrets[i].name);
+}
+
+/* Gives a container that does not run the stopped sandbox which its next start inherits. */
+static int register_container(struct sandbox_options *options, const struct oci_call *call,
+                              struct error *error)
+{
+    CLEANUP(container_clear) struct container container = {0};
+    struct sandbox_config *config = &options->config;
+    int result = read_container(options, call, call->bundle, &container, error);
+
+    if (result < 0)
+        return result;
+    config->is_unstarted = true;
+    oci_identify(call->id, config);
+    oci_describe(call->id, call->bundle, NULL, &container.facts, config);
+    bind_wanted_secrets(container.policy, &config->secrets);
+
+    CLEANUP(api_attach_clear)
+    struct api_attach request = sandbox_options_request(options, container.policy, config);
+
+    result = api_call(
+        &(struct api_call){.method = "POST", "sandboxes", NULL, api_attach_fields, &request}, NULL,
+        error);
+    return result == -EEXIST ? 0 : result;
 }
 
 /* After a failure the container is ended: containerd would leave it waiting for ever. */
@@ -364,11 +292,13 @@ static int prepare(struct sandbox_options *options, const struct oci_call *call,
     if (!call->id)
         return error_set(error, -EINVAL, "'%s' needs a container's id",
                          call->argv[call->verb_index]);
+    if (call->verb == OCI_REGISTER)
+        return register_container(options, call, error);
     return call->verb == OCI_START ? enforce_or_end(options, call, error)
                                    : create(options, call, error);
 }
 
-/* Becomes the runtime, but for `run` and after a failure. */
+/* Becomes the runtime, but for `run`, a registration and after a failure. */
 static int wrap(struct sandbox_options *options, char **argv)
 {
     struct oci_call call;
@@ -380,6 +310,8 @@ static int wrap(struct sandbox_options *options, char **argv)
 
     const int result = prepare(options, &call, &error);
 
+    if (result == 0 && call.verb == OCI_REGISTER)
+        return EXIT_DONE;
     if (result == 0 && call.verb == OCI_RUN) {
         const int status = oci_run(&call, enforce_or_end, options, &error);
 
@@ -435,8 +367,9 @@ const struct command command_oci_runtime = {
             "\n"
             "A container engine calls this in place of runc. Each container is enforced before\n"
             "its entrypoint, at every start, or else it does not start. Its sandbox is named by\n"
-            "its short id, after NAME- with --name. Under --ceiling, a container may pick a\n"
-            "preset or an installed policy with the variable " POLICY_VARIABLE ".\n"
+            "its short id, after NAME- with --name. It also answers to the container's name.\n"
+            "Whoever starts a container may give it the labels egressctl.ceiling and\n"
+            "egressctl.for, which only narrow, and under --ceiling the label egressctl.policy.\n"
             "\n"
             "Options:\n"
             "  --runtime PROGRAM       runc, which is the default, or crun\n" SANDBOX_OPTIONS_HELP

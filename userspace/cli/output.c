@@ -62,6 +62,17 @@ void output_qualify(json_t *item, const char *key)
                         json_sprintf("%s@%s", json_text(item, key), json_text(users, number)));
 }
 
+char *output_title(const json_t *item, const char *key)
+{
+    const char *name = json_text(item, key), *container = json_text(item, "container_name");
+    AUTO_FREE char *both =
+        name && container && strcmp(name, container) != 0 && !json_text(item, "pod")
+            ? xasprintf("%s (%s)", name, container)
+            : NULL;
+
+    return text_escape(both ?: name);
+}
+
 const char *output_plural(long long count)
 {
     return count == 1 ? "" : "s";

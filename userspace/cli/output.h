@@ -18,6 +18,10 @@ void output_error(int code, const char *message);
 /* Where `item` has another user's "member_uid", makes the sandbox's name under `key` NAME@USER. */
 void output_qualify(json_t *item, const char *key);
 
+/* The sandbox's name under `key`, then any other of its container's, escaped. The caller frees it.
+ */
+char *output_title(const json_t *item, const char *key);
+
 /* "" or "s", to follow a noun. */
 const char *output_plural(long long count);
 

@@ -17,13 +17,15 @@ static bool print_names(const json_t *requests)
     const json_t *request;
     size_t index;
 
-    json_array_foreach(requests, index, request)
+    json_array_foreach(requests, index, request) {
+        AUTO_FREE char *title = output_title(request, "sandbox");
+
         if (!held_view_applies(request))
             json_array_append_new(
-                rows,
-                json_pack("[s, s, o, s]", json_text(request, "id"), json_text(request, "sandbox"),
-                          json_sprintf("%llds", json_number_at(request, "expires_in")),
-                          json_text(request, "rule")));
+                rows, json_pack("[s, s, o, s]", json_text(request, "id"), title,
+                                json_sprintf("%llds", json_number_at(request, "expires_in")),
+                                json_text(request, "rule")));
+    }
 
     const bool has_table = json_array_size(rows) > 1 || !json_array_size(requests);
 

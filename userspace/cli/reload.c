@@ -1,6 +1,7 @@
 #include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "cli/created.h"
 #include "cli/output.h"
 #include "cli/request.h"
 #include "cli/sandbox_options.h"
@@ -210,6 +211,8 @@ static void drop_foreign(json_t *sandboxes)
 
 static int reload_many(struct sandbox_options *options, bool as_json)
 {
+    created_register_labelled(&options->config.labels);
+
     const struct event_filter filter = {.labels = options->config.labels};
     AUTO_JSON json_t *sandboxes = request_filtered("sandboxes?stopped=true", &filter);
     AUTO_JSON json_t *replies = json_array();

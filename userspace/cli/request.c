@@ -4,6 +4,7 @@
 
 #include "api/member.h"
 #include "base/alloc.h"
+#include "cli/created.h"
 #include "cli/output.h"
 #include "events/text.h"
 #include "policy/grant.h"
@@ -21,7 +22,7 @@ json_t *request_send(const struct api_call *call)
 {
     json_t *reply = NULL;
     struct error error;
-    const int result = api_call(call, &reply, &error);
+    const int result = created_call(call, &reply, &error);
 
     if (result < 0)
         request_failed(result, &error);

@@ -46,8 +46,14 @@ static void add_relay(json_t *rows, const json_t *relay)
 static void print_overview(const json_t *status)
 {
     static const char *const plain[][2] = {
-        {"Name:", "name"},     {"Node:", "node"}, {"Id:", "id"},         {"Kind:", "kind"},
-        {"Target:", "target"}, {"Mode:", "mode"}, {"Policy:", "policy"},
+        {"Name:", "name"},
+        {"Node:", "node"},
+        {"Id:", "id"},
+        {"Kind:", "kind"},
+        {"Container:", "container_name"},
+        {"Target:", "target"},
+        {"Mode:", "mode"},
+        {"Policy:", "policy"},
     };
     const json_t *totals = json_object_get(status, "totals"), *secret;
     AUTO_FREE char *amounts = describe_amounts(totals);
@@ -57,6 +63,7 @@ static void print_overview(const json_t *status)
     for (size_t i = 0; i < ARRAY_SIZE(plain); i++)
         add_row(rows, plain[i][0], json_incref(json_object_get(status, plain[i][1])));
     add_row(rows, "Labels:", joined(json_object_get(status, "labels")));
+    add_row(rows, "Notice:", json_incref(json_object_get(status, "notice")));
     add_row(rows, "Layers:", joined(json_object_get(status, "layers")));
     add_row(rows,
             "Resolver:", joined(json_object_get(json_object_get(status, "resolver"), "upstreams")));

@@ -13,6 +13,7 @@
 
 #define RETRY_MS 100
 /* How often a reader with an end tries to get there, after its last event: ten seconds. */
+#define NAME_PATIENCE_MS 2000
 #define MAX_RETRIES 100
 #define SILENCE_MS 120000
 
@@ -73,6 +74,23 @@ static int await_daemon(struct trail *trail, struct error *error)
     return 0;
 }
 
+/* As in the daemon's stream. With no answer, the word stands for all that have had it. */
+static int settle_name(struct event_filter *filter, struct error *error)
+{
+    AUTO_JSON json_t *meant = NULL;
+
+    if (!filter->sandbox || string_abbreviates_id(filter->sandbox, filter->sandbox))
+        return 0;
+
+    const int result = DAEMON_CALL(&meant, error, "GET", "sandboxes/%s?brief=true", filter->sandbox,
+                                   .timeout_ms = NAME_PATIENCE_MS);
+
+    filter->ignores_container_names =
+        meant && (json_has_text(meant, "name", filter->sandbox) ||
+                  !json_has_text(meant, "container_name", filter->sandbox));
+    return result == -EEXIST ? result : 0;
+}
+
 int trail_open(const struct trail_query *query, struct trail **trail, struct error *error)
 {
     CLEANUP(trail_closep) struct trail *opened = xcalloc(1, sizeof(*opened));
@@ -80,7 +98,7 @@ int trail_open(const struct trail_query *query, struct trail **trail, struct err
     *opened = (struct trail){
         .query = *query, .endings = {.path = paths_get()->events}, .ended = json_object()};
 
-    const int result = member_is_caller() ? await_daemon(opened, error) : open_files(opened, error);
+    const int result = member_is_caller() ? await_daemon(opened, error) : settle_name(&opened->query.filter, error) ?: open_files(opened, error);
     if (result == -EACCES)
         member_check_caller(error);
     if (result == 0)

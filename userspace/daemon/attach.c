@@ -187,10 +187,46 @@ static void inherit_damage(struct sandbox *sandbox, const struct sandbox *last)
     sandbox->config.audit = false;
 }
 
+/* Of two that are made for one workload at once, the later would lose the other's controls. */
+static int check_alone(const struct plan *plan, struct error *error)
+{
+    const struct sandbox *other =
+        plan->last ? NULL : sandboxes_find_workload(plan->config.workload);
+
+    return other ? error_set(error, -EEXIST, "%s has got the sandbox %s meanwhile; try again",
+                             plan->config.workload, other->config.name)
+                 : 0;
+}
+
+static int keep_for_first_start(struct plan *plan, struct attached *attached, struct error *error)
+{
+    int result = check_alone(plan, error);
+
+    if (result < 0)
+        return result;
+
+    struct sandbox *sandbox = attached->sandbox =
+        sandbox_new(plan->tables, TAKE(plan->config, (struct sandbox_config){0}),
+                    TAKE(plan->state, (struct sandbox_state){0}));
+
+    attached->cut = -1;
+    sandbox->policy = TAKE_PTR(plan->policy);
+    sandbox->state.has_ceiling = policy_has_ceiling(sandbox->policy->policy);
+    controls_init(sandbox);
+    lifecycle_note_stopped(sandbox);
+
+    const struct stored_sandbox view = persist_view(sandbox);
+
+    result = persist_ahead(sandbox, &view, error);
+    if (result < 0)
+        persist_forget(sandbox);
+    return result;
+}
+
 static int carry_out(struct plan *plan, struct attached *attached, struct error *error)
 {
     const bool is_archived = audit_archive(plan->policy, plan->config.member_uid);
-    int result = bounds_check_room(&plan->config, error) ?: choose_name(plan, error);
+    int result = bounds_check_room(&plan->config, error) ?: check_alone(plan, error) ?: choose_name(plan, error);
 
     if (result < 0)
         return result;
@@ -241,7 +277,9 @@ static int carry_out(struct plan *plan, struct attached *attached, struct error 
     if (sandbox->state.is_locked || sandbox->is_unsaved)
         persist(sandbox);
     audit_policy_change(sandbox, RECORD_ATTACH,
-                        (struct change){.by = plan->by, .target = sandbox_config_target(config)},
+                        (struct change){.by = plan->by,
+                                        .target = sandbox_config_target(config),
+                                        .why = config->notice},
                         is_archived);
     if (starts_locked)
         audit_change(sandbox, RECORD_LOCKDOWN, (struct change){.by = plan->by});
@@ -340,6 +378,8 @@ int attach_sandbox(struct tables *tables, const struct api_attach *request, cons
         workload_first_state(&plan.config, request->policy.packed ?: request->policy.text ?: ""));
 
     CLEANUP(sandbox_unlockp) struct sandbox *last = plan.last = lock_last(plan.config.workload);
+    if (last && plan.config.is_unstarted)
+        return refuse_running(last, error);
     result = last ? inherit(&plan, error) : 0;
     if (result == 0)
         result = bind_secrets(&plan, &request->values, &attached->warnings, error)
@@ -347,6 +387,8 @@ int attach_sandbox(struct tables *tables, const struct api_attach *request, cons
                      ?: authority_provide(&plan.config, plan.policy->policy, error);
     if (result < 0)
         return result;
+    if (plan.config.is_unstarted)
+        return keep_for_first_start(&plan, attached, error);
     prefetch_look_up(&plan.prefetch, &plan.config, plan.policy->policy, by ? (pid_t)by->pid : 0,
                      &attached->warnings);
     return carry_out(&plan, attached, error);
@@ -364,6 +406,8 @@ void attach_relabel(struct sandbox_config *config, const struct api_relabel *ide
     labels_clear(&config->workload_labels);
     config->workload_labels = labels_copy(&identity->workload_labels);
     string_set(&config->omitted_labels, identity->omitted_labels);
+    labels_clear(&config->image_labels);
+    config->image_labels = labels_copy(&identity->image_labels);
     labels_clear(&config->pod_containers);
     config->pod_containers = labels_copy(&identity->pod_containers);
 }
@@ -387,6 +431,7 @@ int attach_again(struct sandbox *last, const struct api_resume *request, struct 
                         .must_hold = true};
     const uint64_t gap_ms = request->gap_ms, asked_ns = clock_ns(CLOCK_MONOTONIC);
 
+    plan.config.is_unstarted = false;
     string_set(&plan.config.cgroup, request->cgroup);
     string_set(&plan.config.netns, request->netns);
     plan.config.hosts = hosts_copy(&request->hosts);

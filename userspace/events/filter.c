@@ -5,7 +5,6 @@
 #include "base/alloc.h"
 #include "base/duration.h"
 #include "events/reader.h"
-#include "model/config.h"
 
 /* True also for a text that a line would hold escaped, and so in another spelling. */
 static bool may_hold(const char *line, const char *text)
@@ -53,9 +52,9 @@ static bool matches(const struct event_filter *filter, const json_t *event)
     /* A member can name a sandbox after one of root's, or after its id. */
     if (json_has_text(event, "sandbox", filter->sandbox))
         return json_number_at(event, "member_uid") == filter->member_uid;
-    return eventreader_is_about(event, filter->sandbox) ||
-           (!filter->ignores_container_names && !json_text(event, "pod") &&
-            container_name_is(json_text(event, "container_name"), filter->sandbox));
+    if (eventreader_names_container(event, filter->sandbox))
+        return !filter->ignores_container_names;
+    return eventreader_is_about(event, filter->sandbox);
 }
 
 bool event_filter_takes_all(const struct event_filter *filter)

@@ -11,6 +11,7 @@
 #include "events/record.h"
 #include "events/rotated.h"
 #include "events/segment.h"
+#include "model/config.h"
 
 #define RELAXED_NS (50 * NS_PER_MS)
 #define PROMPT_NS (4 * NS_PER_MS)
@@ -219,6 +220,11 @@ int eventreader_fd(const struct eventreader *reader)
     return reader->waker;
 }
 
+bool eventreader_names_container(const json_t *event, const char *word)
+{
+    return !json_text(event, "pod") && container_name_is(json_text(event, "container_name"), word);
+}
+
 bool eventreader_is_about(const json_t *event, const char *word)
 {
     const char *slash = strchr(word, '/');
@@ -234,5 +240,6 @@ bool eventreader_is_about(const json_t *event, const char *word)
         return json_has_text(event, "namespace", namespace) &&
                json_has_text(event, "pod", slash + 1);
     return json_has_text(event, "sandbox", word) || json_has_text(event, "sandbox_id", word) ||
-           string_abbreviates_id(word, json_text(event, "container"));
+           string_abbreviates_id(word, json_text(event, "container")) ||
+           eventreader_names_container(event, word);
 }

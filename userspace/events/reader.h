@@ -50,3 +50,6 @@ int eventreader_fd(const struct eventreader *reader);
 /* Whether the event is of the sandbox with this name, NAME@UID, id, container id or NAMESPACE/POD.
  */
 bool eventreader_is_about(const json_t *event, const char *word);
+
+/* Whether `word` is the name of its container, which that one counts too. A pod's do not count. */
+bool eventreader_names_container(const json_t *event, const char *word);

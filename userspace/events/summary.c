@@ -24,6 +24,8 @@ static json_t *row_of(const json_t *event)
 
     for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
         json_object_set(row, keys[i], json_object_get(event, keys[i]));
+    if (!json_text(event, "pod"))
+        json_object_set(row, "container_name", json_object_get(event, "container_name"));
     if (json_has_text(event, "type", "lost")) {
         json_object_set_new(row, "verdict", json_string("lost"));
         return row;

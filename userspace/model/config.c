@@ -155,7 +155,11 @@ int sandbox_label_parse(struct labels *labels, const char *text, struct error *e
 
 int sandbox_config_check(const struct sandbox_config *config, struct error *error)
 {
-    if (!config->cgroup == !config->interface ||
+    if (config->is_unstarted &&
+        (config->cgroup || config->interface || !config->workload || !config->name))
+        return error_set(error, -EINVAL,
+                         "an unstarted sandbox has a name, a workload and no target");
+    if ((!config->is_unstarted && !config->cgroup == !config->interface) ||
         (config->interface && (config->netns || config->owner)))
         return error_set(error, -EINVAL, "a sandbox needs one target: a cgroup or an interface");
     if (!is_absolute(config->cgroup) || !is_absolute(config->netns) ||
@@ -354,6 +358,8 @@ const struct field sandbox_config_fields[] = {
     CONFIG("labels", field_labels, labels),
     CONFIG("omitted_labels", field_text, omitted_labels),
     CONFIG("workload_labels", field_workload_labels, workload_labels),
+    CONFIG("image_labels", field_workload_labels, image_labels),
+    CONFIG("notice", field_text, notice),
     CONFIG("sources", field_struct, sources, .fields = sandbox_sources_fields),
     CONFIG("ca_cert", field_text, relay.ca_cert),
     CONFIG("ca_key", field_text, relay.ca_key),
@@ -368,6 +374,7 @@ const struct field sandbox_config_fields[] = {
            .item_size = sizeof(struct secret_binding)),
     CONFIG("workload", field_text, workload),
     CONFIG("workload_path", field_text, workload_path),
+    CONFIG("unstarted", field_flag, is_unstarted),
     CONFIG("container", field_text, container),
     CONFIG("container_name", field_text, container_name),
     CONFIG("pod", field_text, pod),

@@ -70,7 +70,9 @@ struct sandbox_config {
     char *search; /* a resolv.conf's search line, for a workload with no process to read it from */
     struct labels labels;          /* the operator's, which win over the next */
     struct labels workload_labels; /* its container's or its pod's: see model/workload_labels.h */
-    char *omitted_labels; /* ",KEY=VALUE,...,": those that do not fit there still select it */
+    char *omitted_labels;       /* ",KEY=VALUE,...,": those that do not fit there still select it */
+    struct labels image_labels; /* a container's that its image has too, which select nothing */
+    char *notice; /* for the operator: why a choice of its container's was not taken as it stands */
 
     /* The operator's entries of the workload's hosts file. The daemon moves them to the state. */
     struct hosts hosts;
@@ -86,6 +88,7 @@ struct sandbox_config {
      */
     char *workload;
     char *workload_path;
+    bool is_unstarted; /* it has no target, and holds the state for the workload's first start */
 
     char *container, *container_name, *pod, *pod_namespace; /* these go into each event */
     struct labels pod_containers; /* the name of each of a pod's containers, by its id */
@@ -144,7 +147,7 @@ const char *sandbox_mode_name(bool audit);
 
 static inline const char *sandbox_config_target(const struct sandbox_config *config)
 {
-    return config->interface ? config->interface : config->cgroup;
+    return config->interface ?: config->cgroup ?: "";
 }
 
 /* `uid` is 0 for root, who sees all. */

@@ -26,21 +26,21 @@ enum name_rank name_rank_of(const struct sandbox_config *config, const char *id,
                                                            : NAME_RANK_NONE;
 }
 
+/* Its state ends in a moment, and an engine may have given its name to another already. */
+static bool is_removed(const struct name_candidate *candidate)
+{
+    const char *path = candidate->config->workload_path;
+
+    return candidate->is_stopped && path && access(path, F_OK) < 0 && errno == ENOENT;
+}
+
 void name_search_offer(struct name_search *search, struct name_candidate candidate)
 {
     const enum name_rank rank =
         name_rank_of(candidate.config, candidate.id, search->word, search->uid);
 
-    if (rank != NAME_RANK_NONE)
+    if (rank > NAME_RANK_CONTAINER_NAME || (rank != NAME_RANK_NONE && !is_removed(&candidate)))
         APPEND(search->matches, search->count, (struct name_match){candidate, rank});
-}
-
-/* Its state ends in a moment, and an engine may have given its name to another already. */
-static bool is_removed(const struct name_match *match)
-{
-    const char *path = match->candidate.config->workload_path;
-
-    return match->candidate.is_stopped && path && access(path, F_OK) < 0 && errno == ENOENT;
 }
 
 /* Whether the word means `a` and not `b`, which is the younger of the two if `is_older`. */
@@ -48,8 +48,8 @@ static bool prevails(const struct name_match *a, const struct name_match *b, boo
 {
     const bool a_runs = !a->candidate.is_stopped, b_runs = !b->candidate.is_stopped;
 
-    if (is_removed(a) != is_removed(b))
-        return is_removed(b);
+    if (is_removed(&a->candidate) != is_removed(&b->candidate))
+        return is_removed(&b->candidate);
     /* A sandbox that only keeps a state must not shield a running container from a lockdown. */
     if (a->rank != b->rank)
         return a->rank > b->rank && (a_runs || !b_runs || b->rank != NAME_RANK_CONTAINER_NAME);

@@ -98,6 +98,16 @@ static void inherit_rules(struct sandbox_config *config, struct sandbox_state *s
     state->has_other_rules = true;
 }
 
+/* A lease runs from the first start, unless it was renewed beyond that beforehand. */
+static bool keeps_lease(const struct sandbox_config *config, const struct sandbox_state *first,
+                        const struct sandbox_config *last_config, const struct sandbox_state *last)
+{
+    if (last_config->is_unstarted && last->lease_end_ns < first->lease_end_ns)
+        return false;
+    return config->lease_seconds == last_config->lease_seconds ||
+           (is_lost(last) && last->lease_end_ns);
+}
+
 void workload_inherit(struct sandbox_config *config, struct sandbox_state *state,
                       const struct sandbox_config *last_config, const struct sandbox_state *last)
 {
@@ -107,8 +117,7 @@ void workload_inherit(struct sandbox_config *config, struct sandbox_state *state
         inherit_rules(config, state, &last_config->sources);
     if (config->audit == last->started_in_audit)
         config->audit = last_config->audit;
-    if (config->lease_seconds == last_config->lease_seconds ||
-        (is_lost(last) && last->lease_end_ns)) {
+    if (keeps_lease(config, state, last_config, last)) {
         state->lease_end_ns = last->lease_end_ns;
         state->lease_end_is_logged = last->lease_end_is_logged;
     }

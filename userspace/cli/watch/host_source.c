@@ -1,4 +1,5 @@
 #include "cli/watch/host_source.h"
+#include "cli/output.h"
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -92,9 +93,17 @@ static int get_sandboxes(const struct host_source *host, json_t **list, struct e
 static int list_sandboxes(struct source *source, json_t **list, struct error *error)
 {
     const int result = get_sandboxes(host_of(source), list, error);
+    json_t *summary;
+    size_t index;
 
-    if (result == 0)
-        qualify_names(*list);
+    if (result < 0)
+        return result;
+    qualify_names(*list);
+    json_array_foreach(*list, index, summary) {
+        AUTO_FREE char *title = output_title(summary, "name");
+
+        json_object_set_new(summary, "name", json_string(title));
+    }
     return result;
 }
 

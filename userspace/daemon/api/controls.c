@@ -116,9 +116,9 @@ int api_renew(struct call *call)
 
 static json_t *describe_lock(const struct sandbox *sandbox, bool is_locked, bool has_changed)
 {
-    return json_pack("{s:s, s:s, s:o*, s:b, s:b}", "name", sandbox->config.name, "id", sandbox->id,
-                     "member_uid", describe_member(sandbox), "locked", is_locked, "changed",
-                     has_changed);
+    return json_pack("{s:s, s:s, s:s*, s:o*, s:b, s:b}", "name", sandbox->config.name, "id",
+                     sandbox->id, "container_name", sandbox->config.container_name, "member_uid",
+                     describe_member(sandbox), "locked", is_locked, "changed", has_changed);
 }
 
 static void lock_down(const struct call *call, struct sandbox *sandbox)
@@ -187,6 +187,43 @@ static int select_labelled(struct call *call, struct selection *chosen)
                      control->is_for_all ? "there is no sandbox" : "no sandbox has those labels");
 }
 
+static bool is_hidden_by_image(const struct sandbox_config *config, const struct labels *wanted)
+{
+    for (size_t i = 0; i < wanted->count; i++) {
+        struct label *label = &wanted->items[i];
+
+        if (!sandbox_config_has_labels(config, &(struct labels){label, 1}) &&
+            (labels_get(&config->labels, label->key) ||
+             !string_equal(labels_get(&config->image_labels, label->key), label->value)))
+            return false;
+    }
+    return !sandbox_config_has_labels(config, wanted);
+}
+
+/* By having the operator's own label, an image must not slip a lockdown unseen. */
+static void warn_of_hidden(struct call *call, int result)
+{
+    const struct api_control *control = call->body;
+    const struct sandbox *first = NULL;
+    size_t count = 0;
+
+    for (const struct sandbox *each = sandboxes_first(); each; each = each->next)
+        if (call_sees(call, each) && is_hidden_by_image(&each->config, &control->labels) &&
+            !count++)
+            first = each;
+    if (!first)
+        return;
+
+    AUTO_FREE char *warning = xasprintf(
+        "left out %zu with such a label in the image, where it selects nothing; the first is %s",
+        count, first->config.name);
+
+    if (result == -ENOENT)
+        error_set(&call->error, result, "no sandbox has those labels; %s", warning);
+    else
+        add_warning(json_array_get(call->reply, 0), warning);
+}
+
 int api_lockdown_labelled(struct call *call)
 {
     CLEANUP(selection_clear) struct selection chosen = {0};
@@ -207,6 +244,7 @@ int api_lockdown_labelled(struct call *call)
         sandbox_wake_controls(chosen.items[i]);
         result = result ?: check_kept(call, chosen.items[i], chosen.items[i]->slot.pinned);
     }
+    warn_of_hidden(call, result);
     return result;
 }
 

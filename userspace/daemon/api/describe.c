@@ -96,6 +96,10 @@ json_t *describe_summary(const struct sandbox *sandbox)
                                                   ? field_labels.write(&config->workload_labels)
                                                   : NULL));
     json_object_set_new(summary, "omitted_labels", json_string(config->omitted_labels));
+    json_object_set_new(summary, "notice", json_string(config->notice));
+    json_object_set_new(summary, "unstarted", config->is_unstarted ? json_true() : NULL);
+    if (config->image_labels.count)
+        json_object_set_new(summary, "image_labels", field_labels.write(&config->image_labels));
     if (config->pod_containers.count)
         json_object_set_new(summary, "pod_containers", field_labels.write(&config->pod_containers));
     json_object_set_new(summary, "podman_network", json_string(config->podman_network));

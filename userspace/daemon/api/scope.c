@@ -23,7 +23,8 @@ int scope_read(struct call *call, struct event_filter *filter)
     const int result = sandboxes_resolve(filter->sandbox, call->by.uid, &meant, &call->error);
 
     filter->ignores_container_names =
-        meant && !container_name_is(meant->config.container_name, filter->sandbox);
+        meant && name_rank_of(&meant->config, meant->id, filter->sandbox, call->by.uid) >
+                     NAME_RANK_CONTAINER_NAME;
     return result;
 }
 

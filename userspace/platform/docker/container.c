@@ -31,6 +31,11 @@ bool docker_is_id(const char *text)
     return text && strspn(text, "0123456789abcdef") == DOCKER_ID_LENGTH && !text[DOCKER_ID_LENGTH];
 }
 
+bool docker_is_name(const char *text)
+{
+    return *text && *text != '.' && !text[strspn(text, NAME_CHARACTERS)];
+}
+
 static bool is_privileged(const json_t *host)
 {
     const json_t *capability;
@@ -111,6 +116,8 @@ bool docker_container_read(const char *socket, const json_t *details,
         .has_host_network = strcmp(mode, "host") == 0,
         .has_default_bridge = json_object_get(
             json_object_get(json_object_get(details, "NetworkSettings"), "Networks"), "bridge"),
+        .labels = json_incref(json_object_get(json_object_get(details, "Config"), "Labels")),
+        .image = xstrdup(json_text(details, "Image") ?: ""),
         .networks.engine = xstrdup(socket),
     };
     if (json_is_true(json_object_get(state, "Running")))
@@ -129,13 +136,14 @@ void docker_container_clear(struct docker_container *container)
     free(container->status);
     free(container->runtime);
     free(container->started);
+    free(container->image);
+    json_decref(container->labels);
     strings_clear(&container->extra_hosts);
     fields_clear(api_container_fields, &container->networks);
     *container = (struct docker_container){0};
 }
 
-/* -ENXIO for what the engine does not have. */
-static int get(const char *socket, const char *path, json_t **reply, struct error *error)
+int docker_get(const char *socket, const char *path, json_t **reply, struct error *error)
 {
     AUTO_CLOSE const int fd = unix_http_connect(socket, DOCKER_TIMEOUT_MS);
     AUTO_FREE char *text = NULL;
@@ -168,7 +176,7 @@ static int network_is_internal(const char *socket, const char *id)
         AUTO_FREE char *path = xasprintf("/networks/%s", id);
         AUTO_JSON json_t *network = NULL;
         struct error unused;
-        const int result = get(socket, path, &network, &unused);
+        const int result = docker_get(socket, path, &network, &unused);
 
         if (result < 0)
             return result;
@@ -203,7 +211,7 @@ static int check_runtime(const char *socket, const char *runtime, struct error *
     if (!*runtime || strcmp(runtime, "runc") == 0 || strcmp(runtime, "io.containerd.runc.v2") == 0)
         return 0;
 
-    const int result = get(socket, "/info", &info, error);
+    const int result = docker_get(socket, "/info", &info, error);
     if (result < 0)
         return result;
 
@@ -236,7 +244,7 @@ static void add_gateways(const char *socket, const char *name, struct hosts *hos
     struct error unused;
     char text[NI_MAXHOST];
 
-    if (get(socket, "/networks/bridge", &bridge, &unused) < 0 || getifaddrs(&all) < 0)
+    if (docker_get(socket, "/networks/bridge", &bridge, &unused) < 0 || getifaddrs(&all) < 0)
         return;
 
     const char *device =
@@ -285,9 +293,31 @@ void docker_container_hosts(const struct docker_container *container, struct hos
     AUTO_JSON json_t *details = NULL;
     struct error unused;
 
-    if (get(networks->engine, path, &details, &unused) == 0 &&
+    if (docker_get(networks->engine, path, &details, &unused) == 0 &&
         docker_container_read(networks->engine, details, &owner))
         add_own_hosts(&owner, hosts);
+}
+
+int docker_container_facts(const struct docker_container *container, struct container_facts *facts,
+                           struct error *error)
+{
+    AUTO_FREE char *path = xasprintf("/images/%s/json", container->image);
+    const int result = json_object_size(container->labels) && *container->image
+                           ? docker_get(container->networks.engine, path, &facts->image, error)
+                           : 0;
+
+    facts->name = xstrdup(container->name);
+    facts->labels = result == 0 ? json_incref(container->labels) : NULL;
+    return result;
+}
+
+static void warn_of_choices(const struct container_facts *facts)
+{
+    static const char *const keys[] = {POLICY_LABEL, CEILING_LABEL, LEASE_LABEL};
+
+    for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
+        if (container_facts_label(facts, keys[i]).value)
+            log_message("warning: the label %s counts only under 'egressctl oci-runtime'", keys[i]);
 }
 
 static int inspect(const char *name, struct docker_container *container, struct error *error)
@@ -298,7 +328,7 @@ static int inspect(const char *name, struct docker_container *container, struct 
     int result = docker_socket(&socket, error);
 
     if (result == 0)
-        result = get(socket, path, &details, error);
+        result = docker_get(socket, path, &details, error);
     if (result == -ENXIO)
         return error_set(error, result, "Docker has no container %s; 'docker ps' lists them", name);
     if (result < 0)
@@ -316,9 +346,10 @@ static int inspect(const char *name, struct docker_container *container, struct 
 int docker_resolve(const char *name, struct sandbox_config *config, struct error *error)
 {
     CLEANUP(docker_container_clear) struct docker_container container = {0};
+    CLEANUP(container_facts_clear) struct container_facts facts = {0};
 
     name += *name == '/';
-    if (!*name || *name == '.' || name[strspn(name, NAME_CHARACTERS)])
+    if (!docker_is_name(name))
         return error_set(
             error, -EINVAL,
             "--docker takes a container's name or id, of letters, digits, '_', '.' and '-'");
@@ -328,6 +359,11 @@ int docker_resolve(const char *name, struct sandbox_config *config, struct error
         result = oci_locate(container.id, container.pid, config, error);
     if (result < 0)
         return result;
+    /* It runs already, so nothing is gained by leaving it unfiltered. */
+    if (docker_container_facts(&container, &facts, error) < 0)
+        log_message("warning: its labels select nothing, since its image cannot be read");
+    warn_of_choices(&facts);
+    container_facts_label_config(&facts, config);
     if (!config->name)
         config->name = xasprintf("%.128s", container.name);
     config->kind = KIND_DOCKER;

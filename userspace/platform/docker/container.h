@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "api/directory_messages.h"
-#include "model/config.h"
+#include "platform/oci/facts.h"
 
 #define DOCKER_ID_LENGTH 64
 #define DOCKER_TIMEOUT_MS 15000
@@ -18,6 +18,8 @@ struct docker_container {
     bool is_privileged, has_restart_policy;
     bool has_host_network, has_default_bridge;
     struct strings extra_hosts; /* NAME:ADDRESS, from --add-host */
+    json_t *labels;             /* with those of its image */
+    char *image;
     struct api_container networks;
 };
 
@@ -46,6 +48,16 @@ int docker_container_check(const struct docker_container *container, struct erro
  * May ask the engine, and then blocks. What cannot be found out is left out.
  */
 void docker_container_hosts(const struct docker_container *container, struct hosts *hosts);
+
+/* Its name and labels, as far as the engine tells them. May ask the engine, and then blocks. */
+int docker_container_facts(const struct docker_container *container, struct container_facts *facts,
+                           struct error *error);
+
+/* One request to the engine, which blocks. -ENXIO for what it does not have. */
+int docker_get(const char *socket, const char *path, json_t **reply, struct error *error);
+
+/* Whether the text can be a container's name or id. */
+bool docker_is_name(const char *text);
 
 /* Points a config at the running container with this name or id. Blocks. */
 int docker_resolve(const char *name, struct sandbox_config *config, struct error *error);

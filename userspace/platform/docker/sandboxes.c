@@ -11,6 +11,7 @@ static const struct field summary_fields[] = {
     FIELD("name", field_text, struct docker_sandbox, name, .is_required = true),
     FIELD("kind", field_text, struct docker_sandbox, kind),
     FIELD("container", field_text, struct docker_sandbox, container),
+    FIELD("container_name", field_text, struct docker_sandbox, container_name),
     FIELD("workload_path", field_text, struct docker_sandbox, workload_path),
     FIELD("docker_socket", field_text, struct docker_sandbox, socket),
     FIELD("docker_name", field_text, struct docker_sandbox, docker_name),
@@ -101,6 +102,33 @@ static bool report_way_out(struct docker_sandbox *sandbox, const struct docker_c
     return true;
 }
 
+/* With no name if the engine does not tell, and then the sandbox keeps what it has. */
+static struct api_relabel identify(const struct docker_container *container)
+{
+    CLEANUP(container_facts_clear) struct container_facts facts = {0};
+
+    if (docker_container_facts(container, &facts, &(struct error){0}) < 0)
+        return (struct api_relabel){0};
+    return container_facts_identity(&facts);
+}
+
+/* A sandbox from an older release has no name yet, and gets its labels here too. */
+static bool follow_name(struct docker_sandbox *sandbox, const struct docker_container *container)
+{
+    if (!container || strcmp(container->id, sandbox->container) != 0 ||
+        string_equal(container->name, sandbox->container_name))
+        return true;
+
+    CLEANUP(container_identity_clear) struct api_relabel identity = identify(container);
+
+    if (!identity.container_name ||
+        DAEMON_CALL(NULL, &(struct error){0}, "POST", "sandboxes/%s/relabel", sandbox->id,
+                    api_relabel_fields, &identity) < 0)
+        return false;
+    string_set(&sandbox->container_name, container->name);
+    return true;
+}
+
 static int resume(struct docker_sandbox *sandbox, const struct docker_container *container,
                   struct error *error)
 {
@@ -115,7 +143,12 @@ static int resume(struct docker_sandbox *sandbox, const struct docker_container 
         return -ESRCH;
     docker_container_hosts(container, &target.hosts);
 
+    CLEANUP(container_identity_clear)
+    struct api_relabel identity = strcmp(container->id, sandbox->container) == 0
+                                      ? (struct api_relabel){0}
+                                      : identify(container);
     const struct api_resume request = {
+        .identity = identity,
         .cgroup = target.cgroup,
         .netns = target.netns,
         .workload = target.workload,
@@ -131,6 +164,8 @@ static int resume(struct docker_sandbox *sandbox, const struct docker_container 
     if (result < 0)
         return result;
     string_set(&sandbox->id, json_text(summary, "id") ?: "");
+    if (strcmp(container->id, sandbox->container) != 0)
+        string_set(&sandbox->container_name, identity.container_name);
     string_set(&sandbox->container, container->id);
     string_set(&sandbox->started, container->started);
     sandbox->is_stopped = false;
@@ -200,7 +235,11 @@ bool docker_sandbox_follow(struct docker_sandbox *sandbox, const struct docker_e
 {
     if (strcmp(sandbox->socket, docker_engine_socket(engine)) != 0)
         return true;
-    if (string_equal(sandbox->kind, sandbox_kind_name(KIND_DOCKER)))
-        return follow_attached(sandbox, engine, id, container);
-    return container || strcmp(id, sandbox->container) != 0 || end_workload(sandbox);
+
+    const bool is_done =
+        string_equal(sandbox->kind, sandbox_kind_name(KIND_DOCKER))
+            ? follow_attached(sandbox, engine, id, container)
+            : container || strcmp(id, sandbox->container) != 0 || end_workload(sandbox);
+
+    return follow_name(sandbox, container) && is_done;
 }

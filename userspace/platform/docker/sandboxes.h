@@ -5,7 +5,7 @@
 
 struct docker_sandbox {
     char *id, *name, *kind;
-    char *container, *workload_path;
+    char *container, *container_name, *workload_path;
     char *socket, *docker_name, *started;
     bool is_stopped;
     bool is_new;    /* it was not in the last list, or has stopped since */

@@ -46,6 +46,8 @@ static enum oci_verb classify(const char *verb)
         return OCI_CREATE;
     if (strcmp(verb, "run") == 0)
         return OCI_RUN;
+    if (strcmp(verb, OCI_REGISTER_VERB) == 0)
+        return OCI_REGISTER;
     return strcmp(verb, "start") == 0 ? OCI_START : OCI_UNKNOWN;
 }
 

@@ -6,13 +6,17 @@
 #include "base/error.h"
 #include "base/json.h"
 
+/* Any other runtime refuses this verb. */
+#define OCI_REGISTER_VERB "egressctl-register"
+
 enum oci_verb {
     OCI_HARMLESS, /* starts no container */
     OCI_EXEC,
     OCI_CREATE,
     OCI_START,
     OCI_RUN,
-    OCI_UNKNOWN, /* `restore` too, which has no pause before the workload runs */
+    OCI_REGISTER, /* from a command of egressctl's, for a container that is yet to start */
+    OCI_UNKNOWN,  /* `restore` too, which has no pause before the workload runs */
 };
 
 /* Points into `argv`. */

@@ -29,6 +29,12 @@ int oci_refuse_privileged(const char *container, struct error *error)
         container);
 }
 
+void oci_identify(const char *id, struct sandbox_config *config)
+{
+    config->container = xstrdup(id);
+    config->workload = xasprintf("container:%s", id);
+}
+
 /* As ID, libpod-ID and docker-ID.scope do, and BuildKit's system.slice:docker:ID. */
 static bool names_container(const char *component, size_t length, const char *id)
 {
@@ -58,8 +64,7 @@ int oci_locate(const char *id, pid_t pid, struct sandbox_config *config, struct 
 
         if (names_container(slash + 1, (size_t)(end - slash - 1), id)) {
             *end = '\0';
-            config->container = xstrdup(id);
-            config->workload = xasprintf("container:%s", id);
+            oci_identify(id, config);
             config->cgroup = TAKE_PTR(path);
             config->netns = xasprintf("/proc/%d/ns/net", pid);
             return 0;
