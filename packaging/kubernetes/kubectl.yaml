@@ -15,7 +15,7 @@ rules:
     verbs: [list]
   - apiGroups: [""]
     resources: [namespaces]
-    verbs: [get]
+    verbs: [get, list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -30,7 +30,7 @@ rules:
     verbs: [list]
   - apiGroups: [""]
     resources: [namespaces]
-    verbs: [get]
+    verbs: [get, list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -45,7 +45,7 @@ rules:
     verbs: [list]
   - apiGroups: [""]
     resources: [namespaces]
-    verbs: [get]
+    verbs: [get, list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -60,7 +60,7 @@ rules:
     verbs: [list]
   - apiGroups: [""]
     resources: [namespaces]
-    verbs: [get]
+    verbs: [get, list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -75,7 +75,7 @@ rules:
     verbs: [list]
   - apiGroups: [""]
     resources: [namespaces]
-    verbs: [get]
+    verbs: [get, list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -90,7 +90,7 @@ rules:
     verbs: [list]
   - apiGroups: [""]
     resources: [namespaces]
-    verbs: [get]
+    verbs: [get, list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -17,7 +17,7 @@ nodes() {
         def locked($pod): {results: [{namespace: "acme", $pod, pod_uid: $pod, locked: true, changed: true}]};
         def event($second): {event: {seq: $second, time: "2030-01-01T00:00:0\($second).000Z",
             type: "unlock", namespace: "acme", pod: "web"}};
-        def request: {id: "1", sandbox_id: "2", name: "x.test", rule: "allow x.test", origin: "ask"};
+        def request: {id: "1", sandbox_id: "2", name: "x.test", rule: "x.test", origin: "ask"};
         {nodes: ('"$1"')} | '"${2:-.}" >"$CLUSTER_JSON"
 }
 
@@ -99,17 +99,29 @@ END
     assert_line --regexp '^d +NO AGENT'
 }
 
-@test "a node that says nothing runs into the time-out" {
-    nodes '{a: {pods: ["web"], lines: [], hangs: true}}'
-    plugin 1 lockdown acme/web --request-timeout 3s
+@test "a pod has its namespace's labels, which win over its own" {
+    nodes '{a: {pods: ["web"], lines: [locked("web"), finished]}}'
+    for scope in -A --namespace=acme; do
+        plugin 0 lockdown "$scope" -l team=red,app=web
+        grep '/namespaces/acme/pods?.*&labelSelector=app%3Dweb&' "$LOG"
+        grep -F 'pod_uids%22%3A%5B%22web%22%5D' "$LOG"
+        rm "$LOG"
+        plugin 1 lockdown "$scope" -l team=blue
+        assert_stderr --partial 'no pod with a sandbox matches'
+    done
+}
+
+@test "a node that never finishes its answer runs into the time-out" {
+    nodes '{a: {pods: ["web"], lines: [event(1)], hangs: true}}'
+    plugin 1 approve 1 --request-timeout 3s
     assert_stderr --partial 'node a: it did not answer in 3 s'
 }
 
 @test "an approval does not wait for another node, and an unknown id is not final while one is missing" {
     nodes '{a: {pods: ["x"], lines: [], hangs: true}, b: {pods: ["web"], lines: [{requests: [request]},
-        {results: [{namespace: "acme", pod: "web", approved: true, rule: "allow x.test"}]}, finished]}}'
+        {results: [{namespace: "acme", pod: "web", approved: true, rule: "x.test"}]}, finished]}}'
     plugin 0 approve 1 --request-timeout 1h
-    assert_output 'acme/web on b: approved allow x.test'
+    assert_output 'acme/web on b: approved x.test'
 
     nodes '{a: {pods: ["x"], lines: []}}'
     plugin 1 approve 1 --json

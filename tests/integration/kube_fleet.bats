@@ -4,6 +4,7 @@
 load ../lab/lab
 load kube/cluster
 load kube/pods
+load kube/plugin
 load squid
 
 CHAIN=/etc/cni/net.d/00-egressctl.conflist
@@ -22,10 +23,14 @@ setup_file() {
     namespace team egressctl/policy=web
     namespace kept egressctl/policy=fixed
     namespace free
+    policy asks "allow $OTHER4 tcp 80" 'ask *'
+    namespace acme egressctl/policy=asks
+    bind_plugin_roles
     {
         for node in lab second; do
             pod_json "team/on-$node" "on(\"$node\")"
             pod_json "free/on-$node" "on(\"$node\")"
+            pod_json "acme/on-$node" "on(\"$node\") | .metadata.labels.tenant = \"acme\""
         done
         pod_json kept/locked 'on("second")'
         pod_json kept/open 'on("second")'
@@ -36,7 +41,7 @@ complete_fleet() {
     [[ ! -e $CLUSTER/complete ]] || return 0
     [[ -e $CLUSTER/node-second.pid ]] || join_node second
     kubectl label node second agent=wanted
-    await {team,free}/on-{lab,second} kept/{locked,open}
+    await {team,free,acme}/on-{lab,second} kept/{locked,open}
     await_rollout
     : >"$CLUSTER/complete"
 }
@@ -68,6 +73,7 @@ setup() {
 
 teardown() {
     _end_spawned
+    end_silence
     [[ -z ${BATS_TEST_COMPLETED:-} ]] || return 0
     kubectl get pods -A -o wide
     kubectl get events -A --field-selector type=Warning | tail
@@ -105,6 +111,145 @@ teardown() {
         of_node "$node" assert_event ".pod == \"on-$node\" and .verdict == \"deny\" and .address == \"$DENIED4\""
         assert_equal "$(on_node "$node" egressctl list --json | grep -oP 'team\.on-[a-z]+' | sort -u)" "team.on-$node"
     done
+}
+
+@test "one command approves a request on one node, and records who the API server says it was" {
+    ask_for acme/on-second other.test
+    refute_far_received "dst=$OTHER4"
+    plugin approver pending -n acme
+    assert_line --regexp "^$REQUEST +acme/on-second on second +[0-9]+s +other.test"
+
+    plugin approver approve -n acme "$REQUEST" --for 1h --by mallory --reason 'ticket 7'
+    assert_output --regexp '^acme/on-second on second: approved other.test .* for 3600 seconds$'
+    fetches acme/on-second other.test
+    of_node second assert_event '.type == "approval" and .by.kubernetes_user == "approver" and
+        .by.name == "mallory" and .note == "ticket 7"'
+    plugin approver events -n acme
+    assert_line --regexp 'Z acme/on-second on second: approval by approver.*name: mallory'
+    assert_line --partial 'acme/on-lab on lab: attach'
+    refute_output --partial team
+
+    plugin admin grant acme/on-lab "$DENIED4 tcp 80" --for 1h --json
+    assert_json '.node == "lab" and .expires_in == 3600'
+    fetches acme/on-lab "$DENIED4"
+    plugin approver status on-lab -n acme
+    assert_line --regexp '^Node: +lab$'
+    assert_line --regexp "$DENIED4 tcp 80 .* admin$"
+}
+
+@test "one command locks a tenant down on both nodes, and another right lifts that" {
+    fetches acme/on-lab "$OTHER4"
+    fetches acme/on-second "$OTHER4"
+    plugin operator lockdown -A -l tenant=acme
+    assert_output $'acme/on-lab on lab: locked down\nacme/on-second on second: locked down'
+    for node in lab second; do
+        assert_locked "acme/on-$node"
+        of_node "$node" assert_event '.type == "lockdown" and .by.kubernetes_user == "operator"'
+    done
+    fetches team/on-second allowed.test
+    plugin operator status -A
+    assert_line --regexp '^second +egressctl-[a-z0-9]+ +[0-9]+ +1 '
+
+    plugin 1 operator unlock -A --all
+    assert_stderr --partial 'the user operator may not unlock in all namespaces'
+    plugin admin unlock -A -l egressctl/policy=asks
+    fetches acme/on-second "$OTHER4"
+
+    kubectl -n acme label pod on-lab egressctl/lockdown=true
+    eventually not fetches acme/on-lab "$OTHER4"
+    plugin 1 admin unlock acme/on-lab
+    assert_stderr --regexp 'acme/on-lab on lab is NOT unlocked: .*egressctl/lockdown'
+    kubectl -n acme label pod on-lab egressctl/lockdown-
+    eventually fetches acme/on-lab "$OTHER4"
+
+    plugin 1 operator lockdown free/on-lab
+    assert_stderr --partial 'free/on-lab on lab is NOT locked down: it has no sandbox'
+}
+
+@test "the roles allow one command in an agent, in the user's own name and namespace" {
+    local -r agent=$(agent_pod lab)
+    local -r exec=(kubectl -n egressctl exec "$agent" -c egressctl --as viewer -- egressctl)
+
+    # kubectl exec needs this, and the plugin does not.
+    kubectl -n egressctl create role get --verb get --resource pods
+    kubectl -n egressctl create rolebinding get --role get --user viewer
+    ask_for acme/on-lab denied.test
+    eventually "${exec[@]}" kube-request view team viewer '{}'
+
+    run_command 1 "${exec[@]}" events
+    assert_stderr --partial "only 'kubectl egressctl' may run in these pods"
+    run_command 1 "${exec[@]}" kube-request approve team approver "{\"request_id\":\"$REQUEST\"}"
+    assert_stderr --partial 'names another user than you'
+    for words in 'view acme' 'view *' 'unlock team'; do
+        run_command 1 "${exec[@]}" kube-request "${words% *}" "${words#* }" viewer '{"all":true}'
+        assert_stderr --partial 'you may not do that'
+    done
+    run_command 1 "${exec[@]}" kube-request approve team viewer "{\"request_id\":\"$REQUEST\"}"
+    assert_output --partial 'no request with the id'
+    plugin 1 stranger pending -n acme
+    assert_stderr --partial 'the user stranger may not view in the namespace acme'
+
+    plugin 1 admin pending -n acme --egressctl-namespace free
+    assert_stderr --partial 'egressctl-exec is not in force for the namespace free'
+
+    # A context with a namespace, and a credential plugin.
+    kubectl config view --flatten -o json | jq '"client.authentication.k8s.io/v1beta1" as $apiVersion |
+        .contexts += [{name: "sso", context: {cluster: "lab", user: "sso", namespace: "acme"}}] |
+        .users += [{name: "sso", user: {exec: {$apiVersion, command: "echo", args:
+            [{$apiVersion, kind: "ExecCredential", status: {token: "approver-token"}} | tojson]}}}]' \
+        >"$CLUSTER/sso.kubeconfig"
+    plugin sso reject "$REQUEST" --context sso
+    of_node lab assert_event '.approved == false and .by.kubernetes_user == "approver"'
+    run_command kubectl -n egressctl exec daemonset/egressctl -- egressctl events
+}
+
+@test "a node that does not answer is named, and a lockdown that missed it fails" {
+    silence second
+    plugin 1 operator lockdown -A -l tenant=acme --json
+    assert_json 'map([.node, .locked, .pods]) == [["lab", true, null], ["second", null, ["acme/on-second"]]]'
+    assert_stderr --partial 'acme/on-second on second may NOT be locked down'
+    assert_stderr --partial 'egressctl/lockdown=true'
+    end_silence
+    fetches acme/on-second "$OTHER4"
+    plugin admin unlock acme/on-lab
+}
+
+@test "watch shows both nodes, approves with one key, and names a node that falls silent" {
+    # Only here, since it has an `await` of its own.
+    load ../e2e/watch
+    WORK=$BATS_TEST_TMPDIR
+    open_terminal
+    terminal resize-window -x 160 -y 40
+    enter "kubectl egressctl watch -n acme --as approver"
+    await 'acme/on-lab +enforce .* node=lab '
+    await 'acme/on-second +enforce .* node=second '
+    await "tcp .*$OTHER4"
+    dns_record watched.test A "$OTHER4"
+    ask_for acme/on-second watched.test
+    use a approve
+    await 'approved watched.test'
+    of_node second assert_event '(.grant // "" | test("watched")) and .by.kubernetes_user == "approver"'
+
+    silence second
+    await 'NO ANSWER from 1 node: second'
+    end_silence
+    await_gone 'NO ANSWER'
+    press q
+    await 'shell>'
+    eventually not pgrep --ns $$ --nslist net -f 'kube-request|kubectl proxy'
+}
+
+@test "events --follow goes on where it was after an agent is replaced" {
+    local -r seen=$BATS_TEST_TMPDIR/seen
+
+    spawn kubectl egressctl events -n acme --follow --json >"$seen" 2>"$seen.messages" </dev/null
+    wait_until grep -q '"node":"second"' "$seen"
+    kubectl -n egressctl delete pod "$(agent_pod second)"
+    wait_until grep -q 'node second: it answers again' "$seen.messages"
+    await_rollout
+    plugin admin grant acme/on-second after.test
+    wait_until grep -q after.test "$seen"
+    jq -es 'map(select(.seq) | [.node, .seq]) | length == (unique | length)' "$seen"
 }
 
 @test "a plugin that another installer appends runs beside egressctl's" {
@@ -186,7 +331,10 @@ teardown() {
         fetches "team/on-$1" denied.test
     }
     others=$(jq -c '[.plugins[].type] - ["egressctl-cni"]' "$(node_root second)$CHAIN")
-    for node in lab second; do kubectl -n egressctl exec "$(agent_pod "$node")" -- egressctl kube-agent --uninstall; done
+    plugin 1 operator uninstall
+    assert_stderr --partial 'may not uninstall'
+    plugin admin uninstall
+    assert_line 'second: uninstalled, and its pods are free'
     assert_free lab
     assert_free second
     assert_equal "$(jq -c '[.plugins[].type]' "$(node_root second)/etc/cni/net.d/10-lab.conflist")" "$others"

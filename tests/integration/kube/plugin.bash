@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2154,SC2034  # Shares variables with the lab and the tests.
 # For tests of `kubectl egressctl`, in the cluster of cluster.bash.
 
-# plugin [STATUS] USER ARGUMENT...: USER is admin, or one of as_kube_user's.
+# plugin [STATUS] USER ARGUMENT...: USER is admin, or has a kubeconfig as for as_kube_user.
 plugin() {
     local status_wanted=0
 

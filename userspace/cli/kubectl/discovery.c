@@ -10,7 +10,8 @@
 struct survey {
     struct node *nodes;
     struct pods unplaced;
-    json_t *namespaces; /* a set */
+    json_t *namespaces; /* the labels of each that has been read */
+    json_t *listed;     /* the set of those whose selected pods have all been taken */
 };
 
 static void survey_clear(struct survey *survey)
@@ -18,6 +19,7 @@ static void survey_clear(struct survey *survey)
     nodes_free(&survey->nodes);
     pods_clear(&survey->unplaced);
     json_decref(survey->namespaces);
+    json_decref(survey->listed);
 }
 
 static const char *text_in(const json_t *object, const char *part, const char *key)
@@ -65,6 +67,10 @@ static void take_pod(void *context, json_t *pod)
 {
     struct survey *survey = context;
     const char *place = text_in(pod, "spec", "nodeName");
+
+    if (json_object_get(survey->listed, text_in(pod, "metadata", "namespace")))
+        return;
+
     struct node *node = *place ? node_get(&survey->nodes, place) : NULL;
     struct pods *pods = node ? &node->pods : &survey->unplaced;
 
@@ -92,46 +98,96 @@ int discovery_add_nodes(struct node **nodes, struct error *error)
                       nodes, error);
 }
 
+static void take_namespace(void *namespaces, json_t *namespace)
+{
+    json_t *labels = json_object_get(json_object_get(namespace, "metadata"), "labels");
+
+    json_object_set_new(namespaces, text_in(namespace, "metadata", "name"),
+                        json_incref(labels) ?: json_object());
+}
+
+static int read_namespace(struct survey *survey, const char *name, struct error *error)
+{
+    AUTO_FREE char *path = xasprintf("/api/v1/namespaces/%s", name);
+    AUTO_JSON json_t *namespace = NULL;
+    const int result =
+        json_object_get(survey->namespaces, name) ? 0 : proxy_call(path, NULL, &namespace, error);
+
+    if (namespace)
+        take_namespace(survey->namespaces, namespace);
+    return result == -ENOENT ? 0 : result;
+}
+
+/* Of one namespace, or with NULL of all. As on a node, a namespace's label wins over a pod's. */
+static int list_pods(const struct node_request *request, const char *namespace,
+                     struct survey *survey, struct error *error)
+{
+    const json_t *inherited = json_object_get(survey->namespaces, namespace ?: "");
+    AUTO_FREE char *path =
+        xasprintf("/api/v1%s%s/pods?%s%s%s", namespace ? "/namespaces/" : "", namespace ?: "",
+                  UNFINISHED, request->pod ? ",metadata.name%3D" : "", request->pod ?: "");
+    const char *separator = "&labelSelector=";
+
+    for (size_t i = 0; i < request->labels.count; i++) {
+        const struct label *label = &request->labels.items[i];
+        AUTO_FREE char *key = proxy_escape(label->key), *value = proxy_escape(label->value);
+
+        if (json_has_text(inherited, label->key, label->value))
+            continue;
+        if (json_text(inherited, label->key))
+            return 0;
+        free(TAKE(path, xasprintf("%s%s%s%%3D%s", path, separator, key, value)));
+        separator = ",";
+    }
+    return proxy_list(path, false, take_pod, survey, error);
+}
+
+static bool has_any_key(const json_t *labels, const struct labels *wanted)
+{
+    for (size_t i = 0; i < wanted->count; i++)
+        if (json_text(labels, wanted->items[i].key))
+            return true;
+    return false;
+}
+
+/* One list serves all the namespaces that have no say in the labels. */
+static int list_labelled(const struct node_request *request, struct survey *survey,
+                         struct error *error)
+{
+    int result = proxy_list("/api/v1/namespaces?", true, take_namespace, survey->namespaces, error);
+    const char *name;
+    json_t *labels;
+
+    json_object_foreach(survey->namespaces, name, labels) {
+        if (result == 0 && has_any_key(labels, &request->labels)) {
+            result = list_pods(request, name, survey, error);
+            json_object_set_new(survey->listed, name, json_true());
+        }
+    }
+    return result ?: list_pods(request, NULL, survey, error);
+}
+
 static int list_selected(const struct plugin_options *options, struct survey *survey,
                          struct error *error)
 {
     const struct node_request *request = &options->request;
-    struct text_stream stream;
-    FILE *out = text_stream_open(&stream);
 
-    fputs("/api/v1", out);
-    if (!plugin_options_are_for_cluster(options))
-        fprintf(out, "/namespaces/%s", options->namespace);
-    fputs("/pods?" UNFINISHED, out);
-    if (request->pod)
-        fprintf(out, ",metadata.name%%3D%s", request->pod);
-    for (size_t i = 0; i < request->labels.count; i++) {
-        AUTO_FREE char *key = proxy_escape(request->labels.items[i].key);
-        AUTO_FREE char *value = proxy_escape(request->labels.items[i].value);
+    if (plugin_options_are_for_cluster(options))
+        return list_labelled(request, survey, error);
 
-        fprintf(out, "%s%s%%3D%s", i ? "," : "&labelSelector=", key, value);
-    }
+    const int result =
+        request->labels.count ? read_namespace(survey, options->namespace, error) : 0;
 
-    AUTO_FREE char *path = text_stream_close(&stream);
-    return proxy_list(path, false, take_pod, survey, error);
+    return result ?: list_pods(request, options->namespace, survey, error);
 }
 
 /* Returns 1 if it has opted in. */
 static int check_namespace(struct survey *survey, const char *name, struct error *error)
 {
-    if (!json_object_get(survey->namespaces, name)) {
-        AUTO_FREE char *path = xasprintf("/api/v1/namespaces/%s", name);
-        AUTO_JSON json_t *namespace = NULL;
-        const int result = proxy_call(path, NULL, &namespace, error);
-        const json_t *labels = json_object_get(json_object_get(namespace, "metadata"), "labels");
+    const int result = read_namespace(survey, name, error);
+    const json_t *labels = json_object_get(survey->namespaces, name);
 
-        if (result < 0 && result != -ENOENT)
-            return result;
-        json_object_set_new(
-            survey->namespaces, name,
-            json_boolean(json_text(labels, KUBE_POLICY) || json_text(labels, KUBE_CEILING)));
-    }
-    return json_is_true(json_object_get(survey->namespaces, name));
+    return result ?: json_text(labels, KUBE_POLICY) || json_text(labels, KUBE_CEILING);
 }
 
 /* The DaemonSet may be meant to leave a node out, so one matters only if it has a pod to enforce.
@@ -166,7 +222,8 @@ bool discovery_selects_all(const struct plugin_options *options)
 int discovery_run(const struct plugin_options *options, struct node **nodes, struct pods *unplaced,
                   struct error *error)
 {
-    CLEANUP(survey_clear) struct survey survey = {.namespaces = json_object()};
+    CLEANUP(survey_clear)
+    struct survey survey = {.namespaces = json_object(), .listed = json_object()};
     AUTO_FREE char *agents = xasprintf("/api/v1/namespaces/%s/pods?%s", options->home, AGENTS);
     int result = proxy_list(agents, false, take_agent, &survey, error);
 

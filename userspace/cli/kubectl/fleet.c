@@ -81,7 +81,7 @@ static void ask(const struct fleet *fleet, struct node *node)
         request.last = 0;
     }
     node->state = NODE_ASKED;
-    node->heard_ns = clock_ns(CLOCK_MONOTONIC);
+    node->asked_ns = node->heard_ns = clock_ns(CLOCK_MONOTONIC);
 
     const int result =
         cluster_ask(fleet->cluster, node->agent, fleet->verb, &request, &node->exec, &error);
@@ -114,6 +114,8 @@ static bool hear(struct fleet *fleet, struct node *node)
     const uint64_t limit_ns =
         timeout_ms * NS_PER_MS + (request->follows ? NODE_HEARTBEAT_SECONDS * NS_PER_SECOND : 0);
 
+    if (!request->wants_events)
+        json_decref(TAKE_PTR(node->event));
     if (has_spoken && (request->wants_events || request->follows))
         node->heard_ns = now;
     if (node->exec && now > node->heard_ns + limit_ns) {
@@ -121,7 +123,9 @@ static bool hear(struct fleet *fleet, struct node *node)
 
         node_fail(node, -ETIMEDOUT, message);
     }
-    if (node->state == NODE_DONE && request->follows)
+    if (node->state == NODE_DONE && request->follows && now < node->asked_ns + LONGEST_PAUSE_NS)
+        node_fail(node, -ECONNABORTED, "its answer ended early");
+    else if (node->state == NODE_DONE && request->follows)
         node->state = NODE_QUEUED;
     if (node->fault && !was_failing) {
         fleet->pause_ns = first_pause_ns(fleet);
@@ -175,8 +179,7 @@ bool fleet_step(struct fleet *fleet, int wait_ms)
 void fleet_finish(struct fleet *fleet)
 {
     while (fleet_step(fleet, STEP_MS))
-        for (struct node *node = fleet->nodes; node; node = node->hh.next)
-            json_decref(TAKE_PTR(node->event));
+        continue;
 }
 
 struct node *fleet_next_event(const struct fleet *fleet, bool in_order)

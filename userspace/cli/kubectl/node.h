@@ -31,25 +31,24 @@ struct node {
     /* From the API server. */
     char *name;
     char *agent;      /* its pod of the DaemonSet, or NULL */
+    struct pods pods; /* the selected ones, unless all are */
     int agent_rank;   /* the higher, the likelier to answer */
     bool is_needed;   /* it has a selected pod, so having no agent is a failure */
-    struct pods pods; /* the selected ones, unless all are */
 
     enum node_state state;
-    struct exec *exec;
-    uint64_t heard_ns; /* when it was asked, or last showed life */
     int code;
     char *fault; /* stays until it answers again */
-    bool is_reported;
+    struct exec *exec;
+    uint64_t asked_ns, heard_ns; /* the time-out counts from the second */
 
     /* Each item has been given "node", and has the members that the views rely on. */
     json_t *sandboxes, *requests, *results;
-    bool has_news;
     json_t *event; /* nothing more is read until this has been taken */
     int64_t event_ns;
-    bool event_has_ended;
     uint64_t seq;
+    bool event_has_ended;
     bool has_synced; /* it has sent all that had happened, or has failed */
+    bool has_news, is_reported;
 
     UT_hash_handle hh;
 };

@@ -176,7 +176,7 @@ static int call_once(const char *path, const char *headers, const char *body, js
                            ?: unix_http_receive(fd, &text);
 
     if (status > 0 && status / 100 != 2)
-        return proxy_explain_refusal(status, text, error);
+        return proxy_explain_refusal(status, text ?: "", error);
     *reply = text ? json_loads(text, 0, NULL) : NULL;
     return *reply ? 0 : error_set(error, -ETIMEDOUT, "the API server did not answer");
 }

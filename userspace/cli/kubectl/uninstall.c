@@ -31,12 +31,13 @@ static int run(const struct cluster *cluster, const char *verb)
     const bool is_failing = fleet_report(&fleet, results);
 
     if (!json_array_size(results))
-        return plugin_failed(&fleet,
-                             error_set(&error, -ENOENT,
-                                       "no agent runs in the namespace %s, and a node needs its "
-                                       "agent to be freed: install egressctl again first",
-                                       cluster->options.home),
-                             &error);
+        return plugin_failed(
+            &fleet,
+            error_set(&error, -ENOENT,
+                      "no agent runs in the namespace %s: install egressctl again, or run "
+                      "'egressctl kube-agent --uninstall' on each node",
+                      cluster->options.home),
+            &error);
     log_message(is_failing
                     ? "the uninstall is NOT complete: repeat it before you delete the DaemonSet"
                     : "now remove the manifests, with 'helm uninstall' or 'kubectl delete -k'; "

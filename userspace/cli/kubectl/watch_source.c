@@ -18,6 +18,7 @@
 #define STEP_MS 1000
 #define FIRST_EVENTS 200
 #define EVENTS_AT_A_TIME 1024
+#define NO_FILE "a pod's policy is a ConfigMap, so add the rule there"
 #define READ_BYTES 65536
 #define MAX_BODY_BYTES (1 << 20)
 /* Between two execs for traffic, while a person moves through the list. */
@@ -47,7 +48,14 @@ static struct {
 static json_t *for_view(const json_t *item, const char *name_key, const char *id_key)
 {
     json_t *copy = node_item_for_people(item, name_key);
+    json_t *labels = json_pack("{s:s}", "node", json_text(item, "node"));
 
+    /* A name has little room, so the node comes first among the labels, which the filter reads. */
+    json_object_set_new(
+        copy, name_key,
+        json_sprintf("%s/%s", json_text(copy, "namespace") ?: "", json_text(copy, "pod") ?: ""));
+    json_object_update_missing(labels, json_object_get(item, "labels"));
+    json_object_set_new(copy, "labels", labels);
     if (json_text(copy, id_key))
         json_object_set_new(
             copy, id_key, json_sprintf("%s/%s", json_text(item, "node"), json_text(copy, id_key)));
@@ -260,11 +268,11 @@ static int act(struct source *source, const struct watch_action *action, json_t 
     if (action->kind == ACTION_READ_BODY)
         return read_body(&place, request, reply, error);
     if (action->kind == ACTION_FIND_POLICY) {
-        *reply = json_object();
+        *reply = json_pack("{s:s}", "obstacle", NO_FILE);
         return 0;
     }
     if (action->kind == ACTION_SAVE)
-        return error_set(error, -ENOTSUP, "a pod's policy is a ConfigMap, and not a file");
+        return error_set(error, -ENOTSUP, NO_FILE);
 
     const int result = fleet_ask_one(fleet.cluster, place.node, place.agent, verbs[action->kind],
                                      &request, reply, error);

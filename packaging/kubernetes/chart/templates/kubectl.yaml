@@ -89,5 +89,5 @@ rules:
     verbs: [list]
   - apiGroups: [""]
     resources: [namespaces]
-    verbs: [get]
+    verbs: [get, list]
 {{- end }}
