@@ -198,6 +198,7 @@ teardown() {
 
 @test "a pod keeps its authority and its secret through a new daemon, a rollout and a new network" {
     await brokered/client
+    sends_value "$VALUE"
     relay=$(egressctl status brokered/client --json | jq -e .relay.pid)
     kill -KILL "$(</run/egressctl/daemon.pid)" "$relay"
     eventually sends_value "$VALUE"
