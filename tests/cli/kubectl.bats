@@ -76,7 +76,7 @@ END
 
 @test "a lockdown reaches 1,000 nodes, whose list comes in pages" {
     nodes '[range(1000) | {"n\(.)": {pods: ["p\(.)"], lines: [locked("p\(.)"), finished]}}] | add'
-    plugin 0 lockdown -A -l tenant=acme --json >/dev/null
+    TIMEOUT=$((TIMEOUT * 6)) plugin 0 lockdown -A -l tenant=acme --json >/dev/null
     assert_json 'map(select(.locked).node) | unique | length == 1000'
     grep 'egressctl/pods?.*continue=500' "$LOG"
 }

@@ -63,6 +63,20 @@ setup() {
     assert_json '.[-1].error.code == "forbidden"'
 }
 
+@test "a lockdown does not wait for a frozen daemon" {
+    local -r pid=$(daemon_pid)
+
+    in_cgroup mine curl -sSf "http://$ALLOWED4/"
+    kill -STOP "$pid"
+    ask '?' lockdown acme '{"pod": "mine"}'
+    far_forget
+    in_cgroup mine curl -sS "http://$ALLOWED4/" || true
+    kill -CONT "$pid"
+    assert_json '.[0].results[0].locked and .[1].done'
+    refute_far_received "dst=$ALLOWED4"
+    assert_event '.sandbox == "mine" and .reason == "lockdown"'
+}
+
 @test "a lockdown needs no daemon, and its user is recorded later" {
     local -r pid=$(daemon_pid)
 

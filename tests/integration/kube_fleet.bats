@@ -217,7 +217,7 @@ teardown() {
 @test "watch shows both nodes, approves with one key, and names a node that falls silent" {
     # Only here, since it has an `await` of its own.
     load ../e2e/watch
-    WORK=$BATS_TEST_TMPDIR
+    export WORK=$BATS_TEST_TMPDIR
     open_terminal
     terminal resize-window -x 160 -y 40
     enter "kubectl egressctl watch -n acme --as approver"
@@ -226,6 +226,7 @@ teardown() {
     await "tcp .*$OTHER4"
     dns_record watched.test A "$OTHER4"
     ask_for acme/on-second watched.test
+    await 'cannot be saved'
     use a approve
     await 'approved watched.test'
     of_node second assert_event '(.grant // "" | test("watched")) and .by.kubernetes_user == "approver"'

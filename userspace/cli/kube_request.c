@@ -29,7 +29,7 @@ static int read_request(const char *text, struct node_request *request, struct e
 
 static int serve(char **words, const struct node_request *request, struct error *error)
 {
-    const struct node_scope scope = {words[WORD_NAMESPACE], request};
+    const struct node_scope scope = {words[WORD_NAMESPACE], .request = request};
     AUTO_JSON json_t *results = json_array();
 
     if (string_equal(words[WORD_VERB], "view"))

@@ -100,7 +100,8 @@ static int set_lock(const struct node_scope *scope, bool locks, json_t *results,
     if (!request->pod && !request->sandbox_id && !request->labels.count && !request->is_for_all)
         return error_set(error, -EINVAL, "the request selects no pod");
 
-    int result = node_scope_list(scope, "sandboxes?stopped=true", &sandboxes, error);
+    const struct node_scope hurried = {scope->namespace, request, locks ? LOCKDOWN_MS : 0};
+    int result = node_scope_list(&hurried, "sandboxes?stopped=true", &sandboxes, error);
     bool has_daemon = result == 0;
 
     if (locks && !has_daemon)

@@ -2,7 +2,6 @@
 
 #include "api/client.h"
 
-#define LIST_MS 5000
 #define WORKLOAD_PREFIX "pod:"
 
 const char *node_scope_pod_uid(const json_t *sandbox)
@@ -49,7 +48,7 @@ int node_scope_list(const struct node_scope *scope, const char *path, json_t **l
                     struct error *error)
 {
     AUTO_JSON json_t *all = NULL;
-    const int result = DAEMON_CALL(&all, error, "GET", path, .timeout_ms = LIST_MS);
+    const int result = DAEMON_CALL(&all, error, "GET", path, .timeout_ms = scope->patience_ms);
     json_t *item;
     size_t index;
 
@@ -82,7 +81,7 @@ int node_scope_find_request(const struct node_scope *scope, json_t **request, st
 {
     const char *id = scope->request->request_id ?: "";
     AUTO_JSON json_t *all = NULL;
-    const int result = DAEMON_CALL(&all, error, "GET", "requests", .timeout_ms = LIST_MS);
+    const int result = DAEMON_CALL(&all, error, "GET", "requests");
     json_t *each, *found = NULL;
     size_t index, count = 0;
 

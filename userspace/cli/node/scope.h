@@ -7,6 +7,7 @@
 struct node_scope {
     const char *namespace; /* or NODE_ALL_NAMESPACES */
     const struct node_request *request;
+    int patience_ms; /* for the daemon's list, or 0 for the usual */
 };
 
 /* Of a sandbox as the API lists it, or NULL. */

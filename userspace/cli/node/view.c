@@ -15,7 +15,7 @@
 
 #define PAUSE_MS 100
 #define LIST_NS NS_PER_SECOND
-#define FLUSH_MS 2000
+#define FLUSH_MS 5000
 #define SCAN_LINES 4096
 /* Then the client asks again, and so a right that was taken away ends its streams too. */
 #define FOLLOW_NS (600 * NS_PER_SECOND)
