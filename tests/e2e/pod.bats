@@ -42,3 +42,70 @@ assert_enforced() {
     run_egressctl 1 attach --pod team/web
     assert_stderr --partial 'the pod team/web is not running'
 }
+
+# start_in CGROUP [PREFIX...]
+start_in() {
+    mkdir -p "/sys/fs/cgroup/test/$1"
+    spawn in_cgroup "$1" "${@:2}" sleep inf
+    wait_until grep -qx sleep "/proc/$SPAWNED/comm"
+}
+
+# assert_crio_pod POD_CGROUP SUFFIX CHILD: in each order of the pids of conmon, of a runtime that has
+# yet to leave the host's network, and of the container. Each order has other names, as a cgroup
+# lists its children by their hashes.
+assert_crio_pod() {
+    local -r join=(nsenter --net="$NETNS") unprivileged=(setpriv --bounding-set=-all)
+    local order part id pids
+
+    mkdir -p "/var/log/pods/team_web_$POD_UID"
+    for order in 123 132 213 231 312 321; do
+        id=$order$CONTAINER pids=()
+        for part in "${order:0:1}" "${order:1:1}" "${order:2:1}"; do
+            case $part in
+            1) start_in "$1/crio-conmon-$id$2" ;;
+            2) start_in "$1/crio-next$order$2" "${unprivileged[@]}" ;;
+            3) start_in "$1/crio-$id$2$3" "${join[@]}" "${unprivileged[@]}" ;;
+            esac
+            pids+=("$SPAWNED")
+        done
+        fetch=(in_cgroup "$1/crio-$id$2$3" "${join[@]}" curl -sS)
+        run_command "${fetch[@]}" "http://$DENIED4/"
+
+        run_egressctl attach --pod team/web --name "pod$order" --allow 'allowed.test tcp 443'
+        refute_stderr --partial 'not covered'
+        run_command "${fetch[@]}" https://allowed.test/
+        far_forget
+        run_command '!' "${fetch[@]}" "http://$DENIED4/"
+        refute_far_received "dst=$DENIED4"
+        assert_event ".verdict == \"deny\" and .sandbox == \"pod$order\" and .container == \"${id:0:12}\""
+
+        run_egressctl detach "pod$order"
+        kill "${pids[@]}"
+        wait_until grep -q 'populated 0' "/sys/fs/cgroup/test/$1/cgroup.events"
+    done
+}
+
+@test "a pod of CRI-O's has its own namespace and container, under the systemd driver and crun" {
+    make_box box
+    assert_crio_pod "kubepods.slice/kubepods-pod${POD_UID//-/_}.slice" .scope /container
+}
+
+@test "and under the cgroupfs driver and runc" {
+    make_box box
+    assert_crio_pod "kubepods/besteffort/pod$POD_UID" '' ''
+}
+
+@test "conmon is no container, and its Unix sockets work in an enforced pod" {
+    local -r pod=kubepods/pod$POD_UID
+
+    make_box box
+    make_pod "$pod" "crio-conmon-$CONTAINER"
+    run_egressctl 1 attach --pod team/web
+    assert_stderr --partial 'the pod team/web is not running'
+
+    start_in "$pod/crio-$CONTAINER" nsenter --net="$NETNS"
+    run_egressctl attach --pod team/web
+    spawn in_cgroup "$pod/crio-conmon-$CONTAINER" socat UNIX-LISTEN:attach 'SYSTEM:echo attached'
+    wait_until socat -u UNIX-CONNECT:attach CREATE:heard
+    assert_equal "$(<heard)" attached
+}

@@ -35,7 +35,11 @@ static bool find_workload(struct prefetch *prefetch, const struct sandbox_config
         return false;
 
     AUTO_CLOSE const int cgroup = cgroup_open(config->cgroup, &(struct error){0});
-    const pid_t member = cgroup < 0 ? 0 : cgroup_any_process(cgroup);
+    if (cgroup < 0)
+        return false;
+
+    const pid_t member =
+        config->kind == KIND_POD ? cgroup_pod_process(cgroup) : cgroup_any_process(cgroup);
 
     if (!member || member == caller)
         return false;

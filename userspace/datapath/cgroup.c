@@ -13,11 +13,13 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/netns.h"
 #include "base/process.h"
 #include "datapath/host.h"
 
 #define DIRECTORY_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
 #define FILEID_KERNFS 0xfe
+#define CONMON_PREFIX "crio-conmon-"
 #define KILL_WAIT_MS 200
 #define UIDS_OF_A_PROCESS 4
 #define MAX_CENSUS 1024 /* processes, so that a fork bomb cannot stall the daemon */
@@ -117,6 +119,19 @@ int cgroup_walk(int cgroup, int (*visit)(int cgroup, void *context), void *conte
     return result != 0 ? result : visit_children(cgroup, walk_child, &walk);
 }
 
+static int walk_unless_conmon(int parent, const char *name, void *walk)
+{
+    return strncmp(name, CONMON_PREFIX, strlen(CONMON_PREFIX)) ? walk_child(parent, name, walk) : 0;
+}
+
+/* CRI-O can put each container's monitor in the pod's cgroup. It is root in the host's namespaces.
+ */
+static int walk_workload(int cgroup, int (*visit)(int cgroup, void *context), void *context)
+{
+    return visit(cgroup, context)
+               ?: visit_children(cgroup, walk_unless_conmon, &(struct walk){visit, context});
+}
+
 static int first_process(int cgroup, void *context)
 {
     AUTO_CLOSE const int fd = openat(cgroup, "cgroup.procs", O_RDONLY | O_CLOEXEC);
@@ -128,7 +143,7 @@ static int first_process(int cgroup, void *context)
 
 pid_t cgroup_any_process(int cgroup)
 {
-    const int result = cgroup_walk(cgroup, first_process, NULL);
+    const int result = walk_workload(cgroup, first_process, NULL);
 
     return result > 0 ? result : 0;
 }
@@ -138,7 +153,21 @@ struct census {
     size_t processes;
     bool has_root;
     uint64_t first_start; /* in clock ticks */
+
+    /* The oldest process outside this network namespace, if one is given. */
+    uint64_t netns, outsider_start;
+    pid_t outsider;
 };
+
+static void note_outsider(struct census *census, pid_t pid, uint64_t start)
+{
+    const uint64_t netns = netns_of_process(pid);
+
+    if (netns && netns != census->netns && (!census->outsider || start < census->outsider_start)) {
+        census->outsider = pid;
+        census->outsider_start = start;
+    }
+}
 
 static void count_process(struct census *census, const char *pid)
 {
@@ -158,6 +187,8 @@ static void count_process(struct census *census, const char *pid)
     census->capabilities |= strtoull(capabilities + strlen("\nCapPrm:"), NULL, 16);
     if (start && (!census->first_start || start < census->first_start))
         census->first_start = start;
+    if (start && census->netns)
+        note_outsider(census, (pid_t)strtol(pid, NULL, 10), start);
     uids += strlen("\nUid:");
     for (int i = 0; i < UIDS_OF_A_PROCESS; i++)
         census->has_root |= strtoul(uids, &uids, 10) == 0;
@@ -178,11 +209,19 @@ static int count_processes(int cgroup, void *context)
     return 0;
 }
 
+pid_t cgroup_pod_process(int cgroup)
+{
+    struct census census = {.netns = netns_inode(NETNS_OWN_PATH)};
+
+    walk_workload(cgroup, count_processes, &census);
+    return census.outsider ?: cgroup_any_process(cgroup);
+}
+
 bool cgroup_capabilities(int cgroup, uint64_t *held)
 {
     struct census census = {0};
 
-    cgroup_walk(cgroup, count_processes, &census);
+    walk_workload(cgroup, count_processes, &census);
     *held = census.capabilities;
     return census.processes > 0;
 }
@@ -193,7 +232,7 @@ uint64_t cgroup_root_since(int cgroup)
                              1U << CAP_SETUID | 1U << CAP_SYS_ADMIN;
     struct census census = {0};
 
-    cgroup_walk(cgroup, count_processes, &census);
+    walk_workload(cgroup, count_processes, &census);
     if (!census.has_root && !(census.capabilities & as_good) && census.processes < MAX_CENSUS)
         return 0;
     return census.first_start * (NS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK));

@@ -20,8 +20,14 @@ char *cgroup_path(int cgroup);
 /* Visits the cgroup and all below it, until `visit` returns other than 0. Returns that. */
 int cgroup_walk(int cgroup, int (*visit)(int cgroup, void *context), void *context);
 
-/* Some process in or below it, or 0 when there is none. */
+/* Some process in or below it, or 0 when there is none. Here and below, CRI-O's conmon is none. */
 pid_t cgroup_any_process(int cgroup);
+
+/*
+ * A process that is in a pod's network namespace, or 0. That is the oldest with another namespace
+ * than the caller's, if any has: a runtime enters the cgroup first, and a workload may nest one.
+ */
+pid_t cgroup_pod_process(int cgroup);
 
 /* The union of its processes' permitted capabilities. False when it has no process. */
 bool cgroup_capabilities(int cgroup, uint64_t *held);

@@ -25,7 +25,16 @@ void namespace_init(struct namespace *namespace, struct backend *backend)
     veth_filters_open(&namespace->filters, backend->slot);
 }
 
-/* The path that was given, else the namespace of a process in the cgroup, else the daemon's. */
+static pid_t member_of(const struct backend *backend)
+{
+    return backend->config->kind == KIND_POD ? cgroup_pod_process(backend->cgroup)
+                                             : cgroup_any_process(backend->cgroup);
+}
+
+/*
+ * The path that was given, else the namespace of a process in the cgroup, else the daemon's. For a
+ * pod that would be a wrong guess, so there it is NULL.
+ */
 static char *path_of(const struct backend *backend)
 {
     const uint64_t wanted = backend->placement->netns_inode;
@@ -36,8 +45,10 @@ static char *path_of(const struct backend *backend)
     if (given && (!wanted || wanted == netns_inode(given)))
         return xstrdup(given);
 
-    const pid_t member = cgroup_any_process(backend->cgroup);
-    return member ? xasprintf("/proc/%d/ns/net", member) : xstrdup(NETNS_OWN_PATH);
+    const pid_t member = member_of(backend);
+    if (member)
+        return xasprintf("/proc/%d/ns/net", member);
+    return backend->config->kind == KIND_POD ? NULL : xstrdup(NETNS_OWN_PATH);
 }
 
 static bool is_expected(const struct backend *backend, int netns, uint64_t inode)
@@ -53,6 +64,9 @@ static bool is_expected(const struct backend *backend, int netns, uint64_t inode
 static int open_namespace(const struct backend *backend, struct stat *status, struct error *error)
 {
     AUTO_FREE char *path = path_of(backend);
+    if (!path)
+        return error_set(error, -ENOENT, "no container of the pod is running");
+
     AUTO_CLOSE const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 
     if (fd < 0 || fstat(fd, status) < 0)
@@ -196,9 +210,11 @@ static bool is_in_reach(const struct backend *backend)
     if (backend->config->netns && netns_inode(backend->config->netns) == inode)
         return true;
 
-    const pid_t member = cgroup_any_process(backend->cgroup);
-    AUTO_FREE char *path = xasprintf("/proc/%d/ns/net", member);
-    return member && (inode == NETNS_INODE_UNKNOWN || netns_inode(path) == inode);
+    const pid_t any = cgroup_any_process(backend->cgroup);
+
+    /* The first is nearly always right, and spares a look at every process each second. */
+    return any && (inode == NETNS_INODE_UNKNOWN || netns_of_process(any) == inode ||
+                   netns_of_process(member_of(backend)) == inode);
 }
 
 /*

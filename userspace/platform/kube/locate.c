@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/inet.h"
+#include "base/netns.h"
 #include "datapath/cgroup.h"
 #include "datapath/host.h"
 #include "platform/kube/call.h"
@@ -49,7 +50,15 @@ pid_t kube_locate_process(const char *path)
     struct error error;
     AUTO_CLOSE const int cgroup = cgroup_open(path, &error);
 
-    return cgroup < 0 ? 0 : cgroup_any_process(cgroup);
+    return cgroup < 0 ? 0 : cgroup_pod_process(cgroup);
+}
+
+bool kube_locate_has_network(const char *path, const json_t *spec)
+{
+    const pid_t member = kube_locate_process(path);
+
+    return member && (json_is_true(json_object_get(spec, "hostNetwork")) ||
+                      netns_of_process(member) != netns_inode(NETNS_OWN_PATH));
 }
 
 void kube_locate_describe(struct sandbox_config *config, const char *namespace, const char *name,
@@ -85,9 +94,11 @@ static void ask_agent(struct sandbox_config *config)
 
     if (kube_call(request, &result, &error) == 0)
         kube_locate_hosts(json_object_get(result, "hostAliases"), &config->hosts);
-    if (!resolver->port && name_server_parse(json_text(result, "resolver") ?: "", resolver) < 0)
+    if (!resolver->port && name_server_parse(json_text(result, "resolver") ?: "", resolver) < 0) {
+        *resolver = (struct name_server){0};
         log_message(
             "warning: Service names will not resolve: without the DaemonSet, give the cluster's DNS address as --resolver");
+    }
 }
 
 int kube_locate_target(const char *argument, struct sandbox_config *config, struct error *error)

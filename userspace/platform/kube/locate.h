@@ -8,8 +8,11 @@
 /* The cgroup that holds all of the pod's containers. The caller frees `path`. */
 int kube_locate_cgroup(const char *uid, char **path, struct error *error);
 
-/* Some process in that cgroup, or 0. */
+/* A process of a container in that cgroup, or 0. */
 pid_t kube_locate_process(const char *path);
+
+/* Whether one has come as far as the network namespace that the pod's `spec` asks for. */
+bool kube_locate_has_network(const char *path, const json_t *spec);
 
 /* Adds what a pod's sandbox always has to `config`, and a name unless it has one. */
 void kube_locate_describe(struct sandbox_config *config, const char *namespace, const char *name,
