@@ -5,6 +5,7 @@ load ../lab/lab
 load kube/cluster
 load kube/pods
 load kube/trail
+load kube/mesh
 
 setup_file() {
     start_cluster
@@ -358,6 +359,35 @@ teardown() {
     not fetches late/pod "$DENIED4"
     refute_far_received
     fetches late/pod allowed.test
+}
+
+@test "a pod with a mesh's init container and sidecar sends only what is allowed, through the sidecar" {
+    make_mesh_image
+    policy meshed 'allow allowed.test tcp 80' "allow $OTHER4 tcp 7"
+    namespace meshed egressctl/policy=meshed egressctl/mesh=true
+    namespace routed
+    {
+        mesh_pod_json meshed/web
+        mesh_pod_json routed/web '.spec.containers[0].securityContext.capabilities.add = ["NET_ADMIN"]'
+    } | kubectl create -f -
+    await meshed/web routed/web
+    eventually fetches routed/web "$DENIED4"
+    eventually sidecar_passed routed/web "$DENIED4 80"
+
+    eventually echoes_through_sidecar meshed/web "$OTHER4"
+    fetches meshed/web allowed.test
+    far_forget
+    not fetches meshed/web "$DENIED4"
+    refute_far_received
+    assert_event ".namespace == \"meshed\" and .reason == \"no-rule\" and .address == \"$DENIED4\""
+    not sidecar_passed meshed/web "$DENIED4 80"
+    refute_event '.namespace == "meshed" and .reason == "raw-frame"'
+
+    # What the daemon warns of at an attach is an Event.
+    kubectl label namespace routed egressctl/policy=meshed
+    eventually kube_event routed/web EgressWarning 'not covered: a process with CAP_NET_ADMIN'
+    kubectl delete pods --all -n meshed --wait=false
+    kubectl delete pods --all -n routed --wait=false
 }
 
 @test "CHECK knows an enforced pod, a repeated ADD changes nothing, and DEL opens nothing" {

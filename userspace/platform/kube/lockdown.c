@@ -36,7 +36,7 @@ static int attach(struct kube_node *node, const json_t *namespace, const json_t 
         return 0;
 
     const int found = kube_locate_cgroup(kube_meta(pod, "uid"), &cgroup, error);
-    if (found < 0 || !kube_locate_process(cgroup))
+    if (found < 0 || !kube_locate_has_network(cgroup, json_object_get(pod, "spec")))
         return json_has_text(json_object_get(pod, "status"), "phase", "Running") ? found : 0;
 
     const struct kube_attachment attachment = {

@@ -92,7 +92,8 @@ struct kube_attachment {
     const char *netns, *runtime_id; /* NULL for a pod that runs already */
 };
 
-int kube_pod_attach(const struct kube_node *node, const struct kube_attachment *attachment,
+/* What the daemon warns of becomes Events on the pod. */
+int kube_pod_attach(struct kube_node *node, const struct kube_attachment *attachment,
                     struct error *error);
 int kube_pod_move(const struct kube_sandbox *sandbox, const struct kube_attachment *attachment,
                   struct error *error);

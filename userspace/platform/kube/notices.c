@@ -24,6 +24,7 @@ static const struct {
     [KUBE_POLICY_RELOADED] = {"Normal", "EgressPolicyReloaded", KUBE_LANE_RELOADS},
     [KUBE_ENFORCED_LATE] = {"Warning", "EgressEnforcedLate", KUBE_LANE_STATES},
     [KUBE_NOT_ENFORCED] = {"Warning", "EgressNotEnforced", KUBE_LANE_STATES},
+    [KUBE_ATTACH_WARNING] = {"Warning", "EgressWarning", KUBE_LANE_STATES},
     [KUBE_RESTART_NEEDED] = {"Warning", "EgressRestartNeeded", KUBE_LANE_STATES},
     [KUBE_SECRET_UNAVAILABLE] = {"Warning", "EgressSecretUnavailable", KUBE_LANE_STATES},
     [KUBE_LOCKED_DOWN] = {"Warning", "EgressLockedDown", KUBE_LANE_STATES},

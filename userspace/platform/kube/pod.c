@@ -136,7 +136,7 @@ static struct labels labels_of(const struct kube_attachment *attachment)
     return labels;
 }
 
-int kube_pod_attach(const struct kube_node *node, const struct kube_attachment *attachment,
+int kube_pod_attach(struct kube_node *node, const struct kube_attachment *attachment,
                     struct error *error)
 {
     const char *namespace = kube_meta(attachment->pod, "namespace");
@@ -165,8 +165,16 @@ int kube_pod_attach(const struct kube_node *node, const struct kube_attachment *
 
     const struct api_attach request = {.config = config,
                                        .policy = {.packed = attachment->policy->packed}};
-    return DAEMON_CALL(NULL, error, "POST", "sandboxes", NULL, api_attach_fields, &request,
-                       .reason = cause);
+    AUTO_JSON json_t *reply = NULL;
+    const int result = DAEMON_CALL(&reply, error, "POST", "sandboxes", NULL, api_attach_fields,
+                                   &request, .reason = cause);
+    const json_t *warning;
+    size_t index;
+
+    json_array_foreach(json_object_get(reply, "warnings"), index, warning)
+        kube_notices_raise(&node->notices, KUBE_ATTACH_WARNING, attachment->pod,
+                           json_string_value(warning));
+    return result;
 }
 
 int kube_pod_relabel(struct kube_sandbox *sandbox, const json_t *namespace, const json_t *pod,

@@ -114,7 +114,7 @@ static void enforce_late(struct kube_node *node, const json_t *namespace, const 
     struct error error;
 
     if (kube_locate_cgroup(kube_meta(pod, "uid"), &cgroup, &error) < 0 ||
-        !kube_locate_process(cgroup))
+        !kube_locate_has_network(cgroup, json_object_get(pod, "spec")))
         return;
 
     struct kube_choice choice = choose(node, namespace, pod, (struct kube_choice){0});
