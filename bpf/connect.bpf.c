@@ -199,7 +199,8 @@ static __noinline enum outcome handle(struct bpf_sock_addr *context, const struc
         socket_note_process(state);
     if (is_unspecified(&request->source))
         request->source = attempt->from.address;
-    request->chose_source = !is_unspecified(&request->source);
+    /* Loopback is always its own, whatever NAT makes of it in a reply. */
+    request->chose_source = !address_is_loopback(&request->source);
     request->redirect = attempt->to.port == DNS_PORT;
     if (request->redirect && request->call == CALL_CONNECT)
         state->dns_server = attempt->to.address;

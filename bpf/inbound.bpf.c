@@ -4,6 +4,7 @@
 #include "listener.h"
 #include "peers.h"
 #include "socket_traffic.h"
+#include "stamp.h"
 
 #define PACKET_LOOPBACK 5
 
@@ -55,6 +56,19 @@ static __always_inline bool is_own_call(struct __sk_buff *skb, const struct sand
            find_listener(skb, sandbox, &call->from, &call->to) == LISTENER_OWN;
 }
 
+/*
+ * A call that NAT has turned to a sidecar, where no lookup finds the caller's socket. Only a SYN's
+ * stamp has the slot, and what follows completes a call whose SYN has passed.
+ */
+static __always_inline bool is_redirected_call(const struct __sk_buff *skb,
+                                               const struct sandbox *sandbox,
+                                               const struct attempt *call, bool is_syn)
+{
+    return came_over_loopback(skb) &&
+           skb->tc_index == (is_syn ? SENDER_SANDBOX | sandbox->ref.slot : SENDER_IP_SOCKET) &&
+           is_local(sandbox, &call->to.address);
+}
+
 /* A packet for a TCP listener. What it accepts inherits its state. */
 static __always_inline enum outcome check_caller(struct __sk_buff *skb,
                                                  const struct sandbox *sandbox,
@@ -66,6 +80,8 @@ static __always_inline enum outcome check_caller(struct __sk_buff *skb,
     state->role = ROLE_SERVER;
     if (state->conn.of_relay)
         return is_own_call(skb, sandbox, call) ? PASS : REFUSE;
+    if (is_redirected_call(skb, sandbox, call, is_syn))
+        return PASS;
     if (sandbox->slot->inbound_closed && spoofs_local(skb, sandbox, call))
         return refuse(sandbox, call, REASON_FORGED_SOURCE);
     if (judge_inbound(sandbox, &call->to.address, came_over_loopback(skb))) {
@@ -102,9 +118,13 @@ static __noinline enum outcome check_inbound(struct __sk_buff *skb, struct bpf_s
     if (parse_packet(skb, &packet) != REASON_OK)
         return tcp ? REFUSE : PASS;
 
-    /* A workload could write this itself, to have its "reply" sent anywhere. */
+    /*
+     * A workload could write this itself, to have its "reply" sent anywhere. A node's proxy, whose
+     * sockets are in the namespace and not in the sandbox, calls with its own client's address.
+     */
     if (came_over_loopback(skb) && !is_local(&sandbox, &packet.from.address) &&
-        !address_equal(&packet.from.address, &packet.to.address))
+        !address_equal(&packet.from.address, &packet.to.address) &&
+        !(tcp && skb->tc_index == SENDER_IP_SOCKET))
         return tcp ? REFUSE : PASS;
 
     struct attempt call = {

@@ -81,8 +81,8 @@ static __always_inline bool is_discovery(struct __sk_buff *skb, const struct pac
  * its cgroup, so the kernel's own sockets for discovery belong to the sandbox, and nothing that a
  * program can read tells them from the workload's.
  */
-static __always_inline bool is_own_discovery(struct __sk_buff *skb, const struct sandbox *sandbox,
-                                             const struct packet *packet)
+static OWN_FRAME bool is_own_discovery(struct __sk_buff *skb, const struct sandbox *sandbox,
+                                       const struct packet *packet)
 {
     const struct address *to = &packet->to.address, *from = &packet->from.address;
 

@@ -7,6 +7,7 @@
 #include "link_control.h"
 #include "listener.h"
 #include "name_check.h"
+#include "sidecar.h"
 #include "socket_traffic.h"
 #include "steer.h"
 #include "upload.h"
@@ -20,6 +21,7 @@ struct outbound {
     bool to_unlisted_host; /* for this host, at an address that `locals` lacks */
     bool is_traffic;       /* it leaves the sandbox, if it passes */
     bool is_first;         /* of a socket that has one destination */
+    bool is_translated;    /* NAT has changed the remote destination of a connected socket */
 };
 
 static __always_inline void cache_verdict(const struct sandbox *sandbox, struct outbound *out)
@@ -164,12 +166,17 @@ static __always_inline enum outcome check_tcp(struct __sk_buff *skb, const struc
     if (state->role == ROLE_SERVER)
         return check_reply(sandbox, out, listener);
 
-    /* The workload listens where the proxy should, and would be told its password. */
-    if (state->conn.proxied && listener == LISTENER_OWN)
+    /*
+     * The workload listens where the proxy should, and would be told its password. Or the relay has
+     * no bypass, and would get its own connection back from the sidecar.
+     */
+    if (listener == LISTENER_OWN &&
+        (state->conn.proxied ||
+         (out->is_translated && state->conn.of_relay && skb->mark == RELAY_MARK)))
         return refuse(sandbox, &out->attempt, REASON_FOREIGN_LISTENER);
 
     /* Another process could take the port between this look at a SYN and its delivery. */
-    if (listener == LISTENER_OWN) {
+    if (listener == LISTENER_OWN && !out->is_translated) {
         if (!(out->packet.tcp_flags & TCP_SYN)) {
             state->conn.checking = false;
             cache_verdict(sandbox, out);
@@ -203,7 +210,7 @@ static __always_inline enum outcome check_udp(const struct sandbox *sandbox, str
 {
     const struct socket_state *state = out->state;
 
-    if (listener == LISTENER_OWN)
+    if (listener == LISTENER_OWN && !out->is_translated)
         return PASS;
     if (state->by_header || state->role == ROLE_OLD)
         return UNDECIDED;
@@ -290,6 +297,7 @@ static __noinline enum outcome check_outbound(struct __sk_buff *skb, const struc
     if (listening)
         return PASS;
     out->state = state;
+    out->is_translated = follow_nat(skb, local_scope(sandbox), state, &out->packet.to);
 
     /* Errors quote the packet and go to its source, so a forged one would be a way out. */
     const bool kernel_chose = tcp ? state->role != ROLE_CLIENT || !state->chose_source
@@ -405,6 +413,12 @@ static __always_inline enum outcome count_cached(struct __sk_buff *skb,
     return PASS;
 }
 
+/* Or Linux 6.1 checks all that follows anew for each constant that a halt puts there. */
+VERIFIED_ONCE bool hide_from_verifier(union active_policy *active)
+{
+    return active;
+}
+
 SEC("cgroup_skb/egress")
 int egress_outbound(struct __sk_buff *skb)
 {
@@ -428,6 +442,7 @@ int egress_outbound(struct __sk_buff *skb)
             return sk ? count_cached(skb, &sandbox, sk, state, &out.packet) : PASS;
         }
     }
+    hide_from_verifier(&sandbox.active);
     sk = bpf_sk_fullsock(sk);
     if (!sk)
         return REFUSE;
@@ -435,11 +450,17 @@ int egress_outbound(struct __sk_buff *skb)
     out = (struct outbound){};
     if (check_outbound(skb, &sandbox, sk, &out) != PASS)
         return REFUSE;
-    if (!out.state)
+    if (!out.state) {
+        if (out.on_loopback && sk->state == BPF_TCP_LISTEN)
+            note_sidecar(skb, sandbox.ref.id, local_scope(&sandbox), out.attempt.state,
+                         &out.packet.from.address);
         return PASS;
+    }
     if (out.state->conn.checking && check_name(skb, &sandbox, sk, &out) != PASS)
         return REFUSE;
-    if (out.attempt.judgement.capped &&
+
+    /* What NAT has turned to a sidecar is charged when the sidecar sends it on. */
+    if (out.attempt.judgement.capped && (out.is_traffic || !out.is_translated) &&
         charge_upload(skb, &sandbox, &out.attempt, &out.packet,
                       sk->type == SOCK_STREAM ? &out.state->conn : NULL) != PASS)
         return REFUSE;

@@ -1,6 +1,7 @@
 /* The hooks in the relay's own getsockopt() and setsockopt(). See include/relay_abi.h. */
 #include "name_rules.h"
 #include "relay_abi.h"
+#include "sidecar.h"
 #include "steer.h"
 #include "upload.h"
 
@@ -142,6 +143,11 @@ static __always_inline __u32 lend(const struct sandbox *sandbox, struct bpf_sock
         return REASON_NO_RESOURCES;
     state->process = query->process;
     state->conn.judged = query->is_inspected != 0;
+
+    const bool direct =
+        query->is_proxied || !belongs_in_mesh(sandbox, &query->to, query->form, query->process.uid);
+    if (direct && !sandbox->slot->host_network && !bypass_mesh(sk))
+        return REASON_NO_RESOURCES;
     if (!query->is_proxied)
         return REASON_OK;
 

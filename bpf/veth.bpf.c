@@ -173,7 +173,7 @@ int egress_veth(struct __sk_buff *skb)
  */
 static __always_inline void keep_apart_in_gro(struct __sk_buff *skb, const struct bpf_sock *sk)
 {
-    if (sk->type != SOCK_STREAM)
+    if (sk->type != SOCK_STREAM && skb->ifindex != LOOPBACK_IFINDEX)
         bpf_set_hash(skb, ~bpf_get_hash_recalc(skb));
 }
 
@@ -199,7 +199,8 @@ static __always_inline __u32 stamp_for_socket(struct __sk_buff *skb, struct bpf_
     return (sk->type == SOCK_RAW ? SENDER_SANDBOX_RAW : SENDER_SANDBOX) | index;
 }
 
-/* On egress at the workload's end of a veth. The filter's class id names the slot. */
+/* On egress at the workload's end of a veth, and at its loopback. The filter's class id names the
+ * slot. */
 SEC("tc")
 int egress_stamp(struct __sk_buff *skb)
 {
@@ -218,10 +219,18 @@ int egress_stamp(struct __sk_buff *skb)
  * On ingress at the workload's loopback. A frame written there with a foreign source would have the
  * kernel send an echo or an error to that address, and one with a foreign destination could be
  * forwarded. Every loopback has the same index, so the filter's class id names the slot.
+ *
+ * What a socket or the kernel sends may have such addresses: a sidecar answers as the server that
+ * its client asked for. Loopback takes the socket off each frame, so the stamp tells.
  */
 SEC("tc")
 int egress_loopback(struct __sk_buff *skb)
 {
+    const enum sender sender = stamp_sender(skb->tc_index);
+
+    if (sender == SENDER_IP_SOCKET || sender == SENDER_SANDBOX || sender == SENDER_KERNEL)
+        return TC_NEXT;
+
     struct packet packet = {.network = ETH_HLEN};
     const enum reason fault = parse_addresses(skb, &packet);
 

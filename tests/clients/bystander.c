@@ -1,9 +1,11 @@
 /*
- * bystander cgroup PATH | link INTERFACE | xdp INTERFACE
+ * bystander cgroup PATH | link INTERFACE | xdp INTERFACE | netkit INTERFACE
  *
  * Plays another tool that uses BPF. On a cgroup, its program drops outbound packets of more than
  * 1,000 bytes. On a link, it goes first at TCX ingress and accepts every frame. With `xdp`
- * it passes every frame in the driver, prints "attached" and stays until it is killed.
+ * it passes every frame in the driver, prints "attached" and stays until it is killed. With
+ * `netkit` it goes last among the peer's programs and, as Cilium's does, redirects each packet to
+ * `uplink`.
  */
 #include <fcntl.h>
 #include <linux/bpf.h>
@@ -17,6 +19,7 @@
 #include "endpoint.h"
 
 #define TCX_INGRESS 46
+#define NETKIT_PEER 55
 #define ATTACH_BEFORE (1U << 3)
 #define MAX_PACKET 1000
 
@@ -77,6 +80,19 @@ int main(int argc, char **argv)
         request.attach_bpf_fd = load(BPF_PROG_TYPE_CGROUP_SKB, drop_large, sizeof(drop_large));
         request.attach_type = BPF_CGROUP_INET_EGRESS;
         request.attach_flags = BPF_F_ALLOW_MULTI;
+    } else if (strcmp(argv[1], "netkit") == 0) {
+        const struct bpf_insn redirect[] = {
+            {BPF_ALU64 | BPF_MOV, BPF_REG_1, 0, 0, (int)if_nametoindex("uplink")},
+            {BPF_ALU64 | BPF_MOV, BPF_REG_2, 0, 0, 0},
+            {BPF_ALU64 | BPF_MOV, BPF_REG_3, 0, 0, 0},
+            {BPF_ALU64 | BPF_MOV, BPF_REG_4, 0, 0, 0},
+            {BPF_JMP | BPF_CALL, 0, 0, 0, BPF_FUNC_redirect_neigh},
+            {BPF_JMP | BPF_EXIT, 0, 0, 0, 0},
+        };
+
+        request.target_fd = if_nametoindex(argv[2]);
+        request.attach_bpf_fd = load(BPF_PROG_TYPE_SCHED_CLS, redirect, sizeof(redirect));
+        request.attach_type = NETKIT_PEER;
     } else {
         request.target_fd = if_nametoindex(argv[2]);
         request.attach_bpf_fd = load(BPF_PROG_TYPE_SCHED_CLS, accept_all, sizeof(accept_all));

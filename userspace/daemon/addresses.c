@@ -11,6 +11,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "daemon/relay/relay.h"
 
 #define FRESH_NS (3 * NS_PER_SECOND)
 /* How far fresh answers may pass the quota. Then lookups wait. */
@@ -264,6 +265,7 @@ int addresses_learn(struct sandbox *sandbox, struct learned_names names,
         sandbox->aging.flushed_ns = 0; /* a later flush, after which all of them are old */
     addresses_keep_renewed(sandbox);
     start_eviction(sandbox);
+    relay_look_for_mesh(sandbox);
     return result;
 }
 

@@ -109,8 +109,11 @@ static bool has_own_peer(const struct slot *slot, const struct socket_list *sock
     for (size_t i = 0; i < sockets->count; i++) {
         const struct open_socket *other = &sockets->items[i];
 
-        if (listens_at(other, peer) ||
-            (ends_equal(&other->local, peer) && ends_equal(&other->peer, &socket->local)))
+        /* A sidecar's client believes that it is connected to another host. */
+        if (listens_at(other, peer) || (ends_equal(&other->local, peer) &&
+                                        (ends_equal(&other->peer, &socket->local) ||
+                                         (socket->state.role != ROLE_CLIENT &&
+                                          !slot_is_local_address(slot, &other->peer.address)))))
             return true;
     }
     return false;

@@ -10,9 +10,10 @@
 #include "base/netns.h"
 #include "datapath/netlink.h"
 
-/* Linux 6.6 added these, after the oldest headers that we build with. */
+/* Linux 6.6 and 6.7 added these, after the oldest headers that we build with. */
 #define TCX_INGRESS 46
 #define TCX_EGRESS 47
+#define NETKIT_PEER 55
 #define ATTACH_BEFORE (1U << 3)
 
 #define MAX_TCX_PROGRAMS 64
@@ -20,12 +21,27 @@
 #define HANDLE_BASE 0xe6c70000U
 
 struct tcx_place {
+    enum bpf_attach_type type;
     int program; /* ours, of any build, or negative */
     bool is_current, is_first;
 };
 
+/*
+ * What a netkit pair's peer sends meets the pair's own programs first, and Cilium's redirect it
+ * from there, past TCX. Only the primary end answers this query.
+ */
+static bool is_netkit_primary(uint32_t ifindex)
+{
+    uint32_t count = 0;
+
+    return bpf_prog_query((int)ifindex, (enum bpf_attach_type)NETKIT_PEER, 0, NULL, NULL, &count) ==
+           0;
+}
+
 static enum bpf_attach_type tcx_type(const struct tc_hook *hook)
 {
+    if (hook->program == PROGRAM_VETH && is_netkit_primary(hook->ifindex))
+        return (enum bpf_attach_type)NETKIT_PEER;
     return (enum bpf_attach_type)(hook->egress ? TCX_EGRESS : TCX_INGRESS);
 }
 
@@ -43,8 +59,9 @@ static int tcx_find(const struct kernel *kernel, const struct tc_hook *hook,
     *place = (struct tcx_place){.program = -1};
     if (hook->netns != NETNS_OWN)
         return -EINVAL;
+    place->type = tcx_type(hook);
 
-    const int result = bpf_prog_query((int)hook->ifindex, tcx_type(hook), 0, NULL, ids, &count);
+    const int result = bpf_prog_query((int)hook->ifindex, place->type, 0, NULL, ids, &count);
     if (result < 0)
         return result == -ENOENT ? 0 : result;
     for (uint32_t i = 0; i < count && place->program < 0; i++) {
@@ -166,7 +183,7 @@ int tc_attach(const struct kernel *kernel, const struct tc_hook *hook)
     LIBBPF_OPTS(bpf_prog_attach_opts, options,
                 .flags = place.program < 0 ? ATTACH_BEFORE : BPF_F_REPLACE,
                 .replace_prog_fd = place.program < 0 ? 0 : place.program);
-    return bpf_prog_attach_opts(kernel->programs[hook->program], (int)hook->ifindex, tcx_type(hook),
+    return bpf_prog_attach_opts(kernel->programs[hook->program], (int)hook->ifindex, place.type,
                                 &options);
 }
 
@@ -184,7 +201,7 @@ int tc_detach(const struct kernel *kernel, const struct tc_hook *hook)
                                           NULL, NULL)
                           : 0;
     } else if (place.program >= 0) {
-        result = bpf_prog_detach2(place.program, (int)hook->ifindex, tcx_type(hook));
+        result = bpf_prog_detach2(place.program, (int)hook->ifindex, place.type);
     }
     return result == -ENODEV || result == -ENOENT ? 0 : result;
 }

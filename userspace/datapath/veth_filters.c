@@ -33,19 +33,20 @@ static struct tc_hook loopback_hook(const struct veth_filters *filters)
     };
 }
 
-static struct tc_hook stamp_hook(const struct veth_filters *filters, const struct link *link)
+static struct tc_hook stamp_hook(const struct veth_filters *filters, uint32_t ifindex)
 {
     struct tc_hook hook = loopback_hook(filters);
 
-    hook.ifindex = link->index;
+    hook.ifindex = ifindex;
     hook.egress = true;
     hook.program = PROGRAM_STAMP;
     return hook;
 }
 
+/* A netkit pair is guarded as a veth is, and only tc.c tells them apart. */
 static bool is_veth(const struct link *link)
 {
-    return strcmp(link->kind, "veth") == 0;
+    return strcmp(link->kind, "veth") == 0 || strcmp(link->kind, "netkit") == 0;
 }
 
 /* `host` is the number that the link's namespace has for the daemon's. */
@@ -132,7 +133,7 @@ static int filter_veth(const struct veth_filters *filters, const struct link *li
                        struct error *error)
 {
     const struct slot *slot = filters->slot;
-    const struct tc_hook stamp = stamp_hook(filters, link), hook = veth_hook(link->peer);
+    const struct tc_hook stamp = stamp_hook(filters, link->index), hook = veth_hook(link->peer);
     int result = name_slot(slot, link->peer);
 
     /* With no stamps the host's end only drops more, and gap_of() says so. */
@@ -201,6 +202,10 @@ int veth_filters_update(struct veth_filters *filters, int netns, bool must_hold,
         return result;
 
     const struct tc_hook loopback = loopback_hook(filters);
+    const struct tc_hook stamp = stamp_hook(filters, LOOPBACK_IFINDEX);
+
+    /* With no stamps the guard only drops more: a sidecar's replies. */
+    OFF_LOOP(tc_attach(&filters->slot->tables->kernel, &stamp));
     result = OFF_LOOP(tc_attach(&filters->slot->tables->kernel, &loopback));
     filters->on_loopback = result == 0;
     return result < 0 ? error_errno(error, result, "cannot guard the namespace's loopback") : 0;
@@ -214,9 +219,9 @@ static int detach_inside(const struct veth_filters *filters)
 
     links_list(filters->netns, &links);
     for (size_t i = 0; i < links.count; i++) {
-        const struct tc_hook stamp = stamp_hook(filters, &links.items[i]);
+        const struct tc_hook stamp = stamp_hook(filters, links.items[i].index);
 
-        if (is_veth(&links.items[i]))
+        if (is_veth(&links.items[i]) || links.items[i].index == LOOPBACK_IFINDEX)
             tc_detach(kernel, &stamp);
     }
     return filters->on_loopback ? tc_detach(kernel, &loopback) : 0;
@@ -269,7 +274,7 @@ static const char *gap_of(const struct veth_filters *filters, const struct link 
                           bool writes_frames)
 {
     const struct kernel *kernel = &filters->slot->tables->kernel;
-    const struct tc_hook stamp = stamp_hook(filters, link), hook = veth_hook(link->peer);
+    const struct tc_hook stamp = stamp_hook(filters, link->index), hook = veth_hook(link->peer);
 
     if (link->index == LOOPBACK_IFINDEX || !link->is_up || strcmp(link->kind, "dummy") == 0 ||
         (is_veth(link) && link->peer_netns < 0))

@@ -1,6 +1,6 @@
 /*
- * The TC filters of a cgroup that has a network namespace of its own: one on its loopback, and one
- * on each end of each veth. Call these in a task.
+ * The TC filters of a cgroup that has a network namespace of its own: two on its loopback, and one
+ * on each end of each veth or netkit pair. Call these in a task.
  */
 #pragma once
 

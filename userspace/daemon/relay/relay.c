@@ -17,6 +17,7 @@
 #include "daemon/relay/orders.h"
 #include "daemon/relay/supply.h"
 #include "datapath/cgroup.h"
+#include "datapath/nat_bypass.h"
 #include "datapath/relay_cgroup.h"
 #include "datapath/relay_maps.h"
 #include "policy/request.h"
@@ -25,6 +26,7 @@
 #define FINISH_WAIT_NS (3 * NS_PER_SECOND)
 #define KILL_WAIT_MS 2000
 #define SECRETS_PAUSE_NS (20 * NS_PER_MS)
+#define MESH_PAUSE_NS (100 * NS_PER_MS)
 #define RESTART_PAUSE_NS (250 * NS_PER_MS)
 
 struct relay {
@@ -40,6 +42,8 @@ struct relay {
     struct message_channel *channel;
     int process; /* a pidfd, if it is this daemon's child */
     bool is_greeted;
+
+    bool has_bypass; /* or has failed to get it */
 
     struct task_queue ended;
     struct timer later;
@@ -73,6 +77,7 @@ static int on_message(void *context, struct message *message)
     struct relay *relay = context;
     struct relay_reader reader = relay_reader_of(message);
 
+    relay_look_for_mesh(relay->sandbox);
     if (message->type == RELAY_MESSAGE_EVENTS && relay->is_greeted)
         return relay_events_take(relay->sandbox, &relay->budgets, message);
     if (held_takes(message->type) && relay->is_greeted)
@@ -204,8 +209,30 @@ static int await_need(struct relay *relay)
     return result;
 }
 
+static bool may_need_bypass(const struct relay *relay)
+{
+    return !relay->has_bypass && relay->place.netns >= 0 &&
+           !relay->place.slot->pinned->host_network;
+}
+
+/* A sidecar would hand the relay's connections back to it. */
+static void bypass_mesh(struct relay *relay)
+{
+    if (!may_need_bypass(relay) || !OFF_LOOP(nat_bypass_is_needed(relay->place.netns)))
+        return;
+
+    const int result = OFF_LOOP(nat_bypass_add(relay->place.slot, relay->place.netns));
+
+    relay->has_bypass = true;
+    if (result < 0)
+        log_message("%s: its relay cannot go past a sidecar, since nftables takes no NAT rule: %s",
+                    relay->sandbox->config.name, strerror(-result));
+}
+
 static int start(struct relay *relay)
 {
+    bypass_mesh(relay);
+
     const struct sandbox *sandbox = relay->sandbox;
     struct error error;
     const int program = program_hold("egressctl-relay", &error);
@@ -238,6 +265,8 @@ static void tend(struct sandbox *sandbox)
         result = start(relay);
     else if (relay && !relay->channel && relay->listeners[0] < 0)
         result = await_need(relay);
+    else if (relay && relay->channel)
+        bypass_mesh(relay);
     if (result == 0)
         return;
     log_message("%s: cannot start its relay: %s", sandbox->config.name, strerror(-result));
@@ -309,6 +338,8 @@ void relay_close(struct sandbox *sandbox)
     clear_process(relay);
     timer_stop(&relay->later);
     sandbox->relay = NULL;
+    if (relay->has_bypass)
+        OFF_LOOP(nat_bypass_remove(relay->place.slot, relay->place.netns));
 
     AUTO_FREE char *path = xasprintf("%s/%s.relay", paths_get()->state, sandbox->id);
 
@@ -359,6 +390,12 @@ void relay_send_stand_in(const struct sandbox *sandbox, const struct address *ad
 {
     if (channel_of(sandbox))
         relay_order_stand_in(channel_of(sandbox), address, name);
+}
+
+void relay_look_for_mesh(const struct sandbox *sandbox)
+{
+    if (channel_of(sandbox) && may_need_bypass(sandbox->relay))
+        timer_start(&sandbox->relay->later, MESH_PAUSE_NS);
 }
 
 pid_t relay_pid(const struct sandbox *sandbox)

@@ -1,6 +1,6 @@
 /*
  * Keeps a sandbox's relay. The daemon listens in its place until the first connection, and again
- * after its death. Each function but the last four is for a task that has locked the sandbox.
+ * after its death. Each function up to relay_publish() is for a task that has locked the sandbox.
  */
 #pragma once
 
@@ -27,6 +27,10 @@ void relay_send_secrets(const struct sandbox *sandbox);
 void relay_send_setup(const struct sandbox *sandbox);
 void relay_send_stand_in(const struct sandbox *sandbox, const struct address *address,
                          const char *name);
+
+/* The workload is about to connect, and a mesh may have come to its namespace since the last time.
+ */
+void relay_look_for_mesh(const struct sandbox *sandbox);
 
 /* 0 while none runs. */
 pid_t relay_pid(const struct sandbox *sandbox);

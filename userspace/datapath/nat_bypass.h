@@ -1,0 +1,17 @@
+/*
+ * An nftables table in a sandbox's network namespace, which keeps the namespace's own NAT off the
+ * connections that have RELAY_MARK. Each function may wait, and returns 0 or a negative errno.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "datapath/slot.h"
+
+/* Whether the namespace tracks connections. One that does not has no NAT, and the table would slow
+ * it. */
+bool nat_bypass_is_needed(int netns);
+
+/* Idempotent. */
+int nat_bypass_add(const struct slot *slot, int netns);
+int nat_bypass_remove(const struct slot *slot, int netns);
