@@ -5,7 +5,7 @@ LINT_C = $(shell find $(LINT_ROOTS) -name '*.[ch]')
 LINT_SHELL = $(sort $(shell find $(LINT_ROOTS) -name '*.bats' -o -name '*.bash' -o -name '*.sh') \
 	$(shell grep -rlE '^\#!/bin/(ba)?sh' $(LINT_ROOTS) --exclude='*.*'))
 LINT_PYTHON = tests/bench/compare tests/bench/events tests/e2e/tls_peers.py tests/lab/bin/owners-fuse tests/lab/check_events.py tests/lab/farside tests/layers tests/integration/sinks tests/integration/http2 \
-	tests/bench/watch tests/cli/kubectl/kubectl tests/lab/screen-to-svg tests/e2e/relay_http1.py $(sort $(shell find packaging -name '*.py') \
+	tests/bench/watch tests/integration/kube/meddler tests/cli/kubectl/kubectl tests/lab/screen-to-svg tests/e2e/relay_http1.py $(sort $(shell find packaging -name '*.py') \
 	$(shell grep -rlE '^\#!.*python' packaging))
 LINT_JAVASCRIPT = $(shell find packaging -name '*.js' -o -name '*.[cm]js')
 
@@ -31,7 +31,7 @@ endif
 lint-format:
 	clang-format --dry-run --Werror $(LINT_C)
 
-lint-layers: $(OBJECTS) $(BUILD)/userspace/platform/cni/plugin.o
+lint-layers: $(OBJECTS) $(addprefix $(BUILD)/userspace/platform/,cni/plugin.o wait/main.o)
 	tests/layers userspace $(BUILD)/userspace tests
 
 lint-python:

@@ -138,7 +138,7 @@ spec:
             httpGet: {scheme: HTTPS, port: https, path: /ready}
             periodSeconds: 2
             timeoutSeconds: 10
-          resources: {"requests":{"cpu":"10m","memory":"32Mi"}}
+          resources: {"limits":{"memory":"512Mi"},"requests":{"cpu":"10m","memory":"32Mi"}}
 ---
 # Webhooks run in the order of these names, and this one must see what a mesh's has added.
 apiVersion: admissionregistration.k8s.io/v1

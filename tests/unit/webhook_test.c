@@ -248,10 +248,13 @@ static void a_pod_counts_as_waiting_until_another_container_runs(void **state)
 
     (void)state;
     assert_false(kube_gate_is_closed(older));
+    assert_false(kube_gate_is_ahead(older));
+    assert_true(kube_gate_is_ahead(pod));
     json_object_set_new(
         pod, "status",
         parse("{'initContainerStatuses': [{'name': 'egressctl-wait', 'state': {'running': {}}}]}"));
     assert_true(kube_gate_is_closed(pod));
+    assert_false(kube_gate_is_ahead(pod));
     json_object_set_new(
         pod, "status",
         parse("{'ephemeralContainerStatuses': [{'name': 'debug', 'state': {'running': {}}}]}"));

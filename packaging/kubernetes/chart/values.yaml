@@ -28,6 +28,7 @@ webhook:
   tolerations: []
   resources:
     requests: {cpu: 10m, memory: 32Mi}
+    limits: {memory: 512Mi}
 
 # Names of Secrets in the release's namespace, as in [{name: registry}].
 imagePullSecrets: []

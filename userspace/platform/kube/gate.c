@@ -95,6 +95,16 @@ bool kube_gate_is_closed(const json_t *pod)
     return kube_has_wait_container(pod);
 }
 
+bool kube_gate_is_ahead(const json_t *pod)
+{
+    const json_t *statuses =
+        json_object_get(json_object_get(pod, "status"), "initContainerStatuses");
+    const json_t *state = json_object_get(json_array_get(statuses, 0), "state");
+
+    return kube_gate_is_closed(pod) && !json_object_get(state, "running") &&
+           !json_object_get(state, "terminated");
+}
+
 struct census {
     uint64_t node_inode, pod_inode;
     char *path;

@@ -18,6 +18,9 @@ int kube_gate_open(struct kube_node *node, const json_t *pod, const char *netns,
 /* Whether the pod has a wait container, and kubelet has reported no other one running. */
 bool kube_gate_is_closed(const json_t *pod);
 
+/* The same, before kubelet has reported that the wait container has started. */
+bool kube_gate_is_ahead(const json_t *pod);
+
 /*
  * The path of the network namespace in which the pod waits, which the caller frees. NULL if it has
  * been let through there, or has no one namespace at this moment.

@@ -170,7 +170,7 @@ static void tend(struct kube_node *node, const json_t *namespace, const json_t *
     const bool is_reported = admitted < 0 || could_leave(node, namespace, pod);
     if (sandbox)
         update(node, namespace, pod, sandbox);
-    else
+    else if (!kube_gate_is_ahead(pod)) /* its first process may still be in the node's network */
         enforce_late(node, namespace, pod, is_reported);
 }
 
