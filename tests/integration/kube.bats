@@ -147,6 +147,7 @@ teardown() {
 }
 
 @test "policies use one another, and each broken one gets an Event" {
+    manual 'Policies that use'
     policy unused 'use absent'
     policy pypi 'use pypi'
     kubectl -n egressctl create configmap slip --from-literal polcy='use pypi'
@@ -175,6 +176,7 @@ teardown() {
     eventually kube_event egressctl/slip EgressPolicyInvalid "rename 'polcy'"
     eventually kube_event orphan/orphan EgressPolicyInvalid "there is no ConfigMap 'nowhere'"
     eventually kube_event egressctl/python EgressPolicyAmbiguous "configmap:python:1: 'pypi' is built into"
+    not kube_event egressctl/review EgressPolicyInvalid ''
     not kube_event egressctl/kube-root-ca.crt EgressPolicyInvalid ''
     kubectl -n egressctl delete configmaps unused pypi slip
 }
@@ -235,15 +237,19 @@ teardown() {
     eager=".spec.containers = [container(\"main\"; \"nc -w 9 $OTHER4 80 -e true; exec sleep inf\")]"
     pod live/eager "$eager"
     pod free/eager "$eager | .metadata.labels[\"egressctl/lockdown\"] = \"true\""
+    pod free/host ".spec.hostNetwork = true | .metadata.labels[\"egressctl/lockdown\"] = \"true\" |
+        .spec.containers = [container(\"main\"; \"until [ -e /go ]; do sleep 0.05; done; nc $OTHER4 80; exec sleep inf\")]"
+    eventually kube_event free/host EgressLockedDown 'the pod host has the label'
+    eventually in_pod free/host sh -c 'echo >/go'
     not fetches live/pod other.test
     not fetches free/plain "$DENIED4"
-    for name in live free; do
-        assert_event ".namespace == \"$name\" and .pod == \"eager\" and .reason == \"lockdown\""
+    for name in live/eager free/eager free/host; do
+        assert_event ".namespace + \"/\" + .pod == \"$name\" and .reason == \"lockdown\""
     done
     refute_far_received
     assert_event '.type == "lockdown" and .pod == "plain" and (.note | contains("the pod plain has the label"))'
 
-    kubectl delete pods -A -l app=eager --wait=false
+    kubectl delete pods -A -l 'app in (eager,host)' --wait=false
     kubectl label namespace live egressctl/lockdown-
     kubectl -n free label pod plain egressctl/lockdown=false --overwrite
     eventually kube_event live/pod EgressUnlocked lifted
@@ -313,6 +319,14 @@ teardown() {
     assert_event '.namespace == "default" and .pod == "web" and .verdict == "deny"'
     in_pod default/web nslookup -type=a pypi.org.
     far_queries "name=pypi.org .* server=$CLUSTER_DNS_POD"
+
+    kubectl -n default label pod web egressctl/lockdown=true
+    eventually kube_event default/web EgressLockedDown 'the pod web has the label'
+    not in_pod default/web nslookup -type=a pypi.org.
+    assert_event '.pod == "web" and .reason == "lockdown"'
+    kubectl -n default label pod web egressctl/lockdown-
+    eventually in_pod default/web nslookup -type=a pypi.org.
+    not fetches default/web "$DENIED4"
 
     run_egressctl 1 attach --pod default/absent
     assert_stderr --partial 'there is no pod default/absent on this node'
