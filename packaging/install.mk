@@ -49,7 +49,8 @@ install: $(PROGRAMS) $(KUBECTL_PLUGIN) $(LAUNCHER) $(MANUALS)
 	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(DOCDIR)/docs' docs/*.md
 	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(DOCDIR)/examples' policies/examples/* \
 		packaging/alerts.yml packaging/daemon.conf
-	for file in packaging/examples/*; do \
+	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(DOCDIR)/examples/compose' packaging/examples/compose/*
+	for file in $(filter-out %/compose,$(wildcard packaging/examples/*)); do \
 		$(INSTALL) -m "$$(test -x "$$file" && echo 755 || echo 644)" "$$file" \
 			'$(DESTDIR)$(DOCDIR)/examples' || exit; \
 	done

@@ -7,7 +7,9 @@ LINT_SHELL = $(sort $(shell find $(LINT_ROOTS) -name '*.bats' -o -name '*.bash' 
 LINT_PYTHON = tests/bench/compare tests/bench/events tests/e2e/tls_peers.py tests/lab/bin/owners-fuse tests/lab/check_events.py tests/lab/farside tests/layers tests/integration/sinks tests/integration/http2 \
 	tests/bench/watch tests/integration/kube/meddler tests/cli/kubectl/kubectl tests/lab/screen-to-svg tests/e2e/relay_http1.py $(sort $(shell find packaging -name '*.py') \
 	$(shell grep -rlE '^\#!.*python' packaging))
-LINT_JAVASCRIPT = $(shell find packaging -name '*.js' -o -name '*.[cm]js')
+# The Compose example needs the MCP SDK, and its test runs it.
+LINT_JAVASCRIPT = $(filter-out packaging/examples/compose/%,\
+	$(shell find packaging -name '*.js' -o -name '*.[cm]js'))
 
 # The analyzer gets 50,000 steps for each function. Its default of 225,000 takes twice as long.
 TIDY = clang-tidy --quiet $(addprefix --extra-arg=,-fno-caret-diagnostics \
