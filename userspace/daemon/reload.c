@@ -154,9 +154,6 @@ int reload_namespace(struct sandbox *sandbox, const struct api_move *request, st
             error, -EINVAL,
             "only a running sandbox with a network of its own can be moved, to an absolute path");
 
-    /* Its listeners are in the old namespace. */
-    relay_close(sandbox);
-
     AUTO_FREE char *other = TAKE(sandbox->config.netns, xstrdup(request->netns));
     const int result = backend->ops->move(backend, error);
 
@@ -167,5 +164,5 @@ int reload_namespace(struct sandbox *sandbox, const struct api_move *request, st
     labels_clear(&sandbox->config.labels);
     sandbox->config.labels = labels_copy(&request->labels);
     persist(sandbox);
-    return relay_prepare(sandbox, sandbox_policy(sandbox), error);
+    return 0;
 }
