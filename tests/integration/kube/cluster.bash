@@ -90,12 +90,13 @@ api_is_ready() {
 }
 
 # The node's cgroups in v1 are outside the lab's, so a lab that was killed leaves them to the next.
+# Another lab may be removing the same ones, or its processes may still be ending.
 _remove_v1_cgroups() {
     local path
 
     for path in "$CLUSTER"/v1/*/egressctl-node.*; do
         if [[ -d $path ]] && ! is_running "${path##*.}"; then
-            find "$path" -depth -type d -delete
+            find "$path" -depth -type d -delete 2>/dev/null || true
         fi
     done
 }
