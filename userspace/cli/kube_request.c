@@ -49,6 +49,8 @@ static int kube_request_main(int argc, char **argv)
     CLEANUP(node_request_clear) struct node_request request = {0};
     struct error error;
 
+    if (argc == 2 && string_equal(argv[1], "--help"))
+        return command_help(&command_kube_request);
     if (argc != WORD_COUNT)
         return command_misuse(&command_kube_request, "only 'kubectl egressctl' runs this");
     alarm(LONGEST_SECONDS);
