@@ -135,7 +135,7 @@ static void test_a_pod_has_its_limits(void **state)
 static void test_a_node_has_its_limits(void **state)
 {
     (void)state;
-    assert_int_equal(flood_for_ten_minutes(KUBE_LANE_DENIALS, 20), 30 + 600 / 20);
+    assert_int_equal(flood_for_ten_minutes(KUBE_LANE_DENIALS, 20), 100 + 600 / 10);
 }
 
 static void test_denials_hold_up_no_request_and_no_other_pod(void **state)
@@ -148,7 +148,7 @@ static void test_denials_hold_up_no_request_and_no_other_pod(void **state)
     assert_int_equal(write_next(now)->lane, KUBE_LANE_REQUESTS);
     add(KUBE_LANE_DENIALS, 99, 7, now);
     assert_null(write_next(now));
-    assert_string_equal(json_text(kube_entry_object(write_next(now + 20 * NS_PER_SECOND)), "name"),
+    assert_string_equal(json_text(kube_entry_object(write_next(now + 10 * NS_PER_SECOND)), "name"),
                         "pod99");
 }
 

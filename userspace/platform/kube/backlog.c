@@ -24,10 +24,10 @@ static const struct {
     size_t per_pod;
     bool is_counted; /* else an entry goes once it is written */
 } lanes[KUBE_LANES] = {
-    [KUBE_LANE_REQUESTS] = {{30, 5}, {10, 20}, 10},
-    [KUBE_LANE_STATES] = {{60, 5}, {10, 20}, 10},
-    [KUBE_LANE_RELOADS] = {{30, 10}, {10, 20}, 10},
-    [KUBE_LANE_DENIALS] = {{30, 20}, {6, 60}, 5, true},
+    [KUBE_LANE_REQUESTS] = {{30, 5}, {10, 20}, 10, false},
+    [KUBE_LANE_STATES] = {{60, 5}, {10, 20}, 10, false},
+    [KUBE_LANE_RELOADS] = {{30, 10}, {10, 20}, 10, false},
+    [KUBE_LANE_DENIALS] = {{100, 10}, {6, 60}, 5, true},
 };
 
 /* One pod's share. */
