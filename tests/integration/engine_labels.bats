@@ -60,6 +60,16 @@ refused() {
     refute_far_received "dst=$ALLOWED4"
 }
 
+default_runtime_is() {
+    [[ $(docker info -f '{{.DefaultRuntime}}') == "$1" ]]
+}
+
+# default_runtime_becomes NAME: Docker reloads its settings.
+default_runtime_becomes() {
+    kill -HUP "$(cat /run/docker.pid)"
+    wait_until default_runtime_is "$1"
+}
+
 answers_to() {
     egressctl status "$1" &>/dev/null 3>&-
 }
@@ -191,6 +201,38 @@ answers_to() {
     cannot_send no-rule "$OTHER4" 7 fleet docker run --rm committed
     sends "$OTHER4" 7 fleet docker run --rm -e EGRESSCTL_POLICY=other committed
     sends "$ALLOWED4" 7 fleet docker run --rm -l egressctl.policy= committed
+}
+
+@test "a Dockerfile's ARG gains a step of the legacy builder nothing" {
+    local -r config=/etc/docker/daemon.json
+    local -r before=$(<"$config")
+
+    printf '%s\n' 'FROM busybox' 'ARG EGRESSCTL_POLICY=wide' "RUN sock open udp4 sendto $OTHER4 7 x" >Dockerfile
+    sends "$OTHER4" 7 fleet docker run --rm -e EGRESSCTL_POLICY=wide busybox
+    jq '.["default-runtime"] = "fleet"' <<<"$before" >"$config"
+    default_runtime_becomes fleet
+    far_forget
+    DOCKER_BUILDKIT=0 run_command '?' docker build --force-rm .
+    echo "$before" | jq '.["default-runtime"] = "runc"' >"$config"
+    default_runtime_becomes runc
+    refute_far_received "dst=$OTHER4"
+    assert_event ".reason == \"no-rule\" and .address == \"$OTHER4\""
+}
+
+@test "a record is read from SQLite, where Podman 5 keeps it, and a damaged database is named" {
+    python3 - <<'END'
+import sqlite3
+with sqlite3.connect("db.sql") as database:
+    database.execute("CREATE TABLE ContainerConfig(ID TEXT PRIMARY KEY, Name TEXT, PodID TEXT, JSON TEXT)")
+    database.execute("INSERT INTO ContainerConfig VALUES('1', 'web', NULL, ?)", [b'{"name":"web"}'])
+END
+    run_command "$BUILD/egressctl-podman" 1 /absent .
+    assert_output '{"name":"web"}'
+    run_command 1 "$BUILD/egressctl-podman" 2 .
+    assert_output --partial 'no database'
+    echo 'no database at all' >db.sql
+    run_command 1 "$BUILD/egressctl-podman" 1 .
+    assert_output --partial 'cannot read ./db.sql'
 }
 
 @test "hundreds of labels leave a container enforced, and displace none of the operator's" {

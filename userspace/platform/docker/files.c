@@ -86,6 +86,20 @@ static json_t *load_image(const char *root, const char *bundle, const json_t *re
                       ?: load_by_manifest("/var/lib/containerd", manifest);
 }
 
+/* The legacy builder names a step's image by its id, and keeps no log. An operator could do both.
+ */
+static bool looks_like_build_step(const char *directory, const json_t *record)
+{
+    if (!json_equal(json_object_get(json_object_get(record, "Config"), "Image"),
+                    json_object_get(record, "Image")))
+        return false;
+
+    AUTO_FREE char *path = xasprintf("%s/hostconfig.json", directory);
+    AUTO_JSON json_t *host = json_load_file(path, JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, NULL);
+
+    return !host || json_has_text(json_object_get(host, "LogConfig"), "Type", "none");
+}
+
 int docker_files_read(const char *id, const char *bundle, const json_t *config,
                       struct container_facts *facts, struct error *error)
 {
@@ -111,6 +125,7 @@ int docker_files_read(const char *id, const char *bundle, const json_t *config,
     facts->name = xstrdup(name + (*name == '/'));
     facts->labels = json_incref(json_object_get(settings, "Labels"));
     facts->environment = json_incref(json_object_get(settings, "Env"));
+    facts->may_be_build_step = looks_like_build_step(facts->directory, record);
     if (!container_facts_need_image(facts) || json_has_text(record, "Image", ""))
         return 0;
     facts->image = load_image(root, bundle, record);

@@ -153,8 +153,11 @@ struct setting container_facts_label(const struct container_facts *facts, const 
 
 struct setting container_facts_variable(const struct container_facts *facts, const char *name)
 {
-    return attribute(facts, search_variables, (const char *[]){"-e", "--env"}, name,
-                     find_variable(facts->environment, name));
+    const char *value = find_variable(facts->environment, name);
+
+    if (value && facts->may_be_build_step)
+        return (struct setting){.value = value, .by = SET_BY_EITHER};
+    return attribute(facts, search_variables, (const char *[]){"-e", "--env"}, name, value);
 }
 
 /* Compose labels the images that it builds with their project, and each container as well. */

@@ -14,11 +14,12 @@
 /* Starts zeroed, and owns all. Any may be NULL. */
 struct container_facts {
     char *name;
-    char *directory;     /* lasts as long as the container */
-    json_t *labels;      /* an object */
-    json_t *environment; /* an array of NAME=VALUE */
-    json_t *image;       /* its configuration */
-    json_t *command;     /* the words that created it, which only Podman keeps */
+    char *directory;        /* lasts as long as the container */
+    json_t *labels;         /* an object */
+    json_t *environment;    /* an array of NAME=VALUE */
+    json_t *image;          /* its configuration */
+    json_t *command;        /* the words that created it, which only Podman keeps */
+    bool may_be_build_step; /* and so have its variables from a Dockerfile's ARG */
 };
 
 void container_facts_clear(struct container_facts *facts);
