@@ -70,8 +70,8 @@ default_runtime_becomes() {
     wait_until default_runtime_is "$1"
 }
 
-answers_to() {
-    egressctl status "$1" &>/dev/null 3>&-
+is_listed() {
+    egressctl list 3>&- | grep -q " $1\$"
 }
 
 @test "a container answers to its name, its ids and the operator's labels, which are in every event" {
@@ -88,7 +88,7 @@ answers_to() {
         run_egressctl events --sandbox "web-$engine" --json
         assert_equal "$(jq -sc 'map([.container_name, .labels.tenant]) | unique' <<<"$output")" \
             "[[\"web-$engine\",\"$engine\"]]"
-        assert_equal "$(wc -l <<<"$output")" "$(events ".container == \"$id\"" | wc -l)"
+        not events ".container == \"$id\" and .container_name == null"
     done
     run_egressctl list
     assert_line --regexp ' web-docker$'
@@ -101,7 +101,7 @@ answers_to() {
     refute_output --partial web-podman
 
     docker rename web-docker front
-    wait_until answers_to front
+    wait_until is_listed front
     run_egressctl 1 status web-docker
     run_egressctl unlock front
     assert_event '.type == "unlock" and .container_name == "front" and .labels.tenant == "docker"'
