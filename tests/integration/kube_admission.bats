@@ -274,7 +274,8 @@ teardown() {
         min: {cpu: "200m"}, default: {cpu: "300m", memory: "64Mi"}}]}}' | kubectl -n strict create -f -
     restricted='.spec.containers[0].securityContext = {runAsUser: 1234, runAsNonRoot: true,
         allowPrivilegeEscalation: false, capabilities: {drop: ["ALL"]}, seccompProfile: {type: "RuntimeDefault"}}'
-    eventually admit strict "$restricted"
+    has_quota() { [[ $(admit strict "$restricted | .spec.containers[0].resources.limits.cpu = 1" 2>&1) == *'exceeded quota'* ]]; }
+    eventually has_quota
     run admit strict "$restricted"
     assert_json '.status.qosClass == "Guaranteed" and .spec.initContainers[0].name == "egressctl-wait"'
 
@@ -377,6 +378,7 @@ teardown() {
     kubectl replace -f <(kubectl get mutatingwebhookconfiguration zz-egressctl -o json |
         jq 'del(.webhooks[].clientConfig.caBundle)')
     eventually webhook_is_settled
+    eventually admit team
 
     cd "$BATS_TEST_TMPDIR"
     openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 9 -subj /CN=old \
