@@ -4,7 +4,7 @@ LINT_ROOTS = $(wildcard .ci bpf include packaging policies tests userspace)
 LINT_C = $(shell find $(LINT_ROOTS) -name '*.[ch]')
 LINT_SHELL = $(sort $(shell find $(LINT_ROOTS) -name '*.bats' -o -name '*.bash' -o -name '*.sh') \
 	$(shell grep -rlE '^\#!/bin/(ba)?sh' $(LINT_ROOTS) --exclude='*.*'))
-LINT_PYTHON = tests/bench/compare tests/bench/events tests/e2e/tls_peers.py tests/lab/bin/owners-fuse tests/lab/check_events.py tests/lab/farside tests/layers tests/integration/sinks tests/integration/http2 \
+LINT_PYTHON = tests/bench/compare tests/bench/events tests/bench/fleet tests/e2e/tls_peers.py tests/lab/bin/owners-fuse tests/lab/check_events.py tests/lab/farside tests/layers tests/integration/sinks tests/integration/http2 \
 	tests/bench/watch tests/integration/kube/meddler tests/cli/kubectl/kubectl tests/lab/screen-to-svg tests/e2e/relay_http1.py $(sort $(shell find packaging -name '*.py') \
 	$(shell grep -rlE '^\#!.*python' packaging))
 # The Compose example needs the MCP SDK, and its test runs it.

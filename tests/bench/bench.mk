@@ -1,7 +1,7 @@
 # `make bench` runs each of BENCHES in a lab of its own. docs/performance.md describes the first.
 
 BENCHES ?= tests/bench/compare/compare.py $(if $(ROWS)$(BRIEF),,$(wildcard tests/bench/events tests/bench/report)) \
-	$(if $(ROWS),,tests/bench/watch)
+	$(if $(ROWS),,tests/bench/watch tests/bench/fleet/fleet.py)
 BENCH_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/bench/*.c))
 
 .PHONY: bench
