@@ -150,13 +150,14 @@ is_asked() {
 }
 
 @test "a container's neighbours resolve while the directory has them" {
-    local -r engine="docker_socket: \"$WORK/absent.sock\""
+    local -r engine="engine: \"$WORK/absent.sock\""
     describe() {
         api 200 PUT "directory/$1" "$(jq -nc "{$engine,
             endpoints: [{network_id: \"1\", network: \"back\", names: [\"$1\"], addresses: [\"$2\"]}]}")"
     }
 
-    create "{policy: \"allow db tcp 7\nallow cache tcp 7\", container: \"$(printf %064d 1)\", $engine}"
+    create "{policy: \"allow db tcp 7\nallow cache tcp 7\", container: \"$(printf %064d 1)\",
+        docker_socket: \"$WORK/absent.sock\"}"
     describe "$(printf %064d 1)" 10.0.0.2
     describe db "$ALLOWED4"
     describe cache "$OTHER4"
