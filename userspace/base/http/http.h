@@ -34,10 +34,6 @@ struct http_response {
 
 void http_response_clear(struct http_response *response);
 
-/* Blocks. A response is a success, whatever its status. */
-int http_call(const struct http_request *request, struct http_response *response,
-              struct error *error);
-
 /* Runs requests on an event loop, and keeps their connections for the next. */
 struct http_client;
 struct http_transfer;
@@ -65,7 +61,7 @@ int http_client_open(struct event_base *loop, struct http_client **out, struct e
 /* Cancels its transfers. Takes NULL. */
 void http_client_close(struct http_client *client);
 
-/* As http_call(), but keeps the connection for the client's next such call. */
+/* Blocks, and keeps the connection for the next such call. Any response is a success. */
 int http_client_call(struct http_client *client, const struct http_request *request,
                      struct http_response *response, struct error *error);
 

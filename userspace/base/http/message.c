@@ -146,21 +146,3 @@ void http_response_clear(struct http_response *response)
     free(response->body);
     *response = (struct http_response){0};
 }
-
-int http_message_exchange(CURLSH *connections, const struct http_request *request,
-                          struct http_response *response, struct error *error)
-{
-    CLEANUP(http_message_clear) struct http_message message = {0};
-    const int result = http_message_prepare(&message, request, error);
-
-    if (result < 0)
-        return result;
-    curl_easy_setopt(message.easy, CURLOPT_SHARE, connections);
-    return http_message_finish(&message, curl_easy_perform(message.easy), response, error);
-}
-
-int http_call(const struct http_request *request, struct http_response *response,
-              struct error *error)
-{
-    return http_message_exchange(NULL, request, response, error);
-}

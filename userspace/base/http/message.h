@@ -25,7 +25,3 @@ int http_message_finish(struct http_message *message, CURLcode code, struct http
                         struct error *error);
 
 void http_message_clear(struct http_message *message);
-
-/* Blocks. `connections` may be NULL. */
-int http_message_exchange(CURLSH *connections, const struct http_request *request,
-                          struct http_response *response, struct error *error);

@@ -122,7 +122,13 @@ void http_client_close(struct http_client *client)
 int http_client_call(struct http_client *client, const struct http_request *request,
                      struct http_response *response, struct error *error)
 {
-    return http_message_exchange(client->blocking, request, response, error);
+    CLEANUP(http_message_clear) struct http_message message = {0};
+    const int result = http_message_prepare(&message, request, error);
+
+    if (result < 0)
+        return result;
+    curl_easy_setopt(message.easy, CURLOPT_SHARE, client->blocking);
+    return http_message_finish(&message, curl_easy_perform(message.easy), response, error);
 }
 
 static void finish(struct http_transfer *transfer)
