@@ -144,6 +144,7 @@ def measure(server: ApiServer, agent: int) -> None:
     time_changes(f"A policy that all {POLICIES} use", lambda edition: edit("base", edition, PODS))
     time_changes("The lockdown label", lock)
 
+    time.sleep(BUSY_SECONDS / 2)
     for title, rate in ("Idle", 0), (f"{BUSY_RATE} other namespaces change a second", BUSY_RATE):
         spent, asked = cpu_seconds(agent), server.requests.total()
         for step in range(BUSY_SECONDS * BUSY_RATE):

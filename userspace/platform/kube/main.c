@@ -270,6 +270,8 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
     kube_supervisor_check(&agent->supervisor, agent->options->egressctl);
     if (can_serve(agent))
         keep_installed(agent);
+    if (can_serve(agent) && !agent->is_uninstalled)
+        kube_survey_wake(&agent->survey);
     if (!kube_supply_tick(&agent->node.supply) && agent->ticks_to_round > 0)
         agent->ticks_to_round--;
     else
@@ -292,13 +294,27 @@ static void follow(struct agent *agent, struct kube_mirror *mirror, struct kube_
     kube_mirror_start(mirror);
 }
 
+/* A round costs as much as the node has pods, and most of a large cluster's changes touch none. */
+static bool has_pod_here(void *context, const json_t *namespace)
+{
+    const struct agent *agent = context;
+    const char *key;
+    json_t *pod;
+
+    json_object_foreach(agent->node.pods.objects, key, pod)
+        if (string_equal(kube_meta(pod, "namespace"), kube_meta(namespace, "name")))
+            return true;
+    return false;
+}
+
 static void follow_cluster(struct agent *agent)
 {
     const struct kube_agent_options *options = agent->options;
     struct kube_node *node = &agent->node;
 
     follow(agent, &node->namespaces,
-           (struct kube_mirror){.resource = "namespaces", .is_metadata_only = true});
+           (struct kube_mirror){
+               .resource = "namespaces", .is_metadata_only = true, .is_urgent = has_pod_here});
     follow(agent, &node->configmaps,
            (struct kube_mirror){.resource = "configmaps",
                                 .namespace = options->namespace,

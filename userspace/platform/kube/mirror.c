@@ -164,7 +164,8 @@ static void on_line(void *context, const char *line)
         return;
     mirror->revision +=
         store(mirror, mirror->objects, object, !json_has_text(event, "type", "DELETED"));
-    mirror->changed(mirror->context);
+    if (!mirror->is_urgent || mirror->is_urgent(mirror->context, object))
+        mirror->changed(mirror->context);
 }
 
 /* Returns the object of a good response. After any other, the next attempt is set. */

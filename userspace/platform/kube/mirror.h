@@ -14,6 +14,7 @@ struct kube_mirror {
     const char *keep[4];   /* the members to keep beside `metadata`, such as "data" */
     bool is_metadata_only; /* the server is to send nothing else */
     void (*changed)(void *context);
+    bool (*is_urgent)(void *context, const json_t *object); /* if not, `changed` is not called */
     void *context;
 
     /*
