@@ -149,6 +149,23 @@ END
     wait_until not compgen -G '/run/runc/*'
 }
 
+@test "a step whose id a frontend chose is enforced alone, and takes no container's name" {
+    local -r id=io.containerd.runtime.step
+
+    mkdir "$id"
+    cd "$id"
+    make_bundle "/$id/buildkit/$id"
+    runc run "$id" 3>&-
+    assert_far_received "dst=$DENIED4"
+    far_forget
+    run_command 1 "$SCRIPTS/runc" --log "$PWD/log" --log-format json run --bundle "$PWD" --keep "$id"
+    refute_far_received "dst=$DENIED4"
+    assert_event ".type == \"attach\" and .target == \"/sys/fs/cgroup/$id/buildkit/$id\""
+    run_egressctl 1 status "$id"
+    runc delete "$id"
+    rm -r "$PWD"
+}
+
 @test "a dev container is enforced from its build on, and the operator's file overrides a way out" {
     local -r node=$("$BATS_TEST_DIRNAME/bodies/programs" | head -n 1)
     local -r program=$("$BATS_TEST_DIRNAME/compose/programs" | tail -n 1)

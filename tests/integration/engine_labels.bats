@@ -109,6 +109,12 @@ is_listed() {
     podman rename web-podman back
     run_egressctl unlock back
     assert_event '.type == "unlock" and .container_name == "back" and .labels.tenant == "podman"'
+
+    # Podman tells of no rename, and the old name must not mean the old container.
+    podman rename back aside
+    id=$(fleet podman create --name back busybox true)
+    run_egressctl lockdown back
+    assert_output "${id::12} (back): locked down"
 }
 
 @test "a container's name captures no other sandbox's commands, and one that two have is refused" {
@@ -178,7 +184,7 @@ is_listed() {
     refused 'no such preset' docker -l egressctl.ceiling=missing
 }
 
-@test "an image gains nothing by a label or a variable, and its labels select nothing" {
+@test "an image gains nothing by a label or a variable, and slips no lockdown by copying a label" {
     for engine in docker podman; do
         fleet "$engine" run -d --name "job-$engine" greedy sleep 1d
         sends "$ALLOWED4" 7 "$engine" exec "job-$engine"
@@ -187,8 +193,11 @@ is_listed() {
     assert_event '.type == "attach" and .container_name == "job-docker" and (.why | test("the image has"))'
     run_egressctl list --json
     assert_json 'map(.labels) == [{site: "lab"}, {site: "lab"}]'
-    run_egressctl 1 lockdown --label tenant=acme
-    assert_stderr --partial 'left out 1 with such a label in the image'
+    run_egressctl lockdown --label tenant=acme
+    assert_output --regexp '^[0-9a-f]+ \(job-docker\): locked down$'
+    assert_stderr --partial 'its image may have set the label'
+    run_egressctl 1 unlock --label tenant=acme
+    cannot_send lockdown "$ALLOWED4" 7 docker exec job-docker
 
     # Podman keeps the command line, which tells who set a value that the image has too.
     sends "$OTHER4" 7 fleet podman run --rm -l egressctl.policy=wide greedy
@@ -201,6 +210,29 @@ is_listed() {
     cannot_send no-rule "$OTHER4" 7 fleet docker run --rm committed
     sends "$OTHER4" 7 fleet docker run --rm -e EGRESSCTL_POLICY=other committed
     sends "$ALLOWED4" 7 fleet docker run --rm -l egressctl.policy= committed
+}
+
+@test "a container whose image was removed starts, unless it chooses something" {
+    docker import -c 'LABEL a=b' - doomed < <(tar -C "$ENGINE/root" -c .)
+    fleet docker create --name job -l tenant=late doomed sleep 1d
+    fleet docker create --name picky -l egressctl.ceiling=other doomed sleep 1d
+    docker rmi --force doomed
+    run_command docker start job
+    sends "$ALLOWED4" 7 docker exec job
+    run_egressctl lockdown --label tenant=late
+    cannot_send lockdown "$ALLOWED4" 7 docker exec job
+    run_command '!' docker start picky
+    assert_stderr --partial 'it is not known who set egressctl.ceiling'
+}
+
+@test "Podman's database is found where its settings put it" {
+    mkdir -p /etc/containers/containers.conf.d
+    printf '[engine]\nstatic_dir = "%s"\n' "$PWD/static" >/etc/containers/containers.conf.d/moved.conf
+    run_command '?' fleet podman run --rm --name moved --network none busybox true
+    rm /etc/containers/containers.conf.d/moved.conf
+    assert_success
+    assert [ -e static/bolt_state.db ]
+    assert_event '.type == "attach" and .container_name == "moved"'
 }
 
 @test "a Dockerfile's ARG gains a step of the legacy builder nothing" {

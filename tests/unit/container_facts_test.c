@@ -95,6 +95,31 @@ static void test_project_of_an_image_that_compose_built(void **state)
     }
 }
 
+static void test_image_cannot_crowd_out_a_label(void **state)
+{
+    struct label wanted = {(char *)"tenant", (char *)"acme,ltd"},
+                 other = {(char *)"tenant", (char *)"x"};
+
+    (void)state;
+    for (int count = 200; count <= 20000; count *= 100) {
+        CLEANUP(container_facts_clear) struct container_facts facts = {.labels = json_object()};
+        CLEANUP(sandbox_config_clear) struct sandbox_config config = {0};
+
+        for (int i = 0; i < count; i++) {
+            AUTO_FREE char *key = xasprintf("k%d", i);
+
+            json_object_set_new(facts.labels, key, json_string(""));
+        }
+        json_object_set_new(facts.labels, wanted.key, json_string(wanted.value));
+        facts.image = json_pack("{s:{s:O}}", "config", "Labels", facts.labels);
+        container_facts_label_config(&facts, &config);
+        assert_false(sandbox_config_has_labels(&config, &(struct labels){&wanted, 1}));
+        assert_true(sandbox_config_may_have_labels(&config, &(struct labels){&wanted, 1}));
+        assert_int_equal(sandbox_config_may_have_labels(&config, &(struct labels){&other, 1}),
+                         count > 200);
+    }
+}
+
 static void test_refused_choices(void **state)
 {
     static const struct {
@@ -231,6 +256,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_setters),
         cmocka_unit_test(test_project_of_an_image_that_compose_built),
+        cmocka_unit_test(test_image_cannot_crowd_out_a_label),
         cmocka_unit_test(test_refused_choices),
         cmocka_unit_test(test_unknown_engine),
         cmocka_unit_test(test_fitting_twice),

@@ -71,7 +71,7 @@ const struct field api_move_fields[] = {
 const struct field api_relabel_fields[] = {
     FIELD("container_name", field_text, struct api_relabel, container_name),
     FIELD("workload_labels", field_workload_labels, struct api_relabel, workload_labels),
-    FIELD("image_labels", field_workload_labels, struct api_relabel, image_labels),
+    FIELD("image_labels", field_text, struct api_relabel, image_labels),
     FIELD("omitted_labels", field_text, struct api_relabel, omitted_labels),
     FIELD("pod_containers", field_workload_labels, struct api_relabel, pod_containers),
     {0},

@@ -50,8 +50,8 @@ struct api_move {
  */
 struct api_relabel {
     char *container_name;
-    struct labels workload_labels, image_labels, pod_containers;
-    char *omitted_labels;
+    struct labels workload_labels, pod_containers;
+    char *omitted_labels, *image_labels;
 };
 
 /* POST /v1/sandboxes/NAME/resume: a stopped sandbox's workload runs again. The rest stays. */

@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/paths.h"
 #include "base/process.h"
+#include "model/store.h"
 #include "platform/docker/container.h"
 #include "platform/oci/call.h"
 #include "platform/oci/oci.h"
@@ -12,6 +13,8 @@
 
 /* {"status": ["created"]} */
 #define DOCKER_CREATED "/containers/json?all=1&filters=%7B%22status%22:%5B%22created%22%5D%7D"
+
+#define RENAME_MS 5000
 
 /* Podman waits for ever for a container's lock. */
 #define PODMAN "timeout", "15", "podman"
@@ -88,19 +91,19 @@ static bool is_running(const json_t *details)
 }
 
 /* For a container that has its sandbox, under a name that it has lost. */
-static bool correct_name(const json_t *details)
+static bool correct_name(const char *id, const char *name)
 {
     CLEANUP(container_identity_clear) struct api_relabel identity = {0};
-    const char *name = json_text(details, "Name"), *id = json_text(details, "Id");
     AUTO_JSON json_t *summary = NULL;
     struct error error;
 
-    if (DAEMON_CALL(&summary, &error, "GET", "sandboxes/%s?brief=true", id) < 0 ||
+    if (DAEMON_CALL(&summary, &error, "GET", "sandboxes/%s?brief=true", id,
+                    .timeout_ms = RENAME_MS) < 0 ||
         fields_read(api_relabel_fields, summary, &identity, &error) < 0)
         return false;
     string_set(&identity.container_name, name + (*name == '/'));
     return DAEMON_CALL(NULL, &error, "POST", "sandboxes/%s/relabel", id, api_relabel_fields,
-                       &identity) == 0;
+                       &identity, .timeout_ms = RENAME_MS) == 0;
 }
 
 static bool register_dockers(const char *socket, const char *word)
@@ -112,7 +115,7 @@ static bool register_dockers(const char *socket, const char *word)
 
     if (docker_get(socket, path, &details, &error) < 0 || !is_meant(details, word))
         return false;
-    if (correct_name(details))
+    if (correct_name(json_text(details, "Id"), json_text(details, "Name")))
         return true;
     if (is_running(details) || docker_get(socket, "/info", &info, &error) < 0)
         return false;
@@ -155,19 +158,43 @@ static bool register_podmans(const char *word)
 
     if (!is_meant(details, word) || !podman_files_has_bundle(id, bundle))
         return false;
-    if (correct_name(details))
+    if (correct_name(id, json_text(details, "Name")))
         return true;
 
     AUTO_FREE char *runtime = find_podmans_runtime(json_text(details, "OCIRuntime") ?: "runc");
     return !is_running(details) && run_entry(runtime, NULL, bundle, id);
 }
 
+void created_check_name(const char *word)
+{
+    CLEANUP(stored_sandboxes_clear) struct stored_sandboxes stored = {0};
+
+    if (!may_ask_engines() || !is_podman_in_use() || store_load(&stored, &(struct error){0}) < 0)
+        return;
+    for (size_t i = 0; i < stored.count; i++) {
+        const struct sandbox_config *config = &stored.items[i].config;
+
+        if (!container_name_is(config->container_name, word) || !config->container ||
+            !podman_files_has_bundle(config->container, config->workload_path))
+            continue;
+
+        AUTO_FREE char *name = podman_files_name(config->container, config->workload_path);
+
+        if (name && strcmp(name, word) != 0)
+            correct_name(config->container, name);
+    }
+}
+
 int created_call(const struct api_call *call, json_t **reply, struct error *error)
 {
+    const bool names_sandbox = strncmp(call->path, "sandboxes/%s", strlen("sandboxes/%s")) == 0;
+
+    if (names_sandbox)
+        created_check_name(call->name);
+
     const int result = api_call(call, reply, error);
 
-    if (result != -ENOENT || strncmp(call->path, "sandboxes/%s", strlen("sandboxes/%s")) != 0 ||
-        !may_ask_engines() || !docker_is_name(call->name))
+    if (result != -ENOENT || !names_sandbox || !may_ask_engines() || !docker_is_name(call->name))
         return result;
 
     /* Both are asked, so that a name which both have is ambiguous. */

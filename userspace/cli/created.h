@@ -6,6 +6,9 @@
 
 #include "api/client.h"
 
+/* Podman tells of no rename. This takes `word` from the sandboxes whose containers have lost it. */
+void created_check_name(const char *word);
+
 /* As api_call(), and a path of a sandbox may also name such a container. */
 int created_call(const struct api_call *call, json_t **reply, struct error *error);
 

@@ -1,3 +1,4 @@
+#include "cli/created.h"
 #include "cli/output.h"
 #include "cli/request.h"
 #include "cli/sandbox_options.h"
@@ -7,6 +8,9 @@
 static int detach_one(const char *name, json_t **detached, struct error *error)
 {
     json_t *summary = NULL;
+
+    created_check_name(name);
+
     const int result =
         api_call(&(struct api_call){.method = "DELETE", "sandboxes/%s", name}, &summary, error);
 

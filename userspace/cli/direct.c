@@ -64,8 +64,9 @@ static bool is_chosen(const struct stored_sandbox *sandbox, const char *id,
 {
     if (id || !selection)
         return string_equal(sandbox->id, id);
-    return selection->labels.count ? sandbox_config_has_labels(&sandbox->config, &selection->labels)
-                                   : selection->is_for_all;
+    return selection->labels.count
+               ? sandbox_config_may_have_labels(&sandbox->config, &selection->labels)
+               : selection->is_for_all;
 }
 
 /* False for a stopped sandbox, and after the loss of the pins. */

@@ -32,13 +32,11 @@ static struct choice variable_choice(const struct container_facts *facts)
 
 static int check_keys(const struct container_facts *facts, struct error *error)
 {
-    const size_t length = strlen("egressctl");
     const char *key;
     json_t *value;
 
     json_object_foreach(facts->labels, key, value)
-        if (strncasecmp(key, "egressctl", length) == 0 && key[length] &&
-            strchr("./", key[length]) && strcmp(key, POLICY_LABEL) != 0 &&
+        if (container_label_is_ours(key) && strcmp(key, POLICY_LABEL) != 0 &&
             strcmp(key, CEILING_LABEL) != 0 && strcmp(key, LEASE_LABEL) != 0 &&
             container_facts_label(facts, key).by == SET_BY_OPERATOR)
             return error_set(error, -EINVAL,

@@ -197,6 +197,8 @@ static int enforce(struct sandbox_options *options, const struct oci_call *call,
     if (result < 0)
         return result;
     oci_describe(id, bundle, container.config, &container.facts, &options->config);
+    if (call->verb == OCI_RUN)
+        oci_describe_step(bundle, &options->config);
     oci_describe_hosts(id, container.config, container.policy, &options->config);
     oci_placeholders_bind(container.config, &options->config.secrets);
 

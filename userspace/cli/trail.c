@@ -7,6 +7,7 @@
 #include "api/member.h"
 #include "base/alloc.h"
 #include "base/paths.h"
+#include "cli/created.h"
 #include "cli/request.h"
 #include "events/endings.h"
 #include "events/record.h"
@@ -81,6 +82,7 @@ static int settle_name(struct event_filter *filter, struct error *error)
 
     if (!filter->sandbox || string_abbreviates_id(filter->sandbox, filter->sandbox))
         return 0;
+    created_check_name(filter->sandbox);
 
     const int result = DAEMON_CALL(&meant, error, "GET", "sandboxes/%s?brief=true", filter->sandbox,
                                    .timeout_ms = NAME_PATIENCE_MS);

@@ -132,8 +132,7 @@ void attach_relabel(struct sandbox_config *config, const struct api_relabel *ide
     labels_clear(&config->workload_labels);
     config->workload_labels = labels_copy(&identity->workload_labels);
     string_set(&config->omitted_labels, identity->omitted_labels);
-    labels_clear(&config->image_labels);
-    config->image_labels = labels_copy(&identity->image_labels);
+    string_set(&config->image_labels, identity->image_labels);
     labels_clear(&config->pod_containers);
     config->pod_containers = labels_copy(&identity->pod_containers);
 }

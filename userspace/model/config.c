@@ -295,16 +295,37 @@ const struct field sandbox_sources_fields[] = {
     {0},
 };
 
+static bool is_listed(const char *list, const struct label *label)
+{
+    AUTO_FREE char *pair = list ? xasprintf(",%s=%s,", label->key, label->value) : NULL;
+
+    return list && strstr(list, pair);
+}
+
 static bool has_label(const struct sandbox_config *config, const struct label *wanted)
 {
     const char *value = labels_get(&config->labels, wanted->key)
                             ?: labels_get(&config->workload_labels, wanted->key);
 
-    if (value || !config->omitted_labels)
-        return string_equal(value, wanted->value);
+    return value ? string_equal(value, wanted->value) : is_listed(config->omitted_labels, wanted);
+}
 
-    AUTO_FREE char *pair = xasprintf(",%s=%s,", wanted->key, wanted->value);
-    return strstr(config->omitted_labels, pair);
+static bool may_have_label(const struct sandbox_config *config, const struct label *wanted)
+{
+    if (labels_get(&config->labels, wanted->key) ||
+        labels_get(&config->workload_labels, wanted->key))
+        return has_label(config, wanted);
+    return has_label(config, wanted) || is_listed(config->image_labels, wanted) ||
+           string_equal(config->image_labels, ANY_LABEL);
+}
+
+bool sandbox_config_may_have_labels(const struct sandbox_config *config,
+                                    const struct labels *wanted)
+{
+    for (size_t i = 0; i < wanted->count; i++)
+        if (!may_have_label(config, &wanted->items[i]))
+            return false;
+    return true;
 }
 
 bool sandbox_config_has_labels(const struct sandbox_config *config, const struct labels *wanted)
@@ -358,7 +379,7 @@ const struct field sandbox_config_fields[] = {
     CONFIG("labels", field_labels, labels),
     CONFIG("omitted_labels", field_text, omitted_labels),
     CONFIG("workload_labels", field_workload_labels, workload_labels),
-    CONFIG("image_labels", field_workload_labels, image_labels),
+    CONFIG("image_labels", field_text, image_labels),
     CONFIG("notice", field_text, notice),
     CONFIG("sources", field_struct, sources, .fields = sandbox_sources_fields),
     CONFIG("ca_cert", field_text, relay.ca_cert),

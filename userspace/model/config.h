@@ -70,8 +70,8 @@ struct sandbox_config {
     char *search; /* a resolv.conf's search line, for a workload with no process to read it from */
     struct labels labels;          /* the operator's, which win over the next */
     struct labels workload_labels; /* its container's or its pod's: see model/workload_labels.h */
-    char *omitted_labels;       /* ",KEY=VALUE,...,": those that do not fit there still select it */
-    struct labels image_labels; /* a container's that its image has too, which select nothing */
+    char *omitted_labels; /* ",KEY=VALUE,...,": those that do not fit there still select it */
+    char *image_labels;   /* in that form: a container's that its image has too, or ANY_LABEL */
     char *notice; /* for the operator: why a choice of its container's was not taken as it stands */
 
     /* The operator's entries of the workload's hosts file. The daemon moves them to the state. */
@@ -83,8 +83,9 @@ struct sandbox_config {
     struct secret_bindings secrets; /* an owner reads their sources itself */
 
     /*
-     * For what outlives its cgroup: "container:ID", "pod:UID" or "unit:NAME". The sandbox's state
-     * then waits for the workload's next start, until it is detached or `workload_path` is gone.
+     * For what outlives its cgroup: "container:ID", "pod:UID", "unit:NAME" or "step:BUNDLE". The
+     * sandbox's state then waits for the workload's next start, until it is detached or
+     * `workload_path` is gone.
      */
     char *workload;
     char *workload_path;
@@ -132,6 +133,13 @@ void sandbox_config_clear(struct sandbox_config *config);
 /* Both go by the operator's labels and the workload's together. */
 bool sandbox_config_has_labels(const struct sandbox_config *config, const struct labels *wanted);
 json_t *sandbox_config_describe_labels(const struct sandbox_config *config);
+
+/* For `image_labels`, in place of a list that would be too long. */
+#define ANY_LABEL "*"
+
+/* Also counts the labels that its image may have set. Only for what takes rights away. */
+bool sandbox_config_may_have_labels(const struct sandbox_config *config,
+                                    const struct labels *wanted);
 
 /* A name that could be an id, or is no plain name, answers to nothing. `name` may be NULL. */
 bool container_name_is(const char *name, const char *word);

@@ -1,5 +1,4 @@
 #include "cli/watch/host_source.h"
-#include "cli/output.h"
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -9,6 +8,8 @@
 #include "api/member.h"
 #include "base/alloc.h"
 #include "base/paths.h"
+#include "cli/created.h"
+#include "cli/output.h"
 #include "cli/policy_save.h"
 #include "events/text.h"
 
@@ -244,6 +245,8 @@ struct source *host_source_open(const struct watch_options *options)
 
     /* The first call fills it in, which must not be left to the threads. */
     paths_get();
+    if (options->name)
+        created_check_name(options->name);
     host.options = options;
     host.filter = api_filter_query(options->name, &options->labels);
     return &host.source;

@@ -14,6 +14,8 @@
 #include "model/workload_labels.h"
 #include "policy/grant.h"
 
+#define IMAGES_LABEL "its image may have set the label, so only 'egressctl unlock NAME' unlocks it"
+
 /* A request that has waited, as in a frozen daemon, must not undo a later one that did not. */
 static int refuse_overtaken(struct call *call, const struct sandbox *sandbox, const char *by)
 {
@@ -171,72 +173,65 @@ int api_unlock(struct call *call)
     return unlock(call, call->sandbox, &call->reply);
 }
 
-static int select_labelled(struct call *call, struct selection *chosen)
+/* An image that copies the operator's label must not slip a lockdown, nor gain an unlock by it. */
+static int select_labelled(struct call *call, bool counts_images, struct selection *chosen)
 {
     const struct api_control *control = call->body;
+    CLEANUP(selection_clear) struct selection all = {0};
+    const char *left_locked = NULL;
 
     /* Labels that a client has left empty by mistake must not stand for all. */
     if (control->is_for_all == (control->labels.count > 0))
         return error_set(&call->error, -EINVAL, "give at least one label, or else 'all'");
     call->reply = json_array();
 
-    const int result = scope_select(call, &control->labels, chosen);
+    const int result = scope_select(call, NULL, &all);
+
+    for (size_t i = 0; i < all.count; i++) {
+        struct sandbox *each = all.items[i];
+
+        if (!sandbox_config_may_have_labels(&each->config, &control->labels))
+            continue;
+        if (counts_images || sandbox_config_has_labels(&each->config, &control->labels))
+            selection_add(chosen, each);
+        else if (sandbox_is_locked_down(each))
+            left_locked = each->config.name;
+    }
     if (result < 0 || chosen->count)
         return result;
+    if (left_locked)
+        return error_set(&call->error, -ENOENT,
+                         "no sandbox has those labels for certain; for %s, " IMAGES_LABEL,
+                         left_locked);
     return error_set(&call->error, -ENOENT,
                      control->is_for_all ? "there is no sandbox" : "no sandbox has those labels");
 }
 
-static bool is_hidden_by_image(const struct sandbox_config *config, const struct labels *wanted)
-{
-    for (size_t i = 0; i < wanted->count; i++) {
-        struct label *label = &wanted->items[i];
-
-        if (!sandbox_config_has_labels(config, &(struct labels){label, 1}) &&
-            (labels_get(&config->labels, label->key) ||
-             !string_equal(labels_get(&config->image_labels, label->key), label->value)))
-            return false;
-    }
-    return !sandbox_config_has_labels(config, wanted);
-}
-
-/* By having the operator's own label, an image must not slip a lockdown unseen. */
-static void warn_of_hidden(struct call *call, int result)
+static json_t *describe_labelled_lock(const struct call *call, const struct sandbox *sandbox,
+                                      bool has_changed)
 {
     const struct api_control *control = call->body;
-    const struct sandbox *first = NULL;
-    size_t count = 0;
+    json_t *reply = describe_lock(sandbox, true, has_changed);
 
-    for (const struct sandbox *each = sandboxes_first(); each; each = each->next)
-        if (call_sees(call, each) && is_hidden_by_image(&each->config, &control->labels) &&
-            !count++)
-            first = each;
-    if (!first)
-        return;
-
-    AUTO_FREE char *warning = xasprintf(
-        "left out %zu with such a label in the image, where it selects nothing; the first is %s",
-        count, first->config.name);
-
-    if (result == -ENOENT)
-        error_set(&call->error, result, "no sandbox has those labels; %s", warning);
-    else
-        add_warning(json_array_get(call->reply, 0), warning);
+    if (!sandbox_config_has_labels(&sandbox->config, &control->labels))
+        add_warning(reply, IMAGES_LABEL);
+    return reply;
 }
 
 int api_lockdown_labelled(struct call *call)
 {
     CLEANUP(selection_clear) struct selection chosen = {0};
-    int result = select_labelled(call, &chosen);
+    int result = select_labelled(call, true, &chosen);
 
     for (size_t i = 0; i < chosen.count; i++)
         lock_down(call, chosen.items[i]);
     /* A stopped one has no slot to hold it meanwhile, so none of those waits for a later turn. */
     for (size_t i = 0; i < chosen.count; i++)
-        json_array_append_new(call->reply,
-                              describe_lock(chosen.items[i], true,
-                                            !chosen.items[i]->slot.pinned &&
-                                                halt_record_lockdown(chosen.items[i], &call->by)));
+        json_array_append_new(
+            call->reply,
+            describe_labelled_lock(call, chosen.items[i],
+                                   !chosen.items[i]->slot.pinned &&
+                                       halt_record_lockdown(chosen.items[i], &call->by)));
     for (size_t i = 0; i < chosen.count; i++, task_yield())
         if (chosen.items[i]->slot.pinned && halt_record_lockdown(chosen.items[i], &call->by))
             json_object_set_new(json_array_get(call->reply, i), "changed", json_true());
@@ -244,14 +239,13 @@ int api_lockdown_labelled(struct call *call)
         sandbox_wake_controls(chosen.items[i]);
         result = result ?: check_kept(call, chosen.items[i], chosen.items[i]->slot.pinned);
     }
-    warn_of_hidden(call, result);
     return result;
 }
 
 int api_unlock_labelled(struct call *call)
 {
     CLEANUP(selection_clear) struct selection chosen = {0};
-    int result = select_labelled(call, &chosen), refusal = 0;
+    int result = select_labelled(call, false, &chosen), refusal = 0;
 
     for (size_t i = 0; i < chosen.count && result == 0; i++, task_yield()) {
         CLEANUP(sandbox_unlockp) struct sandbox *sandbox = sandbox_lock(chosen.items[i]);

@@ -98,8 +98,7 @@ json_t *describe_summary(const struct sandbox *sandbox)
     json_object_set_new(summary, "omitted_labels", json_string(config->omitted_labels));
     json_object_set_new(summary, "notice", json_string(config->notice));
     json_object_set_new(summary, "unstarted", config->is_unstarted ? json_true() : NULL);
-    if (config->image_labels.count)
-        json_object_set_new(summary, "image_labels", field_labels.write(&config->image_labels));
+    json_object_set_new(summary, "image_labels", json_string(config->image_labels));
     if (config->pod_containers.count)
         json_object_set_new(summary, "pod_containers", field_labels.write(&config->pod_containers));
     json_object_set_new(summary, "podman_network", json_string(config->podman_network));

@@ -307,7 +307,8 @@ int docker_container_facts(const struct docker_container *container, struct cont
                            : 0;
 
     facts->name = xstrdup(container->name);
-    facts->labels = result == 0 ? json_incref(container->labels) : NULL;
+    facts->labels = json_incref(container->labels);
+    facts->is_image_unknown = result < 0;
     return result;
 }
 
@@ -361,7 +362,8 @@ int docker_resolve(const char *name, struct sandbox_config *config, struct error
         return result;
     /* It runs already, so nothing is gained by leaving it unfiltered. */
     if (docker_container_facts(&container, &facts, error) < 0)
-        log_message("warning: its labels select nothing, since its image cannot be read");
+        log_message(
+            "warning: its labels select it only for a lockdown, since its image cannot be read");
     warn_of_choices(&facts);
     container_facts_label_config(&facts, config);
     if (!config->name)

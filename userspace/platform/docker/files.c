@@ -39,7 +39,15 @@ static char *find_root(const char *id, const char *bundle, const json_t *config)
                ?: find_root_above("/var/lib/docker/", id);
 }
 
-static json_t *load_blob(const char *directory, const char *digest)
+bool docker_files_has_record(const char *id, const char *bundle, const json_t *config)
+{
+    AUTO_FREE char *root = find_root(id, bundle, config);
+
+    return root;
+}
+
+/* Sets `*is_there` if the file is, though it may be unreadable. */
+static json_t *load_blob(const char *directory, const char *digest, bool *is_there)
 {
     static const char algorithm[] = "sha256:";
 
@@ -48,6 +56,8 @@ static json_t *load_blob(const char *directory, const char *digest)
         return NULL;
 
     AUTO_FREE char *path = xasprintf("%s/%s", directory, digest + strlen(algorithm));
+
+    *is_there |= access(path, F_OK) == 0;
     return container_facts_load(path);
 }
 
@@ -63,16 +73,18 @@ static const json_t *get_only(const json_t *object, const char *key)
     return json_object_get(object, key);
 }
 
-static json_t *load_by_manifest(const char *containerd_root, const char *digest)
+static json_t *load_by_manifest(const char *containerd_root, const char *digest, bool *is_there)
 {
     AUTO_FREE char *blobs = xasprintf("%s/" BLOBS, containerd_root);
-    AUTO_JSON json_t *manifest = load_blob(blobs, digest);
+    AUTO_JSON json_t *manifest = load_blob(blobs, digest, is_there);
 
-    return load_blob(blobs, json_string_value(get_only(get_only(manifest, "config"), "digest")));
+    return load_blob(blobs, json_string_value(get_only(get_only(manifest, "config"), "digest")),
+                     is_there);
 }
 
 /* A file is named by the hash of its content, so any store that has it has the right one. */
-static json_t *load_image(const char *root, const char *bundle, const json_t *record)
+static json_t *load_image(const char *root, const char *bundle, const json_t *record,
+                          bool *is_there)
 {
     const char *manifest = json_text(json_object_get(record, "ImageManifest"), "digest");
     AUTO_FREE char *classic =
@@ -81,9 +93,9 @@ static json_t *load_image(const char *root, const char *bundle, const json_t *re
     AUTO_FREE char *linked = xasprintf("%s/work/../../..", bundle);
     AUTO_FREE char *managed = xasprintf("%s/containerd/daemon", root);
 
-    return load_blob(classic, json_text(record, "Image")) ?: load_by_manifest(linked, manifest)
-               ?: load_by_manifest(managed, manifest)
-                      ?: load_by_manifest("/var/lib/containerd", manifest);
+    return load_blob(classic, json_text(record, "Image"), is_there) ?: load_by_manifest(linked, manifest, is_there)
+               ?: load_by_manifest(managed, manifest, is_there)
+                      ?: load_by_manifest("/var/lib/containerd", manifest, is_there);
 }
 
 /* The legacy builder names a step's image by its id, and keeps no log. An operator could do both.
@@ -128,7 +140,13 @@ int docker_files_read(const char *id, const char *bundle, const json_t *config,
     facts->may_be_build_step = looks_like_build_step(facts->directory, record);
     if (!container_facts_need_image(facts) || json_has_text(record, "Image", ""))
         return 0;
-    facts->image = load_image(root, bundle, record);
+
+    bool is_there = false;
+
+    facts->image = load_image(root, bundle, record, &is_there);
+    /* `docker rmi --force` leaves a stopped container able to start. */
+    if (!is_there)
+        return container_facts_do_without_image(facts, json_text(record, "Image") ?: "", error);
     return facts->image ? 0
                         : error_set(error, -EINVAL,
                                     "cannot read the configuration of the image %.19s, so its "

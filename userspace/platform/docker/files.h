@@ -6,6 +6,8 @@
 
 #include "platform/oci/facts.h"
 
+bool docker_files_has_record(const char *id, const char *bundle, const json_t *config);
+
 /* `config` is that of the container's `bundle`. With none, `bundle` is its directory in Docker. */
 int docker_files_read(const char *id, const char *bundle, const json_t *config,
                       struct container_facts *facts, struct error *error);

@@ -102,12 +102,13 @@ static bool report_way_out(struct docker_sandbox *sandbox, const struct docker_c
     return true;
 }
 
-/* With no name if the engine does not tell, and then the sandbox keeps what it has. */
-static struct api_relabel identify(const struct docker_container *container)
+/* If the engine does not answer and the caller `may_wait`, it has no name. */
+static struct api_relabel identify(const struct docker_container *container, bool may_wait)
 {
     CLEANUP(container_facts_clear) struct container_facts facts = {0};
+    const int result = docker_container_facts(container, &facts, &(struct error){0});
 
-    if (docker_container_facts(container, &facts, &(struct error){0}) < 0)
+    if (result < 0 && result != -ENXIO && may_wait)
         return (struct api_relabel){0};
     return container_facts_identity(&facts);
 }
@@ -119,7 +120,7 @@ static bool follow_name(struct docker_sandbox *sandbox, const struct docker_cont
         string_equal(container->name, sandbox->container_name))
         return true;
 
-    CLEANUP(container_identity_clear) struct api_relabel identity = identify(container);
+    CLEANUP(container_identity_clear) struct api_relabel identity = identify(container, true);
 
     if (!identity.container_name ||
         DAEMON_CALL(NULL, &(struct error){0}, "POST", "sandboxes/%s/relabel", sandbox->id,
@@ -146,7 +147,7 @@ static int resume(struct docker_sandbox *sandbox, const struct docker_container 
     CLEANUP(container_identity_clear)
     struct api_relabel identity = strcmp(container->id, sandbox->container) == 0
                                       ? (struct api_relabel){0}
-                                      : identify(container);
+                                      : identify(container, false);
     const struct api_resume request = {
         .identity = identity,
         .cgroup = target.cgroup,

@@ -7,11 +7,11 @@
 #include "platform/podman/network.h"
 #include "policy/hosts.h"
 
-/* Docker's containers are in containerd's namespace "moby", which the bundle's path has. */
+/* The bundle's path has containerd's namespace, which is "moby" unless dockerd is told another. */
 static bool is_dockers(const char *id, const char *bundle, const json_t *spec)
 {
     return docker_is_id(id) && !podman_files_has_bundle(id, bundle) &&
-           (!spec || strstr(bundle, "/moby"));
+           (!spec || strstr(bundle, "/moby") || docker_files_has_record(id, bundle, spec));
 }
 
 /* A bundle that no engine has made comes from no image, so all of it is its author's. */
@@ -45,6 +45,17 @@ int oci_read_facts(const char *id, const char *bundle, const json_t *spec,
             return result;
     }
     return read_bundle_alone(id, bundle, spec, facts, error);
+}
+
+/* A Dockerfile's frontend can choose a step's id, which must get it no container's state or name.
+ */
+void oci_describe_step(const char *bundle, struct sandbox_config *config)
+{
+    if (string_abbreviates_id(config->container, config->container))
+        string_set(&config->container, NULL);
+    free(TAKE(config->workload, xasprintf("step:%s", bundle)));
+    string_set(&config->workload_path, bundle);
+    string_set(&config->docker_socket, NULL);
 }
 
 /* The engine chooses the id and the bundle, so an image has no say in whose state it gets. */

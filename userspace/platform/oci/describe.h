@@ -16,3 +16,6 @@ void oci_describe(const char *id, const char *bundle, const json_t *spec,
 
 void oci_describe_hosts(const char *id, const json_t *spec, const struct policy *policy,
                         struct sandbox_config *config);
+
+/* After oci_describe(), for the verb `run`. */
+void oci_describe_step(const char *bundle, struct sandbox_config *config);

@@ -5,7 +5,7 @@
 
 /* Engines set no limit, and each event has the name. */
 #define MAX_NAME_LENGTH 255
-#define MAX_OMITTED_BYTES (64 << 10)
+#define MAX_LIST_BYTES (64 << 10)
 #define COMPOSE "com.docker.compose."
 
 void container_facts_clear(struct container_facts *facts)
@@ -39,6 +39,31 @@ static const char *find_variable(const json_t *environment, const char *name)
 bool container_facts_need_image(const struct container_facts *facts)
 {
     return json_object_size(facts->labels) || find_variable(facts->environment, POLICY_VARIABLE);
+}
+
+bool container_label_is_ours(const char *key)
+{
+    return strncasecmp(key, "egressctl.", strlen("egressctl.")) == 0 ||
+           strncasecmp(key, "egressctl/", strlen("egressctl/")) == 0;
+}
+
+int container_facts_do_without_image(struct container_facts *facts, const char *image,
+                                     struct error *error)
+{
+    const char *picked = find_variable(facts->environment, POLICY_VARIABLE);
+    const char *choice = picked && *picked ? POLICY_VARIABLE : NULL, *key;
+    json_t *value;
+
+    json_object_foreach(facts->labels, key, value)
+        if (container_label_is_ours(key))
+            choice = key;
+    facts->is_image_unknown = true;
+    return choice
+               ? error_set(
+                     error, -EINVAL,
+                     "cannot find the image %.19s, so it is not known who set %.80s; create the container again",
+                     image, choice)
+               : 0;
 }
 
 /* Go merges the objects of a key that comes twice, where Jansson would keep the last. */
@@ -140,9 +165,11 @@ static struct setting attribute(const struct container_facts *facts, part_search
 
     const struct in_image found = search_image(facts->image, search, key, value);
 
-    return (struct setting){
-        value, found.has_value ? ask_command(facts->command, options, key, value) : SET_BY_OPERATOR,
-        found.has_key};
+    return (struct setting){value,
+                            found.has_value || facts->is_image_unknown
+                                ? ask_command(facts->command, options, key, value)
+                                : SET_BY_OPERATOR,
+                            found.has_key};
 }
 
 struct setting container_facts_label(const struct container_facts *facts, const char *key)
@@ -180,10 +207,28 @@ static char *list_omitted(json_t *labels, const struct labels *kept)
 
         if (value && !labels_get(kept, key) && !strpbrk(key, ",=") && !strchr(value, ',') &&
             strlen(key) + strlen(value) <= WORKLOAD_LABEL_MAX_BYTES &&
-            strlen(list ?: "") < MAX_OMITTED_BYTES)
+            strlen(list ?: "") < MAX_LIST_BYTES)
             free(TAKE(list, xasprintf("%s%s=%s,", list ?: ",", key, value)));
     }
     return list;
+}
+
+/* An image can have any number, so none may be left out. A comma only makes more of them match. */
+static char *list_shared(json_t *labels)
+{
+    AUTO_FREE char *list = NULL;
+    const char *key;
+    json_t *json;
+
+    json_object_foreach(labels, key, json) {
+        const char *value = json_string_value(json) ?: "";
+
+        if (strlen(list ?: "") >= MAX_LIST_BYTES)
+            return xstrdup(ANY_LABEL);
+        if (strlen(key) + strlen(value) <= WORKLOAD_LABEL_MAX_BYTES)
+            free(TAKE(list, xasprintf("%s%s=%s,", list ?: ",", key, value)));
+    }
+    return TAKE_PTR(list);
 }
 
 struct api_relabel container_facts_identity(const struct container_facts *facts)
@@ -208,7 +253,7 @@ struct api_relabel container_facts_identity(const struct container_facts *facts)
         .container_name = facts->name ? xasprintf("%.*s", MAX_NAME_LENGTH, facts->name) : NULL,
         .workload_labels = kept,
         .omitted_labels = list_omitted(own, &kept),
-        .image_labels = workload_labels_fit(shared),
+        .image_labels = list_shared(shared),
     };
 }
 

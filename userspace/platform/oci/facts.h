@@ -19,13 +19,21 @@ struct container_facts {
     json_t *environment;    /* an array of NAME=VALUE */
     json_t *image;          /* its configuration */
     json_t *command;        /* the words that created it, which only Podman keeps */
+    bool is_image_unknown;  /* so that it may have set anything */
     bool may_be_build_step; /* and so have its variables from a Dockerfile's ARG */
 };
 
 void container_facts_clear(struct container_facts *facts);
 
+/* Whether the label is, or looks like, one by which a container chooses. */
+bool container_label_is_ours(const char *key);
+
 /* Whether there is anything to compare with its image. */
 bool container_facts_need_image(const struct container_facts *facts);
+
+/* For an image that the engine's files lack. Fails if the container chooses anything. */
+int container_facts_do_without_image(struct container_facts *facts, const char *image,
+                                     struct error *error);
 
 /* Reads an image's configuration or manifest. NULL also if an engine might read it differently. */
 json_t *container_facts_load(const char *path);

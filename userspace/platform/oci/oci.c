@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "datapath/host.h"
+#include "platform/docker/container.h"
 
 bool oci_runtime_is_supported(const char *path)
 {
@@ -59,17 +60,21 @@ int oci_locate(const char *id, pid_t pid, struct sandbox_config *config, struct 
 
     if (result < 0)
         return result;
-    for (char *slash = path; *slash;) {
-        char *end = strchrnul(slash + 1, '/');
 
-        if (names_container(slash + 1, (size_t)(end - slash - 1), id)) {
-            *end = '\0';
-            oci_identify(id, config);
-            config->cgroup = TAKE_PTR(path);
-            config->netns = xasprintf("/proc/%d/ns/net", pid);
-            return 0;
-        }
-        slash = end;
+    char *found = NULL;
+
+    /* A build's step could be called "docker", as the cgroup above all containers is. */
+    for (char *slash = path, *end; *slash && !(found && docker_is_id(id)); slash = end) {
+        end = strchrnul(slash + 1, '/');
+        if (names_container(slash + 1, (size_t)(end - slash - 1), id))
+            found = end;
+    }
+    if (found) {
+        *found = '\0';
+        oci_identify(id, config);
+        config->cgroup = TAKE_PTR(path);
+        config->netns = xasprintf("/proc/%d/ns/net", pid);
+        return 0;
     }
     return error_set(error, -ENOTSUP,
                      "the container %.12s has no cgroup v2 of its own: its process %d is in %s", id,
