@@ -122,10 +122,14 @@ _end_spawned() {
     _spawned=()
 }
 
+# One kill can miss a child that is being forked.
+_kill_cgroup() {
+    echo 1 >"$1/cgroup.kill" && grep -q 'populated 0' "$1/cgroup.events"
+}
+
 _remove_cgroup() {
     [[ -d $1 ]] || return 0
-    echo 1 >"$1/cgroup.kill"
-    wait_until grep -q 'populated 0' "$1/cgroup.events"
+    wait_until _kill_cgroup "$1"
     # A daemon may be removing the same directories.
     find "$1" -depth -type d -delete 2>/dev/null || [[ ! -d $1 ]]
 }

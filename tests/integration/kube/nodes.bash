@@ -68,9 +68,22 @@ join_node() {
     _await_node "$1"
 }
 
+# runc may die while it has a container frozen, and under cgroup v1 no signal ends that one.
+_kill_node() {
+    local state
+
+    _kill_cgroup "/sys/fs/cgroup/node-$1" && return 0
+    grep -rlsE --include freezer.state 'FROZEN|FREEZING' "$CLUSTER/v1/freezer/egressctl-node.$(<"$CLUSTER/node-$1.pid")" |
+        while read -r state; do
+            echo THAWED >"$state"
+        done
+    false
+}
+
 # stop_node NODE: as a power cut would. The API server is not told.
 stop_node() {
     [[ ! -e $CLUSTER/proxy-$1.pid ]] || kill -KILL "$(<"$CLUSTER/proxy-$1.pid")" 2>/dev/null || true
+    wait_until _kill_node "$1"
     _remove_cgroup "/sys/fs/cgroup/node-$1"
     wait_until not is_running "$(<"$CLUSTER/node-$1.pid")"
     rm -f "$CLUSTER"/{node,proxy}-"$1".pid
