@@ -12,7 +12,9 @@ SLOW_TESTS := $(patsubst %,tests/e2e/%.bats,survival leftovers hostile frozen so
 
 TESTS ?= $(filter-out $(SLOW_TESTS),$(wildcard tests/e2e/*.bats tests/cli/*.bats)) $(C_TEST_SOURCES)
 RUN_TESTS = BUILD=$(BUILD) tests/run $(if $(FILTER),-f '$(FILTER)')
-INTEGRATION_TESTS := $(wildcard tests/integration/*.bats)
+# The clusters come first: they take longest, and in CI the linters can use their waits.
+CLUSTER_TESTS := $(patsubst %,tests/integration/%.bats,kube kube_admission kube_fleet)
+INTEGRATION_TESTS := $(CLUSTER_TESTS) $(filter-out $(CLUSTER_TESTS),$(wildcard tests/integration/*.bats))
 RELEASES = $(shell grep '^[[:alnum:]]' tests/integration/upgrade/releases)
 
 .PHONY: manifests test test-slow test-integration test-sanitize test-programs demo picture

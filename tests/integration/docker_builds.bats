@@ -5,6 +5,9 @@
 load ../lab/lab
 load docker
 
+# One command here builds an image and starts a container, or starts Docker.
+TIMEOUT=$((3 * TIMEOUT))
+
 readonly SCRIPTS=/usr/local/lib/egressctl-builds VALUE=ghp_build0a1b2c3d4e5f6g7h8i9j0k1l2m3n4o5
 
 setup_file() {

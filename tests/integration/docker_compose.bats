@@ -5,6 +5,9 @@
 load ../lab/lab
 load docker
 
+# One command here starts three services, each after the last is healthy.
+TIMEOUT=$((3 * TIMEOUT))
+
 export DOCKER_API_VERSION=1.41 COMPOSE_FILE=$ENGINE/shop/compose.yaml:$ENGINE/shop/lab.yaml
 readonly VALUE=ghp_shop0a1b2c3d4e5f6g7h8i9j0k1l2m3n4o5p
 

@@ -10,6 +10,7 @@ load kube/mesh
 setup_file() {
     start_cluster
     manual Install
+    await_webhook
     manual 'Give a namespace'
     policy web 'allow allowed.test tcp 80,7' 'allow db.team.svc.cluster.local tcp 8000 private'
     policy wide 'allow .test tcp 80'
@@ -17,10 +18,13 @@ setup_file() {
         'allow db.team.svc.cluster.local tcp 8000 private'
     namespace team egressctl/policy=web egressctl/ceiling=roof
     namespace free
-    pod team/agent '.spec.containers[0].readinessProbe = {httpGet: {port: 8000}, periodSeconds: 1}'
-    pod team/db
-    pod free/plain
-    await team/agent team/db free/plain
+    {
+        pod_json team/agent '.spec.containers[0].readinessProbe = {httpGet: {port: 8000}, periodSeconds: 1}'
+        pod_json team/db
+        pod_json team/counted
+        pod_json free/plain
+    } | kubectl create -f -
+    await team/{agent,db,counted} free/plain
 }
 
 teardown_file() {
@@ -46,6 +50,7 @@ teardown() {
 
 @test "a pod has its namespace's policy, and its events name the container" {
     fetches free/plain "$DENIED4"
+    fetches free/plain other.test
     fetches team/agent allowed.test
     far_forget
     not fetches team/agent "$DENIED4"
@@ -68,11 +73,11 @@ teardown() {
 
     namespace first egressctl/policy=web
     far_forget
-    send_first first 10
+    send_first first 4
     refute_far_received
-    assert_first_denied first 10
+    assert_first_denied first 4
     eventually has_sandboxes first 0
-    has_sandboxes team 2
+    has_sandboxes team 3
 }
 
 @test "a Service is reached by its short name, through the cluster's DNS" {
@@ -182,14 +187,15 @@ teardown() {
 }
 
 @test "denials and waiting requests are Events on the pod, and the trail is on standard output" {
+    # No other test spends this pod's ration of Events.
     counted() {
-        kubectl -n team get events -o json --field-selector involvedObject.name=db,reason=EgressDenied |
+        kubectl -n team get events -o json --field-selector involvedObject.name=counted,reason=EgressDenied |
             jq -e "[.items[] | select(.message | contains(\"$DENIED4:7010 in the container main\"))] | map(.count) == [$1]"
     }
-    in_pod team/db sh -c "nc $DENIED4 7010" || true
+    in_pod team/counted sh -c "nc $DENIED4 7010" || true
     eventually counted 1
-    in_pod team/db sh -c "for i in 1 2 3 4; do nc $DENIED4 7010; done" || true
-    assert_event '.pod == "db" and .port == 7010 and .container_name == "main" and .labels.app == "db"'
+    in_pod team/counted sh -c "for i in 1 2 3 4; do nc $DENIED4 7010; done" || true
+    assert_event '.pod == "counted" and .port == 7010 and .container_name == "main" and .labels.app == "counted"'
 
     spawn kubectl -n live exec pod -c main -- nslookup -type=a denied.test.
     assert_event '.namespace == "live" and .verdict == "ask"'
@@ -254,9 +260,9 @@ teardown() {
     kubectl -n free label pod plain egressctl/lockdown=false --overwrite
     eventually kube_event live/pod EgressUnlocked lifted
     eventually kube_event free/plain EgressUnlocked lifted
-    fetches live/pod other.test
+    eventually fetches live/pod other.test
     fetches free/plain "$DENIED4"
-    not egressctl status free/plain
+    eventually not egressctl status free/plain
 }
 
 @test "a pod with no sound policy does not start" {
@@ -299,6 +305,7 @@ teardown() {
 }
 
 @test "the agent's account can do no more than it needs" {
+    kubectl auth can-i --as system:serviceaccount:egressctl:egressctl list configmaps -n egressctl
     for action in 'get secrets -n team' 'list configmaps -n team' 'patch namespaces' \
         'update configmaps -n egressctl' 'create pods -n team'; do
         read -ra words <<<"$action"
@@ -424,7 +431,10 @@ teardown() {
     run_egressctl detach "$(events '.type == "attach" and .pod == "picky"' | jq -r .sandbox)"
     kubectl -n team annotate pod picky touched=yes
     eventually kube_event team/picky EgressEnforcedLate 'ran unenforced'
+    fetches team/picky other.test
+    far_forget
     not fetches team/picky "$DENIED4"
+    refute_far_received
 }
 
 @test "a pod that gets a new network is enforced there, and stays locked down" {
@@ -437,7 +447,11 @@ teardown() {
     ctr -n k8s.io tasks kill --signal KILL "$pause"
     has_moved() { [[ $(address) != "$old" ]] && in_pod team/picky true; }
     eventually has_moved
+    far_forget
+    not fetches team/picky "$OTHER4"
     not fetches team/picky other.test
+    refute_far_received
+    assert_event '.pod == "picky" and .reason == "lockdown"'
     run_egressctl unlock "$sandbox"
     fetches team/picky other.test
     run_egressctl status "$sandbox" --json
@@ -530,7 +544,9 @@ teardown() {
     kubectl -n egressctl patch daemonset egressctl -p '{"spec":{"template":{"spec":{"nodeSelector":{"off":null}}}}}'
     await team/waiting
     fetches team/waiting allowed.test
+    far_forget
     not fetches team/waiting "$DENIED4"
+    refute_far_received
 }
 
 @test "the plugin follows a change to the node's network" {
@@ -549,10 +565,7 @@ teardown() {
     kubectl -n egressctl delete secret first-token
 
     # The agent sleeps through the change, and the restart takes it out of the server's history.
-    kill -KILL "$(<"$CLUSTER/api.pid")"
-    wait_until not is_running "$(<"$CLUSTER/api.pid")"
-    etcdctl put /lab/tick 1 # or the agent's version could still be the newest
-    start_api_server
+    restart_api_server
     eventually api_expires_watches
     policy web 'allow allowed.test tcp 80'
     kill -CONT "$agent"

@@ -26,10 +26,10 @@ setup_file() {
     await old/plain old/mounting
 
     manual Install
+    await_webhook
     policy web 'allow allowed.test tcp 80'
     namespace team egressctl/policy=web
     namespace free
-    eventually admit team >/dev/null
     create_inspected_pods
 }
 

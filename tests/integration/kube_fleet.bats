@@ -294,7 +294,9 @@ teardown() {
     eventually grep -qs '"k8s.namespace.name": "proxied"' records
     jq -se 'all(.Authorization == "Zq7")' requests
     for node in lab second; do
-        run_command curl -sS "http://$(<"$CLUSTER/$node/address"):9464/metrics"
+        url=http://$(<"$CLUSTER/$node/address"):9464/metrics
+        eventually curl -sf -o /dev/null "$url"
+        run_command curl -sS "$url"
         assert_line 'egressctl_settings_valid 1'
     done
 }

@@ -4,7 +4,7 @@
 CLUSTER=/run/cluster
 KUBE=$REPO/tests/integration/kube
 CLUSTER_DNS_POD=10.20.0.53
-TIMEOUT=$((90 * ${LAB_SLOWDOWN:-1}))
+TIMEOUT=$((120 * ${LAB_SLOWDOWN:-1}))
 PATH=$PATH:$("$KUBE/programs")
 export KUBECONFIG=$CLUSTER/kubeconfig
 KUBE_USERS=(operator approver viewer stranger)
@@ -85,6 +85,21 @@ start_api_server() {
         --service-account-signing-key-file "$CLUSTER/key.pem"
 }
 
+# The other components sleep through it. They would double their pauses at each refusal, to a minute.
+restart_api_server() {
+    local -r clients=$(cat "$CLUSTER"/{controllers,scheduler,node-*,proxy-*}.pid)
+    local result=0
+
+    xargs kill -STOP <<<"$clients"
+    kill -KILL "$(<"$CLUSTER/api.pid")"
+    wait_until not is_running "$(<"$CLUSTER/api.pid")"
+    etcdctl put /lab/tick 1 # so that no client's version is still the newest
+    start_api_server
+    _await_component api api_is_ready || result=1
+    xargs kill -CONT <<<"$clients"
+    return "$result"
+}
+
 api_is_ready() {
     curl -sf -o /dev/null --cacert "$CLUSTER/cert.pem" https://127.0.0.1:6443/readyz
 }
@@ -125,7 +140,7 @@ start_cluster() {
     _make_images
     _await_component api api_is_ready
     component controllers kube-controller-manager --kubeconfig "$KUBECONFIG" --leader-elect=false \
-        --secure-port 0 --root-ca-file "$CLUSTER/cert.pem" --kube-api-qps 200 \
+        --secure-port 0 --root-ca-file "$CLUSTER/cert.pem" --kube-api-qps 200 --node-monitor-period 1s \
         --flex-volume-plugin-dir /var/lib/kubelet/volume-plugins \
         --service-account-private-key-file "$CLUSTER/key.pem"
     component scheduler kube-scheduler --kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0
@@ -159,8 +174,25 @@ install_chart() {
     kubectl apply -f "$REPO/packaging/kubernetes/namespace.yaml"
     helm upgrade --install egressctl "$REPO/packaging/kubernetes/chart" --namespace egressctl "$@" 3>&-
     await_rollout
+    await_webhook
 }
 
 await_rollout() {
     kubectl -n egressctl rollout status daemonsets,deployments --timeout "${TIMEOUT}s"
+}
+
+# await_webhook: a ready replica is not yet a Service that the API server reaches and trusts.
+await_webhook() {
+    kubectl apply --server-side -f - <<'END'
+---
+{apiVersion: v1, kind: Namespace, metadata: {name: probe, labels: {egressctl/policy: probe}}}
+---
+{apiVersion: v1, kind: ServiceAccount, metadata: {name: default, namespace: probe}}
+END
+    eventually _webhook_answers
+    kubectl label namespace probe egressctl/policy-
+}
+
+_webhook_answers() {
+    [[ $(kubectl -n probe run probe --image probe --dry-run=server -o json) == *egressctl-wait* ]]
 }

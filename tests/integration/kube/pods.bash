@@ -110,7 +110,7 @@ send_first() {
             def sends($name; $port; $rest): container($name; "nc -w 9 '"$DENIED4"' \($port) -e true; \($rest)");
             .spec.restartPolicy = "Never" | .metadata.labels.app = "first" |
             .spec.initContainers = [sends("init"; 7000; "true"),
-                sends("sidecar"; 7001; "echo >/shared/sent; exec sleep inf") + {restartPolicy: "Always"}] |
+                sends("sidecar"; 7001; "trap exit TERM; echo >/shared/sent; sleep inf & wait") + {restartPolicy: "Always"}] |
             .spec.containers = [sends("main"; 7002; "until [ -e /shared/sent ]; do sleep 0.05; done")] |
             .spec.volumes = [{name: "shared", emptyDir: {}}] |
             (.spec.initContainers[], .spec.containers[]).volumeMounts = [{name: "shared", mountPath: "/shared"}]'
