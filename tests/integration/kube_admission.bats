@@ -230,6 +230,8 @@ teardown() {
         '.spec.hostUsers = false | .spec.containers[0].securityContext.procMount = "Unmasked"' 'remove procMount'
         '.spec.volumes = [{name: "host", hostPath: {path: "/run"}}]' 'hostPath volume host'
         '.spec.volumes = [{name: "far", nfs: {server: "far.test", path: "/"}}]' 'would connect to its server'
+        '.spec.containers[0].readinessProbe.tcpSocket = {host: "far.test", port: 80}' 'host of its probe or hook'
+        '.spec.containers[0].lifecycle.postStart.httpGet = {host: "far.test", port: 80}' 'host of its probe or hook'
         '.spec.runtimeClassName = "with-runsc"' 'its handler runsc'
         "$init | $(adds NET_ADMIN '.spec.initContainers[0]')" 'egressctl/mesh=true'
     )

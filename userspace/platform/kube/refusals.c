@@ -66,6 +66,23 @@ static int check_capabilities(const json_t *container, bool may_route, struct er
     return 0;
 }
 
+static bool names_host(const json_t *action)
+{
+    return *(json_text(json_object_get(action, "httpGet"), "host") ?: "") ||
+           *(json_text(json_object_get(action, "tcpSocket"), "host") ?: "");
+}
+
+static bool sends_kubelet_out(const json_t *container)
+{
+    const json_t *hooks = json_object_get(container, "lifecycle");
+
+    return names_host(json_object_get(container, "startupProbe")) ||
+           names_host(json_object_get(container, "livenessProbe")) ||
+           names_host(json_object_get(container, "readinessProbe")) ||
+           names_host(json_object_get(hooks, "postStart")) ||
+           names_host(json_object_get(hooks, "preStop"));
+}
+
 static int check_container(const json_t *pod, const json_t *container, bool may_route,
                            struct error *error)
 {
@@ -82,6 +99,11 @@ static int check_container(const json_t *pod, const json_t *container, bool may_
         return REFUSE(
             error,
             "the container %s, since an unmasked /proc exposes the node's kernel: remove procMount",
+            name);
+    if (sends_kubelet_out(container))
+        return REFUSE(
+            error,
+            "the container %s, since the node would connect to the host of its probe or hook: remove 'host'",
             name);
     json_array_foreach(json_object_get(container, "volumeMounts"), index, mount)
         if (kube_has_wait_container(pod) && json_has_text(mount, "name", KUBE_VOLUME_NAME) &&

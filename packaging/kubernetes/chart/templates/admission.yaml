@@ -49,6 +49,11 @@ spec:
         (variables.first.filter(c, !variables.mesh || c.?restartPolicy.orValue('') == 'Always') +
           variables.rest).filter(c, c.?securityContext.?capabilities.?add.orValue([]).exists(
             name, name.upperAscii() in ['NET_ADMIN', 'CAP_NET_ADMIN']))
+    - name: probing
+      expression: >-
+        variables.containers.filter(c, [c.?startupProbe, c.?livenessProbe, c.?readinessProbe,
+          c.?lifecycle.?postStart, c.?lifecycle.?preStop].exists(action,
+            action.?httpGet.?host.orValue('') != '' || action.?tcpSocket.?host.orValue('') != ''))
     - name: hostPaths
       expression: object.spec.?volumes.orValue([]).filter(v, has(v.hostPath))
     - name: remote
@@ -81,6 +86,10 @@ spec:
         'egressctl cannot enforce the container ' + variables.routing[0].name +
         ", since with NET_ADMIN it can redirect allowed traffic: remove it, or for a mesh's " +
         'init container label the namespace egressctl/mesh=true'
+    - expression: size(variables.probing) == 0
+      messageExpression: >-
+        'egressctl cannot enforce the container ' + variables.probing[0].name +
+        ", since the node would connect to the host of its probe or hook: remove 'host'"
     - expression: size(variables.hostPaths) == 0
       messageExpression: >-
         'egressctl cannot enforce a pod with the hostPath volume ' + variables.hostPaths[0].name +
