@@ -98,8 +98,10 @@ static int enforce(struct kube_node *node, struct kube_attachment *attachment, s
         return result;
 
     struct kube_sandbox *sandbox = kube_pod_find(&sandboxes, attachment->pod);
-    const char *known_id = sandbox ? kube_pod_runtime_id(sandbox) : NULL;
+    AUTO_FREE char *known_id = NULL;
 
+    /* A copy, since new labels replace the summary that holds it. */
+    string_set(&known_id, sandbox ? kube_pod_runtime_id(sandbox) : NULL);
     if (known_id && string_equal(known_id, attachment->runtime_id))
         return 0;
     attachment->runtime_id = attachment->runtime_id ?: known_id;
