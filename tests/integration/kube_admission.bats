@@ -409,3 +409,17 @@ teardown() {
     kubectl label namespace egressctl egressctl/policy-
     assert_json '.spec.initContainers == null'
 }
+
+@test "no pod waits on a node that is uninstalled, until it is installed again" {
+    await brokered/client
+    pods=/proc/$(<"$CLUSTER/node-lab.pid")/root/var/lib/kubelet/pods
+    word=$pods/$(pod_field brokered/client .metadata.uid)/volumes/kubernetes.io~downward-api/egressctl/enforced
+    egressctl kube-agent --uninstall
+    assert_equal "$(<"$word")" uninstalled
+    client_json team/after '.metadata.annotations["egressctl/trust"] = "true"' | kubectl create -f -
+    await team/after
+    in_pod team/after curl -sSf https://denied.test/
+
+    kubectl -n egressctl delete pod "$(agent_pod lab)" --wait=false
+    wait_until test ! -e "$word"
+}

@@ -65,6 +65,15 @@ static int write_program(int volume, struct error *error)
     return result;
 }
 
+static int write_bundles(int volume, const char *extra, struct error *error)
+{
+    AUTO_FREE char *system = trust_read_bundle(&(struct cover_options){0});
+    AUTO_FREE char *bundle = xasprintf("%s%s", system, extra);
+
+    return kube_volume_write(volume, TRUST_EXTRA, extra, strlen(extra), error)
+               ?: kube_volume_write(volume, TRUST_BUNDLE, bundle, strlen(bundle), error);
+}
+
 static int write_authority(const struct kube_node *node, const char *uid, int volume,
                            struct error *error)
 {
@@ -75,12 +84,9 @@ static int write_authority(const struct kube_node *node, const char *uid, int vo
         return result;
 
     AUTO_FREE char *upstream = read_upstream(node);
-    AUTO_FREE char *system = trust_read_bundle(&(struct cover_options){0});
     AUTO_FREE char *extra = xasprintf("%s%s", json_text(reply, "ca"), upstream);
-    AUTO_FREE char *bundle = xasprintf("%s%s", system, extra);
 
-    return kube_volume_write(volume, TRUST_EXTRA, extra, strlen(extra), error)
-               ?: kube_volume_write(volume, TRUST_BUNDLE, bundle, strlen(bundle), error);
+    return write_bundles(volume, extra, error);
 }
 
 int kube_inspection_start(const struct kube_node *node, const json_t *pod, int volume,
@@ -90,4 +96,12 @@ int kube_inspection_start(const struct kube_node *node, const json_t *pod, int v
         return 0;
     return write_authority(node, kube_meta(pod, "uid"), volume, error)
                ?: write_program(volume, error);
+}
+
+int kube_inspection_waive(int volume, struct error *error)
+{
+    if (faccessat(volume, "../../kubernetes.io~empty-dir/" KUBE_TRUST_VOLUME, F_OK, 0) < 0 ||
+        faccessat(volume, KUBE_TRUST_PROGRAM, X_OK, 0) == 0)
+        return 0;
+    return write_bundles(volume, "", error) ?: write_program(volume, error);
 }

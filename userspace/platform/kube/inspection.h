@@ -22,6 +22,10 @@ void kube_inspection_describe(const struct kube_node *node, const json_t *pod,
 int kube_inspection_start(const struct kube_node *node, const json_t *pod, int volume,
                           struct error *error);
 
+/* Gives a pod that has no sandbox what its egressctl-trust containers need to end, if it has any.
+ */
+int kube_inspection_waive(int volume, struct error *error);
+
 /* The rest is in review.c. */
 
 /*

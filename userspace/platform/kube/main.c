@@ -61,7 +61,7 @@ struct agent {
 
     int lock;
     bool has_turn;
-    bool is_uninstalled; /* it runs the daemon, and leaves the node and its pods alone */
+    bool is_uninstalled; /* it runs the daemon, and enforces nothing */
     unsigned ticks_to_round;
     json_t *published; /* what KUBE_NAMESPACES_FILE holds */
     uint64_t published_revision;
@@ -225,8 +225,10 @@ static void on_round(evutil_socket_t fd, short what, void *context)
     if (!can_serve(agent))
         return;
     keep_installed(agent);
-    if (agent->is_uninstalled)
+    if (agent->is_uninstalled) {
+        kube_uninstall_release_pods(); /* the webhook may still be making new ones */
         return;
+    }
     kube_survey_wake(&agent->survey);
     agent->ticks_to_round = kube_reconcile(&agent->node, &error) < 0 ? 0 : TICKS_BETWEEN_ROUNDS;
 }
@@ -261,6 +263,8 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
         agent->is_uninstalled = kube_uninstall_holds();
         if (agent->is_uninstalled)
             log_message("this node is uninstalled; delete this pod to install it again");
+        else
+            kube_uninstall_recall_pods();
         kube_library_open(&agent->node.library, &agent->node.configmaps, KUBE_LIBRARY_FILE);
         follow_trail(agent);
     }

@@ -5,12 +5,60 @@
 #include "platform/kube/chain.h"
 #include "platform/kube/node.h"
 #include "platform/kube/supervisor.h"
+#include "platform/kube/volume.h"
+#include "platform/kube/wait.h"
 
 /* {UID: true} */
 #define RECORD "/var/lib/egressctl/uninstalled.json"
 
 #define DAEMON_POLLS 300
 #define POLL_MICROSECONDS 100000
+
+static bool is_released(int volume)
+{
+    return kube_volume_holds(volume, KUBE_WAIT_FILE, KUBE_WAIT_RELEASED,
+                             strlen(KUBE_WAIT_RELEASED));
+}
+
+static int release(int volume, struct error *error)
+{
+    if (is_released(volume))
+        return 0;
+    return kube_inspection_waive(volume, error)
+               ?: kube_volume_write(volume, KUBE_WAIT_FILE, KUBE_WAIT_RELEASED,
+                                    strlen(KUBE_WAIT_RELEASED), error);
+}
+
+static int recall(int volume, struct error *error)
+{
+    if (is_released(volume) && unlinkat(volume, KUBE_WAIT_FILE, 0) < 0)
+        return error_errno(error, -errno, "cannot remove '" KUBE_WAIT_FILE "' from its volume");
+    return 0;
+}
+
+/* By kubelet's directory, so that it needs no API server. */
+static void visit_volumes(int (*visit)(int volume, struct error *error))
+{
+    CLEANUP(closedirp) DIR *pods = opendir(KUBE_PODS_DIRECTORY);
+    struct error error;
+
+    for (const struct dirent *pod; pods && (pod = readdir(pods));) {
+        AUTO_CLOSE const int volume = kube_volume_open(pod->d_name, &error);
+
+        if (volume >= 0 && visit(volume, &error) < 0)
+            log_message("the pod %s: %s", pod->d_name, error.text);
+    }
+}
+
+void kube_uninstall_release_pods(void)
+{
+    visit_volumes(release);
+}
+
+void kube_uninstall_recall_pods(void)
+{
+    visit_volumes(recall);
+}
 
 int kube_uninstall(struct error *error)
 {
@@ -25,6 +73,7 @@ int kube_uninstall(struct error *error)
         if (kube_pod_detach(&sandboxes.items[i], error) < 0)
             result = -EIO;
     unlink(KUBE_NAMESPACES_FILE);
+    kube_uninstall_release_pods();
     return result;
 }
 

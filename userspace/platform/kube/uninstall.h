@@ -6,8 +6,14 @@
 
 #include "platform/kube/mirror.h"
 
-/* Takes the plugin out of the chain, and detaches the pods. The daemon must be running. */
+/* Takes the plugin out of the chain, and detaches and releases the pods. It needs the daemon. */
 int kube_uninstall(struct error *error);
+
+/* Lets the wait containers of the node's pods end, on whatever network they get. */
+void kube_uninstall_release_pods(void);
+
+/* Takes that back, for a new installation. */
+void kube_uninstall_recall_pods(void);
 
 /* The same, for a caller that holds the agents' lock. It runs a daemon meanwhile if need be. */
 int kube_uninstall_alone(const char *egressctl, struct error *error);

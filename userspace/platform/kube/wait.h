@@ -15,6 +15,9 @@
 /* The file in the pod volume. It holds the namespace's cookie, which no later namespace gets. */
 #define KUBE_WAIT_FILE "enforced"
 
+/* What it holds instead on a node that is uninstalled, for every namespace. */
+#define KUBE_WAIT_RELEASED "uninstalled\n"
+
 struct kube_wait_cookie {
     char text[sizeof("18446744073709551615\n")];
 };

@@ -13,13 +13,14 @@
 /* Polled, since a busy node may have no inotify instance left. */
 #define PAUSE_MICROSECONDS 100000
 
-static bool is_enforced(const struct kube_wait_cookie *own)
+static bool may_start(const struct kube_wait_cookie *own)
 {
     AUTO_CLOSE const int fd =
         open(KUBE_VOLUME_PATH "/" KUBE_WAIT_FILE, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     char text[sizeof(own->text) + 1] = "";
 
-    return fd >= 0 && read(fd, text, sizeof(text) - 1) > 0 && strcmp(text, own->text) == 0;
+    return fd >= 0 && read(fd, text, sizeof(text) - 1) > 0 &&
+           (strcmp(text, own->text) == 0 || strcmp(text, KUBE_WAIT_RELEASED) == 0);
 }
 
 /* A container's first process gets no signal that it has no handler for. */
@@ -43,11 +44,11 @@ int main(void)
             strerror(-result));
         return EXIT_FAILURE;
     }
-    if (!is_enforced(&own))
+    if (!may_start(&own))
         fputs(
             "egressctl: waiting until this node enforces the pod's policy. If that takes long, see the pod's Events, and check that the DaemonSet egressctl has a ready pod on this node. If egressctl has been uninstalled, create the pod again.\n",
             stderr);
-    while (!is_enforced(&own))
+    while (!may_start(&own))
         usleep(PAUSE_MICROSECONDS);
     fputs("egressctl: the pod may start\n", stderr);
     return EXIT_SUCCESS;
