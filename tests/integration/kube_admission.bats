@@ -359,6 +359,9 @@ teardown() {
     run kubectl -n team debug early --profile sysadmin --image localhost/busybox:1 -- true
     assert_output --partial 'cannot enforce the privileged container'
 
+    not kube_event lawless/early EgressPolicyInvalid 'keeps the rules'
+    kubectl drain lab --dry-run=server --force --pod-selector app=early
+
     policy absent 'allow allowed.test tcp 80'
     await lawless/early
     refute_far_received "dst=$DENIED4"

@@ -262,6 +262,11 @@ static void a_pod_counts_as_waiting_until_another_container_runs(void **state)
     json_object_set_new(
         pod, "status",
         parse("{'ephemeralContainerStatuses': [{'name': 'debug', 'state': {'running': {}}}]}"));
+    assert_true(kube_gate_is_closed(pod));
+    assert_true(kube_gate_is_bypassed(pod));
+    assert_false(kube_gate_is_ahead(pod));
+    json_object_set_new(pod, "status",
+                        parse("{'containerStatuses': [{'state': {'running': {}}}]}"));
     assert_false(kube_gate_is_closed(pod));
 }
 

@@ -80,19 +80,27 @@ int kube_gate_open(struct kube_node *node, const json_t *pod, const char *netns,
                                     error);
 }
 
-bool kube_gate_is_closed(const json_t *pod)
+static bool runs_another(const json_t *pod, const char *statuses)
 {
-    static const char *const kinds[] = {"initContainerStatuses", "containerStatuses",
-                                        "ephemeralContainerStatuses"};
-    const json_t *status = json_object_get(pod, "status"), *each;
+    const json_t *each;
     size_t index;
 
-    for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
-        json_array_foreach(json_object_get(status, kinds[i]), index, each)
-            if (json_object_get(json_object_get(each, "state"), "running") &&
-                !json_has_text(each, "name", KUBE_WAIT_CONTAINER))
-                return false;
-    return kube_has_wait_container(pod);
+    json_array_foreach(json_object_get(json_object_get(pod, "status"), statuses), index, each)
+        if (json_object_get(json_object_get(each, "state"), "running") &&
+            !json_has_text(each, "name", KUBE_WAIT_CONTAINER))
+            return true;
+    return false;
+}
+
+bool kube_gate_is_closed(const json_t *pod)
+{
+    return kube_has_wait_container(pod) && !runs_another(pod, "initContainerStatuses") &&
+           !runs_another(pod, "containerStatuses");
+}
+
+bool kube_gate_is_bypassed(const json_t *pod)
+{
+    return runs_another(pod, "ephemeralContainerStatuses");
 }
 
 bool kube_gate_is_ahead(const json_t *pod)
@@ -101,8 +109,8 @@ bool kube_gate_is_ahead(const json_t *pod)
         json_object_get(json_object_get(pod, "status"), "initContainerStatuses");
     const json_t *state = json_object_get(json_array_get(statuses, 0), "state");
 
-    return kube_gate_is_closed(pod) && !json_object_get(state, "running") &&
-           !json_object_get(state, "terminated");
+    return kube_gate_is_closed(pod) && !kube_gate_is_bypassed(pod) &&
+           !json_object_get(state, "running") && !json_object_get(state, "terminated");
 }
 
 struct census {

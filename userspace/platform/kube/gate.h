@@ -15,10 +15,13 @@ int kube_gate_check_running(struct kube_node *node, const json_t *namespace, con
 int kube_gate_open(struct kube_node *node, const json_t *pod, const char *netns,
                    struct error *error);
 
-/* Whether the pod has a wait container, and kubelet has reported no other one running. */
+/* Whether the pod has a wait container, and kubelet has reported none running that follows it. */
 bool kube_gate_is_closed(const json_t *pod);
 
-/* The same, before kubelet has reported that the wait container has started. */
+/* Whether an ephemeral container runs, which kubelet starts without waiting for any other. */
+bool kube_gate_is_bypassed(const json_t *pod);
+
+/* Whether the gate is closed, and kubelet has reported no start of any container. */
 bool kube_gate_is_ahead(const json_t *pod);
 
 /*

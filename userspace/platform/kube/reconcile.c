@@ -7,6 +7,10 @@
 #include "platform/kube/gate.h"
 #include "platform/kube/locate.h"
 
+#define KEEPS_RULES "the pod keeps the rules that it had"
+#define HAS_NO_RULES "the pod is denied everything until that changes"
+#define IS_HELD "the pod is held until that changes"
+
 static void tell(struct kube_node *node, enum kube_notice notice, const json_t *pod,
                  const char *cause, const char *effect)
 {
@@ -15,38 +19,39 @@ static void tell(struct kube_node *node, enum kube_notice notice, const json_t *
     kube_notices_raise(&node->notices, notice, pod, message);
 }
 
-static bool is_usable(struct kube_node *node, const json_t *pod, const char *name)
+static bool is_usable(struct kube_node *node, const json_t *pod, const char *name,
+                      const char *effect)
 {
     struct error error;
 
     if (!name || kube_library_check(&node->library, name, &error) == 0)
         return true;
-    tell(node, KUBE_POLICY_INVALID, pod, error.text, "the pod keeps the rules that it had");
+    tell(node, KUBE_POLICY_INVALID, pod, error.text, effect);
     return false;
 }
 
 /* The policy and the ceiling each stay as they are unless their replacement is sound. */
 static struct kube_choice choose(struct kube_node *node, const json_t *namespace, const json_t *pod,
-                                 struct kube_choice current)
+                                 struct kube_choice current, const char *effect)
 {
     struct kube_choice wanted;
     struct error error;
 
     if (kube_pod_choose(namespace, pod, &wanted, &error) < 0) {
-        tell(node, KUBE_POLICY_INVALID, pod, error.text, "the pod keeps the rules that it had");
+        tell(node, KUBE_POLICY_INVALID, pod, error.text, effect);
         wanted.policy = current.policy;
         wanted.ceiling = wanted.ceiling ? wanted.ceiling : current.ceiling;
     }
-    if (!is_usable(node, pod, wanted.ceiling)) {
+    if (!is_usable(node, pod, wanted.ceiling, effect)) {
         /* A policy that was picked under a ceiling must never hold without one. */
         wanted.policy = current.ceiling ? wanted.policy : current.policy;
         wanted.ceiling = current.ceiling;
-        is_usable(node, pod, wanted.ceiling);
+        is_usable(node, pod, wanted.ceiling, effect);
     }
-    if (!is_usable(node, pod, wanted.policy)) {
+    if (!is_usable(node, pod, wanted.policy, effect)) {
         wanted.policy = current.policy;
         wanted.ceiling = wanted.ceiling ? wanted.ceiling : current.ceiling;
-        is_usable(node, pod, wanted.policy);
+        is_usable(node, pod, wanted.policy, effect);
     }
     return wanted;
 }
@@ -62,7 +67,7 @@ static void keep_rules(struct kube_node *node, const json_t *pod,
     AUTO_FREE char *digest = NULL;
     struct error error;
 
-    tell(node, KUBE_POLICY_INVALID, pod, cause, "the pod keeps the rules that it had");
+    tell(node, KUBE_POLICY_INVALID, pod, cause, KEEPS_RULES);
     if (!above || json_has_text(node->ceilings, sandbox->id, present))
         return;
     if (kube_pod_replace_ceiling(sandbox, above, &digest, &error) < 0) {
@@ -73,10 +78,13 @@ static void keep_rules(struct kube_node *node, const json_t *pod,
 }
 
 static void update(struct kube_node *node, const json_t *namespace, const json_t *pod,
-                   const struct kube_sandbox *sandbox)
+                   const struct kube_sandbox *sandbox, bool is_held)
 {
     const struct kube_choice current = kube_library_origin(&sandbox->sources);
-    const struct kube_choice choice = choose(node, namespace, pod, current);
+    const struct kube_choice choice = choose(node, namespace, pod, current,
+                                             is_held          ? IS_HELD
+                                             : current.policy ? KEEPS_RULES
+                                                              : HAS_NO_RULES);
     const struct kube_policy *policy = kube_library_build(&node->library, &choice);
     const bool audit = kube_namespace_audits(namespace);
     struct error error;
@@ -108,7 +116,7 @@ static void update(struct kube_node *node, const json_t *namespace, const json_t
 
 /* For a pod that started before its namespace opted in, or before the plugin was on the node. */
 static void enforce_late(struct kube_node *node, const json_t *namespace, const json_t *pod,
-                         bool is_reported)
+                         bool is_held, bool is_reported)
 {
     AUTO_FREE char *cgroup = NULL;
     struct error error;
@@ -117,7 +125,8 @@ static void enforce_late(struct kube_node *node, const json_t *namespace, const 
         !kube_locate_has_network(cgroup, json_object_get(pod, "spec")))
         return;
 
-    struct kube_choice choice = choose(node, namespace, pod, (struct kube_choice){0});
+    struct kube_choice choice =
+        choose(node, namespace, pod, (struct kube_choice){0}, is_held ? IS_HELD : HAS_NO_RULES);
 
     if (!kube_library_build(&node->library, &choice))
         choice = (struct kube_choice){0};
@@ -153,13 +162,15 @@ static void tend(struct kube_node *node, const json_t *namespace, const json_t *
                  const struct kube_sandbox *sandbox)
 {
     struct error error;
-    const int admitted = kube_admit_waiting(node, namespace, pod, &error);
+    const bool is_late =
+        !sandbox && kube_namespace_opts_in(namespace) && kube_gate_is_bypassed(pod);
+    const int admitted = is_late ? 0 : kube_admit_waiting(node, namespace, pod, &error);
 
     if (admitted > 0)
         return;
     if (admitted < 0)
         tell(node, admitted == -EINVAL ? KUBE_POLICY_INVALID : KUBE_NOT_ENFORCED, pod, error.text,
-             "the pod is held until that changes");
+             IS_HELD);
     if (!kube_namespace_opts_in(namespace)) {
         if (!sandbox && kube_annotation(pod, KUBE_POLICY))
             tell(node, KUBE_NOT_ENFORCED, pod, "the pod picks a policy",
@@ -169,9 +180,9 @@ static void tend(struct kube_node *node, const json_t *namespace, const json_t *
 
     const bool is_reported = admitted < 0 || could_leave(node, namespace, pod);
     if (sandbox)
-        update(node, namespace, pod, sandbox);
+        update(node, namespace, pod, sandbox, admitted < 0);
     else if (!kube_gate_is_ahead(pod)) /* its first process may still be in the node's network */
-        enforce_late(node, namespace, pod, is_reported);
+        enforce_late(node, namespace, pod, admitted < 0, is_reported);
 }
 
 /* A stopped sandbox keeps its state for as long as its pod could start again. */
