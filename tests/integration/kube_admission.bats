@@ -304,12 +304,14 @@ teardown() {
     eventually has_mesh "$(meddled zzz add /spec/initContainers/0 "$in_front")"
 
     first=/spec/initContainers/0
+    forged='[{path: "enforced", fieldRef: {fieldPath: "metadata.name"}}]'
     assert_refused team \
         "$(meddled zzz add /spec/initContainers '[]')" 'unless egressctl-wait is its first init container' \
         "$(meddled zzz add $first/image '"localhost/busybox:1"')" 'has the image localhost/busybox:1' \
         "$(meddled zzz add $first/restartPolicy '"Always"')" "has a changed 'restartPolicy'" \
         '.spec.containers[0].volumeMounts = [{name: "egressctl", mountPath: "/mine"}]' 'with readOnly in the container main' \
-        '.spec.volumes = [{name: "egressctl", configMap: {name: "forged"}}]' "needs the volume name 'egressctl'"
+        '.spec.volumes = [{name: "egressctl", configMap: {name: "forged"}}]' "needs the volume name 'egressctl'" \
+        ".spec.volumes = [{name: \"egressctl\", downwardAPI: {items: $forged}}]" "needs the volume name 'egressctl'"
     kubectl delete mutatingwebhookconfigurations early zzz
 }
 
@@ -369,9 +371,9 @@ teardown() {
 }
 
 @test "a pod that still has the wait container starts in a namespace that has not opted in" {
-    admit team | jq '.metadata.namespace = "free" | ., (.metadata.name = "on-disk" | .spec.volumes[0].emptyDir = {})' |
+    admit team | jq '.metadata.namespace = "free" | ., (.metadata.name = "on-disk" | .spec.volumes = [{name: "egressctl", emptyDir: {}}])' |
         kubectl create -f -
-    eventually kube_event free/on-disk EgressNotEnforced 'is not an emptyDir in memory'
+    eventually kube_event free/on-disk EgressNotEnforced "cannot open the pod's volume"
     kubectl -n free delete pod on-disk --wait=false
     await free/trial
     fetches free/trial "$DENIED4"

@@ -151,6 +151,13 @@ static void only_a_harmless_change_to_the_wait_container_passes(void **state)
             webhook_inject_check(pod, WEBHOOK_IMAGE, "a.test/b mirror.test/egressctl", &error),
             &error, cases[i].refusal, cases[i].change);
     }
+
+    AUTO_JSON json_t *pod = mutated("");
+
+    json_object_set_new(json_object_get(pod, "spec"), "volumes",
+                        parse("[{'name': 'egressctl', 'downwardAPI': {'items': [{}]}}]"));
+    assert_outcome(webhook_inject_check(pod, WEBHOOK_IMAGE, NULL, &error), &error, "has its volume",
+                   "an item");
 }
 
 static void what_is_no_review_of_a_pod_gets_no_answer(void **state)

@@ -38,7 +38,8 @@ int kube_volume_open(const char *uid, struct error *error)
     if (!uid || !*uid || uid[strspn(uid, "0123456789abcdef-")])
         return error_set(error, -EINVAL, "the pod has no valid UID");
 
-    AUTO_FREE char *path = xasprintf("%s/volumes/kubernetes.io~empty-dir/" KUBE_VOLUME_NAME, uid);
+    AUTO_FREE char *path =
+        xasprintf("%s/volumes/kubernetes.io~downward-api/" KUBE_VOLUME_NAME, uid);
     AUTO_CLOSE const int pods = open(KUBE_PODS_DIRECTORY, O_PATH | O_DIRECTORY | O_CLOEXEC);
     AUTO_CLOSE int volume = pods < 0 ? -errno : open_beneath(pods, path, O_RDONLY | O_DIRECTORY);
 
@@ -50,7 +51,7 @@ int kube_volume_open(const char *uid, struct error *error)
             path);
     if (!is_root_of_tmpfs(volume))
         return error_set(error, -EMEDIUMTYPE,
-                         "the pod's volume '" KUBE_VOLUME_NAME "' is not an emptyDir in memory");
+                         "the pod's volume '" KUBE_VOLUME_NAME "' is not in memory");
     return TAKE_FD(volume);
 }
 

@@ -1,6 +1,7 @@
 /*
- * The pod volume: a memory emptyDir that the webhook adds to a pod. The node's agent writes to it
- * through kubelet's directory, and the pod's containers can only read it.
+ * The pod volume: a downwardAPI volume with no items, which the webhook adds to a pod. kubelet
+ * makes it a tmpfs that containers can only read, and unlike an emptyDir it does not stop `kubectl
+ * drain`. The node's agent writes to it through kubelet's directory.
  */
 #pragma once
 
@@ -13,9 +14,6 @@
 
 /* Where a container has it. */
 #define KUBE_VOLUME_PATH "/.egressctl"
-
-/* For all of its files together, counting twice the one that is being replaced. */
-#define KUBE_VOLUME_SIZE "4Mi"
 
 /* Where the agent has kubelet's directory of pods. */
 #define KUBE_PODS_DIRECTORY "/var/lib/kubelet/pods"

@@ -101,9 +101,12 @@ static json_t *find_volume(const json_t *spec)
     return NULL;
 }
 
-static bool is_in_memory(const json_t *volume)
+/* With an item, kubelet would write there what the pod's author says. */
+static bool is_pod_volume(const json_t *volume)
 {
-    return json_has_text(json_object_get(volume, "emptyDir"), "medium", "Memory");
+    const json_t *source = json_object_get(volume, "downwardAPI");
+
+    return json_is_object(source) && !json_array_size(json_object_get(source, "items"));
 }
 
 static void annotate(json_t *pod, const json_t *containers)
@@ -129,16 +132,13 @@ int webhook_inject(json_t *pod, const char *image, struct error *error)
         return error_set(
             error, -EPERM,
             "egressctl cannot enforce a Windows pod: use a namespace that has not opted in");
-    if (volume && !is_in_memory(volume))
+    if (volume && !is_pod_volume(volume))
         return error_set(error, -EPERM,
                          "egressctl needs the volume name '" KUBE_VOLUME_NAME
                          "' for itself: give yours another");
-    if (!volume) {
-        volume = json_pack("{s:s}", "name", KUBE_VOLUME_NAME);
-        json_array_append_new(ensure(spec, "volumes", json_array()), volume);
-    }
-    json_object_set_new(volume, "emptyDir",
-                        json_pack("{s:s, s:s}", "medium", "Memory", "sizeLimit", KUBE_VOLUME_SIZE));
+    if (!volume)
+        json_array_append_new(ensure(spec, "volumes", json_array()),
+                              json_pack("{s:s, s:{}}", "name", KUBE_VOLUME_NAME, "downwardAPI"));
     add_wait_container(spec, image);
     annotate(pod, json_object_get(spec, "containers"));
     return 0;
@@ -241,7 +241,7 @@ int webhook_inject_check(const json_t *pod, const char *image, const char *mirro
     const json_t *container = json_array_get(json_object_get(spec, "initContainers"), 0);
     const char *found = json_text(container, "image") ?: "";
 
-    if (!kube_has_wait_container(pod) || !is_in_memory(find_volume(spec)))
+    if (!kube_has_wait_container(pod) || !is_pod_volume(find_volume(spec)))
         return error_set(
             error, -EPERM,
             "egressctl cannot enforce a pod unless " KUBE_WAIT_CONTAINER
