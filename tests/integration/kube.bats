@@ -138,7 +138,6 @@ teardown() {
 
     policy live 'allow allowed.test tcp 80' 'alow other.test'
     eventually kube_event live/pod EgressPolicyInvalid "configmap:live:2:1: unknown keyword 'alow'"
-    eventually kube_event egressctl/live EgressPolicyInvalid "unknown keyword 'alow'"
     fetches live/pod denied.test
     not fetches live/pod allowed.test
 
@@ -149,6 +148,7 @@ teardown() {
     kubectl label namespace live egressctl/mode=audit
     eventually fetches live/pod denied.test
     assert_event '.namespace == "live" and .verdict == "audit" and .name == "denied.test"'
+    eventually kube_event egressctl/live EgressPolicyInvalid "unknown keyword 'alow'"
 }
 
 @test "policies use one another, and each broken one gets an Event" {
@@ -317,6 +317,7 @@ teardown() {
 @test "attach --pod covers a running pod, and says what is wrong with any other" {
     namespace default
     pod default/web
+    pod free/done '.spec.restartPolicy = "Never" | .spec.containers = [container("main"; "true")]'
     await default/web
     fetches default/web "$DENIED4"
     manual 'One running pod'
@@ -340,7 +341,6 @@ teardown() {
     run_egressctl 2 attach --pod web
     assert_stderr --partial 'NAMESPACE/NAME'
 
-    pod free/done '.spec.restartPolicy = "Never" | .spec.containers = [container("main"; "true")]'
     kubectl -n free wait --for 'jsonpath={.status.phase}=Succeeded' pod/done --timeout "${TIMEOUT}s"
     is_stopped() { [[ $(egressctl attach --pod free/done 2>&1) == *'is not running'* ]]; }
     eventually is_stopped
@@ -350,7 +350,9 @@ teardown() {
     policy aliased 'allow db.corp tcp 80' 'allow mine.corp tcp 80'
     namespace aliased egressctl/policy=aliased
     for name in aliased/pod free/aliased; do
-        pod "$name" ".spec.hostAliases = [{ip: \"$PRIVATE4\", hostnames: [\"db.corp\"]}]"
+        pod_json "$name" ".spec.hostAliases = [{ip: \"$PRIVATE4\", hostnames: [\"db.corp\"]}]"
+    done | kubectl create -f -
+    for name in aliased/pod free/aliased; do
         await "$name"
         in_pod "$name" sh -c "echo $DENIED4 mine.corp >>/etc/hosts"
     done
@@ -482,8 +484,10 @@ teardown() {
     not far_requests
     assert_event '.namespace == "limited" and .reason == "upload-cap"'
 
+    # In a quiet cluster, the agent would look only every 30 seconds.
+    is_forgotten() { kubectl annotate namespace limited --overwrite "touched=$SRANDOM" && not egressctl status "$sandbox"; }
     kubectl -n limited delete pod pod
-    eventually not egressctl status "$sandbox"
+    eventually is_forgotten
 }
 
 @test "a rollout opens nothing and breaks no connection" {
