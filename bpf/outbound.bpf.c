@@ -18,6 +18,7 @@ struct outbound {
     struct attempt attempt;
     struct socket_state *state;
     bool on_loopback;
+    bool to_local;         /* for an address of the sandbox's network namespace */
     bool to_unlisted_host; /* for this host, at an address that `locals` lacks */
     bool is_traffic;       /* it leaves the sandbox, if it passes */
     bool is_first;         /* of a socket that has one destination */
@@ -178,7 +179,9 @@ static __always_inline enum outcome check_tcp(struct __sk_buff *skb, const struc
     /* Another process could take the port between this look at a SYN and its delivery. */
     if (listener == LISTENER_OWN && !out->is_translated) {
         if (!(out->packet.tcp_flags & TCP_SYN)) {
-            state->conn.checking = false;
+            /* A socket can be bound to loopback for one segment, and then go on to its server. */
+            if (out->to_local || out->to_unlisted_host)
+                state->conn.checking = false;
             cache_verdict(sandbox, out);
         } else if (state->conn.relayed && !note_origin(sandbox, state, &out->packet.from)) {
             return refuse(sandbox, &out->attempt, REASON_NO_RESOURCES);
@@ -284,11 +287,11 @@ static __noinline enum outcome check_outbound(struct __sk_buff *skb, const struc
     if (raw && state->role == ROLE_OLD && is_own_discovery(skb, sandbox, &out->packet))
         return PASS;
 
-    const bool to_local = is_local(sandbox, &out->packet.to.address);
-    out->to_unlisted_host = out->on_loopback && !to_local && sandbox->slot->host_network;
+    out->to_local = is_local(sandbox, &out->packet.to.address);
+    out->to_unlisted_host = out->on_loopback && !out->to_local && sandbox->slot->host_network;
 
     /* Bound to a device, a socket sends even its local traffic to that device's gateway. */
-    if (!out->on_loopback && to_local)
+    if (!out->on_loopback && out->to_local)
         return refuse(sandbox, attempt,
                       state->orig_dst.port == DNS_PORT ||
                               is_resolver_port(sandbox->slot, out->packet.to.port)

@@ -5,6 +5,7 @@
  */
 #include "flows.h"
 #include "host.h"
+#include "loopback_guard.h"
 #include "stamp.h"
 
 static __noinline int refuse_frame(const struct sandbox *sandbox, const struct packet *packet,
@@ -199,8 +200,7 @@ static __always_inline __u32 stamp_for_socket(struct __sk_buff *skb, struct bpf_
     return (sk->type == SOCK_RAW ? SENDER_SANDBOX_RAW : SENDER_SANDBOX) | index;
 }
 
-/* On egress at the workload's end of a veth, and at its loopback. The filter's class id names the
- * slot. */
+/* On egress at the workload's end of a veth, and at its loopback. The class id names the slot. */
 SEC("tc")
 int egress_stamp(struct __sk_buff *skb)
 {
@@ -216,34 +216,38 @@ int egress_stamp(struct __sk_buff *skb)
 }
 
 /*
- * On ingress at the workload's loopback. A frame written there with a foreign source would have the
- * kernel send an echo or an error to that address, and one with a foreign destination could be
- * forwarded. Every loopback has the same index, so the filter's class id names the slot.
+ * On ingress at the workload's loopback. A frame written there could reach a listener that is not
+ * the sandbox's, or have the kernel send an echo or an error to a foreign source. Loopback takes
+ * the socket off each frame, so the stamp tells. Where there is none, only the addresses can.
  *
- * What a socket or the kernel sends may have such addresses: a sidecar answers as the server that
- * its client asked for. Loopback takes the socket off each frame, so the stamp tells.
+ * A sidecar answers as the server that its client asked for, so a socket may have a foreign source.
+ * But the sandbox's may not open anything with a foreign destination: IPv4 would deliver that to a
+ * listener here, which the rules were not asked about.
+ *
+ * Every loopback has the same index, so the filter's class id names the slot.
  */
 SEC("tc")
 int egress_loopback(struct __sk_buff *skb)
 {
     const enum sender sender = stamp_sender(skb->tc_index);
 
-    if (sender == SENDER_IP_SOCKET || sender == SENDER_SANDBOX || sender == SENDER_KERNEL)
+    if (sender == SENDER_IP_SOCKET || sender == SENDER_KERNEL)
         return TC_NEXT;
 
+    const bool is_written = skb->tc_classid & LOOPBACK_IS_STAMPED && !stamp_has_slot(sender);
     struct packet packet = {.network = ETH_HLEN};
     const enum reason fault = parse_addresses(skb, &packet);
 
-    if (fault == REASON_OK && address_is_loopback(&packet.from.address) &&
+    if (fault == REASON_OK && !is_written && address_is_loopback(&packet.from.address) &&
         address_is_loopback(&packet.to.address))
         return TC_NEXT;
 
     struct sandbox sandbox;
 
-    if (!sandbox_in_slot(skb->tc_classid, &sandbox))
+    if (!sandbox_in_slot(skb->tc_classid & STAMP_SLOT, &sandbox))
         return TC_ACT_SHOT;
-    if (fault == REASON_OK && is_local(&sandbox, &packet.from.address) &&
-        is_local(&sandbox, &packet.to.address))
-        return TC_NEXT;
-    return refuse_frame(&sandbox, &packet, REASON_MALFORMED, REASON_RAW_FRAME);
+    if (fault != REASON_OK || !is_local(&sandbox, &packet.to.address) ||
+        (sender != SENDER_SANDBOX && !is_local(&sandbox, &packet.from.address)))
+        return refuse_frame(&sandbox, &packet, REASON_MALFORMED, REASON_RAW_FRAME);
+    return is_written ? refuse_frame(&sandbox, &packet, REASON_OK, REASON_RAW_FRAME) : TC_NEXT;
 }

@@ -116,6 +116,42 @@ END
         framesend lo 00:00:00:00:00:00 udp "$DENIED4" 7 "$BOX4" 9
 }
 
+@test "an outsider's listener in the namespace gets no written frame, and nothing for another host" {
+    local -r outside=(nsenter --net="$NETNS") frame=(lo 00:00:00:00:00:00 udp ::1 4000 ::1 9000)
+
+    # UDP counts the frames that get as far as the listener, since they have no checksum.
+    assert_heard_after() {
+        run_command in_box box framesend "${frame[@]}"
+        run_command in_box box framesend -b "${frame[@]}"
+        run_command in_box box sock open udp4 device lo sendto "$OTHER4" 9000 secret
+        run_command "${outside[@]}" sock open udp6 connect ::1 9000 send "$1" recv
+        assert_equal "$(<server.log)" "$(printf 'got %s\n' "${@:2}")"
+        assert_regex "$("${outside[@]}" cat /proc/net/snmp6)" $'Udp6InCsumErrors\\s+2\n'
+    }
+
+    spawn "${outside[@]}" sock open udp6 bind :: 9000 serve >server.log
+    wait_for_port udp 9000 in_box box
+    assert_heard_after first secret first
+
+    attach_box box --allow "$OTHER4"
+    assert_heard_after last secret first last
+    assert_denial "$RAW_FRAME and .address == \"::1\""
+    assert_denial "$RAW_FRAME and .address == \"$OTHER4\""
+}
+
+@test "a segment sent over loopback to the sandbox's own listener does not end the name check" {
+    local -r client=("${CONTAINED[@]}" sock lookup allowed.test open tcp4 bind 0.0.0.0 7000 listen
+        open tcp4 connect "$ALLOWED4" 7000 device lo send secret device '' recv)
+
+    run_command in_box box "${client[@]}"
+    assert_line 'got secret'
+
+    attach_box box --allow 'allowed.test tcp 7000 tls'
+    run_command 1 in_box box "${client[@]}"
+    refute_line 'got secret'
+    assert_denial '.reason == "no-name"'
+}
+
 @test "audit mode reports a written frame and lets it pass" {
     attach_box box --mode audit
     gets_out "${FRAME[@]}"

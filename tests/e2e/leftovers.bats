@@ -87,8 +87,10 @@ has_resolver() {
 
     run_command bpftool cgroup show "$CGROUP"
     refute_output --partial egress_
-    run_command in_box job tc filter show dev lo ingress
-    assert_output ''
+    for direction in ingress egress; do
+        run_command in_box job tc filter show dev lo "$direction"
+        assert_output ''
+    done
     run_command in_box job ss --no-header --listening --tcp --udp
     assert_output ''
 }

@@ -12,8 +12,7 @@
 #include "relay_mark.h"
 
 #define CHAIN "relay"
-/* The first that a NAT chain can have. The first chain to translate a connection is also the last.
- */
+/* The earliest that a NAT chain can have. Once one has translated a connection, no other runs. */
 #define PRIORITY (-199)
 
 /* The messages of one transaction. */

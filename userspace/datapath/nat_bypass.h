@@ -8,8 +8,7 @@
 
 #include "datapath/slot.h"
 
-/* Whether the namespace tracks connections. One that does not has no NAT, and the table would slow
- * it. */
+/* Whether it tracks connections. If not, it has no NAT, and the table would only slow it. */
 bool nat_bypass_is_needed(int netns);
 
 /* Idempotent. */

@@ -135,7 +135,7 @@ static int put_filter(const struct kernel *kernel, const struct tc_hook *hook, u
     mnl_attr_put_u32(request, TCA_BPF_FD, (uint32_t)kernel->programs[hook->program]);
     mnl_attr_put_strz(request, TCA_BPF_NAME, kernel_program_name(hook->program));
     mnl_attr_put_u32(request, TCA_BPF_FLAGS, TCA_BPF_FLAG_ACT_DIRECT);
-    mnl_attr_put_u32(request, TCA_BPF_CLASSID, hook->class_id);
+    mnl_attr_put_u32(request, TCA_BPF_CLASSID, hook->class_id | hook->class_flags);
     mnl_attr_nest_end(request, options);
     return netlink_route(hook->netns, request, NULL, NULL);
 }

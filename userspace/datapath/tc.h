@@ -12,8 +12,8 @@ struct tc_hook {
     uint32_t ifindex;
     bool egress;
     enum kernel_program program;
-    uint16_t
-        class_id; /* a filter's: tells one attachment from another, and the program can read it */
+    uint16_t class_id;    /* a filter's: tells one attachment from another */
+    uint16_t class_flags; /* the program reads both as one number */
 };
 
 /* Idempotent. It replaces another build's program with no instant at which neither runs. */

@@ -9,6 +9,7 @@
 #include "base/timer.h"
 #include "datapath/links.h"
 #include "datapath/tc.h"
+#include "loopback_guard.h"
 
 /* Engines delete a stopped container's veth within this time, which spares us the slow detach. */
 #define COLLECT_DELAY_NS NS_PER_SECOND
@@ -201,11 +202,12 @@ int veth_filters_update(struct veth_filters *filters, int netns, bool must_hold,
     if (result < 0 || filters->on_loopback)
         return result;
 
-    const struct tc_hook loopback = loopback_hook(filters);
+    struct tc_hook loopback = loopback_hook(filters);
     const struct tc_hook stamp = stamp_hook(filters, LOOPBACK_IFINDEX);
 
-    /* With no stamps the guard only drops more: a sidecar's replies. */
-    OFF_LOOP(tc_attach(&filters->slot->tables->kernel, &stamp));
+    /* With no stamps the guard goes by addresses, and drops a sidecar's replies. */
+    if (OFF_LOOP(tc_attach(&filters->slot->tables->kernel, &stamp)) == 0)
+        loopback.class_flags = LOOPBACK_IS_STAMPED;
     result = OFF_LOOP(tc_attach(&filters->slot->tables->kernel, &loopback));
     filters->on_loopback = result == 0;
     return result < 0 ? error_errno(error, result, "cannot guard the namespace's loopback") : 0;
@@ -217,14 +219,17 @@ static int detach_inside(const struct veth_filters *filters)
     const struct kernel *kernel = &filters->slot->tables->kernel;
     const struct tc_hook loopback = loopback_hook(filters);
 
+    /* The guard first, since it relies on the stamps. */
+    const int result = tc_detach(kernel, &loopback);
+
     links_list(filters->netns, &links);
     for (size_t i = 0; i < links.count; i++) {
         const struct tc_hook stamp = stamp_hook(filters, links.items[i].index);
 
-        if (is_veth(&links.items[i]) || links.items[i].index == LOOPBACK_IFINDEX)
+        if (is_veth(&links.items[i]) || (links.items[i].index == LOOPBACK_IFINDEX && result == 0))
             tc_detach(kernel, &stamp);
     }
-    return filters->on_loopback ? tc_detach(kernel, &loopback) : 0;
+    return result;
 }
 
 void veth_filters_leave(struct veth_filters *filters, bool keeps_filters)
