@@ -140,16 +140,17 @@ END
 }
 
 @test "a segment sent over loopback to the sandbox's own listener does not end the name check" {
-    local -r client=("${CONTAINED[@]}" sock lookup allowed.test open tcp4 bind 0.0.0.0 7000 listen
-        open tcp4 connect "$ALLOWED4" 7000 device lo send secret device '' recv)
+    local -r client=("${CONTAINED[@]}" sock lookup allowed.test open tcp4 bind 0.0.0.0 9000 listen
+        open tcp4 connect "$ALLOWED4" 9000 device lo send secret device '' recv)
 
+    spawn in_far sock open tcp4 bind "$ALLOWED4" 9000 serve >server.log
+    wait_for_port tcp 9000 in_far
     run_command in_box box "${client[@]}"
-    assert_line 'got secret'
 
-    attach_box box --allow 'allowed.test tcp 7000 tls'
+    attach_box box --allow 'allowed.test tcp 9000 tls'
     run_command 1 in_box box "${client[@]}"
-    refute_line 'got secret'
     assert_denial '.reason == "no-name"'
+    assert_equal "$(grep -c secret server.log)" 1
 }
 
 @test "audit mode reports a written frame and lets it pass" {

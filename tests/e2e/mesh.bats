@@ -235,7 +235,12 @@ END
     wait_until has_bypass
     box 0 curl -4sS http://allowed.test/ --next -6sS http://other.test/
     assert_output $'hello from allowed.test\nhello from other.test'
-    refute_denials
+    refute_event '.verdict == "deny"'
+
+    # A new daemon removes the table that the last one added.
+    run_egressctl daemon --stop
+    run_egressctl detach box
+    not has_bypass
 }
 
 calls_in() {

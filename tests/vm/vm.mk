@@ -15,7 +15,7 @@ test-vm:
 KERNEL_TESTS := $(if $(filter file,$(origin TESTS)),$(wildcard tests/e2e/*.bats \
 	tests/kernel/*_test.c tests/vm/*.bats),$(TESTS))
 # Those for one kernel alone, which the shell finds.
-OWN_KERNEL_TESTS := $(if $(filter file,$(origin TESTS)),$$(find tests -path "tests/linux-$$kernel/*.bats"))
+OWN_KERNEL_TESTS := $(if $(filter file,$(origin TESTS)),$$(find tests -path "tests/linux-$$kernel/*.bats" | xargs))
 
 test-kernels:
 	@status=0; for kernel in 6.1 6.12; do \

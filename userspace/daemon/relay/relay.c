@@ -43,7 +43,8 @@ struct relay {
     int process; /* a pidfd, if it is this daemon's child */
     bool is_greeted;
 
-    bool has_bypass; /* or has failed to get it */
+    bool has_bypass;   /* or has failed to get it */
+    bool is_inherited; /* from an earlier daemon, with any bypass that it had */
 
     struct task_queue ended;
     struct timer later;
@@ -289,6 +290,7 @@ static int open_relay(struct sandbox *sandbox, int netns, struct error *error)
                             .place = {&sandbox->slot, cgroup, netns},
                             .listeners = {-1, -1},
                             .process = -1,
+                            .is_inherited = had_relay,
                             .later = {.run = on_later, .context = relay}};
     if (had_relay && connect_channel(relay) == 0)
         return 0;
@@ -338,7 +340,7 @@ void relay_close(struct sandbox *sandbox)
     clear_process(relay);
     timer_stop(&relay->later);
     sandbox->relay = NULL;
-    if (relay->has_bypass)
+    if (relay->has_bypass || (relay->is_inherited && may_need_bypass(relay)))
         OFF_LOOP(nat_bypass_remove(relay->place.slot, relay->place.netns));
 
     AUTO_FREE char *path = xasprintf("%s/%s.relay", paths_get()->state, sandbox->id);
