@@ -165,7 +165,10 @@ FLOW_TABLE flows MAP;
 /* The flows beyond a sandbox's budget, where they can evict only others of their kind. */
 FLOW_TABLE excess_flows MAP;
 
-/* The destinations that have had their "allow" event. An eviction only repeats one. */
+/*
+ * The destinations that have had their "allow" event. An eviction only repeats one. It also has the
+ * users of sidecars, each noted again at its next call.
+ */
 struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);
     __uint(max_entries, 16384);
