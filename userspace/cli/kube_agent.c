@@ -33,26 +33,30 @@ static int kube_agent_main(int argc, char **argv)
     static const struct option known[] = {
         {"node", required_argument, NULL, 'n'},
         {"namespace", required_argument, NULL, 's'},
-        {"daemonset", required_argument, NULL, 'd'}, /* has no effect */
         {"uninstall", no_argument, NULL, 'u'},
         {"no-trail", no_argument, NULL, 't'},
         {"ready", no_argument, NULL, 'r'},
         {"help", no_argument, NULL, 'h'},
         {0},
     };
-    const char *node = NULL, *namespace = "egressctl", *no_trail = NULL;
+    const char *node = NULL, *home = "egressctl", *no_trail = NULL;
     bool probing = false, uninstalling = false;
 
     for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
         if (option == 'n')
             node = optarg;
         else if (option == 's')
-        namespace = optarg;
-        else if (option == 'u') uninstalling = true;
-        else if (option == 't') no_trail = "--no-trail";
-        else if (option == 'r') probing = true;
-        else if (option == 'h') return command_help(&command_kube_agent);
-        else if (option != 'd') return command_bad_option(&command_kube_agent, option, argv);
+            home = optarg;
+        else if (option == 'u')
+            uninstalling = true;
+        else if (option == 't')
+            no_trail = "--no-trail";
+        else if (option == 'r')
+            probing = true;
+        else if (option == 'h')
+            return command_help(&command_kube_agent);
+        else
+            return command_bad_option(&command_kube_agent, option, argv);
     }
     if (optind < argc)
         return command_misuse(&command_kube_agent, "unexpected argument '%s'", argv[optind]);
@@ -61,13 +65,13 @@ static int kube_agent_main(int argc, char **argv)
                               "--uninstall goes with neither --node nor --ready");
     if (probing)
         return probe();
-    if (!uninstalling && (!kube_is_name(node) || !kube_is_name(namespace)))
+    if (!uninstalling && (!kube_is_name(node) || !kube_is_name(home)))
         return command_misuse(&command_kube_agent,
                               "--node is required, and each name is as Kubernetes has it");
     if (paths_get()->is_private)
         return command_misuse(&command_kube_agent, "a node has one agent: unset EGRESSCTL_DIR");
     return uninstalling ? become_agent("--uninstall", NULL, NULL)
-                        : become_agent(node, namespace, no_trail);
+                        : become_agent(node, home, no_trail);
 }
 
 const struct command command_kube_agent = {
