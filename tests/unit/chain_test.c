@@ -219,10 +219,10 @@ static void does_not_fight_a_network_that_renames_the_copy(void **state)
         settle("ptp portmap egressctl-cni");
         assert_int_equal(rename(COPY, COPY ".cilium_bak"), 0);
     }
-    assert_int_equal(kube_chain_update(&chain, 599, &error), -EBUSY);
-    assert_non_null(strstr(error.text, "cni.exclusive"));
+    assert_int_equal(kube_chain_update(&chain, 599, &error), 0);
     assert_int_equal(access(COPY, F_OK), -1);
     assert_int_equal(kube_chain_update(&chain, 600, &error), 0);
+    assert_int_equal(access(COPY, F_OK), 0);
 }
 
 static void survives_files_that_are_no_networks(void **state)

@@ -140,11 +140,13 @@ int kube_chain_update(struct kube_chain *chain, time_t now, struct error *error)
         return error_set(error, -EAGAIN, "%s is not a network at the moment", path);
 
     if (!kube_conflist_is_current(present, merged)) {
-        if (chain->is_written && !kube_conflist_is_chained(present) && !may_repair(chain, now))
-            return error_set(error, -EBUSY,
-                             "another program keeps removing the plugin from %s; with Cilium, set "
-                             "cni.exclusive=false, and then restart this agent",
-                             path);
+        if (chain->is_written && !kube_conflist_is_chained(present) && !may_repair(chain, now)) {
+            if (!TAKE(chain->has_yielded, true))
+                log_message("another program keeps removing the plugin from %s, as Cilium does "
+                            "with cni.exclusive, so only the wait container holds new pods",
+                            path);
+            return 0;
+        }
         result = store(path, merged, 0600, error);
         if (result < 0)
             return result;

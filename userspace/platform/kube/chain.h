@@ -17,6 +17,7 @@ struct kube_chain {
 
     bool is_written; /* the copy has been in place */
     bool was_unreadable;
+    bool has_yielded; /* to a program that keeps removing the copy */
     unsigned repairs; /* since `first_repair` */
     time_t first_repair;
 };
@@ -25,8 +26,8 @@ struct kube_chain {
 int kube_chain_install_plugin(struct error *error);
 
 /*
- * Writes the copy unless it is current. -ENOENT while the node has no network, and -EBUSY while
- * another program keeps undoing it. `now` is in seconds, on a monotonic clock.
+ * Writes the copy unless it is current, or another program keeps undoing it. -ENOENT while the node
+ * has no network. `now` is in seconds, on a monotonic clock.
  */
 int kube_chain_update(struct kube_chain *chain, time_t now, struct error *error);
 
