@@ -38,13 +38,14 @@ END
     pod=$(jq '.[] | select(.kind == "DaemonSet").spec.template' <<<"$output")
     settings=$(jq -r '.metadata.annotations["egressctl/daemon.conf"]' <<<"$pod")
     assert_equal "$(wc -l <<<"$settings")" 15
-    assert_equal "$(grep -oP '/etc/egressctl/\K.*' <<<"$settings")" \
+    jq -e 'any(.spec.volumes[]; .hostPath.path == "/etc/egressctl")' <<<"$pod"
+    assert_equal "$(grep -oP '/etc/egressctl-chart/\K.*' <<<"$settings")" \
         "$(jq -r '.spec.volumes[].projected.sources[]?.secret.items[]?.path' <<<"$pod")"
 
     mkdir -p "$EGRESSCTL_DIR"/{otlp,proxy}
     echo 'Authorization: made-up' >"$EGRESSCTL_DIR/otlp/headers"
     echo http://me:made-up@proxy.test:3128 >"$EGRESSCTL_DIR/proxy/url"
-    echo "${settings//\/etc\/egressctl/$EGRESSCTL_DIR}" >"$EGRESSCTL_DIR/daemon.conf"
+    echo "${settings//\/etc\/egressctl-chart/$EGRESSCTL_DIR}" >"$EGRESSCTL_DIR/daemon.conf"
     run_egressctl '?' doctor
     assert_output --partial 'daemon.conf is valid'
 }

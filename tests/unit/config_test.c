@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #include <cmocka.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -176,6 +177,33 @@ static void tells_no_file_from_a_wrong_one(void **state)
     config_clear(&config);
 }
 
+static void lays_one_file_over_another(void **state)
+{
+    static const char above[] = "keep-files = 7\notlp-endpoint = https://b.test\n";
+    AUTO_CLOSE const int fd = memfd_create("above", MFD_CLOEXEC);
+    AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", fd);
+    struct config config;
+
+    (void)state;
+    assert_int_equal(file_write_all(fd, above, strlen(above)), 0);
+    setenv("EGRESSCTL_SETTINGS", path, 1);
+    assert_int_equal(load("keep-files = 3\nceiling = pypi\nproxy = http://proxy.test:3128\n"
+                          "otlp-endpoint = https://a.test\notlp-header = Authorization: for-a\n",
+                          &config),
+                     0);
+    assert_int_equal(config.keep_files, 7);
+    assert_string_equal(config.ceiling, "pypi");
+    assert_non_null(config.proxy);
+    assert_non_null(strstr(config.sinks.otlp_endpoint, "b.test"));
+    assert_null(config.sinks.otlp_headers[0]);
+    config_clear(&config);
+
+    setenv("EGRESSCTL_SETTINGS", "/nonexistent/above", 1);
+    assert_int_equal(load("", &config), -EINVAL);
+    config_clear(&config);
+    unsetenv("EGRESSCTL_SETTINGS");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -185,6 +213,7 @@ int main(void)
         cmocka_unit_test(names_the_bad_line_and_keeps_the_rest),
         cmocka_unit_test(stops_at_another_version),
         cmocka_unit_test(tells_no_file_from_a_wrong_one),
+        cmocka_unit_test(lays_one_file_over_another),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <syslog.h>
@@ -85,6 +86,7 @@ struct reading {
     struct config *config;
     unsigned line;
     unsigned set_on[ARRAY_SIZE(settings)];
+    bool is_overridden[ARRAY_SIZE(settings)];
 };
 
 static char *skip_space(char *text)
@@ -226,6 +228,8 @@ static int read_line(struct reading *reading, char *line, struct error *error)
         return unknown_name(name, error);
 
     const struct setting *setting = &settings[index];
+    if (reading->is_overridden[index])
+        return 0;
     if (reading->set_on[index] && setting->read != config_read_header)
         return error_set(error, -EEXIST, "%s: line %u sets it already; remove one", name,
                          reading->set_on[index]);
@@ -249,24 +253,46 @@ static void add_fault(struct config *config, const char *path, unsigned line, co
         APPEND(config->faults, config->fault_count, policy_text_escape(fault, strlen(fault)));
 }
 
+static void read_file(struct reading *reading, const char *path, char **text, bool is_optional)
+{
+    struct error error;
+    int result = read_text(path, text, &error);
+    char *rest = result == 0 ? *text : NULL;
+
+    if (result < 0 && !(result == -ENOENT && is_optional))
+        add_fault(reading->config, path, 0, error.text);
+    for (char *line; rest && result != -EPROTO && (line = policy_text_take_line(&rest));) {
+        reading->line++;
+        result = read_line(reading, line, &error);
+        if (result < 0)
+            add_fault(reading->config, path, reading->line, error.text);
+    }
+}
+
+/* One receiver's headers and client certificate must not go to another. */
+static void read_overrides(struct reading *below, const char *path)
+{
+    struct config *config = below->config;
+    struct reading reading = {.config = config};
+    char *text = NULL;
+
+    read_file(&reading, path, &text, false);
+    APPEND(config->values, config->value_count, text);
+    for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
+        below->is_overridden[i] =
+            reading.set_on[i] || (config->sinks.otlp_endpoint &&
+                                  strncmp(settings[i].name, "otlp-", strlen("otlp-")) == 0);
+}
+
 int config_load(const char *path, struct config *config)
 {
+    const char *overrides = secure_getenv("EGRESSCTL_SETTINGS");
     struct reading reading = {.config = config};
-    struct error error;
 
     *config = defaults;
-
-    int result = read_text(path, &config->text, &error);
-    char *rest = result == 0 ? config->text : NULL;
-
-    if (result < 0 && result != -ENOENT)
-        add_fault(config, path, 0, error.text);
-    for (char *line; rest && result != -EPROTO && (line = policy_text_take_line(&rest));) {
-        reading.line++;
-        result = read_line(&reading, line, &error);
-        if (result < 0)
-            add_fault(config, path, reading.line, error.text);
-    }
+    if (overrides && *overrides)
+        read_overrides(&reading, overrides);
+    read_file(&reading, path, &config->text, true);
     if (config->fault_count == 0)
         return 0;
     config->keep_files = config->keep_ns = 0;

@@ -40,7 +40,8 @@ struct config {
 
 /*
  * Always fills `config`. A missing file means the defaults. With faults it returns -EINVAL: the
- * other lines apply, and retention is lifted, so that a typo deletes no events.
+ * other lines apply, and retention is lifted, so that a typo deletes no events. What the file
+ * $EGRESSCTL_SETTINGS sets wins over `path`.
  */
 int config_load(const char *path, struct config *config);
 

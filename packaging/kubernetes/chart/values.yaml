@@ -48,8 +48,8 @@ policies: {}
 trail:
   stdout: true
 
-# The rest becomes daemon.conf; see docs/settings.md and docs/sinks.md. With any of it set, the
-# agent does not read the node's /etc/egressctl. A Secret is in the release's namespace.
+# The rest becomes daemon.conf; see docs/settings.md and docs/sinks.md. What is set here wins over
+# a node's own /etc/egressctl/daemon.conf. A Secret is in the release's namespace.
 
 sinks:
   journal: false

@@ -18,14 +18,14 @@ syslog-facility = {{ . }}
 otlp-endpoint = {{ . }}
 {{- end }}
 {{- if $sinks.otlp.headersSecret }}
-otlp-header-file = /etc/egressctl/otlp/headers
+otlp-header-file = /etc/egressctl-chart/otlp/headers
 {{- end }}
 {{- if $sinks.otlp.caSecret }}
-otlp-ca-file = /etc/egressctl/otlp/ca.crt
+otlp-ca-file = /etc/egressctl-chart/otlp/ca.crt
 {{- end }}
 {{- if $sinks.otlp.certificateSecret }}
-otlp-certificate-file = /etc/egressctl/otlp/tls.crt
-otlp-key-file = /etc/egressctl/otlp/tls.key
+otlp-certificate-file = /etc/egressctl-chart/otlp/tls.crt
+otlp-key-file = /etc/egressctl-chart/otlp/tls.key
 {{- end }}
 {{- with .Values.metrics }}
 {{- if .enabled }}
@@ -39,7 +39,7 @@ metrics = {{ contains ":" .address | ternary (printf "[%s]" .address) .address }
 proxy = {{ . }}
 {{- end }}
 {{- if .Values.proxy.urlSecret }}
-proxy-file = /etc/egressctl/proxy/url
+proxy-file = /etc/egressctl-chart/proxy/url
 {{- end }}
 {{- with .Values.proxy.noProxy }}
 no-proxy = {{ join "," . }}

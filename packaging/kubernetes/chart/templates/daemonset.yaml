@@ -56,6 +56,9 @@ spec:
             # By this, an agent that was uninstalled tells its own restart from a new installation.
             - name: POD_UID
               valueFrom: {fieldRef: {fieldPath: metadata.uid}}
+            {{- if $settings }}
+            - {name: EGRESSCTL_SETTINGS, value: /etc/egressctl-chart/daemon.conf}
+            {{- end }}
           # Only a privileged container gets the node's cgroup namespace.
           securityContext:
             privileged: true
@@ -72,6 +75,9 @@ spec:
             - {name: state, mountPath: /var/lib/egressctl}
             - {name: events, mountPath: /var/log/egressctl}
             - {name: settings, mountPath: /etc/egressctl, readOnly: true}
+            {{- if $settings }}
+            - {name: chart-settings, mountPath: /etc/egressctl-chart, readOnly: true}
+            {{- end }}
             - {name: cgroups, mountPath: /sys/fs/cgroup}
             - {name: pins, mountPath: /sys/fs/bpf, mountPropagation: Bidirectional}
             - {name: netns, mountPath: /var/run/netns, mountPropagation: HostToContainer}
@@ -86,8 +92,9 @@ spec:
         - {name: run, hostPath: {path: /run/egressctl, type: DirectoryOrCreate}}
         - {name: state, hostPath: {path: /var/lib/egressctl, type: DirectoryOrCreate}}
         - {name: events, hostPath: {path: /var/log/egressctl, type: DirectoryOrCreate}}
+        - {name: settings, hostPath: {path: /etc/egressctl, type: DirectoryOrCreate}}
         {{- if $settings }}
-        - name: settings
+        - name: chart-settings
           projected:
             defaultMode: 0400
             sources:
@@ -101,8 +108,6 @@ spec:
               {{- include "egressctl.secretFiles" (list .certificateSecret "otlp" "tls.crt" "tls.key") }}
               {{- end }}
               {{- include "egressctl.secretFiles" (list .Values.proxy.urlSecret "proxy" "url") }}
-        {{- else }}
-        - {name: settings, hostPath: {path: /etc/egressctl, type: DirectoryOrCreate}}
         {{- end }}
         {{- if .Values.sinks.journal }}
         - {name: journal, hostPath: {path: /run/systemd/journal, type: Directory}}
