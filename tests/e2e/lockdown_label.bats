@@ -11,7 +11,7 @@ attach_pod() {
     run_egressctl list
     api 200 POST sandboxes "$(jq -nc --arg cgroup "$CGROUP" --arg rule "allow $ALLOWED4 tcp 7" \
         --argjson labels "$1" '{name: "job", kind: "pod", namespace: "team", pod: "web", $cgroup,
-        policy: $rule, workload_labels: $labels}')"
+        netns: "/proc/self/ns/net", policy: $rule, workload_labels: $labels}')"
 }
 
 relabel() {
@@ -64,6 +64,19 @@ relabel() {
     run_egressctl list
     outlasts_label
     assert_event '.type == "lockdown" and .note == "direct"'
+}
+
+@test "the detach that follows the label's removal yields to a person's lockdown" {
+    attach_pod "$LOCKED"
+    relabel "$OPEN"
+    echoes "$ALLOWED4"
+    run_egressctl lockdown job
+    api 409 DELETE 'sandboxes/job?unless_locked=true'
+    is_refused "$ALLOWED4"
+    assert_event '.reason == "lockdown"'
+    run_egressctl unlock job
+    api 200 DELETE 'sandboxes/job?unless_locked=true'
+    echoes "$OTHER4"
 }
 
 @test "a label that does not fit into events still selects" {

@@ -40,6 +40,7 @@ struct sandbox {
     /* Why it could not be restored, and denies everything. The store keeps the key that it had. */
     char *damage, *damaged_policy_key;
     bool is_unsaved;
+    bool is_going_free; /* a detach has found it unlocked, so a lockdown comes too late */
     uint64_t lockdown_asked_ns;
     struct strings revoked;     /* the grants that the store may still have */
     struct grants ended_grants; /* the latest, each with its end on the real-time clock */

@@ -36,6 +36,9 @@ static int check_not_revoked_since(struct call *call, const struct sandbox *sand
 /* A change outlasts the daemon in the store, or else in the kernel. */
 static int check_kept(struct call *call, const struct sandbox *sandbox, bool is_in_kernel)
 {
+    if (sandbox->is_going_free)
+        return error_set(&call->error, -EEXIST, "%s is being detached, so this does not hold",
+                         sandbox->config.name);
     if (!sandbox->is_unsaved || is_in_kernel)
         return 0;
     return error_set(&call->error, -ENOSPC,

@@ -48,7 +48,7 @@ static const struct route routes[] = {
     {"DELETE", "/v1/sandboxes", .handle = api_detach_all, MEMBERS(RESTRICT)},
     {"GET", "/v1/sandboxes/*", api_show, SANDBOX_LOCKED, QUERY("brief"), MEMBERS(READ)},
     {"GET", "/v1/sandboxes/*/traffic", api_traffic, SANDBOX_HELD, MEMBERS(READ)},
-    {"DELETE", "/v1/sandboxes/*", api_detach, .sandbox = SANDBOX_LOCKED, MEMBERS(RESTRICT)},
+    {"DELETE", "/v1/sandboxes/*", api_detach, SANDBOX_LOCKED, QUERY("unless_locked"), MEMBERS(RESTRICT)},
     {"POST", "/v1/sandboxes/*/reload", api_reload, SANDBOX_HELD, BODY(api_reload_fields, api_reload), .takes_policy = true, MEMBERS(WIDEN, "policy", "ceiling", "packed_policy", "replace_ceiling", "sources", "mode")},
     {"POST", "/v1/sandboxes/*/grant", api_grant, SANDBOX_LOCKED, BODY(api_grant_fields, api_control), MEMBERS(WIDEN, "rule", "for")},
     {"POST", "/v1/sandboxes/*/revoke", api_revoke, SANDBOX_LOCKED, BODY(api_revoke_fields, api_control), .is_urgent = true, MEMBERS(RESTRICT, "rule")},
@@ -103,7 +103,8 @@ static bool matches(const char *pattern, const char *path, size_t path_length, c
 /* The handler checks the others' values. */
 static bool is_flag(const char *key)
 {
-    return strcmp(key, "stopped") == 0 || strcmp(key, "brief") == 0 || strcmp(key, "follow") == 0;
+    return strcmp(key, "stopped") == 0 || strcmp(key, "brief") == 0 || strcmp(key, "follow") == 0 ||
+           strcmp(key, "unless_locked") == 0;
 }
 
 static bool is_listed(const char *const *keys, const char *key)

@@ -167,9 +167,19 @@ int api_relabel(struct call *call)
 
 int api_detach(struct call *call)
 {
-    const int result = lifecycle_detach(call->sandbox, &call->by, &call->error);
+    struct sandbox *sandbox = call->sandbox;
 
-    call->reply = describe_summary(call->sandbox);
+    if (call_has_flag(call, "unless_locked")) {
+        controls_catch_up(sandbox);
+        if (sandbox_is_locked_down(sandbox))
+            return error_set(&call->error, -EEXIST, "%s is locked down", sandbox->config.name);
+        sandbox->is_going_free = true;
+    }
+
+    const int result = lifecycle_detach(sandbox, &call->by, &call->error);
+
+    sandbox->is_going_free &= result == 0;
+    call->reply = describe_summary(sandbox);
     return result;
 }
 

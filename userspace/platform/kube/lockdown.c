@@ -4,12 +4,16 @@
  */
 #include "api/client.h"
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "model/workload_labels.h"
 #include "platform/kube/labels.h"
 #include "platform/kube/locate.h"
 #include "platform/kube/node.h"
 
 #define STATIC_POD_ANNOTATION "kubernetes.io/config.mirror"
+
+/* After the API server fails, so that each pod does not wait for it in turn. */
+#define LIFT_PAUSE_NS (10 * NS_PER_SECOND)
 
 static bool is_locked(const struct kube_sandbox *sandbox)
 {
@@ -71,15 +75,51 @@ bool kube_lockdown_impose(struct kube_node *node, const json_t *namespace, const
     return !api_is_unanswered(result);
 }
 
+static bool lacks_label(struct kube_node *node, const char *path)
+{
+    AUTO_JSON json_t *object = NULL;
+    struct error error;
+
+    if (clock_ns(CLOCK_MONOTONIC) < node->lifts_after_ns)
+        return false;
+
+    const int result =
+        kube_api_call(node->pods.api, &(struct kube_request){.path = path}, &object, &error);
+
+    if (result < 0 && result != -ENOENT) {
+        log_message("a lockdown stays until %s can be read: %s", path, error.text);
+        node->lifts_after_ns = clock_ns(CLOCK_MONOTONIC) + LIFT_PAUSE_NS;
+    }
+    return result == 0 && !kube_asks_for_lockdown(object);
+}
+
+/* Either watch can lag, so a label that moves between a pod and its namespace can seem gone. */
+static bool confirm_removal(struct kube_node *node, const json_t *pod)
+{
+    AUTO_FREE char *namespace = xasprintf("/api/v1/namespaces/%s", kube_meta(pod, "namespace"));
+    AUTO_FREE char *path = xasprintf("%s/pods/%s", namespace, kube_meta(pod, "name"));
+
+    return lacks_label(node, path) && lacks_label(node, namespace);
+}
+
+/* A person may have locked it down since its summary was made. */
+static int detach_unless_locked(const struct kube_sandbox *sandbox, struct error *error)
+{
+    return DAEMON_CALL(NULL, error, "DELETE", "sandboxes/%s?unless_locked=true", sandbox->id);
+}
+
 void kube_lockdown_follow(struct kube_node *node, const json_t *namespace, const json_t *pod,
                           struct kube_sandbox *sandbox)
 {
     const bool was_held = is_held(sandbox);
     struct error error;
 
+    if (was_held && !kube_asks_for_lockdown(namespace) && !kube_asks_for_lockdown(pod) &&
+        !confirm_removal(node, pod))
+        return;
     if (kube_pod_relabel(sandbox, namespace, pod, &error) < 0 ||
         (kube_labels_have(sandbox->summary, KUBE_LOCKDOWN_ONLY) && !is_locked(sandbox) &&
-         kube_pod_detach(sandbox, &error) < 0)) {
+         detach_unless_locked(sandbox, &error) < 0)) {
         log_message("%s/%s: %s", kube_meta(pod, "namespace"), kube_meta(pod, "name"), error.text);
         return;
     }

@@ -17,6 +17,7 @@ struct kube_node {
     json_t *ceilings; /* "CEILING DIGEST" by sandbox id, where only the ceiling could be replaced */
     struct dns_resolv_conf dns; /* the agent's own, in which kubelet has put the cluster's */
     json_t *handlers;           /* of the RuntimeClasses that its pods have, by name */
+    uint64_t lifts_after_ns;    /* no label's lockdown is lifted before this */
 };
 
 /* admit.c: the plugin's requests, as kube/call.h describes them. A failure holds the pod. */
