@@ -100,7 +100,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list]
+    verbs: [get, list]
   - apiGroups: [""]
     resources: [pods/exec]
     verbs: [get, create]

@@ -93,7 +93,8 @@ END
     assert_stderr --partial 'NOT complete: it holds 1 pod.'
 
     plugin 1 lockdown --all -A --json
-    assert_json 'map(select(.error).node) == ["b", "c"]'
+    assert_json 'map(select(.error) | [.node, .pod // .pods]) ==
+        [["a", "new"], ["b", ["acme/two"]], ["c", ["acme/three"]]]'
     plugin 1 status -A
     assert_line --regexp '^b +NO ANSWER'
     assert_line --regexp '^d +NO AGENT'

@@ -170,11 +170,8 @@ teardown() {
     local -r agent=$(agent_pod lab)
     local -r exec=(kubectl -n egressctl exec "$agent" -c egressctl --as viewer -- egressctl)
 
-    # kubectl exec needs this, and the plugin does not.
-    kubectl -n egressctl create role get --verb get --resource pods
-    kubectl -n egressctl create rolebinding get --role get --user viewer
     ask_for acme/on-lab denied.test
-    eventually "${exec[@]}" kube-request view team viewer '{}'
+    run_command "${exec[@]}" kube-request view team viewer '{}'
 
     run_command 1 "${exec[@]}" events
     assert_stderr --partial "only 'kubectl egressctl' may run in these pods"
@@ -268,6 +265,19 @@ teardown() {
     fetches kept/tuned "$OTHER4"
     assert_cannot_fetch kept/tuned "$DENIED4"
     of_node second assert_event '.pod == "tuned" and .verdict == "deny" and .labels.pod_sandbox'
+}
+
+@test "the plugin reaches the nodes through the proxy of a kubeconfig" {
+    start_squid
+    kubectl config view --flatten -o json |
+        jq --arg proxy "${PROXY_URL/proxy.corp.test/$PROXY4}" --arg name "$HOST4" '.clusters[0].cluster +=
+            {server: "https://host.example:6443", "proxy-url": $proxy, "tls-server-name": $name}' \
+            >"$CLUSTER/proxied.kubeconfig"
+    plugin proxied lockdown -n acme --all --as operator --reason proxied
+    assert_output $'acme/on-lab on lab: locked down\nacme/on-second on second: locked down'
+    of_node second assert_event '.note == "proxied" and .by.kubernetes_user == "operator"'
+    plugin proxied unlock -n acme --all
+    eventually squid_requests 'CONNECT url=host.example:6443 user=worker'
 }
 
 @test "helm upgrade turns on a sink, metrics and the proxy, with their passwords in Secrets" {

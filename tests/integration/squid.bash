@@ -1,6 +1,6 @@
 # shellcheck shell=bash disable=SC2034  # Read by the tests that load this file.
 # A company's proxy: a real Squid with a password, at a private address of the far side. It alone
-# can resolve read.example, plain.example and denied.example.
+# can resolve read.example, plain.example, denied.example and host.example.
 
 PROXY4=10.20.0.31
 PROXY_PASSWORD='made:up@Zq7'
@@ -14,7 +14,8 @@ start_squid() {
     SQUID_CA=$_squid/ca.pem
     dns_record proxy.corp.test A "$PROXY4"
     echo "worker:$(openssl passwd -apr1 "$PROXY_PASSWORD")" >"$_squid/passwords"
-    printf '%s\n' "$ALLOWED4 read.example plain.example" "$DENIED4 denied.example" >"$_squid/hosts"
+    printf '%s\n' "$ALLOWED4 read.example plain.example" "$DENIED4 denied.example" \
+        "$HOST4 host.example" >"$_squid/hosts"
     if [[ ${1:-} == inspecting ]]; then
         unpacked=$("$REPO/tests/integration/squid-openssl")
         program=$unpacked/usr/sbin/squid

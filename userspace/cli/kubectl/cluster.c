@@ -7,6 +7,7 @@
 
 #define POLICY_NAME "egressctl-exec"
 #define CONTAINER "egressctl"
+#define DIRECT_MS 2000
 
 char *cluster_describe_scope(const struct cluster *cluster)
 {
@@ -15,27 +16,51 @@ char *cluster_describe_scope(const struct cluster *cluster)
                : xasprintf("the namespace %s", cluster->options.namespace);
 }
 
-static int start_exec(const struct cluster *cluster, const char *pod, const char *const *words,
-                      struct exec **exec, struct error *error)
+static char *exec_path(const struct cluster *cluster, const char *pod, const char *const *words)
 {
     AUTO_FREE char *name = proxy_escape(pod);
-    AUTO_FREE char *path = xasprintf("/api/v1/namespaces/%s/pods/%s/exec?container=" CONTAINER
-                                     "&stdin=true&stdout=true&stderr=true"
-                                     "&command=egressctl&command=" NODE_COMMAND,
-                                     cluster->options.home, name);
+    char *path = xasprintf("/api/v1/namespaces/%s/pods/%s/exec?container=" CONTAINER
+                           "&stdin=true&stdout=true&stderr=true"
+                           "&command=egressctl&command=" NODE_COMMAND,
+                           cluster->options.home, name);
 
     for (; *words; words++) {
         AUTO_FREE char *word = proxy_escape(*words);
 
         free(TAKE(path, xasprintf("%s&command=%s", path, word)));
     }
+    return path;
+}
 
+static int open_exec(const char *path, struct exec **exec, struct error *error)
+{
     const int fd = proxy_connect(error);
 
     if (fd < 0)
         return fd;
     *exec = exec_open(fd, path);
     return 0;
+}
+
+static int spawn_exec(const struct cluster *cluster, const char *pod, const char *const *words,
+                      struct exec **exec, struct error *error)
+{
+    CLEANUP(strings_clear)
+    struct strings line =
+        plugin_options_kubectl(&cluster->options, "exec --stdin --container=" CONTAINER);
+
+    strings_addf(&line, "--namespace=%s", cluster->options.home);
+    strings_addf(&line, "pod/%s", pod);
+    strings_add(&line, "--");
+    strings_add(&line, "egressctl");
+    strings_add(&line, NODE_COMMAND);
+    for (; *words; words++)
+        strings_add(&line, *words);
+    APPEND(line.items, line.count, NULL);
+
+    const int result = exec_spawn(line.items, exec);
+
+    return result < 0 ? error_errno(error, result, "cannot run kubectl") : 0;
 }
 
 int cluster_ask(const struct cluster *cluster, const char *agent, const char *verb,
@@ -46,9 +71,12 @@ int cluster_ask(const struct cluster *cluster, const char *agent, const char *ve
 
     if (!text)
         return error_set(error, -EINVAL, "the request is not UTF-8");
-    return start_exec(cluster, agent,
-                      (const char *[]){verb, cluster->options.namespace, cluster->user, text, NULL},
-                      exec, error);
+
+    const char *const words[] = {verb, cluster->options.namespace, cluster->user, text, NULL};
+    AUTO_FREE char *path = exec_path(cluster, agent, words);
+
+    return cluster->execs_by_kubectl ? spawn_exec(cluster, agent, words, exec, error)
+                                     : open_exec(path, exec, error);
 }
 
 static int log_in(struct cluster *cluster, struct error *error)
@@ -88,22 +116,37 @@ static int check_right(const struct cluster *cluster, const char *verb, struct e
                      cluster->user, verb, scope, role);
 }
 
-/*
- * Asks for what the policy refuses to everyone, a request in another's name. Admission comes before
- * the API server looks for the pod, so -ENOENT says that nothing refused it.
- */
-static int try_policy(const struct cluster *cluster, struct error *error)
+/* What the policy refuses to everyone: a request in another's name, to a pod that is not there. */
+static char *refused_path(const struct cluster *cluster)
 {
     AUTO_FREE char *other = xasprintf("not-%s", cluster->user);
+
+    return exec_path(cluster, "policy-check",
+                     (const char *[]){"view", cluster->options.namespace, other, "{}", NULL});
+}
+
+/* `kubectl proxy` dials the API server itself for a WebSocket, whatever proxy the user has. */
+static bool passes_websockets(const struct cluster *cluster)
+{
+    AUTO_FREE char *path = refused_path(cluster);
     CLEANUP(exec_closep) struct exec *exec = NULL;
     AUTO_JSON json_t *line = NULL;
-    int result = start_exec(cluster, "policy-check",
-                            (const char *[]){"view", cluster->options.namespace, other, "{}", NULL},
-                            &exec, error);
+    struct error error;
+    int result = open_exec(path, &exec, &error);
 
-    while (result == 0 && (result = exec_next(exec, &line, error)) == 0)
-        if (poll(&(struct pollfd){exec_fd(exec), POLLIN, 0}, 1, cluster->options.timeout_ms) == 0)
-            return error_set(error, -ETIMEDOUT, "the API server did not answer");
+    while (result == 0 && (result = exec_next(exec, &line, &error)) == 0)
+        if (poll(&(struct pollfd){exec_fd(exec), POLLIN, 0}, 1, DIRECT_MS) == 0)
+            return false;
+    return result == -EPERM || result == -ENOENT;
+}
+
+/* Admission comes before the API server looks for the pod, so -ENOENT says that nothing refused. */
+static int try_policy(const struct cluster *cluster, struct error *error)
+{
+    AUTO_FREE char *path = refused_path(cluster);
+    AUTO_JSON json_t *reply = NULL;
+    const int result = proxy_call(path, NULL, &reply, error);
+
     if (result < 0 && strstr(error->text, "'" POLICY_NAME "'"))
         return 0;
     if (result != -EPERM)
@@ -144,5 +187,8 @@ int cluster_open(struct cluster *cluster, const char *verb, struct error *error)
         result = log_in(cluster, error);
     if (result == 0)
         result = check_right(cluster, verb, error);
+    if (result == 0)
+        cluster->execs_by_kubectl =
+            !passes_websockets(cluster) && plugin_options_have_proxy(options);
     return result ?: check_policy(cluster, verb, error);
 }

@@ -7,7 +7,8 @@
 /* Starts zeroed. */
 struct cluster {
     struct plugin_options options;
-    char *user; /* empty if no admission policy would verify it */
+    char *user;            /* empty if no admission policy would verify it */
+    bool execs_by_kubectl; /* a process for each node, where only that passes the user's proxy */
 };
 
 /*

@@ -11,7 +11,7 @@ struct survey {
     struct node *nodes;
     struct pods unplaced;
     json_t *namespaces; /* the labels of each that has been read */
-    json_t *listed;     /* the set of those whose selected pods have all been taken */
+    json_t *listed;     /* the set of those that have no more pods to take */
 };
 
 static void survey_clear(struct survey *survey)
@@ -181,13 +181,17 @@ static int list_selected(const struct plugin_options *options, struct survey *su
     return result ?: list_pods(request, options->namespace, survey, error);
 }
 
+static bool opts_in(const json_t *labels)
+{
+    return json_text(labels, KUBE_POLICY) || json_text(labels, KUBE_CEILING);
+}
+
 /* Returns 1 if it has opted in. */
 static int check_namespace(struct survey *survey, const char *name, struct error *error)
 {
     const int result = read_namespace(survey, name, error);
-    const json_t *labels = json_object_get(survey->namespaces, name);
 
-    return result ?: json_text(labels, KUBE_POLICY) || json_text(labels, KUBE_CEILING);
+    return result ?: opts_in(json_object_get(survey->namespaces, name));
 }
 
 /* The DaemonSet may be meant to leave a node out, so one matters only if it has a pod to enforce.
@@ -211,6 +215,28 @@ static int list_all(struct survey *survey, struct error *error)
 
     for (struct node *node = survey->nodes; node && result == 0; node = node->hh.next)
         result = node->agent ? 0 : check_agentless(survey, node, error);
+    return result;
+}
+
+int discovery_add_enforced(const struct plugin_options *options, struct node **nodes,
+                           struct pods *unplaced, struct error *error)
+{
+    CLEANUP(survey_clear)
+    struct survey survey = {.namespaces = json_object(), .listed = json_object()};
+    int result = proxy_list("/api/v1/namespaces?", true, take_namespace, survey.namespaces, error);
+    const char *name;
+    json_t *labels;
+
+    json_object_foreach(survey.namespaces, name, labels)
+        if (!opts_in(labels) || string_equal(name, options->home))
+            json_object_set_new(survey.listed, name, json_true());
+    result = result ?: list_pods(&options->request, NULL, &survey, error);
+    for (struct node *found = survey.nodes; found; found = found->hh.next) {
+        struct node *node = node_get(nodes, found->name);
+
+        found->pods = TAKE(node->pods, found->pods);
+    }
+    survey.unplaced = TAKE(*unplaced, survey.unplaced);
     return result;
 }
 

@@ -14,5 +14,9 @@ bool discovery_selects_all(const struct plugin_options *options);
 int discovery_run(const struct plugin_options *options, struct node **nodes, struct pods *unplaced,
                   struct error *error);
 
+/* For a command that listed no pods: adds those of the namespaces that have opted in. */
+int discovery_add_enforced(const struct plugin_options *options, struct node **nodes,
+                           struct pods *unplaced, struct error *error);
+
 /* Adds every Linux node. */
 int discovery_add_nodes(struct node **nodes, struct error *error);

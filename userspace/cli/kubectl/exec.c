@@ -3,8 +3,12 @@
 
 #include <event2/buffer.h>
 #include <llhttp.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 
 #include "base/alloc.h"
 #include "cli/kubectl/proxy.h"
@@ -40,6 +44,8 @@ struct text {
 
 struct exec {
     int fd;
+    pid_t kubectl;        /* if there is one, `fd` is its standard input and output */
+    int kubectl_messages; /* and this file its standard error */
     llhttp_t parser;
     bool is_upgraded, has_ended;
     const char *fault;
@@ -84,6 +90,46 @@ struct exec *exec_open(int fd, const char *path)
     exec->parser.data = exec;
     exec->has_ended = send(fd, request, strlen(request), MSG_NOSIGNAL) != (ssize_t)strlen(request);
     return exec;
+}
+
+static int spawn(char *const *arguments, int stream, int messages, pid_t *pid)
+{
+    posix_spawn_file_actions_t actions;
+
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, stream, STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, stream, STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, messages, STDERR_FILENO);
+
+    const int code = posix_spawnp(pid, arguments[0], &actions, NULL, arguments, environ);
+
+    posix_spawn_file_actions_destroy(&actions);
+    return -code;
+}
+
+int exec_spawn(char *const *arguments, struct exec **exec)
+{
+    AUTO_CLOSE int messages = memfd_create("kubectl", MFD_CLOEXEC);
+    int ends[2];
+    pid_t pid;
+
+    if (messages < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return -errno;
+
+    AUTO_CLOSE int own = ends[0];
+    AUTO_CLOSE const int its = ends[1];
+    const int result = spawn(arguments, its, messages, &pid);
+
+    if (result < 0)
+        return result;
+    *exec = xcalloc(1, sizeof(**exec));
+    **exec = (struct exec){.fd = TAKE_FD(own),
+                           .kubectl = pid,
+                           .kubectl_messages = TAKE_FD(messages),
+                           .is_upgraded = true,
+                           .frames = evbuffer_new(),
+                           .output = evbuffer_new()};
+    return 0;
 }
 
 int exec_fd(const struct exec *exec)
@@ -152,6 +198,15 @@ static bool take_frame(struct exec *exec)
     return !exec->has_ended;
 }
 
+static void take_kubectl_messages(struct exec *exec)
+{
+    char bytes[sizeof(exec->messages.bytes)];
+    const ssize_t got = pread(exec->kubectl_messages, bytes, sizeof(bytes), 0);
+
+    if (got > 0)
+        text_add(&exec->messages, bytes, (size_t)got);
+}
+
 /* Returns false if nothing has come. */
 static bool receive(struct exec *exec)
 {
@@ -161,6 +216,8 @@ static bool receive(struct exec *exec)
 
     if (got <= 0) {
         exec->has_ended = got == 0 || (errno != EAGAIN && errno != EINTR);
+        if (exec->has_ended && exec->kubectl)
+            take_kubectl_messages(exec);
         return exec->has_ended;
     }
     if (!exec->is_upgraded) {
@@ -172,7 +229,8 @@ static bool receive(struct exec *exec)
             return true;
         frames = llhttp_get_error_pos(&exec->parser);
     }
-    evbuffer_add(exec->frames, frames, (size_t)(bytes + got - frames));
+    evbuffer_add(exec->kubectl ? exec->output : exec->frames, frames,
+                 (size_t)(bytes + got - frames));
     while (take_frame(exec))
         continue;
     if (evbuffer_get_length(exec->output) > MAX_LINE_BYTES)
@@ -219,6 +277,11 @@ void exec_close(struct exec *exec)
     if (!exec)
         return;
     close(exec->fd);
+    if (exec->kubectl) {
+        kill(exec->kubectl, SIGKILL);
+        TEMP_FAILURE_RETRY(waitpid(exec->kubectl, NULL, 0));
+        close(exec->kubectl_messages);
+    }
     evbuffer_free(exec->frames);
     evbuffer_free(exec->output);
     free(exec);

@@ -9,6 +9,9 @@ struct exec;
 /* Sends the request for `path`, a pod's exec with its query, and takes `fd` over. */
 struct exec *exec_open(int fd, const char *path);
 
+/* The same through `kubectl exec`, whose command line this is. */
+int exec_spawn(char *const *arguments, struct exec **exec);
+
 /* It polls readable when there is more, once exec_next() has returned 0. */
 int exec_fd(const struct exec *exec);
 

@@ -11,6 +11,7 @@
 
 /* Nodes that have been asked and have not begun to answer. */
 #define MAX_ASKED 64
+#define MAX_ASKED_BY_KUBECTL 16
 #define STEP_MS 1000
 
 /* How long a follower holds the others' events back for a node that says nothing. */
@@ -92,11 +93,12 @@ static void ask(const struct fleet *fleet, struct node *node)
 
 static void ask_queued(const struct fleet *fleet)
 {
+    const int most = fleet->cluster->execs_by_kubectl ? MAX_ASKED_BY_KUBECTL : MAX_ASKED;
     int asked = 0;
 
     for (const struct node *node = fleet->nodes; node; node = node->hh.next)
         asked += node->state == NODE_ASKED;
-    for (struct node *node = fleet->nodes; node && asked < MAX_ASKED; node = node->hh.next) {
+    for (struct node *node = fleet->nodes; node && asked < most; node = node->hh.next) {
         if (node->state == NODE_QUEUED) {
             ask(fleet, node);
             asked++;

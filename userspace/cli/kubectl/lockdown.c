@@ -2,6 +2,7 @@
 #include "base/alloc.h"
 #include "cli/control_view.h"
 #include "cli/kubectl/command.h"
+#include "cli/kubectl/discovery.h"
 #include "cli/output.h"
 #include "events/text.h"
 
@@ -77,6 +78,22 @@ static void name_unreached(const struct fleet *fleet, bool locks)
     }
 }
 
+/* A large cluster's pods take long to list, so that comes after its lockdown. */
+static bool list_enforced(struct fleet *fleet)
+{
+    const struct plugin_options *options = &fleet->cluster->options;
+    struct error error;
+
+    if (!discovery_selects_all(options) ||
+        discovery_add_enforced(options, &fleet->nodes, &fleet->unplaced, &error) == 0)
+        return true;
+
+    AUTO_FREE char *why = text_escape(error.text);
+
+    log_message("cannot tell whether a pod was missed: %s", why);
+    return false;
+}
+
 static int run(const struct cluster *cluster, const char *verb)
 {
     const bool locks = string_equal(verb, "lockdown");
@@ -89,6 +106,7 @@ static int run(const struct cluster *cluster, const char *verb)
         return plugin_failed(&fleet, result, &error);
     fleet_finish(&fleet);
 
+    const bool knows_pods = !locks || list_enforced(&fleet);
     AUTO_JSON json_t *results = gather(&fleet, locks);
     AUTO_FREE char *scope = cluster_describe_scope(cluster);
     const size_t count = json_array_size(results);
@@ -98,7 +116,7 @@ static int run(const struct cluster *cluster, const char *verb)
         done += print_result(cluster, json_array_get(results, i), locks);
     fflush(stdout);
 
-    const bool is_complete = !fleet_report(&fleet, results) && done == count;
+    const bool is_complete = !fleet_report(&fleet, results) && done == count && knows_pods;
 
     if (is_complete && !count)
         return plugin_failed(

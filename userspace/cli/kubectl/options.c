@@ -239,20 +239,42 @@ int plugin_options_check(const struct plugin_options *options, enum takes takes,
     return 0;
 }
 
+struct strings plugin_options_kubectl(const struct plugin_options *options, const char *words)
+{
+    AUTO_FREE char *copy = xasprintf("kubectl %s", words);
+    struct strings line = {0};
+
+    for (char *rest = copy; rest;)
+        strings_add(&line, strsep(&rest, " "));
+    for (size_t i = 0; i < options->kubectl.count; i++)
+        strings_add(&line, options->kubectl.items[i]);
+    return line;
+}
+
+static bool read_kubeconfig(const struct plugin_options *options, const char *path, char **value)
+{
+    AUTO_FREE char *words = xasprintf("config view --minify --output=jsonpath={%s}", path);
+    CLEANUP(strings_clear) struct strings line = plugin_options_kubectl(options, words);
+
+    APPEND(line.items, line.count, NULL);
+    return process_run((const char **)line.items, value) == 0;
+}
+
+bool plugin_options_have_proxy(const struct plugin_options *options)
+{
+    AUTO_FREE char *url = NULL;
+
+    return getenv("HTTPS_PROXY") || getenv("https_proxy") ||
+           (read_kubeconfig(options, ".clusters[0].cluster.proxy-url", &url) && strstr(url, "://"));
+}
+
 int plugin_options_settle_namespace(struct plugin_options *options, struct error *error)
 {
-    static const char *const own[] = {"kubectl", "config", "view", "--minify",
-                                      "--output=jsonpath={.contexts[0].context.namespace}"};
-    const struct strings *flags = &options->kubectl;
-    AUTO_FREE const char **arguments = xcalloc(ARRAY_SIZE(own) + flags->count + 1, sizeof(char *));
     AUTO_FREE char *name = NULL;
 
     if (options->namespace)
         return 0;
-    memcpy(arguments, own, sizeof(own));
-    for (size_t i = 0; i < flags->count; i++)
-        arguments[ARRAY_SIZE(own) + i] = flags->items[i];
-    if (process_run(arguments, &name) != 0) {
+    if (!read_kubeconfig(options, ".contexts[0].context.namespace", &name)) {
         free(TAKE_PTR(name));
         /* In a pod, kubectl needs no context. */
         if (file_read_at(AT_FDCWD, ACCOUNT_NAMESPACE, 4096, &name, NULL) < 0)

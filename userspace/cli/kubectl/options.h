@@ -45,3 +45,9 @@ int plugin_options_take_pod(struct plugin_options *options, const char *word, st
 int plugin_options_settle_namespace(struct plugin_options *options, struct error *error);
 
 bool plugin_options_are_for_cluster(const struct plugin_options *options);
+
+/* "kubectl", `words` split at spaces, and the user's options for it. */
+struct strings plugin_options_kubectl(const struct plugin_options *options, const char *words);
+
+/* Whether the environment or the kubeconfig names a proxy to the API server. */
+bool plugin_options_have_proxy(const struct plugin_options *options);
