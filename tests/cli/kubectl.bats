@@ -100,6 +100,12 @@ END
     assert_line --regexp '^d +NO AGENT'
 }
 
+@test "with no agent left, uninstall says what to do in its place" {
+    nodes '{a: {pods: ["web"], agent: false}}'
+    plugin 1 uninstall
+    assert_stderr --partial "run 'egressctl kube-agent --uninstall' on each node"
+}
+
 @test "a pod has its namespace's labels, which win over its own" {
     nodes '{a: {pods: ["web"], lines: [locked("web"), finished]}}'
     for scope in -A --namespace=acme; do

@@ -7,6 +7,14 @@ static int parse(struct plugin_options *options, char **words, int count, struct
     return plugin_parse_none(options, words, count, error);
 }
 
+static bool has_agent(const struct fleet *fleet)
+{
+    for (const struct node *node = fleet->nodes; node; node = node->hh.next)
+        if (node->agent)
+            return true;
+    return false;
+}
+
 static int run(const struct cluster *cluster, const char *verb)
 {
     CLEANUP(fleet_clear)
@@ -17,6 +25,14 @@ static int run(const struct cluster *cluster, const char *verb)
 
     if (result < 0)
         return plugin_failed(&fleet, result, &error);
+    if (!has_agent(&fleet))
+        return plugin_failed(
+            &fleet,
+            error_set(&error, -ENOENT,
+                      "no agent runs in the namespace %s: install egressctl again, or run "
+                      "'egressctl kube-agent --uninstall' on each node",
+                      cluster->options.home),
+            &error);
     fleet_finish(&fleet);
     for (const struct node *node = fleet.nodes; node; node = node->hh.next) {
         if (node->state != NODE_DONE)
@@ -30,14 +46,6 @@ static int run(const struct cluster *cluster, const char *verb)
 
     const bool is_failing = fleet_report(&fleet, results);
 
-    if (!json_array_size(results))
-        return plugin_failed(
-            &fleet,
-            error_set(&error, -ENOENT,
-                      "no agent runs in the namespace %s: install egressctl again, or run "
-                      "'egressctl kube-agent --uninstall' on each node",
-                      cluster->options.home),
-            &error);
     log_message(is_failing
                     ? "the uninstall is NOT complete: repeat it before you delete the DaemonSet"
                     : "now remove the manifests, with 'helm uninstall' or 'kubectl delete -k'; "
