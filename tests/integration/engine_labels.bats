@@ -80,6 +80,8 @@ is_listed() {
         for word in "web-$engine" "$id" "${id::12}"; do
             run_egressctl status "$word" --json
             assert_json ".name == \"${id::12}\" and .labels == {site: \"lab\", tenant: \"$engine\"}"
+            run_egressctl pending --sandbox "$word"
+            refute_stderr --partial 'no sandbox has'
         done
         sends "$ALLOWED4" 7 "$engine" exec "web-$engine"
         run_egressctl lockdown --label "tenant=$engine"
@@ -94,11 +96,13 @@ is_listed() {
     assert_line --regexp ' web-docker$'
     run_egressctl complete status web-
     assert_output $'web-docker\nweb-podman'
-    run_egressctl learn --sandbox web-docker
-    assert_output --partial "allow $ALLOWED4 udp 7"
-    run_egressctl report --sandbox web-docker
-    assert_output --partial web-docker
-    refute_output --partial web-podman
+    for word in web-docker "$(docker inspect -f '{{.Id}}' web-docker)"; do
+        run_egressctl learn --sandbox "$word"
+        assert_output --partial "allow $ALLOWED4 udp 7"
+        run_egressctl report --sandbox "$word"
+        assert_output --partial web-docker
+        refute_output --partial web-podman
+    done
 
     docker rename web-docker front
     wait_until is_listed front
@@ -196,6 +200,8 @@ is_listed() {
     run_egressctl lockdown --label tenant=acme
     assert_output --regexp '^[0-9a-f]+ \(job-docker\): locked down$'
     assert_stderr --partial 'its image may have set the label'
+    run_egressctl 1 reload --label tenant=acme --policy other
+    assert_stderr --partial 'not reloaded: its image may have set the label'
     run_egressctl 1 unlock --label tenant=acme
     cannot_send lockdown "$ALLOWED4" 7 docker exec job-docker
 

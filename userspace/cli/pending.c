@@ -1,6 +1,7 @@
 #include <getopt.h>
 
 #include "base/alloc.h"
+#include "cli/created.h"
 #include "cli/held_view.h"
 #include "cli/output.h"
 #include "cli/pending_view.h"
@@ -109,6 +110,8 @@ static int pending_main(int argc, char **argv)
         return command_misuse(&command_pending, "unexpected argument '%s'", argv[optind]);
     if (wants_body && (!id || as_json))
         return command_misuse(&command_pending, "--body takes a request's id, and no other option");
+    if (filter.sandbox)
+        created_check_name(filter.sandbox);
     if (!note_no_match(&filter))
         return EXIT_FAILED;
     if (follows)

@@ -171,7 +171,18 @@ static int reload_one(const char *name, struct sandbox_options *options, bool as
     return EXIT_DONE;
 }
 
-/* Returns the reply, or else the sandbox's name and id with an error, which it has printed. */
+/* Prints the failure, and returns it with the sandbox's name and id. */
+static json_t *report_not_reloaded(const json_t *summary, int code, const struct error *error)
+{
+    AUTO_FREE char *message = text_escape(error->text);
+    json_t *reply =
+        json_pack("{s:s, s:s}", "name", json_text(summary, "name"), "id", json_text(summary, "id"));
+
+    log_message("%s: not reloaded: %s", json_text(summary, "name"), message);
+    json_object_update_new(reply, output_describe_error(code, error->text));
+    return reply;
+}
+
 static json_t *reload_in_turn(const json_t *summary, struct sandbox_options *options)
 {
     CLEANUP(reload_clear) struct api_reload request = {0};
@@ -184,16 +195,7 @@ static json_t *reload_in_turn(const json_t *summary, struct sandbox_options *opt
         options->answer = REVIEW_FAIL;
     if (result == 0)
         result = send_reload(summary, &request, options->mode, &reply, &error);
-    if (result == 0)
-        return reply;
-
-    AUTO_FREE char *message = text_escape(error.text);
-
-    log_message("%s: not reloaded: %s", json_text(summary, "name"), message);
-    reply =
-        json_pack("{s:s, s:s}", "name", json_text(summary, "name"), "id", json_text(summary, "id"));
-    json_object_update_new(reply, output_describe_error(result, error.text));
-    return reply;
+    return result == 0 ? reply : report_not_reloaded(summary, result, &error);
 }
 
 /* A member chooses their own labels, and must not draw root's rules to their sandbox by them. */
@@ -209,20 +211,52 @@ static void drop_foreign(json_t *sandboxes)
                     dropped);
 }
 
+static bool is_in_doubt(const json_t *summary, const struct labels *wanted)
+{
+    CLEANUP(sandbox_config_clear) struct sandbox_config config = {0};
+    const char *key;
+    json_t *value;
+
+    json_object_foreach(json_object_get(summary, "labels"), key, value)
+        labels_set(&config.labels, key, json_string_value(value) ?: "");
+    string_set(&config.omitted_labels, json_text(summary, "omitted_labels"));
+    string_set(&config.image_labels, json_text(summary, "image_labels"));
+    return sandbox_config_may_have_labels(&config, wanted) &&
+           !sandbox_config_has_labels(&config, wanted);
+}
+
+/* An image that copies a label must neither get the new rules by it, nor keep the old ones unseen.
+ */
+static json_t *report_in_doubt(const struct labels *wanted)
+{
+    AUTO_JSON json_t *all = wanted->count ? REQUEST("GET", "sandboxes?stopped=true") : json_array();
+    json_t *replies = all ? json_array() : NULL;
+    const json_t *summary;
+    struct error error;
+    size_t index;
+    const int code =
+        error_set(&error, -EPERM, "its image may have set the label; reload it by its name");
+
+    json_array_foreach(all, index, summary)
+        if (!is_someone_elses(summary) && is_in_doubt(summary, wanted))
+            json_array_append_new(replies, report_not_reloaded(summary, code, &error));
+    return replies;
+}
+
 static int reload_many(struct sandbox_options *options, bool as_json)
 {
     created_register_labelled(&options->config.labels);
 
     const struct event_filter filter = {.labels = options->config.labels};
     AUTO_JSON json_t *sandboxes = request_filtered("sandboxes?stopped=true", &filter);
-    AUTO_JSON json_t *replies = json_array();
-    int status = EXIT_DONE;
+    AUTO_JSON json_t *replies = sandboxes ? report_in_doubt(&filter.labels) : NULL;
+    int status = json_array_size(replies) ? EXIT_FAILED : EXIT_DONE;
     struct error error;
 
-    if (!sandboxes)
+    if (!replies)
         return EXIT_FAILED;
     drop_foreign(sandboxes);
-    if (!json_array_size(sandboxes))
+    if (!json_array_size(sandboxes) && !json_array_size(replies))
         return request_failed(
             error_set(&error, -ENOENT,
                       filter.labels.count ? "no sandbox has those labels" : "there is no sandbox"),

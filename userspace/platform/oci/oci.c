@@ -2,7 +2,6 @@
 
 #include "base/alloc.h"
 #include "datapath/host.h"
-#include "platform/docker/container.h"
 
 bool oci_runtime_is_supported(const char *path)
 {
@@ -61,10 +60,11 @@ int oci_locate(const char *id, pid_t pid, struct sandbox_config *config, struct 
     if (result < 0)
         return result;
 
+    const bool is_engines_own = string_abbreviates_id(id, id);
     char *found = NULL;
 
     /* A build's step could be called "docker", as the cgroup above all containers is. */
-    for (char *slash = path, *end; *slash && !(found && docker_is_id(id)); slash = end) {
+    for (char *slash = path, *end; *slash && !(found && is_engines_own); slash = end) {
         end = strchrnul(slash + 1, '/');
         if (names_container(slash + 1, (size_t)(end - slash - 1), id))
             found = end;
