@@ -166,8 +166,8 @@ DELETE /v1/directory/*
 POST /v1/sandboxes
 POST /v1/sandboxes/*/gaps
 POST /v1/sandboxes/*/move
-POST /v1/sandboxes/*/relabel
 POST /v1/sandboxes/*/refusals
+POST /v1/sandboxes/*/relabel
 POST /v1/sandboxes/*/resume
 PUT /v1/directory
 PUT /v1/directory/*

@@ -34,7 +34,7 @@ _install_for_members() {
         echo "$name:x:${!uid}:" >>/etc/group
     done
     install -D -t "$MEMBERS_PREFIX/bin" "$BUILD/egressctl"
-    install -D -t "${LAUNCHER%/*}" "$BUILD"/egressctl-{dns,export,relay,docker,kube,watch}
+    install -D -t "${LAUNCHER%/*}" "$BUILD"/egressctl-{dns,export,relay,docker,podman,kube,webhook,watch}
     install -g "$MEMBERS_GID" -m 4750 "$BUILD/launch/egressctl-launch" "$LAUNCHER"
 }
 
