@@ -546,6 +546,8 @@ teardown() {
     refute_far_received
 
     kubectl -n egressctl patch daemonset egressctl -p '{"spec":{"template":{"spec":{"nodeSelector":{"off":null}}}}}'
+    eventually agent_is_ready
+    kubectl -n team annotate pod waiting touched=yes # or kubelet pauses for up to 15 seconds
     await team/waiting
     fetches team/waiting allowed.test
     far_forget

@@ -14,7 +14,7 @@ assert_refused() {
     for ((i = 0; i < ${#cases[@]}; i += 2)); do
         pod_json "$1/case-$i" "${cases[i]}"
     done >"$BATS_TEST_TMPDIR/cases"
-    run kubectl create --dry-run=server -f "$BATS_TEST_TMPDIR/cases"
+    run kubectl create --dry-run=server --validate=false -f "$BATS_TEST_TMPDIR/cases"
     refute_output --partial created
     for ((i = 0; i < ${#cases[@]}; i += 2)); do
         assert_line --index $((i / 2)) --partial "${cases[i + 1]}"

@@ -14,6 +14,5 @@ localStorageCapacityIsolation: false
 maxOpenFiles: 0
 nodeStatusUpdateFrequency: 2s
 oomScoreAdj: 0
-# Also the longest pause before a pod that failed to start is tried again.
-syncFrequency: 3s
+syncFrequency: 10s
 volumePluginDir: /var/lib/kubelet/volume-plugins

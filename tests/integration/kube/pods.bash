@@ -14,7 +14,7 @@ manual() {
 policy() {
     printf '%s\n' "${@:2}" | jq -Rs --arg name "$1" \
         '{apiVersion: "v1", kind: "ConfigMap", metadata: {$name}, data: {policy: .}}' |
-        kubectl -n egressctl apply --server-side -f -
+        kubectl -n egressctl apply --server-side --validate=false -f -
 }
 
 # namespace NAME [LABEL=VALUE...]: with the account that its pods need, so that none waits for it.
@@ -22,7 +22,7 @@ namespace() {
     jq -n --arg name "$1" '{apiVersion: "v1", kind: "Namespace", metadata: {$name, labels:
             ($ARGS.positional | map(split("=") | {(.[0]): .[1]}) | add)}},
         {apiVersion: "v1", kind: "ServiceAccount", metadata: {name: "default", namespace: $name}}' \
-        --args "${@:2}" | kubectl apply --server-side -f -
+        --args "${@:2}" | kubectl apply --server-side --validate=false -f -
 }
 
 # pod_json NAMESPACE/NAME [JQ]: a pod with a web server on port 8000, changed by the filter.
