@@ -174,7 +174,9 @@ int kube_admit_waiting(struct kube_node *node, const json_t *namespace, const js
 {
     AUTO_FREE char *cgroup = NULL;
 
-    if (!kube_gate_is_closed(pod) || kube_locate_cgroup(kube_meta(pod, "uid"), &cgroup, error) < 0)
+    /* Until the wait container has started, the runtime's own privileged process may be there. */
+    if (!kube_gate_is_closed(pod) || kube_gate_is_ahead(pod) ||
+        kube_locate_cgroup(kube_meta(pod, "uid"), &cgroup, error) < 0)
         return 0;
 
     AUTO_FREE char *netns = kube_gate_waiting_in(pod, cgroup);
