@@ -484,8 +484,8 @@ teardown() {
     not far_requests
     assert_event '.namespace == "limited" and .reason == "upload-cap"'
 
-    # In a quiet cluster, the agent would look only every 30 seconds.
-    is_forgotten() { kubectl annotate namespace limited --overwrite "touched=$SRANDOM" && not egressctl status "$sandbox"; }
+    # With no change to a pod, the agent would look only every 30 seconds.
+    is_forgotten() { kubectl -n team annotate pod db --overwrite "touched=$SRANDOM" && not egressctl status "$sandbox"; }
     kubectl -n limited delete pod pod
     eventually is_forgotten
 }
