@@ -123,7 +123,7 @@ static int recall_cgroup_mount(char **path, char **root, struct error *error)
     const int result = read_cgroup_mount(path, root, error);
 
     known.path[0] = '\0';
-    if (*root && strcmp(*root, "/") == 0 && strlen(*path) < sizeof(known.path) &&
+    if (*path && *root && strcmp(*root, "/") == 0 && strlen(*path) < sizeof(known.path) &&
         stat(*path, &known.status) == 0)
         snprintf(known.path, sizeof(known.path), "%s", *path);
     return result;

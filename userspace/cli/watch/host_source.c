@@ -240,8 +240,8 @@ static int next_event(struct source *source, const char **line)
 
 struct source *host_source_open(const struct watch_options *options)
 {
-    static struct host_source host = {
-        .source = {list_sandboxes, list_requests, list_traffic, act, open_events, next_event}};
+    static struct host_source host = {.source = {list_sandboxes, list_requests, list_traffic, act,
+                                                 open_events, .next_event = next_event}};
 
     /* The first call fills it in, which must not be left to the threads. */
     paths_get();

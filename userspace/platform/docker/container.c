@@ -301,8 +301,8 @@ void docker_container_hosts(const struct docker_container *container, struct hos
 int docker_container_facts(const struct docker_container *container, struct container_facts *facts,
                            struct error *error)
 {
-    AUTO_FREE char *path = xasprintf("/images/%s/json", container->image);
-    const int result = json_object_size(container->labels) && *container->image
+    AUTO_FREE char *path = xasprintf("/images/%s/json", container->image ?: "");
+    const int result = json_object_size(container->labels) && container->image && *container->image
                            ? docker_get(container->networks.engine, path, &facts->image, error)
                            : 0;
 

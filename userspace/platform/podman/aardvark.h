@@ -33,7 +33,7 @@ void aardvark_containers_clear(struct aardvark_containers *containers);
 struct aardvark_watch;
 
 int aardvark_watch_open(struct event_base *loop, void (*changed)(void *context), void *context,
-                        struct aardvark_watch **watch, struct error *error);
+                        struct aardvark_watch **out, struct error *error);
 
 /* Reads every network. Returns false if a file was being written, and then `changed` follows. */
 bool aardvark_watch_read(struct aardvark_watch *watch, struct aardvark_containers *containers);

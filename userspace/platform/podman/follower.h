@@ -10,7 +10,7 @@ struct podman_follower;
 
 /* `failed` is called when the daemon cannot be told. */
 int podman_follower_open(struct event_base *loop, void (*failed)(int, const struct error *),
-                         struct podman_follower **follower, struct error *error);
+                         struct podman_follower **out, struct error *error);
 
 /* The containers whose networks the sandboxes use. The daemon hears of each, with names or not. */
 void podman_follower_expect(struct podman_follower *follower, const struct strings *containers);
