@@ -178,7 +178,11 @@ install_chart() {
 }
 
 await_rollout() {
-    kubectl -n egressctl rollout status daemonsets,deployments --timeout "${TIMEOUT}s"
+    kubectl -n egressctl rollout status daemonsets,deployments --timeout "${TIMEOUT}s" && return
+    kubectl -n egressctl get daemonsets,pods,events
+    kubectl -n egressctl logs -l app.kubernetes.io/name=egressctl --prefix
+    tail "$CLUSTER"/*.log
+    false
 }
 
 # await_webhook: a ready replica is not yet a Service that the API server reaches and trusts.
