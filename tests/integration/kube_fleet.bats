@@ -338,6 +338,27 @@ teardown() {
     fetches kept/locked "$OTHER4"
 }
 
+@test "a pod that a person locked down is still locked down after its node reboots" {
+    local -r record=$(node_root second)/var/lib/egressctl/lockdowns.json
+
+    pod kept/eager 'on("second") | .spec.containers[0].command[2] =
+        "nc -w 9 '"$OTHER4"' 80 -e true; exec sleep inf"'
+    eventually far_packets "dst=$OTHER4 dport=80"
+    plugin admin lockdown kept/eager
+    eventually grep -q "$(kubectl -n kept get pod eager -o 'jsonpath={.metadata.uid}')" "$record"
+
+    stop_node second
+    far_forget
+    join_node second
+    has_tried() { of_node second events '.pod == "eager" and .reason == "lockdown" and .port == 80' | grep -q .; }
+    eventually has_tried
+    refute_far_received "dst=$OTHER4"
+    eventually fetches kept/locked "$OTHER4"
+    eventually fetches team/on-second allowed.test
+    plugin admin unlock kept/eager
+    eventually fetches kept/eager "$OTHER4"
+}
+
 @test "uninstall frees each node until a new agent comes, and works with no agent left" {
     assert_free() {
         [[ ! -e $(node_root "$1")$CHAIN ]]

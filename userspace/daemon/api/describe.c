@@ -97,6 +97,8 @@ json_t *describe_summary(const struct sandbox *sandbox)
                                                   : NULL));
     json_object_set_new(summary, "omitted_labels", json_string(config->omitted_labels));
     json_object_set_new(summary, "notice", json_string(config->notice));
+    json_object_set_new(summary, "locked_by_label",
+                        sandbox->state.label_locked_ns ? json_true() : NULL);
     json_object_set_new(summary, "unstarted", config->is_unstarted ? json_true() : NULL);
     json_object_set_new(summary, "image_labels", json_string(config->image_labels));
     if (config->pod_containers.count)

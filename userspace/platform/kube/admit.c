@@ -5,6 +5,7 @@
 #include "platform/kube/gate.h"
 #include "platform/kube/labels.h"
 #include "platform/kube/locate.h"
+#include "platform/kube/lockdown_record.h"
 
 /* The watch may not have shown the pod yet. */
 static bool starts_locked_down(struct kube_node *node, const json_t *namespace,
@@ -107,7 +108,7 @@ static int enforce(struct kube_node *node, struct kube_attachment *attachment, s
     attachment->runtime_id = attachment->runtime_id ?: known_id;
     result =
         sandbox ? follow_pod(sandbox, attachment, error) : kube_pod_attach(node, attachment, error);
-    return result < 0 ? result : kube_gate_open(node, attachment->pod, attachment->netns, error);
+    return result ?: kube_lockdown_restore(node, attachment->pod, sandbox, error) ?: kube_gate_open(node, attachment->pod, attachment->netns, error);
 }
 
 int kube_admit_add(struct kube_node *node, const json_t *request, struct error *error)

@@ -99,7 +99,7 @@ static bool is_worth_parsing(struct kube_denials *denials, const char *line)
     if (strstr(rest, "\"request_id\":\""))
         return true;
     if (!is_decision)
-        return record_line_has(line, "type", "unlock");
+        return record_line_has(line, "type", "unlock") || record_line_has(line, "type", "lockdown");
     if (TAKE(denials->second, second) != second)
         denials->parsed = 0;
     return !strstr(rest, "\"incidental\":\"") && denials->parsed++ < DENIALS_PER_SECOND;
@@ -116,8 +116,8 @@ void kube_denials_take(struct kube_denials *denials, const char *line)
 
     if (!pod || (uid && !string_equal(uid, kube_meta(pod, "uid"))))
         return;
-    if (json_has_text(event, "type", "unlock"))
-        denials->unlocked(denials->context);
+    if (json_has_text(event, "type", "unlock") || json_has_text(event, "type", "lockdown"))
+        denials->lockdown_changed(denials->context);
     else if (id && !json_has_text(event, "type", "decision"))
         kube_backlog_withdraw(&denials->notices->backlog, pod, KUBE_LANE_REQUESTS, id);
     else if (describe_has_open_request(event))

@@ -10,7 +10,7 @@
 struct kube_denials {
     struct kube_notices *notices;
     const struct kube_mirror *pods;
-    void (*unlocked)(void *context); /* a pod's lockdown has been lifted */
+    void (*lockdown_changed)(void *context); /* of some pod */
     void *context;
 
     struct eventreader *reader;

@@ -241,7 +241,7 @@ static void follow_trail(struct agent *agent)
 
     agent->denials = (struct kube_denials){.notices = &agent->node.notices,
                                            .pods = &agent->node.pods,
-                                           .unlocked = on_change,
+                                           .lockdown_changed = on_change,
                                            .context = agent};
     if (kube_denials_start(&agent->denials, trail, &error) < 0)
         log_message("denials will raise no Events: %s", error.text);
@@ -392,6 +392,7 @@ static void agent_clear(struct agent *agent)
     dns_resolv_conf_clear(&agent->node.dns);
     json_decref(agent->node.handlers);
     json_decref(agent->node.ceilings);
+    json_decref(agent->node.lockdowns);
     json_decref(agent->published);
     for (size_t i = 0; i < ARRAY_SIZE(events); i++)
         if (events[i])

@@ -18,6 +18,8 @@ struct kube_node {
     struct dns_resolv_conf dns; /* the agent's own, in which kubelet has put the cluster's */
     json_t *handlers;           /* of the RuntimeClasses that its pods have, by name */
     uint64_t lifts_after_ns;    /* no label's lockdown is lifted before this */
+    json_t *lockdowns;          /* a person's: the sandbox's id, by the pod's UID */
+    bool are_lockdowns_unsaved;
 };
 
 /* admit.c: the plugin's requests, as kube/call.h describes them. A failure holds the pod. */

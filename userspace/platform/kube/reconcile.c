@@ -6,6 +6,7 @@
 #include "platform/kube/call.h"
 #include "platform/kube/gate.h"
 #include "platform/kube/locate.h"
+#include "platform/kube/lockdown_record.h"
 
 #define KEEPS_RULES "the pod keeps the rules that it had"
 #define HAS_NO_RULES "the pod is denied everything until that changes"
@@ -138,7 +139,8 @@ static void enforce_late(struct kube_node *node, const json_t *namespace, const 
         .cgroup = cgroup,
     };
 
-    if (kube_pod_attach(node, &attachment, &error) < 0)
+    if (kube_pod_attach(node, &attachment, &error) < 0 ||
+        kube_lockdown_restore(node, pod, NULL, &error) < 0)
         tell(node, KUBE_NOT_ENFORCED, pod, "the pod cannot be enforced", error.text);
     else if (!is_reported)
         tell(node, KUBE_ENFORCED_LATE, pod, "the pod ran unenforced until now",
@@ -229,6 +231,7 @@ int kube_reconcile(struct kube_node *node, struct error *error)
         if (!kube_lockdown_impose(node, namespace_of(node, pod), pod,
                                   kube_pod_find_any(&sandboxes, pod)))
             return error_set(error, -ECONNABORTED, "the daemon did not answer a lockdown");
+    kube_lockdown_record(node, &sandboxes);
     kube_supply_round(node, &sandboxes);
     json_object_foreach(node->pods.objects, key, pod) {
         const json_t *namespace = namespace_of(node, pod);

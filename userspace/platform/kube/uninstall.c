@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "platform/kube/call.h"
 #include "platform/kube/chain.h"
-#include "platform/kube/node.h"
+#include "platform/kube/lockdown_record.h"
 #include "platform/kube/supervisor.h"
 #include "platform/kube/volume.h"
 #include "platform/kube/wait.h"
@@ -73,6 +73,7 @@ int kube_uninstall(struct error *error)
         if (kube_pod_detach(&sandboxes.items[i], error) < 0)
             result = -EIO;
     unlink(KUBE_NAMESPACES_FILE);
+    unlink(KUBE_LOCKDOWN_RECORD);
     kube_uninstall_release_pods();
     return result;
 }
