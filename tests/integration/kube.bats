@@ -304,6 +304,11 @@ teardown() {
     done
 }
 
+@test "no watch shares its connection, where it could wait for another's bytes" {
+    has_three() { (($(ss -Htnp state established dst 10.96.0.1 | grep -c "pid=$(agent_pid),") >= 3)); }
+    eventually has_three
+}
+
 @test "the agent's account can do no more than it needs" {
     kubectl auth can-i --as system:serviceaccount:egressctl:egressctl list configmaps -n egressctl
     for action in 'get secrets -n team' 'list configmaps -n team' 'patch namespaces' \

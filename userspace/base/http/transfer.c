@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/http/message.h"
 
-#define MAX_KEPT_CONNECTIONS 4L
+#define MAX_KEPT_CONNECTIONS 6L
 
 struct http_client {
     struct event_base *loop;
@@ -181,8 +181,6 @@ struct http_transfer *http_start(struct http_client *client, const struct http_r
     transfer->result = http_message_prepare(message, request, &transfer->error);
     if (transfer->result == 0) {
         curl_easy_setopt(message->easy, CURLOPT_PRIVATE, transfer);
-        /* Requests that start together then share one connection, where that speaks HTTP/2. */
-        curl_easy_setopt(message->easy, CURLOPT_PIPEWAIT, (long)!request->unix_socket);
         if (curl_multi_add_handle(client->multi, message->easy) != CURLM_OK)
             transfer->result = error_set(&transfer->error, -ENOMEM, "cannot start a request");
     }
