@@ -234,7 +234,9 @@ is_listed() {
 @test "Podman's database is found where its settings put it" {
     mkdir -p /etc/containers/containers.conf.d
     printf '[engine]\nstatic_dir = "%s"\n' "$PWD/static" >/etc/containers/containers.conf.d/moved.conf
-    run_command '?' fleet podman run --rm --name moved --network none busybox true
+    # Podman's own clean-up does not find that database, so `run --rm` would wait for it.
+    run_command '?' fleet podman run -d --name moved --network none busybox sleep 1d
+    podman rm --force --time 0 --ignore moved 3>&-
     rm /etc/containers/containers.conf.d/moved.conf
     assert_success
     assert [ -e static/bolt_state.db ]
