@@ -238,6 +238,24 @@ static char *file_identity(const char *path, const struct stat *status)
                      (uintmax_t)parent.st_dev, (uintmax_t)parent.st_ino);
 }
 
+/* Returns 1 if it is to be read, and 0 if it has been. `what` and `remedy` are for a message. */
+static int check_visit(const struct loader *loader, const char *identity, unsigned depth,
+                       const char *what, const char *remedy, struct error *error)
+{
+    const struct visited *visited = find_visited(loader, identity);
+
+    if (visited && visited->is_open)
+        return error_set(error, -ELOOP,
+                         "it is already being read, so this line makes a cycle; remove it");
+    if (visited)
+        return 0;
+    if (depth > POLICY_MAX_INCLUDE_DEPTH)
+        return error_set(error, -ELOOP,
+                         "%s are nested past the limit of %d levels; %s nearer the top", what,
+                         POLICY_MAX_INCLUDE_DEPTH, remedy);
+    return 1;
+}
+
 static int read_file(struct loader *loader, const char *path, unsigned depth, struct error *error)
 {
     AUTO_FREE char *absolute = path_absolute(path);
@@ -254,18 +272,11 @@ static int read_file(struct loader *loader, const char *path, unsigned depth, st
 
     AUTO_FREE char *file = given ? xstrdup(absolute) : file_identity(path, &status);
     AUTO_FREE char *identity = with_options(loader, file);
-    const struct visited *visited = find_visited(loader, identity);
+    const int is_due =
+        check_visit(loader, identity, depth, "includes", "include it from a file", error);
 
-    if (visited && visited->is_open)
-        return error_set(error, -ELOOP,
-                         "it is already being read, so this line makes a cycle; remove it");
-    if (visited)
-        return 0;
-    if (depth > POLICY_MAX_INCLUDE_DEPTH)
-        return error_set(
-            error, -ELOOP,
-            "includes are nested past the limit of %d levels; include it from a file nearer the top",
-            POLICY_MAX_INCLUDE_DEPTH);
+    if (is_due <= 0)
+        return is_due;
 
     AUTO_FREE char *text = given ? xstrdup(given) : NULL;
     const int result = given ? 0 : read_bytes(loader, path, &status, &text, error);
@@ -300,18 +311,10 @@ static int read_stored(struct loader *loader, const char *name, unsigned depth, 
     const struct policy_store *store = loader->sources->store;
     AUTO_FREE char *label = xasprintf("%s%s", store->prefix, name);
     AUTO_FREE char *identity = with_options(loader, label);
-    const struct visited *visited = find_visited(loader, identity);
+    const int is_due = check_visit(loader, identity, depth, "policies", "use it from one", error);
 
-    if (visited && visited->is_open)
-        return error_set(error, -ELOOP,
-                         "it is already being read, so this line makes a cycle; remove it");
-    if (visited)
-        return 0;
-    if (depth > POLICY_MAX_INCLUDE_DEPTH)
-        return error_set(
-            error, -ELOOP,
-            "policies are nested past the limit of %d levels; use it from one nearer the top",
-            POLICY_MAX_INCLUDE_DEPTH);
+    if (is_due <= 0)
+        return is_due;
 
     struct error cause;
     const char *given = store->find(store->context, loader->root, name, &cause);
